@@ -1,0 +1,149 @@
+import type { Frozen, Marks } from "./records.ts";
+
+/** One issue as either store holds it. An absent text is "". Times are ISO 8601. */
+export interface Bead {
+  id: string;
+  title: string;
+  description: string;
+  notes: string;
+  status: string;
+  priority: number;
+  type: string;
+  assignee: string;
+  labels: string[];
+  edges: Edge[];
+  createdAt: string;
+  updatedAt: string;
+  closedAt?: string;
+  closeReason: string;
+  deferUntil?: string;
+  pinned?: boolean;
+  /** bd keeps it in tables of its own, without history. */
+  wisp?: boolean;
+  await?: Await;
+  frozen: Frozen;
+  marks: Marks;
+  /** Metadata that is not convoy's. */
+  metadata: Record<string, unknown>;
+  /** Differs after each guarded write on a server. */
+  revision?: string;
+  /** bd lists issues without them, so ask the store for an issue's history. */
+  comments: Comment[];
+}
+
+export interface Edge {
+  to: string;
+  type: string;
+  /** These two qualify a `waits-for` edge. */
+  any?: boolean;
+  alsoBlocks?: boolean;
+}
+
+export interface Await {
+  type: string;
+  id: string;
+  timeoutMs: number;
+}
+
+export interface Comment {
+  author: string;
+  text: string;
+  at: string;
+}
+
+/** One molecule as it was read. */
+export interface Snapshot {
+  root: Bead;
+  /** Every descendant of the root. */
+  steps: Bead[];
+  /** Issues elsewhere that the root or a step waits for. */
+  outside: Bead[];
+  /** Set if a child that lacks the molecule's label, and that no step needs, may have been missed. */
+  partial?: boolean;
+}
+
+export const HUMAN_LABEL = "human";
+export const PARENT_EDGE = "parent-child";
+
+/** Shared by a root and its steps, and inherited by children that bd makes, so that one listing finds them all. */
+export function moleculeLabel(rootId: string): string {
+  return `convoy:${rootId}`;
+}
+
+export function newBead(id: string, title: string, at: string, fields: Partial<Bead> = {}): Bead {
+  return {
+    id,
+    title,
+    description: "",
+    notes: "",
+    status: "open",
+    priority: 2,
+    type: "task",
+    assignee: "",
+    labels: [],
+    edges: [],
+    createdAt: at,
+    updatedAt: at,
+    closeReason: "",
+    frozen: {},
+    marks: {},
+    metadata: {},
+    comments: [],
+    ...fields,
+  };
+}
+
+export function parentOf(bead: Bead): string | undefined {
+  return bead.edges.find((edge) => edge.type === PARENT_EDGE)?.to;
+}
+
+/** bd's rule: a pinned issue blocks nothing either. */
+export function isClosed(bead: Bead): boolean {
+  return bead.status === "closed" || bead.status === "pinned";
+}
+
+export function isOrdering(edge: Edge): boolean {
+  const orders = edge.type === "blocks" || edge.type === "conditional-blocks" || edge.type === "waits-for";
+  return orders && !edge.to.startsWith("external:");
+}
+
+/** Before 1.0.1, bd typed the root of a pour `epic`, and only its id tells it from any other. */
+export function isMoleculeRoot(bead: Bead): boolean {
+  return bead.type === "molecule" || (bead.type === "epic" && /-mol-[^.]+$/.test(bead.id) && !parentOf(bead));
+}
+
+export function isPouredByConvoy(root: Bead): boolean {
+  return root.frozen.steps !== undefined;
+}
+
+/** The root that a step's id names, where convoy made the id. */
+export function rootInId(stepId: string): string | undefined {
+  return /^(.+-mol-[0-9a-z]+)\../.exec(stepId)?.[1];
+}
+
+/** Whether a text can be an id at all. Only such texts reach a path or bd's command line. */
+export function isWellFormedId(id: string): boolean {
+  return id.length <= 255 && /^[\p{L}\p{N}_][\p{L}\p{N}_.+-]*$/u.test(id) && id.includes("-");
+}
+
+export function childrenByParent(beads: Iterable<Bead>): Map<string, Bead[]> {
+  const children = new Map<string, Bead[]>();
+  for (const bead of beads) {
+    const parent = parentOf(bead);
+    if (parent === undefined) continue;
+    const siblings = children.get(parent);
+    if (siblings) siblings.push(bead);
+    else children.set(parent, [bead]);
+  }
+  return children;
+}
+
+/** Sorts what was read into the root's descendants and the rest. Only parent edges make a step. */
+export function toSnapshot(root: Bead, beads: readonly Bead[]): Snapshot {
+  const children = childrenByParent(beads);
+  const inside = new Map([[root.id, root]]);
+  for (const id of inside.keys()) {
+    for (const child of children.get(id) ?? []) if (!inside.has(child.id)) inside.set(child.id, child);
+  }
+  return { root, steps: [...inside.values()].slice(1), outside: beads.filter((bead) => !inside.has(bead.id)) };
+}

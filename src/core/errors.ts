@@ -1,0 +1,45 @@
+/** Every error code, with its exit code. Programs match on both, so neither may change. */
+export const EXIT_CODES = {
+  usage: 1,
+  not_found: 1,
+  ambiguous: 1,
+  too_large: 1,
+  bad_formula: 1,
+  bad_config: 1,
+  file_error: 1,
+  store_damaged: 1,
+  store_unavailable: 1,
+  store_unsafe: 1,
+  newer_format: 1,
+  bd_missing: 1,
+  internal: 1,
+  held: 5,
+  not_ready: 5,
+  already_closed: 5,
+  not_holder: 5,
+  not_trusted: 5,
+  wrong_kind: 5,
+  wrong_state: 5,
+  not_an_approval: 5,
+  outdated: 5,
+  cancelled: 5,
+  command_failed: 6,
+  interrupted: 130,
+} as const;
+
+export type ErrorCode = keyof typeof EXIT_CODES;
+
+/** An expected failure. The message gives the cause and the thing it happened to; the hint, what to do next. */
+export class ConvoyError extends Error {
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    readonly hint: string,
+  ) {
+    super(message);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,68 @@
+import { isClosed } from "./bead.ts";
+import type { Molecule } from "./molecule.ts";
+import { beadIn } from "./readiness.ts";
+import type { Step } from "./step.ts";
+
+export interface Input {
+  id: string;
+  key: string;
+  title: string;
+  result: string;
+  /** Absent from the plain result of a step. */
+  source?: "gate" | "external" | "skipped" | "rework" | "failure";
+}
+
+/** What a step is handed: its needs' results, then why it is being done again. */
+export function inputsOf(molecule: Molecule, step: Step): Input[] {
+  const inputs = handoffs(molecule, step);
+  const { reopened, failure } = step.bead.marks;
+  if (reopened) {
+    const origin = molecule.stepsById.get(reopened.gate ?? reopened.from) ?? step;
+    inputs.push(input(origin, reopened.reason, "rework"));
+  }
+  if (failure) inputs.push(input(step, failure.reason, "failure"));
+  return inputs;
+}
+
+function input(
+  { id, key, title }: Pick<Step, "id" | "key" | "title">,
+  result: string,
+  source?: Input["source"],
+): Input {
+  return source ? { id, key, title, result, source } : { id, key, title, result };
+}
+
+function handoffs(molecule: Molecule, step: Step): Input[] {
+  const inputs: Input[] = [];
+  const seen = new Set([step.id]);
+  // An id is still to be looked at; an input is due once all that it passes on has been listed.
+  const stack: (string | Input)[] = inFormulaOrder(molecule, step.needs).reverse();
+  for (let item = stack.pop(); item !== undefined; item = stack.pop()) {
+    if (typeof item !== "string") {
+      inputs.push(item);
+      continue;
+    }
+    const bead = beadIn(molecule, item);
+    if (seen.has(item) || !bead || !isClosed(bead)) continue;
+    seen.add(item);
+    const need = molecule.stepsById.get(item);
+    if (need?.state === "cancelled") continue;
+    const source = need && sourceOf(need);
+    if (need?.kind !== "group") stack.push(input(need ?? { ...bead, key: bead.id }, bead.closeReason, source));
+    const passedOn = need?.kind === "group" ? need.children.map(({ id }) => id) : need && source ? need.needs : [];
+    for (const id of inFormulaOrder(molecule, passedOn).reverse()) stack.push(id);
+  }
+  return inputs;
+}
+
+function sourceOf(need: Step): Input["source"] {
+  if (need.state === "skipped") return "skipped";
+  if (need.kind === "human") return "gate";
+  return need.kind === "external" ? "external" : undefined;
+}
+
+/** bd returns edges in no fixed order. */
+function inFormulaOrder(molecule: Molecule, ids: readonly string[]): string[] {
+  const position = (id: string): number => molecule.stepsById.get(id)?.position ?? -1;
+  return ids.toSorted((a, b) => position(a) - position(b) || (a < b ? -1 : 1));
+}

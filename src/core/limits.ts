@@ -1,0 +1,80 @@
+import { ConvoyError } from "./errors.ts";
+
+// bd copies a whole issue, as JSON, into a 64 KB column on every update. A fresh step, its result,
+// two reasons and a claim must fit there together.
+export const LIMITS = {
+  formulaBytes: 5 * 1024 * 1024,
+  steps: 10_000,
+  edges: 100_000,
+  nesting: 32,
+  titleCharacters: 500,
+  labelCharacters: 255,
+  holderCharacters: 120,
+  instructionBytes: 32_000,
+  freshStepBytes: 37_000,
+  resultBytes: 16_000,
+  reasonBytes: 4_000,
+} as const;
+
+export const USE_A_FILE = "Put the text in a file, and pass that file's path in its place.";
+
+/** The size of a text or record inside bd's JSON, where `<`, `>` and `&` take six bytes each. */
+export function storedBytes(value: string | object): number {
+  const json = JSON.stringify(value);
+  const markup = json.match(/[<>&]/g)?.length ?? 0;
+  const separators = json.match(/[\u2028\u2029]/g)?.length ?? 0;
+  return Buffer.byteLength(json) + markup * 5 + separators * 3 - (typeof value === "string" ? 2 : 0);
+}
+
+/** Why bd could not store this text, if it could not. */
+export function textProblem(text: string, limit: number): string | undefined {
+  if (text.includes("\0")) return "holds a NUL byte, so it is not text";
+  const bytes = storedBytes(text);
+  if (bytes <= limit) return undefined;
+  return `takes ${bytes.toLocaleString("en-US")} bytes as stored, and the limit is ${limit.toLocaleString("en-US")}`;
+}
+
+export function titleProblem(title: string): string | undefined {
+  if (title.trim() === "") return "is empty";
+  const length = [...title].length;
+  if (length > LIMITS.titleCharacters) return `has ${length} characters, and the limit is ${LIMITS.titleCharacters}`;
+  return textProblem(title, LIMITS.instructionBytes);
+}
+
+export function checkText(name: string, text: string, limit: number): void {
+  const problem = textProblem(text, limit);
+  if (problem) throw new ConvoyError("too_large", `The ${name} ${problem}. Nothing was written.`, USE_A_FILE);
+}
+
+export function checkResult(result: string): void {
+  if (result.trim() === "") {
+    throw new ConvoyError(
+      "usage",
+      "The result is empty. It is all that the next step learns of this one.",
+      'Pass --result "<what was done, and where it is>" or --result-file FILE.',
+    );
+  }
+  checkText("result", result, LIMITS.resultBytes);
+}
+
+export function checkReason(reason: string): void {
+  if (reason.trim() === "") throw new ConvoyError("usage", "The reason is empty.", 'Pass --reason "<why>".');
+  checkText("reason", reason, LIMITS.reasonBytes);
+}
+
+const CUT = "[earlier output cut]\n";
+
+/** As much of the end of a program's output as can be stored. */
+export function tailWithin(output: string, limit: number): string {
+  const text = output.replaceAll("\0", "\uFFFD");
+  if (storedBytes(text) <= limit) return text;
+  const characters = [...text.slice(-limit)];
+  let room = limit - storedBytes(CUT);
+  let start = characters.length;
+  while (start > 0) {
+    room -= storedBytes(characters[start - 1] ?? "");
+    if (room < 0) break;
+    start--;
+  }
+  return CUT + characters.slice(start).join("");
+}

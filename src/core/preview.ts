@@ -1,0 +1,60 @@
+import { type Await, toSnapshot } from "./bead.ts";
+import { isoTime } from "./duration.ts";
+import { dependencyOrder } from "./graph.ts";
+import { buildMolecule, prerequisites } from "./molecule.ts";
+import { beadsFor, type Plan, type PlannedStep } from "./plan.ts";
+import type { Step, StepKind } from "./step.ts";
+
+export interface PreviewStep
+  extends Pick<PlannedStep, "key" | "description" | "priority" | "labels" | "parent" | "needs" | "waitsFor"> {
+  title: string;
+  kind: StepKind;
+  /** Steps of one stage can be worked on side by side. A group is in the stage of its last step. */
+  stage: number;
+  run?: string;
+  await?: Await;
+  rework?: string;
+}
+
+/** What a pour would make. */
+export interface Preview extends Pick<Plan, "formula" | "title" | "description" | "vars" | "settings"> {
+  dryRun: true;
+  steps: PreviewStep[];
+}
+
+/** By the rules that will judge the real convoy. */
+export function previewOf(plan: Plan): Preview {
+  const [root, ...beads] = beadsFor(plan, "dry-mol-run", isoTime(0));
+  if (!root) throw new Error("a plan has a root");
+  const molecule = buildMolecule(toSnapshot(root, beads), 0);
+  const before = (step: Step): Step[] => prerequisites(molecule, step);
+  const stages = new Map<Step, number>();
+  for (const step of dependencyOrder(molecule.steps, before).order) {
+    const latest = before(step).reduce((stage, need) => Math.max(stage, stages.get(need) ?? 0), 0);
+    stages.set(step, step.kind === "group" ? latest : latest + 1);
+  }
+  const steps = molecule.steps.flatMap((step): PreviewStep[] => {
+    const planned = plan.steps[step.position];
+    if (!planned) return [];
+    const { key, description, priority, labels, parent, needs, waitsFor, settings } = planned;
+    const { title, kind } = step;
+    return [
+      {
+        key,
+        title,
+        kind,
+        stage: stages.get(step) ?? 1,
+        description,
+        priority,
+        labels,
+        parent,
+        needs,
+        waitsFor,
+        run: settings.run,
+        await: planned.await,
+        rework: settings.rework,
+      },
+    ];
+  });
+  return { dryRun: true, ...plan, steps };
+}

@@ -1,0 +1,106 @@
+import { HUMAN_LABEL, isClosed, isMoleculeRoot, isPouredByConvoy, moleculeLabel, type Snapshot } from "./bead.ts";
+import type { Facts } from "./caller.ts";
+import { isoTime } from "./duration.ts";
+import { record } from "./history.ts";
+import { buildMolecule, isComplete, type Molecule } from "./molecule.ts";
+import { beadIn } from "./readiness.ts";
+import type { Marks } from "./records.ts";
+import { isFinished, type Step } from "./step.ts";
+import { finishAdding } from "./transitions/add.ts";
+import { finishCancelling } from "./transitions/cancel.ts";
+import { close } from "./transitions/finish.ts";
+import { finishReopening } from "./transitions/rework.ts";
+import { applyWrites, update, type Write } from "./write.ts";
+
+/**
+ * A molecule with all that follows from its stored state taken as done. Readers answer from it, and writers
+ * store `pending` before anything else, so a change that was cut short looks the same as one that finished.
+ */
+export interface Settled extends Molecule {
+  pending: Write[];
+  /** Some of `pending` should not wait for a writer, since none may come. */
+  overdue: boolean;
+  /** Steps whose holder died, with no write since. */
+  abandoned: string[];
+}
+
+/** What a formula tells of a molecule that bd poured from it. */
+export type Adoption = NonNullable<Marks["adopted"]> & { humans: string[] };
+
+const CONVOY = { by: "convoy", via: "convoy" };
+
+export function settle(snapshot: Snapshot, facts: Facts, adoption?: Adoption): Settled {
+  let molecule = buildMolecule(snapshot, facts.now);
+  const pending: Write[] = [];
+  const take = (writes: Write[]): boolean => {
+    if (writes.length === 0) return false;
+    for (const write of writes) pending.push(write);
+    molecule = buildMolecule(applyWrites(molecule.snapshot, writes, isoTime(facts.now)), facts.now);
+    return true;
+  };
+
+  take(adopt(molecule, adoption));
+  const wasCut = [finishAdding, finishReopening, finishCancelling, labelStrays].filter((rule) => take(rule(molecule)));
+  const dead = molecule.steps.filter(
+    ({ claim }) => claim?.record?.process && facts.isDead(claim.record.process, claim.since),
+  );
+  take(dead.flatMap((step) => release(molecule, step)));
+  while (take(molecule.steps.flatMap((step) => closeIfMet(molecule, step))));
+  take(reconcileRoot(molecule));
+
+  // Looking at someone's epic must not close it.
+  const rootIsDue = isMoleculeRoot(snapshot.root) && !isClosed(snapshot.root) && isClosed(molecule.root);
+  return { ...molecule, pending, overdue: wasCut.length > 0 || rootIsDue, abandoned: dead.map(({ id }) => id) };
+}
+
+function adopt({ root, stepsById }: Molecule, adoption?: Adoption): Write[] {
+  if (!adoption || root.marks.adopted) return [];
+  const { humans, ...adopted } = adoption;
+  const unmarked = humans.filter((id) => stepsById.get(id)?.bead.labels.includes(HUMAN_LABEL) === false);
+  return [
+    ...unmarked.map((id): Write => ({ op: "label", id, label: HUMAN_LABEL })),
+    update(root, { marks: { adopted } }),
+  ];
+}
+
+/** A child that bd attached without the label gets it, so that the quickest read finds it too. */
+function labelStrays({ root, steps }: Molecule): Write[] {
+  if (!isPouredByConvoy(root)) return [];
+  const label = moleculeLabel(root.id);
+  return steps.filter(({ bead }) => !bead.labels.includes(label)).map(({ id }) => ({ op: "label", id, label }));
+}
+
+function release({ now }: Molecule, { bead, claim }: Step): Write[] {
+  const left = { holder: claim?.holder ?? "", why: "died", at: isoTime(now) } as const;
+  return [
+    update(bead, { status: "open", assignee: "", marks: { left, outdated: undefined } }),
+    record(bead.id, { event: "abandoned", by: left.holder, at: left.at }),
+  ];
+}
+
+function closeIfMet(molecule: Molecule, step: Step): Write[] {
+  if (step.state !== "blocked" || step.blockers.length > 0 || molecule.missing.length > 0) return [];
+  const { bead, wakesAt, children } = step;
+  if (step.kind === "group") {
+    return children.every(isFinished)
+      ? [update(bead, { status: "closed", closeReason: "All its steps are done." })]
+      : [];
+  }
+  if (step.kind !== "external" || !bead.await) return [];
+  if (bead.await.type === "timer" && wakesAt !== undefined && wakesAt <= molecule.now) {
+    return [close(bead, "The timer ran out.", { how: "done", ...CONVOY, at: isoTime(wakesAt) })];
+  }
+  const target = bead.await.type === "bead" ? beadIn(molecule, bead.await.id) : undefined;
+  if (!target || !isClosed(target)) return [];
+  return [close(bead, `${target.id} is closed.`, { how: "done", ...CONVOY, at: isoTime(molecule.now) })];
+}
+
+/** bd neither closes a molecule's root with its last step nor reopens it with one. */
+function reconcileRoot(molecule: Molecule): Write[] {
+  const { root, steps } = molecule;
+  if (root.marks.cancelled) return [];
+  if (!isClosed(root)) {
+    return isComplete(molecule) ? [update(root, { status: "closed", closeReason: "All steps are done." })] : [];
+  }
+  return steps.every(isFinished) ? [] : [update(root, { status: "open" })];
+}

@@ -1,0 +1,105 @@
+import { type Await, type Bead, HUMAN_LABEL, isClosed } from "./bead.ts";
+import type { Marks } from "./records.ts";
+
+export type StepKind = "agent" | "human" | "command" | "external" | "group";
+export type StepState = "blocked" | "ready" | "in_progress" | "failed" | "done" | "skipped" | "cancelled";
+
+export interface Step {
+  id: string;
+  key: string;
+  title: string;
+  description: string;
+  kind: StepKind;
+  state: StepState;
+  /** Its place in formula order. */
+  position: number;
+  bead: Bead;
+  parent?: Step;
+  children: Step[];
+  /** The ids of what it waits for, open or closed, its ancestors' included. */
+  needs: string[];
+  /** Those of its needs that hold it now. */
+  blockers: string[];
+  /** What it waits for, where that is nothing that this convoy can do. */
+  waitingFor?: string;
+  /** When a clock will change its state. */
+  wakesAt?: number;
+  claim?: Claim;
+  /** For a gate table: the step that it stands before. */
+  holds?: Step;
+}
+
+export interface Claim {
+  holder: string;
+  /** Absent from a claim made with bd. */
+  token?: string;
+  since: string;
+  outdated: boolean;
+  record?: Marks["claim"];
+}
+
+export const TOKEN_LENGTH = 10;
+const ACTOR = new RegExp(`^(.+)#([0-9a-z]{${TOKEN_LENGTH}})$`, "s");
+
+/** bd lets one actor name claim twice, so every claim has a name of its own. */
+export function actorFor(holder: string, token: string): string {
+  return `${holder}#${token}`;
+}
+
+export function holderIn(assignee: string): string {
+  return ACTOR.exec(assignee)?.[1] ?? assignee;
+}
+
+export function claimOn(bead: Bead): Claim | undefined {
+  if (bead.status !== "in_progress" && bead.status !== "hooked") return undefined;
+  const token = ACTOR.exec(bead.assignee)?.[2];
+  const record = token !== undefined && bead.marks.claim?.token === token ? bead.marks.claim : undefined;
+  return {
+    holder: holderIn(bead.assignee) || "(unnamed)",
+    token,
+    since: record?.at ?? bead.updatedAt,
+    outdated: bead.marks.outdated === bead.assignee,
+    record,
+  };
+}
+
+export function kindOf(bead: Bead, hasChildren: boolean): StepKind {
+  if (bead.frozen.human || bead.type === "human" || bead.labels.includes(HUMAN_LABEL)) return "human";
+  if (bead.await) return canEvaluate(bead.await) ? "external" : "human";
+  if (bead.type === "gate") return "human";
+  if (bead.frozen.settings?.run !== undefined) return "command";
+  // A step that gained children while someone worked on it still owes its own result.
+  const wasWorkedOn = bead.marks.claim !== undefined || bead.marks.failure !== undefined || claimOn(bead);
+  return hasChildren && !wasWorkedOn ? "group" : "agent";
+}
+
+/** Whether convoy can tell by itself that a gate is met. Any other is put to a person. */
+export function canEvaluate({ type, id, timeoutMs }: Await): boolean {
+  if (type === "timer") return timeoutMs > 0;
+  if (type === "gh:run" || type === "gh:pr") return id !== "";
+  // `rig:id` names an issue of another workspace.
+  return type === "bead" && id !== "" && !id.includes(":");
+}
+
+export function isWork(step: Step): boolean {
+  return step.kind === "agent" || step.kind === "command";
+}
+
+export function isFinished(step: Step): boolean {
+  return step.state === "done" || step.state === "skipped";
+}
+
+/** How a closed step ended, where the record belongs to this close. */
+export function endingOf(bead: Bead): Marks["ended"] {
+  const { ended } = bead.marks;
+  return ended && isClosed(bead) && bead.closeReason.startsWith(ended.opening) ? ended : undefined;
+}
+
+export function cancelText(reason: string): string {
+  return `Cancelled: ${reason}`;
+}
+
+/** For messages: the key that people know, and the id that commands take. */
+export function nameOf(step: Step): string {
+  return step.key === step.id ? step.id : `${step.key} (${step.id})`;
+}

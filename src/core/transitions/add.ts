@@ -1,0 +1,99 @@
+import { isClosed } from "../bead.ts";
+import type { Caller } from "../caller.ts";
+import { isoTime } from "../duration.ts";
+import { ConvoyError } from "../errors.ts";
+import { reachable } from "../graph.ts";
+import { checkText, LIMITS, titleProblem } from "../limits.ts";
+import { findStep, type Molecule, prerequisites, requireStep } from "../molecule.ts";
+import { checkFits, stepBead } from "../plan.ts";
+import { nameOf, type Step } from "../step.ts";
+import { update, type Write } from "../write.ts";
+import { requireNotCancelled, requireOpen } from "./guards.ts";
+
+export interface NewStep {
+  title: string;
+  key?: string;
+  description?: string;
+  needs: string[];
+  blocks: string[];
+  human?: boolean;
+}
+
+export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: string): Write[] {
+  const { title, description = "", human = false } = wanted;
+  requireNotCancelled(molecule);
+  const problem = titleProblem(title);
+  if (problem)
+    throw new ConvoyError("usage", `The title ${problem}.`, "Keep it to a line, and put the rest in --description.");
+  checkText("description", description, LIMITS.instructionBytes);
+  if (molecule.steps.length >= LIMITS.steps) {
+    throw new ConvoyError(
+      "too_large",
+      `${molecule.id} has as many steps as a convoy can.`,
+      "Pour another convoy for it.",
+    );
+  }
+
+  const named = (names: string[]): Step[] => [...new Set(names.map((name) => requireStep(molecule, name)))];
+  const [needs, blocks] = [named(wanted.needs), named(wanted.blocks)];
+  for (const step of blocks) requireOpen(molecule, step);
+  requireNoCycle(molecule, needs, blocks);
+
+  const at = isoTime(molecule.now);
+  const key = keyFor(molecule, wanted);
+  const step = { key, title, description, human, needs: needs.map((need) => need.id) };
+  const blank = { notes: "", type: "task", priority: 2, labels: [], metadata: {}, settings: {} };
+  const bead = stepBead({ ...blank, ...step }, id, molecule.id, at, (need) => need);
+  bead.frozen.added = { blocks: blocks.map((blocked) => blocked.id), by: caller.holder, at };
+  checkFits(bead, "The new step's text and edges");
+  // The root first, so that an open step is never hidden in a finished convoy.
+  const reopenRoot = isClosed(molecule.root) ? [update(molecule.root, { status: "open" })] : [];
+  return [...reopenRoot, { op: "create", bead, blocks: bead.frozen.added.blocks }];
+}
+
+/** The new step itself is the intent: until the root records it, the edges that it names are taken to be there. */
+export function finishAdding({ root, steps, stepsById }: Molecule): Write[] {
+  const recorded = new Set(root.marks.added);
+  const fresh = steps.filter(({ id, bead }) => bead.frozen.added && !recorded.has(id));
+  if (fresh.length === 0) return [];
+  const links = fresh.flatMap(({ id: to, bead }) =>
+    (bead.frozen.added?.blocks ?? [])
+      .filter((id) => stepsById.get(id)?.bead.edges.every((edge) => edge.to !== to))
+      .map((id): Write => ({ op: "link", id, edge: { to, type: "blocks" } })),
+  );
+  return [...links, update(root, { marks: { added: [...recorded, ...fresh.map(({ id }) => id)] } })];
+}
+
+function requireNoCycle(molecule: Molecule, needs: Step[], blocks: Step[]): void {
+  const before = reachable(needs, (step) => prerequisites(molecule, step));
+  const circular = [...reachable(blocks, (step) => step.children)].find((step) => before.has(step));
+  if (!circular) return;
+  throw new ConvoyError(
+    "usage",
+    `The new step would come both before and after ${nameOf(circular)}, which is a cycle.`,
+    `convoy status ${molecule.id}`,
+  );
+}
+
+function keyFor(molecule: Molecule, { key, title }: NewStep): string {
+  if (key !== undefined) {
+    if (!/^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]{0,99}$/u.test(key)) {
+      throw new ConvoyError(
+        "usage",
+        `"${key}" cannot be a key.`,
+        "Pass --key with up to 100 letters, digits, dots, dashes and underscores.",
+      );
+    }
+    const taken = findStep(molecule, key);
+    if (taken) throw new ConvoyError("usage", `${molecule.id} already has a step "${key}".`, `convoy show ${taken.id}`);
+    return key.normalize();
+  }
+  const words = title
+    .normalize()
+    .toLowerCase()
+    .match(/[\p{L}\p{M}\p{N}]{1,24}/gu) ?? ["step"];
+  const stem = words.slice(0, 4).join("-");
+  let free = stem;
+  for (let number = 2; findStep(molecule, free); number++) free = `${stem}-${number}`;
+  return free;
+}

@@ -1,0 +1,33 @@
+import { isClosed } from "../bead.ts";
+import type { Caller } from "../caller.ts";
+import { isoTime } from "../duration.ts";
+import { ConvoyError } from "../errors.ts";
+import { dependencyOrder } from "../graph.ts";
+import { checkReason } from "../limits.ts";
+import { isComplete, type Molecule, prerequisites } from "../molecule.ts";
+import { cancelText } from "../step.ts";
+import { update, type Write } from "../write.ts";
+
+/** One mark on the root cancels the convoy. Closing its steps only tells bd's users. */
+export function cancel(molecule: Molecule, caller: Caller, reason: string): Write[] {
+  checkReason(reason);
+  const { id, root, now } = molecule;
+  if (root.marks.cancelled) return [];
+  if (isComplete(molecule))
+    throw new ConvoyError("already_closed", `${id} is already complete.`, `convoy status ${id}`);
+  return [update(root, { marks: { cancelled: { reason, by: caller.holder, at: isoTime(now) } } })];
+}
+
+export function finishCancelling(molecule: Molecule): Write[] {
+  const { root, steps } = molecule;
+  if (!root.marks.cancelled) return [];
+  const reason = cancelText(root.marks.cancelled.reason);
+  // Last step first: to bd any close is a success, and would release what waits behind a gate.
+  const ids = dependencyOrder(steps, (step) => prerequisites(molecule, step))
+    .order.filter(({ bead }) => !isClosed(bead))
+    .map(({ id }) => id)
+    .reverse();
+  const writes: Write[] = ids.length > 0 ? [{ op: "closeAll", ids, reason }] : [];
+  if (!isClosed(root)) writes.push(update(root, { status: "closed", closeReason: reason }));
+  return writes;
+}

@@ -1,0 +1,87 @@
+import { commandFor } from "../answer.ts";
+import type { Caller, Facts } from "../caller.ts";
+import { isoTime } from "../duration.ts";
+import { ConvoyError } from "../errors.ts";
+import { record } from "../history.ts";
+import type { Molecule } from "../molecule.ts";
+import type { ProcessRef } from "../records.ts";
+import { actorFor, nameOf, type Step } from "../step.ts";
+import { update, type Write } from "../write.ts";
+import { requireHolder, requireOpen, requireReady, requireUnblocked, requireWork } from "./guards.ts";
+
+export function claim(molecule: Molecule, step: Step, caller: Caller, token: string, exec?: ProcessRef): Write[] {
+  requireOpen(molecule, step);
+  requireWork(molecule, step);
+  if (step.claim?.holder === caller.holder) {
+    throw new ConvoyError(
+      "held",
+      `${nameOf(step)} is already held under your name, ${caller.holder}. Agents that work side by side each need their own --as NAME.`,
+      commandFor("show", molecule, step, caller),
+    );
+  }
+  requireReady(molecule, step);
+  const made = { token, at: isoTime(molecule.now), process: exec ?? caller.process, exec };
+  const marks = { claim: made, left: undefined, outdated: undefined, ended: undefined };
+  return [update(step.bead, { status: "in_progress", assignee: actorFor(caller.holder, token), marks })];
+}
+
+/** Records who runs a command step, under the caller's claim or a new one, so that it never runs twice at once. */
+export function startCommand(
+  molecule: Molecule,
+  step: Step,
+  caller: Caller,
+  run: { process: ProcessRef; newToken: string; token?: string },
+  facts: Facts,
+): Write[] {
+  requireOpen(molecule, step);
+  requireWork(molecule, step);
+  if (step.kind !== "command") {
+    throw new ConvoyError(
+      "wrong_kind",
+      `${nameOf(step)} has no command to run.`,
+      commandFor("claim", molecule, step, caller),
+    );
+  }
+  if (run.token !== undefined || step.claim) requireHolder(molecule, step, caller, run.token);
+  if (!step.claim) return claim(molecule, step, caller, run.newToken, run.process);
+
+  requireUnblocked(molecule, step);
+  const { record: held, token = run.newToken, since } = step.claim;
+  if (held?.exec && !facts.isDead(held.exec, since)) {
+    throw new ConvoyError(
+      "held",
+      `The command of ${nameOf(step)} is already running, in process ${held.exec.pid} on ${held.exec.host}.`,
+      `convoy wait ${molecule.id} --until ready`,
+    );
+  }
+  // The command is given today's inputs, so an outdated claim is good again.
+  const marks = { claim: { token, at: since, ...held, exec: run.process }, outdated: undefined };
+  return [update(step.bead, { assignee: actorFor(caller.holder, token), marks })];
+}
+
+export function unclaim(
+  molecule: Molecule,
+  step: Step,
+  caller: Caller,
+  options: { force?: boolean; token?: string },
+): Write[] {
+  requireOpen(molecule, step);
+  if (!step.claim)
+    throw new ConvoyError("wrong_state", `Nobody holds ${nameOf(step)}.`, `convoy status ${molecule.id}`);
+  if (!options.force) requireHolder(molecule, step, caller, options.token);
+
+  const at = isoTime(molecule.now);
+  const { holder, outdated } = step.claim;
+  const forced = holder !== caller.holder;
+  const left = forced || outdated ? ({ holder, why: forced ? "forced" : "outdated", at } as const) : undefined;
+  return [
+    update(step.bead, { status: "open", assignee: "", marks: { left, outdated: undefined } }),
+    record(step.id, {
+      event: "unclaimed",
+      by: caller.holder,
+      via: caller.via,
+      at,
+      holder: forced ? holder : undefined,
+    }),
+  ];
+}

@@ -1,0 +1,124 @@
+import { commandFor } from "../answer.ts";
+import type { Bead } from "../bead.ts";
+import type { Caller } from "../caller.ts";
+import { isoTime } from "../duration.ts";
+import { ConvoyError } from "../errors.ts";
+import { record } from "../history.ts";
+import { checkReason, checkResult } from "../limits.ts";
+import type { Molecule } from "../molecule.ts";
+import type { Marks } from "../records.ts";
+import { holderIn, nameOf, type Step } from "../step.ts";
+import { update, type Write } from "../write.ts";
+import { requireHolder, requireOpen, requireReady, requireUnblocked, requireWhole, requireWork } from "./guards.ts";
+
+type Ending = Omit<NonNullable<Marks["ended"]>, "opening">;
+
+/** The one write that closes a step. Under a claim the assignee says who did it, and `ending` can be left out. */
+export function close(bead: Bead, result: string, ending?: Ending): Write {
+  const ended = ending && { ...ending, opening: [...result.slice(0, 128)].slice(0, 64).join("") };
+  return update(bead, { status: "closed", closeReason: result, marks: { ended } });
+}
+
+export function signature({ now }: Molecule, caller: Caller): { by: string; via: string; at: string } {
+  return { by: caller.holder, via: caller.via, at: isoTime(now) };
+}
+
+export interface Offer {
+  result: string;
+  token?: string;
+  /** The result is the output of the step's own command. */
+  fromCommand?: boolean;
+}
+
+/** A result that cannot be taken is still kept, so a refusal may come with writes. */
+export interface Finish {
+  writes: Write[];
+  refusal?: ConvoyError;
+}
+
+export function finish(molecule: Molecule, step: Step, caller: Caller, offer: Offer): Finish {
+  const { result, token } = offer;
+  const { bead, claim } = step;
+  checkResult(result);
+  if (step.state === "done" && bead.closeReason === result) return { writes: [] };
+
+  const signed = signature(molecule, caller);
+  const kept = record(step.id, { event: "refused", ...signed, result });
+  if (step.state === "cancelled" && holderIn(bead.assignee) === caller.holder) {
+    const message = `${molecule.id} was cancelled while you worked. Your result is kept in the history of ${nameOf(step)}.`;
+    return { writes: [kept], refusal: new ConvoyError("cancelled", message, "convoy list") };
+  }
+
+  requireOpen(molecule, step);
+  requireWork(molecule, step);
+  if (step.kind === "command" && !offer.fromCommand) {
+    throw new ConvoyError(
+      "wrong_kind",
+      `${nameOf(step)} is closed by its command.`,
+      commandFor("exec", molecule, step, caller),
+    );
+  }
+  requireHolder(molecule, step, caller, token);
+  if (!claim) {
+    requireReady(molecule, step);
+    return { writes: [close(bead, result, { how: "done", ...signed })] };
+  }
+  if (!claim.outdated) {
+    requireUnblocked(molecule, step);
+    return { writes: [close(bead, result)] };
+  }
+
+  const left = { holder: claim.holder, why: "outdated", at: signed.at } as const;
+  return {
+    writes: [kept, update(bead, { status: "open", assignee: "", marks: { left, outdated: undefined } })],
+    refusal: new ConvoyError(
+      "outdated",
+      `The work before ${nameOf(step)} was reopened after you claimed it, so it must be done again. Your result is kept in its history.`,
+      `convoy next ${molecule.id}`,
+    ),
+  };
+}
+
+/** Failed is status `blocked`: in bd any close would release the dependents. */
+export function markFailed(step: Step, reason: string, signed: { by: string; via: string; at: string }): Write[] {
+  const failure = { reason, by: signed.by, at: signed.at };
+  return [
+    update(step.bead, { status: "blocked", assignee: "", marks: { failure, outdated: undefined } }),
+    record(step.id, { event: step.kind === "human" ? "rejected" : "failed", ...signed, reason }),
+  ];
+}
+
+export function fail(molecule: Molecule, step: Step, caller: Caller, reason: string, token?: string): Write[] {
+  checkReason(reason);
+  requireOpen(molecule, step);
+  requireWork(molecule, step);
+  if (step.state === "failed" && step.bead.marks.failure?.reason === reason) return [];
+  requireHolder(molecule, step, caller, token);
+  if (!step.claim) requireReady(molecule, step);
+  return markFailed(step, reason, signature(molecule, caller));
+}
+
+export function skip(molecule: Molecule, step: Step, caller: Caller, reason: string): Write[] {
+  checkReason(reason);
+  const result = `Skipped: ${reason}`;
+  if (step.state === "skipped" && step.bead.closeReason === result) return [];
+  requireOpen(molecule, step);
+  if (step.kind !== "external") requireWork(molecule, step);
+  if (step.claim) requireHolder(molecule, step, caller);
+  requireWhole(molecule);
+  // Closing a step early would release those after it past its needs, which may be gates.
+  requireUnblocked(molecule, step);
+  return [close(step.bead, result, { how: "skipped", ...signature(molecule, caller) })];
+}
+
+/** The failure stays on the step, as an input of the next attempt. */
+export function retry(molecule: Molecule, step: Step, caller: Caller): Write[] {
+  requireOpen(molecule, step);
+  if (step.state !== "failed") {
+    throw new ConvoyError("wrong_state", `${nameOf(step)} has not failed.`, `convoy status ${molecule.id}`);
+  }
+  return [
+    update(step.bead, { status: "open", assignee: "", marks: { reworks: undefined } }),
+    record(step.id, { event: "retried", ...signature(molecule, caller) }),
+  ];
+}

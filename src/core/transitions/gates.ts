@@ -1,0 +1,88 @@
+import type { Caller } from "../caller.ts";
+import { ConvoyError } from "../errors.ts";
+import { reachable } from "../graph.ts";
+import { checkReason, checkResult } from "../limits.ts";
+import { type Molecule, prerequisites, requireStep } from "../molecule.ts";
+import { nameOf, type Step } from "../step.ts";
+import { excerpt } from "../wording.ts";
+import type { Write } from "../write.ts";
+import { close, markFailed, signature } from "./finish.ts";
+import { requireOpen, requireReady } from "./guards.ts";
+import { startReopening } from "./rework.ts";
+
+const REFUSAL =
+  /^[^\p{L}\p{N}]*(?:no|nope|reject(?:ed)?|declined?|den(?:y|ied)|not\s+(?:approved|yet)|do(?:\s+not|n['’]t)\s+(?:approve|ship|merge|proceed))(?![\p{L}\p{N}])/iu;
+
+function requireGate(molecule: Molecule, step: Step): void {
+  if (step.kind === "human") return;
+  throw new ConvoyError("wrong_kind", `${nameOf(step)} is not a gate for a person.`, `convoy gates ${molecule.id}`);
+}
+
+export function approve(molecule: Molecule, gate: Step, caller: Caller, note?: string): Write[] {
+  const answer = note?.trim() ? note : "approved";
+  checkResult(answer);
+  requireGate(molecule, gate);
+  if (gate.state === "done" && gate.bead.closeReason === answer) return [];
+  requireReady(molecule, gate);
+  return [close(gate.bead, answer, { how: "approved", ...signature(molecule, caller) })];
+}
+
+/** `done` on a gate: an agent passes on its user's words, which may be a no. */
+export function relayAnswer(molecule: Molecule, gate: Step, caller: Caller, answer: string): Write[] {
+  checkResult(answer);
+  const writes = approve(molecule, gate, { ...caller, via: `${caller.via}:done` }, answer);
+  if (writes.length === 0 || !REFUSAL.test(answer)) return writes;
+  throw new ConvoyError(
+    "not_an_approval",
+    `"${excerpt(answer)}" reads as a refusal, and done would approve ${nameOf(gate)}.`,
+    `convoy reject ${gate.id} --reason "<why>", or if it is a yes: convoy approve ${gate.id} --note "<answer>"`,
+  );
+}
+
+export interface Rejection {
+  reason: string;
+  /** A step's name, or false to override the gate's own. */
+  rework?: string | false;
+  maxRework: number;
+  /** Names this rework in the store. */
+  id: string;
+}
+
+export interface Rejected {
+  writes: Write[];
+  /** Where the work went back to. */
+  rework?: Step;
+  /** A rework was asked for, and the gate has had all that it may. */
+  exhausted: boolean;
+}
+
+export function reject(molecule: Molecule, gate: Step, caller: Caller, rejection: Rejection): Rejected {
+  const { reason, id } = rejection;
+  checkReason(reason);
+  requireGate(molecule, gate);
+  requireOpen(molecule, gate);
+  const name = rejection.rework ?? gate.bead.frozen.settings?.rework ?? false;
+  const target = name === false ? undefined : reworkTarget(molecule, gate, name);
+  const exhausted = target !== undefined && (gate.bead.marks.reworks ?? 0) >= rejection.maxRework;
+  const rework = exhausted ? undefined : target;
+
+  // A rejected gate can still be sent back for rework.
+  if (gate.state !== "failed") requireReady(molecule, gate);
+  else if (!rework && gate.bead.marks.failure?.reason === reason) return { writes: [], exhausted };
+  const signed = signature(molecule, caller);
+  const writes = rework
+    ? [startReopening(molecule, { id, from: rework.id, gate: gate.id, reason, ...signed })]
+    : markFailed(gate, reason, signed);
+  return { writes, rework, exhausted };
+}
+
+export function reworkTarget(molecule: Molecule, gate: Step, name: string): Step {
+  const target = requireStep(molecule, name);
+  const before = reachable(prerequisites(molecule, gate), (step) => prerequisites(molecule, step));
+  if (before.has(target)) return target;
+  throw new ConvoyError(
+    "usage",
+    `${nameOf(target)} does not come before ${nameOf(gate)}, so doing it again would not lead back there.`,
+    `convoy status ${molecule.id}`,
+  );
+}

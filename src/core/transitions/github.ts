@@ -1,0 +1,42 @@
+import { formatDuration, isoTime } from "../duration.ts";
+import type { Molecule } from "../molecule.ts";
+import { readySince } from "../readiness.ts";
+import type { Step } from "../step.ts";
+import type { Write } from "../write.ts";
+import { close, markFailed } from "./finish.ts";
+
+export interface GithubReport {
+  state: "pending" | "passed" | "failed";
+  text: string;
+}
+
+/** The GitHub steps whose turn has come. */
+export function githubSteps(molecule: Molecule): Step[] {
+  if (molecule.missing.length > 0) return [];
+  return molecule.steps.filter(
+    ({ kind, state, blockers, bead }) =>
+      kind === "external" && state === "blocked" && blockers.length === 0 && bead.await?.type.startsWith("gh:"),
+  );
+}
+
+/** A run that began before the work leading to this step did is about something else. */
+export function runsCountFrom(molecule: Molecule, step: Step): number {
+  const started = step.needs.flatMap((id) => {
+    const need = molecule.stepsById.get(id);
+    if (!need) return [];
+    const { claim } = need.bead.marks;
+    return claim && need.bead.assignee.endsWith(claim.token) ? Date.parse(claim.at) : readySince(molecule, need);
+  });
+  const from =
+    started.length > 0 ? Math.min(...started) : Date.parse(step.bead.marks.reopened?.at ?? step.bead.createdAt);
+  // GitHub keeps whole seconds.
+  return Math.floor(from / 1000) * 1000;
+}
+
+export function concludeGithub(molecule: Molecule, step: Step, report: GithubReport): Write[] {
+  const signed = { by: "convoy", via: "gh", at: isoTime(molecule.now) };
+  if (report.state === "passed") return [close(step.bead, report.text, { how: "done", ...signed })];
+  if (report.state === "failed") return markFailed(step, report.text, signed);
+  if (step.wakesAt === undefined || step.wakesAt > molecule.now) return [];
+  return markFailed(step, `Timed out after ${formatDuration(step.bead.await?.timeoutMs ?? 0)}. ${report.text}`, signed);
+}

@@ -1,0 +1,95 @@
+import { commandFor } from "../answer.ts";
+import type { Caller } from "../caller.ts";
+import { formatDuration } from "../duration.ts";
+import { ConvoyError } from "../errors.ts";
+import { keysOf, type Molecule } from "../molecule.ts";
+import { whyBlocked } from "../standing.ts";
+import { isFinished, isWork, nameOf, type Step } from "../step.ts";
+import { excerpt, someOf } from "../wording.ts";
+
+// The refusals that transitions share. Each throws or returns.
+
+export function requireNotCancelled(molecule: Molecule): void {
+  if (!molecule.root.marks.cancelled) return;
+  throw new ConvoyError("cancelled", `${molecule.id} was ${whyBlocked(molecule).detail}`, "convoy list");
+}
+
+export function requireOpen(molecule: Molecule, step: Step): void {
+  requireNotCancelled(molecule);
+  if (!isFinished(step)) return;
+  throw new ConvoyError(
+    "already_closed",
+    `${nameOf(step)} is already ${step.state}, with the result "${excerpt(step.bead.closeReason)}".`,
+    `convoy next ${molecule.id}, or to do it again: convoy reopen ${step.id} --reason "<why>"`,
+  );
+}
+
+export function requireWork(molecule: Molecule, step: Step): void {
+  if (isWork(step)) return;
+  const refuse = (what: string, hint: string) => new ConvoyError("wrong_kind", `${nameOf(step)} ${what}.`, hint);
+  if (step.kind === "human")
+    throw refuse("is a gate, which only a person's answer moves", `convoy gates ${molecule.id}`);
+  if (step.kind === "group") throw refuse("is a group, which closes with its steps", `convoy next ${molecule.id}`);
+  throw refuse(
+    `waits for ${step.waitingFor ?? "something outside this convoy"}, and closes by itself`,
+    `convoy wait ${molecule.id}, or to override it: convoy skip ${step.id} --reason "<why>"`,
+  );
+}
+
+export function requireUnblocked(molecule: Molecule, step: Step): void {
+  if (step.blockers.length === 0) return;
+  const blockers = someOf(keysOf(molecule, step.blockers).sort());
+  throw new ConvoyError(
+    "not_ready",
+    `${nameOf(step)} is not ready: it waits for ${blockers}.`,
+    `convoy next ${molecule.id}`,
+  );
+}
+
+export function requireWhole(molecule: Molecule): void {
+  if (molecule.missing.length === 0) return;
+  const { detail, hint } = whyBlocked(molecule);
+  throw new ConvoyError("not_ready", `${molecule.id} cannot go on. Steps are ${detail}.`, hint);
+}
+
+export function requireReady(molecule: Molecule, step: Step): void {
+  requireOpen(molecule, step);
+  if (step.state === "ready") return;
+  if (step.claim) throw heldError(molecule, step, "held");
+  if (step.state === "failed") {
+    const reason = excerpt(step.bead.marks.failure?.reason ?? "its status was set to blocked in bd");
+    const what = step.kind === "human" ? "was rejected" : "has failed";
+    throw new ConvoyError("not_ready", `${nameOf(step)} ${what}: ${reason}`, `convoy retry ${step.id}`);
+  }
+  requireWhole(molecule);
+  requireUnblocked(molecule, step);
+  throw new ConvoyError(
+    "not_ready",
+    `${nameOf(step)} is not ready: it waits for ${step.waitingFor}.`,
+    `convoy wait ${molecule.id}`,
+  );
+}
+
+function heldError(molecule: Molecule, step: Step, code: "held" | "not_holder"): ConvoyError {
+  const age = formatDuration(molecule.now - Date.parse(step.claim?.since ?? ""));
+  return new ConvoyError(
+    code,
+    `${nameOf(step)} has been held by ${step.claim?.holder} for ${age}.`,
+    `convoy next ${molecule.id} --claim, or if that holder is gone for good: convoy unclaim ${step.id} --force`,
+  );
+}
+
+/** The caller must hold the step, or nobody does and the caller was not put out of it. */
+export function requireHolder(molecule: Molecule, step: Step, caller: Caller, token?: string): void {
+  const { claim, bead } = step;
+  if (claim && claim.holder !== caller.holder) throw heldError(molecule, step, "not_holder");
+  const evicted = !claim && bead.marks.left?.holder === caller.holder && bead.marks.left.why !== "died";
+  if (!evicted && (token === undefined || token === claim?.token)) return;
+  throw new ConvoyError(
+    "not_holder",
+    evicted
+      ? `Your claim on ${nameOf(step)} has ended.`
+      : `The token is not that of the present claim on ${nameOf(step)}.`,
+    commandFor(claim ? "show" : "claim", molecule, step, caller),
+  );
+}

@@ -1,0 +1,67 @@
+import { isClosed } from "../bead.ts";
+import type { Caller } from "../caller.ts";
+import { ConvoyError } from "../errors.ts";
+import { dependencyOrder, inverted, reachable } from "../graph.ts";
+import { record } from "../history.ts";
+import { checkReason } from "../limits.ts";
+import { type Molecule, prerequisites } from "../molecule.ts";
+import type { Reopening } from "../records.ts";
+import { endingOf, holderIn, isFinished, nameOf, type Step } from "../step.ts";
+import { update, type Write } from "../write.ts";
+import { signature } from "./finish.ts";
+import { requireNotCancelled } from "./guards.ts";
+
+export function reopen(molecule: Molecule, step: Step, caller: Caller, reason: string, id: string): Write[] {
+  checkReason(reason);
+  requireNotCancelled(molecule);
+  if (!isFinished(step) && step.state !== "failed") {
+    throw new ConvoyError(
+      "wrong_state",
+      `${nameOf(step)} is not closed, so there is nothing to reopen.`,
+      `convoy show ${step.id}`,
+    );
+  }
+  return [startReopening(molecule, { id, from: step.id, reason, ...signature(molecule, caller) })];
+}
+
+/** The write that decides a rework. All the others follow from it. */
+export function startReopening({ root }: Molecule, reopening: Reopening): Write {
+  return update(root, { status: isClosed(root) ? "open" : undefined, marks: { reopening } });
+}
+
+/** A step, what it contains and all that comes after, earliest first. */
+export function stepsFrom(molecule: Molecule, from: Step): Step[] {
+  const before = (step: Step): Step[] => prerequisites(molecule, step);
+  const contained = reachable([from], (step) => (step.kind === "group" ? step.children : []));
+  const affected = reachable(contained, inverted(molecule.steps, before));
+  const inOrder = molecule.steps.filter((step) => affected.has(step));
+  return dependencyOrder(inOrder, (step) => before(step).filter((need) => affected.has(need))).order;
+}
+
+export function finishReopening(molecule: Molecule): Write[] {
+  const { reopening } = molecule.root.marks;
+  if (!reopening) return [];
+  const from = molecule.stepsById.get(reopening.from);
+  const left = (from ? stepsFrom(molecule, from) : []).filter(({ bead }) => bead.marks.reopened?.id !== reopening.id);
+  return [
+    ...left.flatMap((step) => reopenStep(step, reopening)),
+    update(molecule.root, { marks: { reopening: undefined } }),
+  ];
+}
+
+function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Write[] {
+  // Someone is still working on it. Offering it again now would give it to two agents.
+  if (claim) return [update(bead, { marks: { reopened, outdated: bead.assignee } })];
+  const isGate = id === reopened.gate;
+  if (!isClosed(bead) && state !== "failed" && !isGate) return [];
+
+  const { by, via, at, reason } = reopened;
+  const result = bead.closeReason || undefined;
+  const holder = result && (endingOf(bead)?.by ?? (holderIn(bead.assignee) || undefined));
+  const reworks = isGate ? (bead.marks.reworks ?? 0) + 1 : bead.marks.reworks;
+  return [
+    // First, because reopening erases the result.
+    record(id, { event: isGate ? "rejected" : "reopened", by, via, at, reason, result, holder }),
+    update(bead, { status: "open", assignee: "", marks: { reopened, reworks, ended: undefined, failure: undefined } }),
+  ];
+}

@@ -1,0 +1,51 @@
+import type { Caller } from "../caller.ts";
+import { ConvoyError } from "../errors.ts";
+import { record } from "../history.ts";
+import { checkText, LIMITS } from "../limits.ts";
+import type { Molecule } from "../molecule.ts";
+import { checkFits } from "../plan.ts";
+import { parseSettings, type Settings, unknownSetting } from "../settings.ts";
+import { isWork, nameOf, type Step } from "../step.ts";
+import { update, type Write } from "../write.ts";
+import { signature } from "./finish.ts";
+import { reworkTarget } from "./gates.ts";
+import { requireNotCancelled } from "./guards.ts";
+
+/** Mends the frozen settings of a step, or with no step the convoy's. An empty value removes a setting. */
+export function set(molecule: Molecule, step: Step | undefined, caller: Caller, changes: Map<string, string>): Write[] {
+  requireNotCancelled(molecule);
+  const bead = step?.bead ?? molecule.root;
+  const before: Record<string, unknown> = bead.frozen.settings ?? {};
+  const scope = step ? "step" : "formula";
+  const refuse = (message: string) => new ConvoyError("usage", message, "convoy set --help");
+
+  const written = { ...before };
+  for (const [key, value] of changes) {
+    const unknown = unknownSetting(key, scope);
+    if (unknown) throw refuse(unknown);
+    checkText(`value of ${key}`, value, LIMITS.resultBytes);
+    if (value === "") delete written[key];
+    else written[key] = key === "max_rework" && /^\d+$/.test(value) ? Number(value) : value;
+  }
+  const { settings, problems } = parseSettings(written, scope);
+  if (problems[0]) throw refuse(problems[0].message);
+  if (step) fitToStep(molecule, step, settings);
+  checkFits({ ...bead, frozen: { ...bead.frozen, settings } }, `The instructions and settings of ${bead.id}`);
+
+  const shown = (value: unknown): string => (value === undefined ? "unset" : JSON.stringify(value));
+  const lines = [...changes.keys()].map((key) => `${key}: ${shown(before[key])} → ${shown(written[key])}`);
+  return [
+    // First, so that no change goes unrecorded.
+    record(bead.id, { event: "set", ...signature(molecule, caller), reason: lines.join("\n") }),
+    update(bead, { frozen: { settings } }),
+  ];
+}
+
+function fitToStep(molecule: Molecule, step: Step, settings: Settings): void {
+  const refuse = (what: string) => new ConvoyError("wrong_kind", `${nameOf(step)} ${what}.`, `convoy show ${step.id}`);
+  if (settings.run !== undefined && !isWork(step))
+    throw refuse("is not an agent or command step, so it cannot have a command");
+  if (settings.rework === undefined) return;
+  if (step.kind !== "human") throw refuse("is not a gate, so it cannot send work back");
+  settings.rework = reworkTarget(molecule, step, settings.rework).key;
+}

@@ -1,0 +1,114 @@
+import { isoTime } from "./duration.ts";
+import { type Input, inputsOf } from "./inputs.ts";
+import { keysOf, type Molecule } from "./molecule.ts";
+import { readySince } from "./readiness.ts";
+import type { Marks } from "./records.ts";
+import { isFinished, type Step, type StepKind, type StepState } from "./step.ts";
+
+// How a step appears in JSON. Keys may be added, and never removed or renamed.
+
+export interface StepSummary {
+  id: string;
+  key: string;
+  title: string;
+  kind: StepKind;
+  state: StepState;
+  /** The formula's advice on who should do it. */
+  assignee?: string;
+  holder?: string;
+  mine?: boolean;
+  since?: string;
+  /** Its inputs were reopened after it was claimed. */
+  outdated?: boolean;
+  /** Who held it last, if they did not give it back themselves. */
+  left?: Marks["left"];
+  /** Why it failed. */
+  reason?: string;
+}
+
+export interface StepBrief extends StepSummary {
+  description: string;
+  notes?: string;
+  run?: string;
+  /** For a gate table: the key of the step that it stands before. */
+  holds?: string;
+}
+
+export interface StepNode extends StepSummary {
+  parent?: string;
+  needs: string[];
+  blockedBy: string[];
+  waitingFor?: string;
+  result?: string;
+}
+
+export interface GateView {
+  mol: string;
+  id: string;
+  key: string;
+  title: string;
+  description: string;
+  holds?: string;
+  inputs: Input[];
+  since: string;
+  ageSeconds: number;
+  /** The step that a rejection sends the work back to. */
+  rework?: string;
+  commands: { approve: string; reject: string };
+}
+
+export function summarize(step: Step, holder: string): StepSummary {
+  const { id, key, title, kind, state, claim, bead } = step;
+  const summary: StepSummary = { id, key, title, kind, state };
+  if (claim) {
+    const outdated = claim.outdated || undefined;
+    return { ...summary, holder: claim.holder, mine: claim.holder === holder, since: claim.since, outdated };
+  }
+  if (state === "failed")
+    return { ...summary, reason: bead.marks.failure?.reason ?? "Its status was set to blocked in bd." };
+  if (state !== "ready" && state !== "blocked") return summary;
+  return { ...summary, assignee: bead.frozen.assignee ?? (bead.assignee || undefined), left: bead.marks.left };
+}
+
+export function brief(step: Step, holder: string): StepBrief {
+  return {
+    ...summarize(step, holder),
+    description: step.description,
+    notes: step.bead.notes || undefined,
+    run: step.bead.frozen.settings?.run,
+    holds: step.holds?.key,
+  };
+}
+
+export function node(molecule: Molecule, step: Step, holder: string): StepNode {
+  const isOpen = !isFinished(step) && step.state !== "cancelled";
+  return {
+    ...summarize(step, holder),
+    parent: step.parent?.key,
+    needs: keysOf(
+      molecule,
+      [...new Set(step.needs)].filter((id) => !step.parent?.needs.includes(id)),
+    ).sort(),
+    blockedBy: isOpen ? keysOf(molecule, [...new Set(step.blockers)]).sort() : [],
+    waitingFor: step.waitingFor,
+    result: isFinished(step) ? step.bead.closeReason : undefined,
+  };
+}
+
+export function gateView(molecule: Molecule, gate: Step): GateView {
+  const { id, key, title, description } = gate;
+  const since = Math.min(readySince(molecule, gate), molecule.now);
+  return {
+    mol: molecule.id,
+    id,
+    key,
+    title,
+    description,
+    holds: gate.holds?.key,
+    inputs: inputsOf(molecule, gate),
+    since: isoTime(since),
+    ageSeconds: Math.floor((molecule.now - since) / 1000),
+    rework: gate.bead.frozen.settings?.rework,
+    commands: { approve: `convoy approve ${id}`, reject: `convoy reject ${id} --reason "<why>"` },
+  };
+}

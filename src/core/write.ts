@@ -1,0 +1,102 @@
+import type { Bead, Comment, Edge, Snapshot } from "./bead.ts";
+import { FORMAT, type Frozen, type Marks } from "./records.ts";
+
+/** The unit of change. A store makes each one whole or not at all, in order, and may be cut between any two. */
+export type Write =
+  | Update
+  /** Closes those of the issues that are still open, in order. */
+  | { op: "closeAll"; ids: string[]; reason: string }
+  | { op: "comment"; id: string; comment: Comment }
+  | { op: "label"; id: string; label: string }
+  | { op: "link"; id: string; edge: Edge }
+  /** A new step, with an edge to it from each issue in `blocks`. */
+  | { op: "create"; bead: Bead; blocks: string[] };
+
+export interface Update {
+  op: "update";
+  id: string;
+  status?: "open" | "in_progress" | "blocked" | "closed";
+  assignee?: string;
+  closeReason?: string;
+  /** These replace the stored record. */
+  marks?: Marks;
+  frozen?: Frozen;
+}
+
+type Changes = Omit<Update, "op" | "id">;
+
+/** `marks` and `frozen` are laid over what the bead has; a key set to undefined is removed. */
+export function update(bead: Bead, { marks, frozen, ...fields }: Changes): Update {
+  const write: Update = { op: "update", id: bead.id, ...fields };
+  if (marks && differs(bead.marks, marks)) write.marks = overlay(bead.marks, marks);
+  if (frozen && differs(bead.frozen, frozen)) write.frozen = overlay(bead.frozen, frozen);
+  return write;
+}
+
+function differs<T extends object>(stored: T, changes: T): boolean {
+  return Object.entries(changes).some(([key, value]) => stored[key as keyof T] !== value);
+}
+
+function overlay<T extends object>(stored: T, changes: T): T {
+  const entries = Object.entries({ v: FORMAT, ...stored, ...changes });
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as T;
+}
+
+/** The new versions of the beads that a write touches. */
+export function effectOf(write: Write, beads: ReadonlyMap<string, Bead>, at: string): Bead[] {
+  const stored = (id: string): Bead => {
+    const bead = beads.get(id);
+    if (!bead) throw new Error(`a write names ${id}, which was not read`);
+    return bead;
+  };
+  switch (write.op) {
+    case "update":
+      return [updated(stored(write.id), write, at)];
+    case "closeAll":
+      return write.ids.map((id) => updated(stored(id), { status: "closed", closeReason: write.reason }, at));
+    case "comment":
+      return [{ ...stored(write.id), comments: [...stored(write.id).comments, write.comment] }];
+    case "label":
+      return [{ ...stored(write.id), labels: [...stored(write.id).labels, write.label] }];
+    case "link":
+      return [linked(stored(write.id), write.edge)];
+    case "create":
+      return [write.bead, ...write.blocks.map((id) => linked(stored(id), { to: write.bead.id, type: "blocks" }))];
+  }
+}
+
+function linked(bead: Bead, edge: Edge): Bead {
+  return { ...bead, edges: [...bead.edges, edge] };
+}
+
+function updated(bead: Bead, changes: Changes, at: string): Bead {
+  const next: Bead = {
+    ...bead,
+    updatedAt: at,
+    assignee: changes.assignee ?? bead.assignee,
+    marks: changes.marks ?? bead.marks,
+    frozen: changes.frozen ?? bead.frozen,
+  };
+  if (changes.status === undefined) return next;
+  const closedAt = changes.status === "closed" ? at : undefined;
+  return { ...next, status: changes.status, closedAt, closeReason: changes.closeReason ?? "" };
+}
+
+/** The root and the steps by id: all that a write may touch. */
+export function beadsOf(snapshot: Snapshot): Map<string, Bead> {
+  const beads = new Map([[snapshot.root.id, snapshot.root]]);
+  for (const step of snapshot.steps) beads.set(step.id, step);
+  return beads;
+}
+
+export function withBeads(snapshot: Snapshot, beads: ReadonlyMap<string, Bead>): Snapshot {
+  const [root = snapshot.root, ...steps] = beads.values();
+  return { ...snapshot, root, steps };
+}
+
+export function applyWrites(snapshot: Snapshot, writes: readonly Write[], at: string): Snapshot {
+  if (writes.length === 0) return snapshot;
+  const beads = beadsOf(snapshot);
+  for (const write of writes) for (const bead of effectOf(write, beads, at)) beads.set(bead.id, bead);
+  return withBeads(snapshot, beads);
+}
