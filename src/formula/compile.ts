@@ -1,0 +1,117 @@
+import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../core/limits.ts";
+import type { Plan } from "../core/plan.ts";
+import { assemble } from "./assemble.ts";
+import { Budget } from "./budget.ts";
+import type { Formula } from "./draft.ts";
+import { linkSteps } from "./edges.ts";
+import { Library } from "./library.ts";
+import type { Loader, SourceFile } from "./loader.ts";
+import { type Adjustments, adjust, outline } from "./outline.ts";
+import { plannedSteps } from "./planned-steps.ts";
+import { GiveUp, type Problem, Report, within } from "./problems.ts";
+import { type Purpose, Variables } from "./variables.ts";
+import type { Workshop } from "./workshop.ts";
+
+export interface CompileOptions extends Partial<Adjustments> {
+  purpose: Purpose;
+  vars?: ReadonlyMap<string, string>;
+  title?: string;
+}
+
+export interface VariableInfo {
+  name: string;
+  description?: string;
+  default?: string;
+  /** A pour fails without it. */
+  required: boolean;
+  enum?: string[];
+  pattern?: string;
+}
+
+export interface Compiled {
+  /** Absent if there is any error. */
+  plan?: Plan;
+  variables: VariableInfo[];
+  problems: Problem[];
+}
+
+/** From text to steps. Whatever the text, this returns: a fault is a problem with its place. */
+export function compile(source: SourceFile, loader: Loader, options: CompileOptions): Compiled {
+  const report = new Report();
+  const workshop: Workshop = { report, budget: new Budget(report), loader, given: options.vars ?? new Map() };
+  let variables: Variables | undefined;
+  let plan: Plan | undefined;
+  try {
+    const library = new Library(workshop);
+    const formula = library.open(source);
+    variables = new Variables(formula.vars, options.purpose, workshop);
+    plan = planOf(formula, library, variables, options, workshop);
+  } catch (error) {
+    if (!(error instanceof GiveUp)) throw error;
+  }
+  return {
+    plan: report.hasErrors ? undefined : plan,
+    variables: variables ? describe(variables) : [],
+    problems: report.problems(),
+  };
+}
+
+function planOf(
+  formula: Formula,
+  library: Library,
+  variables: Variables,
+  options: CompileOptions,
+  workshop: Workshop,
+): Plan {
+  const { report } = workshop;
+  const { name, place, settings } = formula;
+  const { skip = [], human = [] } = options;
+  const tree = outline(assemble(formula, library, variables, workshop), variables, workshop);
+  adjust(tree, { skip, human }, place, workshop);
+  const steps = plannedSteps(tree, linkSteps(tree, workshop), variables, workshop);
+
+  const isAspect = tree.entries.length === 0 && formula.composition.advice.length > 0;
+  if (isAspect && options.purpose === "pour") {
+    report.error(
+      place,
+      `"${name}" only adds steps to other formulas.`,
+      `Use it from one of them: [compose] aspects = ["${name}"]`,
+    );
+  } else if (steps.length === 0 && !isAspect && !report.hasErrors) {
+    report.error(
+      place,
+      tree.entries.length > 0 ? "Every step is left out of this pour." : "This formula has no steps.",
+      tree.entries.length > 0 ? undefined : "Add a [[steps]] table with an id and a title.",
+    );
+  }
+
+  // As in bd, these two variables name and describe the convoy.
+  const named = (key: string): string | undefined =>
+    (variables.declared.has(key) && variables.lookUp(key)) || undefined;
+  const title = options.title ?? named("title") ?? name;
+  const description = named("desc") ?? variables.fill(formula.description, within(place, "description"));
+  const [inTitle, inDescription] = [titleProblem(title), textProblem(description, LIMITS.instructionBytes)];
+  if (inTitle) report.error(place, `The convoy's title ${inTitle}.`);
+  if (inDescription) report.error(within(place, "description"), `The description ${inDescription}.`, USE_A_FILE);
+
+  const vars = variables.conclude(
+    place,
+    steps.flatMap((step) => step.settings.run ?? []),
+  );
+  return { formula: name, title, description, vars, settings, steps };
+}
+
+function describe({ declared, missing }: Variables): VariableInfo[] {
+  return [...new Set([...declared.keys(), ...missing])].map((name) => {
+    const variable = declared.get(name);
+    const required = missing.has(name) || (variable?.required === true && variable.default === undefined);
+    return {
+      name,
+      description: variable?.description,
+      default: variable?.default,
+      required,
+      enum: variable?.enum,
+      pattern: variable?.pattern,
+    };
+  });
+}

@@ -1,0 +1,94 @@
+import { documentOf } from "./document.ts";
+import type { Composition, Draft, Formula, Ref } from "./draft.ts";
+import type { SourceFile } from "./loader.ts";
+import { GiveUp } from "./problems.ts";
+import { readFormula } from "./read-formula.ts";
+import { attemptLoad, type Workshop } from "./workshop.ts";
+
+/** The formulas of one compilation, each read once and merged with those it extends. */
+export class Library {
+  readonly #merged = new Map<string, Formula>();
+  readonly #named = new Map<string, Formula>();
+  readonly #reading: Formula[] = [];
+
+  constructor(private readonly workshop: Workshop) {}
+
+  /** Gives up if it cannot be had: every step that it should have brought would be reported as unknown. */
+  named({ name, place }: Ref): Formula {
+    const key = `${place.document.file}\0${name}`;
+    const known = this.#named.get(key);
+    if (known) return known;
+    const source = attemptLoad(this.workshop, place, () => this.workshop.loader.formula(name, place.document.file));
+    if (!source) throw new GiveUp();
+
+    const circle = this.#reading.findIndex((formula) => formula.place.document.file === source.file);
+    if (circle >= 0) {
+      const path = [...this.#reading.slice(circle), this.#reading[circle]].map((formula) => formula?.name);
+      this.workshop.report.giveUp(place, `These formulas extend each other: ${path.join(" → ")}.`);
+    }
+    this.workshop.budget.requireDepth(this.#reading.length, place);
+    const formula = this.open(source);
+    this.#named.set(key, formula);
+    return formula;
+  }
+
+  open({ file, text }: SourceFile): Formula {
+    const known = this.#merged.get(file);
+    if (known) return known;
+    const document = documentOf(file, text);
+    const { budget } = this.workshop;
+    budget.spend("files", 1, { document, path: [] });
+    budget.spend("sourceBytes", text.length, { document: { ...document, text: "" }, path: [] });
+    const own = readFormula(document, this.workshop);
+
+    this.#reading.push(own);
+    const parents = [...new Set(own.extends.map((parent) => this.named(parent)))];
+    this.#reading.pop();
+    for (const { steps, vars } of parents) budget.spend("links", steps.length + vars.size, own.place);
+    const merged = parents.length > 0 ? extend(parents, own) : own;
+    this.#merged.set(file, merged);
+    return merged;
+  }
+}
+
+function extend(parents: Formula[], child: Formula): Formula {
+  const all = [...parents, child];
+  // A set, since two parents may share an ancestor.
+  const rules = <K extends keyof Composition>(kind: K): Composition[K] =>
+    [...new Set(all.flatMap(({ composition }): unknown[] => composition[kind]))] as Composition[K];
+  const vars = new Map(parents.flatMap((parent) => [...parent.vars]).reverse());
+  return {
+    ...child,
+    description: child.description || (parents.findLast(({ description }) => description)?.description ?? ""),
+    // As in bd, the first parent's variable wins over a later one's, and the child's over both.
+    vars: new Map([...[...vars].reverse(), ...child.vars]),
+    steps: override(
+      parents.flatMap(({ steps }) => steps),
+      child.steps,
+    ),
+    template: override(
+      parents.flatMap(({ template }) => template),
+      child.template,
+    ),
+    composition: {
+      expand: rules("expand"),
+      map: rules("map"),
+      branch: rules("branch"),
+      gate: rules("gate"),
+      aspects: rules("aspects"),
+      advice: rules("advice"),
+    },
+    settings: Object.assign({}, ...all.map(({ settings }) => settings)),
+  };
+}
+
+/** A step with an inherited step's id takes its place. */
+function override(inherited: Draft[], own: Draft[]): Draft[] {
+  const steps = [...new Set(inherited)];
+  const positions = new Map(steps.map(({ id }, position) => [id, position]));
+  for (const step of own) {
+    steps[positions.get(step.id) ?? steps.length] = step;
+    positions.delete(step.id);
+  }
+  return steps;
+}

@@ -1,0 +1,13 @@
+export interface SourceFile {
+  /** As messages show it. The same file always has the same one. */
+  file: string;
+  text: string;
+}
+
+/** The compiler's only way to files. Its methods throw ConvoyError, with the cause. */
+export interface Loader {
+  /** A formula that another names. */
+  formula(name: string, namedIn: string): SourceFile;
+  /** A `description_file`. */
+  text(path: string, namedIn: string): string;
+}

@@ -1,0 +1,15 @@
+import { parseSettings, type SettingScope, type Settings } from "../core/settings.ts";
+import { isTable } from "./document.ts";
+import { type Place, type Report, within } from "./problems.ts";
+
+/** A formula's or a step's `convoy` table, or a whole config file. */
+export function readSettings(raw: unknown, place: Place, scope: SettingScope, report: Report): Settings {
+  if (raw === undefined) return {};
+  if (!isTable(raw)) {
+    report.error(place, '"convoy" must be a table of settings.', 'Write, for example, convoy.timeout = "10m".');
+    return {};
+  }
+  const { settings, problems } = parseSettings(raw, scope);
+  for (const { key, message } of problems) report.error(within(place, key), message);
+  return settings;
+}

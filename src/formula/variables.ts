@@ -1,0 +1,189 @@
+import { LIMITS, textProblem, USE_A_FILE } from "../core/limits.ts";
+import { variableName } from "../core/settings.ts";
+import { closest, excerpt } from "../core/wording.ts";
+import type { Variable } from "./draft.ts";
+import { compilePattern } from "./glob.ts";
+import { type Place, within } from "./problems.ts";
+import type { Workshop } from "./workshop.ts";
+
+/**
+ * `pour` needs every value. `check` leaves one that is missing as it is written. `recognize` leaves them all,
+ * and is for telling whether a molecule came from this formula.
+ */
+export type Purpose = "pour" | "check" | "recognize";
+
+const PLACEHOLDER = /\{\{ ?([\p{L}_][\p{L}\p{M}\p{N}_-]{0,100}) ?\}\}/gu;
+const OTHER_TEMPLATES_WORDS = ["end", "else"];
+const LONGEST_PATTERN = 1000;
+
+/** The values of one pour, and the only place where `{{name}}` is filled in. */
+export class Variables {
+  readonly declared: Map<string, Variable>;
+  /** Those that a pour would need and that were not passed. */
+  readonly missing = new Set<string>();
+  readonly #used = new Set<string>();
+
+  constructor(
+    declared: ReadonlyMap<string, Variable>,
+    private readonly purpose: Purpose,
+    private readonly workshop: Workshop,
+  ) {
+    this.declared = new Map(declared);
+  }
+
+  declare(name: string, variable: Variable): void {
+    if (!this.declared.has(name)) this.declared.set(name, variable);
+  }
+
+  /** In one pass, so that nothing in a value is read as a placeholder. */
+  fill(text: string, place: Place): string {
+    const { budget } = this.workshop;
+    budget.spend("characters", text.length, place);
+    return text.replace(PLACEHOLDER, (whole, written: string) => {
+      const name = written.normalize();
+      const value = whole === `{{${written}}}` ? this.#demand(name, place) : this.#noteSpaces(whole, name, place);
+      budget.spend("characters", value?.length ?? 0, place);
+      return value ?? whole;
+    });
+  }
+
+  /** For text that must mean something: undefined if a value is not there, which is reported where it matters. */
+  fillIfKnown(text: string, place: Place): string | undefined {
+    const names = [...text.matchAll(PLACEHOLDER)].map(([, name = ""]) => name.normalize());
+    const known = names.map((name) => this.#isKnown(name, place) && this.#demand(name, place) !== undefined);
+    return known.every(Boolean) ? this.fill(text, place) : undefined;
+  }
+
+  /** A condition's variable. One that is declared and not required may be left out, and is then empty. */
+  forCondition(name: string, place: Place): string | undefined {
+    if (!this.#isKnown(name, place) || this.purpose === "recognize") return undefined;
+    this.#used.add(name);
+    return this.#value(name) ?? (this.declared.get(name)?.required ? undefined : "");
+  }
+
+  lookUp(name: string): string | undefined {
+    this.#used.add(name);
+    return this.#value(name);
+  }
+
+  /** Checks the values and returns them. Call it once all text has been filled. */
+  conclude(top: Place, commands: string[]): Record<string, string> {
+    const { report, given } = this.workshop;
+    for (const [name, variable] of this.declared) {
+      if (variable.required && this.#value(name) === undefined) this.#noteMissing(name, variable.place);
+      this.#checkValue(name, variable);
+    }
+    for (const [name, value] of given) {
+      const problem = textProblem(value, LIMITS.instructionBytes);
+      if (problem)
+        report.error(this.declared.get(name)?.place ?? top, `The value of "${name}" ${problem}.`, USE_A_FILE);
+      if (this.declared.has(name) || this.#used.has(name) || commands.some((run) => run.includes(variableName(name))))
+        continue;
+      const meant = closest(name, this.declared.keys());
+      report[meant ? "error" : "warn"](
+        top,
+        `--var ${name} names no variable of this formula.`,
+        meant && `Did you mean "${meant}"?`,
+      );
+    }
+
+    const names = [...new Set([...this.declared.keys(), ...given.keys()])];
+    const carriers = new Map<string, string>();
+    for (const name of commands.length > 0 ? names : []) {
+      const other = carriers.get(variableName(name));
+      if (other)
+        report.error(
+          this.declared.get(name)?.place ?? top,
+          `"${other}" and "${name}" would both reach commands as ${variableName(name)}.`,
+          "Rename one.",
+        );
+      carriers.set(variableName(name), name);
+    }
+    return Object.fromEntries(
+      names.flatMap((name) => (this.#value(name) === undefined ? [] : [[name, this.#value(name) ?? ""]])),
+    );
+  }
+
+  #value(name: string): string | undefined {
+    if (this.purpose === "recognize") return undefined;
+    const variable = this.declared.get(name);
+    return this.workshop.given.get(name) ?? variable?.default ?? (variable?.required === false ? "" : undefined);
+  }
+
+  #demand(name: string, place: Place): string | undefined {
+    const value = this.lookUp(name);
+    if (value !== undefined || OTHER_TEMPLATES_WORDS.includes(name)) return value;
+    // As in bd, a formula that declares no variables is taken to mean every placeholder.
+    if (this.declared.has(name) || this.declared.size === 0)
+      this.#noteMissing(name, this.declared.get(name)?.place ?? place);
+    if (!this.declared.has(name)) {
+      const outcome =
+        this.declared.size === 0 ? "so a pour must pass it" : "and stays as it is written unless it is passed";
+      this.workshop.report.warn(
+        place,
+        `{{${name}}} is not a declared variable, ${outcome}.`,
+        this.#advice(name, place),
+      );
+    }
+    return undefined;
+  }
+
+  #isKnown(name: string, place: Place): boolean {
+    if (this.declared.has(name) || this.workshop.given.has(name)) return true;
+    this.workshop.report.error(place, `{{${name}}} is not a declared variable.`, this.#advice(name, place));
+    return false;
+  }
+
+  #advice(name: string, place: Place): string {
+    this.workshop.budget.spend("matches", this.declared.size, place);
+    const meant = closest(name, this.declared.keys());
+    return meant ? `Did you mean {{${meant}}}?` : `Declare it under [vars.${name}].`;
+  }
+
+  /** Spaces mark another tool's template, such as a GitHub workflow's. */
+  #noteSpaces(whole: string, name: string, place: Place): undefined {
+    if (this.declared.has(name))
+      this.workshop.report.warn(
+        place,
+        `${whole} has spaces, so it stays as it is written.`,
+        `Did you mean {{${name}}}?`,
+      );
+    return undefined;
+  }
+
+  #noteMissing(name: string, place: Place): void {
+    if (this.missing.has(name)) return;
+    this.missing.add(name);
+    const about = excerpt(this.declared.get(name)?.description ?? "", 200);
+    if (this.purpose === "pour")
+      this.workshop.report.error(
+        place,
+        `The variable "${name}" needs a value${about ? `: ${about}` : "."}`,
+        `Pass --var ${name}=VALUE.`,
+      );
+  }
+
+  #checkValue(name: string, { pattern, enum: allowed, required, place }: Variable): void {
+    const { report, given, budget } = this.workshop;
+    if (pattern) budget.spend("matches", LONGEST_PATTERN * 10, place);
+    const compiled = pattern && pattern.length <= LONGEST_PATTERN ? compilePattern(pattern) : undefined;
+    if (pattern && !compiled)
+      report.error(within(place, "pattern"), `The pattern of "${name}" is not a regular expression in RE2's syntax.`);
+
+    const value = this.#value(name);
+    if (value === "" && required && given.has(name))
+      report.error(place, `The variable "${name}" is required, and its value is empty.`, "Is a shell variable unset?");
+    if (!value || value.length > LIMITS.instructionBytes) return;
+    const subject = `The ${given.has(name) ? "value" : "default"} of "${name}", "${excerpt(value)}",`;
+    if (allowed?.length && !allowed.includes(value)) {
+      const meant = closest(value, allowed);
+      report.error(
+        within(place, "enum"),
+        `${subject} is not one of ${allowed.join(", ")}.`,
+        meant && `Did you mean "${meant}"?`,
+      );
+    }
+    if (compiled && !compiled.matcher(value).find())
+      report.error(within(place, "pattern"), `${subject} does not match ${pattern}.`);
+  }
+}

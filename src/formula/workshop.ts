@@ -1,0 +1,24 @@
+import { ConvoyError } from "../core/errors.ts";
+import type { Budget } from "./budget.ts";
+import type { Loader } from "./loader.ts";
+import type { Place, Report } from "./problems.ts";
+
+/** What every stage of one compilation shares. */
+export interface Workshop {
+  report: Report;
+  budget: Budget;
+  loader: Loader;
+  /** The values passed with --var. */
+  given: ReadonlyMap<string, string>;
+}
+
+/** Undefined, with the cause on the report, if the loader refuses. */
+export function attemptLoad<T>({ report }: Workshop, place: Place, load: () => T): T | undefined {
+  try {
+    return load();
+  } catch (error) {
+    if (!(error instanceof ConvoyError)) throw error;
+    report.error(place, error.message, error.hint);
+    return undefined;
+  }
+}
