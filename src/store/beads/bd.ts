@@ -1,0 +1,159 @@
+import { realpathSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type * as z from "zod/mini";
+import { formatDuration } from "../../core/duration.ts";
+import { ConvoyError } from "../../core/errors.ts";
+import { readIfPresent } from "../../system/files.ts";
+import { type Lock, sleep } from "../../system/lock.ts";
+import { findProgram, type ProgramResult, runProgram } from "../../system/program.ts";
+import { StampedCache } from "./cache.ts";
+import { parseVersion, type Version } from "./version.ts";
+
+const CONTENTION = /Error 12(?:13|05)|serializ|deadlock|try restarting|exclusive lock|database is locked|lock wait/i;
+const REIMPORT = /auto-importing .* into empty database/;
+
+export class BdFailure extends ConvoyError {
+  constructor(
+    message: string,
+    hint: string,
+    /** Another writer was in the way, and the same call may well succeed. */
+    readonly contended = false,
+  ) {
+    super("store_unavailable", message, hint);
+  }
+}
+
+export interface CallOptions {
+  /** The lock under which the call runs, which then outlasts it. */
+  lock?: Lock;
+  writes?: boolean;
+  extraMs?: number;
+}
+
+/** The bd program, aimed at one `.beads` folder. */
+export class Bd {
+  /** convoy's own files, beside the database so that all who share it share the lock. */
+  readonly ownFolder: string;
+
+  constructor(
+    readonly folder: string,
+    readonly env: NodeJS.ProcessEnv,
+    private readonly timeoutMs: number,
+  ) {
+    this.ownFolder = join(folder, "convoy");
+  }
+
+  path(): string {
+    const path = findProgram("bd", this.env);
+    if (path) return path;
+    throw new ConvoyError(
+      "bd_missing",
+      `This workspace keeps its convoys in beads (${this.folder}), and bd is not on PATH.`,
+      'Install bd 0.62 or later, or put store = "local" in .convoy/config.toml.',
+    );
+  }
+
+  /** One attempt. Returns what bd printed. */
+  async call(args: string[], { lock, writes, extraMs = 0 }: CallOptions = {}): Promise<string> {
+    const timeoutMs = this.timeoutMs + extraMs;
+    const result = await runProgram(this.path(), args, {
+      cwd: dirname(this.folder),
+      env: this.#environment(),
+      timeoutMs,
+      outlives: writes,
+      onStart: (pid) => (writes ? lock?.childStarted(pid, Date.now() + timeoutMs) : undefined),
+    });
+    if (writes) lock?.childEnded();
+    if (REIMPORT.test(result.stderr)) throw reimportError(this.folder);
+    if (result.timedOut) {
+      throw new BdFailure(
+        `bd ${args[0]} did not answer within ${formatDuration(timeoutMs)}, and was ended.`,
+        "Another bd may hold the database: see convoy doctor. It is safe to repeat the command. CONVOY_BD_TIMEOUT allows more time.",
+      );
+    }
+    if (result.code !== 0) throw this.#failure(args, result);
+    return result.stdout;
+  }
+
+  async json<T>(args: string[], schema: z.ZodMiniType<T>, options?: CallOptions): Promise<T> {
+    const [verb = "", ...rest] = args;
+    const output = await this.call([verb, "--json", ...rest], options);
+    try {
+      const value: unknown = JSON.parse(output);
+      const wrapped = typeof value === "object" && value !== null && "schema_version" in value && "data" in value;
+      return schema.parse(wrapped ? value.data : value);
+    } catch {
+      throw new BdFailure(
+        `bd ${verb} printed something unexpected: ${JSON.stringify(output.slice(0, 200))}`,
+        "convoy doctor",
+      );
+    }
+  }
+
+  /** Repeats an attempt while other writers are in its way. */
+  async patiently<T>(attempt: () => Promise<T>): Promise<T> {
+    const deadline = performance.now() + this.timeoutMs;
+    for (let pauseMs = 25; ; pauseMs = Math.min(pauseMs * 2, 1000)) {
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!(error instanceof BdFailure && error.contended) || performance.now() + pauseMs > deadline) throw error;
+        await sleep(pauseMs * (0.5 + Math.random()));
+      }
+    }
+  }
+
+  /** Asked once for each binary. bd notes its own version in the workspace, which shows an upgrade behind a shim. */
+  async version(): Promise<Version> {
+    const path = realpathSync(this.path());
+    const { size, mtimeMs } = statSync(path);
+    const stamp = [path, size, mtimeMs, readIfPresent(join(this.folder, ".local_version"))].join(" ");
+    const cache = new StampedCache(join(this.ownFolder, "version.json"));
+    const cached = cache.get(stamp, "version");
+    const text = typeof cached === "string" ? cached : await this.call(["--version"]);
+    const version = parseVersion(text);
+    if (!version)
+      throw new BdFailure(
+        `${path} --version printed ${JSON.stringify(text.slice(0, 80))}.`,
+        "Put beads' bd first on PATH.",
+      );
+    if (text !== cached) cache.put(stamp, "version", text);
+    return version;
+  }
+
+  #environment(): NodeJS.ProcessEnv {
+    return {
+      ...this.env,
+      BEADS_DIR: this.folder,
+      BD_JSON_ENVELOPE: "0",
+      BD_NON_INTERACTIVE: "1",
+      BD_DISABLE_METRICS: "1",
+      NO_COLOR: "1",
+      // These two would silently narrow a listing, or fail it.
+      BD_DIRECTORY_LABELS: "{}",
+      BEADS_MAX_ROWS: undefined,
+    };
+  }
+
+  #failure(args: string[], { code, stdout, stderr }: ProgramResult): BdFailure {
+    const lines = `${stderr}\n${stdout}`.split("\n").map((line) => line.trim());
+    const said = lines
+      .filter((line) => !/^(?:[{}[\]]|Warning:.*)?$/.test(line))
+      .join(" ")
+      .slice(0, 600);
+    const hint = /no beads (?:database|project)|bd init/i.test(said)
+      ? 'Run bd init, or put store = "local" in .convoy/config.toml.'
+      : "See convoy doctor. It is safe to repeat the command.";
+    const ending = code === undefined ? "was killed" : `failed (exit ${code})`;
+    return new BdFailure(`bd ${args[0]} ${ending}: ${said || "it gave no reason"}`, hint, CONTENTION.test(said));
+  }
+}
+
+export function reimportError(folder: string): ConvoyError {
+  const file = join(folder, "issues.jsonl");
+  return new ConvoyError(
+    "store_unsafe",
+    `On a server, this bd imports ${file} again before each write, which undoes every change made since that export.`,
+    `Run bd config set export.auto false, and move ${file} away. Or upgrade bd.`,
+  );
+}

@@ -1,0 +1,200 @@
+import { join } from "node:path";
+import * as z from "zod/mini";
+import {
+  type Bead,
+  type Comment,
+  childrenByParent,
+  isClosed,
+  isMoleculeRoot,
+  isOrdering,
+  isWellFormedId,
+  moleculeLabel,
+  parentOf,
+  type Snapshot,
+  toSnapshot,
+} from "../../core/bead.ts";
+import { LIMITS } from "../../core/limits.ts";
+import type { Lock } from "../../system/lock.ts";
+import { oldestFirst, type RootEntry, type StoreReader } from "../port.ts";
+import { commentSchema, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
+import { type Bd, BdFailure } from "./bd.ts";
+import { StampedCache } from "./cache.ts";
+import { fingerprintOf, layoutOf } from "./layout.ts";
+
+const rowsSchema = z.nullable(z.array(rawRowSchema));
+const EVERY_ROW = ["--include-gates", "--limit", "0"];
+// bd filters on one type only, and a root is a molecule or, poured by an old bd, an epic.
+const ROOTS_ONLY = "--exclude-type=task,bug,feature,chore,decision,gate";
+const IDS_PER_CALL = 1000;
+
+/** Reads for one command. It asks bd nothing twice, until something is written. */
+export class BeadsReader implements StoreReader {
+  readonly #cache: StampedCache;
+  readonly #listings = new Map<string, RawRow[]>();
+  readonly #rows = new Map<string, RawRow>();
+
+  constructor(
+    protected readonly bd: Bd,
+    /** Called before bd starts, to take the lock if this read needs it. */
+    private readonly takeTurn: () => Promise<Lock | undefined>,
+  ) {
+    this.#cache = new StampedCache(join(bd.ownFolder, "reads.json"));
+  }
+
+  async roots(scope: "open" | "all"): Promise<RootEntry[]> {
+    const rows = await this.#list(scope === "all" ? ["--all", ROOTS_ONLY] : [ROOTS_ONLY]);
+    // Without convoy's own records, so that one from a newer release does not hide all the others.
+    const roots = rows.map((row) => toBead({ ...row, metadata: undefined }, row.id)).filter(isMoleculeRoot);
+    return roots.map(({ id, createdAt, closedAt }) => ({ id, createdAt, closedAt })).sort(oldestFirst);
+  }
+
+  /** No single listing is complete: the label misses children attached without it, and --parent the root and nested steps. */
+  async read(rootId: string, depth: "quick" | "whole" = "whole"): Promise<Snapshot | undefined> {
+    if (!isWellFormedId(rootId)) return undefined;
+    const beads = new Map<string, Bead>();
+    const keep = (rows: RawRow[]): void => {
+      for (const row of rows) if (!beads.has(row.id)) beads.set(row.id, toBead(row, row.id));
+    };
+
+    if (this.#mayBeLabelled(rootId)) keep(await this.#list(["--all", `--label=${moleculeLabel(rootId)}`]));
+    const labelled = beads.has(rootId);
+    if (!labelled) keep(await this.rowsById([rootId]));
+    const root = beads.get(rootId);
+    if (!root) return undefined;
+
+    let snapshot = toSnapshot(root, [...beads.values()]);
+    if (depth === "quick" && labelled && isFlatAndWhole(snapshot, beads)) return { ...snapshot, partial: true };
+
+    const asked = new Set<string>();
+    const isNew = (question: string): boolean => !asked.has(question) && asked.add(question).has(question);
+    for (let before = -1; asked.size > before; ) {
+      before = asked.size;
+      for (const id of containers(snapshot, labelled).filter((id) => isNew(`children of ${id}`)))
+        keep(await this.#children(id));
+      snapshot = toSnapshot(root, [...beads.values()]);
+      keep(await this.rowsById(targets(snapshot).filter((id) => !beads.has(id) && isNew(id))));
+      snapshot = toSnapshot(root, [...beads.values()]);
+    }
+    return snapshot;
+  }
+
+  async rootOf(id: string): Promise<string | undefined> {
+    let at = id;
+    for (let depth = 0; depth <= LIMITS.nesting; depth++) {
+      const [row] = await this.rowsById([at]);
+      if (!row) return undefined;
+      const bead = toBead(row, at);
+      const parent = parentOf(bead);
+      if (!parent || isMoleculeRoot(bead)) break;
+      at = parent;
+    }
+    return at;
+  }
+
+  async comments(_rootId: string, id: string): Promise<Comment[]> {
+    if (this.#rows.get(id)?.comment_count === 0) return [];
+    await this.takeTurn();
+    const rows = await this.bd.patiently(() => this.bd.json(["comments", id], z.nullable(z.array(commentSchema))));
+    return (rows ?? []).map(toComment);
+  }
+
+  protected forget(): void {
+    this.#listings.clear();
+    this.#rows.clear();
+    this.#cache.clear();
+  }
+
+  /** By a filter, since every other way of naming an id to bd also matches parts of ids. */
+  protected async rowsById(ids: string[]): Promise<RawRow[]> {
+    const unread = ids.filter((id) => !this.#rows.has(id) && isWellFormedId(id));
+    for (let start = 0; start < unread.length; start += IDS_PER_CALL) {
+      await this.#list(["--all", `--id=${unread.slice(start, start + IDS_PER_CALL).join(",")}`]);
+    }
+    return ids.flatMap((id) => this.#rows.get(id) ?? []);
+  }
+
+  #mayBeLabelled(rootId: string): boolean {
+    const known = this.#rows.get(rootId);
+    return known ? toBead(known, rootId).frozen.steps !== undefined : /-mol-[^.]+$/.test(rootId);
+  }
+
+  async #children(parentId: string): Promise<RawRow[]> {
+    return this.#list(["--all", `--parent=${parentId}`]);
+  }
+
+  async #list(filter: string[]): Promise<RawRow[]> {
+    const question = filter.join(" ");
+    const rows = this.#listings.get(question) ?? this.#cached(question) ?? (await this.#ask(filter, question));
+    this.#listings.set(question, rows);
+    for (const row of rows) this.#rows.set(row.id, row);
+    return rows;
+  }
+
+  #fingerprint(): string | undefined {
+    return fingerprintOf(layoutOf(this.bd.folder, this.bd.env));
+  }
+
+  #cached(question: string): RawRow[] | undefined {
+    const fingerprint = this.#fingerprint();
+    return fingerprint === undefined
+      ? undefined
+      : (rowsSchema.safeParse(this.#cache.get(fingerprint, question)).data ?? undefined);
+  }
+
+  async #ask(filter: string[], question: string): Promise<RawRow[]> {
+    await this.takeTurn();
+    // Whoever had the lock before us may have asked the same.
+    const cached = this.#cached(question);
+    if (cached) return cached;
+    const before = this.#fingerprint();
+    const rows = await this.bd.patiently(async () => {
+      const listed = (await this.bd.json(["list", ...filter, ...EVERY_ROW], rowsSchema)) ?? [];
+      requireEdgesAndLabels(listed, filter);
+      return listed;
+    });
+    if (before !== undefined && before === this.#fingerprint()) this.#cache.put(before, question, rows);
+    return rows;
+  }
+}
+
+/** bd hides a failure of its edge or label query, and lists issues that seem to have none. */
+function requireEdgesAndLabels(rows: RawRow[], filter: string[]): void {
+  const has = (field: string) => (row: RawRow) => Array.isArray(row[field]) && row[field].length > 0;
+  const byLabel = filter.some((flag) => flag.startsWith("--label="));
+  const byParent = filter.some((flag) => flag.startsWith("--parent="));
+  const lacksLabels = byLabel && !rows.every(has("labels"));
+  const lacksEdges = rows.length > (byLabel ? 1 : 0) && (byLabel || byParent) && !rows.some(has("dependencies"));
+  if (lacksLabels || lacksEdges) {
+    throw new BdFailure(
+      `bd listed steps without their ${lacksEdges ? "edges" : "labels"}.`,
+      "Repeat the command, or see convoy doctor.",
+    );
+  }
+}
+
+/** The issues whose children decide something. In a labelled molecule a closed group's are known already. */
+function containers({ root, steps }: Snapshot, labelled: boolean): string[] {
+  const parents = childrenByParent(steps);
+  const groups = steps.filter(
+    (step) => (step.type === "epic" || parents.has(step.id)) && !(labelled && isClosed(step)),
+  );
+  const spawners = steps.flatMap((step) =>
+    isClosed(step)
+      ? []
+      : step.edges.filter((edge) => edge.type === "waits-for" && isOrdering(edge)).map(({ to }) => to),
+  );
+  return [root.id, ...groups.map(({ id }) => id), ...spawners];
+}
+
+/** Every issue that the molecule waits for. */
+function targets({ root, steps }: Snapshot): string[] {
+  return [root, ...steps].flatMap((bead) => [
+    ...bead.edges.filter(isOrdering).map(({ to }) => to),
+    ...(bead.await?.type === "bead" ? [bead.await.id] : []),
+  ]);
+}
+
+/** Whether a child that the label missed could change no other step's state. */
+function isFlatAndWhole(snapshot: Snapshot, beads: Map<string, Bead>): boolean {
+  return containers(snapshot, true).length === 1 && targets(snapshot).every((id) => beads.has(id));
+}

@@ -1,0 +1,85 @@
+import { join } from "node:path";
+import { ConvoyError } from "../../core/errors.ts";
+import { errnoOf, makeIgnoredFolder, statIfPresent } from "../../system/files.ts";
+import { Lock } from "../../system/lock.ts";
+import type { Store, StoreReader, StoreWriter, Timeouts } from "../port.ts";
+import { Bd } from "./bd.ts";
+import { fingerprintOf, type Layout, layoutOf } from "./layout.ts";
+import { BeadsReader } from "./reader.ts";
+
+export class BeadsStore implements Store {
+  readonly name = "beads";
+  readonly lockFolder: string;
+  readonly bd: Bd;
+
+  constructor(
+    readonly location: string,
+    env: NodeJS.ProcessEnv,
+    private readonly timeouts: Timeouts,
+  ) {
+    this.bd = new Bd(location, env, timeouts.bdMs);
+    this.lockFolder = join(this.bd.ownFolder, "lock");
+  }
+
+  exists(): boolean {
+    return true;
+  }
+
+  async reading<T>(use: (reader: StoreReader) => Promise<T>): Promise<T> {
+    this.#requireUsable();
+    let turn: Promise<Lock | undefined> | undefined;
+    try {
+      return await use(new BeadsReader(this.bd, () => (turn ??= this.#turnToRead())));
+    } finally {
+      (await turn?.catch(() => undefined))?.release();
+    }
+  }
+
+  /** An embedded database admits one bd at a time, and bd's own wait is slow and unfair. So readers queue too. */
+  async #turnToRead(): Promise<Lock | undefined> {
+    try {
+      makeIgnoredFolder(this.bd.ownFolder);
+      return this.layout().mode === "embedded" ? await Lock.acquire(this.lockFolder, this.timeouts.lockMs) : undefined;
+    } catch (error) {
+      // A read is safe without the lock, which a read-only folder cannot give.
+      if (errnoOf(error) === undefined) throw error;
+      return undefined;
+    }
+  }
+
+  async writing<T>(use: (writer: StoreWriter) => Promise<T>): Promise<T> {
+    this.#requireUsable();
+    const { BeadsWriter } = await import("./writer.ts");
+    makeIgnoredFolder(this.bd.ownFolder);
+    const lock = await Lock.acquire(this.lockFolder, this.timeouts.lockMs);
+    try {
+      return await use(new BeadsWriter(this.bd, lock));
+    } finally {
+      lock.release();
+    }
+  }
+
+  /** Checked even when the cache could answer, so that deleting the cache changes nothing. */
+  #requireUsable(): void {
+    this.bd.path();
+    if (statIfPresent(this.location)?.isDirectory()) return;
+    throw new ConvoyError(
+      "bad_config",
+      `There is no beads folder at ${this.location}.`,
+      "Run bd init, or mend BEADS_DIR.",
+    );
+  }
+
+  layout(): Layout {
+    return layoutOf(this.location, this.bd.env);
+  }
+
+  fingerprint(): string | undefined {
+    return fingerprintOf(this.layout());
+  }
+
+  watchedFolders(): string[] {
+    const { nomsFolder } = this.layout();
+    return nomsFolder ? [nomsFolder] : [];
+  }
+}

@@ -1,0 +1,177 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import {
+  type Bead,
+  type Comment,
+  isClosed,
+  isWellFormedId,
+  rootInId,
+  type Snapshot,
+  toSnapshot,
+} from "../../core/bead.ts";
+import { isoTime } from "../../core/duration.ts";
+import { ConvoyError } from "../../core/errors.ts";
+import { beadsOf, effectOf, type Write, withBeads } from "../../core/write.ts";
+import { makeFolder, makeIgnoredFolder, moveSynced, statIfPresent } from "../../system/files.ts";
+import { Lock } from "../../system/lock.ts";
+import { randomId } from "../../system/random.ts";
+import {
+  oldestFirst,
+  ROOT_HASH_LENGTH,
+  type RootEntry,
+  type Store,
+  type StoreReader,
+  type StoreWriter,
+  type Timeouts,
+} from "../port.ts";
+import { appendRows, createMoleculeFile, loadMoleculeFile, type MoleculeFile } from "./molecule-file.ts";
+import { idsOn, type Shelf, shelfPath } from "./shelves.ts";
+
+const PREFIX = "cv";
+
+export class LocalStore implements Store {
+  readonly name = "local";
+  readonly lockFolder: string;
+
+  constructor(
+    readonly location: string,
+    private readonly timeouts: Timeouts,
+  ) {
+    this.lockFolder = join(location, "lock");
+  }
+
+  exists(): boolean {
+    return existsSync(this.location);
+  }
+
+  reading<T>(use: (reader: StoreReader) => Promise<T>): Promise<T> {
+    return use(new LocalSession(this.location));
+  }
+
+  async writing<T>(use: (writer: StoreWriter) => Promise<T>): Promise<T> {
+    makeIgnoredFolder(this.location);
+    const lock = await Lock.acquire(this.lockFolder, this.timeouts.lockMs);
+    try {
+      return await use(new LocalSession(this.location, lock));
+    } finally {
+      lock.release();
+    }
+  }
+
+  fingerprint(): string {
+    const sizes = idsOn(this.location, "open").map((id) => {
+      const stats = statIfPresent(shelfPath(this.location, "open", id));
+      return `${id}:${stats?.size}:${stats?.mtimeMs}`;
+    });
+    return `${statIfPresent(join(this.location, "finished"))?.mtimeMs} ${sizes.join(" ")}`;
+  }
+
+  watchedFolders(): string[] {
+    return [join(this.location, "open")];
+  }
+}
+
+class LocalSession implements StoreWriter {
+  readonly #files = new Map<string, MoleculeFile>();
+
+  constructor(
+    private readonly state: string,
+    private readonly lock?: Lock,
+  ) {}
+
+  #load(rootId: string): MoleculeFile | undefined {
+    if (!isWellFormedId(rootId)) return undefined;
+    // A reader holds no lock, and the file may move while it looks.
+    for (const shelf of ["open", "finished", "open"] as const) {
+      const file = this.#files.get(rootId) ?? loadMoleculeFile(shelfPath(this.state, shelf, rootId), rootId);
+      if (!file) continue;
+      this.#files.set(rootId, file);
+      return file;
+    }
+    return undefined;
+  }
+
+  async roots(scope: "open" | "all"): Promise<RootEntry[]> {
+    const open = idsOn(this.state, "open");
+    const ids = new Set(scope === "open" ? open : [...open, ...idsOn(this.state, "finished")]);
+    const entries = [...ids].flatMap((id) => this.#entry(id, open.includes(id)) ?? []);
+    return entries.filter(({ closedAt }) => scope === "all" || closedAt === undefined).sort(oldestFirst);
+  }
+
+  #entry(id: string, shelvedOpen: boolean): RootEntry | undefined {
+    try {
+      const root = this.#load(id)?.root;
+      return root && { id, createdAt: root.createdAt, closedAt: root.closedAt };
+    } catch (error) {
+      if (!(error instanceof ConvoyError)) throw error;
+      // It stays in the list, so that whoever reads it is told of the damage.
+      return { id, createdAt: isoTime(0), closedAt: shelvedOpen ? undefined : isoTime(0) };
+    }
+  }
+
+  async read(rootId: string): Promise<Snapshot | undefined> {
+    const file = this.#load(rootId) ?? this.#load(rootInId(rootId) ?? "");
+    const root = file?.beads.get(rootId);
+    if (!file || !root) return undefined;
+    const beads = [...file.beads.values()];
+    const awaited = beads.flatMap((bead) => {
+      const id = bead.await?.type === "bead" && !file.beads.has(bead.await.id) ? bead.await.id : "";
+      return this.#load(rootInId(id) ?? id)?.beads.get(id) ?? [];
+    });
+    return toSnapshot(root, [...beads, ...awaited]);
+  }
+
+  async rootOf(id: string): Promise<string | undefined> {
+    const file = this.#load(rootInId(id) ?? id);
+    return file?.beads.has(id) ? file.root.id : undefined;
+  }
+
+  async comments(rootId: string, id: string): Promise<Comment[]> {
+    return this.#load(rootId)?.beads.get(id)?.comments ?? [];
+  }
+
+  async newRootId(): Promise<string> {
+    const shelves: Shelf[] = ["open", "finished", "migrating", "migrated"];
+    for (;;) {
+      const id = `${PREFIX}-mol-${randomId(ROOT_HASH_LENGTH)}`;
+      if (!shelves.some((shelf) => existsSync(shelfPath(this.state, shelf, id)))) return id;
+    }
+  }
+
+  async create(beads: Bead[]): Promise<void> {
+    this.lock?.assertHeld();
+    const [root] = beads;
+    if (!root || this.#load(root.id)) return;
+    const shelf = isClosed(root) ? "finished" : "open";
+    makeFolder(join(this.state, shelf));
+    createMoleculeFile(shelfPath(this.state, shelf, root.id), beads);
+  }
+
+  async commit(snapshot: Snapshot, writes: readonly Write[]): Promise<Snapshot> {
+    const file = this.#load(snapshot.root.id);
+    if (!file) throw new Error(`${snapshot.root.id} was not read from this store`);
+    const at = isoTime(Date.now());
+    const beads = beadsOf(snapshot);
+    const rows: Bead[] = [];
+    for (const write of writes) {
+      for (const bead of effectOf(write, beads, at)) {
+        beads.set(bead.id, bead);
+        rows.push(bead);
+      }
+    }
+    const after = withBeads(snapshot, beads);
+
+    this.lock?.assertHeld();
+    // In this order, a cut leaves a finished convoy among the open ones, and never the reverse.
+    this.#shelve(file, "open");
+    appendRows(file, rows);
+    if (isClosed(after.root)) this.#shelve(file, "finished");
+    return after;
+  }
+
+  #shelve(file: MoleculeFile, shelf: Shelf): void {
+    const path = shelfPath(this.state, shelf, file.root.id);
+    if (path !== file.path) moveSynced(file.path, path);
+    file.path = path;
+  }
+}

@@ -1,0 +1,63 @@
+import type { Bead, Comment, Snapshot } from "../core/bead.ts";
+import type { Write } from "../core/write.ts";
+
+export type StoreName = "beads" | "local";
+
+export interface Store {
+  readonly name: StoreName;
+  /** Where it keeps its data, for messages. */
+  readonly location: string;
+  readonly lockFolder: string;
+  /** False for a local store before its first pour. `writing` makes it. */
+  exists(): boolean;
+  reading<T>(use: (reader: StoreReader) => Promise<T>): Promise<T>;
+  /** Holds convoy's lock throughout, so that what is read stays true for every convoy on this machine. */
+  writing<T>(use: (writer: StoreWriter) => Promise<T>): Promise<T>;
+  /** Differs after any write, by anyone. Undefined where the store gives no such sign. */
+  fingerprint(): string | undefined;
+  /** Folders in which a write causes an event. */
+  watchedFolders(): string[];
+}
+
+export interface RootEntry {
+  id: string;
+  createdAt: string;
+  /** Absent while the root is open. */
+  closedAt?: string;
+}
+
+/** A read is whole or it throws. Undefined always means that the store has no such issue. */
+export interface StoreReader {
+  /** Oldest first. */
+  roots(scope: "open" | "all"): Promise<RootEntry[]>;
+  /** With `quick`, the store may save a call and mark the snapshot `partial`. */
+  read(rootId: string, depth?: "quick" | "whole"): Promise<Snapshot | undefined>;
+  /** The root above an issue. */
+  rootOf(id: string): Promise<string | undefined>;
+  comments(rootId: string, id: string): Promise<Comment[]>;
+}
+
+export interface StoreWriter extends StoreReader {
+  /** An id that no issue has. */
+  newRootId(): Promise<string>;
+  /** Stores a molecule, root first. Issues that are there already stay as they are, so it can be repeated. */
+  create(beads: Bead[]): Promise<void>;
+  /** Returns once the writes are durable. Throws StaleRead if a bead is no longer as `snapshot` has it. */
+  commit(snapshot: Snapshot, writes: readonly Write[]): Promise<Snapshot>;
+}
+
+/** Someone who does not share our lock wrote first. Read again, and decide again. */
+export class StaleRead extends Error {}
+
+export interface Timeouts {
+  /** For one call of bd. */
+  bdMs: number;
+  /** For one holder of the lock. */
+  lockMs: number;
+}
+
+export const ROOT_HASH_LENGTH = 5;
+
+export function oldestFirst(a: RootEntry, b: RootEntry): number {
+  return Date.parse(a.createdAt) - Date.parse(b.createdAt) || (a.id < b.id ? -1 : 1);
+}

@@ -1,0 +1,172 @@
+import * as z from "zod/mini";
+import type { Bead, Comment, Edge } from "../core/bead.ts";
+import { ConvoyError } from "../core/errors.ts";
+import { FORMAT, frozenSchema, marksSchema } from "../core/records.ts";
+
+// One issue in the JSON of bd's list, import and export. The local store keeps the same rows.
+
+export const METADATA_KEYS = { frozen: "convoy", marks: "convoy_state", revision: "convoy_rev" } as const;
+const NANOSECONDS_PER_MS = 1e6;
+
+const text = z.nullish(z.string());
+const flag = z.nullish(z.boolean());
+const time = z.string().check(z.refine((value) => !Number.isNaN(Date.parse(value))));
+
+export const commentSchema = z.object({ author: text, text: z.string(), created_at: time });
+
+const rowSchema = z.object({
+  id: z.string(),
+  title: z.string(),
+  description: text,
+  notes: text,
+  status: z.string(),
+  priority: z.nullish(z.number()),
+  issue_type: text,
+  assignee: text,
+  labels: z.nullish(z.array(z.string())),
+  dependencies: z.nullish(
+    z.array(z.object({ depends_on_id: z.string(), type: z.string(), metadata: z.optional(z.unknown()) })),
+  ),
+  created_at: time,
+  updated_at: time,
+  closed_at: z.nullish(time),
+  close_reason: text,
+  defer_until: z.nullish(time),
+  pinned: flag,
+  ephemeral: flag,
+  no_history: flag,
+  await_type: text,
+  await_id: text,
+  timeout: z.nullish(z.number()),
+  metadata: z.optional(z.unknown()),
+  comments: z.nullish(z.array(commentSchema)),
+});
+
+/** A row whose id is known and whose other fields are not yet checked. */
+export const rawRowSchema = z.looseObject({ id: z.string() });
+export type RawRow = z.infer<typeof rawRowSchema>;
+
+/** `place` says where the row came from, for messages. */
+export function toBead(raw: RawRow, place: string): Bead {
+  const row = parseStored(rowSchema, raw, place);
+  const {
+    [METADATA_KEYS.frozen]: frozen,
+    [METADATA_KEYS.marks]: marks,
+    [METADATA_KEYS.revision]: revision,
+    ...metadata
+  } = asObject(row.metadata);
+  return {
+    id: row.id,
+    title: row.title,
+    description: row.description ?? "",
+    notes: row.notes ?? "",
+    status: row.status,
+    priority: row.priority ?? 0,
+    type: row.issue_type ?? "task",
+    assignee: row.assignee ?? "",
+    labels: row.labels ?? [],
+    edges: (row.dependencies ?? []).map(({ depends_on_id, type, metadata }) => toEdge(depends_on_id, type, metadata)),
+    createdAt: row.created_at,
+    updatedAt: row.updated_at,
+    closedAt: row.closed_at ?? undefined,
+    closeReason: row.close_reason ?? "",
+    deferUntil: row.defer_until ?? undefined,
+    pinned: row.pinned || undefined,
+    wisp: row.ephemeral || row.no_history || undefined,
+    await: row.await_type
+      ? { type: row.await_type, id: row.await_id ?? "", timeoutMs: Math.round((row.timeout ?? 0) / NANOSECONDS_PER_MS) }
+      : undefined,
+    frozen: frozen == null ? {} : parseStored(frozenSchema, frozen, place),
+    marks: marks == null ? {} : parseStored(marksSchema, marks, place),
+    metadata,
+    revision: typeof revision === "string" ? revision : undefined,
+    comments: (row.comments ?? []).map(toComment),
+  };
+}
+
+export function toComment(row: z.infer<typeof commentSchema>): Comment {
+  return { author: row.author ?? "", text: row.text, at: row.created_at };
+}
+
+function asObject(value: unknown): Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value) ? (value as Record<string, unknown>) : {};
+}
+
+function toEdge(to: string, type: string, metadata: unknown): Edge {
+  if (type !== "waits-for") return { to, type };
+  let options: Record<string, unknown> = {};
+  try {
+    // On an edge, bd keeps metadata as a string that holds JSON.
+    options = asObject(typeof metadata === "string" ? JSON.parse(metadata) : metadata);
+  } catch {}
+  return { to, type, any: options.gate === "any-children", alsoBlocks: options.also_blocks === true };
+}
+
+function parseStored<T>(schema: z.ZodMiniType<T>, value: unknown, place: string): T {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const { v } = asObject(value);
+  const [issue] = parsed.error.issues;
+  const isNewer = typeof v === "number" && v > FORMAT;
+  if (isNewer || issue?.code === "unrecognized_keys") {
+    const what = issue?.code === "unrecognized_keys" && !isNewer ? `the key "${issue.keys[0]}"` : `format ${v}`;
+    throw new ConvoyError(
+      "newer_format",
+      `${place} has ${what}, from a newer convoy. This one reads format ${FORMAT}, and has left it as it is.`,
+      "Upgrade convoy.",
+    );
+  }
+  throw damaged(place, `"${issue?.path.join(".")}" is missing or malformed`);
+}
+
+export function damaged(place: string, fault: string): ConvoyError {
+  return new ConvoyError(
+    "store_damaged",
+    `${place} is damaged: ${fault}. It has been left as it is, and other convoys still work.`,
+    "Mend it by hand or from a backup, then run convoy doctor.",
+  );
+}
+
+const unlessEmpty = <T extends object>(value: T): T | undefined => (Object.keys(value).length > 0 ? value : undefined);
+
+export function toRow(bead: Bead): Record<string, unknown> & { dependencies: object[] } {
+  return {
+    id: bead.id,
+    title: bead.title,
+    description: bead.description || undefined,
+    notes: bead.notes || undefined,
+    status: bead.status,
+    priority: bead.priority,
+    issue_type: bead.type,
+    assignee: bead.assignee || undefined,
+    created_at: bead.createdAt,
+    updated_at: bead.updatedAt,
+    closed_at: bead.closedAt,
+    close_reason: bead.closeReason || undefined,
+    defer_until: bead.deferUntil,
+    pinned: bead.pinned,
+    await_type: bead.await?.type,
+    await_id: bead.await?.id || undefined,
+    timeout: bead.await?.timeoutMs ? bead.await.timeoutMs * NANOSECONDS_PER_MS : undefined,
+    labels: unlessEmpty(bead.labels),
+    dependencies: bead.edges.map((edge) => edgeRow(bead.id, edge)),
+    metadata: {
+      ...bead.metadata,
+      [METADATA_KEYS.frozen]: unlessEmpty(bead.frozen),
+      [METADATA_KEYS.marks]: unlessEmpty(bead.marks),
+    },
+    comments: unlessEmpty(
+      bead.comments.map(({ author, text, at }) => ({ issue_id: bead.id, author, text, created_at: at })),
+    ),
+  };
+}
+
+export function edgeRow(from: string, { to, type, any, alsoBlocks }: Edge): object {
+  const options = { gate: any ? "any-children" : "all-children", also_blocks: alsoBlocks || undefined };
+  return {
+    issue_id: from,
+    depends_on_id: to,
+    type,
+    metadata: type === "waits-for" ? JSON.stringify(options) : undefined,
+  };
+}

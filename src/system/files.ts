@@ -1,0 +1,103 @@
+import {
+  closeSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
+import { ConvoyError } from "../core/errors.ts";
+
+export function errnoOf(error: unknown): string | undefined {
+  const isSystemError = error instanceof Error && "syscall" in error && "code" in error;
+  return isSystemError ? String(error.code) : undefined;
+}
+
+/** Runs a file operation for which a missing file is an answer and not a fault. */
+export function ifPresent<T>(operation: () => T): T | undefined {
+  try {
+    return operation();
+  } catch (error) {
+    if (errnoOf(error) === "ENOENT" || errnoOf(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
+}
+
+export const readIfPresent = (path: string): string | undefined => ifPresent(() => readFileSync(path, "utf8"));
+export const statIfPresent = (path: string): Stats | undefined => ifPresent(() => statSync(path));
+export const namesIn = (folder: string): string[] => ifPresent(() => readdirSync(folder).sort()) ?? [];
+
+/** Readers see the old content or the new, never a part. With `sync`, so does the next boot. */
+export function replaceFile(path: string, content: string, { sync }: { sync: boolean }): void {
+  const draft = `${path}.${Math.random().toString(36).slice(2)}.tmp`;
+  try {
+    writeFileSync(draft, content);
+    if (sync) syncPath(draft);
+    renameSync(draft, path);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw error;
+  }
+  if (sync) syncPath(dirname(path));
+}
+
+export function moveSynced(from: string, to: string): void {
+  makeFolder(dirname(to));
+  renameSync(from, to);
+  syncPath(dirname(to));
+  syncPath(dirname(from));
+}
+
+/** A new folder survives a power cut only once its parent is synced. */
+export function makeFolder(path: string): void {
+  const first = mkdirSync(path, { recursive: true });
+  for (let made = path; first !== undefined && made.length >= first.length; made = dirname(made))
+    syncPath(dirname(made));
+}
+
+/** Makes a folder that git never sees, without touching the project's own ignore file. */
+export function makeIgnoredFolder(path: string): void {
+  if (statIfPresent(join(path, ".gitignore"))?.size) return;
+  makeFolder(path);
+  writeFileSync(join(path, ".gitignore"), "*\n");
+}
+
+function syncPath(path: string): void {
+  const descriptor = openSync(path, "r");
+  try {
+    fsyncSync(descriptor);
+  } catch (error) {
+    // Some file systems cannot sync a folder.
+    if (errnoOf(error) !== "EINVAL") throw error;
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+const CAUSES: Record<string, [cause: string, fix: string]> = {
+  EACCES: ["permission is denied", "Mend the permissions there, then repeat the command."],
+  EPERM: ["permission is denied", "Mend the permissions there, then repeat the command."],
+  EROFS: ["the file system is read-only", "Repeat the command where the workspace is writable."],
+  ENOSPC: ["the disk is full", "Free some space, then repeat the command."],
+  EDQUOT: ["the disk quota is used up", "Free some space, then repeat the command."],
+  EFBIG: ["the file would pass the size limit", "Raise the limit (ulimit -f), then repeat the command."],
+  ENOENT: ["it does not exist", "Check the path."],
+  EISDIR: ["it is a folder", "Name a file."],
+  ENOTDIR: ["a part of the path is a file", "Move that file away, then repeat the command."],
+  EEXIST: ["a file is in the way", "Move that file away, then repeat the command."],
+};
+
+/** The operating system's complaint in plain words, or the error as it was if it is not one. */
+export function explainFileError(error: unknown, path?: string): unknown {
+  const errno = errnoOf(error);
+  if (errno === undefined || !(error instanceof Error)) return error;
+  const [cause, fix] = CAUSES[errno] ?? [error.message, "convoy doctor"];
+  const where = path ?? ("path" in error ? String(error.path) : "a file");
+  return new ConvoyError("file_error", `Cannot use ${where}: ${cause}.`, fix);
+}

@@ -1,0 +1,96 @@
+import { userInfo } from "node:os";
+import { basename } from "node:path";
+import type { Caller } from "../core/caller.ts";
+import { ConvoyError } from "../core/errors.ts";
+import { LIMITS } from "../core/limits.ts";
+import { here, processRef } from "./liveness.ts";
+import { ancestors, type ProcessEntry } from "./process-table.ts";
+
+interface KnownAgent {
+  name: string;
+  /** Its program's file name, if not `name`. */
+  program?: string;
+  /** A part of the path that it is installed under. */
+  folder: string;
+  /** Where it tells its tools which conversation they belong to. */
+  sessionVariable?: string;
+}
+
+// Codex is first because its sandbox hides the process tree, so its variable must win over an inherited one.
+const AGENTS: KnownAgent[] = [
+  { name: "codex", folder: "/@openai/codex/", sessionVariable: "CODEX_THREAD_ID" },
+  { name: "claude", folder: "/@anthropic-ai/claude-code/", sessionVariable: "CLAUDE_CODE_SESSION_ID" },
+  { name: "opencode", folder: "/opencode-ai/" },
+  { name: "gemini", folder: "/@google/gemini-cli/" },
+  { name: "copilot", folder: "/@github/copilot/" },
+  { name: "cursor", program: "cursor-agent", folder: "/cursor-agent/versions/" },
+];
+
+const INTERPRETER = /^(?:node|nodejs|bun|deno|sh|bash|dash|zsh)$/;
+// Codex starts a copy of itself around each command. That one ends with the command, while the agent lives on.
+const SANDBOX_HELPER = /^--(?:sandbox-policy|apply-seccomp|permission-profile)/;
+
+export function identifyCaller(asked: string | undefined, via: string, env: NodeJS.ProcessEnv): Caller {
+  const name = asked ?? (env.CONVOY_ACTOR || undefined);
+  if (name !== undefined) checkName(name);
+  const found = nearestAgent();
+  const process = found && processRef(found.entry.pid);
+  return { holder: name ?? defaultName(found, env), named: asked !== undefined, process, via };
+}
+
+function checkName(name: string): void {
+  if (name === name.trim() && name !== "" && name.length <= LIMITS.holderCharacters && !/[#\p{Cc}]/u.test(name)) return;
+  throw new ConvoyError(
+    "usage",
+    `${JSON.stringify(name.slice(0, 200))} cannot be a holder's name.`,
+    `Give --as or CONVOY_ACTOR 1 to ${LIMITS.holderCharacters} characters, with no # and no space at either end.`,
+  );
+}
+
+interface FoundAgent {
+  agent: KnownAgent;
+  entry: ProcessEntry;
+}
+
+function defaultName(found: FoundAgent | undefined, env: NodeJS.ProcessEnv): string {
+  for (const { name, sessionVariable } of found ? [found.agent] : AGENTS) {
+    const session = sessionVariable && env[sessionVariable]?.replace(/[^\w]/g, "");
+    // The end, because ids that are ordered by time begin alike.
+    if (session) return `${name}:${session.slice(-12)}`;
+  }
+  const host = here().host.slice(0, 64);
+  return found ? `${found.agent.name}:${found.entry.pid}@${host}` : `${userName(env)}@${host}`;
+}
+
+function userName(env: NodeJS.ProcessEnv): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container's user may have no entry in the password file.
+    return env.USER || `uid${process.getuid?.()}`;
+  }
+}
+
+function nearestAgent(): FoundAgent | undefined {
+  if (here().namespace === "") return undefined;
+  for (const entry of ancestors()) {
+    const args = entry.args();
+    if (args.some((arg) => SANDBOX_HELPER.test(arg))) continue;
+    const agent = agentIn(args);
+    if (agent) return { agent, entry };
+  }
+  return undefined;
+}
+
+function agentIn([program = "", ...rest]: string[]): KnownAgent | undefined {
+  let path = program;
+  if (INTERPRETER.test(basename(program))) {
+    const script = rest.findIndex((arg) => !arg.startsWith("-"));
+    // After -c or -e comes code, which may mention anything.
+    if (script < 0 || rest.slice(0, script).some((flag) => /^-[a-z]*[cep]$/.test(flag))) return undefined;
+    path = rest[script] ?? "";
+  }
+  const file = basename(path).replace(/\.(?:[cm]?js|exe)$/, "");
+  if (path.includes("/claude/versions/")) return AGENTS.find(({ name }) => name === "claude");
+  return AGENTS.find((agent) => file === (agent.program ?? agent.name) || path.includes(agent.folder));
+}

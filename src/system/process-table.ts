@@ -1,0 +1,74 @@
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+
+export interface ProcessEntry {
+  pid: number;
+  parent: number;
+  /** Tells this process from a later one with the same pid. */
+  start: string;
+  isZombie: boolean;
+  name: string;
+  args(): string[];
+}
+
+/** Undefined if there is no such process, or if it cannot be looked at. */
+export function inspectProcess(pid: number): ProcessEntry | undefined {
+  try {
+    return process.platform === "linux" ? fromProc(pid) : fromPs(pid);
+  } catch {
+    return undefined;
+  }
+}
+
+function fromProc(pid: number): ProcessEntry {
+  const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
+  // The name may itself hold spaces and brackets.
+  const nameEnd = stat.lastIndexOf(")");
+  const fields = stat.slice(nameEnd + 2).split(" ");
+  return {
+    pid,
+    parent: Number(fields[1]),
+    start: fields[19] ?? "",
+    // The first thread of a live process can be a zombie while the others run.
+    isZombie: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
+    name: stat.slice(stat.indexOf("(") + 1, nameEnd),
+    args: () => {
+      try {
+        return readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0").filter(Boolean);
+      } catch {
+        return [];
+      }
+    },
+  };
+}
+
+export function fromPs(pid: number): ProcessEntry | undefined {
+  // Loaded here so that Linux, which needs no child process, does not pay for it at every start.
+  const { execFileSync }: typeof import("node:child_process") = createRequire(import.meta.url)("node:child_process");
+  const line = execFileSync("/bin/ps", ["-ww", "-o", "ppid=,stat=,lstart=,command=", "-p", String(pid)], {
+    encoding: "utf8",
+    env: { LC_ALL: "C", TZ: "UTC" },
+    stdio: ["ignore", "pipe", "ignore"],
+    timeout: 5000,
+  });
+  const [parent, state, ...rest] = line.trim().split(/\s+/);
+  if (!state) return undefined;
+  const args = rest.slice(5);
+  return {
+    pid,
+    parent: Number(parent),
+    start: rest.slice(0, 5).join(" "),
+    isZombie: state.startsWith("Z"),
+    name: args[0]?.split("/").at(-1) ?? "",
+    args: () => args,
+  };
+}
+
+/** Nearest first. */
+export function* ancestors(): Generator<ProcessEntry> {
+  let entry = inspectProcess(process.ppid);
+  for (let depth = 0; entry && depth < 64; depth++) {
+    yield entry;
+    entry = entry.parent > 0 ? inspectProcess(entry.parent) : undefined;
+  }
+}

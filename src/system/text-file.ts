@@ -1,0 +1,74 @@
+import { closeSync, openSync, readSync } from "node:fs";
+import { ConvoyError } from "../core/errors.ts";
+import { explainFileError } from "./files.ts";
+
+export interface TextSource {
+  /** Names it in messages. */
+  label: string;
+  limitBytes: number;
+  /** The limit as the user knows it. */
+  limit: string;
+  tooLargeHint: string;
+}
+
+/** A file that a person saved, read as the clean file that they meant. A pipe will do too. */
+export function readTextFile(path: string, source: TextSource): string {
+  // One byte more than the limit shows that there is more, and an endless file is not read for ever.
+  const bytes = Buffer.allocUnsafe(source.limitBytes + 1);
+  let size = 0;
+  try {
+    const descriptor = openSync(path, "r");
+    try {
+      for (let read = -1; read !== 0 && size < bytes.length; size += read)
+        read = readSync(descriptor, bytes, size, bytes.length - size, null);
+    } finally {
+      closeSync(descriptor);
+    }
+  } catch (error) {
+    throw explainFileError(error, source.label);
+  }
+  requireWithin(size, source);
+  return decodeText(bytes.subarray(0, size), source.label);
+}
+
+export async function readTextStream(stream: AsyncIterable<Buffer>, source: TextSource): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    chunks.push(chunk);
+    size += chunk.length;
+    requireWithin(size, source);
+  }
+  return decodeText(Buffer.concat(chunks), source.label);
+}
+
+function requireWithin(size: number, { label, limit, limitBytes, tooLargeHint }: TextSource): void {
+  if (size > limitBytes) throw new ConvoyError("too_large", `${label} is over the limit of ${limit}.`, tooLargeHint);
+}
+
+function decodeText(bytes: Buffer, label: string): string {
+  const encoding = encodingOf(bytes);
+  let text: string;
+  try {
+    text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch {
+    const line = new TextDecoder(encoding).decode(bytes).split("\uFFFD", 1)[0]?.split("\n").length;
+    throw new ConvoyError(
+      "file_error",
+      `${label} is not ${encoding.toUpperCase()} text (line ${line}), and its encoding cannot be told for certain.`,
+      "Save it as UTF-8.",
+    );
+  }
+  // Mixed line ends are content, as in a patch. Uniform ones are only how the file was saved.
+  return /(?<!\r)\n/.test(text) ? text : text.replaceAll("\r\n", "\n");
+}
+
+function encodingOf(bytes: Buffer): "utf-8" | "utf-16le" | "utf-16be" {
+  const [first, second, third, fourth] = bytes;
+  if (first === 0xff && second === 0xfe) return "utf-16le";
+  if (first === 0xfe && second === 0xff) return "utf-16be";
+  // Without a byte order mark, ASCII in UTF-16 shows as every other byte being zero.
+  if (first && second === 0 && third && fourth === 0) return "utf-16le";
+  if (first === 0 && second && third === 0 && fourth) return "utf-16be";
+  return "utf-8";
+}

@@ -1,0 +1,80 @@
+import { realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { ConvoyError } from "../core/errors.ts";
+import { ifPresent, readIfPresent, statIfPresent } from "./files.ts";
+
+export interface Workspace {
+  /** Where `.convoy` and `.beads` are. Linked git worktrees share the main checkout's. */
+  root: string;
+  /** The same place in the caller's own worktree, where commands run. */
+  checkout: string;
+  beadsFolder?: string;
+}
+
+/** Found from files alone: starting git would cost more than all the rest of `next`. */
+export function findWorkspace(from: string, env: NodeJS.ProcessEnv): Workspace {
+  const start = ifPresent(() => realpathSync(from));
+  if (!start || !isFolder(start))
+    throw new ConvoyError("usage", `There is no folder ${from}.`, "Check the path after -C.");
+
+  const folders = upwards(start);
+  const top = folders.find((folder) => statIfPresent(join(folder, ".git")));
+  const shared = top === undefined ? undefined : sharedTop(top);
+  const inMain = (folder: string): string => (top && shared ? join(shared, relative(top, folder)) : folder);
+  const candidates = top === undefined ? folders : folders.slice(0, folders.indexOf(top) + 1);
+  const checkout =
+    candidates.find((folder) => isFolder(join(inMain(folder), ".convoy")) || hasBeads(inMain(folder))) ?? top ?? start;
+  const root = inMain(checkout);
+
+  const nearestBeads = candidates.slice(candidates.indexOf(checkout)).map(inMain).find(hasBeads);
+  const beads = env.BEADS_DIR ? resolve(start, env.BEADS_DIR) : nearestBeads && join(nearestBeads, ".beads");
+  return { root, checkout, beadsFolder: beads && redirected(beads) };
+}
+
+function upwards(folder: string): string[] {
+  const folders = [folder];
+  for (let at = folder; dirname(at) !== at; at = dirname(at)) folders.push(dirname(at));
+  return folders;
+}
+
+function isFolder(path: string): boolean {
+  return statIfPresent(path)?.isDirectory() === true;
+}
+
+/** `~/.beads` is also where bd keeps a user's own formulas, with no database. */
+function hasBeads(folder: string): boolean {
+  const beads = join(folder, ".beads");
+  return isFolder(beads) && (folder !== homedir() || statIfPresent(join(beads, "metadata.json")) !== undefined);
+}
+
+/** The main checkout of a linked worktree. A bare repository has none, so its own folder serves. */
+function sharedTop(top: string): string {
+  if (isFolder(join(top, ".git"))) return top;
+  const gitFolder = /^gitdir: (.+)$/m.exec(readIfPresent(join(top, ".git")) ?? "")?.[1]?.trim();
+  const common = gitFolder && readIfPresent(resolve(top, gitFolder, "commondir"))?.trim();
+  if (!gitFolder || !common) return top;
+  const repository = realpathSync(resolve(top, gitFolder, common));
+  return basename(repository) === ".git" ? dirname(repository) : repository;
+}
+
+/** bd lets a `.beads` folder point to another. */
+function redirected(beads: string): string {
+  const lines = readIfPresent(join(beads, "redirect"))?.split("\n") ?? [];
+  const target = lines.map((line) => line.trim()).find((line) => line !== "" && !line.startsWith("#"));
+  return target ? resolve(dirname(beads), target) : beads;
+}
+
+export function userConfigFolder(env: NodeJS.ProcessEnv): string {
+  return join(env.XDG_CONFIG_HOME || join(homedir(), ".config"), "convoy");
+}
+
+/** The installed package, which holds the built-in formulas and the skill. */
+export function packageFolder(): string {
+  const found = upwards(dirname(fileURLToPath(import.meta.url))).find((folder) =>
+    statIfPresent(join(folder, "package.json")),
+  );
+  if (!found) throw new Error("convoy's own package.json is missing");
+  return found;
+}
