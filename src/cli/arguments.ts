@@ -1,0 +1,32 @@
+import { DURATION_HELP, parseDuration } from "../core/duration.ts";
+import { ConvoyError } from "../core/errors.ts";
+import type { StepTarget } from "../operations/loop.ts";
+import type { Invocation } from "./verb.ts";
+
+export function molOf({ args: [mol], flags }: Invocation): string | undefined {
+  if (mol === undefined || flags.mol === undefined || mol === flags.mol) return mol ?? flags.mol;
+  throw new ConvoyError("usage", `Two convoys are named: ${mol} and ${flags.mol}.`, "Name one.");
+}
+
+export function stepOf({ args: [step = ""], flags }: Invocation): StepTarget {
+  return { step, mol: flags.mol };
+}
+
+/** Split at the first `=`, so that a value may hold more. */
+export function pairsOf(written: string[] | undefined, example: string): Map<string, string> {
+  const pairs = new Map<string, string>();
+  for (const pair of written ?? []) {
+    const split = pair.indexOf("=");
+    if (split < 1) throw new ConvoyError("usage", `"${pair}" is not a name and a value.`, `Write it as in ${example}`);
+    const name = pair.slice(0, split).trim().normalize();
+    if (pairs.has(name)) throw new ConvoyError("usage", `"${name}" is given twice.`, "Give it once.");
+    pairs.set(name, pair.slice(split + 1));
+  }
+  return pairs;
+}
+
+export function durationOf(flag: string, written: string | undefined): number | undefined {
+  const ms = written === undefined ? undefined : parseDuration(written);
+  if (ms !== undefined || written === undefined) return ms;
+  throw new ConvoyError("usage", `${flag} ${written} is not a length of time.`, `Give ${DURATION_HELP}.`);
+}

@@ -1,0 +1,30 @@
+import * as catalogue from "../../operations/formulas.ts";
+import * as pouring from "../../operations/pour.ts";
+import { pairsOf } from "../arguments.ts";
+import { outcome } from "../outcome.ts";
+import { renderFormulas, renderPreview, renderValidation } from "../render/formulas.ts";
+import type { Handler } from "../verb.ts";
+
+const VAR_EXAMPLE = "--var name=value";
+
+export const pour: Handler = async ({ args: [formula = ""], flags, surroundings, context }) => {
+  const human = Array.isArray(flags.human) ? flags.human : [];
+  const request = { formula, vars: pairsOf(flags.var, VAR_EXAMPLE), skip: flags.skip, human, title: flags.title };
+  if (flags.dryRun) return outcome(pouring.dryRun(surroundings, request), renderPreview);
+  const poured = await pouring.pour(await context(), request);
+  // Standard output is the id alone, for scripts.
+  if (process.stdout.isTTY && !flags.json)
+    process.stderr.write(`Poured ${poured.steps.length} steps. Next: convoy status ${poured.mol}\n`);
+  return outcome(poured, ({ mol }) => mol);
+};
+
+export const validate: Handler = async ({ args, flags, surroundings }) => {
+  const validation = catalogue.validate(surroundings, {
+    names: args,
+    vars: pairsOf(flags.var, VAR_EXAMPLE),
+    strict: flags.strict,
+  });
+  return outcome(validation, renderValidation, validation.ok ? 0 : 1);
+};
+
+export const formulas: Handler = async ({ surroundings }) => outcome(catalogue.formulas(surroundings), renderFormulas);

@@ -1,0 +1,59 @@
+import { ConvoyError } from "../../core/errors.ts";
+import type { GateView } from "../../core/views.ts";
+import { someOf } from "../../core/wording.ts";
+import type { Context } from "../../operations/context.ts";
+import * as operations from "../../operations/gates.ts";
+import type { StepTarget } from "../../operations/loop.ts";
+import { molOf, stepOf } from "../arguments.ts";
+import { outcome } from "../outcome.ts";
+import { printableCopy } from "../output.ts";
+import { ask, confirm, hasTerminal, nothingDone } from "../prompt.ts";
+import { renderRejection, renderStepChange } from "../render/changes.ts";
+import { gateHeading, renderGate, renderGates } from "../render/gates.ts";
+import type { Handler, Invocation } from "../verb.ts";
+
+export const gates: Handler = async (call) =>
+  outcome(await operations.gates(await call.context(), molOf(call)), renderGates);
+
+export const approve: Handler = async (call) => {
+  const context = await call.context();
+  const target = await gateOf(call, context, "approve");
+  return outcome(await operations.approve(context, { ...target, note: call.flags.note }), renderStepChange("Approved"));
+};
+
+export const reject: Handler = async (call) => {
+  const context = await call.context();
+  const target = await gateOf(call, context, "reject");
+  const reason = call.flags.reason ?? (hasTerminal() ? await ask("Why? ") : undefined);
+  if (reason === undefined)
+    throw new ConvoyError("usage", "A rejection needs a reason.", `convoy reject ${target.step} --reason "<why>"`);
+  return outcome(await operations.reject(context, { ...target, reason, rework: call.flags.rework }), renderRejection);
+};
+
+async function gateOf(call: Invocation, context: Context, verb: "approve" | "reject"): Promise<StepTarget> {
+  if (call.args.length > 0) return stepOf(call);
+  const { gates: waiting } = await operations.gates(context, call.flags.mol);
+  if (!waiting[0]) throw new ConvoyError("not_found", "No gate is waiting.", "convoy list");
+  if (!hasTerminal()) {
+    const names = waiting.map(({ key, id }) => `${key} (${id})`);
+    throw new ConvoyError(
+      "usage",
+      `Name the gate to ${verb}. Waiting: ${someOf(names)}.`,
+      waiting.length > 1 ? "convoy gates" : waiting[0].commands[verb],
+    );
+  }
+  const gate = waiting.length > 1 ? await pick(waiting) : waiting[0];
+  process.stderr.write(`${renderGate(printableCopy(gate), { commands: false })}\n\n`);
+  if (!(await confirm(verb === "approve" ? "Approve it?" : "Reject it?"))) throw nothingDone();
+  return { mol: gate.mol, step: gate.id };
+}
+
+async function pick(waiting: GateView[]): Promise<GateView> {
+  process.stderr.write(waiting.map((gate, index) => `${index + 1}. ${gateHeading(printableCopy(gate))}\n`).join(""));
+  for (;;) {
+    const answer = await ask(`Which one? [1-${waiting.length}] `);
+    if (answer === "") throw nothingDone();
+    const gate = waiting[Number(answer) - 1];
+    if (gate) return gate;
+  }
+}

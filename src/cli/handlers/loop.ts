@@ -1,0 +1,33 @@
+import { resolve } from "node:path";
+import { ConvoyError } from "../../core/errors.ts";
+import { LIMITS, USE_A_FILE } from "../../core/limits.ts";
+import * as operations from "../../operations/loop.ts";
+import { readTextFile, readTextStream } from "../../system/text-file.ts";
+import { molOf, stepOf } from "../arguments.ts";
+import type { Handler, Invocation } from "../verb.ts";
+
+export const next: Handler = async (call) => ({
+  data: await operations.next(await call.context(), { mol: molOf(call), claim: call.flags.claim }),
+});
+
+export const claim: Handler = async (call) => ({ data: await operations.claim(await call.context(), stepOf(call)) });
+
+export const done: Handler = async (call) => {
+  const { token, claim } = call.flags;
+  const result = await resultOf(call);
+  return { data: await operations.done(await call.context(), { ...stepOf(call), result, token, claim }) };
+};
+
+async function resultOf({ flags: { result, resultFile }, surroundings }: Invocation): Promise<string> {
+  if (resultFile === undefined) return result ?? "";
+  if (result !== undefined) throw new ConvoyError("usage", "--result and --result-file are both given.", "Give one.");
+  // UTF-16 with Windows line ends takes up to four times the bytes of the text that is stored.
+  const source = {
+    limitBytes: LIMITS.resultBytes * 4 + 2,
+    limit: "16,000 bytes for a result",
+    tooLargeHint: USE_A_FILE,
+  };
+  if (resultFile !== "-") return readTextFile(resolve(surroundings.cwd, resultFile), { ...source, label: resultFile });
+  if (process.stdin.isTTY) process.stderr.write("Type the result, then Ctrl+D.\n");
+  return readTextStream(process.stdin, { ...source, label: "Standard input" });
+}

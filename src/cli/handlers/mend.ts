@@ -1,0 +1,69 @@
+import { ConvoyError } from "../../core/errors.ts";
+import * as convoys from "../../operations/convoys.ts";
+import * as steps from "../../operations/steps.ts";
+import { molOf, pairsOf, stepOf } from "../arguments.ts";
+import { outcome } from "../outcome.ts";
+import { printable } from "../output.ts";
+import { renderCancelled, renderReopened, renderRetried, renderSettings, renderStepChange } from "../render/changes.ts";
+import type { Handler } from "../verb.ts";
+
+export const unclaim: Handler = async (call) => {
+  const { force, token } = call.flags;
+  return outcome(
+    await steps.unclaim(await call.context(), { ...stepOf(call), force, token }),
+    renderStepChange("Gave back"),
+  );
+};
+
+export const fail: Handler = async (call) => {
+  const { reason = "", token } = call.flags;
+  return outcome(
+    await steps.fail(await call.context(), { ...stepOf(call), reason, token }),
+    renderStepChange("Failed"),
+  );
+};
+
+export const skip: Handler = async (call) =>
+  outcome(
+    await steps.skip(await call.context(), { ...stepOf(call), reason: call.flags.reason ?? "" }),
+    renderStepChange("Skipped"),
+  );
+
+export const reopen: Handler = async (call) =>
+  outcome(
+    await steps.reopen(await call.context(), { ...stepOf(call), reason: call.flags.reason ?? "" }),
+    renderReopened,
+  );
+
+export const retry: Handler = async ({ args: [name], flags: { mol, open }, context }) =>
+  outcome(await convoys.retry(await context(), { name, mol, open }), renderRetried);
+
+export const add: Handler = async ({ args: [title = ""], flags, context }) => {
+  const { mol, key, description, needs = [], blocks = [] } = flags;
+  const added = await steps.add(await context(), {
+    mol,
+    title,
+    key,
+    description,
+    needs,
+    blocks,
+    human: flags.human === true,
+  });
+  // Standard output is the id alone, for scripts.
+  if (process.stdout.isTTY && !flags.json)
+    process.stderr.write(printable(`Added ${added.step.key}. Next: ${added.hint}\n`));
+  return outcome(added, ({ step }) => step.id);
+};
+
+export const set: Handler = async ({ args: [name = "", ...pairs], flags, context }) =>
+  outcome(
+    await convoys.set(await context(), { name, mol: flags.mol, changes: pairsOf(pairs, "timeout=10m") }),
+    renderSettings,
+  );
+
+export const cancel: Handler = async (call) => {
+  const mol = molOf(call);
+  if (mol === undefined)
+    throw new ConvoyError("usage", "Name the convoy to cancel. It cannot be undone.", "convoy list");
+  return outcome(await convoys.cancel(await call.context(), { mol, reason: call.flags.reason ?? "" }), renderCancelled);
+};

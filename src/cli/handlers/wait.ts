@@ -1,0 +1,44 @@
+import { ConvoyError } from "../../core/errors.ts";
+import { shellWord } from "../../core/wording.ts";
+import * as operations from "../../operations/wait.ts";
+import { durationOf } from "../arguments.ts";
+import { outcome } from "../outcome.ts";
+import { printable } from "../output.ts";
+import { renderSleep, renderWoken } from "../render/wait.ts";
+import type { Flags, Handler } from "../verb.ts";
+
+const EXIT_CODES: Record<operations.Woken["verdict"], number> = {
+  complete: 0,
+  ready: 0,
+  stuck: 2,
+  gated: 3,
+  timeout: 4,
+};
+const DEFAULT_IDLE_MS = 15 * 60_000;
+
+export const wait: Handler = async ({ args, flags, context }) => {
+  const { open, any, until = "settled", seen = [] } = flags;
+  const everyMs = durationOf("--every", flags.every);
+  if (everyMs === 0) throw new ConvoyError("usage", "--every 0 would never pause.", "Give at least --every 0.1");
+  const woken = await operations.wait(await context(), {
+    mols: flags.mol === undefined ? args : [...args, flags.mol],
+    ...{ open, any, until, seen, everyMs },
+    timeoutMs: durationOf("--timeout", flags.timeout),
+    idleMs: durationOf("--idle", flags.idle) ?? DEFAULT_IDLE_MS,
+    onSleep: (molecules) => process.stderr.write(printable(`${renderSleep(molecules)}\n`)),
+  });
+  return outcome({ ...woken, again: commandToGoOn(woken, flags) }, renderWoken, EXIT_CODES[woken.verdict]);
+};
+
+/** The same wait, less what has ended and past the gates that it has just shown. */
+function commandToGoOn({ molecules }: operations.Woken, flags: Flags): string | undefined {
+  const live = molecules.filter(({ verdict, reason }) => verdict !== "complete" && reason !== "cancelled");
+  if (live.length === 0) return undefined;
+  const kept = (["until", "timeout", "idle", "every"] as const).flatMap((name) =>
+    flags[name] ? [`--${name}`, flags[name]] : [],
+  );
+  const seen = flags.until === "complete" ? [] : live.flatMap(({ gates }) => gates.flatMap(({ id }) => ["--seen", id]));
+  return ["convoy", "wait", ...live.map(({ mol }) => mol), ...kept, ...(flags.any ? ["--any"] : []), ...seen]
+    .map(shellWord)
+    .join(" ");
+}

@@ -1,0 +1,71 @@
+import { resolve } from "node:path";
+import { ConvoyError, EXIT_CODES, messageOf } from "../core/errors.ts";
+import { openContext, strandedNote, surroundingsOf } from "../operations/context.ts";
+import { errnoOf, explainFileError } from "../system/files.ts";
+import { printable, toJson, write } from "./output.ts";
+import { parse, verbIn } from "./parse.ts";
+import { exitOnSignals } from "./signals.ts";
+
+/** Runs one command line and exits. */
+export async function main(argv: string[]): Promise<void> {
+  // A reader that has gone away is no reason to stop halfway through a change.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  exitOnSignals();
+
+  const warnings = new Set<string>();
+  const warn = (message: string): void => {
+    if (!warnings.has(message)) process.stderr.write(`warning: ${printable(message)}\n`);
+    warnings.add(message);
+  };
+  const json = (data: object): string => toJson(warnings.size > 0 ? { ...data, warnings: [...warnings] } : data);
+  let wantsJson = argv.includes("--json") || verbIn(argv)?.alwaysJson === true;
+
+  try {
+    const parsed = parse(argv);
+    if ("text" in parsed) return await finish(parsed.text, 0);
+    const { verb, args, flags } = parsed;
+    wantsJson = flags.json === true || verb.alwaysJson === true;
+    const surroundings = surroundingsOf(resolve(flags.C ?? "."), process.env, warn);
+    const context = async () => {
+      const opened = await openContext(surroundings, flags.as, "cli");
+      const stranded = verb.usage === "migrate" ? undefined : strandedNote(opened);
+      if (stranded) warn(`${stranded} Run convoy migrate.`);
+      return opened;
+    };
+    const { data, text, exitCode = 0 } = await (await verb.load())({ args, flags, surroundings, context });
+    await finish(wantsJson || !text ? json(data) : text(), exitCode);
+  } catch (thrown) {
+    const error = asConvoyError(thrown);
+    const { code, message, hint } = error;
+    if (wantsJson)
+      return await finish(
+        json({ error: { code, message, hint, ...("problems" in error && { problems: error.problems }) } }),
+        EXIT_CODES[code],
+      );
+    // A located problem says for itself that it is an error.
+    await write(process.stderr, printable(`${"problems" in error ? "" : "error: "}${message}\nnext: ${hint}\n`));
+    process.exit(EXIT_CODES[code]);
+  }
+}
+
+async function finish(text: string, exitCode: number): Promise<never> {
+  const failure = text === "" ? undefined : await write(process.stdout, `${text}\n`);
+  // A closed pipe means that the reader has all it wants.
+  if (!failure || errnoOf(failure) === "EPIPE") process.exit(exitCode);
+  await write(
+    process.stderr,
+    `error: The command ran, and its answer could not be printed: ${failure.message}\nnext: convoy status\n`,
+  );
+  process.exit(exitCode || 1);
+}
+
+function asConvoyError(thrown: unknown): ConvoyError {
+  const error = explainFileError(thrown);
+  if (error instanceof ConvoyError) return error;
+  const detail = process.env.CONVOY_DEBUG && error instanceof Error ? error.stack : messageOf(error);
+  return new ConvoyError(
+    "internal",
+    `convoy has a bug: ${detail}`,
+    "Please report it, with what the command prints under CONVOY_DEBUG=1.",
+  );
+}

@@ -1,0 +1,132 @@
+import { Command, CommanderError, Option } from "commander";
+import { ConvoyError } from "../core/errors.ts";
+import { didYouMean } from "../core/wording.ts";
+import type { Flag, Flags, Verb } from "./verb.ts";
+import { OVERVIEW, VERBS } from "./verbs.ts";
+
+declare const CONVOY_VERSION: string;
+
+export type Parsed = { verb: Verb; args: string[]; flags: Flags } | { text: string };
+
+const EVERYWHERE: Flag[] = [
+  { flags: "-C <dir>", help: "work in another folder" },
+  { flags: "--json", help: "print one JSON object" },
+];
+
+/** Words that people bring from other tools. */
+const SYNONYMS = new Map(
+  Object.entries({
+    close: "done",
+    finish: "done",
+    complete: "done",
+    ready: "next",
+    ls: "list",
+    start: "pour",
+    new: "pour",
+    release: "unclaim",
+    deny: "reject",
+    accept: "approve",
+    lint: "validate",
+    version: "--version",
+  }),
+);
+
+const nameOf = ({ usage }: Verb): string => usage.split(" ", 1)[0] ?? usage;
+
+/** The verb that a command line names, without judging the rest. */
+export function verbIn(argv: string[]): Verb | undefined {
+  const word = argv.find((arg, index) => !arg.startsWith("-") && argv[index - 1] !== "-C");
+  return VERBS.find((verb) => nameOf(verb) === word);
+}
+
+export function parse(argv: string[]): Parsed {
+  let parsed: Parsed | undefined;
+  const printed: string[] = [];
+  const named = verbIn(argv);
+  const program = new Command("convoy")
+    .description("Schedules coding agents and people over a graph of steps. With no command: where things stand.")
+    .version(CONVOY_VERSION, "-V, --version", "print the version")
+    // Otherwise a result such as "--version" would be taken for the program's own flag.
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureHelp({
+      subcommandTerm: (command) => VERBS.find((verb) => nameOf(verb) === command.name())?.usage ?? "help [command]",
+    })
+    .configureOutput({
+      writeOut: (text) => printed.push(text),
+      writeErr: () => {},
+      getOutHelpWidth: () => process.stdout.columns || 110,
+    })
+    .addHelpText("after", "\nNew here? Try: convoy pour tour");
+  addFlags(program, EVERYWHERE, argv);
+
+  for (const verb of named ? [named] : VERBS) {
+    const command = program.command(verb.usage).helpGroup(verb.group).summary(verb.summary);
+    command.description(
+      `${verb.summary[0]?.toUpperCase()}${verb.summary.slice(1)}.${verb.details ? `\n${verb.details}` : ""}`,
+    );
+    command.addHelpText(
+      "after",
+      `\nExample${verb.examples.length > 1 ? "s" : ""}:\n${verb.examples.map((line) => `  ${line}`).join("\n")}`,
+    );
+    addFlags(command, [...(verb.flags ?? []), ...EVERYWHERE], argv);
+    command.action(() => {
+      parsed = { verb, args: command.args, flags: { ...program.opts<Flags>(), ...command.opts<Flags>() } };
+    });
+  }
+  program.commandsGroup("Set up:").helpCommand("help [command]", "show a command's flags and an example");
+  program.allowExcessArguments().action(() => {
+    const [word] = program.args;
+    if (word !== undefined) throw unknownVerb(word);
+    parsed = { verb: OVERVIEW, args: [], flags: program.opts<Flags>() };
+  });
+
+  try {
+    program.parse(argv, { from: "user" });
+  } catch (error) {
+    if (!(error instanceof CommanderError)) throw error;
+    if (error.exitCode === 0) return { text: printed.join("").trimEnd() };
+    if (error.code === "commander.help") throw unknownVerb(argv.at(-1) ?? "");
+    const message = error.message
+      .replace(/^error: (.)/, (_, first: string) => first.toUpperCase())
+      .replace(/\n\((.*)\)/, ". $1");
+    throw new ConvoyError(
+      "usage",
+      /[.?]$/.test(message) ? message : `${message}.`,
+      named ? `${named.examples[0]} (more: convoy ${nameOf(named)} --help)` : "convoy --help",
+    );
+  }
+  if (!parsed) throw new Error("the command line was parsed, and named nothing to do");
+  return parsed;
+}
+
+function addFlags(command: Command, flags: Flag[], argv: string[]): void {
+  const names = flags.map((flag) => flag.flags.split(" ", 1)[0]);
+  for (const { flags: spelling, help, repeats, required, choices } of flags) {
+    const option = new Option(spelling, repeats ? `${help} (repeatable)` : help).makeOptionMandatory(required === true);
+    const name = option.long ?? option.short;
+    const refuse = (message: string, hint: string) => new ConvoyError("usage", message, hint);
+    if (choices) option.choices(choices);
+    else if (option.required) {
+      option.argParser((value: string, previous: string | string[] | undefined) => {
+        // As in `--result $UNSET --claim`, which would otherwise close a step with the result "--claim".
+        if (names.includes(value) && !argv.includes(`${name}=${value}`)) {
+          throw refuse(
+            `${name} has no value before ${value}. Is a shell variable unset?`,
+            `If that is the value, write ${name}=${value}`,
+          );
+        }
+        if (repeats) return [...(previous ?? []), value];
+        if (previous !== undefined) throw refuse(`${name} is given twice.`, "Give it once.");
+        return value;
+      });
+    }
+    command.addOption(option);
+  }
+}
+
+function unknownVerb(word: string): ConvoyError {
+  const synonym = SYNONYMS.get(word);
+  const advice = synonym ? ` Did you mean "${synonym}"?` : didYouMean(word, VERBS.map(nameOf));
+  return new ConvoyError("usage", `"${word}" is not a command.${advice}`, "convoy --help");
+}

@@ -1,0 +1,64 @@
+import type { StepSummary } from "../../core/views.ts";
+import { count, someOf } from "../../core/wording.ts";
+import type { Cancelled, Retried, SettingsChange } from "../../operations/convoys.ts";
+import type { Rejection } from "../../operations/gates.ts";
+import type { Reopened, StepChange } from "../../operations/steps.ts";
+import { lines, nextLine, oneLine } from "./style.ts";
+
+const named = ({ key, id }: StepSummary): string => oneLine(key === id ? id : `${key} (${id})`);
+const whatNext = ({ state, mol, hint }: StepChange): string =>
+  state === "complete" ? `${mol} is complete.` : nextLine(hint);
+
+export function renderStepChange(verb: string): (change: StepChange) => string {
+  return (change) => lines(`${verb} ${named(change.step)}.`, whatNext(change));
+}
+
+function reopenedLines({ reopened, outdated }: Reopened): string[] {
+  return [
+    `To be done again: ${oneLine(someOf(reopened, 10))}. Earlier results stay in the history.`,
+    ...outdated.map(
+      (step) =>
+        `${step.holder} is working on ${named(step)} with the old inputs. That result will be refused, and the step offered again.`,
+    ),
+  ];
+}
+
+export function renderReopened(change: StepChange & Reopened): string {
+  return lines(`Reopened ${named(change.step)}.`, ...reopenedLines(change), whatNext(change));
+}
+
+export function renderRejection(change: Rejection): string {
+  const { step, rework, exhausted } = change;
+  if (rework)
+    return lines(
+      `Rejected ${named(step)}, and sent the work back to ${oneLine(rework)}.`,
+      ...reopenedLines(change),
+      whatNext(change),
+    );
+  return lines(
+    `Rejected ${named(step)}. Nothing after it will start.`,
+    exhausted && "It has sent the work back as often as max_rework allows.",
+    `To be asked again: convoy retry ${step.id}`,
+    `To end the convoy: convoy cancel ${change.mol} --reason "<why>"`,
+  );
+}
+
+export function renderRetried({ retried, rejected, hint }: Retried): string {
+  return lines(
+    retried.length > 0 ? `On offer again: ${someOf(retried.map(named), 10)}.` : "No step has failed.",
+    ...rejected.map((gate) => `${named(gate)} was rejected, and is asked again only by name: convoy retry ${gate.id}`),
+    retried.length > 0 && nextLine(hint),
+  );
+}
+
+export function renderCancelled({ mol, cancelled, interrupted }: Cancelled): string {
+  return lines(
+    `Cancelled ${mol}, with ${count(cancelled, "step")} not done.`,
+    ...interrupted.map((step) => `${step.holder} was working on ${named(step)}, and is told at their next command.`),
+  );
+}
+
+export function renderSettings({ id, settings }: SettingsChange): string {
+  const now = Object.entries(settings).map(([key, value]) => `  ${key} = ${JSON.stringify(value)}`);
+  return now.length > 0 ? lines(`${id} now has:`, ...now) : `${id} now has no settings of its own.`;
+}

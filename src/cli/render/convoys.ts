@@ -1,0 +1,88 @@
+import type { StepNode } from "../../core/views.ts";
+import { excerpt, someOf } from "../../core/wording.ts";
+import type { ConvoySummary, Listing, Status } from "../../operations/inspect.ts";
+import { age, glyph, lines, nextLine, oneLine, style, widthOf } from "./style.ts";
+
+const TONES = {
+  complete: style.green,
+  gated: style.magenta,
+  stuck: style.red,
+  ready: style.cyan,
+  unsettled: style.reset,
+};
+
+export function standingLine({
+  verdict,
+  reason,
+  detail,
+}: Pick<ConvoySummary, "verdict" | "reason" | "detail">): string {
+  const text = oneLine(verdict === "complete" ? `complete: ${detail}` : detail);
+  return reason === "cancelled" ? style.dim(text) : TONES[verdict](text);
+}
+
+function rows({ convoys, unreadable }: Listing): string[] {
+  const counts = convoys.map(({ progress }) => `${progress.done}/${progress.total}`);
+  const titles = convoys.map(({ title }) => excerpt(oneLine(title), 35));
+  const [idWidth, countWidth, titleWidth] = [widthOf(convoys.map(({ mol }) => mol)), widthOf(counts), widthOf(titles)];
+  return [
+    ...convoys.map((convoy, index) =>
+      [
+        style.bold(convoy.mol.padEnd(idWidth)),
+        counts[index]?.padStart(countWidth),
+        titles[index]?.padEnd(titleWidth),
+        standingLine(convoy),
+      ].join("  "),
+    ),
+    ...unreadable.map(({ mol, message }) => `${style.bold(mol)}  ${style.red(message)}`),
+  ];
+}
+
+export function renderList(listing: Listing, all: boolean): string {
+  return (
+    lines(...rows(listing)) ||
+    (all ? "There are no convoys." : "No convoy is open. convoy list --all shows finished ones.")
+  );
+}
+
+export function renderOverview(listing: Listing): string {
+  const none = `No convoy is open in the ${listing.store} store. convoy formulas lists what can be poured, and convoy --help the commands.`;
+  return lines(lines(...rows(listing)) || none, nextLine(listing.hint));
+}
+
+export function renderStatus(status: Status): string {
+  const { mol, title, progress, steps, missing, fallback } = status;
+  const byKey = new Map(steps.map((step) => [step.key, step]));
+  const depthOf = ({ parent }: StepNode): number => {
+    const outer = byKey.get(parent ?? "");
+    return outer ? depthOf(outer) + 1 : 0;
+  };
+  const keys = steps.map((step) => "  ".repeat(depthOf(step)) + oneLine(step.key));
+  const width = widthOf(keys);
+  const row = (step: StepNode, index: number): string =>
+    [
+      `${glyph(step.state)} ${keys[index]?.padEnd(width)}`,
+      oneLine(step.title),
+      ...remarks(step).map((remark) => style.dim(remark)),
+    ].join("  ");
+  return lines(
+    `${style.bold(mol)}  ${oneLine(title)}  ${progress.done}/${progress.total}${fallback ? style.dim("  (the newest finished convoy; none is open)") : ""}`,
+    ...steps.map(row),
+    ...missing.slice(0, 20).map((id) => `${glyph("failed")} ${id}  ${style.red("missing from the store")}`),
+    "",
+    standingLine(status),
+    !status.hint.startsWith("convoy status") && nextLine(status.hint),
+  );
+}
+
+function remarks(step: StepNode): string[] {
+  const { kind, state, holder, since, left, reason, waitingFor, blockedBy } = step;
+  const notes = [
+    kind !== "agent" && `[${kind === "human" ? "gate" : kind}]`,
+    holder !== undefined && since && `held by ${holder}${step.mine ? " (you)" : ""} for ${age(since)}`,
+    step.outdated && "on inputs that were reopened since",
+    left?.why === "died" && `stale claim: ${left.holder} died`,
+    state === "failed" && `${kind === "human" ? "rejected" : "failed"}: ${excerpt(reason ?? "")}`,
+    waitingFor ? `waits for ${waitingFor}` : blockedBy.length > 0 && `← ${someOf(blockedBy)}`,
+  ];
+  return notes.flatMap((note) => (note ? oneLine(note) : []));
+}

@@ -1,0 +1,21 @@
+import type { GateView } from "../../core/views.ts";
+import { renderInputs } from "./step.ts";
+import { age, indent, lines, oneLine, style } from "./style.ts";
+
+export function gateHeading({ title, id, since }: GateView): string {
+  return `${style.bold(oneLine(title))}  ${style.dim(`${id}, waiting for ${age(since)}`)}`;
+}
+
+export function renderGate(gate: GateView, { commands } = { commands: true }): string {
+  const sendsBack = gate.rework ? style.dim(`  (sends the work back to ${oneLine(gate.rework)})`) : "";
+  return lines(
+    `${style.magenta("◆")} ${gateHeading(gate)}`,
+    gate.description.trim() !== "" && indent(gate.description),
+    gate.inputs.length > 0 && `\n${renderInputs(gate.inputs)}`,
+    commands && `\n  ${gate.commands.approve}\n  ${gate.commands.reject}${sendsBack}`,
+  );
+}
+
+export function renderGates({ gates }: { gates: GateView[] }): string {
+  return gates.map((gate) => renderGate(gate)).join("\n\n") || "No gate is waiting.";
+}

@@ -1,0 +1,65 @@
+import type { HistoryEvent } from "../../core/history.ts";
+import type { Input } from "../../core/inputs.ts";
+import type { StepDetail } from "../../operations/inspect.ts";
+import { age, glyph, lines, nextLine, oneLine, quote, style } from "./style.ts";
+
+const SOURCES = {
+  gate: "the answer at",
+  external: "from",
+  skipped: "from",
+  rework: "sent back at",
+  failure: "the last attempt at",
+};
+
+export function renderInputs(inputs: Input[]): string {
+  return lines(
+    ...inputs.flatMap(({ key, result, source }) => [
+      `  ${style.dim(`${source ? SOURCES[source] : "from"} ${oneLine(key)}:`)}`,
+      quote(result),
+    ]),
+  );
+}
+
+function renderEvent({ at, event, by, via, holder, reason, result }: HistoryEvent): string {
+  const when = new Date(at).toLocaleString("sv-SE");
+  const who = [by && `by ${by}`, via && via !== "cli" && `through ${via}`, holder && !result && `from ${holder}`]
+    .filter(Boolean)
+    .join(" ");
+  return lines(
+    `  ${style.dim(when)} ${oneLine(`${event} ${who}`)}`.trimEnd(),
+    reason && quote(reason, "    "),
+    result &&
+      lines(
+        `    ${style.dim(event === "refused" ? "the result offered:" : "the earlier result:")}`,
+        quote(result, "    "),
+      ),
+  );
+}
+
+export function renderStep({ step, inputs, history, hint }: StepDetail): string {
+  const section = (heading: string, body: string | undefined): string | false =>
+    Boolean(body) && `\n${style.bold(heading)}\n${body}`;
+  const { run, ...settings } = step.settings;
+  const facts = [
+    step.id,
+    step.kind === "human" ? "gate" : step.kind,
+    step.holder !== undefined && step.since
+      ? `held by ${step.holder}${step.mine ? " (you)" : ""} for ${age(step.since)}`
+      : step.state,
+    step.assignee && `meant for ${step.assignee}`,
+    step.needs.length > 0 && `needs ${step.needs.join(", ")}`,
+    step.waitingFor && `waits for ${step.waitingFor}`,
+    ...Object.entries(settings).map(([key, value]) => `${key} ${value}`),
+  ];
+  return lines(
+    `${glyph(step.state)} ${style.bold(oneLine(step.key))}  ${oneLine(step.title)}`,
+    `  ${style.dim(oneLine(facts.filter(Boolean).join(" · ")))}`,
+    section(step.kind === "human" ? "Question" : "Instructions", step.description && quote(step.description)),
+    section("Notes", step.notes && quote(step.notes)),
+    section("Command", run && quote(run)),
+    section("Inputs", renderInputs(inputs)),
+    section("Result", step.result && quote(step.result)),
+    section("History", lines(...history.map(renderEvent))),
+    `\n${nextLine(hint)}`,
+  );
+}

@@ -1,0 +1,19 @@
+import type { Woken } from "../../operations/wait.ts";
+import { standingLine } from "./convoys.ts";
+import { renderGate } from "./gates.ts";
+import { lines, nextLine, oneLine, style } from "./style.ts";
+
+export function renderWoken({ verdict, molecules, again }: Woken & { again?: string }): string {
+  const one = (molecule: Woken["molecules"][number]): string =>
+    lines(
+      `${style.bold(molecule.mol)}  ${standingLine(molecule)}`,
+      ...(molecule.verdict === "gated" ? molecule.gates.map((gate) => `\n${renderGate(gate)}\n`) : []),
+      (molecule.verdict === "stuck" || molecule.verdict === "ready") && nextLine(molecule.hint),
+    );
+  return lines(verdict, ...molecules.map(one), again && `${style.dim("to go on waiting:")} ${again}`);
+}
+
+export function renderSleep(molecules: Woken["molecules"]): string {
+  const unsettled = molecules.filter(({ verdict }) => verdict === "unsettled");
+  return lines(...unsettled.map(({ mol, detail }) => `Waiting on ${mol} (${oneLine(detail)})`));
+}

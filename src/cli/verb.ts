@@ -1,0 +1,78 @@
+import type { Context, Surroundings } from "../operations/context.ts";
+
+/** Every flag of every verb, as commander hands them over. */
+export interface Flags {
+  C?: string;
+  json?: boolean;
+  as?: string;
+  mol?: string;
+  token?: string;
+  claim?: boolean;
+  result?: string;
+  resultFile?: string;
+  reason?: string;
+  note?: string;
+  rework?: string | false;
+  force?: boolean;
+  all?: boolean;
+  open?: boolean;
+  any?: boolean;
+  yes?: boolean;
+  strict?: boolean;
+  dryRun?: boolean;
+  format?: "mermaid" | "dot";
+  title?: string;
+  key?: string;
+  description?: string;
+  var?: string[];
+  skip?: string[];
+  /** Keys for `pour`, a switch for `add`. */
+  human?: string[] | boolean;
+  needs?: string[];
+  blocks?: string[];
+  agent?: string[];
+  seen?: string[];
+  until?: "settled" | "ready" | "complete";
+  every?: string;
+  timeout?: string;
+  idle?: string;
+}
+
+export interface Invocation {
+  args: string[];
+  flags: Flags;
+  surroundings: Surroundings;
+  /** Opens the store, which some verbs never need. */
+  context(): Promise<Context>;
+}
+
+export interface Outcome {
+  data: object;
+  /** Absent where the verb only prints JSON. */
+  text?: () => string;
+  exitCode?: number;
+}
+
+export type Handler = (invocation: Invocation) => Promise<Outcome>;
+
+export interface Flag {
+  flags: string;
+  help: string;
+  repeats?: boolean;
+  required?: boolean;
+  choices?: string[];
+}
+
+export interface Verb {
+  /** Its name and arguments. */
+  usage: string;
+  group: string;
+  summary: string;
+  details?: string;
+  flags?: Flag[];
+  examples: string[];
+  /** For agents, so it prints JSON on a terminal too. */
+  alwaysJson?: boolean;
+  /** A verb loads only the code that it uses. */
+  load(): Promise<Handler>;
+}

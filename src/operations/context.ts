@@ -1,0 +1,64 @@
+import type { Caller } from "../core/caller.ts";
+import { ConvoyError } from "../core/errors.ts";
+import type { Settings } from "../core/settings.ts";
+import { count } from "../core/wording.ts";
+import { idsOn, stateFolder } from "../store/local/shelves.ts";
+import { LocalStore } from "../store/local/store.ts";
+import type { Store, Timeouts } from "../store/port.ts";
+import { identifyCaller } from "../system/identity.ts";
+import { findWorkspace, type Workspace } from "../system/workspace.ts";
+import { loadConfig, loadTimeouts } from "../work/config.ts";
+
+/** Where a request was made. Enough for the operations that need no store. */
+export interface Surroundings {
+  cwd: string;
+  env: NodeJS.ProcessEnv;
+  workspace: Workspace;
+  warn(message: string): void;
+}
+
+export interface Context extends Surroundings {
+  config: Settings;
+  timeouts: Timeouts;
+  store: Store;
+  caller: Caller;
+  /** Unfinished convoys that are in the local store while the workspace uses beads. */
+  stranded: string[];
+}
+
+export function surroundingsOf(cwd: string, env: NodeJS.ProcessEnv, warn: (message: string) => void): Surroundings {
+  return { cwd, env, warn, workspace: findWorkspace(cwd, env) };
+}
+
+export async function openContext(surroundings: Surroundings, as: string | undefined, via: string): Promise<Context> {
+  const { workspace, env } = surroundings;
+  const config = await loadConfig(workspace, env);
+  const timeouts = loadTimeouts(env);
+  const state = stateFolder(workspace.root);
+  const usesBeads = (config.store ?? (workspace.beadsFolder ? "beads" : "local")) === "beads";
+  return {
+    ...surroundings,
+    config,
+    timeouts,
+    store: usesBeads ? await openBeads(surroundings, timeouts) : new LocalStore(state, timeouts),
+    caller: identifyCaller(as, via, env),
+    stranded: [...(usesBeads ? idsOn(state, "open") : []), ...idsOn(state, "migrating")],
+  };
+}
+
+async function openBeads({ workspace, env }: Surroundings, timeouts: Timeouts): Promise<Store> {
+  if (!workspace.beadsFolder) {
+    throw new ConvoyError(
+      "bad_config",
+      `The store is set to beads, and ${workspace.root} has no .beads folder.`,
+      "bd init",
+    );
+  }
+  const { BeadsStore } = await import("../store/beads/store.ts");
+  return new BeadsStore(workspace.beadsFolder, env, timeouts);
+}
+
+export function strandedNote({ stranded }: Context): string | undefined {
+  if (stranded.length === 0) return undefined;
+  return `${count(stranded.length, "convoy")} from the local store ${stranded.length === 1 ? "is" : "are"} not in beads yet.`;
+}

@@ -1,0 +1,78 @@
+import { ConvoyError } from "../core/errors.ts";
+import { checkPlanFits } from "../core/plan.ts";
+import { compile, type VariableInfo } from "../formula/compile.ts";
+import type { Problem } from "../formula/problems.ts";
+import { type FormulaFile, FormulaFiles, type Origin } from "../work/formula-files.ts";
+import type { Surroundings } from "./context.ts";
+
+export interface Checked {
+  name: string;
+  file: string;
+  description: string;
+  /** With the default values. Absent if there is an error. */
+  steps?: number;
+  variables: VariableInfo[];
+  problems: Problem[];
+}
+
+function check(files: FormulaFiles, find: () => FormulaFile, typed: string, vars?: Map<string, string>): Checked {
+  const checked: Checked = { name: typed, file: typed, description: "", variables: [], problems: [] };
+  try {
+    const file = find();
+    Object.assign(checked, { name: file.name, file: files.shown(file.path) });
+    const { plan, variables, problems } = compile(files.read(file), files, { purpose: "check", vars });
+    Object.assign(checked, { variables, problems });
+    if (plan) checkPlanFits(plan);
+    return { ...checked, description: plan?.description ?? "", steps: plan?.steps.length };
+  } catch (error) {
+    if (!(error instanceof ConvoyError)) throw error;
+    const problem: Problem = {
+      severity: "error",
+      file: checked.file,
+      line: 1,
+      column: 1,
+      source: "",
+      message: error.message,
+      suggestion: error.hint,
+    };
+    return { ...checked, problems: [...checked.problems, problem] };
+  }
+}
+
+export interface Validation {
+  ok: boolean;
+  formulas: (Checked & { ok: boolean })[];
+}
+
+/** Needs no store, and no values for the variables. */
+export function validate(
+  surroundings: Surroundings,
+  request: { names: string[]; vars: Map<string, string>; strict?: boolean },
+): Validation {
+  const files = new FormulaFiles(surroundings);
+  const formulas = request.names.map((name) => {
+    const checked = check(files, () => files.find(name), name, request.vars);
+    return { ok: checked.problems.every(({ severity }) => severity === "warning" && !request.strict), ...checked };
+  });
+  return { ok: formulas.every(({ ok }) => ok), formulas };
+}
+
+export interface ListedFormula extends Omit<Checked, "problems"> {
+  origin: Origin;
+  errors: number;
+  /** Files of the same name that this one hides. */
+  shadows: string[];
+}
+
+export function formulas(surroundings: Surroundings): { formulas: ListedFormula[] } {
+  const files = new FormulaFiles(surroundings);
+  const all = files.all();
+  const listed = all.flatMap((file): ListedFormula[] => {
+    const [first, ...hidden] = all.filter(({ name }) => name === file.name);
+    if (first !== file) return [];
+    const { problems, ...checked } = check(files, () => file, file.name);
+    const errors = problems.filter(({ severity }) => severity === "error").length;
+    return [{ ...checked, origin: file.origin, errors, shadows: hidden.map(({ path }) => files.shown(path)) }];
+  });
+  return { formulas: listed.sort((a, b) => (a.name < b.name ? -1 : 1)) };
+}

@@ -1,0 +1,47 @@
+import { requireStep } from "../core/molecule.ts";
+import { resolveSettings } from "../core/settings.ts";
+import { readyGates } from "../core/standing.ts";
+import { approve as approveGate, reject as rejectGate } from "../core/transitions/gates.ts";
+import { type GateView, gateView } from "../core/views.ts";
+import { randomId } from "../system/random.ts";
+import type { Context } from "./context.ts";
+import { look, lookAtAll } from "./look.ts";
+import type { StepTarget } from "./loop.ts";
+import { changeStep, type Reopened, reopenedBy, type StepChange, stepChange } from "./steps.ts";
+import { change } from "./transaction.ts";
+
+/** Every waiting gate, of one convoy or of all. */
+export async function gates(context: Context, mol?: string): Promise<{ gates: GateView[] }> {
+  const { molecules, unreadable } =
+    mol === undefined
+      ? await lookAtAll(context, "open")
+      : { molecules: [(await look(context, { mol })).molecule], unreadable: [] };
+  for (const { error } of unreadable) context.warn(error.message);
+  return { gates: molecules.flatMap((molecule) => readyGates(molecule).map((gate) => gateView(molecule, gate))) };
+}
+
+export function approve(context: Context, request: StepTarget & { note?: string }): Promise<StepChange> {
+  return changeStep(context, request, (molecule, gate) => approveGate(molecule, gate, context.caller, request.note));
+}
+
+export interface Rejection extends StepChange, Reopened {
+  /** The key of the step that the work went back to. */
+  rework?: string;
+  /** The gate has had `max_rework` reworks, so this rejection failed it. */
+  exhausted: boolean;
+}
+
+export async function reject(
+  context: Context,
+  request: StepTarget & { reason: string; rework?: string | false },
+): Promise<Rejection> {
+  const id = randomId(8);
+  const { molecule, rework, exhausted } = await change(context, request, (current) => {
+    const gate = requireStep(current, request.step);
+    const settings = resolveSettings(context.config, current.root.frozen.settings, gate.bead.frozen.settings);
+    const { reason, rework: asked } = request;
+    return rejectGate(current, gate, context.caller, { reason, rework: asked, maxRework: settings.max_rework, id });
+  });
+  const effect = rework ? reopenedBy(context, molecule, rework.id, id) : { reopened: [], outdated: [] };
+  return { ...stepChange(context, molecule, request.step), rework: rework?.key, exhausted, ...effect };
+}

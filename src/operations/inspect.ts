@@ -1,0 +1,132 @@
+import { hintFor } from "../core/answer.ts";
+import { isClosed } from "../core/bead.ts";
+import { type HistoryEvent, historyOf } from "../core/history.ts";
+import { type Input, inputsOf } from "../core/inputs.ts";
+import { progressOf, requireStep } from "../core/molecule.ts";
+import type { Settings } from "../core/settings.ts";
+import type { Settled } from "../core/settle.ts";
+import { type Standing, standingOf } from "../core/standing.ts";
+import { brief, node, type StepBrief, type StepNode } from "../core/views.ts";
+import type { StoreName } from "../store/port.ts";
+import type { Context } from "./context.ts";
+import { look, lookAtAll } from "./look.ts";
+import type { StepTarget } from "./loop.ts";
+
+export interface ConvoySummary extends Standing {
+  mol: string;
+  title: string;
+  formula?: string;
+  progress: { done: number; total: number };
+  createdAt: string;
+  closedAt?: string;
+}
+
+function summaryOf(molecule: Settled): ConvoySummary {
+  const { title, frozen, marks, createdAt, closedAt } = molecule.root;
+  const formula = frozen.formula ?? marks.adopted?.formula;
+  return {
+    mol: molecule.id,
+    title,
+    formula,
+    ...standingOf(molecule),
+    progress: progressOf(molecule),
+    createdAt,
+    closedAt,
+  };
+}
+
+export interface Listing {
+  store: StoreName;
+  convoys: ConvoySummary[];
+  unreadable: { mol: string; code: string; message: string; hint: string }[];
+  /** The one command that matters most now. */
+  hint: string;
+}
+
+/** What needs a person comes before what an agent can do, and that before what needs nobody. */
+const URGENCY: Standing["reason"][] = [
+  "gate",
+  "failed",
+  "abandoned",
+  "ready",
+  "cycle",
+  "incomplete",
+  "working",
+  "waiting",
+];
+
+export async function list(context: Context, { all = false }: { all?: boolean }): Promise<Listing> {
+  const { store, workspace, stranded } = context;
+  const seen = await lookAtAll(context, all ? "all" : "open");
+  const convoys = seen.molecules.filter(({ root }) => all || !isClosed(root)).map(summaryOf);
+  const unreadable = seen.unreadable.map(({ mol, error: { code, message, hint } }) => ({ mol, code, message, hint }));
+  if (store.name === "local" && workspace.beadsFolder) {
+    context.warn(
+      `The store is set to local, so convoys in ${workspace.beadsFolder} are not listed. CONVOY_STORE=beads convoy list shows them.`,
+    );
+  }
+
+  const urgent = URGENCY.flatMap((wanted) => convoys.find(({ reason }) => reason === wanted) ?? [])[0];
+  const repair = stranded.length > 0 ? "convoy migrate" : unreadable.length > 0 ? "convoy doctor" : undefined;
+  return { store: store.name, convoys, unreadable, hint: urgent?.hint ?? repair ?? "convoy pour tour" };
+}
+
+export interface Status extends ConvoySummary {
+  description: string;
+  vars: Record<string, string>;
+  settings: Settings;
+  steps: StepNode[];
+  missing: string[];
+  fallback?: true;
+}
+
+export async function status(context: Context, mol?: string): Promise<Status> {
+  const { molecule, fallback } = await look(context, { mol });
+  const { description, frozen } = molecule.root;
+  return {
+    ...summaryOf(molecule),
+    description,
+    vars: frozen.vars ?? {},
+    settings: frozen.settings ?? {},
+    steps: molecule.steps.map((step) => node(molecule, step, context.caller.holder)),
+    missing: molecule.missing,
+    fallback: fallback || undefined,
+  };
+}
+
+export interface StepDetail {
+  mol: string;
+  step: StepBrief & StepNode & { priority: number; labels: string[]; settings: Settings };
+  /** Shown to the holder alone. */
+  token?: string;
+  inputs: Input[];
+  history: HistoryEvent[];
+  hint: string;
+  fallback?: true;
+}
+
+export async function show(context: Context, target: StepTarget): Promise<StepDetail> {
+  const { caller, store } = context;
+  const { molecule, fallback } = await look(context, target);
+  const step = requireStep(molecule, target.step);
+  const { priority, labels, frozen } = step.bead;
+  const stored = await store.reading((reader) => reader.comments(molecule.id, step.id));
+  const pending = molecule.pending.flatMap((write) =>
+    write.op === "comment" && write.id === step.id ? write.comment : [],
+  );
+  return {
+    mol: molecule.id,
+    step: {
+      ...brief(step, caller.holder),
+      ...node(molecule, step, caller.holder),
+      priority,
+      labels,
+      settings: frozen.settings ?? {},
+    },
+    token: step.claim?.holder === caller.holder ? step.claim.token : undefined,
+    inputs: inputsOf(molecule, step),
+    history: historyOf(step.bead, [...stored, ...pending]),
+    hint: hintFor(molecule, step, caller),
+    fallback: fallback || undefined,
+  };
+}

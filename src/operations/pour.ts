@@ -1,0 +1,66 @@
+import { isoTime } from "../core/duration.ts";
+import { beadsFor, checkPlanFits, type Plan } from "../core/plan.ts";
+import { type Preview, previewOf } from "../core/preview.ts";
+import { shellWord } from "../core/wording.ts";
+import { type CompileOptions, compile } from "../formula/compile.ts";
+import { formatProblem, ProblemsError } from "../formula/problems.ts";
+import type { StoreName } from "../store/port.ts";
+import { FormulaFiles } from "../work/formula-files.ts";
+import { pin } from "../work/trust.ts";
+import type { Context, Surroundings } from "./context.ts";
+
+export interface PourRequest extends Omit<CompileOptions, "purpose"> {
+  formula: string;
+}
+
+export interface Poured {
+  mol: string;
+  title: string;
+  formula: string;
+  store: StoreName;
+  steps: { id: string; key: string }[];
+  hint: string;
+}
+
+function planFor(surroundings: Surroundings, request: PourRequest): Plan {
+  const files = new FormulaFiles(surroundings);
+  const source = files.read(files.find(request.formula));
+  const { plan, problems, variables } = compile(source, files, { ...request, purpose: "pour" });
+  if (!plan) {
+    const missing = variables.filter(({ name, required }) => required && !request.vars?.has(name));
+    const flags = missing.map(({ name }) => ` --var ${name}=VALUE`).join("");
+    const hint = flags
+      ? `Nothing was poured. Repeat the command with${flags}`
+      : `Nothing was poured. Check it with: convoy validate ${shellWord(request.formula)}`;
+    throw new ProblemsError("bad_formula", problems, hint);
+  }
+  for (const problem of problems) surroundings.warn(formatProblem(problem).replace(": warning: ", ": "));
+  checkPlanFits(plan);
+  return plan;
+}
+
+export async function pour(context: Context, request: PourRequest): Promise<Poured> {
+  const plan = planFor(context, request);
+  const { store, workspace } = context;
+  return store.writing(async (writer) => {
+    const mol = await writer.newRootId();
+    const beads = beadsFor(plan, mol, isoTime(Date.now()));
+    const [root, ...steps] = beads;
+    // First, so that a crash cannot leave a convoy whose own commands may not run.
+    if (root) pin(workspace, root, steps);
+    await writer.create(beads);
+    const keys = steps.map(({ id, frozen }) => ({ id, key: frozen.key ?? id }));
+    return {
+      mol,
+      title: plan.title,
+      formula: plan.formula,
+      store: store.name,
+      steps: keys,
+      hint: `convoy next ${mol}`,
+    };
+  });
+}
+
+export function dryRun(surroundings: Surroundings, request: PourRequest): Preview {
+  return previewOf(planFor(surroundings, request));
+}

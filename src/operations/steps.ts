@@ -1,0 +1,95 @@
+import { type Answer, answerFor } from "../core/answer.ts";
+import { requireStep } from "../core/molecule.ts";
+import type { Settled } from "../core/settle.ts";
+import type { Step } from "../core/step.ts";
+import { add as addStep, type NewStep } from "../core/transitions/add.ts";
+import { unclaim as unclaimStep } from "../core/transitions/claim.ts";
+import { fail as failStep, skip as skipStep } from "../core/transitions/finish.ts";
+import { reopen as reopenStep, stepsFrom } from "../core/transitions/rework.ts";
+import { type StepSummary, summarize } from "../core/views.ts";
+import type { Write } from "../core/write.ts";
+import { randomId } from "../system/random.ts";
+import type { Context } from "./context.ts";
+import type { StepTarget } from "./loop.ts";
+import { change } from "./transaction.ts";
+
+/** What a verb that changes one step reports: the step as it now is, and where that leaves the convoy. */
+export interface StepChange {
+  mol: string;
+  step: StepSummary;
+  state: Answer["state"];
+  hint: string;
+}
+
+export function stepChange({ caller }: Context, molecule: Settled, id: string): StepChange {
+  const { state, hint } = answerFor(molecule, caller);
+  const { id: mol } = molecule;
+  const hints = { step: `convoy next ${mol}`, gate: `convoy gates ${mol}`, blocked: hint, complete: hint };
+  return { mol, step: summarize(requireStep(molecule, id), caller.holder), state, hint: hints[state] };
+}
+
+export async function changeStep(
+  context: Context,
+  target: StepTarget,
+  decide: (molecule: Settled, step: Step) => Write[],
+): Promise<StepChange> {
+  const { molecule, id } = await change(context, target, (current) => {
+    const step = requireStep(current, target.step);
+    return { id: step.id, writes: decide(current, step) };
+  });
+  return stepChange(context, molecule, id);
+}
+
+export function unclaim(
+  context: Context,
+  request: StepTarget & { force?: boolean; token?: string },
+): Promise<StepChange> {
+  return changeStep(context, request, (molecule, step) => unclaimStep(molecule, step, context.caller, request));
+}
+
+export function fail(context: Context, request: StepTarget & { reason: string; token?: string }): Promise<StepChange> {
+  return changeStep(context, request, (molecule, step) =>
+    failStep(molecule, step, context.caller, request.reason, request.token),
+  );
+}
+
+export function skip(context: Context, request: StepTarget & { reason: string }): Promise<StepChange> {
+  return changeStep(context, request, (molecule, step) => skipStep(molecule, step, context.caller, request.reason));
+}
+
+export interface Reopened {
+  /** The keys of the steps that must be done again. */
+  reopened: string[];
+  /** Steps that someone is working on with inputs that no longer hold. */
+  outdated: StepSummary[];
+}
+
+export function reopenedBy({ caller }: Context, molecule: Settled, from: string, id: string): Reopened {
+  const touched = stepsFrom(molecule, requireStep(molecule, from)).filter(({ bead }) => bead.marks.reopened?.id === id);
+  return {
+    reopened: touched.filter(({ claim }) => !claim).map(({ key }) => key),
+    outdated: touched.filter(({ claim }) => claim).map((step) => summarize(step, caller.holder)),
+  };
+}
+
+export async function reopen(
+  context: Context,
+  request: StepTarget & { reason: string },
+): Promise<StepChange & Reopened> {
+  const id = randomId(8);
+  const { molecule } = await change(context, request, (current) => ({
+    writes: reopenStep(current, requireStep(current, request.step), context.caller, request.reason, id),
+  }));
+  return { ...stepChange(context, molecule, request.step), ...reopenedBy(context, molecule, request.step, id) };
+}
+
+export async function add(context: Context, request: NewStep & { mol?: string }): Promise<StepChange> {
+  // It starts with a letter, so that it can never be a number that bd gives to a child of its own.
+  const suffix = `a${randomId(5)}`;
+  const target = { mol: request.mol, step: request.blocks[0] ?? request.needs[0] };
+  const { molecule, id } = await change(context, target, (current) => {
+    const newId = `${current.id}.${suffix}`;
+    return { id: newId, writes: addStep(current, request, context.caller, newId) };
+  });
+  return stepChange(context, molecule, id);
+}

@@ -1,0 +1,125 @@
+import { ConvoyError } from "../core/errors.ts";
+import { findStep, requireStep } from "../core/molecule.ts";
+import type { Settled } from "../core/settle.ts";
+import { readyGates, type Standing, standingOf } from "../core/standing.ts";
+import type { Step } from "../core/step.ts";
+import { type GateView, gateView } from "../core/views.ts";
+import { LONGEST_TIMER_MS } from "../system/program.ts";
+import type { Context } from "./context.ts";
+import { Watcher } from "./watcher.ts";
+
+export interface WaitRequest {
+  mols: string[];
+  open?: boolean;
+  any?: boolean;
+  until: "settled" | "ready" | "complete";
+  /** Gates, by id or key, that the watcher knows of already. */
+  seen: string[];
+  everyMs?: number;
+  timeoutMs?: number;
+  /** 0 is never. */
+  idleMs: number;
+  /** Called once, if the first look leaves something to wait for. */
+  onSleep?(molecules: Woken["molecules"]): void;
+}
+
+export interface Woken {
+  verdict: "gated" | "stuck" | "ready" | "complete" | "timeout";
+  molecules: (Standing & { mol: string; gates: GateView[] })[];
+}
+
+const WORST_FIRST = ["gated", "stuck", "ready", "complete"] as const;
+/** A look that is under way at the timeout gets this long to finish, so that even `--timeout 0` looks once. */
+const LAST_LOOK_MS = 5000;
+
+export async function wait(context: Context, request: WaitRequest): Promise<Woken> {
+  const deadline = performance.now() + (request.timeoutMs ?? Number.POSITIVE_INFINITY);
+  const watcher = new Watcher(context, () => idsFor(context, request), request.everyMs);
+  const idleness = new Idleness(request.idleMs);
+  let isSeen: ((gate: Step) => boolean) | undefined;
+  let molecules: Woken["molecules"] = [];
+  try {
+    for (;;) {
+      if (await before(deadline + LAST_LOOK_MS, watcher.refresh())) {
+        const isFirstLook = isSeen === undefined;
+        isSeen ??= seenGates(request, watcher.molecules);
+        const options = { isSeen, untilReady: request.until === "ready" };
+        molecules = watcher.molecules.map((molecule) => ({
+          mol: molecule.id,
+          ...standingOf(molecule, { ...options, idleForMs: idleness.of(molecule) }),
+          gates: readyGates(molecule).map((gate) => gateView(molecule, gate)),
+        }));
+        const verdict = verdictOn(molecules, request);
+        if (verdict) return { verdict, molecules };
+        if (isFirstLook && performance.now() < deadline) request.onSleep?.(molecules);
+      }
+      if (performance.now() >= deadline) break;
+      await watcher.changed(watcher.trouble ? deadline : Math.min(deadline, idleness.nextDue()));
+    }
+  } finally {
+    watcher.close();
+  }
+  if (molecules.length > 0) return { verdict: "timeout", molecules };
+  throw (
+    watcher.trouble ??
+    new ConvoyError("store_unavailable", "The store did not answer before the timeout.", "convoy doctor")
+  );
+}
+
+async function idsFor({ store }: Context, { mols, open }: WaitRequest): Promise<(string | undefined)[]> {
+  const opened = open ? (await store.reading((reader) => reader.roots("open"))).map(({ id }) => id) : [];
+  const ids = [...new Set([...mols, ...opened])];
+  return ids.length > 0 ? ids : [undefined];
+}
+
+/** A gate that is asked again after a rework is a new question, even to one who saw it before. */
+function seenGates({ until, seen }: WaitRequest, molecules: Settled[]): (gate: Step) => boolean {
+  const askings = new Map<string, string | undefined>();
+  for (const name of seen) {
+    const gates = molecules.flatMap((molecule) => findStep(molecule, name) ?? []);
+    if (gates.length === 0 && molecules[0]) requireStep(molecules[0], name);
+    for (const { id, state, bead } of gates) askings.set(id, state === "ready" ? bead.marks.reopened?.id : undefined);
+  }
+  return ({ id, bead }) => until === "complete" || (askings.has(id) && askings.get(id) === bead.marks.reopened?.id);
+}
+
+function verdictOn(molecules: Standing[], { any }: WaitRequest): Woken["verdict"] | undefined {
+  const verdicts = new Set(molecules.map(({ verdict }) => verdict));
+  const isOver = any || verdicts.has("ready") || !verdicts.has("unsettled");
+  return isOver ? WORST_FIRST.find((verdict) => verdicts.has(verdict)) : undefined;
+}
+
+/** False if the work is still going at that time, on the monotonic clock. */
+async function before(time: number, work: Promise<boolean>): Promise<boolean> {
+  const ms = time - performance.now();
+  if (ms > LONGEST_TIMER_MS) return work;
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<boolean>((resolve) => {
+    timer = setTimeout(resolve, ms, false);
+  });
+  return Promise.race([work, late]).finally(() => clearTimeout(timer));
+}
+
+/** How long this wait has seen each convoy stay as it is. */
+class Idleness {
+  readonly #last = new Map<string, { look: string; due: number; reached: boolean }>();
+
+  constructor(private readonly limitMs: number) {}
+
+  /** The limit, once it has been reached. */
+  of({ id, steps }: Settled): number | undefined {
+    if (this.limitMs === 0) return undefined;
+    const look = steps
+      .map(({ state, bead }) => `${state} ${bead.marks.claim?.token} ${bead.marks.reopened?.id}`)
+      .join();
+    const last = this.#last.get(id);
+    const due = last?.look === look ? last.due : performance.now() + this.limitMs;
+    const reached = performance.now() >= due;
+    this.#last.set(id, { look, due, reached });
+    return reached ? this.limitMs : undefined;
+  }
+
+  nextDue(): number {
+    return Math.min(...[...this.#last.values()].filter(({ reached }) => !reached).map(({ due }) => due));
+  }
+}

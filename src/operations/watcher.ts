@@ -1,0 +1,107 @@
+import { ConvoyError } from "../core/errors.ts";
+import type { Settled } from "../core/settle.ts";
+import { githubSteps } from "../core/transitions/github.ts";
+import { Alarm } from "../system/alarm.ts";
+import { currentFacts } from "../system/liveness.ts";
+import type { Context } from "./context.ts";
+import { look } from "./look.ts";
+
+/** How often a sleeper checks the fingerprint, the clock and whether holders live. None of these starts a process. */
+const GLANCE_MS = 500;
+const DEFAULT_POLL_MS = 5000;
+const DEFAULT_GITHUB_POLL_MS = 30_000;
+const RETRY_MS = 1000;
+/** A store that has answered once is waited for much longer than one that never has. */
+const PATIENCE_MS = { atFirst: 10_000, later: 600_000 };
+
+/** Keeps some convoys in view, and reads the store only when they may have changed. */
+export class Watcher {
+  molecules: Settled[] = [];
+  /** Why the last read failed, while the store is being waited for. */
+  trouble: ConvoyError | undefined;
+  readonly #alarm = new Alarm();
+  #fingerprint: string | undefined;
+  #readAt = 0;
+  #failingSince = 0;
+  #githubAsked = new Map<string, number>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly findIds: () => Promise<(string | undefined)[]>,
+    private readonly everyMs: number | undefined,
+  ) {}
+
+  /** False if the store did not answer and is worth asking again. */
+  async refresh(): Promise<boolean> {
+    const { store } = this.context;
+    try {
+      this.#alarm.watch(store.watchedFolders());
+      // Taken first, so that a write during the read causes another.
+      this.#fingerprint = store.fingerprint();
+      const ids = this.molecules.length > 0 ? this.molecules.map(({ id }) => id) : await this.findIds();
+      const molecules: Settled[] = [];
+      for (const mol of ids) molecules.push(await this.#read(mol));
+      this.molecules = molecules;
+      this.trouble = undefined;
+      return true;
+    } catch (error) {
+      if (!(error instanceof ConvoyError) || error.code !== "store_unavailable") throw error;
+      if (!this.trouble) {
+        this.#failingSince = performance.now();
+        this.context.warn(`${error.message} Trying again.`);
+      }
+      this.trouble = error;
+      if (performance.now() - this.#failingSince > PATIENCE_MS[this.molecules.length > 0 ? "later" : "atFirst"])
+        throw error;
+      return false;
+    } finally {
+      this.#readAt = performance.now();
+    }
+  }
+
+  async #read(mol: string | undefined): Promise<Settled> {
+    let { molecule } = await look(this.context, { mol });
+    while (this.#githubIsDue(molecule)) {
+      const { checkGithubSteps } = await import("./github.ts");
+      const wrote = await checkGithubSteps(this.context, molecule);
+      for (const { id } of githubSteps(molecule)) this.#githubAsked.set(id, performance.now());
+      if (!wrote) break;
+      ({ molecule } = await look(this.context, { mol: molecule.id }));
+    }
+    return molecule;
+  }
+
+  /** Returns when the convoys may have changed, or at `until` on the monotonic clock. */
+  async changed(until: number): Promise<void> {
+    const pollMs = this.trouble ? Math.min(RETRY_MS, this.everyMs ?? RETRY_MS) : (this.everyMs ?? DEFAULT_POLL_MS);
+    const polls = this.trouble !== undefined || this.#fingerprint === undefined;
+    const due = Math.min(until, polls ? this.#readAt + pollMs : Number.POSITIVE_INFINITY);
+    while (performance.now() < due) {
+      await this.#alarm.sleep(Math.min(GLANCE_MS, this.everyMs ?? GLANCE_MS, due - performance.now()));
+      if (this.trouble) continue;
+      if (this.context.store.fingerprint() !== this.#fingerprint) return;
+      if (this.molecules.some((molecule) => hasAged(molecule) || this.#githubIsDue(molecule))) return;
+    }
+  }
+
+  close(): void {
+    this.#alarm.close();
+  }
+
+  #githubIsDue(molecule: Settled): boolean {
+    const now = performance.now();
+    return githubSteps(molecule).some(({ id, wakesAt = Number.POSITIVE_INFINITY }) => {
+      const since = now - (this.#githubAsked.get(id) ?? Number.NEGATIVE_INFINITY);
+      return since >= (wakesAt <= Date.now() ? RETRY_MS : (this.everyMs ?? DEFAULT_GITHUB_POLL_MS));
+    });
+  }
+}
+
+/** Timers end and holders die with no write to the store. */
+function hasAged({ steps, now: readAt }: Settled): boolean {
+  const { now, isDead } = currentFacts();
+  return steps.some(
+    ({ wakesAt = 0, claim }) =>
+      (wakesAt > readAt && wakesAt <= now) || (claim?.record?.process && isDead(claim.record.process, claim.since)),
+  );
+}
