@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Installs the bd and Dolt that the tests run against, pinned, into a cache folder outside the checkout.
+# Needs micromamba (or mamba or conda) and a C compiler. Go comes from conda-forge if it is not on PATH.
+set -euo pipefail
+
+BD_VERSION=0.62.0
+DOLT_VERSION=1.84.0
+DOLT_MODULE=github.com/dolthub/dolt/go/cmd/dolt@v0.40.5-0.20260326074512-005921bdd8ca
+
+tools=${CONVOY_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/convoy-test-tools}
+mkdir -p "$tools/bin"
+
+from_conda_forge() {
+  local conda
+  conda=$(command -v micromamba || command -v mamba || command -v conda) || {
+    echo "Installing $2 needs micromamba, mamba or conda on PATH." >&2
+    exit 1
+  }
+  rm -rf "${tools:?}/$1"
+  "$conda" create --yes --quiet --prefix "$tools/$1" --override-channels --channel conda-forge "$2"
+}
+
+if [ ! -x "$tools/bd-$BD_VERSION/bin/bd" ]; then
+  echo "Installing bd $BD_VERSION"
+  from_conda_forge "bd-$BD_VERSION" "beads=$BD_VERSION"
+fi
+
+if [ ! -x "$tools/dolt-$DOLT_VERSION/dolt" ]; then
+  echo "Building Dolt $DOLT_VERSION, which takes a few minutes"
+  if ! command -v go >/dev/null; then
+    from_conda_forge go go-nocgo
+    PATH=$tools/go/bin:$PATH
+  fi
+  CC=${CC:-cc} CGO_ENABLED=1 GOBIN=$tools/dolt-$DOLT_VERSION go install -tags gms_pure_go "$DOLT_MODULE"
+fi
+
+ln -sf "../bd-$BD_VERSION/bin/bd" "../dolt-$DOLT_VERSION/dolt" "$tools/bin/"
+echo "bd $BD_VERSION and Dolt $DOLT_VERSION are in $tools/bin"

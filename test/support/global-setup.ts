@@ -1,0 +1,74 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { homedir, tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { makeHome, WILD } from "./places.ts";
+
+const { CI, CONVOY_TEST_BD, CONVOY_TEST_BD_MODE, CONVOY_TEST_QUICK, CONVOY_TEST_TOOLS, XDG_CACHE_HOME } = process.env;
+const tools = join(CONVOY_TEST_TOOLS || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "convoy-test-tools"), "bin");
+
+/** Finds bd, and starts the one Dolt server that all tests share. */
+export default async function setup({ provide }) {
+  const scratch = realpathSync(mkdtempSync(join(tmpdir(), "convoy-test-")));
+  const env = { HOME: makeHome(join(scratch, "home")), PATH: process.env.PATH, BD_DISABLE_METRICS: "1" };
+  const skipped = existsSync(WILD) ? [] : [`The tests of other people's formulas, since there is no ${WILD}.`];
+  let beads: object | undefined;
+  let server: Awaited<ReturnType<typeof startDolt>> | undefined;
+
+  const bd = CONVOY_TEST_BD || join(tools, "bd");
+  const dolt = join(tools, "dolt");
+  if (CONVOY_TEST_QUICK) skipped.push("Every test on beads, and the slow ones, since this is the quick subset.");
+  else if (!CONVOY_TEST_BD && !existsSync(bd)) {
+    if (CI === "true") throw new Error("CI may not skip the beads tests. Run scripts/install-test-tools.sh.");
+    skipped.push("EVERY TEST ON BEADS, since bd is not installed. Run scripts/install-test-tools.sh.");
+  } else {
+    const [version] = /\d+\.\d+\.\d+/.exec(execFileSync(bd, ["--version"], { env, encoding: "utf8" }));
+    const mode = CONVOY_TEST_BD_MODE || (version.startsWith("0.62") ? "server" : "embedded");
+    if (mode === "server") server = await startDolt(dolt, join(scratch, "dolt"), env);
+    else skipped.push("The tests that need a Dolt server. CONVOY_TEST_BD_MODE=server runs them with this bd.");
+    beads = { bd, dolt, version, mode, port: server?.port };
+    console.log(`Testing with bd ${version}, ${mode}.`);
+  }
+  provide("setup", { scratch, beads, quick: Boolean(CONVOY_TEST_QUICK) });
+
+  return async () => {
+    await server?.stop();
+    execFileSync("chmod", ["-R", "u+w", scratch]);
+    rmSync(scratch, { recursive: true, force: true });
+    const rule = "!".repeat(100);
+    if (skipped.length > 0) console.warn([rule, ...skipped.map((what) => `SKIPPED: ${what}`), rule].join("\n"));
+  };
+}
+
+async function startDolt(dolt: string, folder: string, env) {
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const { port } = probe.address() as { port: number };
+  await once(probe.close(), "close");
+
+  mkdirSync(folder);
+  const child = spawn(dolt, ["sql-server", "-H", "127.0.0.1", "-P", String(port)], {
+    cwd: folder,
+    env,
+    stdio: "ignore",
+  });
+  await once(child, "spawn");
+  const exited = once(child, "exit");
+  process.on("exit", () => child.kill("SIGKILL"));
+  for (;;) {
+    if (child.exitCode !== null) throw new Error(`dolt sql-server exited with ${child.exitCode}`);
+    const socket = connect(port, "127.0.0.1");
+    const greeted = await once(socket, "data").then(Boolean, () => false);
+    socket.destroy();
+    if (greeted) break;
+    await setTimeout(50);
+  }
+  const stop = async () => {
+    child.kill("SIGKILL");
+    await exited;
+  };
+  return { port, stop };
+}

@@ -1,0 +1,236 @@
+import { randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { describe, inject, onTestFinished } from "vitest";
+import { startChild } from "./child.ts";
+import { BIN, makeHome, PROJECT } from "./places.ts";
+
+export const { scratch, beads, quick } = inject("setup" as never) as { scratch: string; beads?; quick: boolean };
+
+export const onBeads = describe.skipIf(!beads);
+export const onServer = describe.skipIf(beads?.mode !== "server");
+
+export function onBothStores(name: string, tests: (store: "local" | "beads") => void) {
+  describe(`${name}, on the local store`, () => tests("local"));
+  onBeads(`${name}, on beads`, () => tests("beads"));
+}
+
+/** Steps with titles made up from their ids. */
+export function formulaOf(steps, more = {}) {
+  const titled = (step) => ({
+    title: `Do ${step.id}`,
+    ...step,
+    ...(step.children && { children: step.children.map(titled) }),
+  });
+  return { formula: "test", steps: steps.map(titled), ...more };
+}
+
+export const chain = (...ids: string[]) =>
+  ids.map((id, index) => ({ id, needs: ids.slice(Math.max(0, index - 1), index) }));
+export const independent = (length: number) => Array.from({ length }, (_, index) => ({ id: `s${index + 1}` }));
+
+/** A workspace of its own, with a new HOME and nothing from the environment that the tests run in. */
+export class Rig {
+  readonly top = mkdtempSync(join(scratch, "rig-"));
+  readonly dir = join(this.top, "project");
+  readonly bin = join(this.top, "bin");
+  readonly env: Record<string, string> = {
+    HOME: makeHome(join(this.top, "home")),
+    PATH: `${this.bin}:/usr/bin:/bin`,
+    TMPDIR: this.top,
+  };
+  #children = [];
+  #files = 0;
+
+  constructor() {
+    mkdirSync(this.dir);
+    mkdirSync(this.bin);
+    symlinkSync(process.execPath, join(this.bin, "node"));
+    symlinkSync(BIN, join(this.bin, "convoy"));
+    onTestFinished(() => {
+      for (const child of this.#children) child.kill();
+    });
+  }
+
+  spawn(program: string, args: string[], options = {} as Record<string, unknown>) {
+    const child = startChild(program, args, {
+      cwd: this.dir,
+      ...options,
+      env: { ...this.env, ...(options.env as object) },
+    });
+    this.#children.push(child);
+    return child;
+  }
+
+  start = (args: string[], options = {}) => this.spawn(process.execPath, [BIN, ...args], options);
+  run = (...args: string[]) => this.start(args).ended;
+  sh = (script: string, options = {}) => this.spawn("/bin/sh", ["-ec", script], options).ended;
+
+  /** The JSON of a command that must succeed. */
+  async ok(...args: string[]) {
+    return succeeded(await this.run(...args, "--json")).json;
+  }
+
+  /** The error of a command that must fail, with its exit code. */
+  async refused(...args: string[]) {
+    const { code, json, text } = await this.run(...args, "--json");
+    if (code === 0) throw new Error(`convoy ${args.join(" ")} succeeded: ${text}`);
+    return { exit: code, ...json.error };
+  }
+
+  write(path: string, content: string | Buffer | object, mode?: number) {
+    const file = join(this.dir, path);
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, typeof content === "string" || Buffer.isBuffer(content) ? content : JSON.stringify(content), {
+      mode,
+    });
+    return file;
+  }
+
+  read = (path: string) => readFileSync(join(this.dir, path), "utf8");
+  has = (path: string) => existsSync(join(this.dir, path));
+
+  async pour(steps, more = {}, ...flags: string[]): Promise<string> {
+    return (await this.ok("pour", this.write(`../formula-${++this.#files}.json`, formulaOf(steps, more)), ...flags))
+      .mol;
+  }
+
+  async finish(...keys: string[]) {
+    for (const key of keys) await this.ok("done", key, "--result", `${key} result`);
+  }
+
+  async states(mol?: string) {
+    const { steps } = await this.ok("status", ...(mol ? [mol] : []));
+    return Object.fromEntries(steps.map(({ key, state }) => [key, state]));
+  }
+
+  /** A process that convoy takes for an agent, and that runs convoy when told to. */
+  agent(name = "gemini", env = {}) {
+    const path = join(this.top, "agents", name);
+    mkdirSync(dirname(path), { recursive: true });
+    if (!existsSync(path)) symlinkSync(join(PROJECT, "test/support/fake-agent.js"), path);
+    const agent = this.spawn(process.execPath, [path], { env, keepStdin: true });
+    let calls = 0;
+    const run = async (...args: string[]) => {
+      const number = ++calls;
+      const reply = new RegExp(`^\\{"number":${number},.*\\}\n`, "m");
+      agent.child.stdin.write(`${JSON.stringify({ number, argv: ["convoy", ...args] })}\n`);
+      await agent.prints(reply);
+      const { code, stdout } = JSON.parse(reply.exec(agent.output.stdout)[0]);
+      return { code, json: JSON.parse(stdout) };
+    };
+    const die = async () => {
+      agent.kill();
+      await agent.ended;
+    };
+    return { run, die };
+  }
+
+  /** Puts the real bd on PATH, behind a script that logs each call and applies `injectFault`. */
+  installBd() {
+    const script = `#!/bin/sh
+BD=${JSON.stringify(beads.bd)} RIG=${JSON.stringify(this.top)}
+echo "$1" >> "$RIG/bd-calls"
+case $1 in update|close|sql|import|dep) WRITES=1 ;; comments) [ "$2" = add ] && WRITES=1 ;; esac
+[ -f "$RIG/bd-fault" ] && . "$RIG/bd-fault"
+exec "$BD" "$@"
+`;
+    writeFileSync(join(this.bin, "bd"), script, { mode: 0o755 });
+    if (existsSync(beads.dolt)) symlinkSync(beads.dolt, join(this.bin, "dolt"));
+  }
+
+  /** `ownServer` lets bd start a server in `.beads`, which unlike the shared one has a fingerprint. */
+  async initBeads({ ownServer = false } = {}) {
+    if (!existsSync(join(this.bin, "bd"))) this.installBd();
+    const server = beads.mode !== "server" ? [] : beads.version.startsWith("0.62") ? [] : ["--server"];
+    const address =
+      beads.mode === "server" && !ownServer ? ["--server-host", "127.0.0.1", "--server-port", String(beads.port)] : [];
+    if (ownServer && beads.mode === "server") onTestFinished(async () => void (await this.bd("dolt", "stop")));
+    succeeded(await this.sh("git init --quiet"));
+    await this.bd(
+      "init",
+      "--stealth",
+      "--quiet",
+      "--prefix",
+      `t${randomBytes(3).toString("hex")}`,
+      ...server,
+      ...address,
+    );
+  }
+
+  /** The real bd, as a user would run it beside convoy. */
+  async bd(...args: string[]) {
+    const env = { BD_DISABLE_METRICS: "1", BD_EXPORT_AUTO: "false" };
+    return succeeded(await this.spawn(beads.bd, args, { env }).ended);
+  }
+
+  bdJson = async (...args: string[]) => (await this.bd(...args, "--json")).json;
+
+  /** Shell code that runs before each call of bd. It has $BD, $RIG, and $WRITES if the call writes. */
+  injectFault(script?: string) {
+    if (script === undefined) rmSync(join(this.top, "bd-fault"), { force: true });
+    else writeFileSync(join(this.top, "bd-fault"), script);
+  }
+
+  /** The bd processes that convoy has started since this was last asked. */
+  bdCalls() {
+    const log = join(this.top, "bd-calls");
+    const calls = existsSync(log) ? readFileSync(log, "utf8").split("\n").filter(Boolean) : [];
+    rmSync(log, { force: true });
+    return calls;
+  }
+
+  /** Runs convoy with the workspace read-only. Root must first give up its right to ignore that. */
+  async readOnly(...args: string[]) {
+    await this.sh("chmod -R a-w .");
+    const plain = [process.execPath, BIN, ...args];
+    const [program, ...rest] = process.getuid() === 0 ? ["setpriv", "--bounding-set=-dac_override", ...plain] : plain;
+    const result = await this.spawn(program, rest).ended;
+    await this.sh("chmod -R u+w .");
+    return result;
+  }
+
+  /** Runs convoy on a pseudo-terminal. */
+  onTerminal(commandLine: string, env = {}) {
+    const args =
+      process.platform === "linux"
+        ? ["-qec", `convoy ${commandLine}`, "/dev/null"]
+        : ["-q", "/dev/null", "sh", "-c", `convoy ${commandLine}`];
+    const session = this.spawn("script", args, { keepStdin: true, env: { TERM: "xterm", ...env } });
+    const answer = async (prompt: RegExp, text: string) => {
+      await session.prints(prompt);
+      session.child.stdin.write(text);
+    };
+    return { ...session, answer };
+  }
+}
+
+export async function rigOn(store: "local" | "beads" = "local", options = {}) {
+  const rig = new Rig();
+  if (store === "beads") await rig.initBeads(options);
+  // The workspace ends here, whatever lies above the scratch folder.
+  else mkdirSync(join(rig.dir, ".git"));
+  return rig;
+}
+
+export function succeeded<T extends { code: number; text: string }>(result: T): T {
+  if (result.code !== 0) throw new Error(`Exit ${result.code}:\n${result.text}`);
+  return result;
+}
+
+/** The loop that the skill describes, with a user who approves every gate. Returns the steps in the order done. */
+export async function driveToEnd(rig: Rig, mol: string, onAnswer = async (_answer) => {}) {
+  const handled = [];
+  let answer = await rig.ok("next", mol, "--claim");
+  while (answer.state === "step" || answer.state === "gate") {
+    await onAnswer(answer);
+    const { id, key, kind } = answer.step;
+    handled.push({ key, kind });
+    if (kind === "human") {
+      await rig.ok("approve", id, "--note", `${key} approved`);
+      answer = await rig.ok("next", mol, "--claim");
+    } else if (kind === "command") answer = await rig.ok("exec", id, "--claim");
+    else answer = await rig.ok("done", id, "--result", `${key} result`, "--claim");
+  }
+  return { handled, answer };
+}
