@@ -114,7 +114,9 @@ export function requireStep(molecule: Molecule, name: string): Step {
     throw new ConvoyError("not_found", `The step ${name} has been deleted from the store.`, hint);
   }
   const keys = molecule.steps.map(({ key }) => key);
-  const advice = didYouMean(name, [...keys, ...molecule.stepsById.keys()]) || ` Its steps are ${someOf(keys, 8)}.`;
+  const nested = keys.find((key) => key.endsWith(`.${name}`));
+  const advice =
+    didYouMean(nested ?? name, [...keys, ...molecule.stepsById.keys()]) || ` Its steps are ${someOf(keys, 8)}.`;
   throw new ConvoyError("not_found", `${molecule.id} has no step "${name}".${keys.length > 0 ? advice : ""}`, hint);
 }
 
