@@ -56,6 +56,18 @@ export function compile(source: SourceFile, loader: Loader, options: CompileOpti
   };
 }
 
+/** Checks a formula as these values would pour it, and then the steps that its conditions left out. */
+export function check(source: SourceFile, loader: Loader, vars?: ReadonlyMap<string, string>): Compiled {
+  const asPoured = compile(source, loader, { purpose: "check", vars });
+  const identity = ({ file, line, message }: Problem): string => `${file}:${line}:${message}`;
+  const known = new Set(asPoured.problems.map(identity));
+  const more = compile(source, loader, { purpose: "check-all", vars }).problems.filter(
+    (problem) => !known.has(identity(problem)),
+  );
+  const problems = [...asPoured.problems, ...more].sort((a, b) => a.file.localeCompare(b.file) || a.line - b.line);
+  return { ...asPoured, plan: more.some(({ severity }) => severity === "error") ? undefined : asPoured.plan, problems };
+}
+
 function planOf(
   formula: Formula,
   library: Library,

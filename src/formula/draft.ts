@@ -30,6 +30,8 @@ export interface Draft {
   settings: Settings;
   /** What a loop, one of its rounds or an expansion became. Such a draft is no step, but edges may still name it. */
   members?: Draft[];
+  /** The inherited step whose place it took. */
+  replaces?: Draft;
 }
 
 export interface GateTable {

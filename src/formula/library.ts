@@ -82,13 +82,26 @@ function extend(parents: Formula[], child: Formula): Formula {
   };
 }
 
-/** A step with an inherited step's id takes its place. */
+/** A step with an inherited step's id takes its place, as does a parent's step that replaced a shared ancestor's. */
 function override(inherited: Draft[], own: Draft[]): Draft[] {
-  const steps = [...new Set(inherited)];
-  const positions = new Map(steps.map(({ id }, position) => [id, position]));
+  const steps: Draft[] = [];
+  const positions = new Map<string, number>();
+  for (const step of new Set(inherited)) {
+    const position = positions.get(step.id) ?? steps.length;
+    const rival = steps[position];
+    if (rival && replaces(rival, step)) continue;
+    // Two that merely share an id are both kept, to be reported as duplicates.
+    steps[rival && !replaces(step, rival) ? steps.length : position] = step;
+    positions.set(step.id, position);
+  }
   for (const step of own) {
-    steps[positions.get(step.id) ?? steps.length] = step;
+    const position = positions.get(step.id) ?? steps.length;
+    steps[position] = { ...step, replaces: steps[position] };
     positions.delete(step.id);
   }
   return steps;
+}
+
+function replaces(step: Draft, other: Draft): boolean {
+  return step.replaces !== undefined && (step.replaces === other || replaces(step.replaces, other));
 }

@@ -7,10 +7,10 @@ import { type Place, within } from "./problems.ts";
 import type { Workshop } from "./workshop.ts";
 
 /**
- * `pour` needs every value. `check` leaves one that is missing as it is written. `recognize` leaves them all,
- * and is for telling whether a molecule came from this formula.
+ * `pour` needs every value. `check` leaves one that is missing as it is written, and `check-all` also keeps the
+ * steps that conditions would leave out. `recognize` fills in nothing, to tell whether a molecule came from here.
  */
-export type Purpose = "pour" | "check" | "recognize";
+export type Purpose = "pour" | "check" | "check-all" | "recognize";
 
 const PLACEHOLDER = /\{\{ ?([\p{L}_][\p{L}\p{M}\p{N}_-]{0,100}) ?\}\}/gu;
 const OTHER_TEMPLATES_WORDS = ["end", "else"];
@@ -56,8 +56,8 @@ export class Variables {
 
   /** A condition's variable. One that is declared and not required may be left out, and is then empty. */
   forCondition(name: string, place: Place): string | undefined {
-    if (!this.#isKnown(name, place) || this.purpose === "recognize") return undefined;
     this.#used.add(name);
+    if (!this.#isKnown(name, place) || this.purpose === "recognize" || this.purpose === "check-all") return undefined;
     return this.#value(name) ?? (this.declared.get(name)?.required ? undefined : "");
   }
 

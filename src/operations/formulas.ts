@@ -1,6 +1,6 @@
 import { ConvoyError } from "../core/errors.ts";
 import { checkPlanFits } from "../core/plan.ts";
-import { compile, type VariableInfo } from "../formula/compile.ts";
+import { check as checkSource, type VariableInfo } from "../formula/compile.ts";
 import type { Problem } from "../formula/problems.ts";
 import { type FormulaFile, FormulaFiles, type Origin } from "../work/formula-files.ts";
 import type { Surroundings } from "./context.ts";
@@ -20,7 +20,7 @@ function check(files: FormulaFiles, find: () => FormulaFile, typed: string, vars
   try {
     const file = find();
     Object.assign(checked, { name: file.name, file: files.shown(file.path) });
-    const { plan, variables, problems } = compile(files.read(file), files, { purpose: "check", vars });
+    const { plan, variables, problems } = checkSource(files.read(file), files, vars);
     Object.assign(checked, { variables, problems });
     if (plan) checkPlanFits(plan);
     return { ...checked, description: plan?.description ?? "", steps: plan?.steps.length };
