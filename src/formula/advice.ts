@@ -1,5 +1,6 @@
+import { closest } from "../core/wording.ts";
 import { copyDrafts } from "./copy.ts";
-import type { Advice, Draft } from "./draft.ts";
+import { type Advice, type Draft, everyDraft, isHuman } from "./draft.ts";
 import { globMatcher } from "./glob.ts";
 import { unrollLoops } from "./loops.ts";
 import type { Variables } from "./variables.ts";
@@ -7,9 +8,10 @@ import type { Workshop } from "./workshop.ts";
 
 /** Puts steps before and after each step that a rule matches. Those are not advised in turn. */
 export function applyAdvice(drafts: Draft[], rules: Advice[], variables: Variables, workshop: Workshop): Draft[] {
-  if (rules.length === 0) return drafts;
+  if (rules.length === 0 || drafts.length === 0) return drafts;
   const matchers = rules.map((rule) => ({ rule, matches: globMatcher(rule.target, workshop) }));
 
+  const used = new Set<Advice>();
   const advise = (draft: Draft): Draft[] => {
     if (draft.members) {
       draft.members = draft.members.flatMap(advise);
@@ -17,9 +19,11 @@ export function applyAdvice(drafts: Draft[], rules: Advice[], variables: Variabl
     }
     draft.children = draft.children.flatMap(advise);
     const matching = matchers.filter(({ matches }) => matches(draft.id)).map(({ rule }) => rule);
+    for (const rule of matching) used.add(rule);
     const locals = new Map([
       ["step.id", draft.id],
       ["step.title", draft.title],
+      ["step.description", draft.description],
     ]);
     const copies = (side: "before" | "after"): Draft[] => {
       const made = copyDrafts(
@@ -37,5 +41,21 @@ export function applyAdvice(drafts: Draft[], rules: Advice[], variables: Variabl
     }
     return chain;
   };
-  return drafts.flatMap(advise);
+  const advised = drafts.flatMap(advise);
+  for (const rule of rules.filter((each) => !used.has(each))) reportUnused(rule, drafts, workshop);
+  return advised;
+}
+
+function reportUnused({ target, before, after }: Advice, drafts: Draft[], { report, budget }: Workshop): void {
+  const ids = everyDraft(drafts).flatMap(({ id, members }) => (members ? [] : id));
+  budget.spend("matches", ids.length, target.place);
+  const last = target.name.split(".").at(-1);
+  const meant = closest(target.name, ids) ?? ids.find((id) => id.split(".").includes(last ?? ""));
+  // A glob may well match nothing in some formulas. A gate for one named step must not go missing.
+  const losesGate = !/[*?[]/.test(target.name) && [...before, ...after].some((draft) => isHuman(draft) || draft.gate);
+  report[losesGate ? "error" : "warn"](
+    target.place,
+    `"${target.name}" matches no step's id, so this advice adds nothing.`,
+    meant && `Did you mean "${meant}"?`,
+  );
 }

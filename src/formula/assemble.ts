@@ -51,8 +51,13 @@ const byId = (drafts: Draft[]): Map<string, Draft> => new Map(everyDraft(drafts)
 export function lookUp<T>(steps: ReadonlyMap<string, T>, { name, place }: Ref, report: Report): T | undefined {
   const found = steps.get(name);
   if (found !== undefined) return found;
-  const meant = closest(name, steps.keys());
-  report.error(place, `There is no step "${name}".`, meant && `Did you mean "${meant}"?`);
+  const inLoop = [...steps.keys()].find((key) => /\.iter\d+\./.test(key) && key.endsWith(`.${name}`));
+  const meant = inLoop?.split(".iter", 1)[0] ?? closest(name, steps.keys());
+  report.error(
+    place,
+    inLoop ? `"${name}" is inside a loop, once for each round.` : `There is no step "${name}".`,
+    meant && `Did you mean "${meant}"?`,
+  );
   return undefined;
 }
 

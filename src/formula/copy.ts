@@ -1,3 +1,4 @@
+import { subjectOf } from "./condition.ts";
 import { isTable } from "./document.ts";
 import { type Draft, everyDraft, type Ref } from "./draft.ts";
 import type { Place } from "./problems.ts";
@@ -8,7 +9,7 @@ export interface Variation {
   /** Values for `{name}`. They may hold `{{variables}}`, which are filled in last of all. */
   locals: ReadonlyMap<string, string>;
   /** The formula's own variables, whose double braces are not for a local of the same name. */
-  globals: ReadonlyMap<string, unknown>;
+  globals: { has(name: string): boolean };
   /** Put before the ids of the drafts, and before edges to them. */
   prefix?: string;
 }
@@ -31,7 +32,11 @@ function copy(draft: Draft, copying: Copying, workshop: Workshop): Draft {
   const { place, gate, loop, expand, waitsFor, settings } = draft;
   const { budget } = workshop;
   budget.spend("drafts", 1, place);
-  budget.spend("links", draft.needs.length + draft.labels.length + (expand?.vars.size ?? 0), place);
+  budget.spend(
+    "links",
+    draft.needs.length + draft.labels.length + (expand ? expand.vars.size + copying.locals.size : 0),
+    place,
+  );
   const text = (written: string): string => fillLocals(written, copying, place, workshop);
   const maybe = (written: string | undefined): string | undefined => written && text(written);
   const name = (written: string): string => rename(text(written), copying);
@@ -49,7 +54,7 @@ function copy(draft: Draft, copying: Copying, workshop: Workshop): Draft {
     needs: draft.needs.map(edge),
     waitsFor: waitsFor && { ...waitsFor, spawner: edge(waitsFor.spawner) },
     parent: draft.parent && edge(draft.parent),
-    condition: maybe(draft.condition),
+    ...fillCondition(draft, copying, text),
     gate: gate && {
       ...gate,
       type: text(gate.type),
@@ -66,7 +71,8 @@ function copy(draft: Draft, copying: Copying, workshop: Workshop): Draft {
     // A template inside a loop may use the loop's number.
     expand: expand && {
       ...expand,
-      vars: new Map([...copying.locals, ...[...expand.vars].map(([key, value]) => [key, text(value)] as const)]),
+      vars: new Map([...expand.vars].map(([key, value]) => [key, text(value)])),
+      inherited: new Map([...(expand.inherited ?? []), ...copying.locals]),
     },
     children: draft.children.map((child) => copy(child, copying, workshop)),
     settings: {
@@ -75,6 +81,19 @@ function copy(draft: Draft, copying: Copying, workshop: Workshop): Draft {
       ...(settings.rework !== undefined && { rework: name(settings.rework) }),
     },
   };
+}
+
+/** The subject keeps its braces and gets its value apart, so that no value can change the condition's form. */
+function fillCondition(
+  { condition, conditionValue }: Draft,
+  { locals }: Variation,
+  text: (written: string) => string,
+): Pick<Draft, "condition" | "conditionValue"> {
+  const subject = condition === undefined ? undefined : subjectOf(condition);
+  if (!subject) return {};
+  const filled = text(subject.placeholder);
+  const isLocal = conditionValue === undefined && locals.has(subject.name) && filled !== subject.placeholder;
+  return { condition: subject.start + text(subject.rest), conditionValue: isLocal ? filled : conditionValue };
 }
 
 /** An inner loop's own ids and number hide the outer one's. */

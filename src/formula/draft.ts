@@ -22,12 +22,16 @@ export interface Draft {
   needs: Ref[];
   waitsFor?: { spawner: Ref; any: boolean };
   condition?: string;
+  /** The value that the condition asks about, where a loop or a template has given it. */
+  conditionValue?: string;
   gate?: GateTable;
   loop?: Loop;
   expand?: Expansion;
   parent?: Ref;
   children: Draft[];
   settings: Settings;
+  /** The keys that were written. */
+  stated?: string[];
   /** What a loop, one of its rounds or an expansion became. Such a draft is no step, but edges may still name it. */
   members?: Draft[];
   /** The inherited step whose place it took. */
@@ -55,6 +59,8 @@ export interface Loop {
 export interface Expansion {
   template: Ref;
   vars: Map<string, string>;
+  /** The number of a loop around it, or the values of a template around it. */
+  inherited?: ReadonlyMap<string, string>;
 }
 
 export interface Variable {

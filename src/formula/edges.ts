@@ -1,6 +1,6 @@
 import { dependencyOrder } from "../core/graph.ts";
 import { lookUp } from "./assemble.ts";
-import type { Ref } from "./draft.ts";
+import type { Draft, Ref } from "./draft.ts";
 import { type Entry, isStep, type Outline } from "./outline.ts";
 import type { Place } from "./problems.ts";
 import type { Workshop } from "./workshop.ts";
@@ -42,6 +42,7 @@ export function linkSteps({ entries, byName }: Outline, workshop: Workshop): Edg
     return made;
   };
 
+  const waits = new Map<Entry, NonNullable<Draft["waitsFor"]>>();
   const spawners = new Map<Entry, Entry>();
   const neededBySibling = new Set<Entry>();
   const places = new Map<string, Place>();
@@ -56,13 +57,20 @@ export function linkSteps({ entries, byName }: Outline, workshop: Workshop): Edg
       return undefined;
     };
     let needed = draft.needs.flatMap((ref) => resolve(ref) ?? []);
-    const spawner = draft.waitsFor && resolve(draft.waitsFor.spawner);
+    // What is no step cannot wait for children, so the steps that stand in for it do.
+    const isFirstMember = outer?.draft.members !== undefined && needed.every((need) => need.outer !== outer);
+    const standsInFor = [...(isFirstMember ? [outer] : []), ...needed.filter((need) => need.removed)];
+    const waitsFor = [draft.waitsFor, ...standsInFor.map((other) => waits.get(other) ?? other.draft.waitsFor)].find(
+      Boolean,
+    );
+    if (waitsFor) waits.set(entry, waitsFor);
+    const spawner = waitsFor && resolve(waitsFor.spawner);
     if (spawner && isStep(spawner) && isStep(entry)) {
       spawners.set(entry, spawner);
-      const anyWillDo = draft.waitsFor?.any && spawner.inner.length > 0;
+      const anyWillDo = waitsFor?.any && spawner.inner.length > 0;
       if (anyWillDo) needed = needed.filter((need) => need !== spawner);
       else for (const child of spawner.inner) needsMet.follows.push(of(child).closed);
-    } else if (spawner) needed.push(spawner);
+    } else if (spawner && (!isStep(spawner) || entry.removed)) needed.push(spawner);
 
     for (const need of needed) needsMet.after.push(of(need).closed);
     const siblings = needed.filter((need) => need.outer === outer);
@@ -106,7 +114,7 @@ export function linkSteps({ entries, byName }: Outline, workshop: Workshop): Edg
     gateNeeds: (entry) => stepsIn(of(entry).needsMet),
     waitsFor: (entry) => {
       const spawner = spawners.get(entry);
-      return spawner && { spawner: spawner.key, any: entry.draft.waitsFor?.any === true };
+      return spawner && { spawner: spawner.key, any: waits.get(entry)?.any === true };
     },
     comesAfter: (entry, other) => {
       const seen = new Set([of(entry).needsMet]);

@@ -1,7 +1,9 @@
+import { closest } from "../core/wording.ts";
 import { copyDrafts } from "./copy.ts";
 import { type Draft, type Expansion, everyDraft, type Formula, isHuman } from "./draft.ts";
 import type { Library } from "./library.ts";
 import { unrollLoops } from "./loops.ts";
+import { checkValue } from "./value-rules.ts";
 import type { Variables } from "./variables.ts";
 import type { Workshop } from "./workshop.ts";
 
@@ -18,7 +20,9 @@ export class Expander {
     for (const draft of everyDraft(drafts)) if (draft.expand) this.expand(draft, draft.expand, chain);
   }
 
-  expand(target: Draft, { template: named, vars }: Expansion, chain: Formula[] = []): void {
+  expand(target: Draft, expansion: Expansion, chain: Formula[] = []): void {
+    const { template: named, inherited = [] } = expansion;
+    const vars = new Map([...inherited, ...expansion.vars]);
     const { report, budget } = this.workshop;
     const formula = this.library.named(named);
     if (formula.template.length === 0) {
@@ -33,17 +37,13 @@ export class Expander {
     budget.requireDepth(chain.length + 1, named.place);
     budget.spend("links", formula.vars.size + vars.size, named.place);
 
-    const locals = new Map<string, string>();
-    for (const [name, variable] of formula.vars) {
-      // One that has no value here becomes a variable of the pour.
-      if (variable.default === undefined && !vars.has(name)) this.variables.declare(name, variable);
-      locals.set(name, variable.default ?? `{{${name}}}`);
-    }
-    this.instantiate(target, formula, new Map([...locals, ...vars]), chain);
+    this.#checkValues(expansion, formula);
+    this.instantiate(target, formula, vars, chain);
   }
 
   instantiate(target: Draft, formula: Formula, vars: Map<string, string>, chain: Formula[] = []): void {
-    const { id, title, description, settings, place } = target;
+    const { id, title, description, settings } = target;
+    const { declared } = this.variables;
     const locals = new Map([
       ...vars,
       ["target", id],
@@ -51,20 +51,55 @@ export class Expander {
       ["target.title", title],
       ["target.description", description],
     ]);
-    const members = copyDrafts(formula.template, { locals, globals: this.variables.declared }, this.workshop);
+    for (const [name, variable] of formula.vars) {
+      if (vars.has(name)) continue;
+      // One that has no value here becomes a variable of the pour.
+      if (variable.default === undefined) this.variables.declare(name, variable);
+      locals.set(name, variable.default ?? `{{${name}}}`);
+    }
+    const globals = { has: (name: string): boolean => declared.has(name) && !vars.has(name) };
+    const members = copyDrafts(formula.template, { locals, globals }, this.workshop);
     unrollLoops(members, this.variables, this.workshop);
     // Expanding a gate must not hand it to an agent.
-    if (isHuman(target))
-      for (const member of everyDraft(members)) if (member.children.length === 0) member.labels.push("human");
-    if (settings.run !== undefined)
-      this.workshop.report.warn(
-        place,
-        `"${id}" is replaced by the template of "${formula.name}", so its command is not run.`,
-      );
+    for (const member of isHuman(target) ? everyDraft(members) : []) {
+      if (member.children.length > 0 || member.members) continue;
+      member.labels.push("human");
+      member.settings = { ...settings, ...member.settings };
+    }
+    this.#noteLosses(target, formula);
 
     target.members = [...members, ...target.children];
     target.children = [];
     target.expand = undefined;
     this.expandInline(members, [...chain, formula]);
+  }
+
+  #checkValues({ template, vars }: Expansion, formula: Formula): void {
+    for (const [name, value] of vars) {
+      const variable = formula.vars.get(name);
+      if (variable && !value.includes("{{")) checkValue(name, variable, value, this.workshop, template.place);
+      if (variable || this.#mentions(formula, `{${name}}`)) continue;
+      const meant = closest(name, formula.vars.keys());
+      this.workshop.report[meant ? "error" : "warn"](
+        template.place,
+        `The template "${formula.name}" has no variable "${name}".`,
+        meant && `Did you mean "${meant}"?`,
+      );
+    }
+  }
+
+  #noteLosses({ id, description, settings, place }: Draft, formula: Formula): void {
+    const lose = (what: string): void =>
+      this.workshop.report.warn(place, `"${id}" is replaced by the template of "${formula.name}", ${what}.`);
+    if (settings.run !== undefined) lose("so its command is not run");
+    if (place !== formula.place && description.trim() !== "" && !this.#mentions(formula, "{target.description}")) {
+      lose("which has no {target.description}, so nobody gets its instructions");
+    }
+  }
+
+  #mentions({ template, place }: Formula, placeholder: string): boolean {
+    const documents = new Set(template.map((draft) => draft.place.document));
+    for (const { text } of documents) this.workshop.budget.spend("searches", Math.ceil(text.length / 1000), place);
+    return [...documents].some(({ text }) => text.includes(placeholder));
   }
 }

@@ -1,5 +1,5 @@
 import { documentOf } from "./document.ts";
-import type { Composition, Draft, Formula, Ref } from "./draft.ts";
+import { type Composition, type Draft, type Formula, isHuman, type Ref } from "./draft.ts";
 import type { SourceFile } from "./loader.ts";
 import { GiveUp } from "./problems.ts";
 import { readFormula } from "./read-formula.ts";
@@ -45,9 +45,33 @@ export class Library {
     const parents = [...new Set(own.extends.map((parent) => this.named(parent)))];
     this.#reading.pop();
     for (const { steps, vars } of parents) budget.spend("links", steps.length + vars.size, own.place);
+    for (const parent of parents) this.#noteLosses(parent, own);
     const merged = parents.length > 0 ? extend(parents, own) : own;
     this.#merged.set(file, merged);
     return merged;
+  }
+
+  /** A step replaces an inherited one whole, which is easily taken for changing a part of it. */
+  #noteLosses(parent: Formula, child: Formula): void {
+    const inherited = new Map(parent.steps.map((step) => [step.id, step]));
+    for (const step of child.steps) {
+      const old = inherited.get(step.id);
+      const omits = (...keys: string[]): boolean => !keys.some((key) => step.stated?.includes(key));
+      const lost = [
+        old?.needs.length &&
+          omits("needs", "depends_on") &&
+          `needs = ${JSON.stringify(old.needs.map(({ name }) => name))}`,
+        old && isHuman(old) && !isHuman(step) && omits("type") && 'type = "human"',
+        old?.gate && omits("gate") && "its gate",
+      ].filter(Boolean);
+      if (lost.length === 0) continue;
+      const message = `This replaces "${step.id}" of "${parent.name}" whole, so it loses ${lost.join(" and ")}.`;
+      this.workshop.report.warn(
+        step.place,
+        message,
+        'Write that again to keep it. needs = [] and type = "task" say that you mean it.',
+      );
+    }
   }
 }
 

@@ -1,6 +1,6 @@
 import { evaluate } from "./arithmetic.ts";
 import { copyDrafts } from "./copy.ts";
-import { blankDraft, type Draft, everyDraft, type Loop } from "./draft.ts";
+import { blankDraft, type Draft, everyDraft, isHuman, type Loop } from "./draft.ts";
 import { within } from "./problems.ts";
 import type { Variables } from "./variables.ts";
 import type { Workshop } from "./workshop.ts";
@@ -10,12 +10,32 @@ export function unrollLoops(drafts: Draft[], variables: Variables, workshop: Wor
   for (const draft of drafts) {
     const { loop } = draft;
     if (loop) {
+      checkLoopStep(draft, workshop);
       draft.members = [...rounds(draft, loop, variables, workshop), ...draft.children];
       draft.children = [];
       draft.loop = undefined;
     }
     unrollLoops(draft.members ?? draft.children, variables, workshop);
   }
+}
+
+/** The step that holds a loop is no step itself. */
+function checkLoopStep(draft: Draft, { report }: Workshop): void {
+  const { id, place, settings, description, gate } = draft;
+  if (isHuman(draft))
+    report.error(
+      place,
+      `"${id}" is a loop, so it cannot be a gate itself.`,
+      "To ask before it starts, give it a [steps.gate]. To ask in each round, add a human step to its body.",
+    );
+  if (settings.run !== undefined)
+    report.error(place, `"${id}" is a loop, so it cannot have a command.`, "Put the command on a step of its body.");
+  if (description.trim() !== "" && !gate)
+    report.warn(
+      within(place, "description"),
+      `"${id}" is a loop, so nobody gets its description.`,
+      "Put instructions on the steps of its body.",
+    );
 }
 
 function rounds({ id, place }: Draft, loop: Loop, variables: Variables, workshop: Workshop): Draft[] {

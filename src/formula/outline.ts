@@ -33,6 +33,12 @@ export interface Outline {
 
 export const isStep = (entry: Entry): boolean => !entry.removed && !entry.draft.members;
 
+/** The step itself, or the first of a loop or an expansion. */
+export function firstStepOf(entry: Entry): Entry | undefined {
+  const first = entry.draft.members ? entry.inner.find((part) => !part.removed) : entry;
+  return first?.draft.members ? firstStepOf(first) : first;
+}
+
 const LONGEST_KEY = 1000;
 
 export function outline(drafts: Draft[], variables: Variables, workshop: Workshop): Outline {
@@ -47,14 +53,14 @@ export function outline(drafts: Draft[], variables: Variables, workshop: Worksho
       report.error(
         within(draft.place, "id"),
         `The key "${key}" is used twice${elsewhere}.`,
-        "Give each step an id of its own.",
+        "Give each step an id that no other has, in any group.",
       );
     }
     keys.set(key, draft);
   };
 
   const add = (draft: Draft, outer: Entry | undefined, depth: number): void => {
-    const { id, place, condition } = draft;
+    const { id, place } = draft;
     budget.requireDepth(depth, place);
     const group = outer?.draft.members ? outer.group : outer;
     const keyFor = (name: string): string => (group ? `${group.key}.${name}` : name);
@@ -66,9 +72,7 @@ export function outline(drafts: Draft[], variables: Variables, workshop: Worksho
         "An id holds no variable or control character, and does not begin with a dash.",
       );
 
-    const removed =
-      outer?.removed === true ||
-      (condition !== undefined && !holds(condition, within(place, "condition"), variables, report));
+    const removed = outer?.removed === true || !holds(draft, variables, report);
     const labels = removed
       ? []
       : draft.labels.map((label) => variables.fill(label, within(place, "labels")).trim()).filter(Boolean);
@@ -126,7 +130,7 @@ export function adjust(
       report.error(
         entry.draft.place,
         `--human ${name} names several steps.`,
-        `Name one, such as ${entry.inner[0]?.key}.`,
+        `Name one, such as ${firstStepOf(entry)?.key}.`,
       );
     else if (entry) entry.human = true;
     else unknown("--human", name, []);

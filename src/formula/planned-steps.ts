@@ -1,11 +1,12 @@
 import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../core/limits.ts";
 import type { PlannedStep } from "../core/plan.ts";
 import type { Settings } from "../core/settings.ts";
+import { excerpt } from "../core/wording.ts";
 import { lookUp } from "./assemble.ts";
 import { mapText } from "./copy.ts";
 import { isHumanWord, ref } from "./draft.ts";
 import type { Edges } from "./edges.ts";
-import { type Entry, isStep, type Outline } from "./outline.ts";
+import { type Entry, firstStepOf, isStep, type Outline } from "./outline.ts";
 import { type Place, type Report, within } from "./problems.ts";
 import { paragraphs } from "./read-step.ts";
 import type { Variables } from "./variables.ts";
@@ -34,13 +35,13 @@ export function plannedSteps(outline: Outline, edges: Edges, variables: Variable
     if (gate) {
       const { type, id } = gate.awaited;
       // With no step to show, as before a loop, the gate carries that text itself.
-      const subject = isStep(entry)
-        ? undefined
-        : paragraphs(fill("title", draft.title), fill("description", draft.description));
+      const [ownTitle, subject] = isStep(entry)
+        ? []
+        : [excerpt(fill("title", draft.title), 400), fill("description", draft.description)];
       steps.push({
         ...common,
         key: gate.key,
-        title: `Gate: ${type} ${id}`.trim(),
+        title: `Gate: ${ownTitle || `${type} ${id}`}`.trim(),
         description: paragraphs(fill("gate", draft.gate?.question ?? ""), subject),
         type: "gate",
         labels: [],
@@ -72,6 +73,7 @@ export function plannedSteps(outline: Outline, edges: Edges, variables: Variable
         settings: entry.human ? { ...ownSettings, ...forGate } : ownSettings,
       });
       checkKind(entry, report);
+      variables.checkCommand(draft.settings.run ?? "", within(draft.place, "convoy", "run"));
     }
     for (const step of steps) {
       budget.spend("steps", 1, draft.place);
@@ -94,8 +96,7 @@ function reworkOf(entry: Entry, { byName }: Outline, edges: Edges, report: Repor
   const named = lookUp(byName, ref(settings.rework, where), report);
   if (!named) return {};
   // A loop or an expansion is done again from its first step.
-  let target: Entry | undefined = named;
-  while (target?.draft.members) target = target.inner.find((part) => !part.removed);
+  const target = firstStepOf(named);
 
   if (!entry.human && !entry.gate?.human)
     report.error(where, `"${entry.key}" is not a gate, so it cannot send work back.`, 'Add type = "human".');

@@ -83,9 +83,11 @@ export class Report {
           )
         : [];
       return own
-        .map(({ severity, message, suggestion, offset }, index): Problem => {
+        .map(({ severity, message, suggestion, offset, place }, index): Problem => {
           const where = lineAt(document.text, offset ?? offsets[index] ?? 0);
-          return { severity, file: document.file, ...where, message, suggestion };
+          // A problem of the whole file, or of a flag, has no line to quote.
+          const source = offset === undefined && place.path.length === 0 ? "" : where.source;
+          return { severity, file: document.file, ...where, source, message, suggestion };
         })
         .sort((a, b) => a.line - b.line || a.column - b.column);
     });

@@ -1,4 +1,4 @@
-import { type Document, isTable } from "./document.ts";
+import { type Document, isTable, offsetsOf } from "./document.ts";
 import { type Formula, ref, toKey, type Variable } from "./draft.ts";
 import { readLegs } from "./legs.ts";
 import { GiveUp, type Place, type Report, within } from "./problems.ts";
@@ -29,7 +29,12 @@ export function readFormula(document: Document, workshop: Workshop): Formula {
     nested: hasLegs ? [...PARTS, ...GAS_TOWN_PARTS] : PARTS,
     aliases: { ...("formula" in raw ? {} : { name: "formula" }), variables: "vars" },
     weighty: ["steps", "extends", "template", "compose", "advice", "convoy"],
-    mistaken: { ...STRAYED_FROM_STEP, gate: "A gate belongs to a step: write [steps.gate] below that step." },
+    mistaken: {
+      ...STRAYED_FROM_STEP,
+      gate: "A gate belongs to a step: write [steps.gate] below that step.",
+      children: "Children belong to a step: write [[steps.children]] below that step.",
+      loop: "A loop belongs to a step: write [steps.loop] below that step.",
+    },
   };
   const { values, placeOf } = readTable(raw, place, rules, report);
 
@@ -67,6 +72,7 @@ export function readFormula(document: Document, workshop: Workshop): Formula {
 
 function readVariables(raw: unknown, place: Place, report: Report): Map<string, Variable> {
   const vars = new Map<string, Variable>();
+  const typed = numbersAsTyped(raw, place);
   const declare = (name: unknown, definition: unknown, where: Place): void => {
     if (typeof name !== "string" || !/^[\p{L}_][\p{L}\p{M}\p{N}_-]*$/u.test(name)) {
       report.error(
@@ -74,8 +80,14 @@ function readVariables(raw: unknown, place: Place, report: Report): Map<string, 
         name === undefined ? "This variable has no name." : `${JSON.stringify(name)} cannot be a variable's name.`,
         "Use letters, digits and underscores, beginning with a letter.",
       );
+    } else if (name === "extends" && !isTable(definition)) {
+      report.error(
+        where,
+        '"extends" stands among the variables, where it extends nothing.',
+        "In TOML, move it above the first [table] line.",
+      );
     } else if (vars.has(toKey(name))) report.error(where, `The variable "${name}" is declared twice.`);
-    else vars.set(toKey(name), readVariable(definition, where, report));
+    else vars.set(toKey(name), readVariable(definition, where, report, typed.get(where.path.at(-1))));
   };
 
   if (isTable(raw))
@@ -89,7 +101,33 @@ function readVariables(raw: unknown, place: Place, report: Report): Map<string, 
   return vars;
 }
 
-function readVariable(raw: unknown, place: Place, report: Report): Variable {
+/** The defaults that are numbers, by name or position. As a number the version 1.10 is 1.1, but the file has what was typed. */
+function numbersAsTyped(raw: unknown, { document, path }: Place): Map<unknown, string> {
+  const entries = Array.isArray(raw) ? [...raw.entries()] : Object.entries(isTable(raw) ? raw : {});
+  const numbers = entries.flatMap(([key, definition]) => {
+    const [value, where] = isTable(definition) ? [definition.default, [key, "default"]] : [definition, [key]];
+    return typeof value === "number" ? { key, value, path: [...path, ...where] } : [];
+  });
+  const offsets =
+    numbers.length > 0
+      ? offsetsOf(
+          document,
+          numbers.map((number) => number.path),
+        )
+      : [];
+  return new Map(
+    numbers.map(({ key, value }, index) => {
+      const typed = /[=:]\s*([-+\w.]+)/.exec(document.text.slice(offsets[index]).slice(0, 400))?.[1] ?? "";
+      return [key, typed !== "" && Number(typed) === value ? typed : String(value)];
+    }),
+  );
+}
+
+function readVariable(written: unknown, place: Place, report: Report, typedNumber?: string): Variable {
+  if (typedNumber !== undefined)
+    report.warn(within(place, "default"), `A default should be text, and this one is taken as "${typedNumber}".`);
+  const raw =
+    typedNumber === undefined ? written : isTable(written) ? { ...written, default: typedNumber } : typedNumber;
   const bare = asText(raw);
   if (typeof bare === "string") {
     if (bare !== raw) report.warn(place, `A default should be text, and this one is taken as "${bare}".`);

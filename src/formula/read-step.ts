@@ -1,5 +1,5 @@
 import { closest } from "../core/wording.ts";
-import { blankDraft, type Draft, type GateTable, type Loop, type Ref, ref, toKey } from "./draft.ts";
+import { blankDraft, type Draft, type GateTable, isHumanWord, type Loop, type Ref, ref, toKey } from "./draft.ts";
 import { type Place, within } from "./problems.ts";
 import { readSettings } from "./read-settings.ts";
 import { GATE_FIELDS, LOOP_FIELDS, STEP_FIELDS } from "./schema.ts";
@@ -43,11 +43,13 @@ const STEP_RULES = {
     ...each(["human", "approval", "requires_approval", "manual"], 'Write type = "human".'),
     ...each(["if", "when"], 'Did you mean "condition"?'),
     steps: 'Did you mean "children"?',
+    ...each(["rework", "max_rework"], "It is convoy's own setting: put convoy. before it."),
   },
   unsupported: {
     on_complete: "Nothing is poured when this step closes. Its agent can use convoy add.",
     retry: "If this step fails, it stays failed until convoy retry.",
     check: "This step closes on its agent's word. A command step after it can do the checking.",
+    timeout: "For a limit on its command, write convoy.timeout.",
     ...each(["run", "command"], "This is an agent step. For a command step, write convoy.run."),
   },
 };
@@ -84,6 +86,7 @@ function readStep(raw: unknown, place: Place, workshop: Workshop, depth: number)
     loop: values.loop === undefined ? undefined : readLoop(values.loop, placeOf("loop"), workshop, depth),
     children: readSteps(values.children, placeOf("children"), workshop, depth + 1),
     settings: readSettings(values.convoy, placeOf("convoy"), "step", report),
+    stated: Object.keys(values),
   });
   if (values.expand) {
     draft.expand = {
@@ -109,6 +112,7 @@ function readStep(raw: unknown, place: Place, workshop: Workshop, depth: number)
     report.warn(placeOf("acceptance"), '"acceptance" is added to the instructions. bd ignores it.');
   }
   checkType(draft, placeOf("type"), workshop);
+  checkMetadata(draft, placeOf("metadata"), workshop);
   if (draft.loop && draft.expand)
     report.error(place, "A step cannot both loop and expand.", 'Put "expand" on a step of the loop\'s body.');
 
@@ -129,6 +133,21 @@ function addDescriptionFile(draft: Draft, path: string, place: Place, workshop: 
   workshop.budget.spend("sourceBytes", text.length, place);
   draft.description = paragraphs(draft.description, text);
   workshop.report.warn(place, '"description_file" is read into the instructions. bd ignores it.');
+}
+
+/** In TOML, a step's key below `[steps.metadata]` silently becomes metadata. */
+function checkMetadata({ metadata }: Draft, place: Place, { report }: Workshop): void {
+  if (place.document.syntax !== "toml") return;
+  for (const [key, value] of Object.entries(metadata)) {
+    const strayed =
+      ["needs", "depends_on", "waits_for"].includes(key) || (key === "type" && isHumanWord(String(value)));
+    if (strayed)
+      report.error(
+        within(place, key),
+        `"${key}" stands in the step's metadata, where it does nothing.`,
+        STRAYED_FROM_STEP.needs,
+      );
+  }
 }
 
 function checkType({ type, gate }: Draft, place: Place, { report }: Workshop): void {

@@ -2,8 +2,8 @@ import { LIMITS, textProblem, USE_A_FILE } from "../core/limits.ts";
 import { variableName } from "../core/settings.ts";
 import { closest, excerpt } from "../core/wording.ts";
 import type { Variable } from "./draft.ts";
-import { compilePattern } from "./glob.ts";
-import { type Place, within } from "./problems.ts";
+import type { Place } from "./problems.ts";
+import { checkValue } from "./value-rules.ts";
 import type { Workshop } from "./workshop.ts";
 
 /**
@@ -14,7 +14,6 @@ export type Purpose = "pour" | "check" | "check-all" | "recognize";
 
 const PLACEHOLDER = /\{\{ ?([\p{L}_][\p{L}\p{M}\p{N}_-]{0,100}) ?\}\}/gu;
 const OTHER_TEMPLATES_WORDS = ["end", "else"];
-const LONGEST_PATTERN = 1000;
 
 /** The values of one pour, and the only place where `{{name}}` is filled in. */
 export class Variables {
@@ -66,12 +65,32 @@ export class Variables {
     return this.#value(name);
   }
 
+  /** The shell takes an unset variable for an empty one, and says nothing. */
+  checkCommand(command: string, place: Place): void {
+    if (!command.includes("CONVOY_VAR_")) return;
+    const { budget, given, report } = this.workshop;
+    budget.spend("searches", this.declared.size, place);
+    const known = [...this.declared.keys(), ...given.keys()].map(variableName);
+    for (const [name] of command.matchAll(/CONVOY_VAR_\w+/g)) {
+      if (known.includes(name)) continue;
+      const advice = "Declare it under [vars]. A loop's number or a template's value goes into a command as {name}.";
+      report.warn(place, `No variable of this formula sets $${name}, so it is empty unless it is passed.`, advice);
+    }
+  }
+
   /** Checks the values and returns them. Call it once all text has been filled. */
   conclude(top: Place, commands: string[]): Record<string, string> {
     const { report, given } = this.workshop;
     for (const [name, variable] of this.declared) {
       if (variable.required && this.#value(name) === undefined) this.#noteMissing(name, variable.place);
-      this.#checkValue(name, variable);
+      if (variable.required && given.get(name) === "") {
+        report.error(
+          variable.place,
+          `The variable "${name}" is required, and its value is empty.`,
+          "Is a shell variable unset?",
+        );
+      }
+      checkValue(name, variable, this.#value(name), this.workshop);
     }
     for (const [name, value] of given) {
       const problem = textProblem(value, LIMITS.instructionBytes);
@@ -107,7 +126,9 @@ export class Variables {
   #value(name: string): string | undefined {
     if (this.purpose === "recognize") return undefined;
     const variable = this.declared.get(name);
-    return this.workshop.given.get(name) ?? variable?.default ?? (variable?.required === false ? "" : undefined);
+    const value = this.workshop.given.get(name) ?? variable?.default ?? (variable?.required === false ? "" : undefined);
+    // A step that is left out while a variable is empty is meant for when it is not.
+    return this.purpose === "check-all" && value === "" ? undefined : value;
   }
 
   #demand(name: string, place: Place): string | undefined {
@@ -161,29 +182,5 @@ export class Variables {
         `The variable "${name}" needs a value${about ? `: ${about}` : "."}`,
         `Pass --var ${name}=VALUE.`,
       );
-  }
-
-  #checkValue(name: string, { pattern, enum: allowed, required, place }: Variable): void {
-    const { report, given, budget } = this.workshop;
-    if (pattern) budget.spend("matches", LONGEST_PATTERN * 10, place);
-    const compiled = pattern && pattern.length <= LONGEST_PATTERN ? compilePattern(pattern) : undefined;
-    if (pattern && !compiled)
-      report.error(within(place, "pattern"), `The pattern of "${name}" is not a regular expression in RE2's syntax.`);
-
-    const value = this.#value(name);
-    if (value === "" && required && given.has(name))
-      report.error(place, `The variable "${name}" is required, and its value is empty.`, "Is a shell variable unset?");
-    if (!value || value.length > LIMITS.instructionBytes) return;
-    const subject = `The ${given.has(name) ? "value" : "default"} of "${name}", "${excerpt(value)}",`;
-    if (allowed?.length && !allowed.includes(value)) {
-      const meant = closest(value, allowed);
-      report.error(
-        within(place, "enum"),
-        `${subject} is not one of ${allowed.join(", ")}.`,
-        meant && `Did you mean "${meant}"?`,
-      );
-    }
-    if (compiled && !compiled.matcher(value).find())
-      report.error(within(place, "pattern"), `${subject} does not match ${pattern}.`);
   }
 }

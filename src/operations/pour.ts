@@ -1,7 +1,7 @@
 import { isoTime } from "../core/duration.ts";
 import { beadsFor, checkPlanFits, type Plan } from "../core/plan.ts";
 import { type Preview, previewOf } from "../core/preview.ts";
-import { shellWord } from "../core/wording.ts";
+
 import { type CompileOptions, compile } from "../formula/compile.ts";
 import { formatProblem, ProblemsError } from "../formula/problems.ts";
 import type { StoreName } from "../store/port.ts";
@@ -29,9 +29,7 @@ function planFor(surroundings: Surroundings, request: PourRequest): Plan {
   if (!plan) {
     const missing = variables.filter(({ name, required }) => required && !request.vars?.has(name));
     const flags = missing.map(({ name }) => ` --var ${name}=VALUE`).join("");
-    const hint = flags
-      ? `Nothing was poured. Repeat the command with${flags}`
-      : `Nothing was poured. Check it with: convoy validate ${shellWord(request.formula)}`;
+    const hint = `Nothing was poured. ${flags ? `Repeat the command with${flags}` : "Mend that, then repeat the command. --dry-run tries it and writes nothing."}`;
     throw new ProblemsError("bad_formula", problems, hint);
   }
   for (const problem of problems) surroundings.warn(formatProblem(problem).replace(": warning: ", ": "));

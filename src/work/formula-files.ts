@@ -63,9 +63,15 @@ export class FormulaFiles implements Loader {
     if (typed !== "" && (looksLikePath || !named) && isFile(path))
       return { name: nameInPath(path), path, origin: "path" };
     if (named) return named;
-    if (!looksLikePath) throw this.#unknown(typed);
     const sibling = filesIn(dirname(path), "path").find(({ name }) => name === path.split("/").at(-1));
-    if (sibling) return sibling;
+    if (sibling && looksLikePath) return sibling;
+    if (sibling)
+      throw new ConvoyError(
+        "not_found",
+        `There is no formula "${typed}". Did you mean "${this.shown(sibling.path)}"?`,
+        "convoy formulas",
+      );
+    if (!looksLikePath) throw this.#unknown(typed);
     const advice = didYouMean(
       nameInPath(typed),
       this.all().map(({ name }) => name),

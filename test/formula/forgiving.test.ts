@@ -85,7 +85,7 @@ describe("what plainly means something is taken, with a warning", () => {
     const plan = await planOf(`name = "mine"
 [[variables]]
 name = "n"
-default = 3
+default = 1.10
 [[variables]]
 name = "on"
 required = true
@@ -104,7 +104,7 @@ acceptance = "It is done."
     expect(plan).toMatchObject({
       formula: "mine",
       steps: [
-        { key: "1", title: "3 true", priority: 0 },
+        { key: "1", title: "1.10 true", priority: 0 },
         { needs: ["1"], description: "Do it.\n\nAcceptance: It is done." },
       ],
     });

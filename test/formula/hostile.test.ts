@@ -168,9 +168,12 @@ describe.skipIf(quick)("within 200 MB of memory", () => {
 
   async function pourCapped(formulas) {
     const rig = await withFormulas(formulas);
+    // Not resourceUsage(), which on Linux starts from the peak of the process that forked this one.
+    const peakKb =
+      'process.platform === "linux" ? /VmHWM:\\s*(\\d+)/.exec(fs.readFileSync("/proc/self/status"))[1] : process.resourceUsage().maxRSS';
     const probe = rig.write(
       "probe.cjs",
-      'process.on("exit", () => require("fs").writeFileSync("peak", String(process.resourceUsage().maxRSS)));',
+      `const fs = require("fs"); process.on("exit", () => fs.writeFileSync("peak", String(${peakKb})));`,
     );
     const result = await rig.spawn(process.execPath, [
       "--max-old-space-size=200",

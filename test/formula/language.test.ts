@@ -325,6 +325,38 @@ describe("reuse", () => {
     expect(plan.steps[1].title).toBe("Draft Do b, warm");
   });
 
+  test("a template's own values win inside it, and are checked like any other", async () => {
+    const template = [
+      { id: "{target}.ok", title: "{env} {{env}}", type: "human", condition: "{{env}} == prod" },
+      { id: "{target}.run", title: "Run", convoy: { run: "deploy {env}" } },
+    ];
+    const others = { deploy: { vars: { env: { default: "staging", enum: ["staging", "prod"] } }, template } };
+    const given = (expand_vars) =>
+      planOf({ vars: { env: "outer", target: "prod" }, steps: [{ id: "a", expand: "deploy", expand_vars }] }, others);
+    expect((await given({ env: "prod" })).steps).toMatchObject([{ title: "prod prod" }, { run: "deploy prod" }]);
+    expect((await given({ env: "staging" })).steps).toMatchObject([{ run: "deploy staging" }]);
+    await expect(given({ evn: "prod" })).rejects.toThrow("has no variable");
+    await expect(given({ env: "production" })).rejects.toThrow("is not one of staging, prod");
+    await expect(given({ env: "{{target}}" })).rejects.toThrow("cannot go into a command");
+  });
+
+  test("waits_for and rework pass to the steps that stand in for theirs", async () => {
+    const waiting = { needs: ["p"], waits_for: "all-children" };
+    const steps = [
+      { id: "p" },
+      { id: "e", ...waiting, expand: "passes", type: "human", convoy: { rework: "p" } },
+      { id: "gone", ...waiting },
+      { id: "z", needs: ["gone"] },
+    ];
+    const plan = await planOf(steps, { passes: TWO_PASSES }, "--skip", "gone");
+    expect(plan.steps.map(({ key, waitsFor, rework }) => [key, waitsFor?.spawner, rework])).toEqual([
+      ["p", undefined, undefined],
+      ["e.draft", "p", "p"],
+      ["e.edit", undefined, "p"],
+      ["z", "p", undefined],
+    ]);
+  });
+
   test("an expansion never turns a gate into work", async () => {
     const steps = [
       { id: "ok", type: "human" },

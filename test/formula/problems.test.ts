@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { chain } from "../support/rig.ts";
 import { problemsOf, withFormulas } from "./planning.ts";
 
+const LOOP = { count: 2, body: [{ id: "w", title: "W" }] };
 const MANY_FAULTS = `formula = "main"
 description = """
 [[steps]]
@@ -78,6 +79,10 @@ test.each([
   [{ gate: { type: "human", needs: ["a"] } }],
   [{ condition: "{{undeclared}}" }],
   [{ condition: "x == 1" }],
+  [{ condition: "{{x}} === 1" }],
+  [{ rework: "a" }],
+  [{ type: "human", loop: LOOP }],
+  [{ convoy: { run: "x" }, loop: LOOP }],
 ])("%j would change what runs when, so it is an error at the pour too", async (mistake) => {
   const rig = await withFormulas({ main: [{ id: "a" }, { id: "b", ...mistake }] });
   expect(await rig.refused("pour", "main")).toMatchObject({
@@ -142,6 +147,34 @@ test.each([
   ["a human step with children", [{ id: "a", type: "human", children: [{ id: "x" }] }], "closes with its children"],
   ["a timer with no length", [{ id: "a", gate: { type: "timer" } }], "no length"],
   ["no steps", [], "has no steps"],
+  [
+    "a gate that advice would add to a mistyped step",
+    { steps: chain("deploy"), advice: [{ target: "depoy", before: { id: "ok", type: "human" } }] },
+    "matches no step",
+  ],
+  [
+    "a condition that can never hold",
+    { vars: { v: { enum: ["production"] } }, steps: [{ id: "a" }, { id: "b", condition: "{{v}} == prod" }] },
+    'can never be "prod"',
+  ],
+  [
+    "a need of a step inside a loop",
+    [
+      { id: "l", loop: LOOP },
+      { id: "z", needs: ["w"] },
+    ],
+    "is inside a loop",
+  ],
+  [
+    "needs below [steps.metadata]",
+    'formula = "m"\n[[steps]]\nid = "a"\ntitle = "A"\n[steps.metadata]\nneeds = ["b"]',
+    "in the step's metadata",
+  ],
+  [
+    "extends below [vars]",
+    'formula = "m"\nsteps = [{ id = "a", title = "A" }]\n[vars]\nextends = "tour"',
+    "among the variables",
+  ],
   ["no title", [{ id: "a", title: "" }], "has no title"],
   ["a long title", [{ id: "a", title: "x".repeat(501) }], "the limit is 500"],
   ["long instructions", [{ id: "a", description: "<".repeat(5334) }], "32,004 bytes"],
@@ -184,4 +217,31 @@ test("validate checks the steps that a condition leaves out", async () => {
     steps: [{ id: "a" }, { id: "b", title: "", condition: "{{v}}", gate: { type: "timer" } }],
   });
   expect(problems.map(({ message }) => message)).toEqual(['"b" has no title.', "This timer has no length."]);
+});
+
+test.each([
+  [
+    "a step that replaces an inherited one and loses its place",
+    { extends: ["tour"], steps: [{ id: "review" }] },
+    'loses needs = ["greet"] and type = "human"',
+  ],
+  [
+    "advice that matches nothing",
+    { steps: chain("a"), advice: [{ target: "b*", after: { id: "x" } }] },
+    "matches no step",
+  ],
+  [
+    "a command that reads a variable which nothing sets",
+    [{ id: "a", convoy: { run: "rm -r build/$CONVOY_VAR_NAME" } }],
+    "sets $CONVOY_VAR_NAME",
+  ],
+  ["instructions on a loop", [{ id: "l", description: "Careful.", loop: LOOP }], "nobody gets its description"],
+  [
+    "instructions that a template drops",
+    [{ id: "a", description: "Careful.", expand: "t" }],
+    "nobody gets its instructions",
+  ],
+])("%s gets a warning", async (_name, main, message) => {
+  const problems = await problemsOf(main, { t: { template: [{ id: "{target}.x", title: "X" }] } });
+  expect(problems).toMatchObject([{ severity: "warning", message: expect.stringContaining(message) }]);
 });

@@ -6,6 +6,8 @@ import { describe, expect, test } from "vitest";
 import { WILD } from "../support/places.ts";
 import { onBeads, type Rig, rigOn } from "../support/rig.ts";
 
+// It is the last sentence of the instructions, unless a template goes on after them.
+const ACCEPTANCE = /\n\nAcceptance: [^.\n]*/;
 const isGateTable = (key: string) => /(?:^|\.)gate-/.test(key);
 
 describe.skipIf(!existsSync(WILD))("public formulas that bd 1.0.4 poured", () => {
@@ -49,7 +51,7 @@ describe.skipIf(!existsSync(WILD))("public formulas that bd 1.0.4 poured", () =>
       expect(ours, key).toEqual({ title: theirs[key].title, needs: needs.toSorted(), parent: root.id });
       if (isGateTable(key)) expect(row.await_type).toBe(theirs[key].await);
       else {
-        const without = row.description?.replace(/\n\nAcceptance: .*/, "");
+        const without = row.description?.replace(ACCEPTANCE, "");
         expect([digest(row.description), digest(without)], key).toContain(theirs[key].descriptionSha256);
       }
     }
