@@ -65,6 +65,21 @@ onBeads("what bd's users do counts at once", () => {
     expect((await rig.bdJson("show", mol))[0].status).toBe("closed");
   });
 
+  test("a step reopened under a closed root makes its convoy open again", async () => {
+    const rig = await rigOn("beads");
+    const mol = await rig.pour(chain("a"));
+    await rig.ok("next", "--claim");
+    await rig.finish("a");
+    await rig.pour(chain("b"));
+    await rig.finish("b");
+    await rig.bd("reopen", `${mol}.1`);
+    expect((await rig.ok("list")).convoys).toMatchObject([{ mol, reason: "ready" }]);
+    expect((await rig.ok("next")).ready).toEqual([
+      { id: `${mol}.1`, key: "a", title: "Do a", kind: "agent", state: "ready" },
+    ]);
+    expect((await rig.run("wait", "--open", "--timeout", "0")).code).toBe(4);
+  });
+
   test("a fan-in waits for children that are added after the pour", async () => {
     const rig = await rigOn("beads");
     const mol = await rig.pour([{ id: "spawn" }, { id: "join", needs: ["spawn"], waits_for: "all-children" }]);

@@ -61,7 +61,7 @@ describe("changing course", () => {
     await rig.pour(chain("a", "b"));
     await rig.ok("claim", "a");
     await rig.ok("add", "Which key?", "--key", "ask", "--blocks", "a", "--human");
-    expect((await rig.refused("done", "a", "--result", "x")).message).toContain("waits for ask");
+    expect((await rig.refused("done", "a", "--result", "x")).message).toContain("waits for ask. Your result is kept");
     await rig.ok("approve", "ask", "--note", "the test key");
     expect((await rig.ok("show", "a")).inputs).toMatchObject([{ result: "the test key" }]);
     expect((await rig.ok("done", "a", "--result", "x")).step.key).toBe("b");

@@ -25,7 +25,7 @@ onBothStores("claims", (store) => {
     });
     expect(await rig.ok("next", "--claim", "--as", "bob")).toMatchObject({
       claimed: true,
-      step: { key: "code" },
+      step: { key: "code", left: { why: "died" } },
       inputs: [{ result: "plan result" }],
     });
     expect((await rig.ok("show", "code")).history.map(({ event }) => event)).toEqual(["abandoned", "claimed"]);
@@ -45,6 +45,7 @@ onBothStores("claims", (store) => {
     await rig.ok("claim", "a", "--as", "bob");
     expect((await rig.refused("done", "a", "--as", "alice", "--result", "late")).code).toBe("not_holder");
     expect((await rig.ok("done", "a", "--as", "bob", "--result", "bob's")).inputs[0].result).toBe("bob's");
+    expect((await rig.ok("show", "a")).history.flatMap(({ result }) => result ?? [])).toEqual(["late", "late"]);
   });
 });
 

@@ -31,16 +31,17 @@ onBothStores("the README", (store) => {
 test("every command that the skill shows runs, in a convoy where it applies", async () => {
   const rig = await rigOn();
   const unused = new Set(blocks(SKILL, "sh").join("").trim().split("\n"));
-  const names = { MOL: "", STEP: "", GATE: "" };
+  const names = { MOL: "", STEP: "", GATE: "", TOKEN: "" };
   const follow = async (pattern: RegExp) => {
     const line = blocks(SKILL, "sh")
       .join("")
       .split("\n")
       .find((each) => pattern.test(each));
     unused.delete(line);
-    const result = succeeded(await rig.sh(line.replace(/\b(?:MOL|STEP|GATE)\b/g, (name) => names[name])));
+    const result = succeeded(await rig.sh(line.replace(/\b(?:MOL|STEP|GATE|TOKEN)\b/g, (name) => names[name])));
     const step = result.stdout.startsWith("{") ? result.json.step : undefined;
     if (step) names[step.kind === "human" ? "GATE" : "STEP"] = step.id;
+    names.TOKEN = /--token (\w+)/.exec(result.stdout)?.[1] ?? names.TOKEN;
     return result;
   };
 
@@ -48,16 +49,17 @@ test("every command that the skill shows runs, in a convoy where it applies", as
   await follow(/^convoy next MOL --claim +#/);
   await follow(/^convoy exec/);
   await follow(/^convoy exec/);
-  expect((await follow(/^convoy next$/)).json.inProgress).toMatchObject([{ key: "greet", mine: true }]);
+  expect((await follow(/^convoy next MOL$/)).json.inProgress).toMatchObject([{ key: "greet", mine: true }]);
   expect((await follow(/^convoy show/)).stdout).toContain("Today is");
   expect((await follow(/^convoy done/)).json.state).toBe("gate");
   await follow(/^convoy reject/);
   await follow(/^convoy wait/);
   await follow(/^convoy next MOL --claim +#/);
   await follow(/^convoy add/);
-  await follow(/^convoy fail/);
-  await follow(/^convoy next$/);
+  await follow(/^convoy list/);
+  await follow(/^convoy next MOL$/);
   await follow(/^convoy approve/);
+  await follow(/^convoy fail/);
   await rig.ok("retry");
   expect((await follow(/--as/)).json.step).toMatchObject({ key: "greet", holder: "reviewer-1" });
   expect([...unused]).toEqual([]);
@@ -65,7 +67,7 @@ test("every command that the skill shows runs, in a convoy where it applies", as
 
 test("the skill has the front matter of the Agent Skills format, and stays short", () => {
   expect(read(SKILL)).toMatch(/^---\nname: convoy\ndescription: [^\n:]{20,1024}\n(?:\w+: [^\n:]+\n)*---\n/);
-  expect(read(SKILL).length).toBeLessThan(5000);
+  expect(read(SKILL).length).toBeLessThan(5500);
 });
 
 test("the reference names every verb, flag, error code and setting", () => {

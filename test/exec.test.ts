@@ -73,6 +73,9 @@ describe("command steps", () => {
       `already running, in process ${exec.pid}`,
     );
     expect((await rig.refused("exec", "cmd", "--as", "other")).code).toBe("not_holder");
+    for (const attempt of [["unclaim"], ["unclaim", "--force"], ["fail", "--reason", "x"], ["skip", "--reason", "x"]]) {
+      expect((await rig.refused(...attempt, "cmd", "--as", "me")).message).toContain("already running");
+    }
     rig.write("go", "");
     expect((await exec.ended).json.state).toBe("complete");
     await expect.poll(() => isRunning(exec.childPid)).toBe(false);

@@ -108,7 +108,17 @@ describe("gates", () => {
   test("done passes on a yes, and refuses what opens with a no", async () => {
     const rig = await rigOn();
     await rig.pour([{ id: "ok", type: "human" }]);
-    for (const answer of ["no", "No, not yet", " REJECTED.", "**Declined**", "not approved", "don't ship"]) {
+    for (const answer of [
+      "no",
+      "No, not yet",
+      " REJECTED.",
+      "**Declined**",
+      "not approved",
+      "don't ship",
+      "Do not send this",
+      "Stop",
+      "Needs changes",
+    ]) {
       expect(await rig.refused("done", "ok", "--result", answer)).toMatchObject({
         exit: 5,
         code: "not_an_approval",
@@ -141,6 +151,21 @@ describe("gates", () => {
     ]);
   });
 
+  test("an answer cannot pass work that was redone after it was shown", async () => {
+    const rig = await rigOn();
+    await rig.pour([{ id: "a" }, { id: "ok", type: "human", needs: ["a"] }]);
+    await rig.ok("done", "a", "--result", "delete nothing");
+    const [{ commands }] = (await rig.ok("gates")).gates;
+    const asking = rig.onTerminal("approve");
+    await asking.prints(/Approve it/);
+    await rig.ok("reopen", "a", "--reason", "other");
+    await rig.ok("done", "a", "--result", "drop the database");
+    await asking.answer(/Approve it/, "y\n");
+    for (const { code, text } of [await asking.ended, await rig.sh(commands.approve)])
+      expect([code, text]).toEqual([5, expect.stringContaining("has changed since it was shown")]);
+    expect((await rig.sh((await rig.ok("gates")).gates[0].commands.approve)).stdout).toContain("is complete");
+  });
+
   test("rework must name a step before the gate", async () => {
     const rig = await rigOn();
     await rig.pour(REVIEWED);
@@ -160,6 +185,9 @@ describe("gates", () => {
       { key: "code", holder: "alice" },
     ]);
     expect((await rig.ok("done", "plan", "--result", "plan 2")).ready).toEqual([]);
+    expect((await rig.run("show", "code", "--as", "alice")).stdout).toMatch(
+      /would be refused.*next: convoy unclaim \S+ --as alice/s,
+    );
     expect(await rig.refused("done", "code", "--as", "alice", "--result", "from plan 1")).toMatchObject({
       exit: 5,
       code: "outdated",
@@ -168,7 +196,7 @@ describe("gates", () => {
     expect(await rig.ok("show", "code")).toMatchObject({
       step: { state: "ready" },
       inputs: [{ result: "plan 2" }, { source: "rework" }],
-      history: [{ event: "refused", result: "from plan 1" }],
+      history: Array(2).fill({ event: "refused", result: "from plan 1" }),
     });
   });
 
@@ -183,7 +211,7 @@ describe("gates", () => {
         description: "Ship it?",
         inputs: [{ result: "test result" }],
         ageSeconds: expect.any(Number),
-        commands: { approve: `convoy approve ${first}.3` },
+        commands: { approve: expect.stringMatching(`^convoy approve ${first}.3 --token \\w+$`) },
       },
       { mol: second, key: "go" },
     ]);

@@ -152,7 +152,13 @@ describe("the loop", () => {
   test("done refuses an empty result, a missing one, and a flag in place of one", async () => {
     const rig = await rigOn();
     await rig.pour(chain("a", "b"));
-    for (const flags of [["--result", " \n"], [], ["--result", "--claim"], ["--result", "x", "--result", "y"]]) {
+    for (const flags of [
+      ["--result", " \n"],
+      [],
+      ["--result", "--claim"],
+      ["--result", "<handoff>"],
+      ["--result", "x", "--result", "y"],
+    ]) {
       expect(await rig.refused("done", "a", ...flags)).toMatchObject({ exit: 1, code: "usage" });
     }
     expect((await rig.ok("done", "a", "--result", "--version")).inputs[0].result).toBe("--version");
@@ -189,11 +195,12 @@ describe("the loop", () => {
     const rig = await rigOn();
     await rig.pour([
       { id: "a" },
-      { id: "g", needs: ["a"], children: [{ id: "x" }, { id: "y" }] },
+      { id: "g", description: "Keep the API.", needs: ["a"], children: [{ id: "x" }, { id: "y" }] },
       { id: "z", needs: ["g"] },
     ]);
     expect((await rig.ok("next")).ready.map(({ key }) => key)).toEqual(["a"]);
     expect(await rig.ok("done", "a", "--result", "plan")).toMatchObject({
+      step: { groups: [{ key: "g", description: "Keep the API." }] },
       ready: [{ key: "g.x" }, { key: "g.y" }],
       inputs: [{ result: "plan" }],
     });

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { ConvoyError, EXIT_CODES, messageOf } from "../core/errors.ts";
 import { openContext, strandedNote, surroundingsOf } from "../operations/context.ts";
 import { errnoOf, explainFileError } from "../system/files.ts";
+import { hintAs } from "./hints.ts";
 import { printable, toJson, write } from "./output.ts";
 import { parse, verbIn } from "./parse.ts";
 import { exitOnSignals } from "./signals.ts";
@@ -20,11 +21,14 @@ export async function main(argv: string[]): Promise<void> {
   const json = (data: object): string => toJson(warnings.size > 0 ? { ...data, warnings: [...warnings] } : data);
   let wantsJson = argv.includes("--json") || verbIn(argv)?.alwaysJson === true;
 
+  let holder: string | undefined;
+
   try {
     const parsed = parse(argv);
     if ("text" in parsed) return await finish(parsed.text, 0);
     const { verb, args, flags } = parsed;
     wantsJson = flags.json === true || verb.alwaysJson === true;
+    holder = flags.as;
     const surroundings = surroundingsOf(resolve(flags.C ?? "."), process.env, warn);
     const context = async () => {
       const opened = await openContext(surroundings, flags.as, "cli");
@@ -33,10 +37,12 @@ export async function main(argv: string[]): Promise<void> {
       return opened;
     };
     const { data, text, exitCode = 0 } = await (await verb.load())({ args, flags, surroundings, context });
+    if ("hint" in data && typeof data.hint === "string") data.hint = hintAs(data.hint, holder);
     await finish(wantsJson || !text ? json(data) : text(), exitCode);
   } catch (thrown) {
     const error = asConvoyError(thrown);
-    const { code, message, hint } = error;
+    const { code, message } = error;
+    const hint = hintAs(error.hint, holder);
     if (wantsJson)
       return await finish(
         json({ error: { code, message, hint, ...("problems" in error && { problems: error.problems }) } }),

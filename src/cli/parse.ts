@@ -11,6 +11,7 @@ export type Parsed = { verb: Verb; args: string[]; flags: Flags } | { text: stri
 const EVERYWHERE: Flag[] = [
   { flags: "-C <dir>", help: "work in another folder" },
   { flags: "--json", help: "print one JSON object" },
+  { flags: "--as <name>", help: "who you are (default: CONVOY_ACTOR, the calling agent, or user@host)" },
 ];
 
 /** Words that people bring from other tools. */
@@ -35,7 +36,7 @@ const nameOf = ({ usage }: Verb): string => usage.split(" ", 1)[0] ?? usage;
 
 /** The verb that a command line names, without judging the rest. */
 export function verbIn(argv: string[]): Verb | undefined {
-  const word = argv.find((arg, index) => !arg.startsWith("-") && argv[index - 1] !== "-C");
+  const word = argv.find((arg, index) => !arg.startsWith("-") && !["-C", "--as"].includes(argv[index - 1] ?? ""));
   return VERBS.find((verb) => nameOf(verb) === word);
 }
 
@@ -93,7 +94,7 @@ export function parse(argv: string[]): Parsed {
     throw new ConvoyError(
       "usage",
       /[.?]$/.test(message) ? message : `${message}.`,
-      named ? `${named.examples[0]} (more: convoy ${nameOf(named)} --help)` : "convoy --help",
+      named ? `convoy ${nameOf(named)} --help. An example is: ${named.examples[0]}` : "convoy --help",
     );
   }
   if (!parsed) throw new Error("the command line was parsed, and named nothing to do");

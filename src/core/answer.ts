@@ -1,3 +1,4 @@
+import { gateCommands } from "./asking.ts";
 import { parentOf } from "./bead.ts";
 import type { Caller } from "./caller.ts";
 import { type Input, inputsOf } from "./inputs.ts";
@@ -5,7 +6,6 @@ import { isComplete, type Molecule, progressOf } from "./molecule.ts";
 import { type BlockedReason, readyGates, readyWork, whyBlocked } from "./standing.ts";
 import type { Step } from "./step.ts";
 import { brief, type StepBrief, type StepSummary, summarize } from "./views.ts";
-import { shellWord } from "./wording.ts";
 
 /** What `next`, `claim`, `done` and `exec` print. */
 export interface Answer {
@@ -34,18 +34,21 @@ export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): A
   const held = molecule.steps.filter((step) => step.claim);
   const step = claimed ?? work[0] ?? gates[0];
   const blockage = step || isComplete(molecule) ? undefined : whyBlocked(molecule);
-  const mine = claimed ? undefined : held.find(({ claim }) => claim?.holder === caller.holder);
+  // A held step that waits for another, as after `add --blocks`, is not the one to go back to.
+  const canGoOn = ({ claim, blockers }: Step): boolean =>
+    claim?.holder === caller.holder && (blockers.length === 0 || !step);
+  const mine = claimed ? undefined : held.find(canGoOn);
   const summaries = (steps: Step[]): StepSummary[] => steps.map((each) => summarize(each, caller.holder));
 
   let hint = blockage?.hint ?? `convoy status ${molecule.id}`;
-  if (mine) hint = commandFor("show", molecule, mine, caller);
+  if (mine) hint = commandFor("show", molecule, mine);
   else if (step) hint = hintFor(molecule, step, caller);
 
   return {
     mol: molecule.id,
     state: step ? (step.kind === "human" ? "gate" : "step") : blockage ? "blocked" : "complete",
     reason: blockage?.reason,
-    detail: blockage?.detail,
+    detail: blockage && (mine ? `you hold ${mine.key}; ${blockage.detail}` : blockage.detail),
     claimed: claimed !== undefined,
     token: claimed?.claim?.token,
     step: step && brief(step, caller.holder),
@@ -61,18 +64,20 @@ export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): A
 
 /** What to type to move this step on. */
 export function hintFor(molecule: Molecule, step: Step, caller: Caller): string {
-  const command = (verb: string): string => commandFor(verb, molecule, step, caller);
+  const command = (verb: string): string => commandFor(verb, molecule, step);
   if (step.state === "failed") return command("retry");
   if (step.state !== "ready" && step.claim?.holder !== caller.holder) return `convoy next ${molecule.id}`;
+  if (step.claim?.outdated) return command("unclaim");
+  if (step.blockers.length > 0) return `convoy next ${molecule.id} --claim`;
   if (step.kind === "human") {
-    return `Ask the user. With their answer: convoy approve ${step.id}, or convoy reject ${step.id} --reason "<why>"`;
+    const { approve, reject } = gateCommands(molecule, step);
+    return `Ask the user. With their answer: ${approve}, or ${reject}`;
   }
   if (step.kind === "command") return command("exec");
   return step.claim ? `${command("done")} --result "<handoff>"` : command("claim");
 }
 
-export function commandFor(verb: string, molecule: Molecule, step: Step, caller: Caller): string {
+export function commandFor(verb: string, molecule: Molecule, step: Step): string {
   // From the step's id alone, an epic inside another would lead to the outer one.
-  const scope = parentOf(molecule.root) ? ` --mol ${molecule.id}` : "";
-  return `convoy ${verb} ${step.id}${scope}${caller.named ? ` --as ${shellWord(caller.holder)}` : ""}`;
+  return `convoy ${verb} ${step.id}${parentOf(molecule.root) ? ` --mol ${molecule.id}` : ""}`;
 }

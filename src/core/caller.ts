@@ -3,8 +3,6 @@ import type { ProcessRef } from "./records.ts";
 /** Who is asking. */
 export interface Caller {
   holder: string;
-  /** The name came from `--as`, so suggested commands must repeat it. */
-  named: boolean;
   /** The process whose death ends this caller's claims. A person has none. */
   process?: ProcessRef;
   /** The surface that the request came through, for the record. */
@@ -14,6 +12,7 @@ export interface Caller {
 /** The world outside the store, as a decision needs it. */
 export interface Facts {
   now: number;
-  /** True only with proof. `seenAt` is a time at which the process was alive. */
+  /** Each is true only with proof. `seenAt` is a time at which the process was alive. */
   isDead(process: ProcessRef, seenAt: string): boolean;
+  isAlive(process: ProcessRef, seenAt: string): boolean;
 }

@@ -38,3 +38,8 @@ export function formatDuration(ms: number): string {
 export function isoTime(ms: number): string {
   return new Date(ms).toISOString();
 }
+
+/** bd keeps whole seconds. Taking the end of that second keeps a timer from running out early, and events in order. */
+export function latestMeaning(time: string): number {
+  return Date.parse(time) + (time.includes(".") ? 0 : 999);
+}

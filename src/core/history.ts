@@ -1,6 +1,7 @@
 import * as z from "zod/mini";
 import type { Bead, Comment } from "./bead.ts";
-import { FORMAT } from "./records.ts";
+import { latestMeaning } from "./duration.ts";
+import { FORMAT, type Marks } from "./records.ts";
 import { endingOf, holderIn } from "./step.ts";
 import type { Write } from "./write.ts";
 
@@ -26,7 +27,7 @@ export function record(id: string, event: HistoryEvent): Write {
 }
 
 /** Oldest first, with the present claim and close. */
-export function historyOf(bead: Bead, comments: readonly Comment[]): HistoryEvent[] {
+export function historyOf(bead: Bead, comments: readonly Comment[], cancelled?: Marks["cancelled"]): HistoryEvent[] {
   // A change that was cut and then finished may have written its comment twice.
   const distinct = new Map(
     comments.map((comment) => [comment.text.startsWith(PREFIX) ? comment.text : comment, comment]),
@@ -38,11 +39,11 @@ export function historyOf(bead: Bead, comments: readonly Comment[]): HistoryEven
   if (claim && bead.assignee.endsWith(claim.token)) {
     events.push({ event: "claimed", by: holderIn(bead.assignee), at: claim.at });
   }
-  events.sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
   const ended = endingOf(bead);
-  if (ended) events.push({ event: ended.how, by: ended.by, at: ended.at, via: ended.via });
+  if (cancelled) events.push({ event: "cancelled", ...cancelled });
+  else if (ended) events.push({ event: ended.how, by: ended.by, at: ended.at, via: ended.via });
   else if (bead.closedAt) events.push({ event: "closed", by: holderIn(bead.assignee), at: bead.closedAt });
-  return events;
+  return events.sort((a, b) => latestMeaning(a.at) - latestMeaning(b.at));
 }
 
 function toEvent({ author, text, at }: Comment): HistoryEvent {

@@ -16,7 +16,7 @@ export const LIMITS = {
   reasonBytes: 4_000,
 } as const;
 
-export const USE_A_FILE = "Put the text in a file, and pass that file's path in its place.";
+export const USE_A_FILE = 'Keep the long text in a file, and give its path instead, as in "See docs/notes.md".';
 
 /** The size of a text or record inside bd's JSON, where `<`, `>` and `&` take six bytes each. */
 export function storedBytes(value: string | object): number {
@@ -46,7 +46,14 @@ export function checkText(name: string, text: string, limit: number): void {
   if (problem) throw new ConvoyError("too_large", `The ${name} ${problem}. Nothing was written.`, USE_A_FILE);
 }
 
+/** What hints show in place of a text. */
+function refusePlaceholder(text: string): void {
+  if (!/^<(?:handoff|why|answer)>$/.test(text)) return;
+  throw new ConvoyError("usage", `${text} only marks where your own words go.`, "Repeat the command with them.");
+}
+
 export function checkResult(result: string): void {
+  refusePlaceholder(result);
   if (result.trim() === "") {
     throw new ConvoyError(
       "usage",
@@ -58,6 +65,7 @@ export function checkResult(result: string): void {
 }
 
 export function checkReason(reason: string): void {
+  refusePlaceholder(reason);
   if (reason.trim() === "") throw new ConvoyError("usage", "The reason is empty.", 'Pass --reason "<why>".');
   checkText("reason", reason, LIMITS.reasonBytes);
 }

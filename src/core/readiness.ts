@@ -1,5 +1,5 @@
 import { type Bead, type Edge, isClosed, isOrdering } from "./bead.ts";
-import { isoTime } from "./duration.ts";
+import { isoTime, latestMeaning } from "./duration.ts";
 import { inverted } from "./graph.ts";
 import type { Molecule } from "./molecule.ts";
 import { endingOf, type Step } from "./step.ts";
@@ -103,9 +103,4 @@ export function readySince(molecule: Molecule, step: Step): number {
     if (need) times.push(endingOf(need)?.at ?? need.closedAt);
   }
   return times.reduce((latest: number, time) => Math.max(latest, time ? latestMeaning(time) : 0), 0);
-}
-
-/** bd keeps whole seconds. Taking the end of that second keeps a timer from running out early. */
-function latestMeaning(time: string): number {
-  return Date.parse(time) + (time.includes(".") ? 0 : 999);
 }

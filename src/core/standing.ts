@@ -58,8 +58,11 @@ export function standingOf(molecule: Settled, options: StandingOptions = {}): St
   const offered = { reason: "ready", detail: `ready: ${keys(work)}`, hint: `convoy next ${id}` } as const;
   if (options.untilReady && work.length > 0) return { verdict: "ready", ...offered };
 
-  if (steps.some((step) => step.claim) && molecule.missing.length === 0)
-    return { verdict: "unsettled", ...whyBlocked(molecule) };
+  if (steps.some((step) => step.claim) && molecule.missing.length === 0) {
+    const working = whyBlocked(molecule);
+    const more = work.length > 0 && { detail: `${working.detail}; ${offered.detail}`, hint: offered.hint };
+    return { verdict: "unsettled", ...working, ...more };
+  }
 
   const abandoned = work.filter((step) => molecule.abandoned.includes(step.id));
   if (abandoned.length > 0) {

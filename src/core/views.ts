@@ -1,9 +1,10 @@
+import { gateCommands, gateToken } from "./asking.ts";
 import { isoTime } from "./duration.ts";
 import { type Input, inputsOf } from "./inputs.ts";
 import { keysOf, type Molecule } from "./molecule.ts";
 import { readySince } from "./readiness.ts";
 import type { Marks } from "./records.ts";
-import { isFinished, type Step, type StepKind, type StepState } from "./step.ts";
+import { holderIn, isFinished, type Step, type StepKind, type StepState } from "./step.ts";
 
 // How a step appears in JSON. Keys may be added, and never removed or renamed.
 
@@ -32,6 +33,8 @@ export interface StepBrief extends StepSummary {
   run?: string;
   /** For a gate table: the key of the step that it stands before. */
   holds?: string;
+  /** What the groups around it say, outermost first. A group is never offered, so this is who reads it. */
+  groups?: { key: string; title: string; description: string }[];
 }
 
 export interface StepNode extends StepSummary {
@@ -54,6 +57,8 @@ export interface GateView {
   ageSeconds: number;
   /** The step that a rejection sends the work back to. */
   rework?: string;
+  /** An answer that carries it is refused if the work has changed since. */
+  token: string;
   commands: { approve: string; reject: string };
 }
 
@@ -62,21 +67,36 @@ export function summarize(step: Step, holder: string): StepSummary {
   const summary: StepSummary = { id, key, title, kind, state };
   if (claim) {
     const outdated = claim.outdated || undefined;
-    return { ...summary, holder: claim.holder, mine: claim.holder === holder, since: claim.since, outdated };
+    return {
+      ...summary,
+      holder: claim.holder,
+      mine: claim.holder === holder,
+      since: claim.since,
+      outdated,
+      left: bead.marks.left,
+    };
   }
   if (state === "failed")
     return { ...summary, reason: bead.marks.failure?.reason ?? "Its status was set to blocked in bd." };
   if (state !== "ready" && state !== "blocked") return summary;
-  return { ...summary, assignee: bead.frozen.assignee ?? (bead.assignee || undefined), left: bead.marks.left };
+  // bd's reopen leaves the old claim in the assignee field.
+  const advised = holderIn(bead.assignee) === bead.assignee ? bead.assignee : "";
+  return { ...summary, assignee: bead.frozen.assignee ?? (advised || undefined), left: bead.marks.left };
 }
 
 export function brief(step: Step, holder: string): StepBrief {
+  const groups: StepBrief["groups"] = [];
+  for (let group = step.parent; group; group = group.parent) {
+    if (group.description.trim() !== "")
+      groups.unshift({ key: group.key, title: group.title, description: group.description });
+  }
   return {
     ...summarize(step, holder),
     description: step.description,
     notes: step.bead.notes || undefined,
     run: step.bead.frozen.settings?.run,
     holds: step.holds?.key,
+    groups: groups.length > 0 ? groups : undefined,
   };
 }
 
@@ -109,6 +129,7 @@ export function gateView(molecule: Molecule, gate: Step): GateView {
     since: isoTime(since),
     ageSeconds: Math.floor((molecule.now - since) / 1000),
     rework: gate.bead.frozen.settings?.rework,
-    commands: { approve: `convoy approve ${id}`, reject: `convoy reject ${id} --reason "<why>"` },
+    token: gateToken(molecule, gate),
+    commands: gateCommands(molecule, gate),
   };
 }

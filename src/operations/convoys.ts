@@ -59,7 +59,7 @@ export async function retry(
     );
   }
   const mols = request.open
-    ? (await store.reading((reader) => reader.roots("open"))).map(({ id }) => id)
+    ? (await store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id)
     : [request.mol];
   const result: Retried = { retried: [], rejected: [], hint: "convoy list" };
   for (const mol of mols) {

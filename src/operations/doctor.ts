@@ -123,7 +123,7 @@ async function checkConvoys(context: Context): Promise<Finding[]> {
   const findings: Finding[] = [];
   const warned = { ...context, warn: (message: string) => findings.push(warn("store", message, "convoy list")) };
   // Finished convoys on beads would cost two calls each, and have no file to be damaged.
-  const { molecules, unreadable } = await survey(warned, store.name === "local" ? "all" : "open");
+  const { molecules, unreadable } = await survey(warned, store.name === "local" ? "all" : "unfinished");
   const open = molecules.filter(({ root }) => root.closedAt === undefined);
   const stranded = strandedNote(context);
   const claims = open.flatMap(checkClaims);

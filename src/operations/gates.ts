@@ -14,14 +14,17 @@ import { change } from "./transaction.ts";
 export async function gates(context: Context, mol?: string): Promise<{ gates: GateView[] }> {
   const { molecules, unreadable } =
     mol === undefined
-      ? await lookAtAll(context, "open")
+      ? await lookAtAll(context, "unfinished")
       : { molecules: [(await look(context, { mol })).molecule], unreadable: [] };
   for (const { error } of unreadable) context.warn(error.message);
   return { gates: molecules.flatMap((molecule) => readyGates(molecule).map((gate) => gateView(molecule, gate))) };
 }
 
-export function approve(context: Context, request: StepTarget & { note?: string }): Promise<StepChange> {
-  return changeStep(context, request, (molecule, gate) => approveGate(molecule, gate, context.caller, request.note));
+export function approve(
+  context: Context,
+  request: StepTarget & { note?: string; token?: string },
+): Promise<StepChange> {
+  return changeStep(context, request, (molecule, gate) => approveGate(molecule, gate, context.caller, request));
 }
 
 export interface Rejection extends StepChange, Reopened {
@@ -33,14 +36,14 @@ export interface Rejection extends StepChange, Reopened {
 
 export async function reject(
   context: Context,
-  request: StepTarget & { reason: string; rework?: string | false },
+  request: StepTarget & { reason: string; rework?: string | false; token?: string },
 ): Promise<Rejection> {
   const id = randomId(8);
   const { molecule, rework, exhausted } = await change(context, request, (current) => {
     const gate = requireStep(current, request.step);
     const settings = resolveSettings(context.config, current.root.frozen.settings, gate.bead.frozen.settings);
-    const { reason, rework: asked } = request;
-    return rejectGate(current, gate, context.caller, { reason, rework: asked, maxRework: settings.max_rework, id });
+
+    return rejectGate(current, gate, context.caller, { ...request, maxRework: settings.max_rework, id });
   });
   const effect = rework ? reopenedBy(context, molecule, rework.id, id) : { reopened: [], outdated: [] };
   return { ...stepChange(context, molecule, request.step), rework: rework?.key, exhausted, ...effect };

@@ -7,6 +7,7 @@ import type { Settings } from "../core/settings.ts";
 import type { Settled } from "../core/settle.ts";
 import { type Standing, standingOf } from "../core/standing.ts";
 import { brief, node, type StepBrief, type StepNode } from "../core/views.ts";
+import { excerpt } from "../core/wording.ts";
 import type { StoreName } from "../store/port.ts";
 import type { Context } from "./context.ts";
 import { look, lookAtAll } from "./look.ts";
@@ -16,6 +17,8 @@ export interface ConvoySummary extends Standing {
   mol: string;
   title: string;
   formula?: string;
+  /** The start of its longest variable, which tells two convoys of one formula apart. */
+  subject?: string;
   progress: { done: number; total: number };
   createdAt: string;
   closedAt?: string;
@@ -24,10 +27,12 @@ export interface ConvoySummary extends Standing {
 function summaryOf(molecule: Settled): ConvoySummary {
   const { title, frozen, marks, createdAt, closedAt } = molecule.root;
   const formula = frozen.formula ?? marks.adopted?.formula;
+  const [longest] = Object.values(frozen.vars ?? {}).sort((a, b) => b.length - a.length || (a < b ? -1 : 1));
   return {
     mol: molecule.id,
     title,
     formula,
+    subject: longest ? excerpt(longest, 60) : undefined,
     ...standingOf(molecule),
     progress: progressOf(molecule),
     createdAt,
@@ -57,7 +62,7 @@ const URGENCY: Standing["reason"][] = [
 
 export async function list(context: Context, { all = false }: { all?: boolean }): Promise<Listing> {
   const { store, workspace, stranded } = context;
-  const seen = await lookAtAll(context, all ? "all" : "open");
+  const seen = await lookAtAll(context, all ? "all" : "unfinished");
   const convoys = seen.molecules.filter(({ root }) => all || !isClosed(root)).map(summaryOf);
   const unreadable = seen.unreadable.map(({ mol, error: { code, message, hint } }) => ({ mol, code, message, hint }));
   if (store.name === "local" && workspace.beadsFolder) {
@@ -125,7 +130,11 @@ export async function show(context: Context, target: StepTarget): Promise<StepDe
     },
     token: step.claim?.holder === caller.holder ? step.claim.token : undefined,
     inputs: inputsOf(molecule, step),
-    history: historyOf(step.bead, [...stored, ...pending]),
+    history: historyOf(
+      step.bead,
+      [...stored, ...pending],
+      step.state === "cancelled" ? molecule.root.marks.cancelled : undefined,
+    ),
     hint: hintFor(molecule, step, caller),
     fallback: fallback || undefined,
   };

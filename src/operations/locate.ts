@@ -40,7 +40,8 @@ export async function locate(context: Context, reader: StoreReader, target: Targ
   const guess = named === undefined ? undefined : await read(named);
   if (guess && has(guess)) return { snapshot: guess, fallback: false };
 
-  const open = await reader.roots("open");
+  let open = await reader.roots("open");
+  if (open.length === 0) open = await reader.roots("unfinished");
   const only = open.length === 1 && open[0] && named === undefined ? await found(open[0].id) : undefined;
   if (only && (step === undefined || has(only.snapshot))) return only;
 
@@ -67,7 +68,7 @@ function ambiguous(open: RootEntry[]): ConvoyError {
   return new ConvoyError(
     "ambiguous",
     `${ids.length} convoys are open: ${someOf(ids, 20)}.`,
-    `Name one with --mol, as in --mol ${ids.at(-1)}. convoy list tells them apart.`,
+    "convoy list shows each, with who holds what. Then name one with --mol ID.",
   );
 }
 

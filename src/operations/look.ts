@@ -1,6 +1,6 @@
 import { ConvoyError } from "../core/errors.ts";
 import { type Settled, settle } from "../core/settle.ts";
-import type { StoreReader } from "../store/port.ts";
+import type { RootScope, StoreReader } from "../store/port.ts";
 import { explainFileError } from "../system/files.ts";
 import { currentFacts } from "../system/liveness.ts";
 import type { Context } from "./context.ts";
@@ -43,7 +43,7 @@ export interface Survey {
 }
 
 /** Every convoy, oldest first, exactly as stored. */
-export async function survey(context: Context, scope: "open" | "all"): Promise<Survey> {
+export async function survey(context: Context, scope: RootScope): Promise<Survey> {
   const result: Survey = { molecules: [], unreadable: [] };
   const visit = async (reader: StoreReader, id: string): Promise<void> => {
     try {
@@ -62,7 +62,7 @@ export async function survey(context: Context, scope: "open" | "all"): Promise<S
 }
 
 /** As `survey`, finishing cut changes as `look` does. */
-export async function lookAtAll(context: Context, scope: "open" | "all"): Promise<Survey> {
+export async function lookAtAll(context: Context, scope: RootScope): Promise<Survey> {
   const { molecules, unreadable } = await survey(context, scope);
   const current: Settled[] = [];
   for (const molecule of molecules) current.push(await finished(context, molecule));

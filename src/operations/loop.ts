@@ -53,7 +53,7 @@ export function done(context: Context, request: StepTarget & Offer & { claim?: b
   const close = async (transaction: Transaction): Promise<Answer> => {
     const { refusal } = await transaction.apply((molecule): Finish => {
       const step = requireStep(molecule, request.step);
-      if (step.kind === "human") return { writes: relayAnswer(molecule, step, caller, request.result) };
+      if (step.kind === "human") return { writes: relayAnswer(molecule, step, caller, request) };
       return finish(molecule, step, caller, request);
     });
     if (refusal) throw refusal;

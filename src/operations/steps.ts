@@ -1,13 +1,14 @@
 import { type Answer, answerFor } from "../core/answer.ts";
-import { requireStep } from "../core/molecule.ts";
+import { isComplete, requireStep } from "../core/molecule.ts";
 import type { Settled } from "../core/settle.ts";
 import type { Step } from "../core/step.ts";
 import { add as addStep, type NewStep } from "../core/transitions/add.ts";
-import { unclaim as unclaimStep } from "../core/transitions/claim.ts";
+import { requireNotRunning, unclaim as unclaimStep } from "../core/transitions/claim.ts";
 import { fail as failStep, skip as skipStep } from "../core/transitions/finish.ts";
 import { reopen as reopenStep, stepsFrom } from "../core/transitions/rework.ts";
 import { type StepSummary, summarize } from "../core/views.ts";
 import type { Write } from "../core/write.ts";
+import { currentFacts } from "../system/liveness.ts";
 import { randomId } from "../system/random.ts";
 import type { Context } from "./context.ts";
 import type { StepTarget } from "./loop.ts";
@@ -44,17 +45,24 @@ export function unclaim(
   context: Context,
   request: StepTarget & { force?: boolean; token?: string },
 ): Promise<StepChange> {
-  return changeStep(context, request, (molecule, step) => unclaimStep(molecule, step, context.caller, request));
+  return changeStep(context, request, (molecule, step) => {
+    requireNotRunning(molecule, step, currentFacts(), request.force);
+    return unclaimStep(molecule, step, context.caller, request);
+  });
 }
 
 export function fail(context: Context, request: StepTarget & { reason: string; token?: string }): Promise<StepChange> {
-  return changeStep(context, request, (molecule, step) =>
-    failStep(molecule, step, context.caller, request.reason, request.token),
-  );
+  return changeStep(context, request, (molecule, step) => {
+    requireNotRunning(molecule, step, currentFacts());
+    return failStep(molecule, step, context.caller, request.reason, request.token);
+  });
 }
 
 export function skip(context: Context, request: StepTarget & { reason: string }): Promise<StepChange> {
-  return changeStep(context, request, (molecule, step) => skipStep(molecule, step, context.caller, request.reason));
+  return changeStep(context, request, (molecule, step) => {
+    requireNotRunning(molecule, step, currentFacts());
+    return skipStep(molecule, step, context.caller, request.reason);
+  });
 }
 
 export interface Reopened {
@@ -87,9 +95,10 @@ export async function add(context: Context, request: NewStep & { mol?: string })
   // It starts with a letter, so that it can never be a number that bd gives to a child of its own.
   const suffix = `a${randomId(5)}`;
   const target = { mol: request.mol, step: request.blocks[0] ?? request.needs[0] };
-  const { molecule, id } = await change(context, target, (current) => {
+  const { molecule, id, wasFinished } = await change(context, target, (current) => {
     const newId = `${current.id}.${suffix}`;
-    return { id: newId, writes: addStep(current, request, context.caller, newId) };
+    return { id: newId, wasFinished: isComplete(current), writes: addStep(current, request, context.caller, newId) };
   });
+  if (wasFinished) context.warn(`${molecule.id} was complete, and is open again for this step.`);
   return stepChange(context, molecule, id);
 }

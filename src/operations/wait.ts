@@ -1,3 +1,4 @@
+import { gateToken } from "../core/asking.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { findStep, requireStep } from "../core/molecule.ts";
 import type { Settled } from "../core/settle.ts";
@@ -36,17 +37,21 @@ export async function wait(context: Context, request: WaitRequest): Promise<Woke
   const deadline = performance.now() + (request.timeoutMs ?? Number.POSITIVE_INFINITY);
   const watcher = new Watcher(context, () => idsFor(context, request), request.everyMs);
   const idleness = new Idleness(request.idleMs);
-  let isSeen: ((gate: Step) => boolean) | undefined;
+  let seen: IsSeen | undefined;
   let molecules: Woken["molecules"] = [];
   try {
     for (;;) {
       if (await before(deadline + LAST_LOOK_MS, watcher.refresh())) {
-        const isFirstLook = isSeen === undefined;
-        isSeen ??= seenGates(request, watcher.molecules);
-        const options = { isSeen, untilReady: request.until === "ready" };
+        const isFirstLook = seen === undefined;
+        const isSeen = seen ?? seenGates(request, watcher.molecules);
+        seen = isSeen;
         molecules = watcher.molecules.map((molecule) => ({
           mol: molecule.id,
-          ...standingOf(molecule, { ...options, idleForMs: idleness.of(molecule) }),
+          ...standingOf(molecule, {
+            isSeen: (gate) => isSeen(molecule, gate),
+            untilReady: request.until === "ready",
+            idleForMs: idleness.of(molecule),
+          }),
           gates: readyGates(molecule).map((gate) => gateView(molecule, gate)),
         }));
         const verdict = verdictOn(molecules, request);
@@ -67,20 +72,29 @@ export async function wait(context: Context, request: WaitRequest): Promise<Woke
 }
 
 async function idsFor({ store }: Context, { mols, open }: WaitRequest): Promise<(string | undefined)[]> {
-  const opened = open ? (await store.reading((reader) => reader.roots("open"))).map(({ id }) => id) : [];
+  const opened = open ? (await store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id) : [];
   const ids = [...new Set([...mols, ...opened])];
   return ids.length > 0 ? ids : [undefined];
 }
 
-/** A gate that is asked again after a rework is a new question, even to one who saw it before. */
-function seenGates({ until, seen }: WaitRequest, molecules: Settled[]): (gate: Step) => boolean {
-  const askings = new Map<string, string | undefined>();
+type IsSeen = (molecule: Settled, gate: Step) => boolean;
+
+/** A gate that is asked again, about work that was redone, is a new question even to one who saw it before. */
+function seenGates({ until, seen }: WaitRequest, molecules: Settled[]): IsSeen {
+  const tokens = new Map<string, string | undefined>();
   for (const name of seen) {
-    const gates = molecules.flatMap((molecule) => findStep(molecule, name) ?? []);
-    if (gates.length === 0 && molecules[0]) requireStep(molecules[0], name);
-    for (const { id, state, bead } of gates) askings.set(id, state === "ready" ? bead.marks.reopened?.id : undefined);
+    if (molecules[0] && !molecules.some((molecule) => findStep(molecule, name))) requireStep(molecules[0], name);
+    for (const molecule of molecules) {
+      const gate = findStep(molecule, name);
+      if (gate?.state === "ready") tokens.set(gate.id, gateToken(molecule, gate));
+      // One that is named before it was ever asked is seen whenever it comes.
+      else if (gate && !gate.bead.marks.reopened) tokens.set(gate.id, undefined);
+    }
   }
-  return ({ id, bead }) => until === "complete" || (askings.has(id) && askings.get(id) === bead.marks.reopened?.id);
+  return (molecule, gate) => {
+    const token = gateToken(molecule, gate);
+    return until === "complete" || (tokens.has(gate.id) && (tokens.get(gate.id) ?? token) === token);
+  };
 }
 
 function verdictOn(molecules: Standing[], { any }: WaitRequest): Woken["verdict"] | undefined {

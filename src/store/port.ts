@@ -19,6 +19,8 @@ export interface Store {
   watchedFolders(): string[];
 }
 
+export type RootScope = "open" | "unfinished" | "all";
+
 export interface RootEntry {
   id: string;
   createdAt: string;
@@ -28,8 +30,8 @@ export interface RootEntry {
 
 /** A read is whole or it throws. Undefined always means that the store has no such issue. */
 export interface StoreReader {
-  /** Oldest first. */
-  roots(scope: "open" | "all"): Promise<RootEntry[]>;
+  /** Oldest first. `unfinished` costs more than `open`, and adds those whose root is closed over an open step. */
+  roots(scope: RootScope): Promise<RootEntry[]>;
   /** With `quick`, the store may save a call and mark the snapshot `partial`. */
   read(rootId: string, depth?: "quick" | "whole"): Promise<Snapshot | undefined>;
   /** The root above an issue. */

@@ -79,5 +79,9 @@ export function signalGroup(leader: number, signal: NodeJS.Signals): void {
 }
 
 export function currentFacts(): Facts {
-  return { now: Date.now(), isDead: (ref, seenAt) => lifeOf(ref, Date.parse(seenAt)) === "dead" };
+  const is =
+    (life: Life) =>
+    (ref: ProcessRef, seenAt: string): boolean =>
+      lifeOf(ref, Date.parse(seenAt)) === life;
+  return { now: Date.now(), isDead: is("dead"), isAlive: is("alive") };
 }

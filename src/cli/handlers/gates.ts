@@ -30,8 +30,12 @@ export const reject: Handler = async (call) => {
   return outcome(await operations.reject(context, { ...target, reason, rework: call.flags.rework }), renderRejection);
 };
 
-async function gateOf(call: Invocation, context: Context, verb: "approve" | "reject"): Promise<StepTarget> {
-  if (call.args.length > 0) return stepOf(call);
+async function gateOf(
+  call: Invocation,
+  context: Context,
+  verb: "approve" | "reject",
+): Promise<StepTarget & { token?: string }> {
+  if (call.args.length > 0) return { ...stepOf(call), token: call.flags.token };
   const { gates: waiting } = await operations.gates(context, call.flags.mol);
   if (!waiting[0]) throw new ConvoyError("not_found", "No gate is waiting.", "convoy list");
   if (!hasTerminal()) {
@@ -45,7 +49,7 @@ async function gateOf(call: Invocation, context: Context, verb: "approve" | "rej
   const gate = waiting.length > 1 ? await pick(waiting) : waiting[0];
   process.stderr.write(`${renderGate(printableCopy(gate), { commands: false })}\n\n`);
   if (!(await confirm(verb === "approve" ? "Approve it?" : "Reject it?"))) throw nothingDone();
-  return { mol: gate.mol, step: gate.id };
+  return { mol: gate.mol, step: gate.id, token: gate.token };
 }
 
 async function pick(waiting: GateView[]): Promise<GateView> {

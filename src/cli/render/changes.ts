@@ -45,7 +45,7 @@ export function renderRejection(change: Rejection): string {
 
 export function renderRetried({ retried, rejected, hint }: Retried): string {
   return lines(
-    retried.length > 0 ? `On offer again: ${someOf(retried.map(named), 10)}.` : "No step has failed.",
+    retried.length > 0 ? `To be tried again: ${someOf(retried.map(named), 10)}.` : "No step has failed.",
     ...rejected.map((gate) => `${named(gate)} was rejected, and is asked again only by name: convoy retry ${gate.id}`),
     retried.length > 0 && nextLine(hint),
   );

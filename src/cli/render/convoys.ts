@@ -22,7 +22,9 @@ export function standingLine({
 
 function rows({ convoys, unreadable }: Listing): string[] {
   const counts = convoys.map(({ progress }) => `${progress.done}/${progress.total}`);
-  const titles = convoys.map(({ title }) => excerpt(oneLine(title), 35));
+  const titles = convoys.map(({ title, formula, subject }) =>
+    excerpt(oneLine(subject && title === formula ? `${title}: ${subject}` : title), 35),
+  );
   const [idWidth, countWidth, titleWidth] = [widthOf(convoys.map(({ mol }) => mol)), widthOf(counts), widthOf(titles)];
   return [
     ...convoys.map((convoy, index) =>
@@ -80,7 +82,7 @@ function remarks(step: StepNode): string[] {
     kind !== "agent" && `[${kind === "human" ? "gate" : kind}]`,
     holder !== undefined && since && `held by ${holder}${step.mine ? " (you)" : ""} for ${age(since)}`,
     step.outdated && "on inputs that were reopened since",
-    left?.why === "died" && `stale claim: ${left.holder} died`,
+    left?.why === "died" && holder === undefined && `stale claim: ${left.holder} died`,
     state === "failed" && `${kind === "human" ? "rejected" : "failed"}: ${excerpt(reason ?? "")}`,
     waitingFor ? `waits for ${waitingFor}` : blockedBy.length > 0 && `← ${someOf(blockedBy)}`,
   ];

@@ -48,12 +48,18 @@ export function renderStep({ step, inputs, history, hint }: StepDetail): string 
       : step.state,
     step.assignee && `meant for ${step.assignee}`,
     step.needs.length > 0 && `needs ${step.needs.join(", ")}`,
-    step.waitingFor && `waits for ${step.waitingFor}`,
+    step.waitingFor
+      ? `waits for ${step.waitingFor}`
+      : step.blockedBy.length > 0 && `waits for ${step.blockedBy.join(", ")}`,
     ...Object.entries(settings).map(([key, value]) => `${key} ${value}`),
   ];
   return lines(
     `${glyph(step.state)} ${style.bold(oneLine(step.key))}  ${oneLine(step.title)}`,
     `  ${style.dim(oneLine(facts.filter(Boolean).join(" · ")))}`,
+    step.outdated &&
+      `  ${style.yellow("Its inputs were reopened after it was claimed, so its result would be refused.")}`,
+    step.left && `  ${style.yellow(`${oneLine(step.left.holder)} held it before, and may have left work half done.`)}`,
+    ...(step.groups ?? []).map(({ title, description }) => section(`Part of: ${oneLine(title)}`, quote(description))),
     section(step.kind === "human" ? "Question" : "Instructions", step.description && quote(step.description)),
     section("Notes", step.notes && quote(step.notes)),
     section("Command", run && quote(run)),

@@ -16,12 +16,19 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
     throw new ConvoyError(
       "held",
       `${nameOf(step)} is already held under your name, ${caller.holder}. Agents that work side by side each need their own --as NAME.`,
-      commandFor("show", molecule, step, caller),
+      commandFor("show", molecule, step),
     );
   }
   requireReady(molecule, step);
   const made = { token, at: isoTime(molecule.now), process: exec ?? caller.process, exec };
-  const marks = { claim: made, left: undefined, outdated: undefined, ended: undefined };
+  // The next holder should know that another left this step, and perhaps some files, half done.
+  const { left } = step.bead.marks;
+  const marks = {
+    claim: made,
+    left: left?.holder === caller.holder && left.why !== "died" ? undefined : left,
+    outdated: undefined,
+    ended: undefined,
+  };
   return [update(step.bead, { status: "in_progress", assignee: actorFor(caller.holder, token), marks })];
 }
 
@@ -36,27 +43,28 @@ export function startCommand(
   requireOpen(molecule, step);
   requireWork(molecule, step);
   if (step.kind !== "command") {
-    throw new ConvoyError(
-      "wrong_kind",
-      `${nameOf(step)} has no command to run.`,
-      commandFor("claim", molecule, step, caller),
-    );
+    throw new ConvoyError("wrong_kind", `${nameOf(step)} has no command to run.`, commandFor("claim", molecule, step));
   }
   if (run.token !== undefined || step.claim) requireHolder(molecule, step, caller, run.token);
   if (!step.claim) return claim(molecule, step, caller, run.newToken, run.process);
 
   requireUnblocked(molecule, step);
   const { record: held, token = run.newToken, since } = step.claim;
-  if (held?.exec && !facts.isDead(held.exec, since)) {
-    throw new ConvoyError(
-      "held",
-      `The command of ${nameOf(step)} is already running, in process ${held.exec.pid} on ${held.exec.host}.`,
-      `convoy wait ${molecule.id} --until ready`,
-    );
-  }
+  requireNotRunning(molecule, step, facts);
   // The command is given today's inputs, so an outdated claim is good again.
   const marks = { claim: { token, at: since, ...held, exec: run.process }, outdated: undefined };
   return [update(step.bead, { assignee: actorFor(caller.holder, token), marks })];
+}
+
+/** With `onlyIfProven`, a process that cannot be seen from here is taken to have ended. */
+export function requireNotRunning(molecule: Molecule, step: Step, facts: Facts, onlyIfProven = false): void {
+  const { since = "", record: { exec } = {} } = step.claim ?? {};
+  if (!exec || (onlyIfProven ? !facts.isAlive(exec, since) : facts.isDead(exec, since))) return;
+  throw new ConvoyError(
+    "held",
+    `The command of ${nameOf(step)} is already running, in process ${exec.pid} on ${exec.host}.`,
+    `convoy wait ${molecule.id} --until ready, or stop that process first`,
+  );
 }
 
 export function unclaim(
@@ -66,14 +74,16 @@ export function unclaim(
   options: { force?: boolean; token?: string },
 ): Write[] {
   requireOpen(molecule, step);
-  if (!step.claim)
+  if (!step.claim) {
     throw new ConvoyError("wrong_state", `Nobody holds ${nameOf(step)}.`, `convoy status ${molecule.id}`);
+  }
   if (!options.force) requireHolder(molecule, step, caller, options.token);
 
   const at = isoTime(molecule.now);
   const { holder, outdated } = step.claim;
   const forced = holder !== caller.holder;
-  const left = forced || outdated ? ({ holder, why: forced ? "forced" : "outdated", at } as const) : undefined;
+  const left =
+    forced || outdated ? ({ holder, why: forced ? "forced" : "outdated", at } as const) : step.bead.marks.left;
   return [
     update(step.bead, { status: "open", assignee: "", marks: { left, outdated: undefined } }),
     record(step.id, {

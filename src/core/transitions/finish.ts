@@ -37,46 +37,47 @@ export interface Finish {
 }
 
 export function finish(molecule: Molecule, step: Step, caller: Caller, offer: Offer): Finish {
-  const { result, token } = offer;
+  const { result } = offer;
   const { bead, claim } = step;
   checkResult(result);
   if (step.state === "done" && bead.closeReason === result) return { writes: [] };
 
   const signed = signature(molecule, caller);
-  const kept = record(step.id, { event: "refused", ...signed, result });
-  if (step.state === "cancelled" && holderIn(bead.assignee) === caller.holder) {
-    const message = `${molecule.id} was cancelled while you worked. Your result is kept in the history of ${nameOf(step)}.`;
-    return { writes: [kept], refusal: new ConvoyError("cancelled", message, "convoy list") };
+  const keep = ({ code, message, hint }: ConvoyError, ...more: Write[]): Finish => ({
+    writes: [record(step.id, { event: "refused", ...signed, result }), ...more],
+    refusal: new ConvoyError(code, `${message} Your result is kept in its history.`, hint),
+  });
+  try {
+    requireCanFinish(molecule, step, caller, offer);
+  } catch (error) {
+    const didTheWork =
+      (step.state !== "done" && holderIn(bead.assignee) === caller.holder) || bead.marks.left?.holder === caller.holder;
+    if (error instanceof ConvoyError && error.code !== "wrong_kind" && didTheWork) return keep(error);
+    throw error;
   }
+  if (!claim?.outdated) return { writes: [close(bead, result, claim ? undefined : { how: "done", ...signed })] };
 
+  const message = `The work before ${nameOf(step)} was reopened after you claimed it, so it must be done again.`;
+  const left = { holder: claim.holder, why: "outdated", at: signed.at } as const;
+  return keep(
+    new ConvoyError("outdated", message, `convoy next ${molecule.id} --claim`),
+    update(bead, { status: "open", assignee: "", marks: { left, outdated: undefined } }),
+  );
+}
+
+function requireCanFinish(molecule: Molecule, step: Step, caller: Caller, { token, fromCommand }: Offer): void {
   requireOpen(molecule, step);
   requireWork(molecule, step);
-  if (step.kind === "command" && !offer.fromCommand) {
+  if (step.kind === "command" && !fromCommand) {
     throw new ConvoyError(
       "wrong_kind",
       `${nameOf(step)} is closed by its command.`,
-      commandFor("exec", molecule, step, caller),
+      commandFor("exec", molecule, step),
     );
   }
   requireHolder(molecule, step, caller, token);
-  if (!claim) {
-    requireReady(molecule, step);
-    return { writes: [close(bead, result, { how: "done", ...signed })] };
-  }
-  if (!claim.outdated) {
-    requireUnblocked(molecule, step);
-    return { writes: [close(bead, result)] };
-  }
-
-  const left = { holder: claim.holder, why: "outdated", at: signed.at } as const;
-  return {
-    writes: [kept, update(bead, { status: "open", assignee: "", marks: { left, outdated: undefined } })],
-    refusal: new ConvoyError(
-      "outdated",
-      `The work before ${nameOf(step)} was reopened after you claimed it, so it must be done again. Your result is kept in its history.`,
-      `convoy next ${molecule.id}`,
-    ),
-  };
+  if (!step.claim) requireReady(molecule, step);
+  else if (!step.claim.outdated) requireUnblocked(molecule, step);
 }
 
 /** Failed is status `blocked`: in bd any close would release the dependents. */

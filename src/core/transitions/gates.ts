@@ -1,3 +1,4 @@
+import { gateToken } from "../asking.ts";
 import type { Caller } from "../caller.ts";
 import { ConvoyError } from "../errors.ts";
 import { reachable } from "../graph.ts";
@@ -6,31 +7,46 @@ import { type Molecule, prerequisites, requireStep } from "../molecule.ts";
 import { nameOf, type Step } from "../step.ts";
 import { excerpt } from "../wording.ts";
 import type { Write } from "../write.ts";
-import { close, markFailed, signature } from "./finish.ts";
+import { close, markFailed, type Offer, signature } from "./finish.ts";
 import { requireOpen, requireReady } from "./guards.ts";
 import { startReopening } from "./rework.ts";
 
 const REFUSAL =
-  /^[^\p{L}\p{N}]*(?:no|nope|reject(?:ed)?|declined?|den(?:y|ied)|not\s+(?:approved|yet)|do(?:\s+not|n['’]t)\s+(?:approve|ship|merge|proceed))(?![\p{L}\p{N}])/iu;
+  /^[^\p{L}\p{N}]*(?:no|nope|not|never|don['’]?t|do\s+not|reject(?:ed)?|declined?|den(?:y|ied)|stop|wait|hold|needs?\s+(?:changes|work)|changes\s+requested)(?![\p{L}\p{N}])/iu;
+
+function requireSameAsking(molecule: Molecule, gate: Step, token: string | undefined): void {
+  if (token === undefined || token === gateToken(molecule, gate)) return;
+  throw new ConvoyError(
+    "outdated",
+    `The work before ${nameOf(gate)} has changed since it was shown with that token. It was not answered.`,
+    `convoy gates ${molecule.id}`,
+  );
+}
 
 function requireGate(molecule: Molecule, step: Step): void {
   if (step.kind === "human") return;
   throw new ConvoyError("wrong_kind", `${nameOf(step)} is not a gate for a person.`, `convoy gates ${molecule.id}`);
 }
 
-export function approve(molecule: Molecule, gate: Step, caller: Caller, note?: string): Write[] {
+export function approve(
+  molecule: Molecule,
+  gate: Step,
+  caller: Caller,
+  { note, token }: { note?: string; token?: string },
+): Write[] {
   const answer = note?.trim() ? note : "approved";
   checkResult(answer);
   requireGate(molecule, gate);
   if (gate.state === "done" && gate.bead.closeReason === answer) return [];
   requireReady(molecule, gate);
+  requireSameAsking(molecule, gate, token);
   return [close(gate.bead, answer, { how: "approved", ...signature(molecule, caller) })];
 }
 
 /** `done` on a gate: an agent passes on its user's words, which may be a no. */
-export function relayAnswer(molecule: Molecule, gate: Step, caller: Caller, answer: string): Write[] {
+export function relayAnswer(molecule: Molecule, gate: Step, caller: Caller, { result: answer, token }: Offer): Write[] {
   checkResult(answer);
-  const writes = approve(molecule, gate, { ...caller, via: `${caller.via}:done` }, answer);
+  const writes = approve(molecule, gate, { ...caller, via: `${caller.via}:done` }, { note: answer, token });
   if (writes.length === 0 || !REFUSAL.test(answer)) return writes;
   throw new ConvoyError(
     "not_an_approval",
@@ -44,6 +60,7 @@ export interface Rejection {
   /** A step's name, or false to override the gate's own. */
   rework?: string | false;
   maxRework: number;
+  token?: string;
   /** Names this rework in the store. */
   id: string;
 }
@@ -69,6 +86,7 @@ export function reject(molecule: Molecule, gate: Step, caller: Caller, rejection
   // A rejected gate can still be sent back for rework.
   if (gate.state !== "failed") requireReady(molecule, gate);
   else if (!rework && gate.bead.marks.failure?.reason === reason) return { writes: [], exhausted };
+  requireSameAsking(molecule, gate, rejection.token);
   const signed = signature(molecule, caller);
   const writes = rework
     ? [startReopening(molecule, { id, from: rework.id, gate: gate.id, reason, ...signed })]

@@ -11,7 +11,11 @@ import { excerpt, someOf } from "../wording.ts";
 
 export function requireNotCancelled(molecule: Molecule): void {
   if (!molecule.root.marks.cancelled) return;
-  throw new ConvoyError("cancelled", `${molecule.id} was ${whyBlocked(molecule).detail}`, "convoy list");
+  throw new ConvoyError(
+    "cancelled",
+    `${molecule.id} was ${whyBlocked(molecule).detail.replace(/\.?$/, ".")}`,
+    "convoy list",
+  );
 }
 
 export function requireOpen(molecule: Molecule, step: Step): void {
@@ -90,6 +94,6 @@ export function requireHolder(molecule: Molecule, step: Step, caller: Caller, to
     evicted
       ? `Your claim on ${nameOf(step)} has ended.`
       : `The token is not that of the present claim on ${nameOf(step)}.`,
-    commandFor(claim ? "show" : "claim", molecule, step, caller),
+    commandFor(claim ? "show" : "claim", molecule, step),
   );
 }

@@ -62,6 +62,10 @@ function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Writ
   return [
     // First, because reopening erases the result.
     record(id, { event: isGate ? "rejected" : "reopened", by, via, at, reason, result, holder }),
-    update(bead, { status: "open", assignee: "", marks: { reopened, reworks, ended: undefined, failure: undefined } }),
+    update(bead, {
+      status: "open",
+      assignee: "",
+      marks: { reopened, reworks, ended: undefined, failure: undefined, left: undefined },
+    }),
   ];
 }

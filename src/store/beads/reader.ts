@@ -10,13 +10,14 @@ import {
   isWellFormedId,
   moleculeLabel,
   parentOf,
+  rootInId,
   type Snapshot,
   toSnapshot,
 } from "../../core/bead.ts";
 import { LIMITS } from "../../core/limits.ts";
 import type { Lock } from "../../system/lock.ts";
-import { oldestFirst, type RootEntry, type StoreReader } from "../port.ts";
-import { commentSchema, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
+import { oldestFirst, type RootEntry, type RootScope, type StoreReader } from "../port.ts";
+import { commentSchema, METADATA_KEYS, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
 import { type Bd, BdFailure } from "./bd.ts";
 import { StampedCache } from "./cache.ts";
 import { fingerprintOf, layoutOf } from "./layout.ts";
@@ -41,10 +42,13 @@ export class BeadsReader implements StoreReader {
     this.#cache = new StampedCache(join(bd.ownFolder, "reads.json"));
   }
 
-  async roots(scope: "open" | "all"): Promise<RootEntry[]> {
+  async roots(scope: RootScope): Promise<RootEntry[]> {
     const rows = await this.#list(scope === "all" ? ["--all", ROOTS_ONLY] : [ROOTS_ONLY]);
+    const reopened = scope === "unfinished" ? await this.#closedOverOpenSteps(rows) : [];
     // Without convoy's own records, so that one from a newer release does not hide all the others.
-    const roots = rows.map((row) => toBead({ ...row, metadata: undefined }, row.id)).filter(isMoleculeRoot);
+    const roots = [...rows, ...reopened]
+      .map((row) => toBead({ ...row, metadata: undefined }, row.id))
+      .filter(isMoleculeRoot);
     return roots.map(({ id, createdAt, closedAt }) => ({ id, createdAt, closedAt })).sort(oldestFirst);
   }
 
@@ -111,6 +115,14 @@ export class BeadsReader implements StoreReader {
       await this.#list(["--all", `--id=${unread.slice(start, start + IDS_PER_CALL).join(",")}`]);
     }
     return ids.flatMap((id) => this.#rows.get(id) ?? []);
+  }
+
+  /** bd reopens a step and leaves its root closed, and lets a root close over open steps. */
+  async #closedOverOpenSteps(openRoots: RawRow[]): Promise<RawRow[]> {
+    const steps = await this.#list([`--has-metadata-key=${METADATA_KEYS.frozen}`]);
+    const ids = new Set(steps.flatMap(({ id }) => rootInId(id) ?? []));
+    for (const { id } of openRoots) ids.delete(id);
+    return this.rowsById([...ids]);
   }
 
   #mayBeLabelled(rootId: string): boolean {

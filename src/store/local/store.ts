@@ -19,6 +19,7 @@ import {
   oldestFirst,
   ROOT_HASH_LENGTH,
   type RootEntry,
+  type RootScope,
   type Store,
   type StoreReader,
   type StoreWriter,
@@ -91,9 +92,9 @@ class LocalSession implements StoreWriter {
     return undefined;
   }
 
-  async roots(scope: "open" | "all"): Promise<RootEntry[]> {
+  async roots(scope: RootScope): Promise<RootEntry[]> {
     const open = idsOn(this.state, "open");
-    const ids = new Set(scope === "open" ? open : [...open, ...idsOn(this.state, "finished")]);
+    const ids = new Set(scope === "all" ? [...open, ...idsOn(this.state, "finished")] : open);
     const entries = [...ids].flatMap((id) => this.#entry(id, open.includes(id)) ?? []);
     return entries.filter(({ closedAt }) => scope === "all" || closedAt === undefined).sort(oldestFirst);
   }
