@@ -1,4 +1,15 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer } from "vitest/node";
+
+const SLOWEST = ["wild-formulas", "races", "cuts", "same-as-bd"];
+
+/** A long file that starts last would leave the other cores idle. */
+class SlowestFirst extends BaseSequencer {
+  async sort(files) {
+    const isSlow = ({ moduleId }) => Number(SLOWEST.some((name) => moduleId.endsWith(`/${name}.test.ts`)));
+    return files.toSorted((a, b) => isSlow(b) - isSlow(a));
+  }
+}
 
 export default defineConfig({
   test: {
@@ -10,5 +21,6 @@ export default defineConfig({
     expect: { requireAssertions: true, poll: { timeout: 120_000, interval: 25 } },
     // The work is in child processes, so a worker for each core is not too many.
     maxWorkers: "100%",
+    sequence: { sequencer: SlowestFirst },
   },
 });

@@ -96,7 +96,6 @@ export class BeadsReader implements StoreReader {
   }
 
   async comments(_rootId: string, id: string): Promise<Comment[]> {
-    if (this.#rows.get(id)?.comment_count === 0) return [];
     await this.takeTurn();
     const rows = await this.bd.patiently(() => this.bd.json(["comments", id], z.nullable(z.array(commentSchema))));
     return (rows ?? []).map(toComment);
