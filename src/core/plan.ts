@@ -14,8 +14,8 @@ export interface Plan {
   steps: PlannedStep[];
 }
 
-export interface PlannedStep {
-  key: string;
+/** What a step says of itself, apart from its place in the graph. */
+export interface StepText {
   title: string;
   description: string;
   notes: string;
@@ -24,6 +24,10 @@ export interface PlannedStep {
   labels: string[];
   assignee?: string;
   metadata: Record<string, unknown>;
+}
+
+export interface PlannedStep extends StepText {
+  key: string;
   human: boolean;
   parent?: string;
   needs: string[];

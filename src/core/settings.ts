@@ -43,12 +43,20 @@ export function parseSettings(
 ): { settings: Settings; problems: SettingProblem[] } {
   const problems: SettingProblem[] = [];
   const valid: Record<string, unknown> = {};
-  for (const [key, value] of Object.entries(written)) {
+  for (const [key, typed] of Object.entries(written)) {
+    const value = asMeant(key, typed);
     const message = unknownSetting(key, scope) ?? badValue(key as SettingKey, value);
     if (message) problems.push({ key, message });
     else valid[key] = value;
   }
   return { settings: settingsSchema.parse(valid), problems };
+}
+
+/** A number in quotes, or a keyword in another case. */
+function asMeant(key: string, typed: unknown): unknown {
+  if (typeof typed !== "string") return typed;
+  if (key === "max_rework" && /^\d+$/.test(typed)) return Number(typed);
+  return key === "store" ? typed.trim().toLowerCase() : typed;
 }
 
 export function unknownSetting(key: string, scope: SettingScope): string | undefined {

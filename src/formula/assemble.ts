@@ -50,7 +50,7 @@ const byId = (drafts: Draft[]): Map<string, Draft> => new Map(everyDraft(drafts)
 
 export function lookUp<T>(steps: ReadonlyMap<string, T>, { name, place }: Ref, report: Report): T | undefined {
   const found = steps.get(name);
-  if (found !== undefined) return found;
+  if (found !== undefined || report.hasErrorAt(place)) return found;
   const inLoop = [...steps.keys()].find((key) => /\.iter\d+\./.test(key) && key.endsWith(`.${name}`));
   const meant = inLoop?.split(".iter", 1)[0] ?? closest(name, steps.keys());
   report.error(

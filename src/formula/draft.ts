@@ -1,3 +1,4 @@
+import type { StepText } from "../core/plan.ts";
 import type { Settings } from "../core/settings.ts";
 import type { Place } from "./problems.ts";
 
@@ -8,17 +9,9 @@ export interface Ref {
   place: Place;
 }
 
-export interface Draft {
+export interface Draft extends StepText {
   id: string;
   place: Place;
-  title: string;
-  description: string;
-  notes: string;
-  type: string;
-  priority: number;
-  labels: string[];
-  assignee?: string;
-  metadata: Record<string, unknown>;
   needs: Ref[];
   waitsFor?: { spawner: Ref; any: boolean };
   condition?: string;
@@ -122,6 +115,6 @@ export function ref(written: string, place: Place): Ref {
   return { name: toKey(written), place };
 }
 
-export const isHumanWord = (word: string): boolean => word.trim().toLowerCase() === "human";
+export const isHumanWord = (word: string): boolean => word.normalize("NFKC").trim().toLowerCase() === "human";
 export const isHuman = ({ type, labels }: Pick<Draft, "type" | "labels">): boolean =>
   isHumanWord(type) || labels.some(isHumanWord);

@@ -16,7 +16,7 @@ const SOME_TIME_MS = 1000;
 
 export function readAwait(gate: GateTable, variables: Variables, report: Report): Await {
   const { place } = gate;
-  const type = variables.fill(gate.type, within(place, "type")).trim().toLowerCase() || "human";
+  const type = variables.fill(gate.type, within(place, "type")).normalize("NFKC").trim().toLowerCase() || "human";
   const id = variables.fill(gate.id, within(place, "id")).trim();
   const timeout = variables.fillIfKnown(gate.timeout, within(place, "timeout"))?.trim();
   const timeoutMs = timeout === undefined ? SOME_TIME_MS : timeout === "" ? 0 : parseDuration(timeout);

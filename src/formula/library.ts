@@ -2,7 +2,7 @@ import { documentOf } from "./document.ts";
 import { type Composition, type Draft, type Formula, isHuman, type Ref } from "./draft.ts";
 import type { SourceFile } from "./loader.ts";
 import { GiveUp } from "./problems.ts";
-import { readFormula } from "./read-formula.ts";
+import { nameInPath, readFormula } from "./read-formula.ts";
 import { attemptLoad, type Workshop } from "./workshop.ts";
 
 /** The formulas of one compilation, each read once and merged with those it extends. */
@@ -32,7 +32,7 @@ export class Library {
     return formula;
   }
 
-  open({ file, text }: SourceFile): Formula {
+  open({ file, text, byName }: SourceFile): Formula {
     const known = this.#merged.get(file);
     if (known) return known;
     const document = documentOf(file, text);
@@ -40,6 +40,14 @@ export class Library {
     budget.spend("files", 1, { document, path: [] });
     budget.spend("sourceBytes", text.length, { document: { ...document, text: "" }, path: [] });
     const own = readFormula(document, this.workshop);
+    if (byName && !/\.formula\.\w+$/i.test(file)) {
+      const name = `${nameInPath(file)}.formula.${document.syntax}`;
+      this.workshop.report.warn(
+        own.place,
+        'The file has no ".formula" in its name, so bd would not find it.',
+        `Call it ${name}.`,
+      );
+    }
 
     this.#reading.push(own);
     const parents = [...new Set(own.extends.map((parent) => this.named(parent)))];

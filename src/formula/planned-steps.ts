@@ -107,7 +107,18 @@ function reworkOf(entry: Entry, { byName }: Outline, edges: Edges, report: Repor
       where,
       `"${named.key}" does not come before "${entry.key}", so doing it again would not lead back here.`,
     );
-  else return { rework: target.key };
+  else {
+    const beside =
+      target === named ? [] : (target.outer?.inner ?? []).filter((part) => part !== target && !part.removed);
+    const missed = beside.find((part) => !edges.comesAfter(part, target));
+    if (missed)
+      report.warn(
+        where,
+        `A rejection goes back to "${target.key}", so "${missed.key}", beside it, is not done again.`,
+        "Put them in a group, and name that.",
+      );
+    return { rework: target.key };
+  }
   return {};
 }
 

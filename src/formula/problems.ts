@@ -38,13 +38,20 @@ const LONGEST_MESSAGE = 1000;
 /** Collects problems, so that one run can tell them all. */
 export class Report {
   readonly #notes = new Map<string, Note>();
+  readonly #faulty = new Set<Place>();
   readonly #counts = { error: 0, warning: 0 };
 
   get hasErrors(): boolean {
     return this.#counts.error > 0;
   }
 
+  /** Lets a caller skip a costly search for a suggestion in every round of a loop. */
+  hasErrorAt(place: Place): boolean {
+    return this.#faulty.has(place);
+  }
+
   error(place: Place, message: string, suggestion?: string): void {
+    this.#faulty.add(place);
     this.#add({ severity: "error", place, message, suggestion });
     if (this.#counts.error >= MOST_OF_EACH) throw new GiveUp();
   }
@@ -121,6 +128,7 @@ function adviceOn(source: string): string | undefined {
   if (/[“”‘’]/.test(source)) return "This line has curly quotes, as word processors make them. Use straight ones.";
   if (/[\u00a0\u200b\u202f\u3000]/.test(source))
     return "This line has a no-break or invisible space. Use an ordinary one.";
+  if (source.startsWith("```")) return "This is a Markdown fence. Remove it, and the one at the end.";
   if (/^(?:<{7}|={7}|>{7})/.test(source)) return "This is a merge conflict that was not resolved.";
   if (/^\s*[\w-]+:(?:\s|$)/.test(source)) return "This looks like YAML. Write TOML (key = value) or JSON.";
   return /"[^"]*\\[^"\\nt]/.test(source)

@@ -152,7 +152,7 @@ function checkMetadata({ metadata }: Draft, place: Place, { report }: Workshop):
 
 function checkType({ type, gate }: Draft, place: Place, { report }: Workshop): void {
   const word = type.trim().toLowerCase();
-  if (word !== "human" && closest(word, ["human"]))
+  if (!isHumanWord(word) && closest(word, ["human"]))
     report.error(place, `"${type}" is not a type of step.`, 'Did you mean "human"?');
   if (!gate && ["gate", "manual", "approval"].includes(word)) {
     report.warn(

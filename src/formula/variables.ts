@@ -21,6 +21,7 @@ export class Variables {
   /** Those that a pour would need and that were not passed. */
   readonly missing = new Set<string>();
   readonly #used = new Set<string>();
+  readonly #advised = new Map<string, string>();
 
   constructor(
     declared: ReadonlyMap<string, Variable>,
@@ -156,9 +157,13 @@ export class Variables {
   }
 
   #advice(name: string, place: Place): string {
+    const known = this.#advised.get(name);
+    if (known) return known;
     this.workshop.budget.spend("matches", this.declared.size, place);
     const meant = closest(name, this.declared.keys());
-    return meant ? `Did you mean {{${meant}}}?` : `Declare it under [vars.${name}].`;
+    const advice = meant ? `Did you mean {{${meant}}}?` : `Declare it under [vars.${name}].`;
+    this.#advised.set(name, advice);
+    return advice;
   }
 
   /** Spaces mark another tool's template, such as a GitHub workflow's. */

@@ -10,7 +10,7 @@ interface KnownAgent {
   name: string;
   /** Its program's file name, if not `name`. */
   program?: string;
-  /** A part of the path that it is installed under. */
+  /** A part of the path that its script is installed under. */
   folder: string;
   /** Where it tells its tools which conversation they belong to. */
   sessionVariable?: string;
@@ -26,7 +26,7 @@ const AGENTS: KnownAgent[] = [
   { name: "cursor", program: "cursor-agent", folder: "/cursor-agent/versions/" },
 ];
 
-const INTERPRETER = /^(?:node|nodejs|bun|deno|sh|bash|dash|zsh)$/;
+const INTERPRETER = /^(?:node|nodejs|bun|deno|sh|bash|dash|zsh|python[\d.]*)$/;
 // Codex starts a copy of itself around each command. That one ends with the command, while the agent lives on.
 const SANDBOX_HELPER = /^--(?:sandbox-policy|apply-seccomp|permission-profile)/;
 
@@ -92,5 +92,7 @@ function agentIn([program = "", ...rest]: string[]): KnownAgent | undefined {
   }
   const file = basename(path).replace(/\.(?:[cm]?js|exe)$/, "");
   if (path.includes("/claude/versions/")) return AGENTS.find(({ name }) => name === "claude");
-  return AGENTS.find((agent) => file === (agent.program ?? agent.name) || path.includes(agent.folder));
+  // Other programs in an agent's folder, such as its sandbox, end with each command.
+  const isScript = path !== program;
+  return AGENTS.find((agent) => file === (agent.program ?? agent.name) || (isScript && path.includes(agent.folder)));
 }

@@ -83,10 +83,11 @@ export class FormulaFiles implements Loader {
     );
   }
 
-  read({ path }: FormulaFile): SourceFile {
+  read({ path, origin }: FormulaFile): SourceFile {
     const file = this.shown(path);
     return {
       file,
+      byName: origin !== "path",
       text: readTextFile(path, {
         label: file,
         limitBytes: LIMITS.formulaBytes,

@@ -35,7 +35,7 @@ describe("a file as people save it means the same as a clean one", () => {
     const rig = await rigOn();
     rig.write("f.toml", save(CLEAN));
     expect(await rig.ok("pour", "f.toml", "--dry-run")).toMatchObject({ formula: "año", steps: STEPS });
-    rig.write(".convoy/config.toml", save("# año\nmax_rework = 0\n"));
+    rig.write(".convoy/config.toml", save('# año\nstore = "Local"\nmax_rework = "0"\n'));
     rig.write("result.txt", save("año\n😀\n"));
     await rig.ok("pour", "f.toml");
     expect((await rig.ok("done", "diseño", "--result-file", "result.txt")).inputs[0].result).toBe("año\n😀\n");
@@ -72,6 +72,7 @@ describe("a file as people save it means the same as a clean one", () => {
       '{"steps": [{"id": "a", "needs": ["b"],\n"needs": []}]}',
       /f:2: error: The key "needs" is given twice/,
     ],
+    ["a Markdown fence", `\`\`\`toml\n${CLEAN}`, /f:1: error.*Markdown fence/s],
     ["a merge conflict", `${CLEAN}<<<<<<< HEAD\n`, /f:14: error.*merge conflict/s],
   ])("%s is ambiguous, and the message names the cause", async (_name, text, message) => {
     const rig = await rigOn();
@@ -185,7 +186,10 @@ describe("lookup", () => {
       variables: [{ name: "bug", required: true }],
     });
     for (const folder of folders) {
-      expect((await rig.ok("pour", "tour", "--dry-run")).steps[0].title).toBe(folder);
+      expect(await rig.ok("pour", "tour", "--dry-run")).toMatchObject({
+        steps: [{ title: folder }],
+        warnings: [expect.stringContaining("Call it tour.formula.json")],
+      });
       await rig.sh(`rm -r ${folder}`);
     }
     rig.write("tour", "#!/bin/sh\n");

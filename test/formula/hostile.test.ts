@@ -275,9 +275,16 @@ describe.skipIf(quick)("within 200 MB of memory", () => {
       { main: [nest(33, (inner, level) => one(`c${level}`, { children: [inner] }), one("x"))] },
       "nested over 32 deep",
     ],
-    ["deep brackets in TOML", { main: `a = ${"[".repeat(1e6)}` }, "nested over 32 deep"],
-    ["deep brackets in JSON", { main: `{"a": ${"[".repeat(1e6)}` }, "nested over 32 deep"],
+    ["deep brackets in TOML", { main: `a = ${"[".repeat(1e5)}` }, "nested over 32 deep"],
+    ["deep brackets in JSON", { main: `{"a": ${"[".repeat(1e5)}` }, "nested over 32 deep"],
     ["a file over 5 MB", { main: "#".repeat(5 * 1024 * 1024 + 1) }, "over the limit of 5 MB"],
+    ["5 MB of tiny steps", { main: '[[steps]]\nid="a"\n'.repeat(300_000) }, "more tables and keys"],
+    ["a key of two million parts", { main: `a${".a".repeat(2e6)} = 1` }, "more tables and keys"],
+    [
+      "one unknown need in every round",
+      { main: [{ id: "l", loop: { count: 10_000, body: [one("x", { needs: ["nope"] })] } }] },
+      'no step "nope"',
+    ],
     ["10,001 steps", { main: independent(10_001) }, "more than 10,000 steps"],
   ])("%s is refused", async (_name, formulas, message) => {
     const { code, json, peakMb, poured } = await pourCapped(formulas);

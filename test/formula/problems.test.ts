@@ -235,6 +235,14 @@ test.each([
     [{ id: "a", convoy: { run: "rm -r build/$CONVOY_VAR_NAME" } }],
     "sets $CONVOY_VAR_NAME",
   ],
+  [
+    "rework of a loop that starts with two steps",
+    [
+      { id: "l", loop: { count: 1, body: [...LOOP.body, { id: "v", title: "V" }] } },
+      { id: "ok", type: "human", needs: ["l"], convoy: { rework: "l" } },
+    ],
+    "is not done again",
+  ],
   ["instructions on a loop", [{ id: "l", description: "Careful.", loop: LOOP }], "nobody gets its description"],
   [
     "instructions that a template drops",

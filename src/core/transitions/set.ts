@@ -25,7 +25,7 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
     if (unknown) throw refuse(unknown);
     checkText(`value of ${key}`, value, LIMITS.resultBytes);
     if (value === "") delete written[key];
-    else written[key] = key === "max_rework" && /^\d+$/.test(value) ? Number(value) : value;
+    else written[key] = value;
   }
   const { settings, problems } = parseSettings(written, scope);
   if (problems[0]) throw refuse(problems[0].message);
@@ -33,7 +33,8 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
   checkFits({ ...bead, frozen: { ...bead.frozen, settings } }, `The instructions and settings of ${bead.id}`);
 
   const shown = (value: unknown): string => (value === undefined ? "unset" : JSON.stringify(value));
-  const lines = [...changes.keys()].map((key) => `${key}: ${shown(before[key])} → ${shown(written[key])}`);
+  const after: Record<string, unknown> = settings;
+  const lines = [...changes.keys()].map((key) => `${key}: ${shown(before[key])} → ${shown(after[key])}`);
   return [
     // First, so that no change goes unrecorded.
     record(bead.id, { event: "set", ...signature(molecule, caller), reason: lines.join("\n") }),
