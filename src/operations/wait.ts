@@ -1,5 +1,5 @@
 import { gateToken } from "../core/asking.ts";
-import { ConvoyError } from "../core/errors.ts";
+
 import { findStep, requireStep } from "../core/molecule.ts";
 import type { Settled } from "../core/settle.ts";
 import { readyGates, type Standing, standingOf } from "../core/standing.ts";
@@ -30,8 +30,8 @@ export interface Woken {
 }
 
 const WORST_FIRST = ["gated", "stuck", "ready", "complete"] as const;
-/** A look that is under way at the timeout gets this long to finish, so that even `--timeout 0` looks once. */
-const LAST_LOOK_MS = 5000;
+/** A later look that is under way at the timeout gets this long to finish. The first always does. */
+const LAST_LOOK_MS = 2000;
 
 export async function wait(context: Context, request: WaitRequest): Promise<Woken> {
   const deadline = performance.now() + (request.timeoutMs ?? Number.POSITIVE_INFINITY);
@@ -41,8 +41,8 @@ export async function wait(context: Context, request: WaitRequest): Promise<Woke
   let molecules: Woken["molecules"] = [];
   try {
     for (;;) {
-      if (await before(deadline + LAST_LOOK_MS, watcher.refresh())) {
-        const isFirstLook = seen === undefined;
+      const isFirstLook = seen === undefined;
+      if (await (isFirstLook ? watcher.refresh() : before(deadline + LAST_LOOK_MS, watcher.refresh()))) {
         const isSeen = seen ?? seenGates(request, watcher.molecules);
         seen = isSeen;
         molecules = watcher.molecules.map((molecule) => ({
@@ -64,11 +64,8 @@ export async function wait(context: Context, request: WaitRequest): Promise<Woke
   } finally {
     watcher.close();
   }
-  if (molecules.length > 0) return { verdict: "timeout", molecules };
-  throw (
-    watcher.trouble ??
-    new ConvoyError("store_unavailable", "The store did not answer before the timeout.", "convoy doctor")
-  );
+  if (molecules.length === 0 && watcher.trouble) throw watcher.trouble;
+  return { verdict: "timeout", molecules };
 }
 
 async function idsFor({ store }: Context, { mols, open }: WaitRequest): Promise<(string | undefined)[]> {
@@ -87,13 +84,14 @@ function seenGates({ until, seen }: WaitRequest, molecules: Settled[]): IsSeen {
     for (const molecule of molecules) {
       const gate = findStep(molecule, name);
       if (gate?.state === "ready") tokens.set(gate.id, gateToken(molecule, gate));
-      // One that is named before it was ever asked is seen whenever it comes.
+      // One that is named before it was ever asked is seen the first time it comes.
       else if (gate && !gate.bead.marks.reopened) tokens.set(gate.id, undefined);
     }
   }
   return (molecule, gate) => {
-    const token = gateToken(molecule, gate);
-    return until === "complete" || (tokens.has(gate.id) && (tokens.get(gate.id) ?? token) === token);
+    if (until === "complete") return true;
+    const token = tokens.get(gate.id);
+    return token ? token === gateToken(molecule, gate) : tokens.has(gate.id) && !gate.bead.marks.reopened;
   };
 }
 
