@@ -64,8 +64,9 @@ test("next loads no parser, colour or process library", async () => {
   const { metafile } = await build({ ...options, absWorkingDir: PROJECT, entryPoints: entries, outdir: "unused" });
   const loaded = new Set(entries);
   for (const file of loaded) {
-    for (const { path, kind } of metafile.inputs[file]?.imports ?? [])
+    for (const { path, kind } of metafile.inputs[file]?.imports ?? []) {
       if (kind === "import-statement") loaded.add(path);
+    }
   }
   const libraries = [...loaded].filter((path) => !/^(?:src\/|node:|\.)/.test(path));
   expect(libraries.sort()).toEqual(["commander", "fastest-levenshtein", "zod/mini"]);

@@ -16,12 +16,13 @@ onBeads("when bd fails", () => {
   test("a missing bd is an error, and never a switch to the local store", async () => {
     const { rig } = await poured();
     rmSync(join(rig.bin, "bd"));
-    for (const args of [["next"], ["pour", "tour"]])
+    for (const args of [["next"], ["pour", "tour"]]) {
       expect(await rig.refused(...args)).toMatchObject({
         exit: 1,
         code: "bd_missing",
         hint: expect.stringContaining("Install bd"),
       });
+    }
     expect(rig.has(".convoy")).toBe(false);
     expect((await rig.run("doctor")).code).toBe(1);
   });

@@ -56,8 +56,9 @@ describe("bad input", () => {
   test("an id is never matched by a part of it, and an empty one is an error", async () => {
     const rig = await rigOn();
     const mol = await rig.pour(independent(10));
-    for (const name of ["s", "1", `${mol}.`, `${mol}.11`, "../../x"])
+    for (const name of ["s", "1", `${mol}.`, `${mol}.11`, "../../x"]) {
       expect((await rig.refused("claim", name)).code).toBe("not_found");
+    }
     for (const args of [
       ["claim", ""],
       ["next", ""],

@@ -46,8 +46,9 @@ describe("external steps", () => {
       reason: "waiting",
       gates: [],
     });
-    for (const attempt of [["done", "--result", "surely fine"], ["approve"]])
+    for (const attempt of [["done", "--result", "surely fine"], ["approve"]]) {
       expect(await rig.refused(...attempt, "gate-ship")).toMatchObject({ exit: 5, code: "wrong_kind" });
+    }
     await rig.ok("skip", "gate-ship", "--reason", "checked by hand", "--as", "alice");
     expect(await rig.ok("show", "gate-ship")).toMatchObject({
       step: { state: "skipped" },

@@ -19,8 +19,9 @@ onBothStores("gates", (store) => {
       step: { key: "ok", description: "Ship it?" },
       inputs: [{ result: "green" }],
     });
-    for (const attempt of [["claim"], ["skip", "--reason", "x"]])
+    for (const attempt of [["claim"], ["skip", "--reason", "x"]]) {
       expect(await rig.refused(...attempt, "ok")).toMatchObject({ exit: 5, code: "wrong_kind" });
+    }
 
     await rig.ok("reject", "ok", "--reason", "not today");
     expect(await rig.ok("next")).toMatchObject({ state: "blocked", reason: "failed", hint: `convoy retry ${mol}.2` });
@@ -161,8 +162,9 @@ describe("gates", () => {
     await rig.ok("reopen", "a", "--reason", "other");
     await rig.ok("done", "a", "--result", "drop the database");
     await asking.answer(/Approve it/, "y\n");
-    for (const { code, text } of [await asking.ended, await rig.sh(commands.approve)])
+    for (const { code, text } of [await asking.ended, await rig.sh(commands.approve)]) {
       expect([code, text]).toEqual([5, expect.stringContaining("has changed since it was shown")]);
+    }
     expect((await rig.sh((await rig.ok("gates")).gates[0].commands.approve)).stdout).toContain("is complete");
   });
 

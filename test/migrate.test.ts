@@ -36,8 +36,9 @@ onBeads("migrate", () => {
 
     expect((await rig.refused("migrate")).hint).toContain("bd init");
     await rig.initBeads();
-    for (const args of [["next"], ["next", mol]])
+    for (const args of [["next"], ["next", mol]]) {
       expect(await rig.refused(...args)).toMatchObject({ code: "not_found", hint: "convoy migrate" });
+    }
     expect((await rig.ok("list")).warnings).toEqual([expect.stringContaining("not in beads yet")]);
 
     expect((await rig.ok("migrate")).migrated.map((moved) => moved.mol)).toEqual([mol, finished]);

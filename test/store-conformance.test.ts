@@ -81,8 +81,9 @@ onBothStores("the store port", (name) => {
   test("an unknown id is absent, and a part of an id matches nothing", async () => {
     const { store, create, read } = await open();
     const id = await create(12);
-    for (const unknown of [id.slice(0, -1), id.slice(-5), `${id}x`, "../x-y", "--all", "a-b,c-d"])
+    for (const unknown of [id.slice(0, -1), id.slice(-5), `${id}x`, "../x-y", "--all", "a-b,c-d"]) {
       expect(await read(unknown)).toBeUndefined();
+    }
     expect(await store.reading((reader) => reader.rootOf(`${id}.12`))).toBe(id);
     expect(await store.reading((reader) => reader.rootOf(`${id}.13`))).toBeUndefined();
   });

@@ -138,8 +138,9 @@ describe("wait", () => {
     const waiting = await asleep(rig);
     waiting.kill("SIGINT");
     expect((await waiting.ended).code).toBe(130);
-    for (const args of [["cv-mol-nope"], ["--seen", "nope"], ["--timeout", "soon"]])
+    for (const args of [["cv-mol-nope"], ["--seen", "nope"], ["--timeout", "soon"]]) {
       expect((await rig.refused("wait", ...args)).exit).toBe(1);
+    }
   });
 });
 

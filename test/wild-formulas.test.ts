@@ -28,8 +28,9 @@ async function expectBdAgrees(rig: Rig, mol: string, { step, ready, gates, progr
   expect({ done: current.completed, total: current.total }).toEqual(progress);
   const statusInBd = Object.fromEntries(current.steps.map(({ issue, status }) => [issue.id, status]));
   expect(statusInBd[step.id]).toBe(gates.some(({ id }) => id === step.id) ? "ready" : "current");
-  for (const { id, result } of inputs.slice(-1))
+  for (const { id, result } of inputs.slice(-1)) {
     expect((await rig.bdJson("show", id))[0]).toMatchObject({ status: "closed", close_reason: result });
+  }
 }
 
 describe.skipIf(!existsSync(WILD) || quick)("public formulas", () => {
@@ -37,8 +38,9 @@ describe.skipIf(!existsSync(WILD) || quick)("public formulas", () => {
     async function complete(rig: Rig, file: string) {
       const { mol, steps } = await pourWild(rig, file);
       const watch = async (answer) => {
-        if (store === "beads" && WATCHED[file] && (file !== HANOI || answer.progress.done % 60 === 1))
+        if (store === "beads" && WATCHED[file] && (file !== HANOI || answer.progress.done % 60 === 1)) {
           await expectBdAgrees(rig, mol, answer);
+        }
       };
       let { handled, answer } = await driveToEnd(rig, mol, watch);
       if (answer.reason === "waiting") {

@@ -88,8 +88,9 @@ describe("init", () => {
       "init",
       ...["claude", "codex", "opencode", "gemini", "copilot", "cursor"].flatMap((agent) => ["--agent", agent]),
     );
-    for (const folder of [".claude", ".agents", ".opencode", ".gemini", ".github", ".cursor"])
+    for (const folder of [".claude", ".agents", ".opencode", ".gemini", ".github", ".cursor"]) {
       expect(rig.read(`${folder}/skills/convoy/SKILL.md`)).toBe(SKILL);
+    }
     rig.write(".convoy/config.toml", rig.read(".convoy/config.toml").replace(/^# (?=\w+ = )/gm, ""));
     expect(rig.read(".convoy/config.toml")).toMatch(/^max_rework = 3$/m);
     expect((await rig.ok("list")).store).toBe("local");

@@ -43,11 +43,12 @@ export async function main(argv: string[]): Promise<void> {
     const error = asConvoyError(thrown);
     const { code, message } = error;
     const hint = hintAs(error.hint, holder);
-    if (wantsJson)
+    if (wantsJson) {
       return await finish(
         json({ error: { code, message, hint, ...("problems" in error && { problems: error.problems }) } }),
         EXIT_CODES[code],
       );
+    }
     // A located problem says for itself that it is an error.
     await write(process.stderr, printable(`${"problems" in error ? "" : "error: "}${message}\nnext: ${hint}\n`));
     process.exit(EXIT_CODES[code]);

@@ -43,12 +43,13 @@ export function titleProblem(title: string): string | undefined {
 
 export function checkText(name: string, text: string, limit: number): void {
   const problem = textProblem(text, limit);
-  if (problem)
+  if (problem) {
     throw new ConvoyError(
       text.includes("\0") ? "usage" : "too_large",
       `The ${name} ${problem}. Nothing was written.`,
       USE_A_FILE,
     );
+  }
 }
 
 /** What hints show in place of a text. */

@@ -92,8 +92,9 @@ export function whyBlocked(molecule: Molecule): Blockage {
   const { id, root, steps, missing, now } = molecule;
   const look = `convoy status ${id}`;
   const { cancelled } = root.marks;
-  if (cancelled)
+  if (cancelled) {
     return { reason: "cancelled", detail: `cancelled by ${cancelled.by}: ${excerpt(cancelled.reason)}`, hint: look };
+  }
   if (missing.length > 0 || steps.length === 0) {
     const detail = missing.length > 0 ? `missing from the store: ${someOf(missing)}` : "it has no steps";
     return { reason: "incomplete", detail, hint: `convoy cancel ${id} --reason "steps are missing"` };

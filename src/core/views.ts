@@ -76,8 +76,9 @@ export function summarize(step: Step, holder: string): StepSummary {
       left: bead.marks.left,
     };
   }
-  if (state === "failed")
+  if (state === "failed") {
     return { ...summary, reason: bead.marks.failure?.reason ?? "Its status was set to blocked in bd." };
+  }
   if (state !== "ready" && state !== "blocked") return summary;
   // bd's reopen leaves the old claim in the assignee field.
   const advised = holderIn(bead.assignee) === bead.assignee ? bead.assignee : "";
@@ -87,8 +88,9 @@ export function summarize(step: Step, holder: string): StepSummary {
 export function brief(step: Step, holder: string): StepBrief {
   const groups: StepBrief["groups"] = [];
   for (let group = step.parent; group; group = group.parent) {
-    if (group.description.trim() !== "")
+    if (group.description.trim() !== "") {
       groups.unshift({ key: group.key, title: group.title, description: group.description });
+    }
   }
   return {
     ...summarize(step, holder),

@@ -31,8 +31,9 @@ export function assemble(formula: Formula, library: Library, variables: Variable
   applyExpansions(drafts, composition, expander, workshop);
   for (const aspect of composition.aspects) {
     const { advice } = library.named(aspect).composition;
-    if (advice.length === 0)
+    if (advice.length === 0) {
       workshop.report.error(aspect.place, `"${aspect.name}" has no [[advice]], so it is not an aspect.`);
+    }
     drafts = applyAdvice(drafts, advice, variables, workshop);
   }
   expander.expandInline(drafts);
@@ -121,8 +122,9 @@ function applyExpansions(drafts: Draft[], composition: Composition, expander: Ex
   for (const rule of composition.map) {
     const matches = globMatcher(rule.target, workshop);
     const targets = everyDraft(drafts).filter((draft) => matches(draft.id) && !draft.members && !isHuman(draft));
-    if (targets.length === 0)
+    if (targets.length === 0) {
       workshop.report.warn(rule.target.place, `"${rule.target.name}" matches no step that can be expanded.`);
+    }
     for (const target of targets) expander.expand(target, rule);
   }
 }

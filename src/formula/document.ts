@@ -39,8 +39,9 @@ export function isTable(value: unknown): value is Table {
 
 export function parseDocument({ text, syntax }: Document): Table {
   const dense = tooDenseAt(text);
-  if (dense !== undefined)
+  if (dense !== undefined) {
     throw new SyntaxFault("The file has more tables and keys than 10,000 steps could need.", dense);
+  }
   const value = syntax === "toml" ? readToml(text) : readJson(text);
   if (!isTable(value)) throw new SyntaxFault("The file must hold one object, in braces.", 0);
   let level: unknown[] = [value];

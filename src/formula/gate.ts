@@ -22,17 +22,18 @@ export function readAwait(gate: GateTable, variables: Variables, report: Report)
   const timeoutMs = timeout === undefined ? SOME_TIME_MS : timeout === "" ? 0 : parseDuration(timeout);
   const awaited = { type, id, timeoutMs: timeoutMs ?? SOME_TIME_MS };
 
-  if (timeoutMs === undefined)
+  if (timeoutMs === undefined) {
     report.error(within(place, "timeout"), `"${timeout}" is not a length of time.`, `Give ${DURATION_HELP}.`);
+  }
   if (type.length > LONGEST_TYPE || id.length > LONGEST_ID || /\p{Cc}/u.test(type + id)) {
     report.error(
       place,
       `A gate's type is one line of up to ${LONGEST_TYPE} characters, and its id one of up to ${LONGEST_ID}.`,
     );
   }
-  if (type === "timer" && timeoutMs === 0)
+  if (type === "timer" && timeoutMs === 0) {
     report.error(place, "This timer has no length.", 'Add one, such as timeout = "10m".');
-  else if (FOR_PEOPLE.includes(type)) {
+  } else if (FOR_PEOPLE.includes(type)) {
     if (timeout) report.warn(within(place, "timeout"), "A gate for a person never times out. It waits for an answer.");
   } else if (!canEvaluate(awaited)) {
     const meant = closest(type, [...FOR_PEOPLE, ...EVALUATED]);

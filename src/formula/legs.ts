@@ -57,8 +57,9 @@ export function readLegs(
     if (!values.id) report.error(where, "This leg has no id.");
     budget.spend("links", common.size, where);
     const own = new Map(common);
-    for (const key of ["id", "title", "focus", "description"] as const)
+    for (const key of ["id", "title", "focus", "description"] as const) {
       own.set(`leg.${key}`, render(values[key] ?? "", common));
+    }
     own.set("output_path", [directory, render(textIn(tables.output, "leg_pattern"), own)].filter(Boolean).join("/"));
     const prompt = textIn(tables.prompts, "base");
     const task = prompt.includes(".leg.description")

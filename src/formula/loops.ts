@@ -22,20 +22,23 @@ export function unrollLoops(drafts: Draft[], variables: Variables, workshop: Wor
 /** The step that holds a loop is no step itself. */
 function checkLoopStep(draft: Draft, { report }: Workshop): void {
   const { id, place, settings, description, gate } = draft;
-  if (isHuman(draft))
+  if (isHuman(draft)) {
     report.error(
       place,
       `"${id}" is a loop, so it cannot be a gate itself.`,
       "To ask before it starts, give it a [steps.gate]. To ask in each round, add a human step to its body.",
     );
-  if (settings.run !== undefined)
+  }
+  if (settings.run !== undefined) {
     report.error(place, `"${id}" is a loop, so it cannot have a command.`, "Put the command on a step of its body.");
-  if (description.trim() !== "" && !gate)
+  }
+  if (description.trim() !== "" && !gate) {
     report.warn(
       within(place, "description"),
       `"${id}" is a loop, so nobody gets its description.`,
       "Put instructions on the steps of its body.",
     );
+  }
 }
 
 function rounds({ id, place }: Draft, loop: Loop, variables: Variables, workshop: Workshop): Draft[] {
@@ -49,8 +52,9 @@ function rounds({ id, place }: Draft, loop: Loop, variables: Variables, workshop
     const round = `${id}.iter${index + 1}`;
     const locals = new Map(loop.variable ? [[loop.variable, String(first + index)]] : []);
     const members = copyDrafts(loop.body, { locals, globals: variables.declared, prefix: `${round}.` }, workshop);
-    if (loop.until !== undefined)
+    if (loop.until !== undefined) {
       members[0]?.labels.push(`loop:${JSON.stringify({ max: loop.max, until: loop.until })}`);
+    }
     return blankDraft(round, place, { members, needs: index > 0 ? [{ name: `${id}.iter${index}`, place }] : [] });
   });
 }
@@ -77,8 +81,8 @@ function bounds(
       `"${filled}" is not a ${count === undefined ? "range" : "count"}.`,
       count === undefined ? 'Write FIRST..LAST, as in "1..3" or "1..2^{n}".' : "Write a whole number.",
     );
-  } else if (last < first - 1)
+  } else if (last < first - 1) {
     report.error(where, `This loop runs from ${first} down to ${last}.`, "A loop counts upwards.");
-  else return [first, last];
+  } else return [first, last];
   return ONCE;
 }

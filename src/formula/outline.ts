@@ -65,12 +65,13 @@ export function outline(drafts: Draft[], variables: Variables, workshop: Worksho
     const group = outer?.draft.members ? outer.group : outer;
     const keyFor = (name: string): string => (group ? `${group.key}.${name}` : name);
     if (keyFor(id).length > LONGEST_KEY) report.giveUp(place, `This step's key is over ${LONGEST_KEY} characters.`);
-    if (/^-|\p{Cc}|\{\{/u.test(id))
+    if (/^-|\p{Cc}|\{\{/u.test(id)) {
       report.error(
         within(place, "id"),
         `${JSON.stringify(id)} cannot be an id.`,
         "An id holds no variable or control character, and does not begin with a dash.",
       );
+    }
 
     const removed = outer?.removed === true || !holds(draft, variables, report);
     const labels = removed
@@ -126,13 +127,13 @@ export function adjust(
   };
   for (const name of human) {
     const entry = byName.get(name.normalize());
-    if (entry?.draft.members)
+    if (entry?.draft.members) {
       report.error(
         entry.draft.place,
         `--human ${name} names several steps.`,
         `Name one, such as ${firstStepOf(entry)?.key}.`,
       );
-    else if (entry) entry.human = true;
+    } else if (entry) entry.human = true;
     else unknown("--human", name, []);
   }
 
@@ -154,19 +155,20 @@ export function adjust(
     );
     const gated = entries.find(({ gate }) => gate?.key === name);
     for (const entry of named) remove(entry, name);
-    if (gated?.gate?.human)
+    if (gated?.gate?.human) {
       report.error(
         gated.draft.place,
         `--skip ${name} would remove a gate that a person must answer.`,
         "Nothing skips a gate.",
       );
-    else if (gated) gated.gate = undefined;
-    else if (named.length === 0)
+    } else if (gated) gated.gate = undefined;
+    else if (named.length === 0) {
       unknown(
         "--skip",
         name,
         entries.flatMap(({ labels }) => labels),
       );
+    }
   }
 
   for (const entry of entries.toReversed()) {

@@ -98,25 +98,26 @@ function reworkOf(entry: Entry, { byName }: Outline, edges: Edges, report: Repor
   // A loop or an expansion is done again from its first step.
   const target = firstStepOf(named);
 
-  if (!entry.human && !entry.gate?.human)
+  if (!entry.human && !entry.gate?.human) {
     report.error(where, `"${entry.key}" is not a gate, so it cannot send work back.`, 'Add type = "human".');
-  else if (!target || target.removed)
+  } else if (!target || target.removed) {
     report.warn(where, `"${named.key}" is left out of this pour, so a rejection here sends no work back.`);
-  else if (!edges.comesAfter(entry, target))
+  } else if (!edges.comesAfter(entry, target)) {
     report.error(
       where,
       `"${named.key}" does not come before "${entry.key}", so doing it again would not lead back here.`,
     );
-  else {
+  } else {
     const beside =
       target === named ? [] : (target.outer?.inner ?? []).filter((part) => part !== target && !part.removed);
     const missed = beside.find((part) => !edges.comesAfter(part, target));
-    if (missed)
+    if (missed) {
       report.warn(
         where,
         `A rejection goes back to "${target.key}", so "${missed.key}", beside it, is not done again.`,
         "Put them in a group, and name that.",
       );
+    }
     return { rework: target.key };
   }
   return {};
@@ -147,8 +148,9 @@ function checkSizes(
   report: Report,
 ): void {
   const inTitle = titleProblem(title);
-  if (inTitle)
+  if (inTitle) {
     report.error(within(place, "title"), title === "" ? `"${key}" has no title.` : `The title of "${key}" ${inTitle}.`);
+  }
   for (const [name, text] of Object.entries({ description, notes, command: settings.run ?? "" })) {
     const problem = textProblem(text, LIMITS.instructionBytes);
     if (problem) report.error(within(place, name), `The ${name} of "${key}" ${problem}.`, USE_A_FILE);
@@ -160,10 +162,11 @@ function checkSizes(
     );
   }
   const reserved = Object.keys(metadata).find((name) => /^convoy(?:_state|_rev)?$/.test(name));
-  if (reserved)
+  if (reserved) {
     report.error(
       within(place, "metadata", reserved),
       `The metadata key "${reserved}" is convoy's own.`,
       "Settings go on the step itself, as in convoy.run.",
     );
+  }
 }

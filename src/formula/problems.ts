@@ -126,8 +126,9 @@ function lineAt(text: string, offset: number): Pick<Problem, "line" | "column" |
 
 function adviceOn(source: string): string | undefined {
   if (/[“”‘’]/.test(source)) return "This line has curly quotes, as word processors make them. Use straight ones.";
-  if (/[\u00a0\u200b\u202f\u3000]/.test(source))
+  if (/[\u00a0\u200b\u202f\u3000]/.test(source)) {
     return "This line has a no-break or invisible space. Use an ordinary one.";
+  }
   if (source.startsWith("```")) return "This is a Markdown fence. Remove it, and the one at the end.";
   if (/^(?:<{7}|={7}|>{7})/.test(source)) return "This is a merge conflict that was not resolved.";
   if (/^\s*[\w-]+:(?:\s|$)/.test(source)) return "This looks like YAML. Write TOML (key = value) or JSON.";

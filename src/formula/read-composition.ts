@@ -16,8 +16,9 @@ export function readComposition(raw: unknown, place: Place, workshop: Workshop):
     report,
   );
   for (const key of ["bond_points", "hooks"] as const) {
-    if (compose.values[key] !== undefined)
+    if (compose.values[key] !== undefined) {
       report.warn(compose.placeOf(key), `"${key}" has no effect at a pour, in bd or here.`);
+    }
   }
 
   /** The rules of one list that have all their parts. */

@@ -39,8 +39,9 @@ export function readFormula(document: Document, workshop: Workshop): Formula {
   const { values, placeOf } = readTable(raw, place, rules, report);
 
   const name = values.formula?.trim() || nameInPath(document.file);
-  if (!values.formula?.trim())
+  if (!values.formula?.trim()) {
     report.warn(place, `The formula has no name, and takes "${name}" from its file.`, `Add formula = "${name}".`);
+  }
   if (values.phase?.toLowerCase() === "vapor") {
     report.warn(
       placeOf("phase"),
@@ -48,8 +49,9 @@ export function readFormula(document: Document, workshop: Workshop): Formula {
     );
   }
   const vars = readVariables(values.vars, placeOf("vars"), report);
-  for (const [key, input] of readVariables(values.inputs, placeOf("inputs"), report))
+  for (const [key, input] of readVariables(values.inputs, placeOf("inputs"), report)) {
     vars.set(key, { required: false, ...input });
+  }
 
   return {
     name,
@@ -90,9 +92,9 @@ function readVariables(raw: unknown, place: Place, report: Report): Map<string, 
     else vars.set(toKey(name), readVariable(definition, where, report, typed.get(where.path.at(-1))));
   };
 
-  if (isTable(raw))
+  if (isTable(raw)) {
     for (const [name, definition] of Object.entries(raw)) declare(name, definition, within(place, name));
-  else if (Array.isArray(raw)) {
+  } else if (Array.isArray(raw)) {
     for (const [index, item] of raw.entries()) {
       const { name, ...definition } = isTable(item) ? item : { name: item };
       declare(name, definition, within(place, index));
@@ -124,8 +126,9 @@ function numbersAsTyped(raw: unknown, { document, path }: Place): Map<unknown, s
 }
 
 function readVariable(written: unknown, place: Place, report: Report, typedNumber?: string): Variable {
-  if (typedNumber !== undefined)
+  if (typedNumber !== undefined) {
     report.warn(within(place, "default"), `A default should be text, and this one is taken as "${typedNumber}".`);
+  }
   const raw =
     typedNumber === undefined ? written : isTable(written) ? { ...written, default: typedNumber } : typedNumber;
   const bare = asText(raw);

@@ -101,8 +101,9 @@ function readStep(raw: unknown, place: Place, workshop: Workshop, depth: number)
       `"parent" is taken to put this step among the children of "${draft.parent.name}". bd ignores it.`,
     );
   }
-  if (values.description_file)
+  if (values.description_file) {
     addDescriptionFile(draft, values.description_file, placeOf("description_file"), workshop);
+  }
   if (values.acceptance?.length) {
     const criteria =
       typeof values.acceptance === "string"
@@ -113,8 +114,9 @@ function readStep(raw: unknown, place: Place, workshop: Workshop, depth: number)
   }
   checkType(draft, placeOf("type"), workshop);
   checkMetadata(draft, placeOf("metadata"), workshop);
-  if (draft.loop && draft.expand)
+  if (draft.loop && draft.expand) {
     report.error(place, "A step cannot both loop and expand.", 'Put "expand" on a step of the loop\'s body.');
+  }
 
   if (draft.id !== "") return draft;
   report.error(place, "This step has no id.", 'Give it one, such as id = "build".');
@@ -141,19 +143,21 @@ function checkMetadata({ metadata }: Draft, place: Place, { report }: Workshop):
   for (const [key, value] of Object.entries(metadata)) {
     const strayed =
       ["needs", "depends_on", "waits_for"].includes(key) || (key === "type" && isHumanWord(String(value)));
-    if (strayed)
+    if (strayed) {
       report.error(
         within(place, key),
         `"${key}" stands in the step's metadata, where it does nothing.`,
         STRAYED_FROM_STEP.needs,
       );
+    }
   }
 }
 
 function checkType({ type, gate }: Draft, place: Place, { report }: Workshop): void {
   const word = type.trim().toLowerCase();
-  if (!isHumanWord(word) && closest(word, ["human"]))
+  if (!isHumanWord(word) && closest(word, ["human"])) {
     report.error(place, `"${type}" is not a type of step.`, 'Did you mean "human"?');
+  }
   if (!gate && ["gate", "manual", "approval"].includes(word)) {
     report.warn(
       place,
@@ -175,12 +179,13 @@ function readWaitsFor(written: string, needs: Ref[], place: Place, { report }: W
       "Write all-children, any-children or children-of(STEP).",
     );
   } else if (needs[0]) return { spawner: needs[0], any: kind === "any-children" };
-  else
+  else {
     report.error(
       place,
       `"${written}" waits for the children of the first step in "needs", and there is none.`,
       "Write children-of(STEP).",
     );
+  }
   return undefined;
 }
 

@@ -49,9 +49,9 @@ export function readTable<S extends Shape, N extends string = never>(
     const key = isKnown(lower) ? lower : own(rules.aliases, lower);
     const here = (): Place => within(place, written);
     if (key === undefined) reportUnknown(written, value, here(), rules, report);
-    else if (spelling.has(key))
+    else if (spelling.has(key)) {
       report.error(here(), `"${written}" and "${spelling.get(key)}" mean the same, and both are given.`, "Keep one.");
-    else if (value !== null) {
+    } else if (value !== null) {
       if (key !== written) report.warn(here(), `"${written}" is taken as "${key}".`);
       spelling.set(key, written);
       const schema = rules.fields[key];

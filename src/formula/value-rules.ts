@@ -18,8 +18,9 @@ export function checkValue(
   const { pattern, enum: allowed, place } = variable;
   if (pattern) budget.spend("searches", LONGEST_PATTERN + pattern.length * 10, place);
   const compiled = pattern && pattern.length <= LONGEST_PATTERN ? compilePattern(pattern) : undefined;
-  if (pattern && !compiled)
+  if (pattern && !compiled) {
     report.error(within(place, "pattern"), `The pattern of "${name}" is not a regular expression in RE2's syntax.`);
+  }
 
   if (!value || value.length > LIMITS.instructionBytes) return;
   const subject = `The ${value === variable.default ? "default" : "value"} of "${name}", "${excerpt(value)}",`;
@@ -31,6 +32,7 @@ export function checkValue(
       meant && `Did you mean "${meant}"?`,
     );
   }
-  if (compiled && !compiled.matcher(value).find())
+  if (compiled && !compiled.matcher(value).find()) {
     report.error(givenAt ?? within(place, "pattern"), `${subject} does not match ${pattern}.`);
+  }
 }

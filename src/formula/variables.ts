@@ -95,10 +95,12 @@ export class Variables {
     }
     for (const [name, value] of given) {
       const problem = textProblem(value, LIMITS.instructionBytes);
-      if (problem)
+      if (problem) {
         report.error(this.declared.get(name)?.place ?? top, `The value of "${name}" ${problem}.`, USE_A_FILE);
-      if (this.declared.has(name) || this.#used.has(name) || commands.some((run) => run.includes(variableName(name))))
+      }
+      if (this.declared.has(name) || this.#used.has(name) || commands.some((run) => run.includes(variableName(name)))) {
         continue;
+      }
       const meant = closest(name, this.declared.keys());
       report[meant ? "error" : "warn"](
         top,
@@ -111,12 +113,13 @@ export class Variables {
     const carriers = new Map<string, string>();
     for (const name of commands.length > 0 ? names : []) {
       const other = carriers.get(variableName(name));
-      if (other)
+      if (other) {
         report.error(
           this.declared.get(name)?.place ?? top,
           `"${other}" and "${name}" would both reach commands as ${variableName(name)}.`,
           "Rename one.",
         );
+      }
       carriers.set(variableName(name), name);
     }
     return Object.fromEntries(
@@ -136,8 +139,9 @@ export class Variables {
     const value = this.lookUp(name);
     if (value !== undefined || OTHER_TEMPLATES_WORDS.includes(name)) return value;
     // As in bd, a formula that declares no variables is taken to mean every placeholder.
-    if (this.declared.has(name) || this.declared.size === 0)
+    if (this.declared.has(name) || this.declared.size === 0) {
       this.#noteMissing(name, this.declared.get(name)?.place ?? place);
+    }
     if (!this.declared.has(name)) {
       const outcome =
         this.declared.size === 0 ? "so a pour must pass it" : "and stays as it is written unless it is passed";
@@ -168,12 +172,13 @@ export class Variables {
 
   /** Spaces mark another tool's template, such as a GitHub workflow's. */
   #noteSpaces(whole: string, name: string, place: Place): undefined {
-    if (this.declared.has(name))
+    if (this.declared.has(name)) {
       this.workshop.report.warn(
         place,
         `${whole} has spaces, so it stays as it is written.`,
         `Did you mean {{${name}}}?`,
       );
+    }
     return undefined;
   }
 
@@ -181,11 +186,12 @@ export class Variables {
     if (this.missing.has(name)) return;
     this.missing.add(name);
     const about = excerpt(this.declared.get(name)?.description ?? "", 200);
-    if (this.purpose === "pour")
+    if (this.purpose === "pour") {
       this.workshop.report.error(
         place,
         `The variable "${name}" needs a value${about ? `: ${about}` : "."}`,
         `Pass --var ${name}=VALUE.`,
       );
+    }
   }
 }

@@ -47,8 +47,9 @@ export async function doctor(surroundings: Surroundings): Promise<{ ok: boolean;
     await examine("bd", () => checkBd(context));
     await examine("lock", () => checkLock(context));
     await examine("store", () => checkWritable(context));
-    if (!findings.some(({ check, status }) => check === "bd" && status === "fail"))
+    if (!findings.some(({ check, status }) => check === "bd" && status === "fail")) {
       await examine("store", () => checkConvoys(context));
+    }
     return [];
   });
   return { ok: findings.every(({ status }) => status !== "fail"), findings };
@@ -103,10 +104,12 @@ function checkLock({ store }: Context): Finding[] {
     if (!status || !ticket.holding) return [];
     const { owner, child } = status.record ?? {};
     const who = owner ? `process ${owner.pid} on ${owner.host}` : "an unknown process";
-    if (status.state === "live")
+    if (status.state === "live") {
       return [warn("lock", `The lock is held by ${who}.`, "If it stays so, resume or end that process.")];
-    if (status.state === "abandoned")
+    }
+    if (status.state === "abandoned") {
       return [warn("lock", `The lock was left by ${who}, which is gone.`, "None is needed: the next write takes it.")];
+    }
     const message = `The lock was left by ${who}, whose bd (process ${child?.process.pid}) still runs.`;
     return [warn("lock", message, "None is needed: the next write waits for that bd, and ends it at its deadline.")];
   });
@@ -156,10 +159,11 @@ function checkMolecule({ workspace }: Context, molecule: Settled): Finding[] {
     root,
     steps.map(({ bead }) => bead),
   ).length;
-  if (untrusted > 0)
+  if (untrusted > 0) {
     findings.push(
       warn("store", `${id} has ${count(untrusted, "command")} that may not run here yet.`, `convoy trust ${id}`),
     );
+  }
   return findings;
 }
 

@@ -68,8 +68,9 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
     };
   }
   if (outcome.is === "interrupted") {
-    if (!wasHeld)
+    if (!wasHeld) {
       await change(context, target, (now) => ({ writes: unclaim(now, requireStep(now, id), caller, { token }) }));
+    }
     throw new ConvoyError(
       "interrupted",
       `The command of ${nameOf(step)} was stopped, and the step is not done.`,

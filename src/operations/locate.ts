@@ -57,8 +57,9 @@ export async function locate(context: Context, reader: StoreReader, target: Targ
 /** Any issue with children will do, except a part of one of convoy's own molecules. */
 function requireConvoy({ root, steps }: Snapshot): void {
   const outer = root.frozen.key === undefined ? undefined : rootInId(root.id);
-  if (outer)
+  if (outer) {
     throw new ConvoyError("usage", `${root.id} is a step of ${outer}, not a convoy.`, `convoy show ${root.id}`);
+  }
   if (steps.length > 0 || isMoleculeRoot(root) || root.type === "epic") return;
   throw new ConvoyError("usage", `${root.id} is a single ${root.type}, not a convoy.`, "convoy list");
 }

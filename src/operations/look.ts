@@ -50,8 +50,9 @@ export async function survey(context: Context, scope: RootScope): Promise<Survey
       const snapshot = await reader.read(id);
       if (snapshot) result.molecules.push(await settled(context, { snapshot }));
     } catch (error) {
-      if (!(error instanceof ConvoyError) || (error.code !== "store_damaged" && error.code !== "newer_format"))
+      if (!(error instanceof ConvoyError) || (error.code !== "store_damaged" && error.code !== "newer_format")) {
         throw error;
+      }
       result.unreadable.push({ mol: id, error });
     }
   };

@@ -48,8 +48,9 @@ export async function migrate(context: Context): Promise<Migration> {
           await store.writing((writer) => move(state, file, writer));
           result.migrated.push({ mol, title: file.root.title, steps: file.beads.size - 1 });
         } catch (error) {
-          if (!(error instanceof ConvoyError) || !["store_damaged", "newer_format", "ambiguous"].includes(error.code))
+          if (!(error instanceof ConvoyError) || !["store_damaged", "newer_format", "ambiguous"].includes(error.code)) {
             throw error;
+          }
           result.left.push({ mol, code: error.code, message: error.message, hint: error.hint });
         }
       }

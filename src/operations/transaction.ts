@@ -113,8 +113,9 @@ export class Transaction {
   async #reload(): Promise<void> {
     const { id } = this.molecule;
     const snapshot = await this.writer.read(id);
-    if (!snapshot)
+    if (!snapshot) {
       throw new ConvoyError("not_found", `${id} has just been deleted from the store.`, "convoy list --all");
+    }
     this.#hold(snapshot);
   }
 

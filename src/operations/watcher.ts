@@ -51,8 +51,9 @@ export class Watcher {
         this.context.warn(`${error.message} Trying again.`);
       }
       this.trouble = error;
-      if (performance.now() - this.#failingSince > PATIENCE_MS[this.molecules.length > 0 ? "later" : "atFirst"])
+      if (performance.now() - this.#failingSince > PATIENCE_MS[this.molecules.length > 0 ? "later" : "atFirst"]) {
         throw error;
+      }
       return false;
     } finally {
       this.#readAt = performance.now();

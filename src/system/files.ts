@@ -57,8 +57,9 @@ export function moveSynced(from: string, to: string): void {
 /** A new folder survives a power cut only once its parent is synced. */
 export function makeFolder(path: string): void {
   const first = mkdirSync(path, { recursive: true });
-  for (let made = path; first !== undefined && made.length >= first.length; made = dirname(made))
+  for (let made = path; first !== undefined && made.length >= first.length; made = dirname(made)) {
     syncPath(dirname(made));
+  }
 }
 
 /** Makes a folder that git never sees, without touching the project's own ignore file. */

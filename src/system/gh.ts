@@ -53,8 +53,9 @@ async function gh<T>(args: string[], schema: z.ZodMiniType<T>, { cwd, env }: Whe
     env: { ...env, GH_PROMPT_DISABLED: "1", NO_COLOR: "1" },
     timeoutMs: TIMEOUT_MS,
   });
-  if (result.code !== 0)
+  if (result.code !== 0) {
     throw new GithubUnavailable(result.timedOut ? "gh did not answer" : `gh: ${excerpt(result.stderr, 200)}`);
+  }
   try {
     return schema.parse(JSON.parse(result.stdout));
   } catch {

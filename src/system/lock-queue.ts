@@ -40,8 +40,9 @@ export function statusOf({ path }: Ticket): TicketStatus | undefined {
   if (!read) return undefined;
   const record = lastRecord(read.text);
   const life = record ? lifeOf(record.owner, read.touched) : "unknown";
-  if (life === "alive" || (life === "unknown" && Date.now() - read.touched < STALE_MS))
+  if (life === "alive" || (life === "unknown" && Date.now() - read.touched < STALE_MS)) {
     return { state: "live", record };
+  }
 
   const child = record?.child;
   const childLife = child ? lifeOf(child.process, read.touched) : "dead";

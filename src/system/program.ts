@@ -57,8 +57,9 @@ export async function runProgram(path: string, args: string[], options: ProgramO
     maxBuffer: 2 ** 29,
   });
   const { pid } = child;
-  if (pid === undefined)
+  if (pid === undefined) {
     return { code: undefined, timedOut: false, stdout: "", stderr: (await child).shortMessage ?? "" };
+  }
 
   let timedOut = false;
   const kill = (): void => signalGroup(pid, "SIGKILL");

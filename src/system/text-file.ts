@@ -19,8 +19,9 @@ export function readTextFile(path: string, source: TextSource): string {
   try {
     const descriptor = openSync(path, "r");
     try {
-      for (let read = -1; read !== 0 && size < bytes.length; size += read)
+      for (let read = -1; read !== 0 && size < bytes.length; size += read) {
         read = readSync(descriptor, bytes, size, bytes.length - size, null);
+      }
     } finally {
       closeSync(descriptor);
     }

@@ -16,8 +16,9 @@ export interface Workspace {
 /** Found from files alone: starting git would cost more than all the rest of `next`. */
 export function findWorkspace(from: string, env: NodeJS.ProcessEnv): Workspace {
   const start = ifPresent(() => realpathSync(from));
-  if (!start || !isFolder(start))
+  if (!start || !isFolder(start)) {
     throw new ConvoyError("usage", `There is no folder ${from}.`, "Check the path after -C.");
+  }
 
   const folders = upwards(start);
   const top = folders.find((folder) => statIfPresent(join(folder, ".git")));

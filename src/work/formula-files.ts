@@ -60,17 +60,19 @@ export class FormulaFiles implements Loader {
     const looksLikePath = typed.includes("/") || rank(typed) >= 0;
     const named = this.all().find(({ name }) => name === typed.normalize());
     // A script called `release` in the current folder is not the formula of that name.
-    if (typed !== "" && (looksLikePath || !named) && isFile(path))
+    if (typed !== "" && (looksLikePath || !named) && isFile(path)) {
       return { name: nameInPath(path), path, origin: "path" };
+    }
     if (named) return named;
     const sibling = filesIn(dirname(path), "path").find(({ name }) => name === path.split("/").at(-1));
     if (sibling && looksLikePath) return sibling;
-    if (sibling)
+    if (sibling) {
       throw new ConvoyError(
         "not_found",
         `There is no formula "${typed}". Did you mean "${this.shown(sibling.path)}"?`,
         "convoy formulas",
       );
+    }
     if (!looksLikePath) throw this.#unknown(typed);
     const advice = didYouMean(
       nameInPath(typed),

@@ -23,10 +23,11 @@ function expectPlanOrLocatedError(texts: string[]) {
   };
   const { plan, problems } = compile(source("0"), loader, { purpose: "pour" });
   expect(problems.some(({ severity }) => severity === "error")).toBe(plan === undefined);
-  for (const { file, line, source: quoted } of problems)
+  for (const { file, line, source: quoted } of problems) {
     expect(texts[Number(file)].split(/\r\n?|\n/)[line - 1]?.toWellFormed()).toContain(
       quoted.replaceAll(/^\uFFFD|\uFFFD$/g, ""),
     );
+  }
   if (!plan) return false;
 
   // Every need is a step, and comes in an earlier stage, so there is no cycle.

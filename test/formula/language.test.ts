@@ -163,8 +163,9 @@ describe("conditions and --skip", () => {
       { id: "late", gate: { type: "timer", timeout: "1h" } },
     ];
     const rig = await withFormulas({ main: steps });
-    for (const name of ["ok", "g", "slow", "held", "gate-held"])
+    for (const name of ["ok", "g", "slow", "held", "gate-held"]) {
       expect((await rig.refused("pour", "main", "--skip", name)).message).toContain("Nothing skips a gate");
+    }
     expect((await rig.refused("pour", "main", "--skip", "late", "--human", "late")).message).toContain(
       "Nothing skips a gate",
     );

@@ -82,7 +82,7 @@ const generatedFormulas = fc
     const steps = shapes.map(({ shape, needs, size, spelling }, index) => {
       const id = `s${index}`;
       const step = { id, title: `${id} for {{who}}`, description: `Do ${id}.` };
-      if (shape === "loop")
+      if (shape === "loop") {
         return {
           ...step,
           loop: {
@@ -94,6 +94,7 @@ const generatedFormulas = fc
             ],
           },
         };
+      }
       if (shape === "group") {
         const children = [
           { id: `${id}a`, title: "A", needs: pick(needable, needs) },
@@ -107,11 +108,12 @@ const generatedFormulas = fc
       const linked = { ...step, [spelling]: pick(needable, needs) };
       if (shape === "optional") return { ...linked, condition: size === 1 ? "{{on}}" : "{{on}} != yes" };
       needable.push(id);
-      if (shape === "advised")
+      if (shape === "advised") {
         advice.push({
           target: id,
           [size === 1 ? "before" : "after"]: { id: "{step.id}-check", title: "Check {step.title}" },
         });
+      }
       if (shape === "expanded") expand.push({ target: id, with: "twice" });
       return shape === "gated" ? { ...linked, gate: { type: "human" } } : linked;
     });

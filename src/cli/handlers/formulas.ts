@@ -13,8 +13,9 @@ export const pour: Handler = async ({ args: [formula = ""], flags, surroundings,
   if (flags.dryRun) return outcome(pouring.dryRun(surroundings, request), renderPreview);
   const poured = await pouring.pour(await context(), request);
   // Standard output is the id alone, for scripts.
-  if (process.stdout.isTTY && !flags.json)
+  if (process.stdout.isTTY && !flags.json) {
     process.stderr.write(`Poured ${poured.steps.length} steps. Next: convoy status ${poured.mol}\n`);
+  }
   return outcome(poured, ({ mol }) => mol);
 };
 

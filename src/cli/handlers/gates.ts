@@ -25,8 +25,9 @@ export const reject: Handler = async (call) => {
   const context = await call.context();
   const target = await gateOf(call, context, "reject");
   const reason = call.flags.reason ?? (hasTerminal() ? await ask("Why? ") : undefined);
-  if (reason === undefined)
+  if (reason === undefined) {
     throw new ConvoyError("usage", "A rejection needs a reason.", `convoy reject ${target.step} --reason "<why>"`);
+  }
   return outcome(await operations.reject(context, { ...target, reason, rework: call.flags.rework }), renderRejection);
 };
 

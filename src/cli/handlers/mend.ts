@@ -50,8 +50,9 @@ export const add: Handler = async ({ args: [title = ""], flags, context }) => {
     human: flags.human === true,
   });
   // Standard output is the id alone, for scripts.
-  if (process.stdout.isTTY && !flags.json)
+  if (process.stdout.isTTY && !flags.json) {
     process.stderr.write(printable(`Added ${added.step.key}. Next: ${added.hint}\n`));
+  }
   return outcome(added, ({ step }) => step.id);
 };
 
@@ -63,7 +64,8 @@ export const set: Handler = async ({ args: [name = "", ...pairs], flags, context
 
 export const cancel: Handler = async (call) => {
   const mol = molOf(call);
-  if (mol === undefined)
+  if (mol === undefined) {
     throw new ConvoyError("usage", "Name the convoy to cancel. It cannot be undone.", "convoy list");
+  }
   return outcome(await convoys.cancel(await call.context(), { mol, reason: call.flags.reason ?? "" }), renderCancelled);
 };

@@ -29,12 +29,13 @@ export function renderReopened(change: StepChange & Reopened): string {
 
 export function renderRejection(change: Rejection): string {
   const { step, rework, exhausted } = change;
-  if (rework)
+  if (rework) {
     return lines(
       `Rejected ${named(step)}, and sent the work back to ${oneLine(rework)}.`,
       ...reopenedLines(change),
       whatNext(change),
     );
+  }
   return lines(
     `Rejected ${named(step)}. Nothing after it will start.`,
     exhausted && "It has sent the work back as often as max_rework allows.",

@@ -23,8 +23,9 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   const { title, description = "", human = false } = wanted;
   requireNotCancelled(molecule);
   const problem = titleProblem(title);
-  if (problem)
+  if (problem) {
     throw new ConvoyError("usage", `The title ${problem}.`, "Keep it to a line, and put the rest in --description.");
+  }
   checkText("description", description, LIMITS.instructionBytes);
   if (molecule.steps.length >= LIMITS.steps) {
     throw new ConvoyError(

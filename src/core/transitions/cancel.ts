@@ -13,8 +13,9 @@ export function cancel(molecule: Molecule, caller: Caller, reason: string): Writ
   checkReason(reason);
   const { id, root, now } = molecule;
   if (root.marks.cancelled) return [];
-  if (isComplete(molecule))
+  if (isComplete(molecule)) {
     throw new ConvoyError("already_closed", `${id} is already complete.`, `convoy status ${id}`);
+  }
   return [update(root, { marks: { cancelled: { reason, by: caller.holder, at: isoTime(now) } } })];
 }
 

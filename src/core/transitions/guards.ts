@@ -31,8 +31,9 @@ export function requireOpen(molecule: Molecule, step: Step): void {
 export function requireWork(molecule: Molecule, step: Step): void {
   if (isWork(step)) return;
   const refuse = (what: string, hint: string) => new ConvoyError("wrong_kind", `${nameOf(step)} ${what}.`, hint);
-  if (step.kind === "human")
+  if (step.kind === "human") {
     throw refuse("is a gate, which only a person's answer moves", `convoy gates ${molecule.id}`);
+  }
   if (step.kind === "group") throw refuse("is a group, which closes with its steps", `convoy next ${molecule.id}`);
   throw refuse(
     `waits for ${step.waitingFor ?? "something outside this convoy"}, and closes by itself`,

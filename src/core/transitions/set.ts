@@ -44,8 +44,9 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
 
 function fitToStep(molecule: Molecule, step: Step, settings: Settings): void {
   const refuse = (what: string) => new ConvoyError("wrong_kind", `${nameOf(step)} ${what}.`, `convoy show ${step.id}`);
-  if (settings.run !== undefined && !isWork(step))
+  if (settings.run !== undefined && !isWork(step)) {
     throw refuse("is not an agent or command step, so it cannot have a command");
+  }
   if (settings.rework === undefined) return;
   if (step.kind !== "human") throw refuse("is not a gate, so it cannot send work back");
   settings.rework = reworkTarget(molecule, step, settings.rework).key;

@@ -112,11 +112,12 @@ export class Bd {
     const cached = cache.get(stamp, "version");
     const text = typeof cached === "string" ? cached : await this.call(["--version"]);
     const version = parseVersion(text);
-    if (!version)
+    if (!version) {
       throw new BdFailure(
         `${path} --version printed ${JSON.stringify(text.slice(0, 80))}.`,
         "Put beads' bd first on PATH.",
       );
+    }
     if (text !== cached) cache.put(stamp, "version", text);
     return version;
   }

@@ -73,8 +73,9 @@ export class BeadsReader implements StoreReader {
     const isNew = (question: string): boolean => !asked.has(question) && asked.add(question).has(question);
     for (let before = -1; asked.size > before; ) {
       before = asked.size;
-      for (const id of containers(snapshot, labelled).filter((id) => isNew(`children of ${id}`)))
+      for (const id of containers(snapshot, labelled).filter((id) => isNew(`children of ${id}`))) {
         keep(await this.#children(id));
+      }
       snapshot = toSnapshot(root, [...beads.values()]);
       keep(await this.rowsById(targets(snapshot).filter((id) => !beads.has(id) && isNew(id))));
       snapshot = toSnapshot(root, [...beads.values()]);

@@ -44,8 +44,9 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     const { value } = await this.bd.patiently(() =>
       this.bd.json(["config", "get", "issue_prefix"], z.object({ value: z.string() })),
     );
-    if (!value)
+    if (!value) {
       throw new BdFailure(`The beads database in ${this.bd.folder} has no issue prefix.`, "bd init --prefix NAME");
+    }
     for (;;) {
       const id = `${value.replace(/-$/, "")}-mol-${randomId(ROOT_HASH_LENGTH)}`;
       // An import overwrites.
@@ -223,8 +224,9 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     }
     const { mode } = layoutOf(folder, env);
     const hasExport = Boolean(statIfPresent(join(folder, "issues.jsonl"))?.size);
-    if (mode === "server" && hasExport && compareVersions(version, BD.reimportsExport) === 0)
+    if (mode === "server" && hasExport && compareVersions(version, BD.reimportsExport) === 0) {
       throw reimportError(folder);
+    }
     this.#abilities = {
       version,
       onServer: mode !== "embedded",
