@@ -27,8 +27,6 @@ export function plannedSteps(outline: Outline, edges: Edges, variables: Variable
       priority: draft.priority,
       parent: entry.group?.key,
       waitsFor: edges.waitsFor(entry),
-      notes: "",
-      metadata: {},
     };
 
     const steps: PlannedStep[] = [];
@@ -39,7 +37,6 @@ export function plannedSteps(outline: Outline, edges: Edges, variables: Variable
         ? []
         : [excerpt(fill("title", draft.title), 400), fill("description", draft.description)];
       steps.push({
-        ...common,
         key: gate.key,
         title: `Gate: ${ownTitle || `${type} ${id}`}`.trim(),
         description: paragraphs(fill("gate", draft.gate?.question ?? ""), subject),
@@ -50,12 +47,14 @@ export function plannedSteps(outline: Outline, edges: Edges, variables: Variable
         await: gate.awaited,
         holds: isStep(entry) ? entry.key : undefined,
         settings: gate.human ? forGate : {},
+        notes: "",
+        metadata: {},
+        ...common,
       });
     }
     if (isStep(entry)) {
       const type = draft.type.trim().toLowerCase();
       steps.push({
-        ...common,
         key: entry.key,
         title: fill("title", draft.title),
         description: fill("description", draft.description),
@@ -71,6 +70,7 @@ export function plannedSteps(outline: Outline, edges: Edges, variables: Variable
         human: entry.human,
         needs: edges.needs(entry),
         settings: entry.human ? { ...ownSettings, ...forGate } : ownSettings,
+        ...common,
       });
       checkKind(entry, report);
       variables.checkCommand(draft.settings.run ?? "", within(draft.place, "convoy", "run"));
