@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Installs the bd and Dolt that the tests run against, pinned, into a cache folder outside the checkout.
+# Installs the bd, Dolt and agent CLIs that the tests run against, pinned, into a cache folder outside the checkout.
 # Needs micromamba (or mamba or conda) and a C compiler. Go comes from conda-forge if it is not on PATH.
 set -euo pipefail
 
 BD_VERSION=0.62.0
 DOLT_VERSION=1.84.0
 DOLT_MODULE=github.com/dolthub/dolt/go/cmd/dolt@v0.40.5-0.20260326074512-005921bdd8ca
+AGENTS="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 @google/gemini-cli@0.72.0 @github/copilot@1.0.102"
 
 tools=${CONVOY_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/convoy-test-tools}
 mkdir -p "$tools/bin"
@@ -34,5 +35,19 @@ if [ ! -x "$tools/dolt-$DOLT_VERSION/dolt" ]; then
   CC=${CC:-cc} CGO_ENABLED=1 GOBIN=$tools/dolt-$DOLT_VERSION go install -tags gms_pure_go "$DOLT_MODULE"
 fi
 
+# They stay off every PATH. Only the tests' rig starts them, with a new HOME and a made-up key.
+agents=$tools/agents
+if [ "$(cat "$agents/installed" 2>/dev/null)" != "$AGENTS" ]; then
+  echo "Installing the agent CLIs"
+  rm -rf "$agents"
+  mkdir -p "$agents/home"
+  # shellcheck disable=SC2086
+  npm install --prefix "$agents" --ignore-scripts --no-audit --no-fund --loglevel=error $AGENTS
+  for script in @anthropic-ai/claude-code/install.cjs opencode-ai/postinstall.mjs; do
+    env -i HOME="$agents/home" PATH="$PATH" node "$agents/node_modules/$script"
+  done
+  echo "$AGENTS" >"$agents/installed"
+fi
+
 ln -sf "../bd-$BD_VERSION/bin/bd" "../dolt-$DOLT_VERSION/dolt" "$tools/bin/"
-echo "bd $BD_VERSION and Dolt $DOLT_VERSION are in $tools/bin"
+echo "bd $BD_VERSION, Dolt $DOLT_VERSION and the agent CLIs are in $tools"
