@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
-const SLOWEST = ["wild-formulas", "races", "cuts", "same-as-bd"];
+const SLOWEST = ["wild-formulas", "races", "cuts", "same-as-bd", "real-agents", "real-faults"];
 
 /** A long file that starts last would leave the other cores idle. */
 class SlowestFirst extends BaseSequencer {
@@ -15,6 +15,7 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
+    setupFiles: "test/support/each-file.ts",
     // Tests wait for events. This only ends one that hangs.
     testTimeout: 1_800_000,
     hookTimeout: 300_000,

@@ -11,7 +11,7 @@ const common = { bundle: true, platform: "node", target: "node20", format: "esm"
 rmSync("dist", { recursive: true, force: true });
 const { metafile } = await build({
   ...common,
-  entryPoints: ["src/cli/main.ts"],
+  entryPoints: ["src/cli/main.ts", "src/cli/detached.ts"],
   outdir: "dist",
   splitting: true,
   minifyWhitespace: true,

@@ -33,28 +33,23 @@ function convoy(args, expectedExit = 0) {
   return answer;
 }
 
-say("Pour a convoy from the built-in formula.");
-convoy(["pour", "tour", "--var", "name=Ada"]);
-convoy(["status"]);
-
-say("Two command steps are ready. An agent, or you, may run them in any order.");
-convoy(["exec", "count"]);
-convoy(["exec", "date"]);
-
-say("An agent claims the next step, and gets the earlier results as its inputs. This script plays the agent.");
-const { inputs } = convoy(["next", "--claim"]);
-const greeting = `Hello, Ada! ${inputs.map(({ result }) => `${result}.`).join(" ")}`;
-
-say("Nobody else can take that step now.");
-convoy(["claim", "greet", "--as", "another-agent"], 5);
-
-say("The agent hands on its result.");
-convoy(["done", "greet", "--result", greeting]);
+say("Pour a convoy from the built-in formula, and run all that needs no person.");
+convoy(["run", "tour", "--var", "name=Ada"]);
 
 say("Only a person can open the gate. The exit code of wait wakes whoever is watching.");
 convoy(["wait"], 3);
+
+say("A rejection sends the work back, with the reason as an input.");
+convoy(["reject", "review", "--reason", "See you soon!"]);
+
+say("Agents, and you, can also take steps one at a time. This is the loop.");
+convoy(["next", "--claim"]);
+
+say("Nobody else can take that step now.");
+convoy(["claim", "greet", "--as", "another-agent"], 5);
+convoy(["exec", "greet"]);
 convoy(["approve", "review", "--note", "Send it"]);
 
-say("The greeting passes through the gate to the last step.");
-convoy(["exec", "send"]);
-convoy(["status"]);
+say("Running it again resumes. The greeting passes through the gate to the last step.");
+convoy(["run"]);
+convoy(["report"]);

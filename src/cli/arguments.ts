@@ -1,14 +1,17 @@
 import { DURATION_HELP, parseDuration } from "../core/duration.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { StepTarget } from "../operations/loop.ts";
-import type { Invocation } from "./verb.ts";
+import type { PourRequest } from "../operations/pour.ts";
+import type { Flags, Invocation } from "./verb.ts";
 
 export function molOf({ args: [mol], flags }: Invocation): string | undefined {
   if (mol === undefined || flags.mol === undefined || mol === flags.mol) return mol ?? flags.mol;
   throw new ConvoyError("usage", `Two convoys are named: ${mol} and ${flags.mol}.`, "Name one.");
 }
 
-export function stepOf({ args: [step = ""], flags }: Invocation): StepTarget {
+/** Only a worker of a run may leave its step out. */
+export function stepOf({ args: [step], flags }: Invocation): StepTarget {
+  if (step === undefined) throw new ConvoyError("usage", "Name the step, by its id or key.", "convoy next");
   return { step, mol: flags.mol };
 }
 
@@ -23,6 +26,12 @@ export function pairsOf(written: string[] | undefined, example: string): Map<str
     pairs.set(name, pair.slice(split + 1));
   }
   return pairs;
+}
+
+export const VAR_EXAMPLE = "--var name=value";
+
+export function pouringOf({ var: vars, skip, human, title }: Flags): Omit<PourRequest, "formula"> {
+  return { vars: pairsOf(vars, VAR_EXAMPLE), skip, human: Array.isArray(human) ? human : [], title };
 }
 
 export function durationOf(flag: string, written: string | undefined): number | undefined {

@@ -28,6 +28,10 @@ const SYNONYMS = new Map(
     deny: "reject",
     accept: "approve",
     lint: "validate",
+    ps: "runs",
+    kill: "stop",
+    resume: "run",
+    cost: "report",
     version: "--version",
   }),
 );
@@ -58,7 +62,7 @@ export function parse(argv: string[]): Parsed {
       writeErr: () => {},
       getOutHelpWidth: () => process.stdout.columns || 110,
     })
-    .addHelpText("after", "\nNew here? Try: convoy pour tour");
+    .addHelpText("after", "\nNew here? Try: convoy run tour");
   addFlags(program, EVERYWHERE, argv);
 
   for (const verb of named ? [named] : VERBS) {
@@ -102,7 +106,7 @@ export function parse(argv: string[]): Parsed {
 }
 
 function addFlags(command: Command, flags: Flag[], argv: string[]): void {
-  const names = flags.map((flag) => flag.flags.split(" ", 1)[0]);
+  const names = flags.flatMap((flag) => flag.flags.split(/,? /).filter((word) => word.startsWith("-")));
   for (const { flags: spelling, help, repeats, required, choices } of flags) {
     const option = new Option(spelling, repeats ? `${help} (repeatable)` : help).makeOptionMandatory(required === true);
     const name = option.long ?? option.short;

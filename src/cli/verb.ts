@@ -30,7 +30,24 @@ export interface Flags {
   human?: string[] | boolean;
   needs?: string[];
   blocks?: string[];
-  agent?: string[];
+  /** Several for `init`, one for `run`. */
+  agent?: string[] | string;
+  model?: string;
+  allow?: string[];
+  agentPer?: "step" | "molecule";
+  jobs?: string;
+  attempts?: string;
+  budget?: string;
+  retryDelay?: string;
+  configIsolation?: boolean;
+  new?: boolean;
+  follow?: boolean;
+  detach?: boolean;
+  verbose?: boolean;
+  quiet?: boolean;
+  raw?: boolean;
+  csv?: boolean;
+  step?: string;
   seen?: string[];
   until?: "settled" | "ready" | "complete";
   every?: string;

@@ -11,8 +11,16 @@ const OPEN: Flag = { flags: "--open", help: "every open convoy" };
 const VAR: Flag = { flags: "--var <name=value>", help: "a variable's value", repeats: true };
 const reason = (help: string): Flag => ({ flags: "--reason <text>", help, required: true });
 
-const [START, LOOP, PEOPLE, LOOK, MEND, SETUP] = [
+const POURING: Flag[] = [
+  VAR,
+  { flags: "--skip <key|label>", help: "leave steps out; those after them still wait for those before", repeats: true },
+  { flags: "--human <key>", help: "make a step a gate for a person", repeats: true },
+  { flags: "--title <text>", help: "the convoy's title" },
+];
+
+const [START, RUN, LOOP, PEOPLE, LOOK, MEND, SETUP] = [
   "Start:",
+  "Run unattended:",
   "The loop, for agents (prints JSON):",
   "Gates, for people:",
   "Look and wait:",
@@ -24,6 +32,7 @@ const loop = () => import("./handlers/loop.ts");
 const gates = () => import("./handlers/gates.ts");
 const inspect = () => import("./handlers/inspect.ts");
 const mend = () => import("./handlers/mend.ts");
+const runs = () => import("./handlers/runs.ts");
 const setup = () => import("./handlers/setup.ts");
 
 export const OVERVIEW: Verb = {
@@ -39,17 +48,7 @@ export const VERBS: Verb[] = [
     usage: "pour <formula>",
     group: START,
     summary: "make a convoy from a formula's name or file, and print its id",
-    flags: [
-      VAR,
-      {
-        flags: "--skip <key|label>",
-        help: "leave steps out; those after them still wait for those before",
-        repeats: true,
-      },
-      { flags: "--human <key>", help: "make a step a gate for a person", repeats: true },
-      { flags: "--title <text>", help: "the convoy's title" },
-      { flags: "--dry-run", help: "show the order, the gates and the commands, and write nothing" },
-    ],
+    flags: [...POURING, { flags: "--dry-run", help: "show the order, the gates and the commands, and write nothing" }],
     examples: ["convoy pour tour", 'convoy pour feature --var request="Export a report as CSV" --dry-run'],
     load: async () => (await formulas()).pour,
   },
@@ -67,6 +66,79 @@ export const VERBS: Verb[] = [
     flags: [VAR, { flags: "--strict", help: "fail on warnings too" }],
     examples: ["convoy validate .convoy/formulas/*.toml --strict"],
     load: async () => (await formulas()).validate,
+  },
+  {
+    usage: "run [mol|formula...]",
+    group: RUN,
+    summary: "start agents and commands until nothing more can be done",
+    details:
+      "A formula is poured first, unless the same convoy is open. Running it again resumes.\nExits 1 failed, 2 stuck, 130 interrupted, and otherwise 0.",
+    flags: [
+      OPEN,
+      { flags: "--agent <name>", help: "claude, codex, opencode, gemini, copilot, cursor or one from the config" },
+      { flags: "--model <model>", help: "a model, an alias, or economy, standard or premium" },
+      { flags: "--allow <rule>", help: 'lift a built-in denial, such as "git push" or WebFetch', repeats: true },
+      {
+        flags: "--agent-per <what>",
+        help: "a fresh agent for each step (default), or one for a whole convoy",
+        choices: ["step", "molecule"],
+      },
+      { flags: "--no-config-isolation", help: "let workers have your own hooks, memory and MCP servers" },
+      { flags: "--jobs <n>", help: "how many workers at once (default: 4)" },
+      { flags: "--attempts <n>", help: "how often an agent may fail at a step (default: 4)" },
+      { flags: "--retry-delay <duration>", help: "the pause after a first failure, which then doubles (default: 30s)" },
+      { flags: "--budget <usd>", help: "the most that this run may spend" },
+      { flags: "--follow", help: "stay at gates, and with --open take new convoys" },
+      { flags: "--detach", help: "go on in the background, and print the run's id" },
+      { flags: "--dry-run", help: "show who would do what, and start nothing" },
+      { flags: "--strict", help: "exit 3 if gated, and 2 if parked, stopped, occupied or waiting" },
+      { flags: "--verbose", help: "also show what workers say and do" },
+      { flags: "--quiet", help: "show only the summary" },
+      { flags: "--new", help: "pour the formula even if the same convoy is open" },
+      ...POURING,
+    ],
+    examples: [
+      "convoy run tour",
+      'convoy run feature --var request="Export a report as CSV" --budget 20',
+      "convoy run --open --follow --detach",
+    ],
+    load: async () => (await import("./handlers/run.ts")).run,
+  },
+  {
+    usage: "runs",
+    group: RUN,
+    summary: "list live and past runs",
+    flags: [{ flags: "--all", help: "more than the last 20" }],
+    examples: ["convoy runs"],
+    load: async () => (await runs()).runs,
+  },
+  {
+    usage: "stop [run|mol]",
+    group: RUN,
+    summary: "stop a run, or its work on one convoy; its steps are given back at no cost",
+    flags: [{ flags: "--force", help: "take the convoy from a run that cannot be reached from here" }],
+    examples: ["convoy stop", "convoy stop cv-mol-k3f9x"],
+    load: async () => (await runs()).stop,
+  },
+  {
+    usage: "logs [step|mol|run]",
+    group: RUN,
+    summary: "show what workers said and did (default: in the newest run)",
+    flags: [
+      { flags: "-f, --follow", help: "go on until the step or the run ends" },
+      { flags: "--raw", help: "the workers' own output" },
+      MOL,
+    ],
+    examples: ["convoy logs build -f"],
+    load: async () => (await runs()).logs,
+  },
+  {
+    usage: "report [mol|run]",
+    group: RUN,
+    summary: "total time, tokens and cost by step, model and run",
+    flags: [{ flags: "--csv", help: "print CSV" }, OPEN, MOL],
+    examples: ["convoy report", "convoy report run-k3f9x2 --csv"],
+    load: async () => (await runs()).report,
   },
   {
     usage: "next [mol]",
@@ -88,7 +160,7 @@ export const VERBS: Verb[] = [
     load: async () => (await loop()).claim,
   },
   {
-    usage: "done <step>",
+    usage: "done [step]",
     group: LOOP,
     summary: "close a step with its result, and say what is next",
     details: "The result is handed to the steps that need this one. Repeating the command with the same text is safe.",
@@ -149,6 +221,15 @@ export const VERBS: Verb[] = [
     load: async () => (await gates()).reject,
   },
   {
+    usage: "ask <question>",
+    group: PEOPLE,
+    summary: "put a gate before your own step; the answer comes back as an input",
+    details: "The step is given back, and offered again once there is an answer. It costs no attempt.",
+    flags: [{ flags: "--step <step>", help: "the step that needs the answer (default: the one you hold)" }, MOL],
+    examples: ['convoy ask "May I drop the legacy table?"'],
+    load: async () => (await mend()).ask,
+  },
+  {
     usage: "list",
     group: LOOK,
     summary: "list the open convoys",
@@ -207,7 +288,7 @@ export const VERBS: Verb[] = [
     load: async () => (await mend()).unclaim,
   },
   {
-    usage: "fail <step>",
+    usage: "fail [step]",
     group: MEND,
     summary: "say that a step cannot be done; nothing after it starts",
     flags: [reason("why; the next attempt gets it as an input"), TOKEN, MOL],
@@ -258,7 +339,7 @@ export const VERBS: Verb[] = [
     usage: "set <step|mol> <key=value...>",
     group: MEND,
     summary: "mend a setting that was frozen at the pour, on record",
-    details: "A step has run, rework, timeout and max_rework; a convoy, the last two. KEY= removes one.",
+    details: 'KEY= removes one. A list is one value, or JSON: deny=\'["rm", "curl"]\'.',
     flags: [MOL],
     examples: ['convoy set test run="npm test" timeout=1h'],
     load: async () => (await mend()).set,
@@ -282,7 +363,7 @@ export const VERBS: Verb[] = [
   {
     usage: "trust [mol]",
     group: SETUP,
-    summary: "read the commands of a convoy that was poured elsewhere, and let them run here",
+    summary: "read the commands of the project's config, or of a convoy from elsewhere, and let them run here",
     flags: [{ flags: "--yes", help: "do not ask" }, MOL],
     examples: ["convoy trust app-mol-k3f9x"],
     load: async () => (await setup()).trust,

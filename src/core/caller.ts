@@ -7,7 +7,12 @@ export interface Caller {
   process?: ProcessRef;
   /** The surface that the request came through, for the record. */
   via: string;
+  /** Set if a run started this process, or one of its ancestors. */
+  worker?: WorkerRole;
 }
+
+/** An agent with one step, an agent with a whole convoy, or a step's command. */
+export type WorkerRole = "step" | "molecule" | "command";
 
 /** The world outside the store, as a decision needs it. */
 export interface Facts {

@@ -12,12 +12,15 @@ export const EXIT_CODES = {
   store_unsafe: 1,
   newer_format: 1,
   bd_missing: 1,
+  agent_unavailable: 1,
+  unenforceable: 1,
   internal: 1,
   held: 5,
   not_ready: 5,
   already_closed: 5,
   not_holder: 5,
   not_trusted: 5,
+  not_allowed: 5,
   wrong_kind: 5,
   wrong_state: 5,
   not_an_approval: 5,
@@ -42,4 +45,9 @@ export class ConvoyError extends Error {
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** A convoy that is damaged or gone. No waiting will mend it, and the others are not affected. */
+export function isOfOneConvoy(error: unknown): error is ConvoyError {
+  return error instanceof ConvoyError && ["store_damaged", "newer_format", "not_found"].includes(error.code);
 }

@@ -1,7 +1,7 @@
 import { ConvoyError } from "./errors.ts";
 
 // bd copies a whole issue, as JSON, into a 64 KB column on every update. A fresh step, its result,
-// two reasons and a claim must fit there together.
+// two reasons, a claim and what it spent must fit there together.
 export const LIMITS = {
   formulaBytes: 5 * 1024 * 1024,
   steps: 10_000,
@@ -14,6 +14,8 @@ export const LIMITS = {
   freshStepBytes: 37_000,
   resultBytes: 16_000,
   reasonBytes: 4_000,
+  /** What a worker may report. The run keeps in a file whatever is too long to store. */
+  reportBytes: 1_000_000,
 } as const;
 
 export const USE_A_FILE = 'Keep the long text in a file, and give its path instead, as in "See docs/notes.md".';
@@ -54,11 +56,11 @@ export function checkText(name: string, text: string, limit: number): void {
 
 /** What hints show in place of a text. */
 function refusePlaceholder(text: string): void {
-  if (!/^<(?:handoff|why|answer)>$/.test(text)) return;
+  if (!/^<(?:handoff|why|answer|question)>$/.test(text)) return;
   throw new ConvoyError("usage", `${text} only marks where your own words go.`, "Repeat the command with them.");
 }
 
-export function checkResult(result: string): void {
+export function checkResult(result: string, limit: number = LIMITS.resultBytes): void {
   refusePlaceholder(result);
   if (result.trim() === "") {
     throw new ConvoyError(
@@ -67,13 +69,19 @@ export function checkResult(result: string): void {
       'Pass --result "<what was done, and where it is>" or --result-file FILE.',
     );
   }
-  checkText("result", result, LIMITS.resultBytes);
+  checkText("result", result, limit);
 }
 
-export function checkReason(reason: string): void {
+export function checkReason(reason: string, limit: number = LIMITS.reasonBytes): void {
   refusePlaceholder(reason);
   if (reason.trim() === "") throw new ConvoyError("usage", "The reason is empty.", 'Pass --reason "<why>".');
-  checkText("reason", reason, LIMITS.reasonBytes);
+  checkText("reason", reason, limit);
+}
+
+export function checkQuestion(question: string, limit: number = LIMITS.resultBytes): void {
+  refusePlaceholder(question);
+  if (question.trim() === "") throw new ConvoyError("usage", "The question is empty.", 'convoy ask "<question>"');
+  checkText("question", question, limit);
 }
 
 const CUT = "[earlier output cut]\n";
@@ -91,4 +99,18 @@ export function tailWithin(output: string, limit: number): string {
     start--;
   }
   return CUT + characters.slice(start).join("");
+}
+
+/** As much of the start of a text as can be stored. */
+export function headWithin(whole: string, limit: number): string {
+  const text = whole.replaceAll("\0", "\uFFFD");
+  if (storedBytes(text) <= limit) return text;
+  let room = limit - storedBytes("…");
+  let head = "";
+  for (const character of text) {
+    room -= storedBytes(character);
+    if (room < 0) break;
+    head += character;
+  }
+  return `${head}…`;
 }

@@ -1,9 +1,9 @@
 import { type Await, toSnapshot } from "./bead.ts";
 import { isoTime } from "./duration.ts";
 import { dependencyOrder } from "./graph.ts";
-import { buildMolecule, prerequisites } from "./molecule.ts";
+import { buildMolecule, type Molecule, prerequisites } from "./molecule.ts";
 import { beadsFor, type Plan, type PlannedStep } from "./plan.ts";
-import type { Step, StepKind } from "./step.ts";
+import { isFinished, type Step, type StepKind } from "./step.ts";
 
 export interface PreviewStep
   extends Pick<PlannedStep, "key" | "description" | "priority" | "labels" | "parent" | "needs" | "waitsFor"> {
@@ -22,17 +22,27 @@ export interface Preview extends Pick<Plan, "formula" | "title" | "description" 
   steps: PreviewStep[];
 }
 
-/** By the rules that will judge the real convoy. */
-export function previewOf(plan: Plan): Preview {
+export function unpouredMolecule(plan: Plan): Molecule {
   const [root, ...beads] = beadsFor(plan, "dry-mol-run", isoTime(0));
   if (!root) throw new Error("a plan has a root");
-  const molecule = buildMolecule(toSnapshot(root, beads), 0);
+  return buildMolecule(toSnapshot(root, beads), 0);
+}
+
+/** From 1, for what is not finished. */
+export function stagesOf(molecule: Molecule): Map<Step, number> {
   const before = (step: Step): Step[] => prerequisites(molecule, step);
   const stages = new Map<Step, number>();
-  for (const step of dependencyOrder(molecule.steps, before).order) {
+  for (const step of dependencyOrder(molecule.steps, before).order.filter((each) => !isFinished(each))) {
     const latest = before(step).reduce((stage, need) => Math.max(stage, stages.get(need) ?? 0), 0);
     stages.set(step, step.kind === "group" ? latest : latest + 1);
   }
+  return stages;
+}
+
+/** By the rules that will judge the real convoy. */
+export function previewOf(plan: Plan): Preview {
+  const molecule = unpouredMolecule(plan);
+  const stages = stagesOf(molecule);
   const steps = molecule.steps.flatMap((step): PreviewStep[] => {
     const planned = plan.steps[step.position];
     if (!planned) return [];

@@ -30,6 +30,26 @@ const reopening = z.strictObject({
 });
 export type Reopening = z.infer<typeof reopening>;
 
+/** What some attempts took. An absent figure is unknown. */
+export const usageSchema = z.strictObject({
+  run: z.string(),
+  agent: z.string(),
+  model: z.optional(z.string()),
+  attempts: z.int(),
+  ms: z.number(),
+  /** Without those that came from a cache. */
+  inputTokens: z.optional(z.number()),
+  cachedTokens: z.optional(z.number()),
+  outputTokens: z.optional(z.number()),
+  costUsd: z.optional(z.number()),
+  estimated: z.optional(z.boolean()),
+  /** How many of the attempts `costUsd` leaves out. */
+  unpriced: z.optional(z.int()),
+});
+export type Usage = z.infer<typeof usageSchema>;
+
+export const VERDICTS = ["failed", "stuck", "parked", "stopped", "occupied", "waiting", "gated", "complete"] as const;
+
 /** `metadata.convoy`: fixed when the issue is made. Only `set` changes it. */
 export const frozenSchema = z.partial(
   z.strictObject({
@@ -47,7 +67,7 @@ export const frozenSchema = z.partial(
     /** bd's import drops an edge's own metadata. */
     waitsFor: z.strictObject({ spawner: z.string(), any: z.boolean(), alsoBlocks: z.boolean() }),
     /** For a step made by `add`: the steps that must wait for it. */
-    added: z.strictObject({ blocks: z.array(z.string()), ...signed }),
+    added: z.strictObject({ blocks: z.array(z.string()), question: z.optional(z.boolean()), ...signed }),
 
     // On the root.
     formula: z.string(),
@@ -69,11 +89,16 @@ export const marksSchema = z.partial(
       token: z.string(),
       at: z.string(),
       process: z.optional(processSchema),
+      /** The command or worker that does the step. The claim outlasts `process` for as long as this one runs. */
       exec: z.optional(processSchema),
     }),
     /** The assignee whose inputs were reopened while it worked. */
     outdated: z.string(),
-    left: z.strictObject({ holder: z.string(), why: z.enum(["died", "forced", "outdated"]), at: z.string() }),
+    left: z.strictObject({
+      holder: z.string(),
+      why: z.enum(["died", "forced", "outdated", "stopped"]),
+      at: z.string(),
+    }),
     failure: reasoned,
     reopened: reopening,
     reworks: z.int(),
@@ -85,7 +110,34 @@ export const marksSchema = z.partial(
       ...signed,
     }),
 
+    // On a step, or on the root where one agent takes the whole convoy.
+    attempts: z.strictObject({
+      used: z.int(),
+      notBefore: z.optional(z.string()),
+      /** The agent whose rate limit `notBefore` waits out, and how many such waits there have been in a row. */
+      limit: z.optional(z.strictObject({ agent: z.string(), waits: z.int() })),
+    }),
+    /** `last` is the token of the attempt that was added last, so that none is added twice. */
+    spent: z.strictObject({ last: z.string(), usage: z.array(usageSchema) }),
+
     // On the root.
+    /** The latest run. It holds the convoy while the root is in progress with its id as the assignee. */
+    run: z.strictObject({
+      id: z.string(),
+      at: z.string(),
+      process: processSchema,
+      /** What someone had set on the root before, to be put back. */
+      was: z.optional(z.strictObject({ inProgress: z.boolean(), assignee: z.string() })),
+      ended: z.optional(
+        z.strictObject({
+          verdict: z.enum([...VERDICTS, "died"]),
+          detail: z.string(),
+          hint: z.string(),
+          /** A digest of the steps as the run left them. */
+          steps: z.string(),
+        }),
+      ),
+    }),
     /** A rework that is decided but not yet written to every step. */
     reopening,
     cancelled: reasoned,

@@ -6,10 +6,12 @@ import { buildMolecule, isComplete, type Molecule } from "./molecule.ts";
 import { beadIn } from "./readiness.ts";
 import type { Marks } from "./records.ts";
 import { isFinished, type Step } from "./step.ts";
+import { runOn } from "./supervision.ts";
 import { finishAdding } from "./transitions/add.ts";
 import { finishCancelling } from "./transitions/cancel.ts";
 import { close } from "./transitions/finish.ts";
 import { finishReopening } from "./transitions/rework.ts";
+import { leaveRoot } from "./transitions/supervise.ts";
 import { applyWrites, update, type Write } from "./write.ts";
 
 /**
@@ -41,16 +43,32 @@ export function settle(snapshot: Snapshot, facts: Facts, adoption?: Adoption): S
 
   take(adopt(molecule, adoption));
   const wasCut = [finishAdding, finishReopening, finishCancelling, labelStrays].filter((rule) => take(rule(molecule)));
-  const dead = molecule.steps.filter(
-    ({ claim }) => claim?.record?.process && facts.isDead(claim.record.process, claim.since),
-  );
+  const dead = molecule.steps.filter((step) => holderIsDead(step, facts));
   take(dead.flatMap((step) => release(molecule, step)));
+  take(releaseRoot(molecule, facts));
   while (take(molecule.steps.flatMap((step) => closeIfMet(molecule, step))));
   take(reconcileRoot(molecule));
 
   // Looking at someone's epic must not close it.
   const rootIsDue = isMoleculeRoot(snapshot.root) && !isClosed(snapshot.root) && isClosed(molecule.root);
   return { ...molecule, pending, overdue: wasCut.length > 0 || rootIsDue, abandoned: dead.map(({ id }) => id) };
+}
+
+/** A worker or command that outlives its holder is still at work, so the step cannot be offered yet. */
+export function holderIsDead({ claim }: Step, facts: Facts): boolean {
+  const { process, exec } = claim?.record ?? {};
+  return Boolean(claim && process && facts.isDead(process, claim.since) && !(exec && facts.isAlive(exec, claim.since)));
+}
+
+export function runIsDead({ root }: Molecule, facts: Facts): boolean {
+  const run = runOn(root);
+  return run !== undefined && facts.isDead(run.process, run.at);
+}
+
+function releaseRoot(molecule: Molecule, facts: Facts): Write[] {
+  const id = molecule.root.marks.run?.id;
+  if (!id || !runIsDead(molecule, facts)) return [];
+  return leaveRoot(molecule, id, { verdict: "died", detail: `${id} died`, hint: `convoy run ${molecule.id}` });
 }
 
 function adopt({ root, stepsById }: Molecule, adoption?: Adoption): Write[] {

@@ -2,14 +2,15 @@ import { formatDuration } from "./duration.ts";
 import { dependencyOrder } from "./graph.ts";
 import { isComplete, type Molecule, prerequisites } from "./molecule.ts";
 import type { Settled } from "./settle.ts";
-import { isWork, type Step } from "./step.ts";
+import { type Claim, isWork, type Step } from "./step.ts";
+import { commandToGoOn, isWorkerOf, leftByRun, type RunEnding, runOn } from "./supervision.ts";
 import { count, excerpt, someOf } from "./wording.ts";
 
 export type BlockedReason = "working" | "waiting" | "failed" | "cycle" | "cancelled" | "incomplete";
 
 export interface Standing {
   verdict: "complete" | "gated" | "stuck" | "ready" | "unsettled";
-  reason: BlockedReason | "complete" | "gate" | "ready" | "abandoned" | "unattended";
+  reason: BlockedReason | "complete" | "gate" | "ready" | "abandoned" | "unattended" | "parked" | "stopped";
   detail: string;
   /** The command to type next. */
   hint: string;
@@ -55,14 +56,31 @@ export function standingOf(molecule: Settled, options: StandingOptions = {}): St
   if (unseen.length > 0) return { verdict: "gated", ...gated(unseen) };
 
   const work = readyWork(molecule);
-  const offered = { reason: "ready", detail: `ready: ${keys(work)}`, hint: `convoy next ${id}` } as const;
+  const offered = { reason: "ready", detail: `ready: ${keys(work)}`, hint: commandToGoOn(molecule) } as const;
   if (options.untilReady && work.length > 0) return { verdict: "ready", ...offered };
 
-  if (steps.some((step) => step.claim) && molecule.missing.length === 0) {
+  const run = runOn(molecule.root);
+  // A worker that outlived its run reports to nobody.
+  const isLive = ({ claim }: Step): boolean => claim !== undefined && !isOrphan(molecule, claim);
+  if (steps.some(isLive) && molecule.missing.length === 0) {
     const working = whyBlocked(molecule);
     const more = work.length > 0 && { detail: `${working.detail}; ${offered.detail}`, hint: offered.hint };
     return { verdict: "unsettled", ...working, ...more };
   }
+
+  if (run && work.length > 0) {
+    return {
+      ...offered,
+      verdict: "unsettled",
+      reason: "working",
+      detail: `${run.id} has it: ${queued(molecule, work)}`,
+    };
+  }
+
+  const left = leftByRun(molecule);
+  const canMove = work.length > 0 || steps.some((step) => step.claim) || whyBlocked(molecule).reason === "waiting";
+  const reason = left && canMove ? LEFT_STUCK[left.verdict] : undefined;
+  if (left && reason) return { verdict: "stuck", reason, detail: left.detail, hint: left.hint };
 
   const abandoned = work.filter((step) => molecule.abandoned.includes(step.id));
   if (abandoned.length > 0) {
@@ -79,6 +97,28 @@ export function standingOf(molecule: Settled, options: StandingOptions = {}): St
   if (gates.length > 0) return { verdict: "unsettled", ...gated(gates) };
   const blocked = whyBlocked(molecule);
   return { verdict: blocked.reason === "waiting" ? "unsettled" : "stuck", ...blocked };
+}
+
+const LEFT_STUCK: Partial<Record<RunEnding["verdict"], Standing["reason"]>> = {
+  died: "abandoned",
+  parked: "parked",
+  stopped: "stopped",
+  failed: "failed",
+};
+
+function isOrphan({ root }: Molecule, { holder }: Claim): boolean {
+  const { run } = root.marks;
+  return run?.ended?.verdict === "died" && isWorkerOf(run.id, holder);
+}
+
+function queued({ root, now }: Molecule, work: Step[]): string {
+  const one = ({ key, bead }: Step): string => {
+    const { notBefore = "", limit } = bead.marks.attempts ?? root.marks.attempts ?? {};
+    const ms = Date.parse(notBefore) - now;
+    if (!(ms > 0)) return `${key} is queued`;
+    return `${key} is tried again in ${formatDuration(ms)}${limit ? `, when the limit of ${limit.agent} resets` : ""}`;
+  };
+  return someOf(work.map(one), 3);
 }
 
 export interface Blockage {
@@ -109,14 +149,8 @@ export function whyBlocked(molecule: Molecule): Blockage {
   const waits = steps.flatMap(({ key, waitingFor }) => (waitingFor ? `${key} waits for ${waitingFor}` : []));
   if (waits.length > 0) return { reason: "waiting", detail: someOf(waits, 3), hint: wait };
 
-  const failed = steps.filter((step) => step.state === "failed");
-  if (failed[0]) {
-    const reasons = failed.map(
-      ({ key, bead }) => `${key} (${excerpt(bead.marks.failure?.reason ?? "set to blocked in bd", 60)})`,
-    );
-    const target = failed.every((step) => step.kind === "human") ? failed[0].id : id;
-    return { reason: "failed", detail: `failed: ${someOf(reasons, 3)}`, hint: `convoy retry ${target}` };
-  }
+  const failed = failures(molecule);
+  if (failed) return failed;
 
   const open = steps.filter((step) => step.state === "blocked");
   const [cycle = open] = dependencyOrder(open, (step) =>
@@ -130,4 +164,14 @@ export function whyBlocked(molecule: Molecule): Blockage {
       .join(" → ")}`,
     hint: look,
   };
+}
+
+export function failures({ id, steps }: Molecule): Blockage | undefined {
+  const failed = steps.filter((step) => step.state === "failed");
+  if (!failed[0]) return undefined;
+  const reasons = failed.map(
+    ({ key, bead }) => `${key} (${excerpt(bead.marks.failure?.reason ?? "set to blocked in bd", 60)})`,
+  );
+  const target = failed.every((step) => step.kind === "human") ? failed[0].id : id;
+  return { reason: "failed", detail: `failed: ${someOf(reasons, 3)}`, hint: `convoy retry ${target}` };
 }

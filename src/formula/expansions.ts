@@ -1,3 +1,4 @@
+import { mergeSettings } from "../core/settings.ts";
 import { closest } from "../core/wording.ts";
 import { copyDrafts } from "./copy.ts";
 import { type Draft, type Expansion, everyDraft, type Formula, isHuman } from "./draft.ts";
@@ -64,7 +65,7 @@ export class Expander {
     for (const member of isHuman(target) ? everyDraft(members) : []) {
       if (member.children.length > 0 || member.members) continue;
       member.labels.push("human");
-      member.settings = { ...settings, ...member.settings };
+      member.settings = mergeSettings(settings, member.settings);
     }
     this.#noteLosses(target, formula);
 

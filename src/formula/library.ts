@@ -1,3 +1,4 @@
+import { mergeSettings } from "../core/settings.ts";
 import { documentOf } from "./document.ts";
 import { type Composition, type Draft, type Formula, isHuman, type Ref } from "./draft.ts";
 import type { SourceFile } from "./loader.ts";
@@ -110,7 +111,7 @@ function extend(parents: Formula[], child: Formula): Formula {
       aspects: rules("aspects"),
       advice: rules("advice"),
     },
-    settings: Object.assign({}, ...all.map(({ settings }) => settings)),
+    settings: mergeSettings(...all.map(({ settings }) => settings)),
   };
 }
 

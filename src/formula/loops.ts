@@ -1,3 +1,4 @@
+import { mergeSettings } from "../core/settings.ts";
 import { evaluate } from "./arithmetic.ts";
 import { copyDrafts } from "./copy.ts";
 import { blankDraft, type Draft, everyDraft, isHuman, type Loop } from "./draft.ts";
@@ -41,17 +42,20 @@ function checkLoopStep(draft: Draft, { report }: Workshop): void {
   }
 }
 
-function rounds({ id, place }: Draft, loop: Loop, variables: Variables, workshop: Workshop): Draft[] {
+function rounds({ id, place, settings }: Draft, loop: Loop, variables: Variables, workshop: Workshop): Draft[] {
   const [first, last] = bounds(loop, variables, workshop);
   const length = Math.max(0, last - first + 1);
   const steps = everyDraft(loop.body).filter((draft) => !draft.loop).length;
   workshop.budget.require("steps", length * Math.max(1, steps), loop.place);
   workshop.budget.spend("drafts", length, loop.place);
 
+  // These two belong to the gate before the loop.
+  const forBody = { ...settings, rework: undefined, max_rework: undefined };
   return Array.from({ length }, (_, index) => {
     const round = `${id}.iter${index + 1}`;
     const locals = new Map(loop.variable ? [[loop.variable, String(first + index)]] : []);
     const members = copyDrafts(loop.body, { locals, globals: variables.declared, prefix: `${round}.` }, workshop);
+    for (const member of members) member.settings = mergeSettings(forBody, member.settings);
     if (loop.until !== undefined) {
       members[0]?.labels.push(`loop:${JSON.stringify({ max: loop.max, until: loop.until })}`);
     }

@@ -10,6 +10,6 @@ export function readSettings(raw: unknown, place: Place, scope: SettingScope, re
     return {};
   }
   const { settings, problems } = parseSettings(raw, scope);
-  for (const { key, message } of problems) report.error(within(place, key), message);
+  for (const { path, message } of problems) report.error(within(place, ...path), message);
   return settings;
 }

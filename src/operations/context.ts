@@ -1,13 +1,13 @@
 import type { Caller } from "../core/caller.ts";
 import { ConvoyError } from "../core/errors.ts";
-import type { Settings } from "../core/settings.ts";
 import { count } from "../core/wording.ts";
 import { idsOn, stateFolder } from "../store/local/shelves.ts";
 import { LocalStore } from "../store/local/store.ts";
 import type { Store, Timeouts } from "../store/port.ts";
 import { identifyCaller } from "../system/identity.ts";
 import { findWorkspace, type Workspace } from "../system/workspace.ts";
-import { loadConfig, loadTimeouts } from "../work/config.ts";
+import { type Configs, loadConfig, loadTimeouts } from "../work/config.ts";
+import { workerIn } from "../work/worker.ts";
 
 /** Where a request was made. Enough for the operations that need no store. */
 export interface Surroundings {
@@ -17,8 +17,7 @@ export interface Surroundings {
   warn(message: string): void;
 }
 
-export interface Context extends Surroundings {
-  config: Settings;
+export interface Context extends Surroundings, Configs {
   timeouts: Timeouts;
   store: Store;
   caller: Caller;
@@ -32,18 +31,27 @@ export function surroundingsOf(cwd: string, env: NodeJS.ProcessEnv, warn: (messa
 
 export async function openContext(surroundings: Surroundings, as: string | undefined, via: string): Promise<Context> {
   const { workspace, env } = surroundings;
-  const config = await loadConfig(workspace, env);
+  const { config, projectConfig } = await loadConfig(workspace, env);
   const timeouts = loadTimeouts(env);
   const state = stateFolder(workspace.root);
   const usesBeads = (config.store ?? (workspace.beadsFolder ? "beads" : "local")) === "beads";
   return {
     ...surroundings,
     config,
+    projectConfig,
     timeouts,
     store: usesBeads ? await openBeads(surroundings, timeouts) : new LocalStore(state, timeouts),
-    caller: identifyCaller(as, via, env),
+    caller: callerIn(surroundings, as, via),
     stranded: [...(usesBeads ? idsOn(state, "open") : []), ...idsOn(state, "migrating")],
   };
+}
+
+/** A worker is one only in its run's workspace. Elsewhere it may be testing something, and is left alone. */
+function callerIn({ env, workspace }: Surroundings, as: string | undefined, via: string): Caller {
+  const caller = identifyCaller(as, via, env);
+  const worker = workerIn(env);
+  // A sandbox may hide the agent's process, so the ticket names it.
+  return worker?.workspace === workspace.root ? { ...caller, worker: worker.role, process: worker.process } : caller;
 }
 
 async function openBeads({ workspace, env }: Surroundings, timeouts: Timeouts): Promise<Store> {

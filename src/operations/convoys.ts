@@ -1,3 +1,5 @@
+import type { Bead } from "../core/bead.ts";
+import type { Caller } from "../core/caller.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { type Molecule, requireStep } from "../core/molecule.ts";
 import type { Settings } from "../core/settings.ts";
@@ -7,8 +9,11 @@ import { cancel as cancelMolecule } from "../core/transitions/cancel.ts";
 import { retry as retryStep } from "../core/transitions/finish.ts";
 import { requireNotCancelled } from "../core/transitions/guards.ts";
 import { set as setSettings } from "../core/transitions/set.ts";
+import { startAfresh } from "../core/transitions/supervise.ts";
 import { type StepSummary, summarize } from "../core/views.ts";
-import { pin } from "../work/trust.ts";
+import { requireNotWorker } from "../core/workers.ts";
+import type { Write } from "../core/write.ts";
+import { pin, powersIn, unpinned } from "../work/trust.ts";
 import type { Context } from "./context.ts";
 import { change } from "./transaction.ts";
 
@@ -28,6 +33,7 @@ export interface Cancelled {
 }
 
 export async function cancel(context: Context, request: { mol: string; reason: string }): Promise<Cancelled> {
+  requireNotWorker(context.caller, "cancel a convoy");
   const { molecule, interrupted } = await change(context, request, (current) => ({
     writes: cancelMolecule(current, context.caller, request.reason),
     interrupted: current.steps.filter(({ claim }) => claim).map((step) => summarize(step, context.caller.holder)),
@@ -46,11 +52,25 @@ export interface Retried {
   hint: string;
 }
 
+/** Failed steps, and those that a run has counted attempts against or paused. A rejected gate only if it is named. */
+function requeue(molecule: Molecule, named: Step | undefined, caller: Caller): { ids: Set<string>; writes: Write[] } {
+  const steps = named ? [named] : molecule.steps.filter(({ kind }) => kind !== "human");
+  const paused = steps.filter(
+    ({ state, bead }) => state === "ready" && (bead.marks.attempts ?? molecule.root.marks.attempts),
+  );
+  const failed = steps.filter((step) => step.state === "failed" || (named && paused.length === 0));
+  return {
+    ids: new Set([...failed, ...paused].map(({ id }) => id)),
+    writes: [...failed.flatMap((step) => retryStep(molecule, step, caller)), ...startAfresh(molecule, paused)],
+  };
+}
+
 export async function retry(
   context: Context,
   request: { name?: string; mol?: string; open?: boolean },
 ): Promise<Retried> {
   const { caller, store } = context;
+  requireNotWorker(caller, "retry a step");
   if (request.open && (request.name ?? request.mol) !== undefined) {
     throw new ConvoyError(
       "usage",
@@ -66,11 +86,7 @@ export async function retry(
     const { molecule, ids } = await change(context, { mol, step: request.name }, (current) => {
       const named = stepOrWhole(current, request.name);
       if (!request.open) requireNotCancelled(current);
-      const steps = named ? [named] : current.steps.filter(({ state, kind }) => state === "failed" && kind !== "human");
-      return {
-        ids: new Set(steps.map(({ id }) => id)),
-        writes: steps.flatMap((step) => retryStep(current, step, caller)),
-      };
+      return requeue(current, named, caller);
     });
     const listed = (steps: Step[]) => steps.map((step) => ({ mol: molecule.id, ...summarize(step, caller.holder) }));
     result.retried.push(...listed(molecule.steps.filter(({ id }) => ids.has(id))));
@@ -92,11 +108,16 @@ export async function set(
   request: { name: string; mol?: string; changes: Map<string, string> },
 ): Promise<SettingsChange> {
   const { name, changes } = request;
-  const { molecule } = await change(context, { mol: request.mol, step: name }, (current) => ({
-    writes: setSettings(current, stepOrWhole(current, name), context.caller, changes),
+  const { caller, workspace } = context;
+  requireNotWorker(caller, "change a setting");
+  const beadIn = (molecule: Molecule): Bead => stepOrWhole(molecule, name)?.bead ?? molecule.root;
+  const { molecule, wasPinned } = await change(context, { mol: request.mol, step: name }, (current) => ({
+    writes: setSettings(current, stepOrWhole(current, name), caller, changes),
+    wasPinned: unpinned(workspace, current.root, [beadIn(current)]).length === 0,
   }));
-  const bead = stepOrWhole(molecule, name)?.bead ?? molecule.root;
-  // A command that was typed here needs no second look.
-  if (changes.has("run")) pin(context.workspace, molecule.root, [bead]);
+  const bead = beadIn(molecule);
+  // What was typed here needs no second look. It must not vouch for something else that came with the step.
+  const allTyped = Object.keys(powersIn(bead.frozen.settings)).every((key) => changes.has(key));
+  if (wasPinned || allTyped) pin(workspace, molecule.root, [bead]);
   return { mol: molecule.id, id: bead.id, settings: bead.frozen.settings ?? {} };
 }

@@ -6,6 +6,7 @@ import { resolveSettings } from "../core/settings.ts";
 import { nameOf, TOKEN_LENGTH } from "../core/step.ts";
 import { startCommand, unclaim } from "../core/transitions/claim.ts";
 import { fail } from "../core/transitions/finish.ts";
+import { requireLoopAllowed } from "../core/workers.ts";
 import { currentFacts, processRef } from "../system/liveness.ts";
 import { randomId } from "../system/random.ts";
 import { runStepCommand } from "../work/command.ts";
@@ -30,6 +31,7 @@ export interface Executed {
 /** The command runs outside the store's lock, between one transaction that claims and one that closes. */
 export async function exec(context: Context, request: ExecRequest): Promise<Executed> {
   const { caller, workspace } = context;
+  requireLoopAllowed(caller);
   const run = { process: processRef(process.pid), newToken: randomId(TOKEN_LENGTH), token: request.token };
   const { molecule, id, wasHeld } = await change(context, request, (current) => {
     const wanted = requireStep(current, request.step);

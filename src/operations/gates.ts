@@ -3,6 +3,7 @@ import { resolveSettings } from "../core/settings.ts";
 import { readyGates } from "../core/standing.ts";
 import { approve as approveGate, reject as rejectGate } from "../core/transitions/gates.ts";
 import { type GateView, gateView } from "../core/views.ts";
+import { requireNotWorker } from "../core/workers.ts";
 import { randomId } from "../system/random.ts";
 import type { Context } from "./context.ts";
 import { look, lookAtAll } from "./look.ts";
@@ -24,6 +25,7 @@ export function approve(
   context: Context,
   request: StepTarget & { note?: string; token?: string },
 ): Promise<StepChange> {
+  requireNotWorker(context.caller, "answer a gate");
   return changeStep(context, request, (molecule, gate) => approveGate(molecule, gate, context.caller, request));
 }
 
@@ -38,6 +40,7 @@ export async function reject(
   context: Context,
   request: StepTarget & { reason: string; rework?: string | false; token?: string },
 ): Promise<Rejection> {
+  requireNotWorker(context.caller, "answer a gate");
   const id = randomId(8);
   const { molecule, rework, exhausted } = await change(context, request, (current) => {
     const gate = requireStep(current, request.step);

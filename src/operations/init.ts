@@ -23,7 +23,15 @@ const CONFIG = `# convoy's settings for this project. A formula's or a step's ow
 # Where convoys are kept: "beads" if the project has .beads, and otherwise "local" (.convoy/state).
 # store = "local"
 
-# How long a command step may run. 0 is no limit.
+# The agent that convoy run starts. The default is the first that is installed.
+# agent = "claude"
+
+# How many workers at once, how often an agent may fail at a step, and the pause after its first failure.
+# jobs = 4
+# attempts = 4
+# retry_delay = "30s"
+
+# How long an agent or a command may take over a step. 0 is no limit.
 # timeout = "30m"
 
 # How many times one gate may send work back before a rejection fails it.

@@ -53,6 +53,8 @@ const URGENCY: Standing["reason"][] = [
   "gate",
   "failed",
   "abandoned",
+  "parked",
+  "stopped",
   "ready",
   "cycle",
   "incomplete",
@@ -73,7 +75,7 @@ export async function list(context: Context, { all = false }: { all?: boolean })
 
   const urgent = URGENCY.flatMap((wanted) => convoys.find(({ reason }) => reason === wanted) ?? [])[0];
   const repair = stranded.length > 0 ? "convoy migrate" : unreadable.length > 0 ? "convoy doctor" : undefined;
-  return { store: store.name, convoys, unreadable, hint: urgent?.hint ?? repair ?? "convoy pour tour" };
+  return { store: store.name, convoys, unreadable, hint: urgent?.hint ?? repair ?? "convoy run tour" };
 }
 
 export interface Status extends ConvoySummary {

@@ -43,7 +43,7 @@ export interface Survey {
 }
 
 /** Every convoy, oldest first, exactly as stored. */
-export async function survey(context: Context, scope: RootScope): Promise<Survey> {
+export async function survey(context: Context, scope: RootScope, wanted = (_id: string) => true): Promise<Survey> {
   const result: Survey = { molecules: [], unreadable: [] };
   const visit = async (reader: StoreReader, id: string): Promise<void> => {
     try {
@@ -57,7 +57,7 @@ export async function survey(context: Context, scope: RootScope): Promise<Survey
     }
   };
   await context.store.reading(async (reader) => {
-    for (const { id } of await reader.roots(scope)) await visit(reader, id);
+    for (const { id } of await reader.roots(scope)) if (wanted(id)) await visit(reader, id);
   });
   return result;
 }

@@ -6,6 +6,7 @@ import { TOKEN_LENGTH } from "../core/step.ts";
 import { claim as claimStep } from "../core/transitions/claim.ts";
 import { type Finish, finish, type Offer } from "../core/transitions/finish.ts";
 import { relayAnswer } from "../core/transitions/gates.ts";
+import { requireLoopAllowed, requireNotWorker } from "../core/workers.ts";
 import { randomId } from "../system/random.ts";
 import type { Context } from "./context.ts";
 import type { Target } from "./locate.ts";
@@ -22,6 +23,7 @@ export function answer({ caller }: Context, { molecule, fallback }: Sight, claim
 export async function next(context: Context, request: { mol?: string; claim?: boolean }): Promise<Answer> {
   const target = { mol: request.mol };
   if (!request.claim) return answer(context, await look(context, target));
+  requireLoopAllowed(context.caller);
   return transact(context, target, (transaction) => claimNext(context, transaction), "quick");
 }
 
@@ -35,6 +37,7 @@ async function claimNext(context: Context, transaction: Transaction): Promise<An
 }
 
 export function claim(context: Context, target: StepTarget): Promise<Answer> {
+  requireLoopAllowed(context.caller);
   const token = randomId(TOKEN_LENGTH);
   const take = async (transaction: Transaction): Promise<Answer> => {
     const { id } = await transaction.apply((molecule) => {
@@ -49,12 +52,14 @@ export function claim(context: Context, target: StepTarget): Promise<Answer> {
 /** Every result, an agent's or a command's, is stored through here. */
 export function done(context: Context, request: StepTarget & Offer & { claim?: boolean }): Promise<Answer> {
   const { caller } = context;
+  requireLoopAllowed(caller);
   checkResult(request.result);
   const close = async (transaction: Transaction): Promise<Answer> => {
     const { refusal } = await transaction.apply((molecule): Finish => {
       const step = requireStep(molecule, request.step);
-      if (step.kind === "human") return { writes: relayAnswer(molecule, step, caller, request) };
-      return finish(molecule, step, caller, request);
+      if (step.kind !== "human") return finish(molecule, step, caller, request);
+      requireNotWorker(caller, "answer a gate");
+      return { writes: relayAnswer(molecule, step, caller, request) };
     });
     if (refusal) throw refusal;
     return request.claim ? claimNext(context, transaction) : answer(context, transaction);

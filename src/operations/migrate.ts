@@ -1,4 +1,5 @@
 import { ConvoyError } from "../core/errors.ts";
+import { requireNotWorker } from "../core/workers.ts";
 import { loadMoleculeFile, type MoleculeFile } from "../store/local/molecule-file.ts";
 import { idsOn, type Shelf, shelfPath, stateFolder } from "../store/local/shelves.ts";
 import { LocalStore } from "../store/local/store.ts";
@@ -21,6 +22,7 @@ const SAME_MOMENT_MS = 2000;
  */
 export async function migrate(context: Context): Promise<Migration> {
   const { store, workspace } = context;
+  requireNotWorker(context.caller, "move convoys");
   if (store.name !== "beads") {
     throw workspace.beadsFolder
       ? new ConvoyError(

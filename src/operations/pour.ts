@@ -4,7 +4,7 @@ import { type Preview, previewOf } from "../core/preview.ts";
 
 import { type CompileOptions, compile } from "../formula/compile.ts";
 import { formatProblem, ProblemsError } from "../formula/problems.ts";
-import type { StoreName } from "../store/port.ts";
+import type { StoreName, StoreWriter } from "../store/port.ts";
 import { FormulaFiles } from "../work/formula-files.ts";
 import { pin } from "../work/trust.ts";
 import type { Context, Surroundings } from "./context.ts";
@@ -22,7 +22,7 @@ export interface Poured {
   hint: string;
 }
 
-function planFor(surroundings: Surroundings, request: PourRequest): Plan {
+export function planFor(surroundings: Surroundings, request: PourRequest): Plan {
   const files = new FormulaFiles(surroundings);
   const source = files.read(files.find(request.formula));
   const { plan, problems, variables } = compile(source, files, { ...request, purpose: "pour" });
@@ -37,26 +37,31 @@ function planFor(surroundings: Surroundings, request: PourRequest): Plan {
   return plan;
 }
 
-export async function pour(context: Context, request: PourRequest): Promise<Poured> {
+export function pour(context: Context, request: PourRequest): Promise<Poured> {
   const plan = planFor(context, request);
-  const { store, workspace } = context;
-  return store.writing(async (writer) => {
-    const mol = await writer.newRootId();
-    const beads = beadsFor(plan, mol, isoTime(Date.now()));
-    const [root, ...steps] = beads;
-    // First, so that a crash cannot leave a convoy whose own commands may not run.
-    if (root) pin(workspace, root, steps);
-    await writer.create(beads);
-    const keys = steps.map(({ id, frozen }) => ({ id, key: frozen.key ?? id }));
-    return {
-      mol,
-      title: plan.title,
-      formula: plan.formula,
-      store: store.name,
-      steps: keys,
-      hint: `convoy next ${mol}`,
-    };
-  });
+  return context.store.writing((writer) => pourPlan(context, writer, plan));
+}
+
+export async function pourPlan(
+  { store, workspace, caller }: Context,
+  writer: StoreWriter,
+  plan: Plan,
+): Promise<Poured> {
+  const mol = await writer.newRootId();
+  const beads = beadsFor(plan, mol, isoTime(Date.now()));
+  const [root, ...steps] = beads;
+  // First, so that a crash cannot leave a convoy whose own commands may not run.
+  if (root && !caller.worker) pin(workspace, root, beads);
+  await writer.create(beads);
+  const keys = steps.map(({ id, frozen }) => ({ id, key: frozen.key ?? id }));
+  return {
+    mol,
+    title: plan.title,
+    formula: plan.formula,
+    store: store.name,
+    steps: keys,
+    hint: `convoy next ${mol}`,
+  };
 }
 
 export function dryRun(surroundings: Surroundings, request: PourRequest): Preview {

@@ -1,16 +1,21 @@
 import { type Answer, answerFor } from "../core/answer.ts";
+import { ConvoyError } from "../core/errors.ts";
 import { isComplete, requireStep } from "../core/molecule.ts";
 import type { Settled } from "../core/settle.ts";
 import type { Step } from "../core/step.ts";
+import { commandToGoOn } from "../core/supervision.ts";
 import { add as addStep, type NewStep } from "../core/transitions/add.ts";
+import { ask as askAbout } from "../core/transitions/ask.ts";
 import { requireNotRunning, unclaim as unclaimStep } from "../core/transitions/claim.ts";
 import { fail as failStep, skip as skipStep } from "../core/transitions/finish.ts";
 import { reopen as reopenStep, stepsFrom } from "../core/transitions/rework.ts";
 import { type StepSummary, summarize } from "../core/views.ts";
+import { requireLoopAllowed, requireNotWorker } from "../core/workers.ts";
 import type { Write } from "../core/write.ts";
 import { currentFacts } from "../system/liveness.ts";
 import { randomId } from "../system/random.ts";
 import type { Context } from "./context.ts";
+import type { Target } from "./locate.ts";
 import type { StepTarget } from "./loop.ts";
 import { change } from "./transaction.ts";
 
@@ -25,7 +30,7 @@ export interface StepChange {
 export function stepChange({ caller }: Context, molecule: Settled, id: string): StepChange {
   const { state, hint } = answerFor(molecule, caller);
   const { id: mol } = molecule;
-  const hints = { step: `convoy next ${mol}`, gate: `convoy gates ${mol}`, blocked: hint, complete: hint };
+  const hints = { step: commandToGoOn(molecule), gate: `convoy gates ${mol}`, blocked: hint, complete: hint };
   return { mol, step: summarize(requireStep(molecule, id), caller.holder), state, hint: hints[state] };
 }
 
@@ -45,6 +50,8 @@ export function unclaim(
   context: Context,
   request: StepTarget & { force?: boolean; token?: string },
 ): Promise<StepChange> {
+  requireLoopAllowed(context.caller);
+  if (request.force) requireNotWorker(context.caller, "end another's claim");
   return changeStep(context, request, (molecule, step) => {
     requireNotRunning(molecule, step, currentFacts(), request.force);
     return unclaimStep(molecule, step, context.caller, request);
@@ -52,6 +59,7 @@ export function unclaim(
 }
 
 export function fail(context: Context, request: StepTarget & { reason: string; token?: string }): Promise<StepChange> {
+  requireLoopAllowed(context.caller);
   return changeStep(context, request, (molecule, step) => {
     requireNotRunning(molecule, step, currentFacts());
     return failStep(molecule, step, context.caller, request.reason, request.token);
@@ -59,6 +67,7 @@ export function fail(context: Context, request: StepTarget & { reason: string; t
 }
 
 export function skip(context: Context, request: StepTarget & { reason: string }): Promise<StepChange> {
+  requireNotWorker(context.caller, "skip a step");
   return changeStep(context, request, (molecule, step) => {
     requireNotRunning(molecule, step, currentFacts());
     return skipStep(molecule, step, context.caller, request.reason);
@@ -84,6 +93,7 @@ export async function reopen(
   context: Context,
   request: StepTarget & { reason: string },
 ): Promise<StepChange & Reopened> {
+  requireNotWorker(context.caller, "reopen a step");
   const id = randomId(8);
   const { molecule } = await change(context, request, (current) => ({
     writes: reopenStep(current, requireStep(current, request.step), context.caller, request.reason, id),
@@ -91,9 +101,32 @@ export async function reopen(
   return { ...stepChange(context, molecule, request.step), ...reopenedBy(context, molecule, request.step, id) };
 }
 
+/** It starts with a letter, so that it can never be a number that bd gives to a child of its own. */
+const newSuffix = (): string => `a${randomId(5)}`;
+
+/** With no step named, it is the one that the caller holds. */
+export async function ask(context: Context, request: Target & { question: string }): Promise<StepChange> {
+  const { caller } = context;
+  requireLoopAllowed(caller);
+  const suffix = newSuffix();
+  const { molecule, id } = await change(context, request, (current) => {
+    const step = request.step === undefined ? heldStep(current, caller.holder) : requireStep(current, request.step);
+    requireNotRunning(current, step, currentFacts());
+    const gateId = `${current.id}.${suffix}`;
+    return { id: gateId, writes: askAbout(current, step, caller, request.question, gateId) };
+  });
+  return { ...stepChange(context, molecule, id), hint: `convoy gates ${molecule.id}` };
+}
+
+function heldStep({ id, steps }: Settled, holder: string): Step {
+  const [held, ...more] = steps.filter(({ claim }) => claim?.holder === holder);
+  if (held && more.length === 0) return held;
+  const message = `You hold ${held ? "several steps" : "no step"} of ${id}, so the question has no step to stand before.`;
+  throw new ConvoyError("usage", message, 'convoy ask "<question>" --step STEP');
+}
+
 export async function add(context: Context, request: NewStep & { mol?: string }): Promise<StepChange> {
-  // It starts with a letter, so that it can never be a number that bd gives to a child of its own.
-  const suffix = `a${randomId(5)}`;
+  const suffix = newSuffix();
   const target = { mol: request.mol, step: request.blocks[0] ?? request.needs[0] };
   const { molecule, id, wasFinished } = await change(context, target, (current) => {
     const newId = `${current.id}.${suffix}`;

@@ -1,32 +1,75 @@
-import { pin, unpinned } from "../work/trust.ts";
+import { ConvoyError } from "../core/errors.ts";
+import type { Molecule } from "../core/molecule.ts";
+import type { Settings } from "../core/settings.ts";
+import { requireNotWorker } from "../core/workers.ts";
+import { configIsPinned, pin, pinConfig, powersIn, unpinned } from "../work/trust.ts";
 import type { Context } from "./context.ts";
 import { look } from "./look.ts";
 
 export interface TrustReview {
-  mol: string;
+  /** Absent where only the project's config is under review. */
+  mol?: string;
   vars: Record<string, string>;
   commands: { id: string; key: string; run: string; trusted: boolean }[];
+  /** Agents, `notify`, and what widens an agent's rights. `place` is a step's key, the convoy's id, or "config". */
+  settings: { place: string; settings: Settings; trusted: boolean }[];
 }
 
-/** Pins exactly the commands that `confirm` was shown, if it agrees. */
+export const isTrusted = ({ commands, settings }: TrustReview): boolean =>
+  [...commands, ...settings].every(({ trusted }) => trusted);
+
+/** Pins exactly what `confirm` was shown, if it agrees. */
 export async function trust(
   context: Context,
   mol: string | undefined,
   confirm: (review: TrustReview) => Promise<boolean>,
 ): Promise<TrustReview> {
-  const { molecule } = await look(context, { mol });
-  const { root, steps } = molecule;
-  const beads = steps.map(({ bead }) => bead);
-  const review = (): TrustReview => {
-    const untrusted = new Set(unpinned(context.workspace, root, beads));
-    const commands = steps.flatMap(({ id, key, bead }) => {
-      const run = bead.frozen.settings?.run;
-      return run === undefined ? [] : { id, key, run, trusted: !untrusted.has(bead) };
-    });
-    return { mol: molecule.id, vars: root.frozen.vars ?? {}, commands };
+  requireNotWorker(context.caller, "trust anything");
+  const molecule = await convoyUnderReview(context, mol);
+  const before = review(context, molecule);
+  if (isTrusted(before) || !(await confirm(before))) return before;
+  pinConfig(context.workspace, context.projectConfig);
+  if (molecule) pin(context.workspace, molecule.root, [molecule.root, ...molecule.snapshot.steps]);
+  return review(context, molecule);
+}
+
+async function convoyUnderReview(context: Context, mol: string | undefined): Promise<Molecule | undefined> {
+  const configWillDo = mol === undefined && Object.keys(powersIn(context.projectConfig)).length > 0;
+  try {
+    const { molecule, fallback } = await look(context, { mol });
+    return fallback && configWillDo ? undefined : molecule;
+  } catch (error) {
+    if (configWillDo && error instanceof ConvoyError && ["not_found", "ambiguous"].includes(error.code))
+      return undefined;
+    throw error;
+  }
+}
+
+function review({ workspace, projectConfig }: Context, molecule: Molecule | undefined): TrustReview {
+  const places = molecule ? [{ key: molecule.id, bead: molecule.root }, ...molecule.steps] : [];
+  const untrusted = new Set(
+    molecule
+      ? unpinned(
+          workspace,
+          molecule.root,
+          places.map(({ bead }) => bead),
+        )
+      : [],
+  );
+  const commands: TrustReview["commands"] = [];
+  const settings = [
+    { place: "config", settings: powersIn(projectConfig), trusted: configIsPinned(workspace, projectConfig) },
+  ];
+  for (const { key, bead } of places) {
+    const { run, ...others } = powersIn(bead.frozen.settings);
+    const trusted = !untrusted.has(bead);
+    if (run !== undefined) commands.push({ id: bead.id, key, run, trusted });
+    settings.push({ place: key, settings: others, trusted });
+  }
+  return {
+    mol: molecule?.id,
+    vars: molecule?.root.frozen.vars ?? {},
+    commands,
+    settings: settings.filter((each) => Object.keys(each.settings).length > 0),
   };
-  const before = review();
-  if (before.commands.every(({ trusted }) => trusted) || !(await confirm(before))) return before;
-  pin(context.workspace, root, beads);
-  return review();
 }

@@ -35,7 +35,9 @@ const LAST_LOOK_MS = 2000;
 
 export async function wait(context: Context, request: WaitRequest): Promise<Woken> {
   const deadline = performance.now() + (request.timeoutMs ?? Number.POSITIVE_INFINITY);
-  const watcher = new Watcher(context, () => idsFor(context, request), request.everyMs);
+  const findIds = async () =>
+    watcher.molecules.length > 0 ? watcher.molecules.map(({ id }) => id) : idsFor(context, request);
+  const watcher: Watcher = new Watcher(context, findIds, request.everyMs);
   const idleness = new Idleness(request.idleMs);
   let seen: IsSeen | undefined;
   let molecules: Woken["molecules"] = [];

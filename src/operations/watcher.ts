@@ -1,5 +1,6 @@
-import { ConvoyError } from "../core/errors.ts";
-import type { Settled } from "../core/settle.ts";
+import { ConvoyError, isOfOneConvoy } from "../core/errors.ts";
+import { holderIsDead, runIsDead, type Settled } from "../core/settle.ts";
+import type { Step } from "../core/step.ts";
 import { githubSteps } from "../core/transitions/github.ts";
 import { Alarm } from "../system/alarm.ts";
 import { currentFacts } from "../system/liveness.ts";
@@ -21,6 +22,8 @@ export class Watcher {
   trouble: ConvoyError | undefined;
   readonly #alarm = new Alarm();
   #fingerprint: string | undefined;
+  #hasAnswered = false;
+  #nudged = false;
   #readAt = 0;
   #failingSince = 0;
   #githubAsked = new Map<string, number>();
@@ -29,6 +32,8 @@ export class Watcher {
     private readonly context: Context,
     private readonly findIds: () => Promise<(string | undefined)[]>,
     private readonly everyMs: number | undefined,
+    /** With this, one convoy that is damaged or gone does not end the watch on the others. */
+    private readonly onUnreadable?: (mol: string, error: ConvoyError) => void,
   ) {}
 
   /** False if the store did not answer and is worth asking again. */
@@ -38,10 +43,10 @@ export class Watcher {
       this.#alarm.watch(store.watchedFolders());
       // Taken first, so that a write during the read causes another.
       this.#fingerprint = store.fingerprint();
-      const ids = this.molecules.length > 0 ? this.molecules.map(({ id }) => id) : await this.findIds();
       const molecules: Settled[] = [];
-      for (const mol of ids) molecules.push(await this.#read(mol));
+      for (const mol of await this.findIds()) molecules.push(...(await this.#readUnlessUnreadable(mol)));
       this.molecules = molecules;
+      this.#hasAnswered = true;
       this.trouble = undefined;
       return true;
     } catch (error) {
@@ -51,12 +56,22 @@ export class Watcher {
         this.context.warn(`${error.message} Trying again.`);
       }
       this.trouble = error;
-      if (performance.now() - this.#failingSince > PATIENCE_MS[this.molecules.length > 0 ? "later" : "atFirst"]) {
+      if (performance.now() - this.#failingSince > PATIENCE_MS[this.#hasAnswered ? "later" : "atFirst"]) {
         throw error;
       }
       return false;
     } finally {
       this.#readAt = performance.now();
+    }
+  }
+
+  async #readUnlessUnreadable(mol: string | undefined): Promise<Settled[]> {
+    try {
+      return [await this.#read(mol)];
+    } catch (error) {
+      if (!isOfOneConvoy(error) || !this.onUnreadable || mol === undefined) throw error;
+      this.onUnreadable(mol, error);
+      return [];
     }
   }
 
@@ -72,17 +87,28 @@ export class Watcher {
     return molecule;
   }
 
-  /** Returns when the convoys may have changed, or at `until` on the monotonic clock. */
-  async changed(until: number): Promise<void> {
+  /** True when the convoys may have changed. False at `until` on the monotonic clock, or after a `nudge`. */
+  async changed(until: number): Promise<boolean> {
     const pollMs = this.trouble ? Math.min(RETRY_MS, this.everyMs ?? RETRY_MS) : (this.everyMs ?? DEFAULT_POLL_MS);
     const polls = this.trouble !== undefined || this.#fingerprint === undefined;
-    const due = Math.min(until, polls ? this.#readAt + pollMs : Number.POSITIVE_INFINITY);
-    while (performance.now() < due) {
+    const pollAt = polls ? this.#readAt + pollMs : Number.POSITIVE_INFINITY;
+    const due = Math.min(until, pollAt);
+    while (!this.#nudged && performance.now() < due && !this.#isStale()) {
       await this.#alarm.sleep(Math.min(GLANCE_MS, this.everyMs ?? GLANCE_MS, due - performance.now()));
-      if (this.trouble) continue;
-      if (this.context.store.fingerprint() !== this.#fingerprint) return;
-      if (this.molecules.some((molecule) => hasAged(molecule) || this.#githubIsDue(molecule))) return;
     }
+    this.#nudged = false;
+    return performance.now() >= pollAt || this.#isStale();
+  }
+
+  nudge(): void {
+    this.#nudged = true;
+    this.#alarm.ring();
+  }
+
+  #isStale(): boolean {
+    if (this.trouble) return false;
+    if (this.context.store.fingerprint() !== this.#fingerprint) return true;
+    return this.molecules.some((molecule) => hasAged(molecule) || this.#githubIsDue(molecule));
   }
 
   close(): void {
@@ -99,10 +125,8 @@ export class Watcher {
 }
 
 /** Timers end and holders die with no write to the store. */
-function hasAged({ steps, now: readAt }: Settled): boolean {
-  const { now, isDead } = currentFacts();
-  return steps.some(
-    ({ wakesAt = 0, claim }) =>
-      (wakesAt > readAt && wakesAt <= now) || (claim?.record?.process && isDead(claim.record.process, claim.since)),
-  );
+function hasAged(molecule: Settled): boolean {
+  const facts = currentFacts();
+  const hasRunOut = ({ wakesAt = 0 }: Step): boolean => wakesAt > molecule.now && wakesAt <= facts.now;
+  return runIsDead(molecule, facts) || molecule.steps.some((step) => hasRunOut(step) || holderIsDead(step, facts));
 }

@@ -9,7 +9,7 @@ export class Alarm {
   watch(folders: string[]): void {
     for (const folder of folders.filter((each) => !this.#watchers.has(each))) {
       try {
-        const watcher = watch(folder, () => this.#ring()).on("error", () => this.#watchers.delete(folder));
+        const watcher = watch(folder, () => this.ring()).on("error", () => this.#watchers.delete(folder));
         this.#watchers.set(folder, watcher);
       } catch {
         // The folder is not there yet, or the system has no watches left.
@@ -33,7 +33,7 @@ export class Alarm {
     for (const watcher of this.#watchers.values()) watcher.close();
   }
 
-  #ring(): void {
+  ring(): void {
     this.#rang = true;
     this.#wake?.();
   }

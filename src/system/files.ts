@@ -12,6 +12,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
+import type { ZodMiniType } from "zod/mini";
 import { ConvoyError } from "../core/errors.ts";
 
 export function errnoOf(error: unknown): string | undefined {
@@ -32,6 +33,18 @@ export function ifPresent<T>(operation: () => T): T | undefined {
 export const readIfPresent = (path: string): string | undefined => ifPresent(() => readFileSync(path, "utf8"));
 export const statIfPresent = (path: string): Stats | undefined => ifPresent(() => statSync(path));
 export const namesIn = (folder: string): string[] => ifPresent(() => readdirSync(folder).sort()) ?? [];
+
+/** Undefined if the text is not JSON of that shape. */
+export function parseJson<T>(text: string | undefined, schema: ZodMiniType<T>): T | undefined {
+  try {
+    return schema.parse(JSON.parse(text ?? ""));
+  } catch {
+    return undefined;
+  }
+}
+
+export const readJson = <T>(path: string, schema: ZodMiniType<T>): T | undefined =>
+  parseJson(readIfPresent(path), schema);
 
 /** Readers see the old content or the new, never a part. With `sync`, so does the next boot. */
 export function replaceFile(path: string, content: string, { sync }: { sync: boolean }): void {
@@ -69,7 +82,7 @@ export function makeIgnoredFolder(path: string): void {
   writeFileSync(join(path, ".gitignore"), "*\n");
 }
 
-function syncPath(path: string): void {
+export function syncPath(path: string): void {
   const descriptor = openSync(path, "r");
   try {
     fsyncSync(descriptor);

@@ -69,13 +69,17 @@ function pidExists(pid: number): boolean {
   }
 }
 
-/** Ends a process group that convoy started. One that is already gone is no fault. */
-export function signalGroup(leader: number, signal: NodeJS.Signals): void {
+/** Signals a process that convoy started. One that is already gone is no fault. */
+export function signalProcess(pid: number, signal: NodeJS.Signals): void {
   try {
-    process.kill(-leader, signal);
+    process.kill(pid, signal);
   } catch (error) {
     if (errnoOf(error) !== "ESRCH" && errnoOf(error) !== "EPERM") throw error;
   }
+}
+
+export function signalGroup(leader: number, signal: NodeJS.Signals): void {
+  signalProcess(-leader, signal);
 }
 
 export function currentFacts(): Facts {

@@ -1,9 +1,10 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
 export interface ProcessEntry {
   pid: number;
   parent: number;
+  group: number;
   /** Tells this process from a later one with the same pid. */
   start: string;
   isZombie: boolean;
@@ -28,40 +29,58 @@ function fromProc(pid: number): ProcessEntry {
   return {
     pid,
     parent: Number(fields[1]),
+    group: Number(fields[2]),
     start: fields[19] ?? "",
     // The first thread of a live process can be a zombie while the others run.
     isZombie: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
     name: stat.slice(stat.indexOf("(") + 1, nameEnd),
-    args: () => {
-      try {
-        return readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0").filter(Boolean);
-      } catch {
-        return [];
-      }
-    },
+    args: () => procFile(pid, "cmdline").split("\0").filter(Boolean),
   };
 }
 
+/** Empty if the process has gone, or may not be looked at. */
+export function procFile(pid: number, name: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, "utf8");
+  } catch {
+    return "";
+  }
+}
+
 export function fromPs(pid: number): ProcessEntry | undefined {
+  return askPs(["-p", String(pid)])[0];
+}
+
+/** Where there is no /proc, an entry's arguments are followed by its environment. */
+export function allProcesses(): ProcessEntry[] {
+  if (process.platform !== "linux") return askPs(["-A", "-E"]);
+  return readdirSync("/proc").flatMap((name) => (/^\d/.test(name) ? (inspectProcess(Number(name)) ?? []) : []));
+}
+
+function askPs(which: string[]): ProcessEntry[] {
   // Loaded here so that Linux, which needs no child process, does not pay for it at every start.
   const { execFileSync }: typeof import("node:child_process") = createRequire(import.meta.url)("node:child_process");
-  const line = execFileSync("/bin/ps", ["-ww", "-o", "ppid=,stat=,lstart=,command=", "-p", String(pid)], {
+  const listing = execFileSync("/bin/ps", ["-ww", "-o", "pid=,ppid=,pgid=,stat=,lstart=,command=", ...which], {
     encoding: "utf8",
     env: { LC_ALL: "C", TZ: "UTC" },
     stdio: ["ignore", "pipe", "ignore"],
     timeout: 5000,
+    maxBuffer: 2 ** 28,
   });
-  const [parent, state, ...rest] = line.trim().split(/\s+/);
-  if (!state) return undefined;
-  const args = rest.slice(5);
-  return {
-    pid,
-    parent: Number(parent),
-    start: rest.slice(0, 5).join(" "),
-    isZombie: state.startsWith("Z"),
-    name: args[0]?.split("/").at(-1) ?? "",
-    args: () => args,
-  };
+  return listing.split("\n").flatMap((line) => {
+    const [pid, parent, group, state, ...rest] = line.trim().split(/\s+/);
+    if (!state) return [];
+    const args = rest.slice(5);
+    return {
+      pid: Number(pid),
+      parent: Number(parent),
+      group: Number(group),
+      start: rest.slice(0, 5).join(" "),
+      isZombie: state.startsWith("Z"),
+      name: args[0]?.split("/").at(-1) ?? "",
+      args: () => args,
+    };
+  });
 }
 
 /** Nearest first. */

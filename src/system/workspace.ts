@@ -10,6 +10,8 @@ export interface Workspace {
   root: string;
   /** The same place in the caller's own worktree, where commands run. */
   checkout: string;
+  /** The top of the caller's git worktree, if there is one. */
+  gitTop?: string;
   beadsFolder?: string;
 }
 
@@ -31,7 +33,7 @@ export function findWorkspace(from: string, env: NodeJS.ProcessEnv): Workspace {
 
   const nearestBeads = candidates.slice(candidates.indexOf(checkout)).map(inMain).find(hasBeads);
   const beads = env.BEADS_DIR ? resolve(start, env.BEADS_DIR) : nearestBeads && join(nearestBeads, ".beads");
-  return { root, checkout, beadsFolder: beads && redirected(beads) };
+  return { root, checkout, gitTop: top, beadsFolder: beads && redirected(beads) };
 }
 
 function upwards(folder: string): string[] {

@@ -7,11 +7,35 @@ import { LIMITS, storedBytes, tailWithin } from "../core/limits.ts";
 import type { Molecule } from "../core/molecule.ts";
 import { variableName } from "../core/settings.ts";
 import type { Step } from "../core/step.ts";
-import { runShell, type ShellOptions, type ShellResult } from "../system/shell.ts";
+import { describeExit, runShell, type ShellOptions, type ShellResult, succeeded } from "../system/shell.ts";
 
 export type CommandOutcome = { is: "done"; result: string } | { is: "failed"; reason: string } | { is: "interrupted" };
 
-/** Variables and inputs reach the command as data, never as part of its text. */
+/** Enough characters of a command's output to fill a result. */
+export const OUTPUT_KEPT = LIMITS.resultBytes * 2;
+
+export const makeScratch = (): string => mkdtempSync(join(tmpdir(), "convoy-"));
+
+/** Variables and inputs reach a program as data, never as part of its text. The inputs go to a file in `scratch`. */
+export function stepEnvironment(
+  inherited: NodeJS.ProcessEnv,
+  molecule: Molecule,
+  step: Step | undefined,
+  scratch: string,
+): NodeJS.ProcessEnv {
+  const inputs = join(scratch, "inputs.json");
+  writeFileSync(inputs, JSON.stringify(step ? inputsOf(molecule, step) : []));
+  const kept = Object.entries(inherited).filter(([name]) => !name.startsWith("CONVOY_VAR_"));
+  const vars = Object.entries(molecule.root.frozen.vars ?? {}).map(([name, value]) => [variableName(name), value]);
+  return {
+    ...Object.fromEntries([...kept, ...vars]),
+    CONVOY_MOL: molecule.id,
+    CONVOY_STEP: step?.id,
+    CONVOY_STEP_KEY: step?.key,
+    CONVOY_INPUTS: inputs,
+  };
+}
+
 export async function runStepCommand(
   molecule: Molecule,
   step: Step,
@@ -19,40 +43,27 @@ export async function runStepCommand(
 ): Promise<CommandOutcome> {
   const command = step.bead.frozen.settings?.run;
   if (command === undefined) throw new Error(`${step.id} has no command`);
-  const scratch = mkdtempSync(join(tmpdir(), "convoy-"));
+  const scratch = makeScratch();
   try {
-    const inputs = join(scratch, "inputs.json");
-    writeFileSync(inputs, JSON.stringify(inputsOf(molecule, step)));
-    const inherited = Object.entries(options.env).filter(([name]) => !name.startsWith("CONVOY_VAR_"));
-    const vars = Object.entries(molecule.root.frozen.vars ?? {}).map(([name, value]) => [variableName(name), value]);
-    const env = {
-      ...Object.fromEntries([...inherited, ...vars]),
-      CONVOY_MOL: molecule.id,
-      CONVOY_STEP: step.id,
-      CONVOY_STEP_KEY: step.key,
-      CONVOY_INPUTS: inputs,
-    };
-    return outcomeOf(await runShell(command, { ...options, env, keep: LIMITS.resultBytes * 2 }), options.timeoutMs);
+    const env = stepEnvironment(options.env, molecule, step, scratch);
+    return commandOutcome(await runShell(command, { ...options, env, keep: OUTPUT_KEPT }), options.timeoutMs);
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }
 }
 
-function outcomeOf({ ending, tail }: ShellResult, timeoutMs: number): CommandOutcome {
+export function commandOutcome({ exit, stoppedBy, tail }: ShellResult, timeoutMs: number): CommandOutcome {
+  if (stoppedBy === "abort") return { is: "interrupted" };
   const output = tail.toWellFormed().trimEnd();
-  const failed = (cause: string): CommandOutcome => {
-    const room = LIMITS.reasonBytes - storedBytes(`${cause}\n`);
-    return { is: "failed", reason: `${cause}\n${tailWithin(output, room)}`.trimEnd() };
-  };
-  switch (ending.by) {
-    case "abort":
-      return { is: "interrupted" };
-    case "timeout":
-      return failed(`The command was ended at its timeout of ${formatDuration(timeoutMs)}.`);
-    case "signal":
-      return failed(`The command was ended by ${ending.signal}.`);
-    case "exit":
-      if (ending.code !== 0) return failed(`The command exited with ${ending.code}.`);
-      return { is: "done", result: tailWithin(output, LIMITS.resultBytes) || "The command succeeded, with no output." };
+  if (!stoppedBy && succeeded(exit)) {
+    return { is: "done", result: tailWithin(output, LIMITS.resultBytes) || "The command succeeded, with no output." };
   }
+  const how = stoppedBy ? `was ended at its timeout of ${formatDuration(timeoutMs)}` : describeExit(exit);
+  return { is: "failed", reason: withEvidence(`The command ${how}.`, output) };
+}
+
+/** A reason that leads with its cause, and has as much of the end of the output as can be stored. */
+export function withEvidence(cause: string, output: string): string {
+  const room = Math.max(100, LIMITS.reasonBytes - storedBytes(`${cause}\n`));
+  return `${cause}\n${tailWithin(output.toWellFormed().trim(), room)}`.trimEnd();
 }

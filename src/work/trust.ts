@@ -3,12 +3,13 @@ import { appendFileSync, statSync } from "node:fs";
 import { homedir, hostname } from "node:os";
 import { join } from "node:path";
 import type { Bead } from "../core/bead.ts";
+import type { Settings } from "../core/settings.ts";
 import { stateFolder } from "../store/local/shelves.ts";
 import { makeFolder, makeIgnoredFolder, readIfPresent } from "../system/files.ts";
 import { machineId } from "../system/liveness.ts";
 import type { Workspace } from "../system/workspace.ts";
 
-// A convoy can arrive through a synced database or a clone, and its commands with it. They run only under a pin.
+// A convoy can arrive through a synced database, and a config through a clone. Their commands run only under a pin.
 // Pins are kept in the workspace, where a sandboxed agent can write them too. One made elsewhere is of no use here.
 
 /** Facts that whoever wrote a convoy elsewhere cannot know. A Mac's host name changes with the network. */
@@ -16,26 +17,59 @@ function thisMachine(): string {
   return process.platform === "linux" ? `${machineId()} ${hostname()}` : `${statSync(homedir()).birthtimeMs}`;
 }
 
+function hash(workspace: Workspace, pinned: unknown[]): string {
+  return createHash("sha256")
+    .update(JSON.stringify([thisMachine(), workspace.root, ...pinned]))
+    .digest("hex");
+}
+
+/** The settings that run something, or let an agent do more than it could. Empty if there are none. */
+export function powersIn({ run, notify, agents, allow, permission }: Settings = {}): Settings {
+  const powers = { run, notify, agents, allow, permission: permission === "full" ? permission : undefined };
+  return Object.fromEntries(Object.entries(powers).filter(([, value]) => value !== undefined));
+}
+
 /** The variables count too, since a command may evaluate them. */
-function pinFor(workspace: Workspace, root: Bead, step: Bead): string {
+function pinFor(workspace: Workspace, root: Bead, bead: Bead): string {
   const vars = Object.entries(root.frozen.vars ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
-  const pinned = [thisMachine(), workspace.root, step.id, step.frozen.settings?.run, vars];
-  return createHash("sha256").update(JSON.stringify(pinned)).digest("hex");
+  return hash(workspace, [bead.id, powersIn(bead.frozen.settings), vars]);
 }
 
+/** No convoy can have this name. */
+const CONFIG = "config";
 const pinsFolder = (workspace: Workspace): string => join(stateFolder(workspace.root), "pins");
-const hasCommand = (step: Bead): boolean => step.frozen.settings?.run !== undefined;
+const hasPowers = (settings?: Settings): boolean => Object.keys(powersIn(settings)).length > 0;
 
-/** Those of the steps that have a command with no pin. */
-export function unpinned(workspace: Workspace, root: Bead, steps: Bead[]): Bead[] {
-  const pins = new Set(readIfPresent(join(pinsFolder(workspace), root.id))?.split("\n"));
-  return steps.filter((step) => hasCommand(step) && !pins.has(pinFor(workspace, root, step)));
+function pinsOf(workspace: Workspace, name: string): Set<string> {
+  return new Set(readIfPresent(join(pinsFolder(workspace), name))?.split("\n"));
 }
 
-export function pin(workspace: Workspace, root: Bead, steps: Bead[]): void {
-  const pins = unpinned(workspace, root, steps).map((step) => pinFor(workspace, root, step));
+function addPins(workspace: Workspace, name: string, pins: string[]): void {
   if (pins.length === 0) return;
   makeIgnoredFolder(stateFolder(workspace.root));
   makeFolder(pinsFolder(workspace));
-  appendFileSync(join(pinsFolder(workspace), root.id), `\n${pins.join("\n")}\n`);
+  appendFileSync(join(pinsFolder(workspace), name), `\n${pins.join("\n")}\n`);
+}
+
+/** Those of the beads, the root or its steps, that need a pin and have none. */
+export function unpinned(workspace: Workspace, root: Bead, beads: Bead[]): Bead[] {
+  const needy = beads.filter(({ frozen }) => hasPowers(frozen.settings));
+  const pins = needy.length > 0 ? pinsOf(workspace, root.id) : undefined;
+  return needy.filter((bead) => !pins?.has(pinFor(workspace, root, bead)));
+}
+
+export function pin(workspace: Workspace, root: Bead, beads: Bead[]): void {
+  addPins(
+    workspace,
+    root.id,
+    unpinned(workspace, root, beads).map((bead) => pinFor(workspace, root, bead)),
+  );
+}
+
+export function configIsPinned(workspace: Workspace, project: Settings): boolean {
+  return !hasPowers(project) || pinsOf(workspace, CONFIG).has(hash(workspace, [powersIn(project)]));
+}
+
+export function pinConfig(workspace: Workspace, project: Settings): void {
+  if (!configIsPinned(workspace, project)) addPins(workspace, CONFIG, [hash(workspace, [powersIn(project)])]);
 }

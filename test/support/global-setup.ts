@@ -5,10 +5,12 @@ import { connect, createServer } from "node:net";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
+import { buildGuard } from "./guard.ts";
 import { makeHome, WILD } from "./places.ts";
 
 const { CI, CONVOY_TEST_BD, CONVOY_TEST_BD_MODE, CONVOY_TEST_QUICK, CONVOY_TEST_TOOLS, XDG_CACHE_HOME } = process.env;
-const tools = join(CONVOY_TEST_TOOLS || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "convoy-test-tools"), "bin");
+const cache = CONVOY_TEST_TOOLS || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "convoy-test-tools");
+const tools = join(cache, "bin");
 
 /** Finds bd, and starts the one Dolt server that all tests share. */
 export default async function setup({ provide }) {
@@ -20,7 +22,8 @@ export default async function setup({ provide }) {
 
   const bd = CONVOY_TEST_BD || join(tools, "bd");
   const dolt = join(tools, "dolt");
-  if (CONVOY_TEST_QUICK) skipped.push("Every test on beads, and the slow ones, since this is the quick subset.");
+  if (CONVOY_TEST_QUICK)
+    skipped.push("Every test on beads or a real agent CLI, and the slow ones, since this is the quick subset.");
   else if (!CONVOY_TEST_BD && !existsSync(bd)) {
     if (CI === "true") throw new Error("CI may not skip the beads tests. Run scripts/install-test-tools.sh.");
     skipped.push("EVERY TEST ON BEADS, since bd is not installed. Run scripts/install-test-tools.sh.");
@@ -32,7 +35,15 @@ export default async function setup({ provide }) {
     beads = { bd, dolt, version, mode, port: server?.port };
     console.log(`Testing with bd ${version}, ${mode}.`);
   }
-  provide("setup", { scratch, beads, quick: Boolean(CONVOY_TEST_QUICK) });
+
+  const hasAgents = existsSync(join(cache, "agents", "installed"));
+  if (!hasAgents && !CONVOY_TEST_QUICK) {
+    if (CI === "true") throw new Error("CI may not skip the tests of agent CLIs. Run scripts/install-test-tools.sh.");
+    skipped.push("EVERY TEST OF A REAL AGENT CLI, since they are not installed. Run scripts/install-test-tools.sh.");
+  }
+  const agents = hasAgents && !CONVOY_TEST_QUICK ? join(cache, "agents", "node_modules", ".bin") : undefined;
+  buildGuard(scratch);
+  provide("setup", { scratch, beads, agents, quick: Boolean(CONVOY_TEST_QUICK) });
 
   return async () => {
     await server?.stop();

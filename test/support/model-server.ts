@@ -25,10 +25,15 @@ const APIS = [
     events({ text, tool, input }, id, model) {
       const usage = { input_tokens: TOKENS.input, output_tokens: 1 };
       const block = tool ? { type: "tool_use", id: `toolu_${id}`, name: tool, input: {} } : { type: "text", text: "" };
-      const delta = tool ? { type: "input_json_delta", partial_json: JSON.stringify(input) } : { type: "text_delta", text };
+      const delta = tool
+        ? { type: "input_json_delta", partial_json: JSON.stringify(input) }
+        : { type: "text_delta", text };
       const stop_reason = tool ? "tool_use" : "end_turn";
       return [
-        { type: "message_start", message: { id: `msg_${id}`, type: "message", role: "assistant", model, content: [], usage } },
+        {
+          type: "message_start",
+          message: { id: `msg_${id}`, type: "message", role: "assistant", model, content: [], usage },
+        },
         { type: "content_block_start", index: 0, content_block: block },
         { type: "content_block_delta", index: 0, delta },
         { type: "content_block_stop", index: 0 },
@@ -62,7 +67,12 @@ const APIS = [
     outputs: ({ messages }) => messages.filter(({ role }) => role === "tool").map(({ content }) => textOf(content)),
     shell: (command) => ({ tool: "bash", input: { command, description: "Run it" } }),
     events({ text, tool, input }, id, model) {
-      const call = { index: 0, id: `call_${id}`, type: "function", function: { name: tool, arguments: JSON.stringify(input) } };
+      const call = {
+        index: 0,
+        id: `call_${id}`,
+        type: "function",
+        function: { name: tool, arguments: JSON.stringify(input) },
+      };
       const chunk = (delta, finish_reason, usage?) => ({
         ...{ id: `chat_${id}`, object: "chat.completion.chunk", created: 1, model, usage },
         choices: [{ index: 0, delta, finish_reason }],
@@ -82,11 +92,17 @@ const APIS = [
     outputs: ({ contents }) =>
       contents
         .flatMap(({ parts }) => parts)
-        .flatMap(({ functionResponse }) => (functionResponse ? Object.values(functionResponse.response).join("\n") : [])),
+        .flatMap(({ functionResponse }) =>
+          functionResponse ? Object.values(functionResponse.response).join("\n") : [],
+        ),
     shell: (command) => ({ tool: "run_shell_command", input: { command } }),
     events({ text, tool, input }) {
       const parts = [tool ? { functionCall: { name: tool, args: input } } : { text }];
-      const usageMetadata = { promptTokenCount: TOKENS.input, candidatesTokenCount: TOKENS.output, totalTokenCount: 1100 };
+      const usageMetadata = {
+        promptTokenCount: TOKENS.input,
+        candidatesTokenCount: TOKENS.output,
+        totalTokenCount: 1100,
+      };
       return [{ candidates: [{ content: { role: "model", parts }, finishReason: "STOP" }], usageMetadata }];
     },
   },

@@ -3,9 +3,15 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, 
 import { dirname, join } from "node:path";
 import { describe, inject, onTestFinished } from "vitest";
 import { startChild } from "./child.ts";
+import { systemBin } from "./guard.ts";
 import { BIN, makeHome, PROJECT } from "./places.ts";
 
-export const { scratch, beads, quick } = inject("setup" as never) as { scratch: string; beads?; quick: boolean };
+export const { scratch, beads, agents, quick } = inject("setup" as never) as {
+  scratch: string;
+  beads?;
+  agents?: string;
+  quick: boolean;
+};
 
 export const onBeads = describe.skipIf(!beads);
 export const onServer = describe.skipIf(beads?.mode !== "server");
@@ -36,7 +42,7 @@ export class Rig {
   readonly bin = join(this.top, "bin");
   readonly env: Record<string, string> = {
     HOME: makeHome(join(this.top, "home")),
-    PATH: `${this.bin}:/usr/bin:/bin`,
+    PATH: `${this.bin}:${systemBin(scratch)}`,
     TMPDIR: this.top,
   };
   #children = [];
@@ -85,6 +91,18 @@ export class Rig {
       mode,
     });
     return file;
+  }
+
+  /** Adds to the user's own config, which needs no trust. */
+  configure(toml: string) {
+    const file = join(this.env.HOME, ".config", "convoy", "config.toml");
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, `${toml}\n${existsSync(file) ? readFileSync(file, "utf8") : ""}`);
+  }
+
+  /** Makes the workspace a real repository, with one commit. */
+  async initGit() {
+    succeeded(await this.sh("git init --quiet && git commit --quiet --allow-empty -m first"));
   }
 
   read = (path: string) => readFileSync(join(this.dir, path), "utf8");

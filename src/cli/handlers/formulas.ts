@@ -1,15 +1,12 @@
 import * as catalogue from "../../operations/formulas.ts";
 import * as pouring from "../../operations/pour.ts";
-import { pairsOf } from "../arguments.ts";
+import { pairsOf, pouringOf, VAR_EXAMPLE } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
 import { renderFormulas, renderPreview, renderValidation } from "../render/formulas.ts";
 import type { Handler } from "../verb.ts";
 
-const VAR_EXAMPLE = "--var name=value";
-
 export const pour: Handler = async ({ args: [formula = ""], flags, surroundings, context }) => {
-  const human = Array.isArray(flags.human) ? flags.human : [];
-  const request = { formula, vars: pairsOf(flags.var, VAR_EXAMPLE), skip: flags.skip, human, title: flags.title };
+  const request = { formula, ...pouringOf(flags) };
   if (flags.dryRun) return outcome(pouring.dryRun(surroundings, request), renderPreview);
   const poured = await pouring.pour(await context(), request);
   // Standard output is the id alone, for scripts.

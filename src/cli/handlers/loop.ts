@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { ConvoyError } from "../../core/errors.ts";
 import { LIMITS, USE_A_FILE } from "../../core/limits.ts";
 import * as operations from "../../operations/loop.ts";
+import { reporterOf, submit } from "../../operations/submit.ts";
 import { readTextFile, readTextStream } from "../../system/text-file.ts";
 import { molOf, stepOf } from "../arguments.ts";
 import type { Handler, Invocation } from "../verb.ts";
@@ -14,17 +15,20 @@ export const claim: Handler = async (call) => ({ data: await operations.claim(aw
 
 export const done: Handler = async (call) => {
   const { token, claim } = call.flags;
-  const result = await resultOf(call);
-  return { data: await operations.done(await call.context(), { ...stepOf(call), result, token, claim }) };
+  const worker = reporterOf(call.surroundings, call.args[0]);
+  if (worker) return { data: submit(worker, { outcome: "done", text: await resultOf(call, LIMITS.reportBytes) }) };
+  const target = stepOf(call);
+  const result = await resultOf(call, LIMITS.resultBytes);
+  return { data: await operations.done(await call.context(), { ...target, result, token, claim }) };
 };
 
-async function resultOf({ flags: { result, resultFile }, surroundings }: Invocation): Promise<string> {
+async function resultOf({ flags: { result, resultFile }, surroundings }: Invocation, most: number): Promise<string> {
   if (resultFile === undefined) return result ?? "";
   if (result !== undefined) throw new ConvoyError("usage", "--result and --result-file are both given.", "Give one.");
   // UTF-16 with Windows line ends takes up to four times the bytes of the text that is stored.
   const source = {
-    limitBytes: LIMITS.resultBytes * 4 + 2,
-    limit: "16,000 bytes for a result",
+    limitBytes: most * 4 + 2,
+    limit: `${most.toLocaleString("en-US")} bytes for a result`,
     tooLargeHint: USE_A_FILE,
   };
   if (resultFile !== "-") return readTextFile(resolve(surroundings.cwd, resultFile), { ...source, label: resultFile });

@@ -1,10 +1,19 @@
 import { ConvoyError } from "../../core/errors.ts";
 import * as convoys from "../../operations/convoys.ts";
 import * as steps from "../../operations/steps.ts";
+import { reporterOf, submit } from "../../operations/submit.ts";
 import { molOf, pairsOf, stepOf } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
 import { printable } from "../output.ts";
-import { renderCancelled, renderReopened, renderRetried, renderSettings, renderStepChange } from "../render/changes.ts";
+import {
+  renderAsked,
+  renderCancelled,
+  renderReopened,
+  renderRetried,
+  renderSettings,
+  renderStepChange,
+  renderSubmitted,
+} from "../render/changes.ts";
 import type { Handler } from "../verb.ts";
 
 export const unclaim: Handler = async (call) => {
@@ -17,10 +26,18 @@ export const unclaim: Handler = async (call) => {
 
 export const fail: Handler = async (call) => {
   const { reason = "", token } = call.flags;
+  const worker = reporterOf(call.surroundings, call.args[0]);
+  if (worker) return outcome(submit(worker, { outcome: "fail", text: reason }), renderSubmitted);
   return outcome(
     await steps.fail(await call.context(), { ...stepOf(call), reason, token }),
     renderStepChange("Failed"),
   );
+};
+
+export const ask: Handler = async ({ args: [question = ""], flags: { step, mol }, surroundings, context }) => {
+  const worker = reporterOf(surroundings, step);
+  if (worker) return outcome(submit(worker, { outcome: "ask", text: question }), renderSubmitted);
+  return outcome(await steps.ask(await context(), { question, step, mol }), renderAsked);
 };
 
 export const skip: Handler = async (call) =>

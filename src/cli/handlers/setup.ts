@@ -2,7 +2,7 @@ import { EXIT_CODES } from "../../core/errors.ts";
 import { doctor as examine } from "../../operations/doctor.ts";
 import { init as initialize } from "../../operations/init.ts";
 import { migrate as moveToBeads } from "../../operations/migrate.ts";
-import { trust as reviewAndPin } from "../../operations/trust.ts";
+import { isTrusted, trust as reviewAndPin } from "../../operations/trust.ts";
 import { molOf } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
 import { printableCopy } from "../output.ts";
@@ -11,7 +11,13 @@ import { renderCommands, renderFindings, renderInitialized, renderMigration, tru
 import type { Handler } from "../verb.ts";
 
 export const init: Handler = async ({ flags, surroundings }) =>
-  outcome(initialize(surroundings, flags.agent?.flatMap((names) => names.split(",")) ?? []), renderInitialized);
+  outcome(
+    initialize(
+      surroundings,
+      [flags.agent ?? []].flat().flatMap((names) => names.split(",")),
+    ),
+    renderInitialized,
+  );
 
 export const trust: Handler = async (call) => {
   let shown = false;
@@ -21,9 +27,12 @@ export const trust: Handler = async (call) => {
     process.stderr.write(`${renderCommands(printableCopy(pending))}\n\n`);
     return confirm("Let these run on this machine?");
   });
-  const trusted = review.commands.every((command) => command.trusted);
+  const trusted = isTrusted(review);
   const render = (data: typeof review): string =>
-    [...(shown || data.commands.length === 0 ? [] : [renderCommands(data), ""]), trustVerdict(data)].join("\n");
+    [
+      ...(shown || data.commands.length + data.settings.length === 0 ? [] : [renderCommands(data), ""]),
+      trustVerdict(data),
+    ].join("\n");
   return outcome({ ...review, trusted }, render, trusted ? 0 : EXIT_CODES.not_trusted);
 };
 

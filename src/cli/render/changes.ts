@@ -3,6 +3,7 @@ import { count, someOf } from "../../core/wording.ts";
 import type { Cancelled, Retried, SettingsChange } from "../../operations/convoys.ts";
 import type { Rejection } from "../../operations/gates.ts";
 import type { Reopened, StepChange } from "../../operations/steps.ts";
+import type { Submitted } from "../../operations/submit.ts";
 import { lines, nextLine, oneLine } from "./style.ts";
 
 const named = ({ key, id }: StepSummary): string => oneLine(key === id ? id : `${key} (${id})`);
@@ -11,6 +12,17 @@ const whatNext = ({ state, mol, hint }: StepChange): string =>
 
 export function renderStepChange(verb: string): (change: StepChange) => string {
   return (change) => lines(`${verb} ${named(change.step)}.`, whatNext(change));
+}
+
+export function renderSubmitted({ step, hint }: Submitted): string {
+  return `Your report on ${oneLine(step.key)} is submitted. ${hint}`;
+}
+
+export function renderAsked({ step, hint }: StepChange): string {
+  return lines(
+    `Asked, as ${named(step)}. The step is offered again once there is an answer, with that as an input.`,
+    nextLine(hint),
+  );
 }
 
 function reopenedLines({ reopened, outdated }: Reopened): string[] {

@@ -1,8 +1,9 @@
+import type { Settings } from "../../core/settings.ts";
 import { count } from "../../core/wording.ts";
 import type { Finding } from "../../operations/doctor.ts";
 import type { Initialized } from "../../operations/init.ts";
 import type { Migration } from "../../operations/migrate.ts";
-import type { TrustReview } from "../../operations/trust.ts";
+import { isTrusted, type TrustReview } from "../../operations/trust.ts";
 import { lines, nextLine, oneLine, quote, style } from "./style.ts";
 
 export function renderInitialized({ files }: Initialized): string {
@@ -13,8 +14,12 @@ export function renderInitialized({ files }: Initialized): string {
   );
 }
 
-export function renderCommands({ commands, vars }: TrustReview): string {
+export function renderCommands({ commands, vars, settings }: TrustReview): string {
   return lines(
+    ...settings.flatMap(({ place, settings: set }) => [
+      `${style.bold(place === "config" ? ".convoy/config.toml" : oneLine(place))} sets:`,
+      quote(settingLines(set).join("\n")),
+    ]),
     ...commands.flatMap(({ key, run }) => [`${style.bold(oneLine(key))} runs:`, quote(run)]),
     ...Object.entries(vars).flatMap(([name, value]) => [
       `${style.bold(oneLine(name))}, which they can read, is:`,
@@ -23,10 +28,19 @@ export function renderCommands({ commands, vars }: TrustReview): string {
   );
 }
 
-export function trustVerdict({ mol, commands }: TrustReview): string {
-  if (commands.length === 0) return `${mol} has no commands.`;
-  if (commands.every(({ trusted }) => trusted)) return `The commands of ${mol} may run here.`;
-  return lines(`The commands of ${mol} may not run here yet.`, nextLine(`convoy trust ${mol} --yes`));
+function settingLines({ agents = {}, ...others }: Settings): string[] {
+  const named = Object.entries(agents).map(([name, entry]) => [`agents.${name}`, entry]);
+  return [...Object.entries(others), ...named].map(([key, value]) => `${key} = ${JSON.stringify(value)}`);
+}
+
+export function trustVerdict(review: TrustReview): string {
+  const { mol, commands, settings } = review;
+  if (commands.length + settings.length === 0) return `${mol} has no commands.`;
+  const whose = [mol, settings.some(({ place }) => place === "config") && "the project's config"]
+    .filter(Boolean)
+    .join(" and ");
+  if (isTrusted(review)) return `The commands of ${whose} may run here.`;
+  return lines(`The commands of ${whose} may not run here yet.`, nextLine(`convoy trust ${mol ? `${mol} ` : ""}--yes`));
 }
 
 export function renderMigration({ migrated, left }: Migration): string {

@@ -51,7 +51,7 @@ export function renderStep({ step, inputs, history, hint }: StepDetail): string 
     step.waitingFor
       ? `waits for ${step.waitingFor}`
       : step.blockedBy.length > 0 && `waits for ${step.blockedBy.join(", ")}`,
-    ...Object.entries(settings).map(([key, value]) => `${key} ${value}`),
+    ...Object.entries(settings).map(([key, value]) => `${key} ${Array.isArray(value) ? value.join(", ") : value}`),
   ];
   return lines(
     `${glyph(step.state)} ${style.bold(oneLine(step.key))}  ${oneLine(step.title)}`,

@@ -46,3 +46,16 @@ export const lines = (...parts: (string | false | undefined)[]): string =>
 export function widthOf(cells: string[], most = 36): number {
   return cells.reduce((width, cell) => (cell.length <= most ? Math.max(width, cell.length) : width), 0);
 }
+
+/** Columns padded to fit, those named in `right` to the right. The last column may hold colour. */
+export function table(rows: string[][], right: number[] = []): string {
+  const widths = (rows[0] ?? []).map((_, column) =>
+    widthOf(
+      rows.map((row) => row[column] ?? ""),
+      48,
+    ),
+  );
+  const cell = (text: string, column: number): string =>
+    right.includes(column) ? text.padStart(widths[column] ?? 0) : text.padEnd(widths[column] ?? 0);
+  return rows.map((row) => row.map(cell).join("  ").trimEnd()).join("\n");
+}

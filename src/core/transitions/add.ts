@@ -17,6 +17,8 @@ export interface NewStep {
   needs: string[];
   blocks: string[];
   human?: boolean;
+  /** It is a gate whose answer is words, more than a yes. */
+  question?: boolean;
 }
 
 export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: string): Write[] {
@@ -45,7 +47,7 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   const step = { key, title, description, human, needs: needs.map((need) => need.id) };
   const blank = { notes: "", type: "task", priority: 2, labels: [], metadata: {}, settings: {} };
   const bead = stepBead({ ...blank, ...step }, id, molecule.id, at, (need) => need);
-  bead.frozen.added = { blocks: blocks.map((blocked) => blocked.id), by: caller.holder, at };
+  bead.frozen.added = { blocks: blocks.map((blocked) => blocked.id), question: wanted.question, by: caller.holder, at };
   checkFits(bead, "The new step's text and edges");
   // The root first, so that an open step is never hidden in a finished convoy.
   const reopenRoot = isClosed(molecule.root) ? [update(molecule.root, { status: "open" })] : [];
@@ -76,7 +78,7 @@ function requireNoCycle(molecule: Molecule, needs: Step[], blocks: Step[]): void
   );
 }
 
-function keyFor(molecule: Molecule, { key, title }: NewStep): string {
+export function keyFor(molecule: Molecule, { key, title }: Pick<NewStep, "key" | "title">): string {
   if (key !== undefined) {
     if (!/^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]{0,99}$/u.test(key)) {
       throw new ConvoyError(

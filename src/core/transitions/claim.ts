@@ -6,6 +6,7 @@ import { record } from "../history.ts";
 import type { Molecule } from "../molecule.ts";
 import type { ProcessRef } from "../records.ts";
 import { actorFor, nameOf, type Step } from "../step.ts";
+import { isWorkerOf } from "../supervision.ts";
 import { update, type Write } from "../write.ts";
 import { requireHolder, requireOpen, requireReady, requireUnblocked, requireWork } from "./guards.ts";
 
@@ -20,7 +21,7 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
     );
   }
   requireReady(molecule, step);
-  const made = { token, at: isoTime(molecule.now), process: exec ?? caller.process, exec };
+  const made = { token, at: isoTime(molecule.now), process: caller.process, exec };
   // The next holder should know that another left this step, and perhaps some files, half done.
   const { left } = step.bead.marks;
   const marks = {
@@ -46,7 +47,7 @@ export function startCommand(
     throw new ConvoyError("wrong_kind", `${nameOf(step)} has no command to run.`, commandFor("claim", molecule, step));
   }
   if (run.token !== undefined || step.claim) requireHolder(molecule, step, caller, run.token);
-  if (!step.claim) return claim(molecule, step, caller, run.newToken, run.process);
+  if (!step.claim) return claim(molecule, step, { ...caller, process: run.process }, run.newToken, run.process);
 
   requireUnblocked(molecule, step);
   const { record: held, token = run.newToken, since } = step.claim;
@@ -60,6 +61,10 @@ export function startCommand(
 export function requireNotRunning(molecule: Molecule, step: Step, facts: Facts, onlyIfProven = false): void {
   const { since = "", record: { exec } = {} } = step.claim ?? {};
   if (!exec || (onlyIfProven ? !facts.isAlive(exec, since) : facts.isDead(exec, since))) return;
+  const { run } = molecule.root.marks;
+  if (run && isWorkerOf(run.id, step.claim?.holder ?? "")) {
+    throw new ConvoyError("held", `A worker of ${run.id} is doing ${nameOf(step)}.`, `convoy stop ${molecule.id}`);
+  }
   throw new ConvoyError(
     "held",
     `The command of ${nameOf(step)} is already running, in process ${exec.pid} on ${exec.host}.`,

@@ -119,7 +119,7 @@ export function retry(molecule: Molecule, step: Step, caller: Caller): Write[] {
     throw new ConvoyError("wrong_state", `${nameOf(step)} has not failed.`, `convoy status ${molecule.id}`);
   }
   return [
-    update(step.bead, { status: "open", assignee: "", marks: { reworks: undefined } }),
+    update(step.bead, { status: "open", assignee: "", marks: { reworks: undefined, attempts: undefined } }),
     record(step.id, { event: "retried", ...signature(molecule, caller) }),
   ];
 }

@@ -26,7 +26,7 @@ export function reopen(molecule: Molecule, step: Step, caller: Caller, reason: s
 
 /** The write that decides a rework. All the others follow from it. */
 export function startReopening({ root }: Molecule, reopening: Reopening): Write {
-  return update(root, { status: isClosed(root) ? "open" : undefined, marks: { reopening } });
+  return update(root, { status: isClosed(root) ? "open" : undefined, marks: { reopening, attempts: undefined } });
 }
 
 /** A step, what it contains and all that comes after, earliest first. */
@@ -65,7 +65,7 @@ function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Writ
     update(bead, {
       status: "open",
       assignee: "",
-      marks: { reopened, reworks, ended: undefined, failure: undefined, left: undefined },
+      marks: { reopened, reworks, ended: undefined, failure: undefined, left: undefined, attempts: undefined },
     }),
   ];
 }

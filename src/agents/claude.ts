@@ -1,0 +1,221 @@
+import { join } from "node:path";
+import * as z from "zod/mini";
+import { deniedCommands, deniesPipes } from "../core/rules.ts";
+import { addTokens } from "../core/usage.ts";
+import {
+  type Adapter,
+  type AgentEvent,
+  amount,
+  BARE_SHELLS,
+  type Brief,
+  byType,
+  gistOf,
+  maybe,
+  on,
+  READ_ONLY_COMMANDS,
+  REPORT_SCHEMA,
+  wildcards,
+} from "./adapter.ts";
+import { type Fault, faultFrom } from "./faults.ts";
+import { asTable, homeIn, only, readTable, writeIn } from "./user-files.ts";
+
+const LOGIN_SETTINGS = /^(?:env|model|modelOverrides|apiKeyHelper|aws\w+|gcp\w+|forceLogin\w+|sandbox)$/;
+const FAULTS = new Map<string | undefined, Fault["kind"]>([
+  ["authentication_failed", "login"],
+  ["billing_error", "quota"],
+  ["rate_limit", "limit"],
+]);
+
+function accessFlags({ access, rules, env }: Brief): string[] {
+  if (access === "readonly") {
+    const reads = rules.allowedTools.filter((tool) => /^Web/.test(tool));
+    const tools = ["Read", "Grep", "Glob", ...reads];
+    return [
+      ...["--permission-mode=dontAsk", `--json-schema=${REPORT_SCHEMA}`],
+      `--tools=${[...tools.map((tool) => tool.replace(/\(.*/, "")), "Bash"].join(",")}`,
+      ...[
+        "--allowedTools",
+        ...tools,
+        ...READ_ONLY_COMMANDS.filter((each) => each.startsWith("convoy")).map((command) => `Bash(${command} *)`),
+      ],
+    ];
+  }
+  // As root it refuses to bypass permissions, so there every tool is allowed by name.
+  if (access === "full" && (process.getuid?.() !== 0 || env.IS_SANDBOX === "1"))
+    return ["--permission-mode=bypassPermissions"];
+  const more = access === "full" ? ["Edit", "Write", "WebFetch", "WebSearch"] : [];
+  return ["--permission-mode=acceptEdits", "--allowedTools", "Bash", "Read", ...more, ...rules.allowedTools];
+}
+
+/** The user's settings are left out, except for how they sign in and what they deny. */
+function isolationFlags({ env, scratch }: Brief): string[] {
+  const user = readTable(join(env.CLAUDE_CONFIG_DIR || join(homeIn(env), ".claude"), "settings.json"));
+  const kept = {
+    ...only(user, (key) => LOGIN_SETTINGS.test(key)),
+    permissions: { deny: asTable(user.permissions).deny },
+  };
+  return [
+    "--setting-sources=project",
+    "--strict-mcp-config",
+    `--settings=${writeIn(scratch, "claude-settings.json", kept)}`,
+  ];
+}
+
+const textOf = (content: unknown): string =>
+  typeof content === "string"
+    ? content
+    : blocks
+        .parse(content)
+        .flatMap(({ text }) => text ?? [])
+        .join("\n");
+
+const blocks = z.catch(
+  z.array(
+    z.object({
+      type: z.string(),
+      text: maybe(z.string()),
+      id: maybe(z.string()),
+      name: maybe(z.string()),
+      tool_use_id: maybe(z.string()),
+      input: z.optional(z.unknown()),
+      content: z.optional(z.unknown()),
+    }),
+  ),
+  [],
+);
+
+const system = z.object({
+  subtype: z.string(),
+  model: maybe(z.string()),
+  apiKeySource: maybe(z.string()),
+  attempt: amount,
+  error: maybe(z.string()),
+  error_status: maybe(z.number()),
+});
+
+function readSystem({
+  subtype,
+  model,
+  apiKeySource,
+  attempt,
+  error,
+  error_status,
+}: z.infer<typeof system>): AgentEvent[] {
+  // A subscription is not billed by the token, so its cost is only what the tokens would have cost.
+  if (subtype === "init" && model)
+    return [
+      { is: "model", model },
+      { is: "usage", usage: {}, estimated: apiKeySource === "none" },
+    ];
+  if (subtype !== "api_retry") return [];
+  const kind = FAULTS.get(error) ?? "error";
+  // The first retry may follow a renewed token.
+  return [
+    {
+      is: "fault",
+      fault: { kind, text: `API error ${error_status ?? ""} ${error}`, hopeless: kind === "login" && attempt > 1 },
+    },
+  ];
+}
+
+const message = z.object({ error: maybe(z.string()), message: z.object({ content: blocks }) });
+
+function readMessage({ error, message: { content } }: z.infer<typeof message>): AgentEvent[] {
+  if (error) {
+    const fault = faultFrom(textOf(content), error === "rate_limit" ? 429 : undefined);
+    return [{ is: "fault", fault: { ...fault, kind: FAULTS.get(error) ?? fault.kind } }];
+  }
+  return content.flatMap(({ type, text, id = "", name = "", input }): AgentEvent[] => {
+    if (type === "tool_use") return [{ is: "tool", id, name, input: gistOf(input) }];
+    return text ? [{ is: "text", text }] : [];
+  });
+}
+
+const result = z.object({
+  subtype: maybe(z.string()),
+  errors: maybe(z.array(z.string())),
+  total_cost_usd: maybe(z.number()),
+  structured_output: z.optional(z.unknown()),
+  permission_denials: maybe(
+    z.array(z.object({ tool_name: z.string(), tool_use_id: z.string(), tool_input: z.unknown() })),
+  ),
+  modelUsage: maybe(
+    z.record(
+      z.string(),
+      z.object({
+        inputTokens: amount,
+        outputTokens: amount,
+        cacheReadInputTokens: amount,
+        cacheCreationInputTokens: amount,
+        costBasis: maybe(z.string()),
+      }),
+    ),
+  ),
+});
+
+function readResult(event: z.infer<typeof result>): AgentEvent[] {
+  const models = Object.values(event.modelUsage ?? {});
+  const usage = models
+    .map((each) => ({
+      inputTokens: each.inputTokens + each.cacheCreationInputTokens,
+      cachedTokens: each.cacheReadInputTokens,
+      outputTokens: each.outputTokens,
+    }))
+    .reduce(addTokens, { costUsd: event.total_cost_usd });
+  const events: AgentEvent[] = [
+    { is: "usage", usage, total: true, estimated: models.some(({ costBasis }) => costBasis === "unknown") },
+  ];
+  for (const { tool_name, tool_use_id: id, tool_input } of event.permission_denials ?? []) {
+    events.push({ is: "toolEnd", id, denied: tool_name === "Bash" ? `Bash(${gistOf(tool_input)})` : tool_name });
+  }
+  if (event.subtype?.startsWith("error_")) {
+    const kind = event.subtype === "error_max_budget_usd" ? "budget" : "error";
+    events.push({ is: "fault", fault: { kind, text: event.errors?.join(" ") || event.subtype } });
+  }
+  if (event.structured_output) events.push({ is: "structured", value: event.structured_output });
+  return [...events, { is: "final" }];
+}
+
+export const claude: Adapter = {
+  programs: ["claude"],
+  can: { effort: true, readonly: true, commands: true, pipes: true, tools: true, network: false, reports: "cost" },
+  tiers: { economy: "haiku", standard: "sonnet", premium: "opus" },
+  // After SIGTERM it tells no cost.
+  stopWith: { signal: "SIGINT", group: false },
+  signIn: "claude auth login",
+  isSignedOut: async (_env, ask) => /"loggedIn":\s*false/.test((await ask("auth", "status")).stdout),
+
+  launch(brief) {
+    const { model, effort, rules, budgetUsd, isolated } = brief;
+    const commands = [...deniedCommands(rules).flatMap(wildcards), ...(deniesPipes(rules) ? BARE_SHELLS : [])];
+    const denied = [...commands.map((pattern) => `Bash(${pattern})`), ...rules.deniedTools];
+    const args = [
+      ...["-p", "--output-format=stream-json", "--verbose"],
+      ...(model ? [`--model=${model}`] : []),
+      ...(effort ? [`--effort=${effort}`] : []),
+      ...(budgetUsd === undefined ? [] : [`--max-budget-usd=${budgetUsd.toFixed(6)}`]),
+      ...(isolated ? isolationFlags(brief) : []),
+      ...accessFlags(brief),
+      ...(denied.length > 0 ? ["--disallowedTools", ...denied] : []),
+    ];
+    return { args, env: isolated ? { CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1" } : {} };
+  },
+
+  read: byType({
+    system: on(system, readSystem),
+    assistant: on(message, readMessage),
+    user: on(message, ({ message: { content } }) =>
+      content.flatMap(({ tool_use_id: id, content: output }): AgentEvent[] =>
+        id ? [{ is: "toolEnd", id, output: textOf(output) }] : [],
+      ),
+    ),
+    rate_limit_event: on(
+      z.object({ rate_limit_info: z.object({ status: z.literal("rejected"), resetsAt: maybe(z.number()) }) }),
+      ({ rate_limit_info: { resetsAt } }) => ({
+        is: "fault",
+        fault: { kind: "limit", text: "Usage limit reached", until: resetsAt && resetsAt * 1000 },
+      }),
+    ),
+    result: on(result, readResult),
+  }),
+};

@@ -1,0 +1,175 @@
+import { join } from "node:path";
+import * as z from "zod/mini";
+import { parseJson } from "../system/files.ts";
+import {
+  type Adapter,
+  type AgentEvent,
+  amount,
+  type Brief,
+  byType,
+  type Launch,
+  maybe,
+  on,
+  REPORT_SCHEMA,
+} from "./adapter.ts";
+import { faultFrom } from "./faults.ts";
+import { asTable, homeIn, only, readTable, type Table, writeIn } from "./user-files.ts";
+
+/** What a worker keeps of the user's config: the model, how to reach it, and what may leave the machine. */
+const KEPT =
+  /^(?:model(?:_(?!instructions)\w+)?|\w+_base_url|oss_provider|service_tier|cli_auth_\w+|forced_\w+|analytics|otel|features|shell_environment_policy|check_for_update_on_startup)$/;
+const PERSONAL_FEATURES = ["hooks", "memories", "apps", "plugins"];
+
+const userConfig = (env: NodeJS.ProcessEnv): Table =>
+  readTable(join(env.CODEX_HOME || join(homeIn(env), ".codex"), "config.toml"));
+const providerIn = (config: Table): Table => asTable(asTable(config.model_providers)[String(config.model_provider)]);
+
+function inlineToml(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(inlineToml).join(",")}]`;
+  if (typeof value !== "object" || value === null) return JSON.stringify(value);
+  const entries = Object.entries(value).filter(([, each]) => each !== undefined);
+  return `{${entries.map(([key, each]) => `${JSON.stringify(key)}=${inlineToml(each)}`).join(",")}}`;
+}
+
+const overrides = (settings: Table): string[] =>
+  Object.entries(settings).flatMap(([key, value]) =>
+    value === undefined ? [] : ["-c", `${key}=${inlineToml(value)}`],
+  );
+
+/** Anyone can read a command line, so a provider's secrets go through the environment. */
+function isolate({ env }: Brief): Required<Launch> {
+  const config = only(userConfig(env), (key) => KEPT.test(key));
+  const { experimental_bearer_token: token, http_headers, ...provider } = providerIn(config);
+  const secrets: NodeJS.ProcessEnv = {};
+  const hidden = (secret: unknown): string => {
+    const name = `CONVOY_PROVIDER_SECRET_${Object.keys(secrets).length}`;
+    secrets[name] = String(secret);
+    return name;
+  };
+  if (token !== undefined) provider.env_key = hidden(token);
+  const headers = Object.entries(asTable(http_headers)).map(([name, value]) => [name, hidden(value)]);
+  if (headers.length > 0)
+    provider.env_http_headers = { ...asTable(provider.env_http_headers), ...Object.fromEntries(headers) };
+  const kept = {
+    ...config,
+    model_providers: Object.keys(provider).length > 0 ? { [String(config.model_provider)]: provider } : undefined,
+    features: { ...asTable(config.features), ...Object.fromEntries(PERSONAL_FEATURES.map((name) => [name, false])) },
+  };
+  return { args: ["--ignore-user-config", ...overrides(kept)], env: secrets };
+}
+
+function sandboxFlags({ access, rules, writable, scratch }: Brief): string[] {
+  if (access === "full") return ["--sandbox=danger-full-access"];
+  if (access === "restricted") {
+    const network = overrides({ "sandbox_workspace_write.network_access": rules.network });
+    return ["--sandbox=workspace-write", ...network, ...writable.map((folder) => `--add-dir=${folder}`)];
+  }
+  const filesystem = { ":root": "read", ...Object.fromEntries(writable.map((folder) => [folder, "write"])) };
+  return [
+    ...overrides({ default_permissions: "convoy", permissions: { convoy: { filesystem } } }),
+    `--output-schema=${writeIn(scratch, "report-schema.json", REPORT_SCHEMA)}`,
+  ];
+}
+
+const item = z.object({
+  item: z.object({
+    id: z.string(),
+    type: z.string(),
+    text: maybe(z.string()),
+    command: maybe(z.string()),
+    tool: maybe(z.string()),
+    aggregated_output: maybe(z.string()),
+    changes: maybe(z.array(z.object({ path: z.string() }))),
+  }),
+});
+const TOOL_ITEMS = new Map([
+  ["command_execution", "shell"],
+  ["file_change", "edit"],
+  ["mcp_tool_call", "mcp"],
+  ["collab_tool_call", "agent"],
+  ["web_search", "search"],
+]);
+
+function toolIn({ item: { id, type, command, tool, changes } }: z.infer<typeof item>): AgentEvent[] {
+  const name = TOOL_ITEMS.get(type);
+  const input = command ?? tool ?? changes?.map(({ path }) => path).join(", ") ?? "";
+  return name ? [{ is: "tool", id, name, input }] : [];
+}
+
+function readCompleted({
+  item: { id, type, text = "", aggregated_output: output },
+}: z.infer<typeof item>): AgentEvent[] {
+  if (type !== "agent_message") return TOOL_ITEMS.has(type) ? [{ is: "toolEnd", id, output }] : [];
+  return [
+    { is: "text", text },
+    { is: "structured", value: parseJson(text, z.unknown()) },
+  ];
+}
+
+const tokens = z.object({ input_tokens: amount, cached_input_tokens: amount, output_tokens: amount });
+
+export const codex: Adapter = {
+  programs: ["codex"],
+  can: { effort: true, readonly: true, commands: false, pipes: false, tools: false, network: true, reports: "tokens" },
+  stopWith: { signal: "SIGINT", group: false },
+  signIn: "codex login",
+
+  async isSignedOut(env, ask) {
+    const config = userConfig(env);
+    const { env_key: key, requires_openai_auth } = providerIn(config);
+    if (typeof key === "string") return !env[key];
+    if (env.CODEX_API_KEY || ((config.model_provider ?? "openai") !== "openai" && !requires_openai_auth)) return false;
+    return /Not logged in/.test((await ask("login", "status")).stderr);
+  },
+
+  launch(brief) {
+    const { model, effort } = brief;
+    const { args, env } = brief.isolated ? isolate(brief) : { args: [], env: {} };
+    // A login shell resets PATH, and `convoy` would be gone from it.
+    const settings = {
+      approval_policy: "never",
+      allow_login_shell: false,
+      model_reasoning_effort: effort === "max" ? "xhigh" : effort,
+    };
+    return {
+      args: [
+        "exec",
+        "--json",
+        "--skip-git-repo-check",
+        ...args,
+        ...overrides(settings),
+        ...sandboxFlags(brief),
+        ...(model ? [`--model=${model}`] : []),
+      ],
+      env,
+    };
+  },
+
+  read: byType({
+    "item.started": on(item, toolIn),
+    "item.completed": on(item, readCompleted),
+    // These also come in turns that go on to succeed.
+    error: on(z.object({ message: z.string() }), ({ message }) => {
+      const fault = faultFrom(message);
+      return { is: "fault", fault: { ...fault, hopeless: fault.kind === "login" } };
+    }),
+    "turn.failed": on(z.object({ error: z.object({ message: z.string() }) }), ({ error }) => [
+      { is: "fault", fault: faultFrom(error.message) },
+      { is: "final" },
+    ]),
+    "turn.completed": on(
+      z.object({ usage: tokens }),
+      ({ usage: { input_tokens, cached_input_tokens, output_tokens } }) => [
+        {
+          is: "usage",
+          usage: {
+            inputTokens: input_tokens - cached_input_tokens,
+            cachedTokens: cached_input_tokens,
+            outputTokens: output_tokens,
+          },
+        },
+        { is: "final" },
+      ],
+    ),
+  }),
+};

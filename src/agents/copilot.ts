@@ -1,0 +1,115 @@
+import { join } from "node:path";
+import * as z from "zod/mini";
+import { deniedCommands } from "../core/rules.ts";
+import { addTokens } from "../core/usage.ts";
+import { readJson } from "../system/files.ts";
+import { findProgram } from "../system/program.ts";
+import { type Adapter, type AgentEvent, amount, type Brief, byType, gistOf, maybe, on } from "./adapter.ts";
+import { faultFrom } from "./faults.ts";
+import { homeIn, mirror, readTable } from "./user-files.ts";
+
+const LOGIN_VARIABLES = ["COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_PROVIDER_BASE_URL"];
+const PERSONAL_SETTINGS = ["hooks", "mcpServers", "installedPlugins", "installed_plugins", "enabledPlugins"];
+const STATUS_OF = new Map<string | undefined, number>([
+  ["authentication", 401],
+  ["quota", 402],
+  ["rate_limit", 429],
+]);
+
+const ownFolder = (env: NodeJS.ProcessEnv): string => env.COPILOT_HOME || join(homeIn(env), ".copilot");
+const usageFile = (scratch: string): string => join(scratch, "usage.json");
+
+function accessFlags({ access }: Brief): string[] {
+  // It runs commands that only read without asking, and cannot ask about any other.
+  if (access === "readonly") return ["--allow-tool=shell(convoy:*)", "--deny-tool=write", "--allow-all-paths"];
+  return ["--allow-all-tools", "--allow-all-paths", "--allow-all-urls"];
+}
+
+const data = <T extends z.core.$ZodShape>(shape: T) => z.object({ data: z.object(shape) });
+
+const usageSchema = z.object({
+  modelMetrics: z.record(
+    z.string(),
+    z.object({ usage: z.object({ inputTokens: amount, outputTokens: amount, cacheReadTokens: amount }) }),
+  ),
+});
+
+export const copilot: Adapter = {
+  programs: ["copilot"],
+  can: { effort: true, readonly: true, commands: true, pipes: false, tools: false, network: false, reports: "tokens" },
+  signIn: "copilot login",
+
+  // It can also borrow the login of gh.
+  isSignedOut: async (env) =>
+    !LOGIN_VARIABLES.some((name) => env[name]) &&
+    !findProgram("gh", env) &&
+    !["config.json", "settings.json"].some((name) =>
+      Object.keys(readTable(join(ownFolder(env), name))).some((key) => /logged|token|provider/i.test(key)),
+    ),
+
+  launch(brief) {
+    const { model, effort, rules, isolated, scratch, env } = brief;
+    const home = join(scratch, "copilot");
+    if (isolated) mirror(ownFolder(env), home, /^providers?\b/, ["config.json", "settings.json"], PERSONAL_SETTINGS);
+    const args = [
+      ...["--output-format=json", "--no-ask-user", "--no-auto-update", `--usage-output-file=${usageFile(scratch)}`],
+      ...accessFlags(brief),
+      ...deniedCommands(rules).map((command) => `--deny-tool=shell(${command}:*)`),
+      ...(isolated ? ["--disable-builtin-mcps"] : []),
+      ...(model ? [`--model=${model}`] : []),
+      ...(effort ? [`--reasoning-effort=${effort}`] : []),
+    ];
+    return { args, env: { COPILOT_ALLOW_ALL: undefined, ...(isolated && { COPILOT_HOME: home }) } };
+  },
+
+  read: byType({
+    "session.tools_updated": on(data({ model: z.string() }), ({ data: { model } }) => ({ is: "model", model })),
+    "assistant.message": on(data({ content: z.string() }), ({ data: { content } }) =>
+      content ? { is: "text", text: content } : [],
+    ),
+    "tool.execution_start": on(
+      data({ toolCallId: z.string(), toolName: z.string(), arguments: z.unknown() }),
+      ({ data: call }) => ({
+        is: "tool",
+        id: call.toolCallId,
+        name: call.toolName,
+        input: gistOf(call.arguments),
+      }),
+    ),
+    "tool.execution_complete": on(
+      data({
+        toolCallId: z.string(),
+        result: maybe(z.object({ content: z.string() })),
+        error: maybe(z.object({ message: z.string(), code: maybe(z.string()) })),
+      }),
+      ({ data: { toolCallId: id, result, error } }) => ({
+        is: "toolEnd",
+        id,
+        output: result?.content ?? error?.message,
+        denied: error?.code === "denied" ? "" : undefined,
+      }),
+    ),
+    "session.error": on(
+      data({ message: z.string(), errorType: maybe(z.string()), statusCode: maybe(z.number()) }),
+      ({ data: error }) => ({
+        is: "fault",
+        fault: faultFrom(error.message, STATUS_OF.get(error.errorType) ?? error.statusCode),
+      }),
+    ),
+    result: () => [{ is: "final" }],
+  }),
+
+  ended({ stderr, scratch }) {
+    const models = Object.values(readJson(usageFile(scratch), usageSchema)?.modelMetrics ?? {});
+    const usage = models
+      .map(({ usage: { inputTokens, cacheReadTokens, outputTokens } }) => ({
+        inputTokens: inputTokens - cacheReadTokens,
+        cachedTokens: cacheReadTokens,
+        outputTokens,
+      }))
+      .reduce(addTokens, {});
+    const login = /^.*(?:No authentication information|Authentication (?:failed|token)).*$/im.exec(stderr)?.[0];
+    const faults: AgentEvent[] = login ? [{ is: "fault", fault: { kind: "login", text: login } }] : [];
+    return [{ is: "usage", usage, total: true }, ...faults];
+  },
+};

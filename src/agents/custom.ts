@@ -1,0 +1,41 @@
+import type { AgentEntry } from "../core/settings.ts";
+import type { Adapter } from "./adapter.ts";
+import { resetTimeIn } from "./reset-time.ts";
+
+/** EX_TEMPFAIL. */
+const RATE_LIMIT_EXIT = 75;
+
+/** Any program. It is told its restrictions through the environment, and enforces those that its entry says it does. */
+export function custom({ enforces = [] }: AgentEntry): Adapter {
+  const denies = enforces.includes("deny");
+  return {
+    programs: [],
+    can: {
+      effort: true,
+      readonly: enforces.includes("readonly"),
+      commands: denies,
+      pipes: denies,
+      tools: denies,
+      network: false,
+      reports: "nothing",
+    },
+    tiers: { economy: "economy", standard: "standard", premium: "premium" },
+    signIn: "",
+
+    launch: ({ model, effort, access, rules }) => ({
+      args: [],
+      env: {
+        CONVOY_MODEL: model,
+        CONVOY_EFFORT: effort,
+        CONVOY_ACCESS: access,
+        CONVOY_DENY: JSON.stringify([...rules.builtIn, ...rules.denied, ...rules.deniedTools]),
+      },
+    }),
+
+    ended({ exit, stderr }) {
+      if (!("code" in exit) || exit.code !== RATE_LIMIT_EXIT) return [];
+      const text = stderr.slice(-1000).trim() || "It exited with 75, and gave no reset time.";
+      return [{ is: "fault", fault: { kind: "limit", text, until: resetTimeIn(stderr, Date.now()) } }];
+    },
+  };
+}

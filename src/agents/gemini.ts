@@ -1,0 +1,138 @@
+import { join } from "node:path";
+import { stringify } from "smol-toml";
+import * as z from "zod/mini";
+import { deniedCommands, deniesPipes } from "../core/rules.ts";
+import { namesIn } from "../system/files.ts";
+import {
+  type Adapter,
+  type AgentEvent,
+  amount,
+  type Brief,
+  byType,
+  gistOf,
+  maybe,
+  on,
+  READ_ONLY_COMMANDS,
+} from "./adapter.ts";
+import { faultFrom } from "./faults.ts";
+import { asTable, homeIn, mirror, readTable, writeIn } from "./user-files.ts";
+
+const NO_LOGIN_EXIT = 41;
+const LOGIN_FILES = /creds|credentials|accounts|^\.env$|_id$|^trustedFolders|^policies$/;
+const LOGIN_VARIABLES =
+  /^(?:GEMINI_API_KEY|GOOGLE_(?:API_KEY|GENAI_USE_\w+|GEMINI_BASE_URL)|CLOUD_SHELL|GEMINI_CLI_USE_COMPUTE_ADC)$/;
+
+const ownFolder = (env: NodeJS.ProcessEnv): string => join(env.GEMINI_CLI_HOME || homeIn(env), ".gemini");
+
+/** A regular expression here is matched from the start of the command, inside the JSON of the call. */
+function policy({ access, rules }: Brief): string {
+  const rule = (decision: string, match: object) => ({
+    toolName: "run_shell_command",
+    ...match,
+    decision,
+    priority: decision === "deny" ? 900 : 800,
+  });
+  const denied = deniedCommands(rules);
+  const gitVerbs = denied.flatMap((command) => /^git ([\w -]+)$/.exec(command)?.[1] ?? []);
+  return stringify({
+    rule: [
+      ...(denied.length > 0 ? [rule("deny", { commandPrefix: denied })] : []),
+      ...gitVerbs.map((verb) => rule("deny", { commandRegex: `git -[cC] .* ${verb}[ "]` })),
+      ...(deniesPipes(rules) ? [rule("deny", { commandRegex: '(?:sh|bash|zsh)(?:"| -"| -s[ "])' })] : []),
+      ...(access === "readonly"
+        ? [rule("allow", { commandPrefix: READ_ONLY_COMMANDS }), rule("deny", { commandRegex: "git .* --output" })]
+        : []),
+    ],
+  });
+}
+
+const failure = maybe(z.object({ type: maybe(z.string()), message: z.string() }));
+const result = z.object({
+  error: failure,
+  stats: maybe(z.object({ input_tokens: amount, output_tokens: amount, cached: amount })),
+});
+
+function readResult({ error, stats }: z.infer<typeof result>): AgentEvent[] {
+  const events: AgentEvent[] = error ? [{ is: "fault", fault: faultFrom(error.message) }] : [];
+  if (stats) {
+    const usage = {
+      inputTokens: stats.input_tokens - stats.cached,
+      cachedTokens: stats.cached,
+      outputTokens: stats.output_tokens,
+    };
+    events.push({ is: "usage", usage, total: true });
+  }
+  return [...events, { is: "final" }];
+}
+
+export const gemini: Adapter = {
+  programs: ["gemini"],
+  can: { effort: false, readonly: true, commands: true, pipes: true, tools: false, network: false, reports: "tokens" },
+  tiers: { economy: "flash-lite", standard: "flash", premium: "pro" },
+  stopWith: { signal: "SIGTERM", group: false },
+  signIn: "Start gemini and sign in, or set GEMINI_API_KEY",
+
+  async isSignedOut(env) {
+    const { security } = readTable(join(ownFolder(env), "settings.json"));
+    const hasChosen =
+      asTable(asTable(security).auth).selectedType !== undefined || namesIn(ownFolder(env)).includes(".env");
+    return !hasChosen && !Object.keys(env).some((name) => LOGIN_VARIABLES.test(name));
+  },
+
+  launch(brief) {
+    const { model, access, isolated, scratch, env } = brief;
+    const home = join(scratch, "gemini");
+    if (isolated)
+      mirror(ownFolder(env), join(home, ".gemini"), LOGIN_FILES, ["settings.json"], ["hooks", "mcpServers", "mcp"]);
+    const args = [
+      ...[
+        "--output-format=stream-json",
+        "--skip-trust",
+        `--approval-mode=${access === "readonly" ? "default" : "yolo"}`,
+      ],
+      // Naming any policy takes the place of the user's own.
+      ...[join(ownFolder(env), "policies"), writeIn(scratch, "policy.toml", policy(brief))].map(
+        (path) => `--policy=${path}`,
+      ),
+      ...(model ? [`--model=${model}`] : []),
+    ];
+    return { args, env: isolated ? { GEMINI_CLI_HOME: home } : {} };
+  },
+
+  read: byType({
+    init: on(z.object({ model: z.string() }), ({ model }) => ({ is: "model", model })),
+    message: on(z.object({ role: z.literal("assistant"), content: z.string() }), ({ content }) => ({
+      is: "text",
+      text: content,
+      partial: true,
+    })),
+    tool_use: on(z.object({ tool_id: z.string(), tool_name: z.string(), parameters: z.unknown() }), (event) => ({
+      is: "tool",
+      id: event.tool_id,
+      name: event.tool_name,
+      input: gistOf(event.parameters),
+    })),
+    tool_result: on(
+      z.object({ tool_id: z.string(), output: maybe(z.string()), error: failure }),
+      ({ tool_id: id, output, error }) => ({
+        is: "toolEnd",
+        id,
+        output,
+        denied: error?.type === "policy_violation" ? "" : undefined,
+      }),
+    ),
+    result: on(result, readResult),
+  }),
+
+  // It exits with the HTTP status, modulo 256.
+  ended({ exit, stderr }) {
+    const code = "code" in exit ? exit.code : 0;
+    const status = code === NO_LOGIN_EXIT ? 401 : code + 256;
+    const lines = stderr
+      .split("\n")
+      .filter((line) => /error|auth|quota|retry after/i.test(line) && !/executing tool|^\s+at /.test(line));
+    return [401, 402, 429].includes(status)
+      ? [{ is: "fault", fault: faultFrom(lines.slice(-6).join("\n") || `HTTP ${status}`, status) }]
+      : [];
+  },
+};

@@ -1,0 +1,84 @@
+import { resolve } from "node:path";
+import { ConvoyError } from "../core/errors.ts";
+import { AGENT_KINDS, type AgentKind, entryOf, type Settings } from "../core/settings.ts";
+import { didYouMean } from "../core/wording.ts";
+import { findProgram, isExecutable, runProgram } from "../system/program.ts";
+import type { Adapter } from "./adapter.ts";
+import { claude } from "./claude.ts";
+import { codex } from "./codex.ts";
+import { copilot } from "./copilot.ts";
+import { cursor } from "./cursor.ts";
+import { custom } from "./custom.ts";
+import { gemini } from "./gemini.ts";
+import { opencode } from "./opencode.ts";
+
+export const ADAPTERS: Record<AgentKind, Adapter> = { claude, codex, opencode, gemini, copilot, cursor };
+const PROBE_MS = 20_000;
+
+/** An agent that is installed here. */
+export interface Agent {
+  name: string;
+  /** Absent from a program that convoy knows nothing of. */
+  kind?: AgentKind;
+  adapter: Adapter;
+  /** The adapter's own arguments go between these two. */
+  command: string[];
+  args: string[];
+  env: NodeJS.ProcessEnv;
+}
+
+interface Where {
+  config: Settings;
+  env: NodeJS.ProcessEnv;
+  cwd: string;
+}
+
+export const agentNames = ({ agents }: Settings): string[] => [
+  ...new Set([...AGENT_KINDS, ...Object.keys(agents ?? {})]),
+];
+
+/** With no name, the first that is installed. One that is named is never swapped for another. */
+export function findAgent(asked: string | undefined, { config, env: inherited, cwd }: Where): Agent {
+  const name = asked ?? firstInstalled(config, inherited);
+  const entry = entryOf(config.agents, name) ?? {};
+  const kind = entry.kind ?? AGENT_KINDS.find((known) => known === name.toLowerCase());
+  if (!kind && !entry.command) {
+    throw new ConvoyError(
+      "agent_unavailable",
+      `"${name}" is not an agent.${didYouMean(name, agentNames(config))}`,
+      `Name one of ${AGENT_KINDS.join(", ")}, or give [agents.${name}] a command in the config.`,
+    );
+  }
+  const adapter = kind ? ADAPTERS[kind] : custom(entry);
+  const env = { ...inherited, ...entry.env };
+  const [program = "", ...words] = entry.command ?? adapter.programs;
+  const path = program.includes("/") ? [resolve(cwd, program)].find(isExecutable) : findProgram(program, env);
+  if (path) return { name, kind, adapter, command: [path, ...words], args: entry.args ?? [], env };
+  throw new ConvoyError(
+    "agent_unavailable",
+    `The agent ${name} is not installed: ${program} is ${program.includes("/") ? "not an executable file" : "not on PATH"}.`,
+    "Install it, or name another with --agent.",
+  );
+}
+
+function firstInstalled(config: Settings, env: NodeJS.ProcessEnv): string {
+  const known = AGENT_KINDS.find(
+    (kind) => entryOf(config.agents, kind)?.command ?? ADAPTERS[kind].programs.some((name) => findProgram(name, env)),
+  );
+  const name = known ?? Object.keys(config.agents ?? {})[0];
+  if (name) return name;
+  throw new ConvoyError(
+    "agent_unavailable",
+    `No agent CLI is installed. convoy looked for ${AGENT_KINDS.join(", ")}.`,
+    "Install one, or give [agents.NAME] a command in the config. To do the steps yourself: convoy next",
+  );
+}
+
+export async function requireSignedIn(
+  { name, adapter, command: [path = "", ...words], env }: Agent,
+  cwd: string,
+): Promise<void> {
+  const ask = (...args: string[]) => runProgram(path, [...words, ...args], { cwd, env, timeoutMs: PROBE_MS });
+  if (!(await adapter.isSignedOut?.(env, ask))) return;
+  throw new ConvoyError("agent_unavailable", `The agent ${name} is not signed in.`, adapter.signIn);
+}

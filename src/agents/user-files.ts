@@ -1,0 +1,49 @@
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { parse as parseJsonc } from "jsonc-parser";
+import { parse as parseToml } from "smol-toml";
+import * as z from "zod/mini";
+import { namesIn, readIfPresent } from "../system/files.ts";
+
+// The user's own set-up of an agent CLI holds how to reach the model, which a worker needs, beside hooks, memory and
+// MCP servers, which it should not have.
+
+export type Table = Record<string, unknown>;
+
+export const homeIn = (env: NodeJS.ProcessEnv): string => env.HOME || homedir();
+export const asTable = (value: unknown): Table => z.record(z.string(), z.unknown()).safeParse(value).data ?? {};
+
+/** Empty if it is missing or broken. The CLI says what is wrong with it. */
+export function readTable(path: string): Table {
+  try {
+    const text = (readIfPresent(path) ?? "").replace(/^\uFEFF/, "");
+    return asTable(path.endsWith(".toml") ? parseToml(text) : parseJsonc(text));
+  } catch {
+    return {};
+  }
+}
+
+export function only(table: Table, keep: (key: string) => boolean): Table {
+  return Object.fromEntries(Object.entries(table).filter(([key]) => keep(key)));
+}
+
+export function writeIn(folder: string, name: string, content: string | object): string {
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, name), typeof content === "string" ? content : JSON.stringify(content), { mode: 0o600 });
+  return join(folder, name);
+}
+
+/** A stand-in for a CLI's own folder: links to what it needs of the real one, and its settings less some keys. */
+export function mirror(real: string, copy: string, linked: RegExp, settings: string[], dropped: string[]): void {
+  mkdirSync(copy, { recursive: true });
+  for (const name of namesIn(real)) {
+    if (settings.includes(name))
+      writeIn(
+        copy,
+        name,
+        only(readTable(join(real, name)), (key) => !dropped.includes(key)),
+      );
+    else if (linked.test(name)) symlinkSync(join(real, name), join(copy, name));
+  }
+}

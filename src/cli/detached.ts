@@ -1,0 +1,6 @@
+import { serveDetached } from "../run/detach.ts";
+import { exitOnSignals, firstSignal } from "./signals.ts";
+
+// The program that `run --detach` starts.
+exitOnSignals();
+process.exit(await serveDetached(firstSignal()));

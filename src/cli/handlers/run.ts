@@ -1,0 +1,90 @@
+import { ConvoyError, EXIT_CODES } from "../../core/errors.ts";
+import { parseSettings } from "../../core/settings.ts";
+import { exitCodeOf } from "../../core/verdict.ts";
+import type { Context } from "../../operations/context.ts";
+import { detach } from "../../run/detach.ts";
+import { dryRun } from "../../run/dry-run.ts";
+import type { RunOptions } from "../../run/options.ts";
+import { preflight } from "../../run/preflight.ts";
+import { newRunId } from "../../run/records.ts";
+import { Supervisor } from "../../run/supervisor.ts";
+import { pouringOf } from "../arguments.ts";
+import { outcome } from "../outcome.ts";
+import { Progress } from "../progress.ts";
+import { renderRunPlan, renderRunResult } from "../render/run.ts";
+import { firstSignal } from "../signals.ts";
+import type { Flags, Handler, Outcome } from "../verb.ts";
+
+export const run: Handler = async ({ args, flags, context: open }) => {
+  const options = optionsOf(flags);
+  const context = await open();
+  const request = { names: args, pour: pouringOf(flags), fresh: flags.new === true, options };
+  if (flags.dryRun) {
+    const plan = await dryRun(context, request);
+    return outcome(plan, renderRunPlan, plan.problems.length > 0 ? 1 : 0);
+  }
+  const mols = await preflight(context, request);
+  return (flags.detach ? inBackground : inForeground)(context, mols, options, flags);
+};
+
+async function inForeground(context: Context, mols: string[], options: RunOptions, flags: Flags): Promise<Outcome> {
+  const interrupted = firstSignal();
+  const progress = new Progress(
+    flags.quiet ? "quiet" : flags.verbose ? "verbose" : "normal",
+    mols.length > 1 || options.open,
+  );
+  const warn = (message: string): void => progress.around(() => context.warn(message));
+  const supervisor = new Supervisor({ ...context, warn }, newRunId(), options, progress.hooks);
+  interrupted.addEventListener("abort", () => progress.say("Stopping the workers. A second Ctrl+C kills them."));
+  progress.show(supervisor.charges);
+  const molecules = await supervisor.run(mols, interrupted).finally(() => progress.close());
+  const exitCode = interrupted.aborted ? EXIT_CODES.interrupted : exitCodeOf(molecules, flags.strict === true);
+  return outcome({ run: supervisor.id, molecules }, renderRunResult, exitCode);
+}
+
+async function inBackground(context: Context, mols: string[], options: RunOptions, flags: Flags): Promise<Outcome> {
+  const id = newRunId();
+  const molecules = await detach(context, id, mols, options);
+  const judged = molecules.flatMap(({ verdict, ...rest }) => (verdict ? { verdict, ...rest } : []));
+  for (const { mol, verdict, detail } of judged) context.warn(`${mol} is ${verdict}: ${detail}`);
+  const hint = `convoy wait ${options.open ? "--open" : mols.join(" ")}`;
+  // Standard output is the id alone, for scripts.
+  if (process.stdout.isTTY && !flags.json)
+    process.stderr.write(`Running in the background. Next: convoy logs ${id} -f, or ${hint}\n`);
+  return outcome(
+    { run: id, detached: true, molecules, hint },
+    ({ run: started }) => started,
+    exitCodeOf(judged, flags.strict === true),
+  );
+}
+
+function optionsOf(flags: Flags): RunOptions {
+  const { agent, model, allow, jobs, attempts, retryDelay, budget, verbose, quiet } = flags;
+  if (verbose && quiet) throw new ConvoyError("usage", "--verbose and --quiet are both given.", "Give one.");
+  const written = Object.entries({
+    agent,
+    model,
+    allow,
+    jobs,
+    attempts,
+    retry_delay: retryDelay,
+    convoy_budget: budget,
+  });
+  const { settings: parsed, problems } = parseSettings(
+    Object.fromEntries(written.filter(([, value]) => value !== undefined)),
+    "config",
+  );
+  if (problems[0]) {
+    const flag = (_: string, key: string): string => `--${key.replace("convoy_", "").replace("_", "-")}`;
+    throw new ConvoyError("usage", problems[0].message.replace(/^"(\w+)"/, flag), "convoy run --help");
+  }
+  const { convoy_budget: budgetUsd, ...settings } = parsed;
+  return {
+    settings,
+    budgetUsd,
+    agentPer: flags.agentPer ?? "step",
+    follow: flags.follow === true,
+    open: flags.open === true,
+    isolateConfig: flags.configIsolation !== false,
+  };
+}

@@ -1,0 +1,59 @@
+import { ConvoyError } from "../../core/errors.ts";
+import { readLogs, selectLogs } from "../../run/logs.ts";
+import { logPath } from "../../run/output-log.ts";
+import { report as reportOn } from "../../run/report.ts";
+import { attemptFolder } from "../../run/roster.ts";
+import * as operations from "../../run/runs.ts";
+import { molOf } from "../arguments.ts";
+import { outcome } from "../outcome.ts";
+import { printable, write } from "../output.ts";
+import { ActivityRenderer, renderEntry } from "../render/activity.ts";
+import { renderReport, toCsv } from "../render/report.ts";
+import { renderRuns, renderStopped } from "../render/run.ts";
+import type { Handler } from "../verb.ts";
+
+export const runs: Handler = async ({ surroundings, flags }) =>
+  outcome(operations.runs(surroundings, flags.all), renderRuns);
+
+export const stop: Handler = async ({ args: [name], flags, context }) =>
+  outcome(await operations.stop(await context(), name, flags.force === true), renderStopped);
+
+export const report: Handler = async (call) => {
+  const { open, csv, json } = call.flags;
+  const name = molOf(call);
+  if (csv && json) throw new ConvoyError("usage", "--csv and --json are both given.", "Give one.");
+  if (open && name !== undefined)
+    throw new ConvoyError(
+      "usage",
+      "--open means every open convoy, so none can be named beside it.",
+      "convoy report --open",
+    );
+  return outcome(await reportOn(await call.context(), { name, open }), csv ? toCsv : renderReport);
+};
+
+export const logs: Handler = async ({ args: [name], flags, context: open }) => {
+  const context = await open();
+  const { workspace } = context;
+  const selection = await selectLogs(context, name, flags.mol);
+  const renderer = new ActivityRenderer(selection.step === undefined);
+  const entries: object[] = [];
+  let attempts = 0;
+  for await (const item of readLogs(workspace, selection, flags.follow === true)) {
+    if ("entry" in item && item.entry.event === "attempt_started") attempts++;
+    if (flags.json) {
+      if ("entry" in item)
+        entries.push(
+          "folder" in item.entry ? { ...item.entry, log: logPath(attemptFolder(workspace, item.entry)) } : item.entry,
+        );
+      continue;
+    }
+    let text: string;
+    if ("entry" in item)
+      text = flags.raw ? "" : renderer.flush() + renderEntry(item.entry, selection.mol === undefined);
+    else if (flags.raw) text = process.stdout.isTTY ? printable(item.output) : item.output;
+    else text = renderer.output(item.attempt, item.output);
+    if (text !== "" && (await write(process.stdout, text))) break;
+  }
+  if (attempts === 0 && selection.step) context.warn(`No worker has started on ${name} yet.`);
+  return { data: { entries }, text: () => renderer.flush().trimEnd() };
+};

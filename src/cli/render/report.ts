@@ -1,0 +1,89 @@
+import { stringify } from "csv-stringify/sync";
+import { formatDuration } from "../../core/duration.ts";
+import { formatUsd } from "../../core/usage.ts";
+import { count } from "../../core/wording.ts";
+import type { Figures, Report } from "../../run/report.ts";
+import { lines, oneLine, style, table } from "./style.ts";
+
+const HEADINGS = ["attempts", "time", "input", "cached", "output", "cost"];
+const NUMERIC = HEADINGS.map((_, index) => index + 1);
+
+function cells({
+  attempts,
+  seconds,
+  inputTokens,
+  cachedTokens,
+  outputTokens,
+  costUsd,
+  estimated,
+  unpriced,
+}: Figures): string[] {
+  const tokens = [inputTokens, cachedTokens, outputTokens].map((amount) => amount?.toLocaleString("en-US") ?? "-");
+  const cost =
+    costUsd === null
+      ? attempts > 0
+        ? "?"
+        : "-"
+      : `${estimated ? "~" : ""}${formatUsd(costUsd)}${unpriced > 0 ? "+" : ""}`;
+  return [String(attempts), seconds === null ? "-" : formatDuration(seconds * 1000), ...tokens, cost];
+}
+
+export function renderReport({ steps, models, runs, total }: Report): string {
+  const severalConvoys = new Set(steps.map(({ mol }) => mol)).size > 1;
+  const section = (heading: string, rows: string[][]): string[][] =>
+    rows.length > 0 ? [[], [heading, ...HEADINGS, heading === "step" ? "by" : ""], ...rows] : [];
+  const rows = [
+    ...section(
+      "step",
+      steps.map((step) => [
+        oneLine(severalConvoys ? `${step.mol} ${step.key}` : step.key),
+        ...cells(step),
+        oneLine(step.by.join(", ")),
+      ]),
+    ),
+    ...section(
+      "model",
+      models.map((each) => [oneLine(each.model ? `${each.agent} ${each.model}` : each.agent), ...cells(each)]),
+    ),
+    ...section(
+      "run",
+      runs.map((each) => [each.run, ...cells(each)]),
+    ),
+    [],
+    ["total", ...cells(total)],
+  ];
+  return lines(
+    table(rows.slice(1), NUMERIC),
+    total.estimated && style.dim("~ is an estimate from tokens, not a bill."),
+    total.unpriced > 0 && style.dim(`? and + stand for ${count(total.unpriced, "attempt")} whose cost is not known.`),
+  );
+}
+
+const COLUMNS = ["by", "mol", "id", "key", "title", "state", "agent", "model", "run"];
+const FIGURES: (keyof Figures)[] = [
+  "attempts",
+  "seconds",
+  "inputTokens",
+  "cachedTokens",
+  "outputTokens",
+  "costUsd",
+  "estimated",
+  "unpriced",
+];
+
+/** One table. Its first column says what a row totals. An empty cell is unknown. */
+export function toCsv({ steps, models, runs, total }: Report): string {
+  const rows = [
+    ...steps.map((step) => ({ ...step, agent: step.by.join("; "), by: "step" })),
+    ...models.map((model) => ({ ...model, by: "model" })),
+    ...runs.map((run) => ({ ...run, by: "run" })),
+    { ...total, by: "total" },
+  ];
+  // A title that begins with = would otherwise be run by a spreadsheet.
+  return stringify(rows, {
+    header: true,
+    columns: [...COLUMNS, ...FIGURES],
+    escape_formulas: true,
+    cast: { boolean: String },
+  }).trimEnd();
+}

@@ -1,0 +1,116 @@
+import { formatDuration } from "../../core/duration.ts";
+import { formatUsd } from "../../core/usage.ts";
+import type { Verdict } from "../../core/verdict.ts";
+import { count, excerpt, someOf } from "../../core/wording.ts";
+import type { ConvoyResult, Undone } from "../../run/charge.ts";
+import type { PlannedAttempt, RunPlan } from "../../run/dry-run.ts";
+import type { RecordedResult } from "../../run/records.ts";
+import type { RunSummary, Stopped } from "../../run/runs.ts";
+import { age, glyph, lines, nextLine, oneLine, quote, style, table, widthOf } from "./style.ts";
+
+const MOST_NAMED = 20;
+const REASON_LINES = 8;
+
+function toned(verdict: Verdict): string {
+  const tones = { complete: style.green, gated: style.magenta, failed: style.red, stuck: style.red };
+  return (verdict in tones ? tones[verdict as keyof typeof tones] : style.yellow)(verdict);
+}
+
+const cost = ({ costUsd, estimated }: RecordedResult): string =>
+  costUsd ? `${estimated ? "~" : ""}${formatUsd(costUsd)}` : "";
+
+function renderUndone({ id, key, state, why }: Undone): string {
+  const head = `  ${glyph(state)} ${oneLine(key)}`;
+  if (state !== "failed") return `${head}  ${style.dim(excerpt(oneLine(why), 200))}`;
+  const [cause = "", ...evidence] = why.split("\n");
+  return lines(
+    `${head}  ${cause}`,
+    evidence.length > 0 && quote(evidence.slice(-REASON_LINES).join("\n"), "    "),
+    style.dim(`    convoy logs ${id}`),
+  );
+}
+
+function renderConvoy(result: ConvoyResult): string {
+  const { mol, title, verdict, detail, hint, undone } = result;
+  // What only waits for another step is named, and needs no line of its own.
+  const named = undone
+    .filter(({ state }) => state !== "cancelled" && (state !== "blocked" || undone.length <= MOST_NAMED))
+    .slice(0, MOST_NAMED);
+  const rest = undone.filter((step) => !named.includes(step)).map(({ key }) => oneLine(key));
+  const isToldBelow = /^(?:failed|waiting for a person): /.test(detail);
+  return lines(
+    [style.bold(mol), oneLine(title), `${toned(verdict)}${isToldBelow ? "" : `: ${oneLine(detail)}`}`, cost(result)]
+      .filter(Boolean)
+      .join("  "),
+    ...named.map(renderUndone),
+    rest.length > 0 && style.dim(`  not done: ${someOf(rest, MOST_NAMED)}`),
+    verdict !== "complete" && nextLine(hint),
+  );
+}
+
+export function renderRunResult({ molecules }: { molecules: ConvoyResult[] }): string {
+  return molecules.map(renderConvoy).join("\n\n") || "No convoy is open, so there is nothing to run.";
+}
+
+function who({ kind, state, agent, model, access, attempts }: PlannedAttempt): string {
+  const parts = agent
+    ? [[agent, model].filter(Boolean).join(" "), access, attempts && count(attempts, "attempt")]
+    : [kind === "human" ? "gate" : kind];
+  return `[${[...parts, (state === "failed" || state === "in_progress") && state].filter(Boolean).join(", ")}]`;
+}
+
+export function renderRunPlan({ molecules, problems }: RunPlan): string {
+  const convoy = ({ mol, title, occupiedBy, steps }: RunPlan["molecules"][number]): string => {
+    const width = widthOf(steps.map(({ key }) => key));
+    const row = (step: PlannedAttempt, index: number): string => {
+      const stage = steps[index - 1]?.stage === step.stage ? "" : `${step.stage}.`;
+      return lines(
+        `${stage.padStart(4)} ${oneLine(step.key).padEnd(width)}  ${oneLine(step.title)}  ${style.dim(oneLine(who(step)))}`,
+        step.run && quote(step.run, "       "),
+      );
+    };
+    const note = occupiedBy ? `  (${occupiedBy} has it)` : steps.length === 0 ? "  (nothing is left to do)" : "";
+    return lines(`${style.bold(mol ?? "a new convoy")}  ${oneLine(title)}${note}`, ...steps.map(row));
+  };
+  const trouble = problems.map(({ message, hint }) =>
+    lines(`${style.red("The run would not start:")} ${message}`, nextLine(hint)),
+  );
+  return [...molecules.map(convoy), ...trouble, "Nothing was started."].join("\n\n");
+}
+
+export function renderRuns({ runs }: { runs: RunSummary[] }): string {
+  const row = ({ run, state, startedAt, endedAt, error, molecules, pid }: RunSummary): string[] => {
+    const unjudged = state === "running" ? "in hand" : "left";
+    const convoys = molecules.map((each) =>
+      [each.mol, each.verdict ? toned(each.verdict) : unjudged, cost(each)].filter(Boolean).join(" "),
+    );
+    const took = endedAt
+      ? formatDuration(Math.max(1000, Date.parse(endedAt) - Date.parse(startedAt)))
+      : state === "running"
+        ? age(startedAt)
+        : "";
+    const what = error ? `error: ${excerpt(error)}` : someOf(convoys, 4);
+    return [
+      run,
+      state === "running" ? `running (pid ${pid})` : state,
+      new Date(startedAt).toLocaleString("sv-SE"),
+      took,
+      what,
+    ];
+  };
+  return runs.length > 0 ? table(runs.map(row)) : "There has been no run in this workspace.";
+}
+
+export function renderStopped({ run, molecules, orphans }: Stopped): string {
+  return lines(
+    run === undefined && "No run is at work there.",
+    run !== undefined && molecules.length === 0 && `Stopped ${run}.`,
+    ...molecules.map(({ mol, verdict, hint }) =>
+      lines(
+        `${style.bold(mol)}  ${verdict ? toned(verdict) : `left by ${run}`}`,
+        verdict !== "complete" && nextLine(hint ?? `convoy run ${mol}`),
+      ),
+    ),
+    orphans > 0 && `Cleared up after ${count(orphans, "worker")} of a dead run.`,
+  );
+}

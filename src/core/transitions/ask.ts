@@ -1,0 +1,24 @@
+import type { Caller } from "../caller.ts";
+import { checkQuestion } from "../limits.ts";
+import type { Molecule } from "../molecule.ts";
+import type { Step } from "../step.ts";
+import { excerpt } from "../wording.ts";
+import { update, type Write } from "../write.ts";
+import { add, keyFor } from "./add.ts";
+import { requireHolder, requireOpen, requireReady, requireWork } from "./guards.ts";
+
+/** Puts a gate before a step, and gives the step back, so that whoever takes it next has the answer as an input. */
+export function ask(molecule: Molecule, step: Step, caller: Caller, question: string, gateId: string): Write[] {
+  checkQuestion(question);
+  requireOpen(molecule, step);
+  requireWork(molecule, step);
+  requireHolder(molecule, step, caller);
+  if (!step.claim) requireReady(molecule, step);
+
+  const title = excerpt(question, 400);
+  const key = keyFor(molecule, { title: `ask ${step.key}` });
+  const description = title === question.trim() ? "" : question;
+  const gate = { key, title, description, human: true, question: true, needs: [], blocks: [step.id] };
+  const giveBack = update(step.bead, { status: "open", assignee: "", marks: { outdated: undefined } });
+  return [...add(molecule, gate, caller, gateId), ...(step.claim ? [giveBack] : [])];
+}

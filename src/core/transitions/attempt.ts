@@ -1,0 +1,181 @@
+import { gateToken } from "../asking.ts";
+import type { Bead } from "../bead.ts";
+import type { Caller } from "../caller.ts";
+import { isoTime } from "../duration.ts";
+import { ConvoyError } from "../errors.ts";
+import { record } from "../history.ts";
+import type { Molecule } from "../molecule.ts";
+import type { Marks, Usage } from "../records.ts";
+import { readyWork } from "../standing.ts";
+import type { Step } from "../step.ts";
+import { withUsage } from "../usage.ts";
+import { update, type Write } from "../write.ts";
+import { ask } from "./ask.ts";
+import { finish, markFailed, signature } from "./finish.ts";
+
+export type ParkCause = "quota" | "limit" | "login" | "budget";
+
+/** How a worker ended. Only `failed` costs an attempt. */
+export type Ending =
+  | { is: "done"; result: string }
+  | { is: "asked"; question: string }
+  | { is: "failed"; reason: string }
+  | { is: "limited"; reason: string; until: number }
+  | { is: "parked"; reason: string; cause: ParkCause }
+  | { is: "stopped"; reason: string };
+
+export interface Attempt {
+  token: string;
+  /** The step's instructions and inputs as the worker was given them, as `gateToken` names them. */
+  briefed: string;
+  ending: Ending;
+  usage: Usage;
+  mostAttempts: number;
+  retryDelayMs: number;
+}
+
+export interface Conclusion {
+  writes: Write[];
+  /** As it was stored, which is not always as the worker saw it. */
+  ending: Ending;
+  /** When the next attempt may start, if one is due. */
+  notBefore?: number;
+}
+
+const MOST_LIMIT_WAITS = 10;
+const LONGEST_BACKOFF_MS = 15 * 60_000;
+/** Clocks differ, and a request in the very second of a reset is refused again. */
+const RESET_MARGIN_MS = 500;
+
+function backoff(firstMs: number, doublings: number): number {
+  return Math.min(firstMs * 2 ** doublings, Math.max(firstMs, LONGEST_BACKOFF_MS));
+}
+
+/** What an ending that leaves the work undone does to the count of attempts. */
+function count(bead: Bead, attempt: Attempt, now: number): Omit<Conclusion, "writes"> & Pick<Marks, "attempts"> {
+  const { ending, usage, mostAttempts, retryDelayMs } = attempt;
+  const { used = 0, limit } = bead.marks.attempts ?? {};
+  if (ending.is === "failed") {
+    const notBefore = used + 1 < mostAttempts ? now + backoff(retryDelayMs, used) : undefined;
+    return {
+      ending,
+      notBefore,
+      attempts: { used: used + 1, notBefore: notBefore === undefined ? undefined : isoTime(notBefore) },
+    };
+  }
+  const waits = limit?.waits ?? 0;
+  if (ending.is !== "limited") return { ending, attempts: used > 0 ? { used } : undefined };
+  if (waits >= MOST_LIMIT_WAITS) {
+    const reason = `${usage.agent} is still at its limit after ${waits} waits in a row. ${ending.reason}`;
+    return { ending: { is: "parked", cause: "limit", reason }, attempts: { used } };
+  }
+  // A reset can come later than it was announced.
+  const notBefore = ending.until > now ? ending.until + RESET_MARGIN_MS : now + backoff(retryDelayMs, waits);
+  const attempts = { used, notBefore: isoTime(notBefore), limit: { agent: usage.agent, waits: waits + 1 } };
+  return { ending, notBefore, attempts };
+}
+
+/** Stores how a worker's attempt at a step ended. It can be repeated, also by a later run. */
+export function concludeStep(molecule: Molecule, step: Step, caller: Caller, attempt: Attempt): Conclusion {
+  const conclusion = isStillOurs(molecule, step, attempt)
+    ? concludeHeld(molecule, step, caller, attempt)
+    : concludeLost(molecule, step, caller, attempt);
+  const spent = withUsage(step.bead.marks.spent, attempt.token, attempt.usage);
+  return { ...conclusion, writes: withMarks(conclusion.writes, step.bead, { spent }) };
+}
+
+/** A claim that ended only because its run died is as good as held, unless the step has moved on. */
+function isStillOurs(molecule: Molecule, step: Step, { token, briefed }: Attempt): boolean {
+  if (step.claim) return step.claim.token === token;
+  const { claim, left } = step.bead.marks;
+  return (
+    step.state === "ready" && claim?.token === token && left?.why === "died" && gateToken(molecule, step) === briefed
+  );
+}
+
+function concludeLost(molecule: Molecule, step: Step, caller: Caller, { ending, token }: Attempt): Conclusion {
+  const stored = step.bead.marks.spent?.last === token;
+  if (ending.is === "done" && step.state === "done" && step.bead.closeReason === ending.result)
+    return { writes: [], ending };
+  const reason = `The step was no longer this worker's: it is ${step.state.replace("_", " ")}.`;
+  const result = ending.is === "done" ? ending.result : ending.is === "asked" ? ending.question : undefined;
+  const writes =
+    result && !stored ? [record(step.id, { event: "refused", ...signature(molecule, caller), result })] : [];
+  return { writes, ending: stored ? ending : { is: "stopped", reason } };
+}
+
+function concludeHeld(molecule: Molecule, step: Step, caller: Caller, attempt: Attempt): Conclusion {
+  const { ending, token } = attempt;
+  const outdated = { is: "stopped", reason: "The work before it was reopened, so it must be done again." } as const;
+  const giveBack = (instead: Ending): Conclusion => release(molecule, step, caller, { ...attempt, ending: instead });
+  if (ending.is === "done") {
+    const { writes, refusal } = finish(molecule, step, caller, { result: ending.result, fromCommand: true });
+    if (!refusal) return { writes: withMarks(writes, step.bead, { attempts: undefined }), ending };
+    if (refusal.code === "outdated") return { writes, ending: outdated };
+    const failed = giveBack({ is: "failed", reason: refusal.message });
+    return { ...failed, writes: [...writes, ...failed.writes] };
+  }
+  if (step.claim?.outdated) return giveBack(outdated);
+  if (ending.is !== "asked") return giveBack(ending);
+
+  const gateId = `${molecule.id}.a${token.slice(0, 5)}`;
+  if (molecule.stepsById.has(gateId)) return { ...giveBack({ is: "stopped", reason: "It asked a question." }), ending };
+  try {
+    return { writes: ask(molecule, step, caller, ending.question, gateId), ending };
+  } catch (error) {
+    if (!(error instanceof ConvoyError)) throw error;
+    return giveBack({ is: "failed", reason: `Its question could not be put. ${error.message}` });
+  }
+}
+
+function release(molecule: Molecule, step: Step, caller: Caller, attempt: Attempt): Conclusion {
+  const { attempts, ending, notBefore } = count(step.bead, attempt, molecule.now);
+  const signed = signature(molecule, caller);
+  const { by, at } = signed;
+  const reason = "reason" in ending ? ending.reason : "";
+  if (ending.is === "failed" && notBefore === undefined) {
+    return { ending, writes: withMarks(markFailed(step, reason, signed), step.bead, { attempts }) };
+  }
+  const why: Marks =
+    ending.is === "failed"
+      ? { failure: { reason, by, at }, left: undefined }
+      : { left: { holder: by, why: "stopped", at } };
+  const writes = [
+    update(step.bead, { status: "open", assignee: "", marks: { attempts, outdated: undefined, ...why } }),
+    record(step.id, { event: ending.is, ...signed, reason }),
+  ];
+  return { writes, ending, notBefore };
+}
+
+/** The same for an agent that had the whole convoy. What it achieved is read from the steps. */
+export function concludeMolecule(molecule: Molecule, caller: Caller, attempt: Attempt): Conclusion {
+  const { root, now } = molecule;
+  if (root.marks.spent?.last === attempt.token) return { writes: [], ending: attempt.ending };
+  const spent = withUsage(root.marks.spent, attempt.token, attempt.usage);
+  if (readyWork(molecule).length === 0) {
+    const ending: Ending = { is: "done", result: "Nothing is left that an agent can do." };
+    return { writes: [update(root, { marks: { spent } })], ending };
+  }
+  const { attempts, ...conclusion } = count(root, attempt, now);
+  const { ending } = conclusion;
+  const signed = signature(molecule, caller);
+  const reason = "reason" in ending ? ending.reason : "";
+  const failure = ending.is === "failed" ? { reason, by: signed.by, at: signed.at } : root.marks.failure;
+  return {
+    ...conclusion,
+    writes: [
+      update(root, { marks: { spent, attempts, failure } }),
+      record(root.id, { event: ending.is, ...signed, reason }),
+    ],
+  };
+}
+
+/** Folds marks into the write that changes the bead anyway, so that they are stored with it or not at all. */
+function withMarks(writes: Write[], bead: Bead, marks: Marks): Write[] {
+  const at = writes.findLastIndex((write) => write.op === "update" && write.id === bead.id);
+  const found = writes[at];
+  const own = found?.op === "update" ? found : undefined;
+  const added = update({ ...bead, marks: own?.marks ?? bead.marks }, { marks });
+  if (!added.marks) return writes;
+  return own ? writes.with(at, { ...own, marks: added.marks }) : [...writes, added];
+}

@@ -1,0 +1,41 @@
+import { isClosed } from "../bead.ts";
+import { isoTime } from "../duration.ts";
+import { headWithin, LIMITS } from "../limits.ts";
+import type { Molecule } from "../molecule.ts";
+import type { ProcessRef } from "../records.ts";
+import type { Step } from "../step.ts";
+import { type RunEnding, runOn, stepsDigest } from "../supervision.ts";
+import { update, type Write } from "../write.ts";
+
+/** No write where another run holds it, or it is over. */
+export function takeRoot({ root, now }: Molecule, id: string, process: ProcessRef): Write[] {
+  if (runOn(root) || isClosed(root)) return [];
+  const { assignee, status, marks } = root;
+  const isOthers = assignee !== marks.run?.id && (assignee !== "" || status === "in_progress");
+  const was = isOthers ? { inProgress: status === "in_progress", assignee } : undefined;
+  return [
+    update(root, { status: "in_progress", assignee: id, marks: { run: { id, at: isoTime(now), process, was } } }),
+  ];
+}
+
+export function leaveRoot(
+  molecule: Molecule,
+  id: string,
+  { verdict, detail, hint }: Omit<RunEnding, "steps">,
+): Write[] {
+  const run = runOn(molecule.root);
+  if (run?.id !== id) return [];
+  const ended = { verdict, detail: headWithin(detail, LIMITS.reasonBytes), hint, steps: stepsDigest(molecule) };
+  const status = run.was?.inProgress ? "in_progress" : "open";
+  return [update(molecule.root, { status, assignee: run.was?.assignee ?? "", marks: { run: { ...run, ended } } })];
+}
+
+/** Forgets the counts, pauses and verdict that would keep the next run from trying at once. */
+export function startAfresh({ root }: Molecule, paused: Step[]): Write[] {
+  const { attempts, run } = root.marks;
+  const forgotten = run?.ended?.steps && !isClosed(root) ? { ...run, ended: { ...run.ended, steps: "" } } : run;
+  return [
+    ...paused.map(({ bead }) => update(bead, { marks: { attempts: undefined } })),
+    ...(attempts || forgotten !== run ? [update(root, { marks: { attempts: undefined, run: forgotten } })] : []),
+  ];
+}

@@ -1,0 +1,249 @@
+import { isClosed } from "../core/bead.ts";
+import { ConvoyError, isOfOneConvoy } from "../core/errors.ts";
+import { inStartingOrder, settingsFor } from "../core/schedule.ts";
+import { readyWork, standingOf } from "../core/standing.ts";
+import type { Step } from "../core/step.ts";
+import { runOn } from "../core/supervision.ts";
+import type { Ending } from "../core/transitions/attempt.ts";
+import { totalOf } from "../core/usage.ts";
+import type { Judgement } from "../core/verdict.ts";
+import { count, excerpt, someOf } from "../core/wording.ts";
+import type { Context } from "../operations/context.ts";
+import { look } from "../operations/look.ts";
+import { lifeOf } from "../system/liveness.ts";
+import { type Allowance, allowanceFor, type Spending, tightestBudget } from "./budget.ts";
+import type { Charge } from "./charge.ts";
+import { othersEdits, takeTurn } from "./checkout.ts";
+import { hasBudget } from "./enforcement.ts";
+import type { RunOptions } from "./options.ts";
+import { othersOnRoster, withRoster } from "./roster.ts";
+import { Staff, type Task } from "./staff.ts";
+import { Worker, writes } from "./worker.ts";
+
+/** What a run can do about a convoy's ready steps right now. */
+export interface Outlook {
+  prepared: Worker[];
+  /** Steps that have no attempt left. */
+  exhausted: Step[];
+  /** Why some cannot start in this run, unless something changes. */
+  holdups: Judgement[];
+  /** Some only wait for their turn. */
+  queued: boolean;
+  /** When to look again, on the wall clock. */
+  wakeAt?: number;
+}
+
+type Refusal = { holdup: Judgement } | { queued: true; wakeAt?: number } | { queued?: undefined; wakeAt: number };
+
+/** No event tells a run that another has a free place, or that files were committed. */
+const OTHER_RUNS_POLL_MS = 500;
+const EDITS_POLL_MS = 3000;
+const SPENT_BELOW_USD = 1e-6;
+
+/** Decides which ready steps may start, within every limit, and prepares their workers. */
+export class Admission {
+  readonly #staff: Staff;
+  /** By agent. A failed login or a spent quota is the same for every convoy. */
+  readonly #parked = new Map<string, Omit<Judgement, "verdict">>();
+  readonly #limitedUntil = new Map<string, number>();
+  #prepared = 0;
+
+  constructor(
+    private readonly context: Context,
+    private readonly options: RunOptions,
+    private readonly run: string,
+    private readonly charges: Map<string, Charge>,
+  ) {
+    this.#staff = new Staff(context, options);
+  }
+
+  /** Rate limits are read from the store, so that they outlast a run and `retry` can lift them. */
+  noteLimits(molecules: Charge["molecule"][]): void {
+    this.#limitedUntil.clear();
+    for (const { marks } of molecules.flatMap(({ root, snapshot }) => [root, ...snapshot.steps])) {
+      const { limit, notBefore = "" } = marks.attempts ?? {};
+      if (limit)
+        this.#limitedUntil.set(
+          limit.agent,
+          Math.max(Date.parse(notBefore) || 0, this.#limitedUntil.get(limit.agent) ?? 0),
+        );
+    }
+  }
+
+  noteEnding(charge: Charge, { task, usage, allowance }: Worker, ending: Ending): void {
+    const { agent } = task.assignment ?? {};
+    if (!agent) return;
+    if (allowance && usage.unpriced && usage.inputTokens) {
+      const detail = `${agent.name} reported no cost, so a budget cannot be kept`;
+      this.#parked.set(agent.name, { detail, hint: `Put its price in the config, as [prices.${agent.name}], then: ` });
+    }
+    if (ending.is !== "parked") return;
+    const spent =
+      ending.cause === "budget" &&
+      tightestBudget(
+        { ...task, molecule: charge.molecule, step: charge.molecule.stepsById.get(task.step?.id ?? "") },
+        this.options,
+        this.#spending(),
+      );
+    if (spent) charge.parked.set(task.step?.id ?? charge.id, spent);
+    else {
+      const first = ending.cause === "login" && agent.adapter.signIn ? `${agent.adapter.signIn}, then: ` : "";
+      this.#parked.set(agent.name, { detail: excerpt(ending.reason.replace(/\s+/g, " "), 400), hint: first });
+    }
+  }
+
+  /** For work that arrives later, by which time the cause may be gone. */
+  forgetParking(): void {
+    this.#parked.clear();
+  }
+
+  /** `mayWrite` is false while an earlier convoy has the checkout. */
+  async admit(charge: Charge, mayWrite: boolean): Promise<Outlook> {
+    const outlook: Outlook = { prepared: [], exhausted: [], holdups: [], queued: false };
+    const { molecule } = charge;
+    const { jobs, on_failure } = settingsFor(molecule, undefined, this.context.config, this.options.settings);
+    if (charge.stopping || (on_failure === "stop" && molecule.steps.some(({ state }) => state === "failed")))
+      return outlook;
+
+    const whole = readyWork(molecule).length > 0 && charge.workers.size === 0 ? [undefined] : [];
+    const candidates = this.options.agentPer === "molecule" ? whole : inStartingOrder(molecule);
+    for (const [index, step] of candidates.entries()) {
+      const room = Math.min(jobs - charge.workers.size, this.#mostJobs() - this.#workers().length);
+      if (room <= 0) return { ...outlook, queued: true };
+      const answer = await this.#consider(charge, step, mayWrite, () =>
+        this.#sideBySide(charge, candidates.slice(index, index + room)),
+      );
+      if (answer instanceof Worker) {
+        charge.workers.add(answer);
+        outlook.prepared.push(answer);
+      } else if (answer === "exhausted") outlook.exhausted.push(...(step ? [step] : []));
+      else if ("holdup" in answer) outlook.holdups.push(answer.holdup);
+      else {
+        outlook.queued ||= answer.queued === true;
+        if (answer.wakeAt) outlook.wakeAt = Math.min(answer.wakeAt, outlook.wakeAt ?? answer.wakeAt);
+      }
+    }
+    return outlook;
+  }
+
+  /** Whether a convoy will want the checkout again. */
+  hasWritersLeft({ molecule }: Charge): boolean {
+    if (this.options.agentPer === "molecule") return true;
+    return molecule.steps.some(
+      (step) => step.kind === "agent" && !isClosed(step.bead) && !settingsFor(molecule, step, {}).readonly,
+    );
+  }
+
+  async #consider(
+    charge: Charge,
+    step: Step | undefined,
+    mayWrite: boolean,
+    together: () => number,
+  ): Promise<Worker | Refusal | "exhausted"> {
+    const { molecule, id } = charge;
+    let task: Task;
+    try {
+      this.#staff.requireTrusted(molecule, step ? [step] : molecule.steps);
+      task = this.#staff.task(molecule, step);
+      await this.#staff.requireSignedIn(task);
+    } catch (error) {
+      if (!(error instanceof ConvoyError)) throw error;
+      return { holdup: { verdict: "parked", detail: error.message, hint: error.hint } };
+    }
+
+    const { attempts, failure } = (step?.bead ?? molecule.root).marks;
+    if (task.attempt > task.settings.attempts) {
+      const detail = `${count(attempts?.used ?? 0, "attempt")} failed. The last: ${excerpt(failure?.reason ?? "", 300)}`;
+      return step
+        ? "exhausted"
+        : {
+            holdup: { verdict: "failed", detail, hint: `convoy retry ${id} && convoy run ${id} --agent-per molecule` },
+          };
+    }
+    const agent = task.assignment?.agent.name ?? "";
+    const parked = this.#parked.get(agent);
+    if (parked) return { holdup: { verdict: "parked", detail: parked.detail, hint: `${parked.hint}convoy run ${id}` } };
+    const budget = task.assignment && tightestBudget(task, this.options, this.#spending());
+    const spent = charge.parked.get(step?.id ?? id) ?? (budget && budget.left < SPENT_BELOW_USD ? budget : undefined);
+    if (spent) return { holdup: { verdict: "parked", detail: spent.detail, hint: spent.hint } };
+
+    // A pause for one agent's limit does not hold for another agent.
+    const ownPause = attempts?.limit ? 0 : Date.parse(attempts?.notBefore ?? "") || 0;
+    const wakeAt = Math.max(ownPause, this.#limitedUntil.get(agent) ?? 0);
+    if (wakeAt > Date.now()) return { wakeAt };
+    if (writes(task) && (!mayWrite || this.#workers().some(({ posting }) => posting.writesIn))) return { queued: true };
+
+    const isCapped = task.assignment && hasBudget(task.settings, this.options);
+    const allowance = isCapped ? allowanceFor(task, this.options, this.#spending(), together()) : undefined;
+    if (isCapped && !allowance) return { queued: true };
+    const isShared = writes(task) || this.context.config.max_concurrent !== undefined;
+    return isShared ? withRoster(this.context, () => this.#takePlace(task, allowance)) : this.#prepare(task, allowance);
+  }
+
+  /** The limits that all runs of the workspace share. */
+  async #takePlace(task: Task, allowance: Allowance | undefined): Promise<Worker | Refusal> {
+    const { workspace, config } = this.context;
+    // One that cannot be seen from here could hold its place for ever.
+    const others = othersOnRoster(workspace, this.run).filter(
+      ({ supervisor, startedAt }) => lifeOf(supervisor, Date.parse(startedAt)) !== "unknown",
+    );
+    const isFull = others.length + this.#workers().length >= (config.max_concurrent ?? Number.POSITIVE_INFINITY);
+    if (isFull || (writes(task) && others.some(({ writesIn }) => writesIn === workspace.checkout))) {
+      return { queued: true, wakeAt: Date.now() + OTHER_RUNS_POLL_MS };
+    }
+    if (writes(task)) {
+      const refusal = await this.#keptOutByEdits(task.molecule.id);
+      if (refusal) return refusal;
+      await takeTurn(this.context, task.molecule.id);
+    }
+    return this.#prepare(task, allowance);
+  }
+
+  async #keptOutByEdits(mol: string): Promise<Refusal | undefined> {
+    const left = await othersEdits(this.context, mol);
+    if (!left) return undefined;
+    const other = await look(this.context, { mol: left.mol }).then(
+      ({ molecule }) => molecule,
+      (error: unknown) => (isOfOneConvoy(error) ? undefined : Promise.reject(error)),
+    );
+    if (!other || isClosed(other.root)) return undefined;
+    const run = runOn(other.root);
+    if (run && run.id !== this.run && standingOf(other).verdict === "unsettled")
+      return { queued: true, wakeAt: Date.now() + EDITS_POLL_MS };
+    const detail = `${left.mol} is unfinished, and has uncommitted edits in the checkout: ${someOf(left.edits, 3)}`;
+    return {
+      holdup: { verdict: "waiting", detail, hint: `Finish ${left.mol}, or commit its edits, then: convoy run ${mol}` },
+    };
+  }
+
+  #prepare(task: Task, allowance: Allowance | undefined): Promise<Worker> {
+    return Worker.prepare(this.context, this.options, { run: this.run, number: ++this.#prepared }, task, allowance);
+  }
+
+  /** How many agents among these steps could work at once: all that only read, and one that writes. */
+  #sideBySide({ molecule }: Charge, steps: (Step | undefined)[]): number {
+    const agents = steps.filter((step) => step?.kind !== "command");
+    const readers = agents.filter((step) => settingsFor(molecule, step, {}).readonly).length;
+    return Math.max(1, readers + Math.min(1, agents.length - readers));
+  }
+
+  #workers(): Worker[] {
+    return [...this.charges.values()].flatMap(({ workers }) => [...workers]);
+  }
+
+  #mostJobs(): number {
+    const held = [...this.charges.values()].filter(({ judgement }) => !judgement);
+    return Math.max(
+      ...held.map(({ molecule }) => settingsFor(molecule, undefined, this.context.config, this.options.settings).jobs),
+    );
+  }
+
+  #spending(): Spending {
+    return {
+      byRun: totalOf([...this.charges.values()].flatMap(({ usage }) => usage)).costUsd ?? 0,
+      promised: this.#workers().flatMap(({ posting: { mol }, allowance }) =>
+        allowance ? { mol, usd: allowance.usd } : [],
+      ),
+    };
+  }
+}

@@ -1,0 +1,73 @@
+import { keysOf } from "../core/molecule.ts";
+import type { Usage } from "../core/records.ts";
+import type { Settled } from "../core/settle.ts";
+import { isFinished, type StepState } from "../core/step.ts";
+import { costOf, totalOf } from "../core/usage.ts";
+import type { Judgement } from "../core/verdict.ts";
+import { someOf } from "../core/wording.ts";
+import type { RecordedResult } from "./records.ts";
+import type { Worker } from "./worker.ts";
+
+export interface Undone {
+  id: string;
+  key: string;
+  state: StepState;
+  why: string;
+}
+
+export interface ConvoyResult extends RecordedResult, Judgement {
+  verdict: Judgement["verdict"];
+  detail: string;
+  hint: string;
+  /** The branch that holds its work, where it has one of its own. */
+  branch: string | null;
+  undone: Undone[];
+}
+
+/** A convoy in a run's care. */
+export class Charge {
+  readonly workers = new Set<Worker>();
+  readonly usage: Usage[] = [];
+  /** Steps whose own budget ran out, by id. */
+  readonly parked = new Map<string, Judgement>();
+  /** Those that ended in a result or a failure. */
+  attempts = 0;
+  /** Why it is being stopped. */
+  stopping: string | undefined;
+  /** Set when the run lets go of it. */
+  judgement: Judgement | undefined;
+
+  constructor(public molecule: Settled) {}
+
+  get id(): string {
+    return this.molecule.id;
+  }
+
+  get recorded(): RecordedResult {
+    const total = totalOf(this.usage);
+    const { id: mol, root } = this.molecule;
+    return {
+      mol,
+      title: root.title,
+      ...this.judgement,
+      attempts: this.attempts,
+      costUsd: costOf(total),
+      estimated: total.estimated,
+    };
+  }
+
+  resultAs(judgement: Judgement): ConvoyResult {
+    const { molecule } = this;
+    const open = molecule.steps.filter((step) => !isFinished(step) && step.kind !== "group");
+    const undone = open.map(({ id, key, kind, state, bead, claim, waitingFor, blockers, title }): Undone => {
+      const whys: Partial<Record<StepState, string>> = {
+        failed: bead.marks.failure?.reason ?? "Its status was set to blocked in bd.",
+        in_progress: `held by ${claim?.holder}`,
+        ready: kind === "human" ? `waits for a person: ${title}` : "ready",
+        blocked: `waits for ${waitingFor ?? (someOf(keysOf(molecule, [...new Set(blockers)])) || "missing steps")}`,
+      };
+      return { id, key, state, why: whys[state] ?? state };
+    });
+    return { ...this.recorded, ...judgement, branch: null, undone };
+  }
+}

@@ -1,0 +1,174 @@
+import { gateToken } from "../core/asking.ts";
+import { type HistoryEvent, historyOf } from "../core/history.ts";
+import { isComplete, type Molecule, progressOf } from "../core/molecule.ts";
+import { readyWork } from "../core/standing.ts";
+import { isFinished, type Step } from "../core/step.ts";
+import { runOn, workerName } from "../core/supervision.ts";
+import { claim, unclaim } from "../core/transitions/claim.ts";
+import { markFailed, signature } from "../core/transitions/finish.ts";
+import type { Write } from "../core/write.ts";
+import type { Context } from "../operations/context.ts";
+import { change } from "../operations/transaction.ts";
+import type { Admission, Outlook } from "./admission.ts";
+import type { Charge } from "./charge.ts";
+import type { RunEvent } from "./ledger.ts";
+import { attemptFacts, storeOutcome } from "./outcome.ts";
+import { promptFor } from "./prompt.ts";
+import type { Activity, Worker } from "./worker.ts";
+
+export interface CrewHooks {
+  log(event: RunEvent): void;
+  onActivity?(worker: Worker, activity: Activity): void;
+  /** A worker has its outcome, or has failed in a way that the run cannot go on from. */
+  onEnd(error?: unknown): void;
+}
+
+/** Keeps a run's workers and the store in step: a claim before each starts, and its outcome after. */
+export class Crew {
+  readonly #running = new Set<Promise<void>>();
+  readonly #progress = new WeakMap<Worker, number>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly run: string,
+    private readonly admission: Admission,
+    private readonly hooks: CrewHooks,
+  ) {}
+
+  async start(charge: Charge, { prepared, exhausted }: Outlook): Promise<void> {
+    if (prepared.length + exhausted.length === 0) return;
+    const waiting = new Set(prepared);
+    try {
+      const histories = new Map<Worker, HistoryEvent[]>();
+      for (const worker of prepared) histories.set(worker, await this.#historyOf(worker));
+      const { molecule } = await change(this.context, { mol: charge.id }, (current) => ({
+        writes: this.#mayStart(charge, current)
+          ? [
+              ...prepared.flatMap((worker) => this.#claim(current, worker)),
+              ...exhausted.flatMap((step) => this.#giveUp(current, step)),
+            ]
+          : [],
+      }));
+      charge.molecule = molecule;
+      for (const worker of prepared) {
+        const { step, token } = worker.posting;
+        const isOurs = step ? molecule.stepsById.get(step.id)?.claim?.token === token : readyWork(molecule).length > 0;
+        if (!isOurs || !this.#mayStart(charge, molecule)) continue;
+        waiting.delete(worker);
+        this.#launch(worker, promptFor(worker.task, histories.get(worker) ?? []));
+      }
+    } finally {
+      for (const worker of waiting) {
+        worker.discard();
+        charge.workers.delete(worker);
+      }
+      if (waiting.size > 0) this.hooks.onEnd();
+    }
+  }
+
+  async storeOutcomes(charge: Charge): Promise<void> {
+    for (const worker of charge.workers) {
+      if (!worker.outcome) continue;
+      const { molecule, ending } = await storeOutcome(
+        this.context,
+        worker.posting,
+        worker.outcome,
+        worker.mask,
+        this.hooks.log,
+      );
+      charge.molecule = molecule;
+      charge.workers.delete(worker);
+      charge.usage.push(worker.outcome.usage);
+      const stoppedAtGate =
+        !worker.task.step && !isComplete(molecule) && !molecule.steps.some(({ state }) => state === "failed");
+      if (ending.is === "failed" || (ending.is === "done" && !stoppedAtGate)) charge.attempts++;
+      this.admission.noteEnding(charge, worker, ending);
+    }
+  }
+
+  /** Acts on what others have done to the convoy meanwhile. */
+  async reconcile(charge: Charge): Promise<void> {
+    const { molecule, workers } = charge;
+    for (const worker of workers) {
+      const { step, token } = worker.posting;
+      const now = step && molecule.stepsById.get(step.id);
+      if (molecule.root.marks.cancelled) worker.stop({ why: "stopped", text: "The convoy was cancelled." });
+      else if (!step) this.#followProgress(worker, molecule);
+      else if (now && isFinished(now)) worker.deadlines.isRedundant = true;
+      else if (now?.claim?.token !== token || now.claim.outdated)
+        worker.stop({ why: "stopped", text: "Its claim ended." });
+    }
+
+    // A claim can be stored though the write seemed to fail, or though the run was stopped in that moment.
+    const tokens = new Set([...workers].map(({ posting }) => posting.token));
+    const own = this.context.caller.process;
+    const isStray = ({ claim: held }: Step): boolean =>
+      held?.record?.process?.pid === own?.pid &&
+      held?.record?.process?.start === own?.start &&
+      held?.holder.endsWith(this.run) === true &&
+      !tokens.has(held.token ?? "");
+    if (!molecule.steps.some(isStray)) return;
+    const giveBack = (current: Molecule): Write[] =>
+      current.steps
+        .filter(isStray)
+        .flatMap((step) => unclaim(current, step, { holder: step.claim?.holder ?? "", via: "run" }, {}));
+    charge.molecule = (
+      await change(this.context, { mol: charge.id }, (current) => ({ writes: giveBack(current) }))
+    ).molecule;
+  }
+
+  /** Resolves when no process of any worker is left. */
+  async idle(): Promise<void> {
+    await Promise.all(this.#running);
+  }
+
+  #followProgress(worker: Worker, molecule: Molecule): void {
+    const { done } = progressOf(molecule);
+    if (this.#progress.get(worker) !== done) worker.deadlines.renew();
+    this.#progress.set(worker, done);
+    worker.deadlines.isRedundant = readyWork(molecule).length === 0 && !molecule.steps.some((step) => step.claim);
+  }
+
+  #mayStart(charge: Charge, { root }: Molecule): boolean {
+    return !charge.stopping && runOn(root)?.id === this.run;
+  }
+
+  /** Nothing, unless the step is still as it was when its worker was prepared. */
+  #claim(molecule: Molecule, { posting, task }: Worker): Write[] {
+    const step = molecule.stepsById.get(posting.step?.id ?? "");
+    const stamp = (of: Molecule, { bead }: Step): string =>
+      JSON.stringify([bead.frozen.settings, bead.marks.attempts, of.root.frozen.settings]);
+    if (step?.state !== "ready" || !task.step || step.kind !== task.step.kind) return [];
+    if (gateToken(molecule, step) !== posting.briefed || stamp(molecule, step) !== stamp(task.molecule, task.step))
+      return [];
+    const caller = { ...this.context.caller, holder: workerName(this.run, posting.agent) };
+    return claim(molecule, step, caller, posting.token, posting.family.leader);
+  }
+
+  /** It has used more attempts than this run allows. */
+  #giveUp(molecule: Molecule, { id }: Step): Write[] {
+    const step = molecule.stepsById.get(id);
+    if (step?.state !== "ready" || !step.bead.marks.attempts) return [];
+    return markFailed(
+      step,
+      step.bead.marks.failure?.reason ?? "It has used its attempts.",
+      signature(molecule, this.context.caller),
+    );
+  }
+
+  async #historyOf({ task: { molecule, step, assignment } }: Worker): Promise<HistoryEvent[]> {
+    if (!step || !assignment || !(step.bead.marks.reopened ?? step.bead.marks.left ?? step.bead.marks.failure))
+      return [];
+    return historyOf(step.bead, await this.context.store.reading((reader) => reader.comments(molecule.id, step.id)));
+  }
+
+  #launch(worker: Worker, prompt: string): void {
+    const { log, onActivity, onEnd } = this.hooks;
+    log({ event: "attempt_started", ...attemptFacts(worker.posting) });
+    const running: Promise<void> = worker
+      .start(prompt, onActivity && ((activity) => onActivity(worker, activity)))
+      .then(() => onEnd(), onEnd)
+      .finally(() => this.#running.delete(running));
+    this.#running.add(running);
+  }
+}

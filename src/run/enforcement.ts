@@ -1,0 +1,107 @@
+import type { Brief } from "../agents/adapter.ts";
+import type { Agent } from "../agents/registry.ts";
+import { ConvoyError } from "../core/errors.ts";
+import { BUILT_IN_DENIALS, NETWORK, PIPE_TO_SHELL, type Rules } from "../core/rules.ts";
+import type { Price, Resolved, SettingKey } from "../core/settings.ts";
+import type { Step } from "../core/step.ts";
+import type { RunOptions } from "./options.ts";
+
+// A limit that the user set and that would not hold stops the run. One of convoy's own defaults gets a warning.
+
+export interface Assignment extends Pick<Brief, "model" | "rules" | "access"> {
+  agent: Agent;
+  price?: Price;
+}
+
+type Warn = (message: string) => void;
+
+export function hasBudget({ step_budget, convoy_budget }: Resolved, { budgetUsd }: RunOptions): boolean {
+  return (step_budget ?? convoy_budget ?? budgetUsd) !== undefined;
+}
+
+export function checkEnforceable(
+  assignment: Assignment,
+  settings: Resolved,
+  options: RunOptions,
+  subject: string,
+  warn: Warn,
+): void {
+  const { agent, rules, access, model, price } = assignment;
+  const {
+    name,
+    kind,
+    adapter: { can },
+  } = agent;
+  const refuse = (what: string, fix = "Give it to an agent that can, or remove that setting."): ConvoyError =>
+    new ConvoyError("unenforceable", `${name} cannot enforce ${what}, which is set for ${subject}.`, fix);
+  const declare = (ability: string) =>
+    kind ? undefined : `If its program sees to that, add enforces = ["${ability}"] to [agents.${name}].`;
+
+  if (access === "readonly" && !can.readonly) throw refuse("readonly", declare("readonly"));
+  const [undeniable] = [
+    ...rules.denied.filter((rule) => !canDeny(assignment, rule)),
+    ...(can.tools ? [] : rules.deniedTools),
+  ];
+  if (undeniable) throw refuse(`deny "${undeniable}"`, declare("deny"));
+
+  if (hasBudget(settings, options) && can.reports !== "cost" && !(can.reports === "tokens" && price)) {
+    const fix = `It reports tokens and no cost. Put its price in the config, as [prices.${JSON.stringify(model ?? name)}] with input and output in dollars per million tokens.`;
+    throw refuse(
+      "a budget",
+      can.reports === "tokens" ? fix : "It reports no cost. Use another agent, or remove the budget.",
+    );
+  }
+
+  const open = access === "readonly" ? [] : namesOf(rules.builtIn.filter((rule) => !canDeny(assignment, rule)));
+  if (open.length > 0) {
+    const fix = `${kind ? "Use another agent, or allow" : "Allow"} what you accept with --allow. permission = "full" allows all.`;
+    if (settings.permission === "restricted") throw refuse(`permission "restricted" (${open.join(", ")})`, fix);
+    warn(`${name} cannot be kept from: ${open.join(", ")}. Its workers are only told not to.`);
+  }
+  for (const rule of rules.ineffective)
+    warn(`allow "${rule}" has no effect. It lifts only a whole built-in denial, and never a deny of yours.`);
+  if (settings.effort && !can.effort) warn(`${name} has no setting for effort, so that is ignored.`);
+}
+
+function canDeny(
+  {
+    agent: {
+      adapter: { can },
+    },
+    rules,
+    access,
+  }: Assignment,
+  rule: string,
+): boolean {
+  const isSandboxed = can.network && access !== "full";
+  const isOffline = isSandboxed && (access === "readonly" || !rules.network);
+  if (rule === NETWORK) return isOffline;
+  if (rule === PIPE_TO_SHELL) return can.pipes || isOffline;
+  if (BUILT_IN_DENIALS.sudo?.includes(rule)) return can.commands || isSandboxed;
+  return can.commands || (isOffline && Object.values(BUILT_IN_DENIALS).flat().includes(rule));
+}
+
+function namesOf(rules: Rules["builtIn"]): string[] {
+  return Object.entries(BUILT_IN_DENIALS).flatMap(([name, commands]) =>
+    commands.some((command) => rules.includes(command)) ? name : [],
+  );
+}
+
+const RESTRICTING: SettingKey[] = ["readonly", "deny", "permission", "step_budget"];
+const CHOOSING: SettingKey[] = ["agent", "model", "effort", "allow", "attempts", "escalate_to"];
+
+/** One agent for a whole convoy has one set of rights. */
+export function checkFitsOneAgent(steps: Step[], warn: Warn): void {
+  for (const step of steps.filter(({ kind }) => kind === "agent")) {
+    for (let at: Step | undefined = step; at; at = at.parent) {
+      const own = at.bead.frozen.settings ?? {};
+      const restriction = RESTRICTING.find((key) => own[key] && own[key] !== "full");
+      if (restriction) {
+        const message = `${at.key} sets ${restriction}, which one agent for the whole convoy cannot keep to.`;
+        throw new ConvoyError("unenforceable", message, "Leave out --agent-per molecule.");
+      }
+      const choice = CHOOSING.find((key) => own[key] !== undefined);
+      if (choice) warn(`A step's own ${choice} is ignored under --agent-per molecule.`);
+    }
+  }
+}

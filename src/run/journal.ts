@@ -1,0 +1,61 @@
+import { isoTime } from "../core/duration.ts";
+import { FORMAT } from "../core/records.ts";
+import type { Context } from "../operations/context.ts";
+import { errnoOf } from "../system/files.ts";
+import { processRef } from "../system/liveness.ts";
+import { maskFor } from "../system/secrets.ts";
+import type { Charge } from "./charge.ts";
+import { installShim } from "./launch.ts";
+import { appendToLedger, type LedgerEntry, type RunEvent } from "./ledger.ts";
+import { makeRunFolder, type RunRecord, saveRun } from "./records.ts";
+
+/** Writes a run's own record and ledger. */
+export class Journal {
+  readonly #record: RunRecord;
+  readonly #warned = new Set<string>();
+
+  constructor(
+    private readonly context: Context,
+    id: string,
+    private readonly onEntry?: (entry: LedgerEntry) => void,
+  ) {
+    this.#record = { v: FORMAT, id, process: processRef(process.pid), startedAt: isoTime(Date.now()), molecules: [] };
+  }
+
+  open(): void {
+    const { workspace } = this.context;
+    makeRunFolder(workspace, this.#record.id);
+    installShim(workspace, this.#record.id);
+    saveRun(workspace, this.#record);
+    this.log({ event: "run_started", pid: process.pid });
+  }
+
+  log(event: RunEvent): void {
+    const entry = appendToLedger(this.context.workspace, this.#record.id, event);
+    this.onEntry?.(entry);
+  }
+
+  warn(text: string): void {
+    if (this.#warned.has(text)) return;
+    this.#warned.add(text);
+    const message = maskFor(this.context.env)(text);
+    this.context.warn(message);
+    this.log({ event: "warning", message });
+  }
+
+  save(charges: Map<string, Charge>): void {
+    this.#record.molecules = [...charges.values()].map(({ recorded }) => recorded);
+    saveRun(this.context.workspace, this.#record);
+  }
+
+  close(charges: Map<string, Charge>, error?: string): void {
+    try {
+      this.log({ event: "run_ended", error });
+      Object.assign(this.#record, { endedAt: isoTime(Date.now()), error });
+      this.save(charges);
+    } catch (failure) {
+      // The disk may be what ended the run, and that error is the one to tell.
+      if (error === undefined || errnoOf(failure) === undefined) throw failure;
+    }
+  }
+}

@@ -1,0 +1,104 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { delimiter, join, resolve } from "node:path";
+import { workerName } from "../core/supervision.ts";
+import { COMMAND } from "../core/usage.ts";
+import { shellWord } from "../core/wording.ts";
+import type { Context } from "../operations/context.ts";
+import { stateFolder } from "../store/local/shelves.ts";
+import { readIfPresent, statIfPresent } from "../system/files.ts";
+import type { JobOptions } from "../system/job.ts";
+import { shellCommand } from "../system/shell.ts";
+import { packageFolder, type Workspace } from "../system/workspace.ts";
+import { stepEnvironment } from "../work/command.ts";
+import { outboxIn, WORKER_VARIABLE } from "../work/worker.ts";
+import type { RunOptions } from "./options.ts";
+import { runFolder } from "./records.ts";
+import type { Task } from "./staff.ts";
+
+/** Set by an agent for its own tools. A worker is a session of its own, even if an agent started the run. */
+const OUTER_SESSION = [
+  "CLAUDECODE",
+  "CLAUDE_CODE_SESSION_ID",
+  "CLAUDE_CODE_ENTRYPOINT",
+  "CODEX_THREAD_ID",
+  "CODEX_SESSION_ID",
+];
+/** Nobody is there to type a password or close an editor. */
+const UNATTENDED = { GIT_TERMINAL_PROMPT: "0", GIT_EDITOR: "true", GH_PROMPT_DISABLED: "1" };
+const ORPHAN_GRACE_SECONDS = 3;
+
+const binFolder = (workspace: Workspace, run: string): string => join(runFolder(workspace, run), "bin");
+
+/** Workers get this very convoy on their PATH, however it was installed or started. */
+export function installShim(workspace: Workspace, run: string): void {
+  const command = [process.execPath, join(packageFolder(), "bin", "convoy.js")].map(shellWord).join(" ");
+  mkdirSync(binFolder(workspace, run), { recursive: true });
+  writeFileSync(join(binFolder(workspace, run), "convoy"), `#!/bin/sh\nexec ${command} "$@"\n`, { mode: 0o755 });
+}
+
+export interface Place {
+  run: string;
+  folder: string;
+  scratch: string;
+  budgetUsd?: number;
+}
+
+export function launchFor(
+  context: Context,
+  options: RunOptions,
+  task: Task,
+  place: Place,
+): { command: string[]; job: JobOptions } {
+  const { workspace, store } = context;
+  const { molecule, step, assignment, settings, attempt } = task;
+  const { run, folder, scratch, budgetUsd } = place;
+  const inherited = assignment?.agent.env ?? context.env;
+  const env = {
+    ...stepEnvironment(inherited, molecule, step, scratch),
+    ...Object.fromEntries(OUTER_SESSION.map((name) => [name, undefined])),
+    ...UNATTENDED,
+    PATH: [binFolder(workspace, run), inherited.PATH].filter(Boolean).join(delimiter),
+    PWD: workspace.checkout,
+    CONVOY_ATTEMPT: String(attempt),
+    CONVOY_RUN: run,
+    CONVOY_ACTOR: workerName(run, assignment?.agent.name ?? COMMAND),
+    [WORKER_VARIABLE]: folder,
+  };
+  const cwd = workspace.checkout;
+  if (!assignment) return { command: shellCommand(settings.run ?? ""), job: { cwd, env, mergeOutput: true } };
+
+  const { agent, model, access, rules } = assignment;
+  const launch = agent.adapter.launch({
+    ...{ model, access, rules, budgetUsd, scratch, env },
+    effort: settings.effort,
+    isolated: options.isolateConfig,
+    writable: [
+      outboxIn(folder),
+      ...(access === "readonly" ? [] : gitFolders(workspace)),
+      ...(step ? [] : [stateFolder(workspace.root), store.location]),
+    ],
+  });
+  return {
+    command: [...agent.command, ...launch.args, ...agent.args],
+    job: {
+      cwd,
+      env: { ...env, ...launch.env },
+      stopWith: agent.adapter.stopWith,
+      orphanGraceSeconds: ORPHAN_GRACE_SECONDS,
+    },
+  };
+}
+
+/** What a commit writes to. A linked worktree has two such folders. */
+function gitFolders({ gitTop }: Workspace): string[] {
+  if (!gitTop) return [];
+  const dotGit = join(gitTop, ".git");
+  if (statIfPresent(dotGit)?.isDirectory()) return [dotGit];
+  const own = resolve(
+    gitTop,
+    readFileSync(dotGit, "utf8")
+      .replace(/^gitdir:/, "")
+      .trim(),
+  );
+  return [own, resolve(own, readIfPresent(join(own, "commondir"))?.trim() ?? ".")];
+}

@@ -1,0 +1,102 @@
+import { appendFileSync, mkdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { isoTime } from "../core/duration.ts";
+import { messageOf } from "../core/errors.ts";
+import type { Molecule } from "../core/molecule.ts";
+import { readyGates } from "../core/standing.ts";
+import { stepsDigest } from "../core/supervision.ts";
+import type { Judgement } from "../core/verdict.ts";
+import { type GateView, gateView, summarize } from "../core/views.ts";
+import { excerpt } from "../core/wording.ts";
+import type { Context } from "../operations/context.ts";
+import { readIfPresent } from "../system/files.ts";
+import { describeExit, runShell, succeeded } from "../system/shell.ts";
+import { runsFolder } from "./records.ts";
+
+const TIMEOUT_MS = 60_000;
+
+interface Notice {
+  event: "gate" | "failed" | "parked" | "complete";
+  detail: string;
+  hint: string;
+  gate?: GateView;
+  step?: object;
+}
+
+/** Runs the `notify` command, once for each thing that a person would want to hear of, also across runs. */
+export class Notifier {
+  readonly #seen = new Set<string>();
+  #queue = Promise.resolve();
+
+  constructor(
+    private readonly context: Context,
+    private readonly run: string,
+  ) {}
+
+  /** Returns the gates that this run had not seen waiting. */
+  look(molecule: Molecule): GateView[] {
+    for (const step of molecule.steps) {
+      const { failure } = step.bead.marks;
+      // Whoever rejected a gate knows of it.
+      if (step.state !== "failed" || step.kind === "human") continue;
+      const detail = `${step.key} failed: ${excerpt(failure?.reason ?? "set to blocked in bd", 200)}`;
+      const notice = { event: "failed", detail, hint: `convoy retry ${step.id}`, step: summarize(step, "") } as const;
+      this.#send(molecule, `${step.id} ${failure?.at}`, notice);
+    }
+    return readyGates(molecule)
+      .map((gate) => gateView(molecule, gate))
+      .filter((gate) =>
+        this.#send(molecule, `${gate.id} ${gate.token}`, {
+          event: "gate",
+          detail: gate.title,
+          hint: gate.commands.approve,
+          gate,
+        }),
+      );
+  }
+
+  left(molecule: Molecule, { verdict: event, detail, hint }: Judgement): void {
+    const isWholeFailed = event === "failed" && !molecule.steps.some(({ state }) => state === "failed");
+    if (event !== "complete" && event !== "parked" && !isWholeFailed) return;
+    const occasion = event === "complete" ? "" : molecule.root.marks.spent?.last;
+    this.#send(molecule, `${stepsDigest(molecule)} ${occasion}`, { event, detail, hint });
+  }
+
+  finished(): Promise<void> {
+    return this.#queue;
+  }
+
+  /** False if this run has sent it before. */
+  #send(molecule: Molecule, occasion: string, notice: Notice): boolean {
+    const key = `${molecule.id} ${notice.event} ${occasion}`;
+    if (this.#seen.has(key)) return false;
+    this.#seen.add(key);
+    const { notify: command } = this.context.config;
+    if (!command) return true;
+    this.#queue = this.#queue
+      .then(() => this.#deliver(command, molecule, key, notice))
+      .catch((error: unknown) => this.context.warn(`The notify command could not be run: ${messageOf(error)}`));
+    return true;
+  }
+
+  async #deliver(command: string, { id: mol, root }: Molecule, key: string, { event, ...rest }: Notice): Promise<void> {
+    const { workspace, env, warn } = this.context;
+    const path = join(runsFolder(workspace), "notified", mol);
+    if (readIfPresent(path)?.split("\n").includes(key)) return;
+    const input = `${JSON.stringify({ event, mol, title: root.title, run: this.run, at: isoTime(Date.now()), ...rest })}\n`;
+    const { exit, stoppedBy, tail } = await runShell(command, {
+      cwd: workspace.checkout,
+      env,
+      input,
+      timeoutMs: TIMEOUT_MS,
+      keep: 300,
+    });
+    if (stoppedBy || !succeeded(exit)) {
+      return warn(
+        `The notify command ${stoppedBy ? "timed out" : describeExit(exit)}, so the next run sends that "${event}" again. ${tail.trim()}`,
+      );
+    }
+    mkdirSync(dirname(path), { recursive: true });
+    appendFileSync(path, `${key}\n`);
+  }
+}

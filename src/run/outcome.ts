@@ -1,0 +1,102 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import * as z from "zod/mini";
+import { isoTime } from "../core/duration.ts";
+import { requireStep } from "../core/molecule.ts";
+import { type Usage, usageSchema } from "../core/records.ts";
+import type { Settled } from "../core/settle.ts";
+import { workerName } from "../core/supervision.ts";
+import { concludeMolecule, concludeStep, type Ending } from "../core/transitions/attempt.ts";
+import { excerpt } from "../core/wording.ts";
+import type { Context } from "../operations/context.ts";
+import { change } from "../operations/transaction.ts";
+import { readJson, replaceFile } from "../system/files.ts";
+import type { Mask } from "../system/secrets.ts";
+import { outboxIn } from "../work/worker.ts";
+import { noteEdits } from "./checkout.ts";
+import type { AttemptEntry, RunEvent } from "./ledger.ts";
+import { attemptFolder, discharge, type Posting } from "./roster.ts";
+
+export interface Outcome {
+  ending: Ending;
+  usage: Usage;
+}
+
+const reason = z.string();
+const outcomeSchema: z.ZodMiniType<Outcome> = z.object({
+  ending: z.discriminatedUnion("is", [
+    z.object({ is: z.literal("done"), result: z.string() }),
+    z.object({ is: z.literal("asked"), question: z.string() }),
+    z.object({ is: z.enum(["failed", "stopped"]), reason }),
+    z.object({ is: z.literal("limited"), reason, until: z.number() }),
+    z.object({ is: z.literal("parked"), reason, cause: z.enum(["quota", "limit", "login", "budget"]) }),
+  ]),
+  usage: usageSchema,
+});
+
+const outcomePath = (folder: string): string => join(folder, "outcome.json");
+
+/** Before it goes to the store, so that work which has ended is not done again if the run dies between. */
+export function saveOutcome(folder: string, outcome: Outcome): void {
+  replaceFile(outcomePath(folder), JSON.stringify(outcome), { sync: false });
+}
+
+export const loadOutcome = (folder: string): Outcome | undefined => readJson(outcomePath(folder), outcomeSchema);
+
+export function attemptFacts({
+  folder,
+  mol,
+  step,
+  attempt,
+  mostAttempts,
+  agent,
+  kind,
+  model,
+}: Posting): Omit<AttemptEntry<"attempt_started">, "v" | "at" | "run" | "event"> {
+  return { folder, mol, step, attempt, mostAttempts, agent, kind, model };
+}
+
+export interface Stored {
+  molecule: Settled;
+  ending: Ending;
+}
+
+/** Puts an attempt's outcome into the store and the ledger, and takes it off the roster. It can be repeated. */
+export async function storeOutcome(
+  context: Context,
+  posting: Posting,
+  outcome: Outcome,
+  mask: Mask,
+  log: (event: RunEvent) => void,
+): Promise<Stored> {
+  const { workspace } = context;
+  const caller = { holder: workerName(posting.run, posting.agent), via: "run" };
+  const attempt = { ...posting, ...outcome };
+  if (posting.writesIn) await noteEdits(context, posting.writesIn, posting.mol);
+  const { molecule, ending, notBefore } = await change(context, { mol: posting.mol }, (current) =>
+    posting.step
+      ? concludeStep(current, requireStep(current, posting.step.id), caller, attempt)
+      : concludeMolecule(current, caller, attempt),
+  );
+
+  const { usage } = outcome;
+  log({
+    event: "attempt_ended",
+    ...attemptFacts(posting),
+    outcome: ending.is,
+    detail:
+      ending.is === "done"
+        ? excerpt(mask(ending.result), 200)
+        : mask(ending.is === "asked" ? ending.question : ending.reason),
+    notBefore: notBefore === undefined ? undefined : isoTime(notBefore),
+    usage,
+  });
+  discharge(workspace, posting);
+
+  // The store has the words now. What stays here is a log, and is masked like one.
+  const folder = attemptFolder(workspace, posting);
+  const kept = JSON.stringify({ ending, usage });
+  if (mask(kept) !== JSON.stringify(outcome)) replaceFile(outcomePath(folder), mask(kept), { sync: false });
+  rmSync(outboxIn(folder), { recursive: true, force: true });
+  return { molecule, ending };
+}

@@ -1,0 +1,127 @@
+import { isClosed, isWellFormedId } from "../core/bead.ts";
+import { ConvoyError, isOfOneConvoy } from "../core/errors.ts";
+import type { Molecule } from "../core/molecule.ts";
+import type { Plan } from "../core/plan.ts";
+import { unpouredMolecule } from "../core/preview.ts";
+import { isFinished } from "../core/step.ts";
+import { runOn } from "../core/supervision.ts";
+import { requireNotWorker } from "../core/workers.ts";
+import type { Context } from "../operations/context.ts";
+import { look, lookAtAll } from "../operations/look.ts";
+import { type PourRequest, planFor, pourPlan } from "../operations/pour.ts";
+import type { StoreReader } from "../store/port.ts";
+import { patienceIn } from "./deadlines.ts";
+import type { RunOptions } from "./options.ts";
+import { requireTrustedConfig, Staff } from "./staff.ts";
+
+export interface RunRequest {
+  /** Convoys, formulas and files. */
+  names: string[];
+  pour: Omit<PourRequest, "formula">;
+  /** Pour even if the same convoy is open. */
+  fresh: boolean;
+  options: RunOptions;
+}
+
+/** A convoy to run. With a plan, it is not poured yet. */
+export interface Target {
+  molecule: Molecule;
+  plan?: Plan;
+}
+
+/** Writes nothing. */
+export async function findTargets(context: Context, request: RunRequest): Promise<Target[]> {
+  const { names, options, pour } = request;
+  const targets: Target[] = [];
+  let formulas = 0;
+  for (const name of names) {
+    const molecule = await convoyNamed(context, name);
+    formulas += Number(!molecule);
+    targets.push(molecule ? { molecule } : await fromFormula(context, request, name));
+  }
+  if (formulas === 0 && (pour.vars?.size || pour.skip || pour.human?.length || pour.title || request.fresh)) {
+    throw new ConvoyError(
+      "usage",
+      "--var, --skip, --human, --title and --new are for a formula, and none is named.",
+      "convoy run --help",
+    );
+  }
+  if (options.open) {
+    const { molecules, unreadable } = await lookAtAll(context, "unfinished");
+    for (const { error } of unreadable) context.warn(error.message);
+    targets.push(...molecules.filter(({ root }) => !isClosed(root)).map((molecule) => ({ molecule })));
+  } else if (names.length === 0) targets.push(await look(context, {}));
+  return targets.filter(
+    ({ molecule, plan }, index) => plan ?? targets.findIndex((other) => other.molecule.id === molecule.id) === index,
+  );
+}
+
+async function convoyNamed(context: Context, name: string): Promise<Molecule | undefined> {
+  if (name.trim() !== "" && (!isWellFormedId(name) || /\.(?:toml|json)$/i.test(name))) return undefined;
+  try {
+    return (await look(context, { mol: name })).molecule;
+  } catch (error) {
+    if (error instanceof ConvoyError && error.code === "not_found" && !name.includes("-mol-")) return undefined;
+    throw error;
+  }
+}
+
+async function fromFormula(context: Context, { pour, fresh }: RunRequest, formula: string): Promise<Target> {
+  const plan = planFor(context, { ...pour, formula });
+  const mol = fresh ? undefined : await context.store.reading((reader) => openConvoyOf(reader, plan));
+  if (!mol) return { molecule: unpouredMolecule(plan), plan };
+  const { molecule } = await look(context, { mol });
+  const shape = ({ steps }: Molecule): string =>
+    JSON.stringify(steps.flatMap(({ bead: { frozen } }) => (frozen.added ? [] : [[frozen.key, frozen.human]])));
+  if (shape(molecule) !== shape(unpouredMolecule(plan))) {
+    const message = `${mol} is open, from the same formula and variables, but has other steps or gates than this would pour.`;
+    if (pour.skip || pour.human?.length) throw new ConvoyError("ambiguous", message, `convoy run ${mol}, or add --new`);
+    context.warn(`${message} It is resumed as it was poured. --new pours another.`);
+  }
+  return { molecule };
+}
+
+async function openConvoyOf(reader: StoreReader, plan: Plan): Promise<string | undefined> {
+  const sorted = (vars: Record<string, string> = {}): string => JSON.stringify(Object.entries(vars).sort());
+  for (const { id } of (await reader.roots("open")).reverse()) {
+    const { frozen, marks } =
+      (
+        await reader
+          .read(id, "quick")
+          .catch((error: unknown) => (isOfOneConvoy(error) ? undefined : Promise.reject(error)))
+      )?.root ?? {};
+    if (frozen?.formula === plan.formula && sorted(frozen.vars) === sorted(plan.vars) && !marks?.cancelled) return id;
+  }
+  return undefined;
+}
+
+/** Refuses all that can be known to fail, then pours. Returns the ids of the convoys to run. */
+export async function preflight(context: Context, request: RunRequest): Promise<string[]> {
+  const { options, names, fresh } = request;
+  requireNotWorker(context.caller, "start a run");
+  requireTrustedConfig(context);
+  patienceIn(context.env, true);
+  const targets = await findTargets(context, request);
+  const staff = new Staff(context, options);
+  for (const { molecule, plan } of targets.filter(({ molecule: { root } }) => !runOn(root))) {
+    // One that only --open brought in is parked instead, so that it does not hold up the rest.
+    if (!plan && (!options.open || names.includes(molecule.id)))
+      staff.requireTrusted(
+        molecule,
+        molecule.steps.filter((step) => !isFinished(step)),
+      );
+    for (const task of staff.tasksIn(molecule)) await staff.requireSignedIn(task);
+  }
+
+  const mols: string[] = [];
+  for (const { molecule, plan } of targets) {
+    // Looked for again under the lock, so that two runs at once do not pour it twice.
+    const pourOnce = (of: Plan) =>
+      context.store.writing(
+        async (writer) =>
+          (fresh ? undefined : await openConvoyOf(writer, of)) ?? (await pourPlan(context, writer, of)).mol,
+      );
+    mols.push(plan ? await pourOnce(plan) : molecule.id);
+  }
+  return [...new Set(mols)];
+}

@@ -1,0 +1,59 @@
+import { ADAPTERS } from "../agents/registry.ts";
+import { eventsIn, Transcript } from "../agents/transcript.ts";
+import { isOfOneConvoy } from "../core/errors.ts";
+import type { Context } from "../operations/context.ts";
+import { Family } from "../system/family.ts";
+import { readIfPresent, statIfPresent } from "../system/files.ts";
+import { lifeOf } from "../system/liveness.ts";
+import { maskFor } from "../system/secrets.ts";
+import { reportedEnding, usageOf } from "./ending.ts";
+import { appendToLedger } from "./ledger.ts";
+import { loadOutcome, type Outcome, storeOutcome } from "./outcome.ts";
+import { logPath } from "./output-log.ts";
+import { attemptFolder, discharge, othersOnRoster, type Posting, withRoster } from "./roster.ts";
+
+const ORPHAN_GRACE_MS = 2000;
+
+const isOrphan = ({ supervisor, startedAt }: Posting): boolean => lifeOf(supervisor, Date.parse(startedAt)) === "dead";
+
+/** Ends what dead runs left running, and stores what their workers had reported and spent. Returns how many there were. */
+export async function recoverOrphans(context: Context, ownRun = ""): Promise<number> {
+  const orphans = (): Posting[] => othersOnRoster(context.workspace, ownRun).filter(isOrphan);
+  if (orphans().length === 0) return 0;
+  return withRoster(context, async () => {
+    const postings = orphans();
+    await Promise.all(postings.map(({ family }) => new Family(family).end(ORPHAN_GRACE_MS)));
+    for (const posting of postings) await recover(context, posting);
+    return postings.length;
+  });
+}
+
+async function recover(context: Context, posting: Posting): Promise<void> {
+  const { workspace, env } = context;
+  const folder = attemptFolder(workspace, posting);
+  // With no log, it was never started.
+  if (!statIfPresent(logPath(folder))) return discharge(workspace, posting);
+  try {
+    const outcome = loadOutcome(folder) ?? outcomeFromFiles(posting, folder);
+    await storeOutcome(context, posting, outcome, maskFor(env), (event) =>
+      appendToLedger(workspace, posting.run, event, true),
+    );
+  } catch (error) {
+    if (!isOfOneConvoy(error)) throw error;
+    context.warn(`What a worker of ${posting.run} left in ${folder} cannot be stored. ${error.message}`);
+    discharge(workspace, posting);
+  }
+}
+
+function outcomeFromFiles(posting: Posting, folder: string): Outcome {
+  const transcript = new Transcript();
+  const adapter = posting.kind && ADAPTERS[posting.kind];
+  for (const line of adapter ? (readIfPresent(logPath(folder)) ?? "").split("\n") : []) {
+    for (const event of eventsIn(line, adapter ?? {}) ?? []) transcript.take(event);
+  }
+  const ms = Math.max(0, (statIfPresent(logPath(folder))?.mtimeMs ?? 0) - Date.parse(posting.startedAt));
+  return {
+    ending: reportedEnding(posting, folder, transcript) ?? { is: "stopped", reason: `Its run, ${posting.run}, died.` },
+    usage: usageOf(posting, transcript, ms),
+  };
+}

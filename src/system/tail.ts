@@ -1,0 +1,27 @@
+import { closeSync, openSync, readSync } from "node:fs";
+import { ifPresent } from "./files.ts";
+
+const CHUNK_BYTES = 4 * 1024 * 1024;
+
+/** Reads a growing file in whole lines, each once. */
+export class Tail {
+  #position = 0;
+
+  constructor(private readonly path: string) {}
+
+  /** With `toEnd`, also a last line that has no line end. Empty when there is nothing new. */
+  read(toEnd = false): string {
+    const descriptor = ifPresent(() => openSync(this.path, "r"));
+    if (descriptor === undefined) return "";
+    try {
+      const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+      const size = readSync(descriptor, buffer, 0, CHUNK_BYTES, this.#position);
+      const lines = buffer.subarray(0, size).lastIndexOf("\n") + 1;
+      const length = lines || (toEnd || size === CHUNK_BYTES ? size : 0);
+      this.#position += length;
+      return buffer.toString("utf8", 0, length);
+    } finally {
+      closeSync(descriptor);
+    }
+  }
+}
