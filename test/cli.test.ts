@@ -24,7 +24,7 @@ describe("help", () => {
 
   test("bare convoy says where things stand and the one command to type", async () => {
     const rig = await rigOn();
-    expect((await rig.run()).stdout).toMatch(/No convoy is open.*next: convoy pour tour\n$/s);
+    expect((await rig.run()).stdout).toMatch(/No convoy is open.*next: convoy run tour\n$/s);
     const ready = await rig.pour(chain("a"));
     expect((await rig.run()).stdout).toMatch(new RegExp(`ready: a\nnext: convoy next ${ready}\n$`));
     const gated = await rig.pour([{ id: "ok", type: "human" }]);

@@ -51,14 +51,18 @@ test("every command that the skill shows runs, in a convoy where it applies", as
   await follow(/^convoy exec/);
   expect((await follow(/^convoy next MOL$/)).json.inProgress).toMatchObject([{ key: "greet", mine: true }]);
   expect((await follow(/^convoy show/)).stdout).toContain("Today is");
-  expect((await follow(/^convoy done/)).json.state).toBe("gate");
+  expect((await follow(/^convoy exec/)).json.state).toBe("gate");
   await follow(/^convoy reject/);
   await follow(/^convoy wait/);
   await follow(/^convoy next MOL --claim +#/);
   await follow(/^convoy add/);
   await follow(/^convoy list/);
+  await follow(/^convoy next MOL --claim +#/);
+  expect((await follow(/^convoy done/)).json.inProgress).toMatchObject([{ key: "greet", mine: true }]);
+  await follow(/^convoy ask/);
   await follow(/^convoy next MOL$/);
   await follow(/^convoy approve/);
+  await follow(/^convoy next MOL --claim +#/);
   await follow(/^convoy fail/);
   await rig.ok("retry");
   expect((await follow(/--as/)).json.step).toMatchObject({ key: "greet", holder: "reviewer-1" });
@@ -71,10 +75,10 @@ test("the skill has the front matter of the Agent Skills format, and stays short
 });
 
 test("the reference names every verb, flag, error code and setting", () => {
-  const reference = read("docs/commands.md") + read("docs/formulas.md");
+  const reference = ["commands", "formulas", "run"].map((page) => read(`docs/${page}.md`)).join();
   const verbs = VERBS.flatMap(({ usage, flags = [] }) => [
     `\`${usage.split(" ")[0]}`,
-    ...flags.map((flag) => flag.flags.split(" ")[0]),
+    ...flags.map((flag) => /--[\w-]+/.exec(flag.flags)[0]),
   ]);
   const terms = [...verbs, ...[...Object.keys(EXIT_CODES), ...Object.keys(SETTINGS)].map((term) => `\`${term}\``)];
   expect(terms.filter((term) => !reference.includes(term))).toEqual([]);
@@ -99,6 +103,14 @@ test("every formula in the docs and every built-in one is valid, with no warning
     "write.edit.log",
     "check",
   ]);
+});
+
+test("every config that the docs show is valid", async () => {
+  const rig = await rigOn();
+  for (const config of [...blocks("docs/run.md", "toml"), ...blocks("docs/agents.md", "toml")]) {
+    rig.write(".convoy/config.toml", config);
+    expect((await rig.run("list")).stderr).toBe("");
+  }
 });
 
 test("every link in the docs leads somewhere", () => {

@@ -30,7 +30,7 @@ describe.skipIf(quick)("from a fresh clone", () => {
 
   test("the README's command installs, builds and takes the tour, and leaves the clone clean", () => {
     expect(tour).toMatch(
-      /\$ convoy pour tour.*\$ convoy next --claim.*\(exit 3\).*To Ada: Hello, Ada!.*complete: 5 steps done/s,
+      /\$ convoy run tour.*\(exit 3\).*\$ convoy next --claim.*To Ada: Hello, Ada!.*complete: 5 steps done/s,
     );
     expect(sh("git status --porcelain", clone)).toBe("");
   });
@@ -45,7 +45,7 @@ describe.skipIf(quick)("from a fresh clone", () => {
     rmSync(join(rig.bin, "convoy"));
     symlinkSync(join(prefix, "bin", "convoy"), join(rig.bin, "convoy"));
     const loop =
-      "convoy pour tour; convoy exec count; convoy exec date --claim; convoy done greet --result Hi; convoy approve review; convoy exec send";
+      "convoy pour tour; convoy exec count; convoy exec date --claim; convoy exec greet; convoy approve review; convoy run --detach";
     expect(succeeded(await rig.sh(`${loop}; convoy init --agent claude; convoy wait`)).stdout).toContain(
       "complete: 5 steps done",
     );

@@ -57,10 +57,10 @@ export function judge(molecule: Molecule, holdups: readonly Judgement[]): Judgem
     : { verdict: "waiting", detail, hint: `convoy run ${id} --follow` };
 }
 
-export function occupiedBy({ id }: Molecule, { id: run, process }: RunMark): Judgement {
+export function occupiedBy({ id }: Molecule, { id: run, process: { pid, host } }: RunMark): Judgement {
   return {
     verdict: "occupied",
-    detail: `${run} has it, in process ${process.pid} on ${process.host}`,
+    detail: `${run} has it, in process ${pid} on ${host}`,
     hint: `convoy wait ${id}`,
   };
 }

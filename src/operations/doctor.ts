@@ -154,11 +154,7 @@ function checkMolecule({ workspace }: Context, molecule: Settled): Finding[] {
       fix: `Restore them, or: ${hint}`,
     });
   }
-  const untrusted = unpinned(
-    workspace,
-    root,
-    steps.map(({ bead }) => bead),
-  ).length;
+  const untrusted = unpinned(workspace, root, [root, ...steps.map(({ bead }) => bead)]).length;
   if (untrusted > 0) {
     findings.push(
       warn("store", `${id} has ${count(untrusted, "command")} that may not run here yet.`, `convoy trust ${id}`),

@@ -145,7 +145,6 @@ export class Admission {
     try {
       this.#staff.requireTrusted(molecule, step ? [step] : molecule.steps);
       task = this.#staff.task(molecule, step);
-      await this.#staff.requireSignedIn(task);
     } catch (error) {
       if (!(error instanceof ConvoyError)) throw error;
       return { holdup: { verdict: "parked", detail: error.message, hint: error.hint } };

@@ -94,7 +94,8 @@ export class Crew {
       const now = step && molecule.stepsById.get(step.id);
       if (molecule.root.marks.cancelled) worker.stop({ why: "stopped", text: "The convoy was cancelled." });
       else if (!step) this.#followProgress(worker, molecule);
-      else if (now && isFinished(now)) worker.deadlines.isRedundant = true;
+      // It closed its step itself, with bd, and may finish what it was saying.
+      else if (now && isFinished(now) && now.bead.assignee.endsWith(token)) worker.deadlines.isRedundant = true;
       else if (now?.claim?.token !== token || now.claim.outdated)
         worker.stop({ why: "stopped", text: "Its claim ended." });
     }

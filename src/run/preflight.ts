@@ -1,3 +1,4 @@
+import { type Agent, requireSignedIn } from "../agents/registry.ts";
 import { isClosed, isWellFormedId } from "../core/bead.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
@@ -103,6 +104,7 @@ export async function preflight(context: Context, request: RunRequest): Promise<
   patienceIn(context.env, true);
   const targets = await findTargets(context, request);
   const staff = new Staff(context, options);
+  const agents = new Map<string, Agent>();
   for (const { molecule, plan } of targets.filter(({ molecule: { root } }) => !runOn(root))) {
     // One that only --open brought in is parked instead, so that it does not hold up the rest.
     if (!plan && (!options.open || names.includes(molecule.id)))
@@ -110,8 +112,10 @@ export async function preflight(context: Context, request: RunRequest): Promise<
         molecule,
         molecule.steps.filter((step) => !isFinished(step)),
       );
-    for (const task of staff.tasksIn(molecule)) await staff.requireSignedIn(task);
+    for (const { assignment } of staff.tasksIn(molecule))
+      if (assignment) agents.set(assignment.agent.name, assignment.agent);
   }
+  for (const agent of agents.values()) await requireSignedIn(agent, context.workspace.checkout);
 
   const mols: string[] = [];
   for (const { molecule, plan } of targets) {

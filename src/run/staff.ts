@@ -1,5 +1,5 @@
 import { TIERS } from "../agents/adapter.ts";
-import { type Agent, agentNames, findAgent, requireSignedIn } from "../agents/registry.ts";
+import { type Agent, agentNames, findAgent } from "../agents/registry.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
 import { NETWORK, rulesOf } from "../core/rules.ts";
@@ -25,7 +25,6 @@ export interface Task {
 /** Decides who does a step, and refuses what could not be done as the user asked. */
 export class Staff {
   readonly #agents = new Map<string | undefined, Agent>();
-  readonly #signedIn = new Set<string>();
 
   constructor(
     private readonly context: Context,
@@ -69,12 +68,6 @@ export class Staff {
       `The command or rights of ${step ? nameOf(step) : molecule.id} were not poured in this workspace, or have changed since.`,
       `convoy trust ${molecule.id}`,
     );
-  }
-
-  async requireSignedIn({ assignment }: Task): Promise<void> {
-    if (!assignment || this.#signedIn.has(assignment.agent.name)) return;
-    await requireSignedIn(assignment.agent, this.context.workspace.checkout);
-    this.#signedIn.add(assignment.agent.name);
   }
 
   #escalated(settings: Resolved): Resolved {

@@ -429,9 +429,9 @@ test.each([
 test("a dry run shows order, parallelism, gates and commands, and writes nothing", async () => {
   const rig = await withFormulas({});
   const { stdout } = await rig.run("pour", "tour", "--dry-run");
-  expect(stdout).toMatch(/^tour: 5 steps in 4 stages, up to 2 side by side, 1 gate, 3 commands\n/);
+  expect(stdout).toMatch(/^tour: 5 steps in 4 stages, up to 2 side by side, 1 gate, 4 commands\n/);
   expect(stdout).toMatch(
-    /1\. count .*\n.*│ echo .*\n {3}date .*\n.*│ date .*\n2\. greet .*\n3\. review .*\[gate, sends back to greet\]/,
+    /1\. count .*\n.*│ echo .*\n {3}date .*\n.*│ date .*\n2\. greet .*\n(?:.*│.*\n)+3\. review .*\[gate, sends back to greet\]/,
   );
   expect(rig.has(".convoy")).toBe(false);
 });

@@ -64,6 +64,7 @@ describe.skipIf(!agents)("real agent CLIs, when things go wrong", () => {
       });
       // Left alone, Claude Code asks 11 times and Codex 6.
       expect(model.turns.length).toBeLessThan(5);
+      // opencode has this key in a file, and it has no known shape.
       if (name !== "opencode") expect(JSON.stringify(result)).not.toContain(MADE_UP_KEY);
     },
   );
