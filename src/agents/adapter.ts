@@ -24,6 +24,8 @@ export interface Brief {
   scratch: string;
   /** Folders, apart from the checkout, that it must be able to write to. */
   writable: string[];
+  /** For an agent with a whole convoy: the folder of the worktrees that it will work in. */
+  worktrees?: string;
 }
 
 export interface Launch {

@@ -53,6 +53,8 @@ function isolationFlags({ env, scratch }: Brief): string[] {
   const kept = {
     ...only(user, (key) => LOGIN_SETTINGS.test(key)),
     permissions: { deny: asTable(user.permissions).deny },
+    // For a checkout under the home folder, these would pass for a parent project's.
+    claudeMdExcludes: ["CLAUDE.md", "rules/**"].map((name) => join(homeIn(env), ".claude", name)),
   };
   return [
     "--setting-sources=project",
@@ -194,6 +196,7 @@ export const claude: Adapter = {
       ...(model ? [`--model=${model}`] : []),
       ...(effort ? [`--effort=${effort}`] : []),
       ...(budgetUsd === undefined ? [] : [`--max-budget-usd=${budgetUsd.toFixed(6)}`]),
+      ...(brief.worktrees ? [`--add-dir=${brief.worktrees}`] : []),
       ...(isolated ? isolationFlags(brief) : []),
       ...accessFlags(brief),
       ...(denied.length > 0 ? ["--disallowedTools", ...denied] : []),

@@ -58,11 +58,15 @@ function isolate({ env }: Brief): Required<Launch> {
   return { args: ["--ignore-user-config", ...overrides(kept)], env: secrets };
 }
 
-function sandboxFlags({ access, rules, writable, scratch }: Brief): string[] {
+function sandboxFlags({ access, rules, writable, worktrees, scratch }: Brief): string[] {
   if (access === "full") return ["--sandbox=danger-full-access"];
   if (access === "restricted") {
     const network = overrides({ "sandbox_workspace_write.network_access": rules.network });
-    return ["--sandbox=workspace-write", ...network, ...writable.map((folder) => `--add-dir=${folder}`)];
+    return [
+      "--sandbox=workspace-write",
+      ...network,
+      ...[...writable, ...(worktrees ? [worktrees] : [])].map((folder) => `--add-dir=${folder}`),
+    ];
   }
   const filesystem = { ":root": "read", ...Object.fromEntries(writable.map((folder) => [folder, "write"])) };
   return [

@@ -94,6 +94,7 @@ export const gemini: Adapter = {
       ...[join(ownFolder(env), "policies"), writeIn(scratch, "policy.toml", policy(brief))].map(
         (path) => `--policy=${path}`,
       ),
+      ...(brief.worktrees ? [`--include-directories=${brief.worktrees}`] : []),
       ...(model ? [`--model=${model}`] : []),
     ];
     return { args, env: isolated ? { GEMINI_CLI_HOME: home } : {} };

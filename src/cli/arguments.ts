@@ -30,8 +30,8 @@ export function pairsOf(written: string[] | undefined, example: string): Map<str
 
 export const VAR_EXAMPLE = "--var name=value";
 
-export function pouringOf({ var: vars, skip, human, title }: Flags): Omit<PourRequest, "formula"> {
-  return { vars: pairsOf(vars, VAR_EXAMPLE), skip, human: Array.isArray(human) ? human : [], title };
+export function pouringOf({ var: vars, skip, human, title, isolation }: Flags): Omit<PourRequest, "formula"> {
+  return { vars: pairsOf(vars, VAR_EXAMPLE), skip, human: Array.isArray(human) ? human : [], title, isolation };
 }
 
 export function durationOf(flag: string, written: string | undefined): number | undefined {

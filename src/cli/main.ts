@@ -45,7 +45,15 @@ export async function main(argv: string[]): Promise<void> {
     const hint = hintAs(error.hint, holder);
     if (wantsJson) {
       return await finish(
-        json({ error: { code, message, hint, ...("problems" in error && { problems: error.problems }) } }),
+        json({
+          error: {
+            code,
+            message,
+            hint,
+            ...("problems" in error && { problems: error.problems }),
+            ...("checks" in error && { checks: error.checks }),
+          },
+        }),
         EXIT_CODES[code],
       );
     }

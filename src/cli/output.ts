@@ -31,3 +31,16 @@ export function toJson(data: object): string {
 export function write(stream: NodeJS.WriteStream, text: string): Promise<Error | undefined> {
   return new Promise((resolve) => stream.write(text, (error) => resolve(error ?? undefined)));
 }
+
+/** A slow reader of a program's output loses some of it, so that a chatty one cannot fill the memory. */
+const MOST_BUFFERED = 4 * 1024 * 1024;
+
+export const isBackedUp = (): boolean => process.stderr.writableLength > MOST_BUFFERED;
+
+export function showOutput(text: string): void {
+  if (!isBackedUp()) process.stderr.write(printableOutput(text));
+}
+
+/** An agent pays for every line, and gets the telling part in the answer. */
+export const watchedOnTerminal = (): { onOutput?(text: string): void } =>
+  process.stderr.isTTY ? { onOutput: showOutput } : {};

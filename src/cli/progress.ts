@@ -3,13 +3,11 @@ import { standingOf } from "../core/standing.ts";
 import { formatUsd, totalOf } from "../core/usage.ts";
 import type { Charge } from "../run/charge.ts";
 import type { RunHooks } from "../run/supervisor.ts";
-import { printable } from "./output.ts";
+import { isBackedUp, printable } from "./output.ts";
 import { ActivityRenderer, labelOf, renderEntry, renderSpending, renderWho } from "./render/activity.ts";
 import { glyph, oneLine, style } from "./render/style.ts";
 
 const REDRAW_MS = 250;
-/** A slow reader loses some of a worker's output, so that a chatty one cannot fill the memory. */
-const MOST_BUFFERED = 4 * 1024 * 1024;
 // With wrapping off, a row takes one line however wide its characters are, so it is known how many to erase.
 const [NO_WRAP, WRAP] = ["\x1b[?7l", "\x1b[?7h"];
 const eraseRows = (rows: number): string => (rows > 0 ? `\r\x1b[${rows}A\x1b[J` : "");
@@ -31,7 +29,7 @@ export class Progress {
     const renderer = new ActivityRenderer(true, (text) => mask(text));
     const onActivity: RunHooks["onActivity"] = (worker, activity) => {
       mask = worker.mask;
-      if (process.stderr.writableLength < MOST_BUFFERED) this.#print(renderer.activity(worker.posting, activity));
+      if (!isBackedUp()) this.#print(renderer.activity(worker.posting, activity));
     };
     this.hooks = {
       onActivity: level === "verbose" ? onActivity : undefined,
@@ -84,8 +82,8 @@ export class Progress {
         const cost = costUsd ? `  ${estimated ? "~" : ""}${formatUsd(costUsd)}` : "";
         const idle =
           workers.size === 0 ? `  ${printable(oneLine(standingOf({ ...molecule, now: Date.now() }).detail))}` : "";
-        const rows = [...workers].map(({ posting, usage: spent }) => {
-          const about = `${renderSpending(spent)}  ${printable(renderWho({ ...posting, model: spent.model }))}`;
+        const rows = [...workers].map(({ posting, phase, usage: spent }) => {
+          const about = `${renderSpending(spent)}  ${phase === "work" ? printable(renderWho({ ...posting, model: spent.model })) : phase}`;
           return `  ${glyph("in_progress")} ${printable(labelOf(posting, false))}  ${style.dim(about)}`;
         });
         return [`${style.bold(id)}  ${done}/${total}${cost}${style.dim(idle)}`, ...rows];

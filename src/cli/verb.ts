@@ -48,6 +48,8 @@ export interface Flags {
   raw?: boolean;
   csv?: boolean;
   step?: string;
+  init?: boolean;
+  isolation?: "none" | "worktree";
   seen?: string[];
   until?: "settled" | "ready" | "complete";
   every?: string;

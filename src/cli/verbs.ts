@@ -16,6 +16,11 @@ const POURING: Flag[] = [
   { flags: "--skip <key|label>", help: "leave steps out; those after them still wait for those before", repeats: true },
   { flags: "--human <key>", help: "make a step a gate for a person", repeats: true },
   { flags: "--title <text>", help: "the convoy's title" },
+  {
+    flags: "--isolation <kind>",
+    help: "worktree gives each step a checkout of its own, and lands the work on one branch",
+    choices: ["none", "worktree"],
+  },
 ];
 
 const [START, RUN, LOOP, PEOPLE, LOOK, MEND, SETUP] = [
@@ -163,7 +168,8 @@ export const VERBS: Verb[] = [
     usage: "done [step]",
     group: LOOP,
     summary: "close a step with its result, and say what is next",
-    details: "The result is handed to the steps that need this one. Repeating the command with the same text is safe.",
+    details:
+      "The result is handed to the steps that need this one. Repeating the command with the same text is safe.\nIts checks run first. A red one exits 6, and the step stays yours.",
     flags: [
       { flags: "--result <text>", help: "what the next steps need to know" },
       { flags: "--result-file <file>", help: "the result from a file, or - for standard input" },
@@ -253,6 +259,19 @@ export const VERBS: Verb[] = [
     flags: [MOL],
     examples: ["convoy show build"],
     load: async () => (await inspect()).show,
+  },
+  {
+    usage: "check [name...]",
+    group: LOOK,
+    summary: "run the convoy's checks, or the project's, and change no step",
+    details: "Exits 6 if a blocking one is red.",
+    flags: [
+      { flags: "--init", help: "propose checks from the project's files, and add them to its config if it has none" },
+      { flags: "--dry-run", help: "with --init, only print them" },
+      MOL,
+    ],
+    examples: ["convoy check --init", "convoy check test"],
+    load: async () => (await import("./handlers/work.ts")).check,
   },
   {
     usage: "wait [mol...]",
@@ -367,6 +386,17 @@ export const VERBS: Verb[] = [
     flags: [{ flags: "--yes", help: "do not ask" }, MOL],
     examples: ["convoy trust app-mol-k3f9x"],
     load: async () => (await setup()).trust,
+  },
+  {
+    usage: "clean",
+    group: SETUP,
+    summary: "remove merged worktrees and old logs, and say what is kept and why",
+    flags: [
+      { flags: "--dry-run", help: "remove nothing" },
+      { flags: "--force", help: "also remove work that is not merged" },
+    ],
+    examples: ["convoy clean --dry-run"],
+    load: async () => (await import("./handlers/work.ts")).clean,
   },
   {
     usage: "migrate",

@@ -1,8 +1,10 @@
 import { gateCommands } from "./asking.ts";
 import { parentOf } from "./bead.ts";
 import type { Caller } from "./caller.ts";
+import { type Evidence, evidenceFor } from "./evidence.ts";
 import { type Input, inputsOf } from "./inputs.ts";
 import { isComplete, type Molecule, progressOf } from "./molecule.ts";
+import type { CheckResult } from "./records.ts";
 import { type BlockedReason, readyGates, readyWork, whyBlocked } from "./standing.ts";
 import type { Step } from "./step.ts";
 import { brief, type StepBrief, type StepSummary, summarize } from "./views.ts";
@@ -15,12 +17,19 @@ export interface Answer {
   detail?: string;
   claimed: boolean;
   token?: string;
+  /** Where the claimed step is to be done, if not in the checkout. */
+  worktree?: string;
   step?: StepBrief;
+  /** For a gate: the checks and changes that it approves. */
+  work?: Evidence;
   inputs: Input[];
   ready: StepSummary[];
   gates: StepSummary[];
   inProgress: StepSummary[];
   failed: StepSummary[];
+  /** After a `done`: what its step passed, and the commit that it became. */
+  checks?: CheckResult[];
+  commit?: string;
   progress: { done: number; total: number };
   hint: string;
   /** No convoy was named or open, so the newest finished one answered. */
@@ -51,7 +60,8 @@ export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): A
     detail: blockage && (mine ? `you hold ${mine.key}; ${blockage.detail}` : blockage.detail),
     claimed: claimed !== undefined,
     token: claimed?.claim?.token,
-    step: step && brief(step, caller.holder),
+    step: step && brief(molecule, step, caller.holder),
+    work: step?.kind === "human" ? evidenceFor(molecule, step) : undefined,
     inputs: step ? inputsOf(molecule, step) : [],
     ready: summaries(work),
     gates: summaries(gates),

@@ -12,6 +12,7 @@ export const EXIT_CODES = {
   store_unsafe: 1,
   newer_format: 1,
   bd_missing: 1,
+  git_failed: 1,
   agent_unavailable: 1,
   unenforceable: 1,
   internal: 1,
@@ -27,6 +28,8 @@ export const EXIT_CODES = {
   outdated: 5,
   cancelled: 5,
   command_failed: 6,
+  check_failed: 6,
+  merge_conflict: 6,
   interrupted: 130,
 } as const;
 

@@ -1,7 +1,7 @@
 import { ConvoyError } from "./errors.ts";
 
 // bd copies a whole issue, as JSON, into a 64 KB column on every update. A fresh step, its result,
-// two reasons, a claim and what it spent must fit there together.
+// two reasons, a claim, its checks and what it spent must fit there together.
 export const LIMITS = {
   formulaBytes: 5 * 1024 * 1024,
   steps: 10_000,
@@ -11,9 +11,11 @@ export const LIMITS = {
   labelCharacters: 255,
   holderCharacters: 120,
   instructionBytes: 32_000,
-  freshStepBytes: 37_000,
+  freshStepBytes: 35_000,
   resultBytes: 16_000,
   reasonBytes: 4_000,
+  /** Of the files that a step changed. */
+  pathsNamed: 8,
   /** What a worker may report. The run keeps in a file whatever is too long to store. */
   reportBytes: 1_000_000,
 } as const;

@@ -1,7 +1,8 @@
 import { type Bead, childrenByParent, isClosed, parentOf, type Snapshot } from "./bead.ts";
 import { ConvoyError } from "./errors.ts";
 import { linkNeeds, waitOf } from "./readiness.ts";
-import { cancelText, claimOn, endingOf, isFinished, kindOf, type Step, type StepState } from "./step.ts";
+import { filesOf, filesOverlap } from "./scope.ts";
+import { cancelText, claimOn, endingOf, isFinished, isWork, kindOf, type Step, type StepState } from "./step.ts";
 import { didYouMean, someOf } from "./wording.ts";
 
 /** A snapshot as it stands at one moment. */
@@ -47,7 +48,17 @@ export function buildMolecule(snapshot: Snapshot, now: number): Molecule {
     }
     step.state = stateOf(molecule, step);
   }
+  if (root.frozen.settings?.isolation === "worktree") keepApart(steps);
   return molecule;
+}
+
+/** Steps that may change the same files never run together. */
+function keepApart(steps: Step[]): void {
+  const held = steps.filter((step) => step.claim && step.blockers.length === 0 && filesOf(step).length > 0);
+  for (const step of held.length > 0 ? steps : []) {
+    const rival = step.state === "ready" && isWork(step) && held.find((other) => filesOverlap(step, other));
+    if (rival) Object.assign(step, { state: "blocked", waitingFor: `${rival.key}, which may change the same files` });
+  }
 }
 
 const byNumber = (a: string, b: string): number => a.length - b.length || (a < b ? -1 : 1);

@@ -34,6 +34,7 @@ export interface PlannedStep extends StepText {
   waitsFor?: { spawner: string; any: boolean };
   await?: Await;
   holds?: string;
+  final?: boolean;
   settings: Settings;
 }
 
@@ -103,6 +104,7 @@ export function stepBead(
       v: FORMAT,
       key: step.key,
       human: step.human || undefined,
+      final: step.final,
       assignee: step.assignee,
       holds: step.holds === undefined ? undefined : idOf(step.holds),
       waitsFor,

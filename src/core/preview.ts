@@ -4,6 +4,7 @@ import { dependencyOrder } from "./graph.ts";
 import { buildMolecule, type Molecule, prerequisites } from "./molecule.ts";
 import { beadsFor, type Plan, type PlannedStep } from "./plan.ts";
 import { isFinished, type Step, type StepKind } from "./step.ts";
+import { brief } from "./views.ts";
 
 export interface PreviewStep
   extends Pick<PlannedStep, "key" | "description" | "priority" | "labels" | "parent" | "needs" | "waitsFor"> {
@@ -14,6 +15,7 @@ export interface PreviewStep
   run?: string;
   await?: Await;
   rework?: string;
+  checks?: string[];
 }
 
 /** What a pour would make. */
@@ -63,6 +65,7 @@ export function previewOf(plan: Plan): Preview {
         run: settings.run,
         await: planned.await,
         rework: settings.rework,
+        checks: brief(molecule, step, "").checks,
       },
     ];
   });

@@ -25,6 +25,19 @@ export function linkNeeds(molecule: Molecule, children: Map<string, Bead[]>): vo
     for (const child of step.children) parentsFirst.push(child);
   }
   placeGates(molecule);
+  holdFinalChecks(molecule);
+}
+
+/** They judge all the work, also that of a step which was added with no edge to them. */
+function holdFinalChecks({ steps }: Molecule): void {
+  const final = steps.find(({ bead }) => bead.frozen.final);
+  if (!final) return;
+  const isLate = ({ bead }: Step): boolean => bead.frozen.order === undefined;
+  const known = new Set(final.needs);
+  for (const { id, bead } of steps.filter((step) => step !== final && isLate(step) && !known.has(step.id))) {
+    final.needs.push(id);
+    if (!isClosed(bead)) final.blockers.push(id);
+  }
 }
 
 function follow(molecule: Molecule, children: Map<string, Bead[]>, from: Bead, edge: Edge, links: Links): void {

@@ -48,6 +48,25 @@ export const usageSchema = z.strictObject({
 });
 export type Usage = z.infer<typeof usageSchema>;
 
+/** `error`: it could not be run, or was not judged fit to. */
+export const checkResultSchema = z.strictObject({
+  name: z.string(),
+  status: z.enum(["passed", "failed", "timeout", "error"]),
+  blocking: z.boolean(),
+  ms: z.number(),
+});
+export type CheckResult = z.infer<typeof checkResultSchema>;
+
+/** What a step put on its convoy's branch. `paths` names only the first few files. */
+export const landedSchema = z.strictObject({
+  commit: z.string(),
+  files: z.int(),
+  insertions: z.int(),
+  deletions: z.int(),
+  paths: z.array(z.string()),
+});
+export type Landed = z.infer<typeof landedSchema>;
+
 export const VERDICTS = ["failed", "stuck", "parked", "stopped", "occupied", "waiting", "gated", "complete"] as const;
 
 /** `metadata.convoy`: fixed when the issue is made. Only `set` changes it. */
@@ -60,6 +79,8 @@ export const frozenSchema = z.partial(
     key: z.string(),
     order: z.number(),
     human: z.boolean(),
+    /** It comes after every other step, and must pass the checks whose `when` is final. */
+    final: z.boolean(),
     /** The formula's advice. In bd's own field it would bar everyone else's claim. */
     assignee: z.string(),
     /** The step that this gate stands before. */
@@ -102,6 +123,12 @@ export const marksSchema = z.partial(
     failure: reasoned,
     reopened: reopening,
     reworks: z.int(),
+    /** A result that has yet to pass. With `stamp`, which names its inputs, it has not been judged either. */
+    offer: z.strictObject({ result: z.string(), stamp: z.optional(z.string()) }),
+    checked: z.array(checkResultSchema),
+    landed: landedSchema,
+    /** Its work has been sent back once for a conflict. */
+    conflicted: z.boolean(),
     /** Counts only while the close reason begins with `opening`: bd stores the two in separate writes. */
     ended: z.strictObject({
       how: z.enum(["done", "approved", "skipped"]),

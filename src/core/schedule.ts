@@ -23,6 +23,8 @@ export function settingsFor({ root }: Molecule, step: Step | undefined, config: 
   const own: (Settings | undefined)[] = [];
   for (let at = step; at; at = at.parent) own.unshift(at.bead.frozen.settings);
   const settings = resolveSettings(config, root.frozen.settings, flags, ...own);
+  // The final checks are tried first with no agent, and `attempts` counts the repairs.
+  if (step?.bead.frozen.final) return { ...settings, attempts: settings.attempts + 1 };
   // A command gives the same answer twice, unless its author says otherwise.
   return step?.kind === "command" ? { ...settings, attempts: step.bead.frozen.settings?.attempts ?? 1 } : settings;
 }

@@ -40,11 +40,60 @@ const AGENT_FIELDS = {
 };
 const PRICE_FIELDS = { input: perMillion, cached: z.optional(perMillion), output: perMillion };
 
+const CHECK_FIELDS = {
+  name: z
+    .string("a name")
+    .check(z.regex(/^[\p{L}\p{N}_][\p{L}\p{N}_.: -]{0,39}$/u, "a name of up to 40 letters, digits and dashes")),
+  run: text("a shell command"),
+  blocking: z.optional(z.boolean("true or false")),
+  timeout: z.optional(duration),
+  repair_hint: z.optional(z.string("text").check(z.maxLength(500, "at most 500 characters"))),
+  when: z.optional(oneOf("step", "final")),
+  independent: z.optional(z.boolean("true or false")),
+  asset: z.optional(text("a path")),
+};
+const MOST_CHECKS = 12;
+
+/** The key `checks` holds definitions in a formula or config, and names on a step. */
+export const CHECK_DEFINITIONS = z
+  .array(
+    z
+      .strictObject(CHECK_FIELDS, "a table with name and run")
+      .check(
+        z.refine(
+          ({ independent, asset }) => Boolean(independent) === (asset !== undefined),
+          "independent and have an asset, or neither",
+        ),
+      ),
+    "a list of tables, each with name and run",
+  )
+  .check(
+    z.maxLength(MOST_CHECKS, `at most ${MOST_CHECKS} checks`),
+    z.refine(
+      (checks) => new Set(checks.map(({ name }) => name)).size === checks.length,
+      "checks with a different name each",
+    ),
+  );
+export const CHECK_NAMES = z.array(line("the name of a check"), "a list of the names of checks");
+export type Check = z.infer<typeof CHECK_DEFINITIONS>[number];
+
+const A_PATH = "a path or pattern inside the workspace";
+const ref = (needs: string) => line(needs).check(z.refine((name) => !name.startsWith("-"), needs));
+
 /** Every setting. A schema's message says what the value must be. */
 export const SETTINGS = {
   run: text("a shell command"),
   rework: text("the key of an earlier step"),
   readonly: z.boolean("true or false"),
+  files: z.array(
+    line(A_PATH).check(z.refine((path) => !/^[/~!]|(?:^|\/)\.\.(?:\/|$)/.test(path), A_PATH)),
+    "a list of paths",
+  ),
+  checks: z.union([CHECK_NAMES, CHECK_DEFINITIONS]),
+  isolation: oneOf("none", "worktree"),
+  branch: ref("the name of a branch"),
+  base: ref("a branch or commit"),
+  setup: text("a shell command"),
   agent: line("the name of an agent"),
   model,
   effort: oneOf("low", "medium", "high", "xhigh", "max"),
@@ -79,9 +128,11 @@ const DEFAULTABLE: SettingKey[] = [
   ...(["agent", "model", "effort", "permission", "allow", "deny"] as const),
   ...(["timeout", "attempts", "step_budget", "escalate_to", "max_rework"] as const),
 ];
-const CONVOY_WIDE: SettingKey[] = [...DEFAULTABLE, "jobs", "convoy_budget", "on_failure"];
+/** A convoy takes these from the config once, when it is poured. */
+export const FIXED_AT_POUR = ["checks", "isolation", "branch", "base", "setup"] as const;
+const CONVOY_WIDE: SettingKey[] = [...DEFAULTABLE, "jobs", "convoy_budget", "on_failure", ...FIXED_AT_POUR];
 export const SETTING_KEYS: Record<SettingScope, readonly SettingKey[]> = {
-  step: ["run", "rework", "readonly", ...DEFAULTABLE],
+  step: ["run", "rework", "readonly", "files", "checks", ...DEFAULTABLE],
   formula: CONVOY_WIDE,
   config: ["store", ...CONVOY_WIDE, "max_concurrent", "retry_delay", "notify", "agents", "models", "prices"],
 };
@@ -90,7 +141,7 @@ const PLACES: Record<SettingScope, string> = { step: "a step", formula: "a whole
 const DEFAULTS = { timeout: "30m", max_rework: 3, attempts: 4, jobs: 4, retry_delay: "30s" } satisfies Settings;
 
 export interface SettingProblem {
-  path: string[];
+  path: (string | number)[];
   message: string;
 }
 
@@ -103,7 +154,7 @@ export function parseSettings(
   for (const [key, typed] of Object.entries(written)) {
     const value = asMeant(key, typed);
     const unknown = unknownSetting(key, scope);
-    const problem = unknown ? { path: [key], message: unknown } : badValue(key as SettingKey, value);
+    const problem = unknown ? { path: [key], message: unknown } : badValue(key as SettingKey, value, scope);
     if (problem) problems.push(problem);
     else valid[key] = value;
   }
@@ -114,7 +165,7 @@ export function parseSettings(
 function asMeant(key: string, typed: unknown): unknown {
   if (typeof typed !== "string" || !Object.hasOwn(SETTINGS, key)) return typed;
   const word = typed.trim().toLowerCase();
-  switch (SETTINGS[key as SettingKey].def.type) {
+  switch (schemaOf(key as SettingKey, "step").def.type) {
     case "number":
       return /^\$?(?:\d+(?:\.\d+)?|\.\d+)$/.test(word) ? Number(word.replace("$", "")) : typed;
     case "boolean":
@@ -143,18 +194,33 @@ export function unknownSetting(key: string, scope: SettingScope): string | undef
   return `"${key}" is not a setting of ${PLACES[scope]}.${advice}`;
 }
 
-function badValue(key: SettingKey, value: unknown): SettingProblem | undefined {
-  const issue = SETTINGS[key].safeParse(value).error?.issues[0];
-  const path = [key, ...(issue?.path ?? []).filter((part) => typeof part === "string")];
+export function schemaOf(key: SettingKey, scope: SettingScope): z.ZodMiniType {
+  if (key !== "checks") return SETTINGS[key];
+  return scope === "step" ? CHECK_NAMES : CHECK_DEFINITIONS;
+}
+
+function badValue(key: SettingKey, value: unknown, scope: SettingScope): SettingProblem | undefined {
+  const issues = schemaOf(key, scope).safeParse(value).error?.issues;
+  // A mistyped key also leaves the right one missing, and is the better thing to say.
+  const issue = issues?.find(({ code }) => code === "unrecognized_keys") ?? issues?.[0];
+  const path = [key, ...(issue?.path ?? []).filter((part) => typeof part !== "symbol")];
+  const name = path.filter((part) => typeof part === "string").join(".");
   if (issue?.code === "unrecognized_keys") {
     const [stray = ""] = issue.keys;
-    const known = Object.keys(key === "agents" ? AGENT_FIELDS : PRICE_FIELDS);
+    const known = Object.keys(key === "agents" ? AGENT_FIELDS : key === "checks" ? CHECK_FIELDS : PRICE_FIELDS);
     const advice = didYouMean(stray, known) || ` Its keys are ${known.join(", ")}.`;
-    return { path: [...path, stray], message: `"${stray}" is not a key of ${path.join(".")}.${advice}` };
+    return { path: [...path, stray], message: `"${stray}" is not a key of ${name}.${advice}` };
   }
-  if (issue) return { path, message: `"${path.join(".")}" must be ${issue.message}.` };
-  const placeholder = key === "run" ? /\{\{\s*([A-Za-z_][\w-]*)\s*\}\}/.exec(String(value)) : null;
-  if (!placeholder?.[1] || GO_TEMPLATE_WORDS.includes(placeholder[1])) return undefined;
+  if (issue) return { path, message: `"${name}" must be ${issue.message}.` };
+  const commands =
+    key === "run" || key === "setup"
+      ? [String(value)]
+      : key === "checks"
+        ? definitionsIn({ checks: value as Check[] }).map(({ run }) => run)
+        : [];
+  const placeholders = commands.flatMap((command) => [...command.matchAll(/\{\{\s*([A-Za-z_][\w-]*)\s*\}\}/g)]);
+  const placeholder = placeholders.find(([, word = ""]) => !GO_TEMPLATE_WORDS.includes(word));
+  if (!placeholder?.[1]) return undefined;
   const message = `A command cannot hold ${placeholder[0]}: the shell would run its value. Write "$${variableName(placeholder[1])}".`;
   return { path, message };
 }
@@ -172,12 +238,22 @@ export function mergeSettings(...layers: (Settings | undefined)[]): Settings {
   const merged: Record<string, unknown> = {};
   for (const [key, value] of layers.flatMap((layer) => Object.entries(layer ?? {}))) {
     const under = merged[key];
-    if (Array.isArray(under) && Array.isArray(value)) merged[key] = [...new Set([...under, ...value])];
+    if (Array.isArray(under) && Array.isArray(value)) merged[key] = distinct([...under, ...value]);
     else if (typeof under === "object" && typeof value === "object") merged[key] = { ...under, ...value };
     else if (value !== undefined) merged[key] = value;
   }
   return merged;
 }
+
+/** A later check takes the place of an earlier one of its name. */
+function distinct(items: (string | Check)[]): (string | Check)[] {
+  return [...new Map(items.map((item) => [typeof item === "string" ? item : `check ${item.name}`, item])).values()];
+}
+
+export const definitionsIn = ({ checks = [] }: Settings = {}): Check[] =>
+  checks.filter((check) => typeof check !== "string");
+export const checkNamesIn = ({ checks = [] }: Settings = {}): string[] =>
+  checks.filter((check) => typeof check === "string");
 
 export type Resolved = Settings & Required<Pick<Settings, keyof typeof DEFAULTS>>;
 

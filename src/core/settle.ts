@@ -10,7 +10,7 @@ import { runOn } from "./supervision.ts";
 import { finishAdding } from "./transitions/add.ts";
 import { finishCancelling } from "./transitions/cancel.ts";
 import { close } from "./transitions/finish.ts";
-import { finishReopening } from "./transitions/rework.ts";
+import { finishReopening, reopenFinalChecks } from "./transitions/rework.ts";
 import { leaveRoot } from "./transitions/supervise.ts";
 import { applyWrites, update, type Write } from "./write.ts";
 
@@ -42,7 +42,9 @@ export function settle(snapshot: Snapshot, facts: Facts, adoption?: Adoption): S
   };
 
   take(adopt(molecule, adoption));
-  const wasCut = [finishAdding, finishReopening, finishCancelling, labelStrays].filter((rule) => take(rule(molecule)));
+  const wasCut = [finishAdding, finishReopening, reopenFinalChecks, finishCancelling, labelStrays].filter((rule) =>
+    take(rule(molecule)),
+  );
   const dead = molecule.steps.filter((step) => holderIsDead(step, facts));
   take(dead.flatMap((step) => release(molecule, step)));
   take(releaseRoot(molecule, facts));

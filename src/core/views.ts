@@ -1,9 +1,12 @@
 import { gateCommands, gateToken } from "./asking.ts";
+import { checksOf } from "./checks.ts";
 import { isoTime } from "./duration.ts";
+import { type Evidence, evidenceFor } from "./evidence.ts";
 import { type Input, inputsOf } from "./inputs.ts";
 import { keysOf, type Molecule } from "./molecule.ts";
 import { readySince } from "./readiness.ts";
 import type { Marks } from "./records.ts";
+import { filesOf, isReadonly } from "./scope.ts";
 import { holderIn, isFinished, type Step, type StepKind, type StepState } from "./step.ts";
 
 // How a step appears in JSON. Keys may be added, and never removed or renamed.
@@ -31,6 +34,10 @@ export interface StepBrief extends StepSummary {
   description: string;
   notes?: string;
   run?: string;
+  /** The names of the checks that it must pass. */
+  checks?: string[];
+  files?: string[];
+  readonly?: boolean;
   /** For a gate table: the key of the step that it stands before. */
   holds?: string;
   /** What the groups around it say, outermost first. A group is never offered, so this is who reads it. */
@@ -53,6 +60,8 @@ export interface GateView {
   description: string;
   holds?: string;
   inputs: Input[];
+  /** What it approves: the checks and changes of the steps before it. */
+  work?: Evidence;
   since: string;
   ageSeconds: number;
   /** The step that a rejection sends the work back to. */
@@ -85,7 +94,9 @@ export function summarize(step: Step, holder: string): StepSummary {
   return { ...summary, assignee: bead.frozen.assignee ?? (advised || undefined), left: bead.marks.left };
 }
 
-export function brief(step: Step, holder: string): StepBrief {
+const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+
+export function brief(molecule: Molecule, step: Step, holder: string): StepBrief {
   const groups: StepBrief["groups"] = [];
   for (let group = step.parent; group; group = group.parent) {
     if (group.description.trim() !== "") {
@@ -97,8 +108,11 @@ export function brief(step: Step, holder: string): StepBrief {
     description: step.description,
     notes: step.bead.notes || undefined,
     run: step.bead.frozen.settings?.run,
+    checks: unlessEmpty(checksOf(molecule, step).map(({ name }) => name)),
+    files: unlessEmpty(filesOf(step)),
+    readonly: isReadonly(step) || undefined,
     holds: step.holds?.key,
-    groups: groups.length > 0 ? groups : undefined,
+    groups: unlessEmpty(groups),
   };
 }
 
@@ -128,6 +142,7 @@ export function gateView(molecule: Molecule, gate: Step): GateView {
     description,
     holds: gate.holds?.key,
     inputs: inputsOf(molecule, gate),
+    work: evidenceFor(molecule, gate),
     since: isoTime(since),
     ageSeconds: Math.floor((molecule.now - since) / 1000),
     rework: gate.bead.frozen.settings?.rework,

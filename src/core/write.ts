@@ -100,3 +100,13 @@ export function applyWrites(snapshot: Snapshot, writes: readonly Write[], at: st
   for (const write of writes) for (const bead of effectOf(write, beads, at)) beads.set(bead.id, bead);
   return withBeads(snapshot, beads);
 }
+
+/** Folds marks into the write that changes the bead anyway, so that they are stored with it or not at all. */
+export function withMarks(writes: Write[], bead: Bead, marks: Marks): Write[] {
+  const at = writes.findLastIndex((write) => write.op === "update" && write.id === bead.id);
+  const found = writes[at];
+  const own = found?.op === "update" ? found : undefined;
+  const added = update({ ...bead, marks: own?.marks ?? bead.marks }, { marks });
+  if (!added.marks) return writes;
+  return own ? writes.with(at, { ...own, marks: added.marks }) : [...writes, added];
+}

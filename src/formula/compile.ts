@@ -1,5 +1,6 @@
 import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../core/limits.ts";
 import type { Plan } from "../core/plan.ts";
+import { definitionsIn } from "../core/settings.ts";
 import { assemble } from "./assemble.ts";
 import { Budget } from "./budget.ts";
 import type { Formula } from "./draft.ts";
@@ -106,10 +107,11 @@ function planOf(
   if (inTitle) report.error(place, `The convoy's title ${inTitle}.`);
   if (inDescription) report.error(within(place, "description"), `The description ${inDescription}.`, USE_A_FILE);
 
-  const vars = variables.conclude(
-    place,
-    steps.flatMap((step) => step.settings.run ?? []),
-  );
+  const vars = variables.conclude(place, [
+    ...steps.flatMap((step) => step.settings.run ?? []),
+    settings.setup ?? "",
+    ...definitionsIn(settings).map(({ run }) => run),
+  ]);
   return { formula: name, title, description, vars, settings, steps };
 }
 

@@ -1,10 +1,10 @@
 import * as z from "zod/mini";
-import { SETTING_KEYS, SETTINGS, type SettingScope } from "../core/settings.ts";
+import { SETTING_KEYS, type SettingScope, schemaOf } from "../core/settings.ts";
 import * as fields from "./schema.ts";
 
 const table = (shape: z.core.$ZodShape) => z.partial(z.strictObject(shape));
 const settings = (scope: SettingScope) =>
-  table(Object.fromEntries(SETTING_KEYS[scope].map((key) => [key, SETTINGS[key]])));
+  table(Object.fromEntries(SETTING_KEYS[scope].map((key) => [key, schemaOf(key, scope)])));
 const tables = (shape: z.core.$ZodShape) => z.array(table(shape));
 
 /** For editors: the plain way to write each file. The compiler forgives more. */

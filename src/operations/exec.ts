@@ -1,4 +1,5 @@
 import type { Answer } from "../core/answer.ts";
+import { isIsolated } from "../core/checks.ts";
 import { parseDuration } from "../core/duration.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { requireStep } from "../core/molecule.ts";
@@ -12,6 +13,7 @@ import { randomId } from "../system/random.ts";
 import { runStepCommand } from "../work/command.ts";
 import { unpinned } from "../work/trust.ts";
 import type { Context } from "./context.ts";
+import { withWorktree } from "./finishing.ts";
 import { answer, done, type StepTarget } from "./loop.ts";
 import { change } from "./transaction.ts";
 
@@ -36,7 +38,7 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
   const { molecule, id, wasHeld } = await change(context, request, (current) => {
     const wanted = requireStep(current, request.step);
     const writes = startCommand(current, wanted, caller, run, currentFacts());
-    if (unpinned(workspace, current.root, [wanted.bead]).length > 0) {
+    if (unpinned(workspace, current.root, [current.root, wanted.bead]).length > 0) {
       throw new ConvoyError(
         "not_trusted",
         `The command of ${nameOf(wanted)} was not poured in this workspace, or has changed since. It was not run.`,
@@ -48,12 +50,15 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
 
   const step = requireStep(molecule, id);
   const { timeout } = resolveSettings(context.config, molecule.root.frozen.settings, step.bead.frozen.settings);
+  const watch = { signal: request.signal, onOutput: request.onOutput };
+  const claimed = answer(context, { molecule, fallback: false }, id);
+  const { worktree } = isIsolated(molecule) ? await withWorktree(context, molecule, claimed, watch) : claimed;
   const outcome = await runStepCommand(molecule, step, {
-    cwd: workspace.checkout,
+    workspace,
+    cwd: worktree ?? workspace.checkout,
     env: context.env,
     timeoutMs: parseDuration(timeout) || Number.POSITIVE_INFINITY,
-    signal: request.signal,
-    onOutput: request.onOutput,
+    ...watch,
   });
 
   const target = { mol: molecule.id, step: id };
@@ -66,6 +71,7 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
         result: outcome.result,
         fromCommand: true,
         claim: request.claim,
+        watch,
       }),
     };
   }

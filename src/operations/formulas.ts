@@ -1,7 +1,10 @@
 import { ConvoyError } from "../core/errors.ts";
+import { frozenPlan } from "../core/freezing.ts";
 import { checkPlanFits } from "../core/plan.ts";
+import type { Settings } from "../core/settings.ts";
 import { check as checkSource, type VariableInfo } from "../formula/compile.ts";
 import type { Problem } from "../formula/problems.ts";
+import { loadConfig } from "../work/config.ts";
 import { type FormulaFile, FormulaFiles, type Origin } from "../work/formula-files.ts";
 import type { Surroundings } from "./context.ts";
 
@@ -15,14 +18,22 @@ export interface Checked {
   problems: Problem[];
 }
 
-function check(files: FormulaFiles, find: () => FormulaFile, typed: string, vars?: Map<string, string>): Checked {
+function check(
+  files: FormulaFiles,
+  find: () => FormulaFile,
+  typed: string,
+  config: Settings,
+  vars?: Map<string, string>,
+): Checked {
   const checked: Checked = { name: typed, file: typed, description: "", variables: [], problems: [] };
   try {
     const file = find();
     Object.assign(checked, { name: file.name, file: files.shown(file.path) });
     const { plan, variables, problems } = checkSource(files.read(file), files, vars);
     Object.assign(checked, { variables, problems });
-    if (plan) checkPlanFits(plan);
+    const warn = (message: string): number =>
+      problems.push({ severity: "warning", file: checked.file, line: 1, column: 1, source: "", message });
+    if (plan) checkPlanFits(frozenPlan(plan, config, undefined, warn));
     return { ...checked, description: plan?.description ?? "", steps: plan?.steps.length };
   } catch (error) {
     if (!(error instanceof ConvoyError)) throw error;
@@ -45,13 +56,14 @@ export interface Validation {
 }
 
 /** Needs no store, and no values for the variables. */
-export function validate(
+export async function validate(
   surroundings: Surroundings,
   request: { names: string[]; vars: Map<string, string>; strict?: boolean },
-): Validation {
+): Promise<Validation> {
+  const { config } = await loadConfig(surroundings.workspace, surroundings.env);
   const files = new FormulaFiles(surroundings);
   const formulas = request.names.map((name) => {
-    const checked = check(files, () => files.find(name), name, request.vars);
+    const checked = check(files, () => files.find(name), name, config, request.vars);
     return { ok: checked.problems.every(({ severity }) => severity === "warning" && !request.strict), ...checked };
   });
   return { ok: formulas.every(({ ok }) => ok), formulas };
@@ -64,13 +76,14 @@ export interface ListedFormula extends Omit<Checked, "problems"> {
   shadows: string[];
 }
 
-export function formulas(surroundings: Surroundings): { formulas: ListedFormula[] } {
+export async function formulas(surroundings: Surroundings): Promise<{ formulas: ListedFormula[] }> {
+  const { config } = await loadConfig(surroundings.workspace, surroundings.env);
   const files = new FormulaFiles(surroundings);
   const all = files.all();
   const listed = all.flatMap((file): ListedFormula[] => {
     const [first, ...hidden] = all.filter(({ name }) => name === file.name);
     if (first !== file) return [];
-    const { problems, ...checked } = check(files, () => file, file.name);
+    const { problems, ...checked } = check(files, () => file, file.name, config);
     const errors = problems.filter(({ severity }) => severity === "error").length;
     return [{ ...checked, origin: file.origin, errors, shadows: hidden.map(({ path }) => files.shown(path)) }];
   });

@@ -1,14 +1,18 @@
 import { hintFor } from "../core/answer.ts";
 import { isClosed } from "../core/bead.ts";
+import { branchOf, isIsolated } from "../core/checks.ts";
 import { type HistoryEvent, historyOf } from "../core/history.ts";
 import { type Input, inputsOf } from "../core/inputs.ts";
 import { progressOf, requireStep } from "../core/molecule.ts";
+import type { CheckResult, Landed } from "../core/records.ts";
 import type { Settings } from "../core/settings.ts";
 import type { Settled } from "../core/settle.ts";
 import { type Standing, standingOf } from "../core/standing.ts";
 import { brief, node, type StepBrief, type StepNode } from "../core/views.ts";
 import { excerpt } from "../core/wording.ts";
 import type { StoreName } from "../store/port.ts";
+import { statIfPresent } from "../system/files.ts";
+import { worktreePlace } from "../work/worktree-places.ts";
 import type { Context } from "./context.ts";
 import { look, lookAtAll } from "./look.ts";
 import type { StepTarget } from "./loop.ts";
@@ -82,6 +86,7 @@ export interface Status extends ConvoySummary {
   description: string;
   vars: Record<string, string>;
   settings: Settings;
+  branch?: string;
   steps: StepNode[];
   missing: string[];
   fallback?: true;
@@ -95,6 +100,7 @@ export async function status(context: Context, mol?: string): Promise<Status> {
     description,
     vars: frozen.vars ?? {},
     settings: frozen.settings ?? {},
+    branch: branchOf(molecule) ?? undefined,
     steps: molecule.steps.map((step) => node(molecule, step, context.caller.holder)),
     missing: molecule.missing,
     fallback: fallback || undefined,
@@ -106,6 +112,12 @@ export interface StepDetail {
   step: StepBrief & StepNode & { priority: number; labels: string[]; settings: Settings };
   /** Shown to the holder alone. */
   token?: string;
+  /** Where its work is, while it has a worktree. */
+  worktree?: string;
+  /** A result that has yet to pass. */
+  offered?: string;
+  checks?: CheckResult[];
+  changes?: Landed;
   inputs: Input[];
   history: HistoryEvent[];
   hint: string;
@@ -116,7 +128,8 @@ export async function show(context: Context, target: StepTarget): Promise<StepDe
   const { caller, store } = context;
   const { molecule, fallback } = await look(context, target);
   const step = requireStep(molecule, target.step);
-  const { priority, labels, frozen } = step.bead;
+  const { priority, labels, frozen, marks } = step.bead;
+  const { cwd } = worktreePlace(context.workspace, context.env, step.id);
   const stored = await store.reading((reader) => reader.comments(molecule.id, step.id));
   const pending = molecule.pending.flatMap((write) =>
     write.op === "comment" && write.id === step.id ? write.comment : [],
@@ -124,13 +137,17 @@ export async function show(context: Context, target: StepTarget): Promise<StepDe
   return {
     mol: molecule.id,
     step: {
-      ...brief(step, caller.holder),
+      ...brief(molecule, step, caller.holder),
       ...node(molecule, step, caller.holder),
       priority,
       labels,
       settings: frozen.settings ?? {},
     },
     token: step.claim?.holder === caller.holder ? step.claim.token : undefined,
+    worktree: isIsolated(molecule) && statIfPresent(cwd) ? cwd : undefined,
+    offered: marks.offer?.result,
+    checks: marks.checked,
+    changes: marks.landed,
     inputs: inputsOf(molecule, step),
     history: historyOf(
       step.bead,

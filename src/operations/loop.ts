@@ -1,13 +1,18 @@
 import { type Answer, answerFor } from "../core/answer.ts";
+import { isIsolated } from "../core/checks.ts";
+import { ConvoyError } from "../core/errors.ts";
 import { checkResult } from "../core/limits.ts";
-import { requireStep } from "../core/molecule.ts";
+import { type Molecule, requireStep } from "../core/molecule.ts";
 import { readyWork } from "../core/standing.ts";
-import { TOKEN_LENGTH } from "../core/step.ts";
-import { claim as claimStep } from "../core/transitions/claim.ts";
+import { type Step, TOKEN_LENGTH } from "../core/step.ts";
+import { claim as claimStep, requireNotRunning } from "../core/transitions/claim.ts";
 import { type Finish, finish, type Offer } from "../core/transitions/finish.ts";
 import { relayAnswer } from "../core/transitions/gates.ts";
+import { beginVerifying } from "../core/transitions/offer.ts";
 import { requireLoopAllowed, requireNotWorker } from "../core/workers.ts";
+import { currentFacts, processRef } from "../system/liveness.ts";
 import { randomId } from "../system/random.ts";
+import type { Watch } from "../work/workbench.ts";
 import type { Context } from "./context.ts";
 import type { Target } from "./locate.ts";
 import { look, type Sight } from "./look.ts";
@@ -20,49 +25,119 @@ export function answer({ caller }: Context, { molecule, fallback }: Sight, claim
   return { ...answerFor(molecule, caller, claimed), fallback: fallback || undefined };
 }
 
-export async function next(context: Context, request: { mol?: string; claim?: boolean }): Promise<Answer> {
+/** Where the output of `setup` and of checks goes, and what stops them. */
+type Watched = { watch?: Watch };
+
+const finishing = () => import("./finishing.ts");
+
+export async function next(context: Context, request: { mol?: string; claim?: boolean } & Watched): Promise<Answer> {
   const target = { mol: request.mol };
   if (!request.claim) return answer(context, await look(context, target));
   requireLoopAllowed(context.caller);
-  return transact(context, target, (transaction) => claimNext(context, transaction), "quick");
+  return ready(
+    context,
+    await transact(context, target, (transaction) => claimNext(context, transaction), "quick"),
+    request,
+  );
 }
 
-async function claimNext(context: Context, transaction: Transaction): Promise<Answer> {
+interface Outcome {
+  molecule: Molecule;
+  answer: Answer;
+}
+
+function outcomeOf(context: Context, transaction: Transaction, claimedId?: string): Outcome {
+  return { molecule: transaction.molecule, answer: answer(context, transaction, claimedId) };
+}
+
+/** A claim is answered only once there is a place to do the step in. */
+async function ready(context: Context, { molecule, answer: given }: Outcome, { watch = {} }: Watched): Promise<Answer> {
+  return given.claimed && isIsolated(molecule)
+    ? (await finishing()).withWorktree(context, molecule, given, watch)
+    : given;
+}
+
+/** `setup` and checks are commands, which run only under a pin. */
+export async function requireTrustedRoot({ workspace }: Context, { id, root }: Molecule): Promise<void> {
+  const { setup, checks } = root.frozen.settings ?? {};
+  if (!(setup ?? checks) || (await import("../work/trust.ts")).unpinned(workspace, root, [root]).length === 0) return;
+  const message = `The checks and setup of ${id} have not been trusted in this workspace as they now stand. Nothing was run.`;
+  throw new ConvoyError("not_trusted", message, `A person should read them first: convoy trust ${id}`);
+}
+
+async function take(
+  context: Context,
+  transaction: Transaction,
+  pick: (molecule: Molecule) => Step | undefined,
+): Promise<Outcome> {
   const token = randomId(TOKEN_LENGTH);
+  if (isIsolated(transaction.molecule)) await requireTrustedRoot(context, transaction.molecule);
   const { id } = await transaction.apply((molecule) => {
-    const [step] = readyWork(molecule);
+    const step = pick(molecule);
     return { id: step?.id, writes: step ? claimStep(molecule, step, context.caller, token) : [] };
   });
-  return answer(context, transaction, id);
+  return outcomeOf(context, transaction, id);
 }
 
-export function claim(context: Context, target: StepTarget): Promise<Answer> {
+const claimNext = (context: Context, transaction: Transaction): Promise<Outcome> =>
+  take(context, transaction, (molecule) => readyWork(molecule)[0]);
+
+export async function claim(context: Context, request: StepTarget & Watched): Promise<Answer> {
   requireLoopAllowed(context.caller);
-  const token = randomId(TOKEN_LENGTH);
-  const take = async (transaction: Transaction): Promise<Answer> => {
-    const { id } = await transaction.apply((molecule) => {
-      const step = requireStep(molecule, target.step);
-      return { id: step.id, writes: claimStep(molecule, step, context.caller, token) };
-    });
-    return answer(context, transaction, id);
-  };
-  return transact(context, target, take, "quick");
+  const named = (molecule: Molecule): Step => requireStep(molecule, request.step);
+  return ready(
+    context,
+    await transact(context, request, (transaction) => take(context, transaction, named), "quick"),
+    request,
+  );
 }
 
-/** Every result, an agent's or a command's, is stored through here. */
-export function done(context: Context, request: StepTarget & Offer & { claim?: boolean }): Promise<Answer> {
-  const { caller } = context;
-  requireLoopAllowed(caller);
-  checkResult(request.result);
-  const close = async (transaction: Transaction): Promise<Answer> => {
-    const { refusal } = await transaction.apply((molecule): Finish => {
-      const step = requireStep(molecule, request.step);
-      if (step.kind !== "human") return finish(molecule, step, caller, request);
-      requireNotWorker(caller, "answer a gate");
-      return { writes: relayAnswer(molecule, step, caller, request) };
-    });
+/** With no result, it is the one that was offered before and has yet to pass. */
+export type DoneRequest = StepTarget & Partial<Omit<Offer, "proof">> & Watched & { claim?: boolean };
+
+/** Every result of the loop, an agent's or a command's, is stored through here. */
+export async function done(context: Context, request: DoneRequest): Promise<Answer> {
+  requireLoopAllowed(context.caller);
+  if (request.result !== undefined) checkResult(request.result);
+  const begin = async (transaction: Transaction): Promise<Outcome | { molecule: Molecule; offer: Offer }> => {
+    const { refusal, unproven, offer } = await transaction.apply((molecule) => decide(context, molecule, request));
     if (refusal) throw refusal;
-    return request.claim ? claimNext(context, transaction) : answer(context, transaction);
+    if (unproven) return { molecule: transaction.molecule, offer };
+    return request.claim ? claimNext(context, transaction) : outcomeOf(context, transaction);
   };
-  return transact(context, request, close, "quick");
+  const begun = await transact(context, request, begin, "quick");
+  if ("answer" in begun) return ready(context, begun, request);
+
+  const { molecule, offer } = begun;
+  await requireTrustedRoot(context, molecule);
+  const step = requireStep(molecule, request.step);
+  const { refusal, verification } = await (await finishing()).verifyAndClose(
+    context,
+    molecule,
+    step,
+    offer,
+    request.watch ?? {},
+  );
+  if (refusal) throw Object.assign(refusal, { checks: verification.checks });
+  const after = await next(context, { mol: molecule.id, claim: request.claim, watch: request.watch });
+  return {
+    ...after,
+    checks: verification.checks,
+    commit: verification.is === "passed" ? verification.landed?.commit : undefined,
+  };
+}
+
+function decide({ caller }: Context, molecule: Molecule, request: DoneRequest): Finish & { offer: Offer } {
+  const step = requireStep(molecule, request.step);
+  const { token, fromCommand, result = step.bead.marks.offer?.result ?? "" } = request;
+  const offer = { result, token, fromCommand };
+  if (step.kind === "human") {
+    requireNotWorker(caller, "answer a gate");
+    return { offer, writes: relayAnswer(molecule, step, caller, offer) };
+  }
+  const finished = finish(molecule, step, caller, offer);
+  if (!finished.unproven) return { offer, ...finished };
+  if (!fromCommand) requireNotRunning(molecule, step, currentFacts(), true);
+  const by = { process: processRef(process.pid), newToken: randomId(TOKEN_LENGTH) };
+  return { offer, unproven: true, writes: beginVerifying(molecule, step, caller, result, by) };
 }

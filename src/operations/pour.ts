@@ -1,16 +1,20 @@
 import { isoTime } from "../core/duration.ts";
+import { frozenPlan } from "../core/freezing.ts";
 import { beadsFor, checkPlanFits, type Plan } from "../core/plan.ts";
 import { type Preview, previewOf } from "../core/preview.ts";
-
+import type { Settings } from "../core/settings.ts";
 import { type CompileOptions, compile } from "../formula/compile.ts";
 import { formatProblem, ProblemsError } from "../formula/problems.ts";
 import type { StoreName, StoreWriter } from "../store/port.ts";
+import { type Configs, loadConfig } from "../work/config.ts";
 import { FormulaFiles } from "../work/formula-files.ts";
-import { pin } from "../work/trust.ts";
+import { Repository } from "../work/repository.ts";
+import { configIsPinned, pin, powersIn } from "../work/trust.ts";
 import type { Context, Surroundings } from "./context.ts";
 
 export interface PourRequest extends Omit<CompileOptions, "purpose"> {
   formula: string;
+  isolation?: Settings["isolation"];
 }
 
 export interface Poured {
@@ -22,7 +26,7 @@ export interface Poured {
   hint: string;
 }
 
-export function planFor(surroundings: Surroundings, request: PourRequest): Plan {
+export function planFor(surroundings: Surroundings & Pick<Configs, "config">, request: PourRequest): Plan {
   const files = new FormulaFiles(surroundings);
   const source = files.read(files.find(request.formula));
   const { plan, problems, variables } = compile(source, files, { ...request, purpose: "pour" });
@@ -33,25 +37,37 @@ export function planFor(surroundings: Surroundings, request: PourRequest): Plan 
     throw new ProblemsError("bad_formula", problems, hint);
   }
   for (const problem of problems) surroundings.warn(formatProblem(problem).replace(": warning: ", ": "));
-  checkPlanFits(plan);
-  return plan;
+  const frozen = frozenPlan(plan, surroundings.config, request.isolation, surroundings.warn);
+  checkPlanFits(frozen);
+  return frozen;
 }
 
-export function pour(context: Context, request: PourRequest): Promise<Poured> {
+export async function pour(context: Context, request: PourRequest): Promise<Poured> {
   const plan = planFor(context, request);
+  await vetIsolation(context, plan.settings);
   return context.store.writing((writer) => pourPlan(context, writer, plan));
 }
 
+export async function vetIsolation({ workspace, env, warn }: Context, settings: Settings = {}): Promise<void> {
+  if (settings.isolation === "worktree") await new Repository(workspace, env).vet(settings, warn);
+}
+
 export async function pourPlan(
-  { store, workspace, caller }: Context,
+  { store, workspace, caller, projectConfig, warn }: Context,
   writer: StoreWriter,
   plan: Plan,
 ): Promise<Poured> {
   const mol = await writer.newRootId();
   const beads = beadsFor(plan, mol, isoTime(Date.now()));
   const [root, ...steps] = beads;
+  // Whoever pours has not typed what came from a cloned config.
+  const { setup, checks } = powersIn(projectConfig);
+  const isFromClone =
+    (setup ?? checks) && (plan.settings.setup ?? plan.settings.checks) && !configIsPinned(workspace, projectConfig);
+  if (isFromClone)
+    warn(`The checks and setup from .convoy/config.toml will not run until you have read them: convoy trust ${mol}`);
   // First, so that a crash cannot leave a convoy whose own commands may not run.
-  if (root && !caller.worker) pin(workspace, root, beads);
+  if (root && !caller.worker) pin(workspace, root, isFromClone ? steps : beads);
   await writer.create(beads);
   const keys = steps.map(({ id, frozen }) => ({ id, key: frozen.key ?? id }));
   return {
@@ -64,6 +80,8 @@ export async function pourPlan(
   };
 }
 
-export function dryRun(surroundings: Surroundings, request: PourRequest): Preview {
-  return previewOf(planFor(surroundings, request));
+export async function dryRun(surroundings: Surroundings, request: PourRequest): Promise<Preview> {
+  return previewOf(
+    planFor({ ...surroundings, ...(await loadConfig(surroundings.workspace, surroundings.env)) }, request),
+  );
 }

@@ -1,6 +1,8 @@
 import { isClosed } from "../core/bead.ts";
+import { isIsolated } from "../core/checks.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/errors.ts";
 import { inStartingOrder, settingsFor } from "../core/schedule.ts";
+import { filesOverlap, isReadonly } from "../core/scope.ts";
 import { readyWork, standingOf } from "../core/standing.ts";
 import type { Step } from "../core/step.ts";
 import { runOn } from "../core/supervision.ts";
@@ -71,6 +73,14 @@ export class Admission {
   }
 
   noteEnding(charge: Charge, { task, usage, allowance }: Worker, ending: Ending): void {
+    if (ending.is === "parked" && ending.cause === "merge") {
+      charge.parked.set(task.step?.id ?? charge.id, {
+        verdict: "parked",
+        detail: ending.reason,
+        hint: `${ending.hint}, then: convoy run ${charge.id}`,
+      });
+      return;
+    }
     const { agent } = task.assignment ?? {};
     if (!agent) return;
     if (allowance && usage.unpriced && usage.inputTokens) {
@@ -129,8 +139,9 @@ export class Admission {
   /** Whether a convoy will want the checkout again. */
   hasWritersLeft({ molecule }: Charge): boolean {
     if (this.options.agentPer === "molecule") return true;
-    return molecule.steps.some(
-      (step) => step.kind === "agent" && !isClosed(step.bead) && !settingsFor(molecule, step, {}).readonly,
+    return (
+      !isIsolated(molecule) &&
+      molecule.steps.some((step) => step.kind === "agent" && !isClosed(step.bead) && !isReadonly(step))
     );
   }
 
@@ -147,6 +158,8 @@ export class Admission {
       task = this.#staff.task(molecule, step);
     } catch (error) {
       if (!(error instanceof ConvoyError)) throw error;
+      // The final checks are red, and there is nobody to repair them.
+      if (step?.bead.frozen.final && error.code === "agent_unavailable") return "exhausted";
       return { holdup: { verdict: "parked", detail: error.message, hint: error.hint } };
     }
 
@@ -171,6 +184,13 @@ export class Admission {
     const wakeAt = Math.max(ownPause, this.#limitedUntil.get(agent) ?? 0);
     if (wakeAt > Date.now()) return { wakeAt };
     if (writes(task) && (!mayWrite || this.#workers().some(({ posting }) => posting.writesIn))) return { queued: true };
+
+    if (
+      step &&
+      isIsolated(molecule) &&
+      [...charge.workers].some(({ task: { step: other } }) => other && filesOverlap(step, other))
+    )
+      return { queued: true };
 
     const isCapped = task.assignment && hasBudget(task.settings, this.options);
     const allowance = isCapped ? allowanceFor(task, this.options, this.#spending(), together()) : undefined;
@@ -219,10 +239,10 @@ export class Admission {
     return Worker.prepare(this.context, this.options, { run: this.run, number: ++this.#prepared }, task, allowance);
   }
 
-  /** How many agents among these steps could work at once: all that only read, and one that writes. */
+  /** How many agents among these steps could work at once: all that only read or have a worktree, and one that writes. */
   #sideBySide({ molecule }: Charge, steps: (Step | undefined)[]): number {
     const agents = steps.filter((step) => step?.kind !== "command");
-    const readers = agents.filter((step) => settingsFor(molecule, step, {}).readonly).length;
+    const readers = agents.filter((step) => step && (isIsolated(molecule) || isReadonly(step))).length;
     return Math.max(1, readers + Math.min(1, agents.length - readers));
   }
 

@@ -1,3 +1,5 @@
+import { branchOf } from "../core/checks.ts";
+import { reviewCommands } from "../core/evidence.ts";
 import { keysOf } from "../core/molecule.ts";
 import type { Usage } from "../core/records.ts";
 import type { Settled } from "../core/settle.ts";
@@ -21,6 +23,8 @@ export interface ConvoyResult extends RecordedResult, Judgement {
   hint: string;
   /** The branch that holds its work, where it has one of its own. */
   branch: string | null;
+  /** The commands to read and take that work, once there is some. */
+  review?: ReturnType<typeof reviewCommands>;
   undone: Undone[];
 }
 
@@ -28,7 +32,7 @@ export interface ConvoyResult extends RecordedResult, Judgement {
 export class Charge {
   readonly workers = new Set<Worker>();
   readonly usage: Usage[] = [];
-  /** Steps whose own budget ran out, by id. */
+  /** Steps whose own budget ran out or whose merge is held up, by id. */
   readonly parked = new Map<string, Judgement>();
   /** Those that ended in a result or a failure. */
   attempts = 0;
@@ -68,6 +72,6 @@ export class Charge {
       };
       return { id, key, state, why: whys[state] ?? state };
     });
-    return { ...this.recorded, ...judgement, branch: null, undone };
+    return { ...this.recorded, ...judgement, branch: branchOf(molecule), review: reviewCommands(molecule), undone };
   }
 }

@@ -18,8 +18,6 @@ const turnSchema = z.object({
 });
 type Turn = z.infer<typeof turnSchema>;
 
-const TRACKERS_OWN = /(?:^|\/)\.(?:beads|convoy)\//;
-
 const turnPath = ({ workspace }: Context, checkout: string): string =>
   join(runsFolder(workspace), `turn-${digest(checkout)}.json`);
 const loadTurn = (context: Context, checkout: string): Turn | undefined =>
@@ -36,7 +34,7 @@ async function uncommitted({ env }: Context, checkout: string): Promise<Map<stri
     const stats = ifPresent(() => lstatSync(join(top, path)));
     return `${stats?.size} ${stats?.mtimeMs}`;
   };
-  const paths = (await uncommittedFiles(top, env)).filter((path) => !TRACKERS_OWN.test(path));
+  const paths = await uncommittedFiles(top, env);
   return new Map(paths.map((path) => [path, stamp(path)]));
 }
 

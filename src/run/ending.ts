@@ -1,12 +1,12 @@
 import { writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Transcript } from "../agents/transcript.ts";
 import { headWithin, LIMITS, storedBytes } from "../core/limits.ts";
 import type { Usage } from "../core/records.ts";
 import type { Ending } from "../core/transitions/attempt.ts";
 import { COMMAND, priced } from "../core/usage.ts";
 import { shellWord } from "../core/wording.ts";
-import { syncPath } from "../system/files.ts";
+import { makeFolder, syncPath } from "../system/files.ts";
 import type { Exit } from "../system/job.ts";
 import { describeExit, succeeded } from "../system/shell.ts";
 import { withEvidence } from "../work/command.ts";
@@ -26,7 +26,9 @@ export function reportedEnding(posting: Posting, folder: string, transcript: Tra
   if (!report || report.text.trim() === "") return undefined;
   const within = (limit: number): string => {
     if (storedBytes(report.text) <= limit) return headWithin(report.text, limit);
-    const path = join(folder, `${report.outcome}.md`);
+    // Not among the logs, which are cleared away.
+    const path = join(folder, "..", "..", "..", "results", `${posting.step?.id}-${posting.token}.md`);
+    makeFolder(dirname(path));
     writeFileSync(path, report.text);
     syncPath(path);
     return `This is too long to store. All of it is in ${path}. It begins:\n\n${headWithin(report.text, Math.min(PREVIEW_BYTES, limit / 2))}`;

@@ -19,8 +19,9 @@ export function hasBudget({ step_budget, convoy_budget }: Resolved, { budgetUsd 
   return (step_budget ?? convoy_budget ?? budgetUsd) !== undefined;
 }
 
+/** `isInspected`: it works in a worktree, where convoy itself refuses the changes of a read-only step. */
 export function checkEnforceable(
-  assignment: Assignment,
+  assignment: Assignment & { isInspected: boolean },
   settings: Resolved,
   options: RunOptions,
   subject: string,
@@ -37,7 +38,7 @@ export function checkEnforceable(
   const declare = (ability: string) =>
     kind ? undefined : `If its program sees to that, add enforces = ["${ability}"] to [agents.${name}].`;
 
-  if (access === "readonly" && !can.readonly) throw refuse("readonly", declare("readonly"));
+  if (access === "readonly" && !can.readonly && !assignment.isInspected) throw refuse("readonly", declare("readonly"));
   const [undeniable] = [
     ...rules.denied.filter((rule) => !canDeny(assignment, rule)),
     ...(can.tools ? [] : rules.deniedTools),
@@ -52,7 +53,8 @@ export function checkEnforceable(
     );
   }
 
-  const open = access === "readonly" ? [] : namesOf(rules.builtIn.filter((rule) => !canDeny(assignment, rule)));
+  const open =
+    access === "readonly" && can.readonly ? [] : namesOf(rules.builtIn.filter((rule) => !canDeny(assignment, rule)));
   if (open.length > 0) {
     const fix = `${kind ? "Use another agent, or allow" : "Allow"} what you accept with --allow. permission = "full" allows all.`;
     if (settings.permission === "restricted") throw refuse(`permission "restricted" (${open.join(", ")})`, fix);
@@ -91,11 +93,13 @@ const RESTRICTING: SettingKey[] = ["readonly", "deny", "permission", "step_budge
 const CHOOSING: SettingKey[] = ["agent", "model", "effort", "allow", "attempts", "escalate_to"];
 
 /** One agent for a whole convoy has one set of rights. */
-export function checkFitsOneAgent(steps: Step[], warn: Warn): void {
+export function checkFitsOneAgent(steps: Step[], isInspected: boolean, warn: Warn): void {
   for (const step of steps.filter(({ kind }) => kind === "agent")) {
     for (let at: Step | undefined = step; at; at = at.parent) {
       const own = at.bead.frozen.settings ?? {};
-      const restriction = RESTRICTING.find((key) => own[key] && own[key] !== "full");
+      const restriction = RESTRICTING.find(
+        (key) => own[key] && own[key] !== "full" && !(key === "readonly" && isInspected),
+      );
       if (restriction) {
         const message = `${at.key} sets ${restriction}, which one agent for the whole convoy cannot keep to.`;
         throw new ConvoyError("unenforceable", message, "Leave out --agent-per molecule.");

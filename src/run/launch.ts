@@ -1,5 +1,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
+import { isIsolated } from "../core/checks.ts";
 import { workerName } from "../core/supervision.ts";
 import { COMMAND } from "../core/usage.ts";
 import { shellWord } from "../core/wording.ts";
@@ -11,6 +12,7 @@ import { shellCommand } from "../system/shell.ts";
 import { packageFolder, type Workspace } from "../system/workspace.ts";
 import { stepEnvironment } from "../work/command.ts";
 import { outboxIn, WORKER_VARIABLE } from "../work/worker.ts";
+import { worktreePlace, worktreesFolder } from "../work/worktree-places.ts";
 import type { RunOptions } from "./options.ts";
 import { runFolder } from "./records.ts";
 import type { Task } from "./staff.ts";
@@ -52,29 +54,34 @@ export function launchFor(
   const { workspace, store } = context;
   const { molecule, step, assignment, settings, attempt } = task;
   const { run, folder, scratch, budgetUsd } = place;
+  const cwd = step && isIsolated(molecule) ? worktreePlace(workspace, context.env, step.id).cwd : workspace.checkout;
   const inherited = assignment?.agent.env ?? context.env;
   const env = {
-    ...stepEnvironment(inherited, molecule, step, scratch),
+    ...stepEnvironment({ env: inherited, workspace }, molecule, step, scratch),
     ...Object.fromEntries(OUTER_SESSION.map((name) => [name, undefined])),
     ...UNATTENDED,
     PATH: [binFolder(workspace, run), inherited.PATH].filter(Boolean).join(delimiter),
-    PWD: workspace.checkout,
+    PWD: cwd,
     CONVOY_ATTEMPT: String(attempt),
     CONVOY_RUN: run,
     CONVOY_ACTOR: workerName(run, assignment?.agent.name ?? COMMAND),
     [WORKER_VARIABLE]: folder,
   };
-  const cwd = workspace.checkout;
-  if (!assignment) return { command: shellCommand(settings.run ?? ""), job: { cwd, env, mergeOutput: true } };
+  if (!assignment)
+    return {
+      command: shellCommand(task.result === undefined ? (settings.run ?? "") : ""),
+      job: { cwd, env, mergeOutput: true },
+    };
 
   const { agent, model, access, rules } = assignment;
   const launch = agent.adapter.launch({
     ...{ model, access, rules, budgetUsd, scratch, env },
     effort: settings.effort,
     isolated: options.isolateConfig,
+    worktrees: !step && isIsolated(molecule) ? worktreesIn(context) : undefined,
     writable: [
       outboxIn(folder),
-      ...(access === "readonly" ? [] : gitFolders(workspace)),
+      ...(access === "readonly" ? [] : gitFolders(workspace, isIsolated(molecule) ? step?.id : undefined)),
       ...(step ? [] : [stateFolder(workspace.root), store.location]),
     ],
   });
@@ -89,16 +96,18 @@ export function launchFor(
   };
 }
 
-/** What a commit writes to. A linked worktree has two such folders. */
-function gitFolders({ gitTop }: Workspace): string[] {
+function worktreesIn({ workspace, env }: Context): string {
+  const folder = worktreesFolder(workspace, env);
+  mkdirSync(folder, { recursive: true });
+  return folder;
+}
+
+/** What a commit writes to. A linked worktree has two such folders, and git names its own after it. */
+function gitFolders({ gitTop }: Workspace, worktree: string | undefined): string[] {
   if (!gitTop) return [];
   const dotGit = join(gitTop, ".git");
-  if (statIfPresent(dotGit)?.isDirectory()) return [dotGit];
-  const own = resolve(
-    gitTop,
-    readFileSync(dotGit, "utf8")
-      .replace(/^gitdir:/, "")
-      .trim(),
-  );
-  return [own, resolve(own, readIfPresent(join(own, "commondir"))?.trim() ?? ".")];
+  const link = statIfPresent(dotGit)?.isDirectory() ? ".git" : readFileSync(dotGit, "utf8").replace(/^gitdir:/, "");
+  const own = resolve(gitTop, link.trim());
+  const common = resolve(own, readIfPresent(join(own, "commondir"))?.trim() ?? ".");
+  return [...new Set([common, worktree ? join(common, "worktrees", worktree) : own])];
 }

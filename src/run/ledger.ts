@@ -2,7 +2,7 @@ import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { isoTime } from "../core/duration.ts";
-import { FORMAT, usageSchema, VERDICTS } from "../core/records.ts";
+import { checkResultSchema, FORMAT, usageSchema, VERDICTS } from "../core/records.ts";
 import { AGENT_KINDS } from "../core/settings.ts";
 import { parseJson, readIfPresent } from "../system/files.ts";
 import type { Workspace } from "../system/workspace.ts";
@@ -33,6 +33,8 @@ const eventSchema = z.discriminatedUnion("event", [
     detail: z.string(),
     notBefore: z.optional(z.string()),
     usage: z.object(usageSchema.shape),
+    checks: z.optional(z.array(z.object(checkResultSchema.shape))),
+    commit: z.optional(z.string()),
   }),
   z.object({ event: z.literal("gate_ready"), mol: z.string(), id: z.string(), key: z.string(), title: z.string() }),
   z.object({ event: z.literal("convoy_left"), mol: z.string(), verdict: z.enum(VERDICTS), detail: z.string() }),

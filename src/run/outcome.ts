@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
+import type { Verification } from "../core/checks.ts";
 import { isoTime } from "../core/duration.ts";
 import { requireStep } from "../core/molecule.ts";
 import { type Usage, usageSchema } from "../core/records.ts";
@@ -9,6 +10,7 @@ import { workerName } from "../core/supervision.ts";
 import { concludeMolecule, concludeStep, type Ending } from "../core/transitions/attempt.ts";
 import { excerpt } from "../core/wording.ts";
 import type { Context } from "../operations/context.ts";
+import { removeMerged } from "../operations/finishing.ts";
 import { change } from "../operations/transaction.ts";
 import { readJson, replaceFile } from "../system/files.ts";
 import type { Mask } from "../system/secrets.ts";
@@ -20,6 +22,8 @@ import { attemptFolder, discharge, type Posting } from "./roster.ts";
 export interface Outcome {
   ending: Ending;
   usage: Usage;
+  /** Never saved: after a crash it is found anew. */
+  verification?: Verification;
 }
 
 const reason = z.string();
@@ -29,7 +33,12 @@ const outcomeSchema: z.ZodMiniType<Outcome> = z.object({
     z.object({ is: z.literal("asked"), question: z.string() }),
     z.object({ is: z.enum(["failed", "stopped"]), reason }),
     z.object({ is: z.literal("limited"), reason, until: z.number() }),
-    z.object({ is: z.literal("parked"), reason, cause: z.enum(["quota", "limit", "login", "budget"]) }),
+    z.object({
+      is: z.literal("parked"),
+      reason,
+      cause: z.enum(["quota", "limit", "login", "budget", "merge"]),
+      hint: z.optional(z.string()),
+    }),
   ]),
   usage: usageSchema,
 });
@@ -79,7 +88,7 @@ export async function storeOutcome(
       : concludeMolecule(current, caller, attempt),
   );
 
-  const { usage } = outcome;
+  const { usage, verification } = outcome;
   log({
     event: "attempt_ended",
     ...attemptFacts(posting),
@@ -90,7 +99,14 @@ export async function storeOutcome(
         : mask(ending.is === "asked" ? ending.question : ending.reason),
     notBefore: notBefore === undefined ? undefined : isoTime(notBefore),
     usage,
+    checks: verification?.checks.length ? verification.checks : undefined,
+    commit: verification?.is === "passed" ? verification.landed?.commit : undefined,
   });
+  await removeMerged(
+    context,
+    molecule,
+    molecule.steps.filter(({ id }) => id === posting.step?.id),
+  );
   discharge(workspace, posting);
 
   // The store has the words now. What stays here is a log, and is masked like one.

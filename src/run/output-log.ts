@@ -1,6 +1,5 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Readable } from "node:stream";
 import type { Mask } from "../system/secrets.ts";
 
 const MB = 1_000_000;
@@ -12,20 +11,20 @@ const LONGEST_LINE = 2 * MB;
 export const logPath = (folder: string): string => join(folder, "output.log");
 
 /** Hands on whole lines, many at a time, so that no secret and no event is cut in two. */
-export function readLines(stream: Readable, take: (lines: string) => void): void {
+export function inLines(take: (lines: string) => void): [add: (chunk: string) => void, flush: () => void] {
   let pending = "";
-  const flush = (text: string): void => {
+  const handOn = (text: string): void => {
     const lines = pending + text;
     pending = "";
     if (lines !== "") take(lines);
   };
-  stream.setEncoding("utf8").on("data", (chunk: string) => {
+  const add = (chunk: string): void => {
     const end = chunk.lastIndexOf("\n") + 1;
-    if (end > 0) flush(chunk.slice(0, end));
+    if (end > 0) handOn(chunk.slice(0, end));
     pending += chunk.slice(end);
-    if (pending.length > LONGEST_LINE) flush("");
-  });
-  stream.once("close", () => flush(""));
+    if (pending.length > LONGEST_LINE) handOn("");
+  };
+  return [add, () => handOn("")];
 }
 
 export class OutputLog {

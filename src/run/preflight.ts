@@ -1,5 +1,6 @@
 import { type Agent, requireSignedIn } from "../agents/registry.ts";
 import { isClosed, isWellFormedId } from "../core/bead.ts";
+import { isIsolated } from "../core/checks.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
 import type { Plan } from "../core/plan.ts";
@@ -9,7 +10,7 @@ import { runOn } from "../core/supervision.ts";
 import { requireNotWorker } from "../core/workers.ts";
 import type { Context } from "../operations/context.ts";
 import { look, lookAtAll } from "../operations/look.ts";
-import { type PourRequest, planFor, pourPlan } from "../operations/pour.ts";
+import { type PourRequest, planFor, pourPlan, vetIsolation } from "../operations/pour.ts";
 import type { StoreReader } from "../store/port.ts";
 import { patienceIn } from "./deadlines.ts";
 import type { RunOptions } from "./options.ts";
@@ -40,10 +41,13 @@ export async function findTargets(context: Context, request: RunRequest): Promis
     formulas += Number(!molecule);
     targets.push(molecule ? { molecule } : await fromFormula(context, request, name));
   }
-  if (formulas === 0 && (pour.vars?.size || pour.skip || pour.human?.length || pour.title || request.fresh)) {
+  if (
+    formulas === 0 &&
+    (pour.vars?.size || pour.skip || pour.human?.length || pour.title || pour.isolation || request.fresh)
+  ) {
     throw new ConvoyError(
       "usage",
-      "--var, --skip, --human, --title and --new are for a formula, and none is named.",
+      "--var, --skip, --human, --title, --isolation and --new are for a formula, and none is named.",
       "convoy run --help",
     );
   }
@@ -72,11 +76,15 @@ async function fromFormula(context: Context, { pour, fresh }: RunRequest, formul
   const mol = fresh ? undefined : await context.store.reading((reader) => openConvoyOf(reader, plan));
   if (!mol) return { molecule: unpouredMolecule(plan), plan };
   const { molecule } = await look(context, { mol });
-  const shape = ({ steps }: Molecule): string =>
-    JSON.stringify(steps.flatMap(({ bead: { frozen } }) => (frozen.added ? [] : [[frozen.key, frozen.human]])));
+  const shape = (of: Molecule): string =>
+    JSON.stringify([
+      isIsolated(of),
+      of.steps.flatMap(({ bead: { frozen } }) => (frozen.added ? [] : [[frozen.key, frozen.human]])),
+    ]);
   if (shape(molecule) !== shape(unpouredMolecule(plan))) {
-    const message = `${mol} is open, from the same formula and variables, but has other steps or gates than this would pour.`;
-    if (pour.skip || pour.human?.length) throw new ConvoyError("ambiguous", message, `convoy run ${mol}, or add --new`);
+    const message = `${mol} is open, from the same formula and variables, but has other steps, gates or isolation than this would pour.`;
+    if (pour.skip || pour.human?.length || pour.isolation)
+      throw new ConvoyError("ambiguous", message, `convoy run ${mol}, or add --new`);
     context.warn(`${message} It is resumed as it was poured. --new pours another.`);
   }
   return { molecule };
@@ -112,6 +120,7 @@ export async function preflight(context: Context, request: RunRequest): Promise<
         molecule,
         molecule.steps.filter((step) => !isFinished(step)),
       );
+    if (!isClosed(molecule.root)) await vetIsolation(context, molecule.root.frozen.settings);
     for (const { assignment } of staff.tasksIn(molecule))
       if (assignment) agents.set(assignment.agent.name, assignment.agent);
   }

@@ -1,11 +1,13 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { branchOf, isIsolated } from "../core/checks.ts";
 import type { HistoryEvent } from "../core/history.ts";
 import { type Input, inputsOf } from "../core/inputs.ts";
 import type { Molecule } from "../core/molecule.ts";
 import { BUILT_IN_DENIALS } from "../core/rules.ts";
 import type { Step } from "../core/step.ts";
 import { brief } from "../core/views.ts";
+import { shellWord } from "../core/wording.ts";
 import { packageFolder } from "../system/workspace.ts";
 import type { Assignment } from "./enforcement.ts";
 import type { Task } from "./staff.ts";
@@ -74,15 +76,20 @@ function howToReport({ id }: Step, { access, agent }: Assignment): string {
 }
 
 function stepPrompt({ molecule }: Task, step: Step, assignment: Assignment, history: HistoryEvent[]): string {
-  const { groups = [], notes } = brief(step, "");
+  const { groups = [], notes, checks, files } = brief(molecule, step, "");
   const inputs = inputsOf(molecule, step);
-  const earlier = history.findLast(({ result }) => result)?.result;
+  const earlier = step.bead.marks.offer?.result ?? history.findLast(({ result }) => result)?.result;
   return paragraphs(
     "You are doing one step of a convoy: a plan whose other steps belong to other agents and people. Do this step and no more. Nobody reads this conversation, or can answer in it.",
     goal(molecule),
     ...groups.map(({ title, description }) => paragraphs(`# Your step is part of: ${title}`, description)),
     paragraphs(`# Your step, ${step.key}: ${step.title}`, step.description, notes),
     limits(assignment),
+    isIsolated(molecule) &&
+      `Your working folder is a git worktree of this step's own, with the earlier steps' work in it. Stay in it, and leave branches alone, whatever the step says of them: convoy commits your changes and merges them into ${branchOf(molecule)}.`,
+    files && `Change only these files: ${files.join(", ")}`,
+    checks &&
+      `Your work must pass these checks, which are run after your report: ${checks.join(", ")}. To run them yourself first: convoy check ${checks.map(shellWord).join(" ")}`,
     step.bead.marks.left && "An earlier attempt at this step was cut short. Look at what it left before you start.",
     inputs.length > 0 && paragraphs("# Inputs", ...inputs.map(input)),
     earlier && `# What this step handed on before\n${fenced(earlier)}`,

@@ -60,11 +60,6 @@ export function othersOnRoster(workspace: Workspace, run: string): Posting[] {
 }
 
 /** The store's lock may be taken inside this one, and never the other way round. */
-export async function withRoster<T>({ workspace, timeouts }: Context, use: () => Promise<T>): Promise<T> {
-  const lock = await Lock.acquire(join(runsFolder(workspace), "lock"), timeouts.lockMs);
-  try {
-    return await use();
-  } finally {
-    lock.release();
-  }
+export function withRoster<T>({ workspace, timeouts }: Context, use: () => Promise<T>): Promise<T> {
+  return Lock.holding(join(runsFolder(workspace), "lock"), timeouts.lockMs, use);
 }

@@ -1,5 +1,6 @@
 import { TIERS } from "../agents/adapter.ts";
 import { type Agent, agentNames, findAgent } from "../agents/registry.ts";
+import { isIsolated, pendingResult } from "../core/checks.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
 import { NETWORK, rulesOf } from "../core/rules.ts";
@@ -12,7 +13,7 @@ import { configIsPinned, unpinned } from "../work/trust.ts";
 import { type Assignment, checkEnforceable, checkFitsOneAgent } from "./enforcement.ts";
 import type { RunOptions } from "./options.ts";
 
-/** One attempt that could be made. With no step, it is at the whole convoy. With no assignment, it is a command. */
+/** One attempt that could be made. With no step, it is at the whole convoy. With no assignment, it needs no agent. */
 export interface Task {
   molecule: Molecule;
   step?: Step;
@@ -20,6 +21,8 @@ export interface Task {
   /** From 1, counting only those that failed before it. */
   attempt: number;
   assignment?: Assignment;
+  /** A result that needs no work, only its checks and its merge. */
+  result?: string;
 }
 
 /** Decides who does a step, and refuses what could not be done as the user asked. */
@@ -35,8 +38,10 @@ export class Staff {
   tasksIn(molecule: Molecule): Task[] {
     const open = molecule.steps.filter((step) => isWork(step) && !isFinished(step) && step.state !== "cancelled");
     if (open.length === 0) return [];
-    if (this.options.agentPer === "molecule") checkFitsOneAgent(open, this.context.warn);
+    if (this.options.agentPer === "molecule") checkFitsOneAgent(open, isIsolated(molecule), this.context.warn);
     return (this.options.agentPer === "molecule" ? [undefined] : open).flatMap((step) => {
+      // Whether the final checks will need a repair, and so an agent, is not known yet.
+      if (step?.bead.frozen.final) return [];
       const first = this.task(molecule, step, 1);
       const { escalate_to, attempts } = first.settings;
       return escalate_to && attempts > 1 ? [first, this.task(molecule, step, attempts)] : first;
@@ -49,9 +54,18 @@ export class Staff {
     attempt = ((step?.bead ?? molecule.root).marks.attempts?.used ?? 0) + 1,
   ): Task {
     const settings = settingsFor(molecule, step, this.context.config, this.options.settings);
+    const isFirstOfFinal = step?.bead.frozen.final && attempt === 1 && !step.bead.marks.conflicted;
+    const result = step && (pendingResult(molecule, step) ?? (isFirstOfFinal ? "The final checks passed." : undefined));
+    if (result !== undefined) return { molecule, step, settings, attempt, result };
     if (step?.kind === "command") return { molecule, step, settings, attempt };
     const assignment = this.#assign(attempt > 1 && attempt >= settings.attempts ? this.#escalated(settings) : settings);
-    checkEnforceable(assignment, settings, this.options, step ? step.key : "the convoy", this.context.warn);
+    checkEnforceable(
+      { ...assignment, isInspected: isIsolated(molecule) },
+      settings,
+      this.options,
+      step ? step.key : "the convoy",
+      this.context.warn,
+    );
     return { molecule, step, settings, attempt, assignment };
   }
 

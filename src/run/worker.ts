@@ -3,17 +3,23 @@ import { join } from "node:path";
 import type { AgentEvent } from "../agents/adapter.ts";
 import { eventsIn, Transcript } from "../agents/transcript.ts";
 import { gateToken } from "../core/asking.ts";
+import { isIsolated, needsVerifying } from "../core/checks.ts";
 import { isoTime, parseDuration } from "../core/duration.ts";
+import { ConvoyError } from "../core/errors.ts";
+import { headWithin, LIMITS } from "../core/limits.ts";
 import { FORMAT, type Usage } from "../core/records.ts";
 import { TOKEN_LENGTH } from "../core/step.ts";
 import type { Ending } from "../core/transitions/attempt.ts";
 import { COMMAND } from "../core/usage.ts";
 import type { Context } from "../operations/context.ts";
+import { verifyHeld } from "../operations/finishing.ts";
+import { explainFileError } from "../system/files.ts";
 import { type Exit, Job } from "../system/job.ts";
 import { processRef } from "../system/liveness.ts";
 import { randomId } from "../system/random.ts";
 import { type Mask, maskFor } from "../system/secrets.ts";
 import { commandOutcome, makeScratch, OUTPUT_KEPT } from "../work/command.ts";
+import { Workbench } from "../work/workbench.ts";
 import { hasReported, outboxIn, type Ticket, ticketPath } from "../work/worker.ts";
 import type { Allowance } from "./budget.ts";
 import { Deadlines } from "./deadlines.ts";
@@ -21,7 +27,7 @@ import { reportedEnding, type Stop, unreportedEnding, usageOf } from "./ending.t
 import { launchFor } from "./launch.ts";
 import type { RunOptions } from "./options.ts";
 import { type Outcome, saveOutcome } from "./outcome.ts";
-import { OutputLog, readLines } from "./output-log.ts";
+import { inLines, OutputLog } from "./output-log.ts";
 import { attemptFolder, discharge, enlist, type Posting } from "./roster.ts";
 import type { Task } from "./staff.ts";
 
@@ -37,6 +43,8 @@ export class Worker {
   readonly deadlines: Deadlines;
   /** Set once it and all that it started have ended. */
   outcome: Outcome | undefined;
+  phase: "setup" | "work" | "checks" = "setup";
+  readonly #abort = new AbortController();
   readonly #folder: string;
   #startedAt = performance.now();
   #stop: Stop | undefined;
@@ -109,39 +117,86 @@ export class Worker {
   }
 
   async start(prompt: string, onActivity?: (activity: Activity) => void): Promise<void> {
-    const adapter = this.task.assignment?.agent.adapter;
-    if (adapter) writeFileSync(join(this.#folder, "prompt.md"), this.mask(prompt));
-    if (adapter?.promptInFile) writeFileSync(join(this.posting.scratch, "prompt.md"), prompt);
+    const { context, posting } = this;
+    const { molecule, step, assignment } = this.task;
+    if (assignment) writeFileSync(join(this.#folder, "prompt.md"), this.mask(prompt));
     const log = new OutputLog(this.#folder, this.mask);
+    const [take, flush] = inLines((lines) => {
+      log.add(lines);
+      onActivity?.(lines);
+    });
+    const bench =
+      step &&
+      new Workbench(context, molecule, step, { signal: this.#abort.signal, mark: posting.family.mark, onOutput: take });
+    this.#startedAt = performance.now();
+    try {
+      const ending = (await this.#open(bench)) ?? (await this.#work(prompt, log, onActivity));
+      const outcome: Outcome = { ending: this.#masked(ending), usage: this.usage };
+      saveOutcome(this.#folder, outcome);
+      if (bench && ending.is === "done" && needsVerifying(molecule, bench.step)) {
+        this.phase = "checks";
+        outcome.verification = await verifyHeld(context, bench, posting.token, ending.result, true);
+        outcome.usage = this.usage;
+      }
+      this.outcome = outcome;
+    } finally {
+      flush();
+      log.close();
+    }
+  }
+
+  /** The first cause stands. One that has exited already is judged as it ended, but its checks are stopped. */
+  stop(stop: Stop): void {
+    if (stop.why === "stopped") this.#abort.abort();
+    if (this.#hasExited || this.#stop) return;
+    this.#stop = stop;
+    if (this.phase === "work") this.job.stop();
+  }
+
+  /** An ending, if it cannot come to any work. */
+  async #open(bench: Workbench | undefined): Promise<Ending | undefined> {
+    let ending: Ending | undefined;
+    try {
+      await bench?.open();
+    } catch (thrown) {
+      const error = explainFileError(thrown);
+      if (!(error instanceof ConvoyError)) throw error;
+      const reason = headWithin(error.message, LIMITS.reasonBytes);
+      ending =
+        error.code === "command_failed"
+          ? { is: "failed", reason }
+          : { is: "parked", cause: "merge", reason, hint: error.hint };
+    }
+    if (this.#stop) ending = { is: "stopped", reason: this.#stop.text };
+    if (!ending && this.task.result !== undefined) ending = { is: "done", result: this.task.result };
+    if (ending) this.job.discard();
+    return ending;
+  }
+
+  async #work(prompt: string, log: OutputLog, onActivity?: (activity: Activity) => void): Promise<Ending> {
+    const adapter = this.task.assignment?.agent.adapter;
+    if (adapter?.promptInFile) writeFileSync(join(this.posting.scratch, "prompt.md"), prompt);
     for (const name of ["stdout", "stderr"] as const) {
-      readLines(this.job[name], (lines) => {
+      const [take, flush] = inLines((lines) => {
         log.add(lines);
         this.#tails[name] = (this.#tails[name] + lines.slice(-OUTPUT_KEPT)).slice(-OUTPUT_KEPT);
         if (name === "stderr" || !adapter?.read) onActivity?.(lines);
         else for (const line of lines.split("\n")) this.#read(line, onActivity);
       });
+      this.job[name].setEncoding("utf8").on("data", take).once("close", flush);
     }
 
-    this.#startedAt = performance.now();
+    this.phase = "work";
     this.deadlines.renew();
     const glances = setInterval(() => this.#glance(), GLANCE_MS);
     const exit = await this.job.start(adapter?.promptInFile ? "" : prompt, () => {
       this.#hasExited = true;
       clearInterval(glances);
     });
-    log.close();
     for (const event of adapter?.ended?.({ exit, stderr: this.#tails.stderr, scratch: this.posting.scratch }) ?? []) {
       this.transcript.take(event);
     }
-    this.outcome = { ending: this.#masked(this.#ending(exit)), usage: this.usage };
-    saveOutcome(this.#folder, this.outcome);
-  }
-
-  /** The first cause stands. One that has exited already is judged as it ended. */
-  stop(stop: Stop): void {
-    if (this.#hasExited || this.#stop) return;
-    this.#stop = stop;
-    this.job.stop();
+    return this.#ending(exit);
   }
 
   /** For one that was prepared, and whose step could not be claimed. */
@@ -187,4 +242,7 @@ export class Worker {
   }
 }
 
-export const writes = ({ assignment }: Task): boolean => assignment !== undefined && assignment.access !== "readonly";
+/** Whether it needs a turn in the user's checkout. One agent for a whole convoy always does, so that convoys go one by one. */
+export function writes({ assignment, molecule, step }: Task): boolean {
+  return assignment !== undefined && assignment.access !== "readonly" && !(step && isIsolated(molecule));
+}

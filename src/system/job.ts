@@ -7,6 +7,8 @@ import { processRef, signalGroup, signalProcess } from "./liveness.ts";
 export interface JobOptions {
   cwd: string;
   env: NodeJS.ProcessEnv;
+  /** It makes one family with the job that has this mark. */
+  mark?: string;
   /** How it is asked to stop. The default is SIGTERM to its process group. */
   stopWith?: { signal: NodeJS.Signals; group: boolean };
   /** Standard error goes to standard output, in the order written. */
@@ -29,7 +31,8 @@ const WRAPPER = `read -r _ <&3 || exit 125
 { ulimit -S -x "$1" || ulimit -S -w "$1"; } 2>/dev/null
 (read -r _ <&3; trap '' TERM; kill -TERM 0; sleep "$2"; kill -KILL 0) </dev/null >/dev/null 2>&1 &
 [ "$3" = merge ] && exec 2>&1
-shift 3
+cd -- "$4" || exit 126
+shift 4
 exec "$@" 3<&-`;
 
 const live = new Set<Job>();
@@ -50,10 +53,11 @@ export class Job {
   #state: "running" | "stopping" | "exited" = "running";
 
   static async prepare(command: string[], options: JobOptions): Promise<Job> {
-    const mark = newMark();
+    const { mark = newMark() } = options;
     const settings = [mark, String(options.orphanGraceSeconds ?? 0), options.mergeOutput ? "merge" : "apart"];
-    const child = spawn("/bin/sh", ["-c", WRAPPER, "convoy", ...settings, ...command], {
-      cwd: options.cwd,
+    const child = spawn("/bin/sh", ["-c", WRAPPER, "convoy", ...settings, options.cwd, ...command], {
+      // Its own folder need not exist before the cue.
+      cwd: "/",
       env: { ...options.env, [markVariable(mark)]: "1" },
       detached: true,
       stdio: ["pipe", "pipe", "pipe", "pipe"],

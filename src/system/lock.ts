@@ -24,11 +24,11 @@ export class Lock {
   #hasChild = false;
 
   /** Gives up once the same process has been in the way for `patienceMs`. */
-  static async acquire(folder: string, patienceMs: number): Promise<Lock> {
+  static async acquire(folder: string, patienceMs: number, signal?: AbortSignal): Promise<Lock> {
     mkdirSync(folder, { recursive: true });
     const lock = new Lock(folder);
     try {
-      await lock.#waitForTurn(patienceMs);
+      await lock.#waitForTurn(patienceMs, signal);
       return lock;
     } catch (error) {
       lock.release();
@@ -36,15 +36,30 @@ export class Lock {
     }
   }
 
+  static async holding<T>(
+    folder: string,
+    patienceMs: number,
+    use: (lock: Lock) => Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<T> {
+    const lock = await Lock.acquire(folder, patienceMs, signal);
+    try {
+      return await use(lock);
+    } finally {
+      lock.release();
+    }
+  }
+
   private constructor(folder: string) {
     this.#folder = folder;
     this.#heartbeat = setInterval(() => this.#touch(), STALE_MS / 10).unref();
-    process.on("exit", this.#onExit);
+    process.setMaxListeners(0).on("exit", this.#onExit);
   }
 
-  async #waitForTurn(patienceMs: number): Promise<void> {
+  async #waitForTurn(patienceMs: number, signal?: AbortSignal): Promise<void> {
     let watched = { name: "", since: 0, checked: 0 };
     for (;;) {
+      signal?.throwIfAborted();
       const ahead = this.#tryToEnter();
       const [first] = ahead;
       if (!first) return;

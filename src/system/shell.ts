@@ -6,6 +6,7 @@ export interface ShellOptions {
   env: NodeJS.ProcessEnv;
   timeoutMs: number;
   input?: string;
+  mark?: string;
   signal?: AbortSignal;
   /** How many characters of the end of the output to keep. */
   keep: number;
@@ -23,7 +24,12 @@ export const shellCommand = (command: string): string[] => ["/bin/sh", "-c", com
 
 /** Runs a user's command. Nothing that it starts outlives it. */
 export async function runShell(command: string, options: ShellOptions): Promise<ShellResult> {
-  const job = await Job.prepare(shellCommand(command), { cwd: options.cwd, env: options.env, mergeOutput: true });
+  const job = await Job.prepare(shellCommand(command), {
+    cwd: options.cwd,
+    env: options.env,
+    mark: options.mark,
+    mergeOutput: true,
+  });
   let tail = "";
   job.stdout.setEncoding("utf8").on("data", (text: string) => {
     tail = (tail + text).slice(-options.keep);

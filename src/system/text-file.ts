@@ -64,7 +64,7 @@ function decodeText(bytes: Buffer, label: string): string {
   return /(?<!\r)\n/.test(text) ? text : text.replaceAll("\r\n", "\n");
 }
 
-function encodingOf(bytes: Buffer): "utf-8" | "utf-16le" | "utf-16be" {
+export function encodingOf(bytes: Buffer): "utf-8" | "utf-16le" | "utf-16be" {
   const [first, second, third, fourth] = bytes;
   if (first === 0xff && second === 0xfe) return "utf-16le";
   if (first === 0xfe && second === 0xff) return "utf-16be";

@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { branchOf, isIsolated } from "../core/checks.ts";
 import { formatDuration } from "../core/duration.ts";
 import { inputsOf } from "../core/inputs.ts";
 import { LIMITS, storedBytes, tailWithin } from "../core/limits.ts";
@@ -8,6 +9,7 @@ import type { Molecule } from "../core/molecule.ts";
 import { variableName } from "../core/settings.ts";
 import type { Step } from "../core/step.ts";
 import { describeExit, runShell, type ShellOptions, type ShellResult, succeeded } from "../system/shell.ts";
+import type { Workspace } from "../system/workspace.ts";
 
 export type CommandOutcome = { is: "done"; result: string } | { is: "failed"; reason: string } | { is: "interrupted" };
 
@@ -18,7 +20,7 @@ export const makeScratch = (): string => mkdtempSync(join(tmpdir(), "convoy-"));
 
 /** Variables and inputs reach a program as data, never as part of its text. The inputs go to a file in `scratch`. */
 export function stepEnvironment(
-  inherited: NodeJS.ProcessEnv,
+  { env: inherited, workspace }: { env: NodeJS.ProcessEnv; workspace: Workspace },
   molecule: Molecule,
   step: Step | undefined,
   scratch: string,
@@ -33,19 +35,23 @@ export function stepEnvironment(
     CONVOY_STEP: step?.id,
     CONVOY_STEP_KEY: step?.key,
     CONVOY_INPUTS: inputs,
+    CONVOY_WORKSPACE: workspace.root,
+    CONVOY_BRANCH: branchOf(molecule) ?? undefined,
+    // A tracked .beads in a worktree would lead bd to an empty database.
+    ...(isIsolated(molecule) && workspace.beadsFolder && { BEADS_DIR: workspace.beadsFolder }),
   };
 }
 
 export async function runStepCommand(
   molecule: Molecule,
   step: Step,
-  options: Omit<ShellOptions, "keep">,
+  options: Omit<ShellOptions, "keep"> & { workspace: Workspace },
 ): Promise<CommandOutcome> {
   const command = step.bead.frozen.settings?.run;
   if (command === undefined) throw new Error(`${step.id} has no command`);
   const scratch = makeScratch();
   try {
-    const env = stepEnvironment(options.env, molecule, step, scratch);
+    const env = stepEnvironment(options, molecule, step, scratch);
     return commandOutcome(await runShell(command, { ...options, env, keep: OUTPUT_KEPT }), options.timeoutMs);
   } finally {
     rmSync(scratch, { recursive: true, force: true });

@@ -3,7 +3,7 @@ import { appendFileSync, statSync } from "node:fs";
 import { homedir, hostname } from "node:os";
 import { join } from "node:path";
 import type { Bead } from "../core/bead.ts";
-import type { Settings } from "../core/settings.ts";
+import { definitionsIn, type Settings } from "../core/settings.ts";
 import { stateFolder } from "../store/local/shelves.ts";
 import { makeFolder, makeIgnoredFolder, readIfPresent } from "../system/files.ts";
 import { machineId } from "../system/liveness.ts";
@@ -24,8 +24,18 @@ function hash(workspace: Workspace, pinned: unknown[]): string {
 }
 
 /** The settings that run something, or let an agent do more than it could. Empty if there are none. */
-export function powersIn({ run, notify, agents, allow, permission }: Settings = {}): Settings {
-  const powers = { run, notify, agents, allow, permission: permission === "full" ? permission : undefined };
+export function powersIn(settings: Settings = {}): Settings {
+  const { run, setup, notify, agents, allow, permission } = settings;
+  const defined = definitionsIn(settings);
+  const powers = {
+    run,
+    checks: defined.length > 0 ? defined : undefined,
+    setup,
+    notify,
+    agents,
+    allow,
+    permission: permission === "full" ? permission : undefined,
+  };
   return Object.fromEntries(Object.entries(powers).filter(([, value]) => value !== undefined));
 }
 

@@ -7,7 +7,7 @@ import type { Handler } from "../verb.ts";
 
 export const pour: Handler = async ({ args: [formula = ""], flags, surroundings, context }) => {
   const request = { formula, ...pouringOf(flags) };
-  if (flags.dryRun) return outcome(pouring.dryRun(surroundings, request), renderPreview);
+  if (flags.dryRun) return outcome(await pouring.dryRun(surroundings, request), renderPreview);
   const poured = await pouring.pour(await context(), request);
   // Standard output is the id alone, for scripts.
   if (process.stdout.isTTY && !flags.json) {
@@ -17,7 +17,7 @@ export const pour: Handler = async ({ args: [formula = ""], flags, surroundings,
 };
 
 export const validate: Handler = async ({ args, flags, surroundings }) => {
-  const validation = catalogue.validate(surroundings, {
+  const validation = await catalogue.validate(surroundings, {
     names: args,
     vars: pairsOf(flags.var, VAR_EXAMPLE),
     strict: flags.strict,
@@ -25,4 +25,5 @@ export const validate: Handler = async ({ args, flags, surroundings }) => {
   return outcome(validation, renderValidation, validation.ok ? 0 : 1);
 };
 
-export const formulas: Handler = async ({ surroundings }) => outcome(catalogue.formulas(surroundings), renderFormulas);
+export const formulas: Handler = async ({ surroundings }) =>
+  outcome(await catalogue.formulas(surroundings), renderFormulas);

@@ -5,25 +5,38 @@ import * as operations from "../../operations/loop.ts";
 import { reporterOf, submit } from "../../operations/submit.ts";
 import { readTextFile, readTextStream } from "../../system/text-file.ts";
 import { molOf, stepOf } from "../arguments.ts";
+import { watchedOnTerminal } from "../output.ts";
 import type { Handler, Invocation } from "../verb.ts";
 
 export const next: Handler = async (call) => ({
-  data: await operations.next(await call.context(), { mol: molOf(call), claim: call.flags.claim }),
+  data: await operations.next(await call.context(), {
+    mol: molOf(call),
+    claim: call.flags.claim,
+    watch: watchedOnTerminal(),
+  }),
 });
 
-export const claim: Handler = async (call) => ({ data: await operations.claim(await call.context(), stepOf(call)) });
+export const claim: Handler = async (call) => ({
+  data: await operations.claim(await call.context(), { ...stepOf(call), watch: watchedOnTerminal() }),
+});
 
 export const done: Handler = async (call) => {
   const { token, claim } = call.flags;
   const worker = reporterOf(call.surroundings, call.args[0]);
-  if (worker) return { data: submit(worker, { outcome: "done", text: await resultOf(call, LIMITS.reportBytes) }) };
+  if (worker)
+    return { data: submit(worker, { outcome: "done", text: (await resultOf(call, LIMITS.reportBytes)) ?? "" }) };
   const target = stepOf(call);
   const result = await resultOf(call, LIMITS.resultBytes);
-  return { data: await operations.done(await call.context(), { ...target, result, token, claim }) };
+  return {
+    data: await operations.done(await call.context(), { ...target, result, token, claim, watch: watchedOnTerminal() }),
+  };
 };
 
-async function resultOf({ flags: { result, resultFile }, surroundings }: Invocation, most: number): Promise<string> {
-  if (resultFile === undefined) return result ?? "";
+async function resultOf(
+  { flags: { result, resultFile }, surroundings }: Invocation,
+  most: number,
+): Promise<string | undefined> {
+  if (resultFile === undefined) return result;
   if (result !== undefined) throw new ConvoyError("usage", "--result and --result-file are both given.", "Give one.");
   // UTF-16 with Windows line ends takes up to four times the bytes of the text that is stored.
   const source = {

@@ -9,6 +9,7 @@ import type { AttemptEntry, LedgerEntry } from "../../run/ledger.ts";
 import type { Activity } from "../../run/worker.ts";
 import { printableCopy, printableOutput } from "../output.ts";
 import { glyph, oneLine, style } from "./style.ts";
+import { renderCheck } from "./work.ts";
 
 type Source = Pick<AttemptEntry, "folder" | "mol" | "step" | "kind">;
 
@@ -38,9 +39,10 @@ export function renderWho({
 function renderEnd(entry: AttemptEntry<"attempt_ended">, label: string): string {
   const { outcome, detail, notBefore, usage, attempt, mostAttempts, at } = entry;
   const spent = style.dim(`(${renderSpending(usage)})`);
-  const again = notBefore
-    ? ` Again at ${clock(notBefore)}, in ${formatDuration(Date.parse(notBefore) - Date.parse(at))}.`
-    : "";
+  const again =
+    notBefore && Date.parse(notBefore) > Date.parse(at)
+      ? ` Again at ${clock(notBefore)}, in ${formatDuration(Date.parse(notBefore) - Date.parse(at))}.`
+      : "";
   const why = excerpt(oneLine(detail), 400).replace(/[^.?!…]$/, (last) => (again ? `${last}.` : last));
   if (outcome === "done") return `${glyph("done")} ${label} ${spent}  ${excerpt(detail, 100)}`;
   if (outcome === "asked") return `${style.magenta("?")} ${label} asks ${spent}  ${why}`;
@@ -59,7 +61,12 @@ export function renderEntry(raw: LedgerEntry, withMol: boolean): string {
     case "attempt_started":
       return line(`${glyph("in_progress")} ${labelOf(entry, withMol)} started ${style.dim(`(${renderWho(entry)})`)}`);
     case "attempt_ended":
-      return line(renderEnd(entry, labelOf(entry, withMol)));
+      return [
+        ...(entry.checks ?? []).map((check) => `  ${labelOf(entry, withMol)}: ${renderCheck(check)}`),
+        renderEnd(entry, labelOf(entry, withMol)),
+      ]
+        .map(line)
+        .join("");
     case "gate_ready":
       return line(
         `${style.magenta("◆")} ${labelOf({ mol: entry.mol, step: entry }, withMol)} waits for a person  ${oneLine(entry.title)}`,

@@ -68,6 +68,7 @@ export function renderStatus(status: Status): string {
     ].join("  ");
   return lines(
     `${style.bold(mol)}  ${oneLine(title)}  ${progress.done}/${progress.total}${fallback ? style.dim("  (the newest finished convoy; none is open)") : ""}`,
+    status.branch && style.dim(`on the branch ${oneLine(status.branch)}`),
     ...steps.map(row),
     ...missing.slice(0, 20).map((id) => `${glyph("failed")} ${id}  ${style.red("missing from the store")}`),
     "",

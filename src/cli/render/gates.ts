@@ -1,6 +1,7 @@
 import type { GateView } from "../../core/views.ts";
 import { renderInputs } from "./step.ts";
 import { age, indent, lines, oneLine, style } from "./style.ts";
+import { renderEvidence } from "./work.ts";
 
 export function gateHeading({ title, id, since }: GateView): string {
   return `${style.bold(oneLine(title))}  ${style.dim(`${id}, waiting for ${age(since)}`)}`;
@@ -12,6 +13,7 @@ export function renderGate(gate: GateView, { commands } = { commands: true }): s
     `${style.magenta("◆")} ${gateHeading(gate)}`,
     gate.description.trim() !== "" && indent(gate.description),
     gate.inputs.length > 0 && `\n${renderInputs(gate.inputs)}`,
+    gate.work && `\n${renderEvidence(gate.work)}`,
     commands && `\n  ${gate.commands.approve}\n  ${gate.commands.reject}${sendsBack}`,
   );
 }

@@ -31,7 +31,7 @@ function renderUndone({ id, key, state, why }: Undone): string {
 }
 
 function renderConvoy(result: ConvoyResult): string {
-  const { mol, title, verdict, detail, hint, undone } = result;
+  const { mol, title, verdict, detail, hint, undone, review } = result;
   // What only waits for another step is named, and needs no line of its own.
   const named = undone
     .filter(({ state }) => state !== "cancelled" && (state !== "blocked" || undone.length <= MOST_NAMED))
@@ -44,6 +44,8 @@ function renderConvoy(result: ConvoyResult): string {
       .join("  "),
     ...named.map(renderUndone),
     rest.length > 0 && style.dim(`  not done: ${someOf(rest, MOST_NAMED)}`),
+    review && `${style.dim("review:")} ${review.log}, or ${review.diff}`,
+    review && verdict === "complete" && `${style.dim("merge:")} ${review.merge}`,
     verdict !== "complete" && nextLine(hint),
   );
 }

@@ -28,9 +28,11 @@ export function renderCommands({ commands, vars, settings }: TrustReview): strin
   );
 }
 
-function settingLines({ agents = {}, ...others }: Settings): string[] {
+function settingLines({ agents = {}, checks = [], ...others }: Settings): string[] {
   const named = Object.entries(agents).map(([name, entry]) => [`agents.${name}`, entry]);
-  return [...Object.entries(others), ...named].map(([key, value]) => `${key} = ${JSON.stringify(value)}`);
+  return [...Object.entries(others), ...named, ...checks.map((check) => ["check", check])].map(
+    ([key, value]) => `${key} = ${JSON.stringify(value)}`,
+  );
 }
 
 export function trustVerdict(review: TrustReview): string {

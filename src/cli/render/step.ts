@@ -1,7 +1,8 @@
 import type { HistoryEvent } from "../../core/history.ts";
 import type { Input } from "../../core/inputs.ts";
 import type { StepDetail } from "../../operations/inspect.ts";
-import { age, glyph, lines, nextLine, oneLine, quote, style } from "./style.ts";
+import { age, glyph, indent, lines, nextLine, oneLine, quote, style } from "./style.ts";
+import { renderChanges, renderCheck } from "./work.ts";
 
 const SOURCES = {
   gate: "the answer at",
@@ -36,7 +37,16 @@ function renderEvent({ at, event, by, via, holder, reason, result }: HistoryEven
   );
 }
 
-export function renderStep({ step, inputs, history, hint }: StepDetail): string {
+export function renderStep({
+  step,
+  inputs,
+  history,
+  hint,
+  worktree,
+  offered,
+  checks = [],
+  changes,
+}: StepDetail): string {
   const section = (heading: string, body: string | undefined): string | false =>
     Boolean(body) && `\n${style.bold(heading)}\n${body}`;
   const { run, ...settings } = step.settings;
@@ -64,6 +74,10 @@ export function renderStep({ step, inputs, history, hint }: StepDetail): string 
     section("Notes", step.notes && quote(step.notes)),
     section("Command", run && quote(run)),
     section("Inputs", renderInputs(inputs)),
+    section("Worktree", worktree && `  ${worktree}`),
+    section("Offered, and not passed yet", offered && quote(offered)),
+    section("Checks", indent(lines(...checks.map(renderCheck)))),
+    section("Changes", changes && `  ${renderChanges(changes)}`),
     section("Result", step.result && quote(step.result)),
     section("History", lines(...history.map(renderEvent))),
     `\n${nextLine(hint)}`,

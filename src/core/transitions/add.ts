@@ -40,7 +40,7 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   const named = (names: string[]): Step[] => [...new Set(names.map((name) => requireStep(molecule, name)))];
   const [needs, blocks] = [named(wanted.needs), named(wanted.blocks)];
   for (const step of blocks) requireOpen(molecule, step);
-  requireNoCycle(molecule, needs, blocks);
+  requireNoCycle(molecule, needs, [...blocks, ...molecule.steps.filter(({ bead }) => bead.frozen.final)]);
 
   const at = isoTime(molecule.now);
   const key = keyFor(molecule, wanted);

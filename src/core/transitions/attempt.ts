@@ -1,6 +1,7 @@
 import { gateToken } from "../asking.ts";
 import type { Bead } from "../bead.ts";
 import type { Caller } from "../caller.ts";
+import type { Verification } from "../checks.ts";
 import { isoTime } from "../duration.ts";
 import { ConvoyError } from "../errors.ts";
 import { record } from "../history.ts";
@@ -9,11 +10,12 @@ import type { Marks, Usage } from "../records.ts";
 import { readyWork } from "../standing.ts";
 import type { Step } from "../step.ts";
 import { withUsage } from "../usage.ts";
-import { update, type Write } from "../write.ts";
+import { update, type Write, withMarks } from "../write.ts";
 import { ask } from "./ask.ts";
-import { finish, markFailed, signature } from "./finish.ts";
+import { checkHistory, finish, markFailed, signature } from "./finish.ts";
+import { unprovenMarks } from "./offer.ts";
 
-export type ParkCause = "quota" | "limit" | "login" | "budget";
+export type ParkCause = "quota" | "limit" | "login" | "budget" | "merge";
 
 /** How a worker ended. Only `failed` costs an attempt. */
 export type Ending =
@@ -21,7 +23,7 @@ export type Ending =
   | { is: "asked"; question: string }
   | { is: "failed"; reason: string }
   | { is: "limited"; reason: string; until: number }
-  | { is: "parked"; reason: string; cause: ParkCause }
+  | { is: "parked"; reason: string; cause: ParkCause; hint?: string }
   | { is: "stopped"; reason: string };
 
 export interface Attempt {
@@ -29,6 +31,8 @@ export interface Attempt {
   /** The step's instructions and inputs as the worker was given them, as `gateToken` names them. */
   briefed: string;
   ending: Ending;
+  /** Of a result, if the step needs one and it was reached. */
+  verification?: Verification;
   usage: Usage;
   mostAttempts: number;
   retryDelayMs: number;
@@ -105,11 +109,17 @@ function concludeLost(molecule: Molecule, step: Step, caller: Caller, { ending, 
 }
 
 function concludeHeld(molecule: Molecule, step: Step, caller: Caller, attempt: Attempt): Conclusion {
-  const { ending, token } = attempt;
+  const { ending, token, verification } = attempt;
   const outdated = { is: "stopped", reason: "The work before it was reopened, so it must be done again." } as const;
   const giveBack = (instead: Ending): Conclusion => release(molecule, step, caller, { ...attempt, ending: instead });
   if (ending.is === "done") {
-    const { writes, refusal } = finish(molecule, step, caller, { result: ending.result, fromCommand: true });
+    const proof = verification?.is === "passed" ? verification : undefined;
+    const { writes, refusal, unproven } = finish(molecule, step, caller, {
+      result: ending.result,
+      fromCommand: true,
+      proof,
+    });
+    if (unproven) return concludeUnproven(molecule, step, caller, attempt, ending.result);
     if (!refusal) return { writes: withMarks(writes, step.bead, { attempts: undefined }), ending };
     if (refusal.code === "outdated") return { writes, ending: outdated };
     const failed = giveBack({ is: "failed", reason: refusal.message });
@@ -125,6 +135,49 @@ function concludeHeld(molecule: Molecule, step: Step, caller: Caller, attempt: A
   } catch (error) {
     if (!(error instanceof ConvoyError)) throw error;
     return giveBack({ is: "failed", reason: `Its question could not be put. ${error.message}` });
+  }
+}
+
+/** The result stays on the step. One that was not judged needs no worker again, only its finish. */
+function concludeUnproven(
+  molecule: Molecule,
+  step: Step,
+  caller: Caller,
+  attempt: Attempt,
+  result: string,
+): Conclusion {
+  const { verification } = attempt;
+  const released = release(molecule, step, caller, {
+    ...attempt,
+    ...insteadOfDone(step, verification),
+    retryDelayMs: 0,
+  });
+  const marks = unprovenMarks(molecule, step, result, verification);
+  // The next worker is told of a first conflict as of a failure, though it costs no attempt.
+  if (verification?.is === "conflict")
+    marks.failure = { reason: verification.reason, by: caller.holder, at: isoTime(molecule.now) };
+  const history = checkHistory(step, verification, signature(molecule, caller));
+  return { ...released, writes: [...withMarks(released.writes, step.bead, marks), ...history] };
+}
+
+function insteadOfDone(
+  { bead }: Step,
+  verification: Verification | undefined,
+): Pick<Attempt, "ending"> & Partial<Attempt> {
+  switch (verification?.is) {
+    case "red":
+      return {
+        ending: { is: "failed", reason: verification.reason },
+        ...(verification.hopeless && { mostAttempts: 0 }),
+      };
+    case "conflict":
+      return bead.marks.conflicted
+        ? { ending: { is: "failed", reason: verification.reason }, mostAttempts: 0 }
+        : { ending: { is: "stopped", reason: verification.reason } };
+    case "held":
+      return { ending: { is: "parked", cause: "merge", reason: verification.reason, hint: verification.hint } };
+    default:
+      return { ending: { is: "stopped", reason: "Its result is kept, and has yet to be checked." } };
   }
 }
 
@@ -168,14 +221,4 @@ export function concludeMolecule(molecule: Molecule, caller: Caller, attempt: At
       record(root.id, { event: ending.is, ...signed, reason }),
     ],
   };
-}
-
-/** Folds marks into the write that changes the bead anyway, so that they are stored with it or not at all. */
-function withMarks(writes: Write[], bead: Bead, marks: Marks): Write[] {
-  const at = writes.findLastIndex((write) => write.op === "update" && write.id === bead.id);
-  const found = writes[at];
-  const own = found?.op === "update" ? found : undefined;
-  const added = update({ ...bead, marks: own?.marks ?? bead.marks }, { marks });
-  if (!added.marks) return writes;
-  return own ? writes.with(at, { ...own, marks: added.marks }) : [...writes, added];
 }

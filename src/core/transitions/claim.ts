@@ -67,7 +67,7 @@ export function requireNotRunning(molecule: Molecule, step: Step, facts: Facts, 
   }
   throw new ConvoyError(
     "held",
-    `The command of ${nameOf(step)} is already running, in process ${exec.pid} on ${exec.host}.`,
+    `The command or checks of ${nameOf(step)} are already running, in process ${exec.pid} on ${exec.host}.`,
     `convoy wait ${molecule.id} --until ready, or stop that process first`,
   );
 }

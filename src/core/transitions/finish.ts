@@ -1,10 +1,11 @@
 import { commandFor } from "../answer.ts";
 import type { Bead } from "../bead.ts";
 import type { Caller } from "../caller.ts";
+import { describeCheck, needsVerifying, type Verification } from "../checks.ts";
 import { isoTime } from "../duration.ts";
 import { ConvoyError } from "../errors.ts";
 import { record } from "../history.ts";
-import { checkReason, checkResult } from "../limits.ts";
+import { checkReason, checkResult, LIMITS } from "../limits.ts";
 import type { Molecule } from "../molecule.ts";
 import type { Marks } from "../records.ts";
 import { holderIn, nameOf, type Step } from "../step.ts";
@@ -14,9 +15,9 @@ import { requireHolder, requireOpen, requireReady, requireUnblocked, requireWhol
 type Ending = Omit<NonNullable<Marks["ended"]>, "opening">;
 
 /** The one write that closes a step. Under a claim the assignee says who did it, and `ending` can be left out. */
-export function close(bead: Bead, result: string, ending?: Ending): Write {
+export function close(bead: Bead, result: string, ending?: Ending, marks?: Marks): Write {
   const ended = ending && { ...ending, opening: [...result.slice(0, 128)].slice(0, 64).join("") };
-  return update(bead, { status: "closed", closeReason: result, marks: { ended } });
+  return update(bead, { status: "closed", closeReason: result, marks: { ended, ...marks } });
 }
 
 export function signature({ now }: Molecule, caller: Caller): { by: string; via: string; at: string } {
@@ -28,12 +29,16 @@ export interface Offer {
   token?: string;
   /** The result is the output of the step's own command. */
   fromCommand?: boolean;
+  /** Its checks have passed, and its work is on the branch. */
+  proof?: Extract<Verification, { is: "passed" }>;
 }
 
 /** A result that cannot be taken is still kept, so a refusal may come with writes. */
 export interface Finish {
   writes: Write[];
   refusal?: ConvoyError;
+  /** Nothing stands in its way but the lack of a proof. */
+  unproven?: boolean;
 }
 
 export function finish(molecule: Molecule, step: Step, caller: Caller, offer: Offer): Finish {
@@ -55,7 +60,17 @@ export function finish(molecule: Molecule, step: Step, caller: Caller, offer: Of
     if (error instanceof ConvoyError && error.code !== "wrong_kind" && didTheWork) return keep(error);
     throw error;
   }
-  if (!claim?.outdated) return { writes: [close(bead, result, claim ? undefined : { how: "done", ...signed })] };
+  if (!claim?.outdated) {
+    const { proof } = offer;
+    if (!proof && needsVerifying(molecule, step)) return { writes: [], unproven: true };
+    const marks = { offer: undefined, conflicted: undefined, ...(proof && provenMarks(bead, proof)) };
+    return {
+      writes: [
+        ...checkHistory(step, proof, signed),
+        close(bead, result, claim ? undefined : { how: "done", ...signed }, marks),
+      ],
+    };
+  }
 
   const message = `The work before ${nameOf(step)} was reopened after you claimed it, so it must be done again.`;
   const left = { holder: claim.holder, why: "outdated", at: signed.at } as const;
@@ -63,6 +78,26 @@ export function finish(molecule: Molecule, step: Step, caller: Caller, offer: Of
     new ConvoyError("outdated", message, `convoy next ${molecule.id} --claim`),
     update(bead, { status: "open", assignee: "", marks: { left, outdated: undefined } }),
   );
+}
+
+function provenMarks({ marks: { landed: earlier } }: Bead, { checks, landed }: NonNullable<Offer["proof"]>): Marks {
+  const checked = checks.length > 0 ? checks : undefined;
+  if (!landed || !earlier || earlier.commit === landed.commit) return { checked, landed: earlier ?? landed };
+  // After a rework, a gate approves both rounds.
+  const paths = [...new Set([...earlier.paths, ...landed.paths])];
+  const again = earlier.paths.length + landed.paths.length - paths.length;
+  const sum = (key: "files" | "insertions" | "deletions"): number => earlier[key] + landed[key];
+  const total = { files: sum("files") - again, insertions: sum("insertions"), deletions: sum("deletions") };
+  return { checked, landed: { commit: landed.commit, ...total, paths: paths.slice(0, LIMITS.pathsNamed) } };
+}
+
+export function checkHistory(
+  step: Step,
+  verification: Verification | undefined,
+  signed: ReturnType<typeof signature>,
+): Write[] {
+  const lines = verification?.checks.map(describeCheck) ?? [];
+  return lines.length > 0 ? [record(step.id, { event: "checked", ...signed, reason: lines.join("\n") })] : [];
 }
 
 function requireCanFinish(molecule: Molecule, step: Step, caller: Caller, { token, fromCommand }: Offer): void {
@@ -119,7 +154,11 @@ export function retry(molecule: Molecule, step: Step, caller: Caller): Write[] {
     throw new ConvoyError("wrong_state", `${nameOf(step)} has not failed.`, `convoy status ${molecule.id}`);
   }
   return [
-    update(step.bead, { status: "open", assignee: "", marks: { reworks: undefined, attempts: undefined } }),
+    update(step.bead, {
+      status: "open",
+      assignee: "",
+      marks: { reworks: undefined, attempts: undefined, conflicted: undefined },
+    }),
     record(step.id, { event: "retried", ...signature(molecule, caller) }),
   ];
 }

@@ -1,5 +1,6 @@
 import { isClosed } from "../bead.ts";
 import type { Caller } from "../caller.ts";
+import { isoTime } from "../duration.ts";
 import { ConvoyError } from "../errors.ts";
 import { dependencyOrder, inverted, reachable } from "../graph.ts";
 import { record } from "../history.ts";
@@ -49,6 +50,20 @@ export function finishReopening(molecule: Molecule): Write[] {
   ];
 }
 
+/** Work that comes after the final checks have passed has not passed them. */
+export function reopenFinalChecks({ root, steps, now }: Molecule): Write[] {
+  const final = steps.find(({ bead }) => bead.frozen.final && isClosed(bead));
+  const open = final && !root.marks.cancelled ? steps.find(({ bead }) => !isClosed(bead)) : undefined;
+  if (!final || !open) return [];
+  const signed = { by: "convoy", via: "convoy", at: isoTime(now) };
+  return reopenStep(final, {
+    id: open.id,
+    from: open.id,
+    reason: `${open.key} came after they had passed.`,
+    ...signed,
+  });
+}
+
 function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Write[] {
   // Someone is still working on it. Offering it again now would give it to two agents.
   if (claim) return [update(bead, { marks: { reopened, outdated: bead.assignee } })];
@@ -65,7 +80,17 @@ function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Writ
     update(bead, {
       status: "open",
       assignee: "",
-      marks: { reopened, reworks, ended: undefined, failure: undefined, left: undefined, attempts: undefined },
+      marks: {
+        reopened,
+        reworks,
+        ended: undefined,
+        failure: undefined,
+        left: undefined,
+        attempts: undefined,
+        offer: undefined,
+        checked: undefined,
+        conflicted: undefined,
+      },
     }),
   ];
 }

@@ -1,10 +1,11 @@
 import type { Caller } from "../caller.ts";
 import { ConvoyError } from "../errors.ts";
+import { requireDefined } from "../freezing.ts";
 import { record } from "../history.ts";
 import { checkText, LIMITS } from "../limits.ts";
 import type { Molecule } from "../molecule.ts";
 import { checkFits } from "../plan.ts";
-import { parseSettings, type Settings, unknownSetting } from "../settings.ts";
+import { definitionsIn, parseSettings, type Settings, unknownSetting } from "../settings.ts";
 import { isWork, nameOf, type Step } from "../step.ts";
 import { update, type Write } from "../write.ts";
 import { signature } from "./finish.ts";
@@ -23,6 +24,8 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
   for (const [key, value] of changes) {
     const unknown = unknownSetting(key, scope);
     if (unknown) throw refuse(unknown);
+    if (["isolation", "branch", "base"].includes(key))
+      throw refuse(`${key} is fixed at the pour, since work may stand on it.`);
     checkText(`value of ${key}`, value, LIMITS.resultBytes);
     if (value === "") delete written[key];
     else written[key] = value;
@@ -30,6 +33,12 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
   const { settings, problems } = parseSettings(written, scope);
   if (problems[0]) throw refuse(problems[0].message);
   if (step) fitToStep(molecule, step, settings);
+  const defined = definitionsIn(step ? molecule.root.frozen.settings : settings);
+  for (const each of molecule.steps)
+    requireDefined(each.key, each === step ? settings : (each.bead.frozen.settings ?? {}), defined);
+  if (defined.some(({ when }) => when === "final") && !molecule.steps.some((each) => each.bead.frozen.final)) {
+    throw refuse(`${molecule.id} was poured with no final check, so it has no step to run one.`);
+  }
   checkFits({ ...bead, frozen: { ...bead.frozen, settings } }, `The instructions and settings of ${bead.id}`);
 
   const shown = (value: unknown): string => (value === undefined ? "unset" : JSON.stringify(value));

@@ -1,0 +1,19 @@
+import { ConvoyError, EXIT_CODES } from "../../core/errors.ts";
+import { proposeFor, check as runChecks } from "../../operations/check.ts";
+import { clean as removeLeftovers } from "../../run/clean.ts";
+import { outcome } from "../outcome.ts";
+import { watchedOnTerminal } from "../output.ts";
+import { renderChecked, renderCleaned, renderProposed } from "../render/work.ts";
+import type { Handler } from "../verb.ts";
+
+export const check: Handler = async ({ args: names, flags: { init, dryRun, mol }, context }) => {
+  if (init ? names.length > 0 : dryRun) {
+    throw new ConvoyError("usage", init ? "--init takes no names." : "--dry-run is for --init.", "convoy check --help");
+  }
+  if (init) return outcome(await proposeFor(await context(), dryRun === true), renderProposed);
+  const checked = await runChecks(await context(), { names, mol, watch: watchedOnTerminal() });
+  return outcome(checked, renderChecked, checked.ok ? 0 : EXIT_CODES.check_failed);
+};
+
+export const clean: Handler = async ({ flags, context }) =>
+  outcome(await removeLeftovers(await context(), flags), renderCleaned);

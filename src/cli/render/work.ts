@@ -1,0 +1,57 @@
+import { describeCheck } from "../../core/checks.ts";
+import type { Evidence } from "../../core/evidence.ts";
+import type { CheckResult, Landed } from "../../core/records.ts";
+import { count } from "../../core/wording.ts";
+import type { Checked, Proposed } from "../../operations/check.ts";
+import type { Cleaned } from "../../run/clean.ts";
+import { glyph, indent, lines, nextLine, oneLine, quote, style } from "./style.ts";
+
+export function renderCheck(check: CheckResult): string {
+  const mark = check.status === "passed" ? glyph("done") : check.blocking ? glyph("failed") : style.yellow("!");
+  return `${mark} ${oneLine(describeCheck(check))}`;
+}
+
+export function renderChanges({ commit, files, insertions, deletions, paths }: Landed): string {
+  const more = files > paths.length ? ` and ${files - paths.length} more` : "";
+  return `${commit.slice(0, 8)}  ${count(files, "file")}, ${style.green(`+${insertions}`)} ${style.red(`-${deletions}`)}  ${oneLine(paths.join(", "))}${more}`;
+}
+
+export function renderEvidence({ steps, diff }: Evidence): string {
+  return lines(
+    ...steps.map(({ key, checks = [], changes }) =>
+      lines(
+        `  ${style.dim(`the work of ${oneLine(key)}:`)}`,
+        indent(lines(changes && renderChanges(changes), ...checks.map(renderCheck)), "    "),
+      ),
+    ),
+    diff && `  ${style.dim("all of it:")} ${diff}`,
+  );
+}
+
+export function renderChecked({ checks, brief }: Checked): string {
+  return lines(...checks.map(renderCheck), brief && `\n${quote(brief, "")}`);
+}
+
+export function renderProposed({ toml, written }: Proposed): string {
+  return lines(
+    toml,
+    "",
+    written ? `Added to ${written}.` : "Nothing was written.",
+    'A step passes those that it lists, or all of them with convoy.checks = ["*"]. One with when = "final" judges every convoy as a whole.',
+    written && nextLine("convoy check"),
+  );
+}
+
+export function renderCleaned({ dryRun, removed, kept }: Cleaned): string {
+  const row =
+    (verb: string) =>
+    ({ kind, name, reason }: Cleaned["kept"][number]): string =>
+      oneLine(`${verb} ${kind} ${name}: ${reason}`);
+  return (
+    lines(
+      ...removed.map(row(dryRun ? "would remove" : "removed")),
+      ...kept.map(row("kept")),
+      kept.some(({ forceable }) => forceable) && "convoy clean --force removes work that is not merged, for good.",
+    ) || "There is nothing to clean."
+  );
+}

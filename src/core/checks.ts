@@ -1,0 +1,60 @@
+import { digest } from "./digest.ts";
+import { formatDuration } from "./duration.ts";
+import { inputsOf } from "./inputs.ts";
+import type { Molecule } from "./molecule.ts";
+import type { CheckResult, Landed } from "./records.ts";
+import { type Check, checkNamesIn, definitionsIn } from "./settings.ts";
+import { isWork, type Step } from "./step.ts";
+
+/** In a step's list, this stands for every check that is not final. */
+export const EVERY_CHECK = "*";
+
+/** What came of holding an offered result against its checks and its convoy's branch. */
+export type Verification = { checks: CheckResult[] } & (
+  | { is: "passed"; landed?: Landed }
+  /** `hopeless`: no change to the work could mend it. */
+  | { is: "red"; reason: string; hopeless?: boolean }
+  | { is: "conflict"; reason: string }
+  /** It could not be judged now, and can be later. */
+  | { is: "held"; reason: string; hint: string }
+  | { is: "interrupted" }
+);
+
+export const isIsolated = ({ root }: Molecule): boolean => root.frozen.settings?.isolation === "worktree";
+
+/** Null where the work is done in the user's own checkout. */
+export function branchOf(molecule: Molecule): string | null {
+  return isIsolated(molecule) ? (molecule.root.frozen.settings?.branch ?? `convoy/${molecule.id}`) : null;
+}
+
+/** A step's own and its groups'. */
+export function checksOf({ root }: Molecule, step: Step): Check[] {
+  const names = new Set<string>();
+  for (let at: Step | undefined = step; at; at = at.parent)
+    for (const name of checkNamesIn(at.bead.frozen.settings)) names.add(name);
+  const isMeant = ({ name, when }: Check): boolean =>
+    names.has(name) || (when === "final" ? step.bead.frozen.final === true : names.has(EVERY_CHECK));
+  return isWork(step) ? definitionsIn(root.frozen.settings).filter(isMeant) : [];
+}
+
+export const needsVerifying = (molecule: Molecule, step: Step): boolean =>
+  isIsolated(molecule) || checksOf(molecule, step).length > 0;
+
+export const isRed = ({ status, blocking }: CheckResult): boolean => blocking && status !== "passed";
+
+export function describeCheck({ name, status, blocking, ms }: CheckResult): string {
+  const words = { passed: "passed", failed: "failed", timeout: "timed out", error: "could not be run" };
+  return `${name} ${words[status]} (${formatDuration(ms)}${blocking ? "" : ", not blocking"})`;
+}
+
+/** Names the work that a result answers. Why an attempt failed is no part of that. */
+export function offerStamp(molecule: Molecule, step: Step): string {
+  const inputs = inputsOf(molecule, step).filter(({ source }) => source !== "failure");
+  return digest([step.bead.marks.reopened?.id, step.title, step.description, inputs]);
+}
+
+/** A result that was offered on today's inputs and never judged. It needs no worker, only its finish. */
+export function pendingResult(molecule: Molecule, step: Step): string | undefined {
+  const { offer } = step.bead.marks;
+  return offer?.stamp !== undefined && offer.stamp === offerStamp(molecule, step) ? offer.result : undefined;
+}

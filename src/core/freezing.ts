@@ -1,0 +1,87 @@
+import { EVERY_CHECK } from "./checks.ts";
+import { ConvoyError } from "./errors.ts";
+import type { Plan, PlannedStep } from "./plan.ts";
+import {
+  CHECK_DEFINITIONS,
+  type Check,
+  checkNamesIn,
+  definitionsIn,
+  FIXED_AT_POUR,
+  mergeSettings,
+  type Settings,
+} from "./settings.ts";
+import { didYouMean } from "./wording.ts";
+
+export const FINAL_KEY = "final-checks";
+
+/** The plan with what it takes from the config, so that no later edit there can weaken a check. */
+export function frozenPlan(
+  plan: Plan,
+  config: Settings,
+  isolation: Settings["isolation"],
+  warn: (message: string) => void,
+): Plan {
+  const fixed = Object.fromEntries(FIXED_AT_POUR.map((key) => [key, config[key]]));
+  const { checks: _, branch, base, setup, ...settings } = mergeSettings(fixed, plan.settings, { isolation });
+  const defined = definitionsIn(mergeSettings(fixed, plan.settings));
+  for (const step of plan.steps) requireDefined(step.key, step.settings, defined);
+
+  const named = new Set(plan.steps.flatMap((step) => checkNamesIn(step.settings)));
+  const own = definitionsIn(plan.settings).map(({ name }) => name);
+  const isUsed = ({ name, when }: Check): boolean => when === "final" || named.has(name) || named.has(EVERY_CHECK);
+  const checks = defined.filter((check) => isUsed(check) || own.includes(check.name));
+  const [problem] = CHECK_DEFINITIONS.safeParse(checks).error?.issues ?? [];
+  if (problem)
+    throw new ConvoyError("too_large", `A convoy can have ${problem.message}.`, "Join some into one command.");
+  for (const { name } of checks.filter((check) => !isUsed(check))) {
+    warn(
+      `No step lists the check "${name}", so it decides nothing. Add convoy.checks = ["${name}"] to a step, or when = "final".`,
+    );
+  }
+
+  const isIsolated = settings.isolation === "worktree";
+  if (!isIsolated && plan.steps.some((step) => step.settings.files))
+    warn('A step\'s files are enforced only with isolation = "worktree".');
+  const filled = (text: string | undefined) =>
+    text?.replace(/\{\{\s*([\w-]+)\s*\}\}/g, (whole, name: string) => plan.vars[name] ?? whole);
+  const forWorktrees = isIsolated ? { branch: filled(branch), base: filled(base), setup } : {};
+  const finals = checks.filter(({ when }) => when === "final");
+  return {
+    ...plan,
+    settings: mergeSettings(settings, forWorktrees, { checks: checks.length > 0 ? checks : undefined }),
+    steps: finals.length > 0 ? [...plan.steps, finalStep(plan, finals)] : plan.steps,
+  };
+}
+
+export function requireDefined(key: string, settings: Settings, defined: Check[]): void {
+  const names = defined.map(({ name }) => name);
+  const unknown = checkNamesIn(settings).find((name) => name !== EVERY_CHECK && !names.includes(name));
+  if (unknown === undefined) return;
+  throw new ConvoyError(
+    "bad_formula",
+    `${key} lists the check "${unknown}", which is not defined.${didYouMean(unknown, names)}`,
+    "Define it under [[convoy.checks]] in the formula, or [[checks]] in the config. convoy check --init proposes some.",
+  );
+}
+
+/** An ordinary step, so that it is claimed, repaired, retried and shown like any other. */
+function finalStep({ steps }: Plan, finals: Check[]): PlannedStep {
+  if (steps.some(({ key }) => key === FINAL_KEY)) {
+    throw new ConvoyError(
+      "bad_formula",
+      `The key "${FINAL_KEY}" is taken by the step that runs the final checks.`,
+      "Give that step another id.",
+    );
+  }
+  const needed = new Set(steps.filter(({ parent }) => parent === undefined).flatMap(({ needs }) => needs));
+  return {
+    key: FINAL_KEY,
+    title: "Pass the final checks",
+    description: `All other steps are done. Their work, taken together, must pass these checks: ${finals.map(({ name }) => name).join(", ")}.
+
+Reporting this step as done runs them. If one is red, mend the cause in the work, and report again. Never weaken a check or a test to make it pass.`,
+    ...{ notes: "", type: "task", priority: 2, labels: [], metadata: {}, human: false, settings: {} },
+    needs: steps.filter(({ key, parent }) => parent === undefined && !needed.has(key)).map(({ key }) => key),
+    final: true,
+  };
+}

@@ -1,0 +1,102 @@
+import { commandFor } from "../answer.ts";
+import type { Caller } from "../caller.ts";
+import { isIsolated, offerStamp, type Verification } from "../checks.ts";
+import { ConvoyError } from "../errors.ts";
+import { record } from "../history.ts";
+import type { Molecule } from "../molecule.ts";
+import type { Marks, ProcessRef } from "../records.ts";
+import { actorFor, nameOf, type Step } from "../step.ts";
+import { update, type Write, withMarks } from "../write.ts";
+import { claim } from "./claim.ts";
+import { checkHistory, type Finish, finish, markFailed, type Offer, signature } from "./finish.ts";
+
+// The loop's way through a finish that has checks or a merge: keep the result, verify outside the lock, conclude.
+
+/** Stores the result and who is verifying it, under the caller's claim or a new one. */
+export function beginVerifying(
+  molecule: Molecule,
+  step: Step,
+  caller: Caller,
+  result: string,
+  by: { process: ProcessRef; newToken: string },
+): Write[] {
+  const offer = { result, stamp: offerStamp(molecule, step) };
+  if (step.claim) {
+    const { record: held, token = by.newToken, since } = step.claim;
+    const marks = { offer, claim: { token, at: since, ...held, exec: by.process } };
+    return [update(step.bead, { assignee: actorFor(caller.holder, token), marks })];
+  }
+  if (isIsolated(molecule)) {
+    const message = `The work of ${nameOf(step)} is done in a worktree of its own, which its claim gives. Nothing else would be merged.`;
+    throw new ConvoyError("not_holder", message, commandFor("claim", molecule, step));
+  }
+  return withMarks(claim(molecule, step, caller, by.newToken, by.process), step.bead, { offer });
+}
+
+/** What a verification that did not pass leaves on the step. */
+export function unprovenMarks(molecule: Molecule, step: Step, result: string, verification?: Verification): Marks {
+  const wasJudged = verification?.is === "conflict" || (verification?.is === "red" && !verification.hopeless);
+  return {
+    offer: wasJudged ? { result } : { result, stamp: offerStamp(molecule, step) },
+    ...(verification?.checks.length && { checked: verification.checks }),
+    ...(verification?.is === "conflict" && { conflicted: true }),
+  };
+}
+
+export function endVerifying(
+  molecule: Molecule,
+  step: Step,
+  caller: Caller,
+  offer: Offer,
+  verification: Verification,
+): Finish {
+  const finished = finish(molecule, step, caller, {
+    ...offer,
+    proof: verification.is === "passed" ? verification : undefined,
+  });
+  if (!finished.unproven || verification.is === "passed") return finished;
+
+  const signed = signature(molecule, caller);
+  const { bead } = step;
+  const marks = {
+    ...unprovenMarks(molecule, step, offer.result, verification),
+    claim: bead.marks.claim && { ...bead.marks.claim, exec: undefined },
+  };
+  const again = commandFor(step.kind === "command" ? "exec" : "done", molecule, step);
+  if (verification.is === "held" || verification.is === "interrupted") {
+    const [message, hint] =
+      verification.is === "held"
+        ? [verification.reason, `${verification.hint}, then: ${again}`]
+        : ["The checks were stopped.", again];
+    return {
+      writes: [update(bead, { marks })],
+      refusal: new ConvoyError(
+        verification.is === "held" ? "git_failed" : "interrupted",
+        `${message} Your result is kept.`,
+        hint,
+      ),
+    };
+  }
+
+  const { reason } = verification;
+  const code = verification.is === "red" ? "check_failed" : "merge_conflict";
+  const history = checkHistory(step, verification, signed);
+  if (step.kind === "command" || (verification.is === "conflict" && bead.marks.conflicted)) {
+    const refusal = new ConvoyError(
+      code,
+      `${nameOf(step)} has failed. ${reason}`,
+      `Mend the cause, then: convoy retry ${step.id}`,
+    );
+    return { writes: [...history, ...withMarks(markFailed(step, reason, signed), bead, marks)], refusal };
+  }
+  const failure = { reason, by: signed.by, at: signed.at };
+  const told = history.length > 0 ? history : [record(step.id, { event: "refused", ...signed, reason })];
+  return {
+    writes: [...told, update(bead, { marks: { ...marks, failure } })],
+    refusal: new ConvoyError(
+      code,
+      `${nameOf(step)} is not done, and is still yours. ${reason}`,
+      `Mend that, then: ${again}`,
+    ),
+  };
+}

@@ -1,0 +1,129 @@
+import { appendFileSync, mkdirSync, readFileSync, rmSync } from "node:fs";
+import { dirname } from "node:path";
+import { stringify } from "smol-toml";
+import { isIsolated, isRed } from "../core/checks.ts";
+import { ConvoyError } from "../core/errors.ts";
+import type { Molecule } from "../core/molecule.ts";
+import { type Check, definitionsIn } from "../core/settings.ts";
+import { didYouMean } from "../core/wording.ts";
+import { requireNotWorker } from "../core/workers.ts";
+import { ifPresent, statIfPresent } from "../system/files.ts";
+import { encodingOf } from "../system/text-file.ts";
+import { proposeChecks } from "../work/check-proposals.ts";
+import { type CheckRun, repairBrief, runChecks } from "../work/checks.ts";
+import { makeScratch, stepEnvironment } from "../work/command.ts";
+import { loadConfig, projectConfigPath } from "../work/config.ts";
+import { configIsPinned, pinConfig } from "../work/trust.ts";
+import type { Watch } from "../work/workbench.ts";
+import { workerIn } from "../work/worker.ts";
+import { worktreePlace, worktreesFolder } from "../work/worktree-places.ts";
+import type { Context } from "./context.ts";
+import { look } from "./look.ts";
+import { requireTrustedRoot } from "./loop.ts";
+
+export interface Checked {
+  ok: boolean;
+  /** Absent where they are the project's own. */
+  mol?: string;
+  cwd: string;
+  checks: Omit<CheckRun, "unfit">[];
+  /** What to mend, if one is red. */
+  brief?: string;
+}
+
+/** Runs checks alone, on the caller's own files. It changes no step. */
+export async function check(
+  context: Context,
+  request: { names: string[]; mol?: string; watch: Watch },
+): Promise<Checked> {
+  const { workspace, config, projectConfig, caller } = context;
+  const molecule = await convoyWithChecks(context, request.mol);
+  const checks = select(definitionsIn(molecule ? molecule.root.frozen.settings : config), request.names);
+  if (molecule) await requireTrustedRoot(context, molecule);
+  else if (projectConfig.checks && !configIsPinned(workspace, projectConfig)) {
+    throw new ConvoyError(
+      "not_trusted",
+      "The checks in .convoy/config.toml have not been trusted here as they now stand. Nothing was run.",
+      "convoy trust",
+    );
+  }
+
+  const worktrees = worktreesFolder(workspace, context.env);
+  const held = molecule?.steps.find(({ claim }) => claim?.holder === caller.holder);
+  const own =
+    molecule &&
+    held &&
+    isIsolated(molecule) &&
+    !workspace.checkout.startsWith(worktrees) &&
+    worktreePlace(workspace, context.env, held.id).cwd;
+  const cwd = own && statIfPresent(own) ? own : workspace.checkout;
+  const scratch = makeScratch();
+  try {
+    const env = molecule ? stepEnvironment(context, molecule, held, scratch) : context.env;
+    const reach = [workspace.root, workspace.gitTop ?? workspace.checkout, worktrees];
+    const runs = await runChecks(checks, { ...request.watch, cwd, env, root: workspace.root, reach });
+    const shown = runs.map(({ unfit: _, output, ...run }) => ({ ...run, output: output.slice(-4000).toWellFormed() }));
+    return { ok: !runs.some(isRed), mol: molecule?.id, cwd, checks: shown, brief: repairBrief(runs) || undefined };
+  } finally {
+    rmSync(scratch, { recursive: true, force: true });
+  }
+}
+
+async function convoyWithChecks(context: Context, named: string | undefined): Promise<Molecule | undefined> {
+  const mol = named ?? (context.caller.worker ? workerIn(context.env)?.mol : undefined);
+  if (mol === undefined && (await context.store.reading((reader) => reader.roots("open"))).length === 0)
+    return undefined;
+  const { molecule } = await look(context, { mol });
+  return named !== undefined || molecule.root.frozen.settings?.checks ? molecule : undefined;
+}
+
+function select(defined: Check[], names: string[]): Check[] {
+  if (defined.length === 0)
+    throw new ConvoyError("not_found", "No check is defined, so there is nothing to pass.", "convoy check --init");
+  const known = defined.map(({ name }) => name);
+  const unknown = names.find((name) => !known.includes(name));
+  if (unknown === undefined) return defined.filter(({ name }) => names.length === 0 || names.includes(name));
+  throw new ConvoyError(
+    "not_found",
+    `There is no check "${unknown}".${didYouMean(unknown, known) || ` The checks are ${known.join(", ")}.`}`,
+    "convoy check",
+  );
+}
+
+export interface Proposed {
+  checks: Check[];
+  toml: string;
+  /** The file that they were added to. Absent if it has checks already, or for a dry run. */
+  written?: string;
+}
+
+export async function proposeFor(context: Context, dryRun: boolean): Promise<Proposed> {
+  const { workspace, projectConfig, caller, env } = context;
+  const checks = proposeChecks(workspace.checkout);
+  if (checks.length === 0) {
+    const message = `No package.json, pyproject.toml, Cargo.toml, go.mod or Makefile in ${workspace.checkout} names a test or lint command.`;
+    throw new ConvoyError(
+      "not_found",
+      message,
+      'Add [[checks]] with name = "test" and run = "COMMAND" to .convoy/config.toml.',
+    );
+  }
+  const toml = stringify({ checks }).trim();
+  if (dryRun || projectConfig.checks) return { checks, toml };
+  requireNotWorker(caller, "change the config");
+  const path = projectConfigPath(workspace);
+  const wasPinned = configIsPinned(workspace, projectConfig);
+  mkdirSync(dirname(path), { recursive: true });
+  appendText(path, `${toml}\n`);
+  if (wasPinned) pinConfig(workspace, (await loadConfig(workspace, env)).projectConfig);
+  return { checks, toml, written: path };
+}
+
+/** In the encoding and with the line ends that the file has. */
+function appendText(path: string, text: string): void {
+  const bytes = ifPresent(() => readFileSync(path)) ?? Buffer.alloc(0);
+  const added = `${bytes.length > 0 ? "\n\n" : ""}${text}`.replaceAll("\n", bytes.includes("\r") ? "\r\n" : "\n");
+  const encoding = encodingOf(bytes);
+  const wide = Buffer.from(added, "utf16le");
+  appendFileSync(path, encoding === "utf-8" ? added : encoding === "utf-16le" ? wide : wide.swap16());
+}

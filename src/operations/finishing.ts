@@ -1,0 +1,110 @@
+import { sep } from "node:path";
+import type { Answer } from "../core/answer.ts";
+import { branchOf, type Verification } from "../core/checks.ts";
+import { ConvoyError } from "../core/errors.ts";
+import { type Molecule, requireStep } from "../core/molecule.ts";
+import { holderIn, isFinished, type Step } from "../core/step.ts";
+import { unclaim } from "../core/transitions/claim.ts";
+import type { Offer } from "../core/transitions/finish.ts";
+import { endVerifying } from "../core/transitions/offer.ts";
+import { explainFileError, statIfPresent } from "../system/files.ts";
+import { Repository } from "../work/repository.ts";
+import { verify } from "../work/verify.ts";
+import { type Watch, Workbench } from "../work/workbench.ts";
+import { Worktree } from "../work/worktree.ts";
+import { worktreePlace } from "../work/worktree-places.ts";
+import type { Context } from "./context.ts";
+import { change, transact } from "./transaction.ts";
+
+// The slow parts of starting and ending a step, for the loop and for a run alike. They hold no lock of the store's.
+
+/** For a step that is held under `token`. */
+export function verifyHeld(
+  context: Context,
+  bench: Workbench,
+  token: string | undefined,
+  result: string,
+  unattended: boolean,
+): Promise<Verification> {
+  const { molecule, step } = bench;
+  const whileOwned = (advance: () => Promise<void>): Promise<boolean> =>
+    transact(context, { mol: molecule.id }, async ({ molecule: current }) => {
+      const { claim, blockers = [] } = current.stepsById.get(step.id) ?? {};
+      const isOwned = claim !== undefined && claim.token === token && !claim.outdated && blockers.length === 0;
+      if (isOwned) await advance();
+      return isOwned;
+    });
+  return verify(bench, { result, unattended, whileOwned });
+}
+
+/** The second half of a `done` whose result is stored, and has yet to pass. */
+export async function verifyAndClose(
+  context: Context,
+  molecule: Molecule,
+  step: Step,
+  offer: Offer,
+  watch: Watch,
+): Promise<{ refusal?: ConvoyError; verification: Verification }> {
+  const token = step.claim?.token;
+  const verification = await verifyHeld(
+    context,
+    new Workbench(context, molecule, step, watch),
+    token,
+    offer.result,
+    false,
+  );
+  const { refusal, molecule: after } = await change(context, { mol: molecule.id }, (current) =>
+    endVerifying(current, requireStep(current, step.id), context.caller, { ...offer, token }, verification),
+  );
+  // A holder's last worktree was left if their shell stood in it.
+  const own = after.steps.filter(({ bead }) => holderIn(bead.assignee) === context.caller.holder);
+  await removeMerged(context, after, own);
+  return { refusal, verification };
+}
+
+/** Adds the worktree to the answer of a claim. If it cannot be made, the step is given back. */
+export async function withWorktree(
+  context: Context,
+  molecule: Molecule,
+  answer: Answer,
+  watch: Watch,
+): Promise<Answer> {
+  const step = requireStep(molecule, answer.step?.id ?? "");
+  const bench = new Workbench(context, molecule, step, watch);
+  try {
+    await bench.open();
+    return { ...answer, worktree: bench.cwd };
+  } catch (thrown) {
+    await change(context, { mol: molecule.id }, (current) => ({
+      writes: unclaim(current, requireStep(current, step.id), context.caller, { token: answer.token }),
+    }));
+    const error = explainFileError(thrown);
+    if (!(error instanceof ConvoyError)) throw error;
+    throw new ConvoyError(
+      error.code,
+      `${step.key} was not claimed, since its worktree could not be made. ${error.message}`,
+      error.hint,
+    );
+  }
+}
+
+/** Removes the worktrees of those steps that are finished, unless something in one is not on the branch. */
+export async function removeMerged(context: Context, molecule: Molecule, steps: Step[]): Promise<void> {
+  const { workspace, env, cwd } = context;
+  const branch = branchOf(molecule);
+  const repository = new Repository(workspace, env);
+  for (const { id } of branch ? steps.filter(isFinished) : []) {
+    const { path } = worktreePlace(workspace, env, id);
+    if (!branch || !statIfPresent(path) || `${cwd}${sep}`.startsWith(`${path}${sep}`)) continue;
+    try {
+      const worktree = new Worktree(repository, id);
+      if (!worktree.exists || (await worktree.work(branch)).changes.length === 0)
+        await repository.exclusively((lock) => worktree.remove(lock));
+      else context.warn(`${path} is kept, since it has changes that are not on ${branch}.`);
+    } catch (thrown) {
+      const error = explainFileError(thrown);
+      if (!(error instanceof ConvoyError)) throw error;
+      context.warn(`${path} could not be removed. convoy clean tries again. ${error.message}`);
+    }
+  }
+}

@@ -1,0 +1,54 @@
+import { lstatSync, readFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { lintSource } from "@secretlint/core";
+import { creator as recommended } from "@secretlint/secretlint-rule-preset-recommend";
+import { ifPresent } from "../system/files.ts";
+
+const SECRET_NAME =
+  /^(?:\.env(?:\..+)?|.+\.env|id_(?:rsa|dsa|ecdsa|ed25519)|\.netrc|\.pgpass|\.git-credentials|.+\.(?:p12|pfx|jks|keystore|kdbx))$/i;
+const MEANT_TO_BE_SHARED = /\b(?:example|sample|template|dist|defaults)\b/i;
+const MOST_BYTES = 20_000_000;
+const CONFIG = {
+  rules: [
+    {
+      id: "recommended",
+      rule: recommended,
+      rules: [{ id: "@secretlint/secretlint-rule-aws", options: { enableIDScanRule: true } }],
+    },
+  ],
+};
+
+export interface ChangedFile {
+  path: string;
+  isNew: boolean;
+  /** Its content before the change. */
+  before(): Promise<string>;
+}
+
+/** Where each new secret is, and of what kind. Never the secret itself. */
+export async function findSecrets(folder: string, files: ChangedFile[]): Promise<string[]> {
+  const found: string[] = [];
+  for (const { path, isNew, before } of files) {
+    const name = basename(path);
+    if (isNew && SECRET_NAME.test(name) && !MEANT_TO_BE_SHARED.test(name)) {
+      found.push(`${path}, by its name`);
+      continue;
+    }
+    const stats = ifPresent(() => lstatSync(join(folder, path)));
+    if (!stats?.isFile() || stats.size > MOST_BYTES) continue;
+    const content = textOf(readFileSync(join(folder, path)));
+    const { messages } = await lintSource({
+      source: { content, filePath: path, contentType: "text" },
+      options: { config: CONFIG, maskSecrets: true, noPhysicFilePath: true },
+    });
+    const earlier = messages.length > 0 && !isNew ? await before() : "";
+    for (const { range, loc, messageId } of messages) {
+      if (!earlier.includes(content.slice(...range))) found.push(`${path}:${loc.start.line}, ${messageId}`);
+    }
+  }
+  return found;
+}
+
+function textOf(bytes: Buffer): string {
+  return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf16le" : "utf8");
+}
