@@ -1,7 +1,34 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
-const SLOWEST = ["wild-formulas", "races", "cuts", "same-as-bd", "real-agents", "real-faults"];
+const SLOWEST = [
+  "wild-formulas",
+  "races",
+  "cuts",
+  "same-as-bd",
+  "real-agents",
+  "real-faults",
+  "crashes",
+  "processes",
+  "failures",
+  "scheduling",
+  "landing",
+];
+
+/** What the quick subset keeps: the rules, the loop, and one file each of runs and of checks. */
+const QUICK = [
+  "architecture",
+  "docs",
+  "loop",
+  "claims",
+  "gates",
+  "wait",
+  "store-conformance",
+  "formula/language",
+  "formula/problems",
+  "run/scheduling",
+  "checks",
+];
 
 /** A long file that starts last would leave the other cores idle. */
 class SlowestFirst extends BaseSequencer {
@@ -13,7 +40,7 @@ class SlowestFirst extends BaseSequencer {
 
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
+    include: process.env.CONVOY_TEST_QUICK ? QUICK.map((name) => `test/${name}.test.ts`) : ["test/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
     setupFiles: "test/support/each-file.ts",
     // Tests wait for events. This only ends one that hangs.

@@ -75,7 +75,7 @@ test("the skill has the front matter of the Agent Skills format, and stays short
 });
 
 test("the reference names every verb, flag, error code and setting", () => {
-  const reference = ["commands", "formulas", "run"].map((page) => read(`docs/${page}.md`)).join();
+  const reference = ["commands", "formulas", "run", "checks"].map((page) => read(`docs/${page}.md`)).join();
   const verbs = VERBS.flatMap(({ usage, flags = [] }) => [
     `\`${usage.split(" ")[0]}`,
     ...flags.map((flag) => /--[\w-]+/.exec(flag.flags)[0]),
@@ -86,7 +86,7 @@ test("the reference names every verb, flag, error code and setting", () => {
 
 test("every formula in the docs and every built-in one is valid, with no warning", async () => {
   const rig = await rigOn();
-  const names = blocks("docs/formulas.md", "toml").map((text) => {
+  const names = [...blocks("docs/formulas.md", "toml"), ...blocks("docs/checks.md", "toml")].map((text) => {
     const [, name] = /^formula = "(.+)"/.exec(text);
     rig.write(`.convoy/formulas/${name}.formula.toml`, text);
     return name;

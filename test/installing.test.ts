@@ -3,9 +3,9 @@ import { cpSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { PROJECT } from "./support/places.ts";
-import { quick, rigOn, scratch, succeeded } from "./support/rig.ts";
+import { rigOn, scratch, succeeded } from "./support/rig.ts";
 
-describe.skipIf(quick)("from a fresh clone", () => {
+describe("from a fresh clone", () => {
   const top = mkdtempSync(join(scratch, "install-"));
   const [origin, clone] = [join(top, "origin"), join(top, "clone")];
   // npm needs the user's registry settings, but not those that `npm test` passes down.

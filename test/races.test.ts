@@ -1,7 +1,7 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { chain, independent, onBeads, onBothStores, onServer, quick, Rig, rigOn } from "./support/rig.ts";
+import { chain, independent, onBeads, onBothStores, onServer, Rig, rigOn } from "./support/rig.ts";
 
 const times = (length: number, make) => Promise.all(Array.from({ length }, (_, index) => make(index)));
 
@@ -14,7 +14,7 @@ onBothStores("races", (store) => {
     expect((await rig.ok("show", "a")).token).toBe(results.find(({ code }) => code === 0).json.token);
   });
 
-  test.skipIf(quick)("8 processes finish 100 steps, each exactly once, with every result intact", async () => {
+  test("8 processes finish 100 steps, each exactly once, with every result intact", async () => {
     const rig = await rigOn(store);
     const mol = await rig.pour(independent(100));
     const written = await times(8, async (worker) => {

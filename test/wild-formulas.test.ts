@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { WILD } from "./support/places.ts";
-import { driveToEnd, onBothStores, quick, type Rig, rigOn } from "./support/rig.ts";
+import { driveToEnd, onBothStores, type Rig, rigOn } from "./support/rig.ts";
 
 const recorded = existsSync(WILD) ? JSON.parse(readFileSync(join(WILD, "bd-pours.json"), "utf8")) : {};
 const HANOI = "steveyegge__gastown/towers-of-hanoi-7.formula.toml";
@@ -33,7 +33,7 @@ async function expectBdAgrees(rig: Rig, mol: string, { step, ready, gates, progr
   }
 }
 
-describe.skipIf(!existsSync(WILD) || quick)("public formulas", () => {
+describe.skipIf(!existsSync(WILD))("public formulas", () => {
   onBothStores("go from pour to complete by the skill's loop", (store) => {
     async function complete(rig: Rig, file: string) {
       const { mol, steps } = await pourWild(rig, file);

@@ -58,6 +58,19 @@ function isolate({ env }: Brief): Required<Launch> {
   return { args: ["--ignore-user-config", ...overrides(kept)], env: secrets };
 }
 
+/** The user's policy may keep every variable from its commands, and a worker's `convoy` needs these. */
+function shellPolicy({ env }: Brief): Table {
+  const policy = asTable(userConfig(env).shell_environment_policy);
+  const needed = only(env, (name) => /^(?:PATH|BEADS_DIR|CONVOY_(?!VAR_).+)$/.test(name));
+  const listed = Array.isArray(policy.include_only) && policy.include_only.length > 0 ? policy.include_only : undefined;
+  return {
+    ...Object.fromEntries(
+      Object.entries(needed).map(([name, value]) => [`shell_environment_policy.set.${name}`, value]),
+    ),
+    "shell_environment_policy.include_only": listed && [...listed, ...Object.keys(needed)],
+  };
+}
+
 function sandboxFlags({ access, rules, writable, worktrees, scratch }: Brief): string[] {
   if (access === "full") return ["--sandbox=danger-full-access"];
   if (access === "restricted") {
@@ -141,7 +154,7 @@ export const codex: Adapter = {
         "--json",
         "--skip-git-repo-check",
         ...args,
-        ...overrides(settings),
+        ...overrides({ ...settings, ...shellPolicy(brief) }),
         ...sandboxFlags(brief),
         ...(model ? [`--model=${model}`] : []),
       ],
@@ -159,6 +172,8 @@ export const codex: Adapter = {
     }),
     "turn.failed": on(z.object({ error: z.object({ message: z.string() }) }), ({ error }) => [
       { is: "fault", fault: faultFrom(error.message) },
+      // What it said on the way is not its last word.
+      { is: "structured", value: undefined },
       { is: "final" },
     ]),
     "turn.completed": on(

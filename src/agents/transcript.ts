@@ -22,6 +22,8 @@ export class Transcript {
   fault: Fault | undefined;
   structured: unknown;
   isOver = false;
+  /** Its model has answered, which costs something. */
+  hasWorked = false;
   readonly denials = new Set<string>();
   readonly #openTools = new Map<string, string>();
 
@@ -30,6 +32,7 @@ export class Transcript {
   }
 
   take(event: AgentEvent): void {
+    this.hasWorked ||= event.is === "text" || event.is === "tool";
     switch (event.is) {
       case "model":
         this.model = event.model;

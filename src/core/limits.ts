@@ -57,8 +57,10 @@ export function checkText(name: string, text: string, limit: number): void {
 }
 
 /** What hints show in place of a text. */
+export const isPlaceholder = (text: string): boolean => /^<(?:handoff|why|answer|question)>$/.test(text);
+
 function refusePlaceholder(text: string): void {
-  if (!/^<(?:handoff|why|answer|question)>$/.test(text)) return;
+  if (!isPlaceholder(text)) return;
   throw new ConvoyError("usage", `${text} only marks where your own words go.`, "Repeat the command with them.");
 }
 

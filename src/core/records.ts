@@ -88,7 +88,12 @@ export const frozenSchema = z.partial(
     /** bd's import drops an edge's own metadata. */
     waitsFor: z.strictObject({ spawner: z.string(), any: z.boolean(), alsoBlocks: z.boolean() }),
     /** For a step made by `add`: the steps that must wait for it. */
-    added: z.strictObject({ blocks: z.array(z.string()), question: z.optional(z.boolean()), ...signed }),
+    added: z.strictObject({
+      blocks: z.array(z.string()),
+      question: z.optional(z.boolean()),
+      byWorker: z.optional(z.boolean()),
+      ...signed,
+    }),
 
     // On the root.
     formula: z.string(),

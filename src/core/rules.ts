@@ -1,4 +1,5 @@
 import type { Settings } from "./settings.ts";
+import { closest } from "./wording.ts";
 
 /** A shell that is given no script, and so runs what is piped into it. */
 export const PIPE_TO_SHELL = "pipe-to-shell";
@@ -27,7 +28,7 @@ export interface Rules {
   allowedTools: string[];
   /** Something that needs the network has been allowed. */
   network: boolean;
-  /** Entries of `allow` that are narrower than the denial they are aimed at, or that `deny` overrules. */
+  /** Entries of `allow` that are mistyped or narrower than the denial they are aimed at, or that `deny` overrules. */
   ineffective: string[];
 }
 
@@ -43,6 +44,11 @@ function plain(rule: string): string {
       .replace(/[\s:]*\*$/, "")
       .replace(/\s+/g, " ") || "Bash"
   );
+}
+
+function isMistyped(rule: string): boolean {
+  const names = [NETWORK, ...Object.entries(BUILT_IN_DENIALS).flat(2)];
+  return !names.includes(rule) && closest(rule, names) !== undefined;
 }
 
 export function rulesOf({ permission, allow = [], deny = [] }: Settings): Rules {
@@ -61,7 +67,8 @@ export function rulesOf({ permission, allow = [], deny = [] }: Settings): Rules 
       !denied.includes(NETWORK) &&
       (allowed.includes(NETWORK) || lifted.some((rule) => !BUILT_IN_DENIALS.sudo?.includes(rule))),
     ineffective: allowed.filter(
-      (rule) => denied.includes(rule) || [...builtIn, ...denied].some((ban) => rule.startsWith(`${ban} `)),
+      (rule) =>
+        denied.includes(rule) || isMistyped(rule) || [...builtIn, ...denied].some((ban) => rule.startsWith(`${ban} `)),
     ),
   };
 }

@@ -89,8 +89,9 @@ export function standingOf(molecule: Settled, options: StandingOptions = {}): St
   }
 
   if (work.length > 0) {
-    if (options.idleForMs === undefined) return { verdict: "unsettled", ...offered };
-    const detail = `unattended for ${formatDuration(options.idleForMs)}, with steps ready: ${keys(work)}`;
+    const why = left?.verdict === "waiting" ? `. The last run left it waiting: ${left.detail}` : "";
+    if (options.idleForMs === undefined) return { verdict: "unsettled", ...offered, detail: offered.detail + why };
+    const detail = `unattended for ${formatDuration(options.idleForMs)}, with steps ready: ${keys(work)}${why}`;
     return { ...offered, verdict: "stuck", reason: "unattended", detail };
   }
 

@@ -5,6 +5,7 @@ import { type Molecule, requireStep } from "../core/molecule.ts";
 import type { Settings } from "../core/settings.ts";
 import { standingOf } from "../core/standing.ts";
 import type { Step } from "../core/step.ts";
+import { leftByRun } from "../core/supervision.ts";
 import { cancel as cancelMolecule } from "../core/transitions/cancel.ts";
 import { retry as retryStep } from "../core/transitions/finish.ts";
 import { requireNotCancelled } from "../core/transitions/guards.ts";
@@ -55,8 +56,9 @@ export interface Retried {
 /** Failed steps, and those that a run has counted attempts against or paused. A rejected gate only if it is named. */
 function requeue(molecule: Molecule, named: Step | undefined, caller: Caller): { ids: Set<string>; writes: Write[] } {
   const steps = named ? [named] : molecule.steps.filter(({ kind }) => kind !== "human");
+  const wasLeft = ["parked", "stopped"].includes(leftByRun(molecule)?.verdict ?? "") || molecule.root.marks.attempts;
   const paused = steps.filter(
-    ({ state, bead }) => state === "ready" && (bead.marks.attempts ?? molecule.root.marks.attempts),
+    ({ state, kind, bead }) => state === "ready" && kind !== "human" && (wasLeft || bead.marks.attempts),
   );
   const failed = steps.filter((step) => step.state === "failed" || (named && paused.length === 0));
   return {

@@ -4,6 +4,7 @@ import { ConvoyError } from "../core/errors.ts";
 import type { Settled } from "../core/settle.ts";
 import { whyBlocked } from "../core/standing.ts";
 import { nameOf } from "../core/step.ts";
+import { leftByRun } from "../core/supervision.ts";
 import { count } from "../core/wording.ts";
 import { hazardsOf } from "../store/beads/hazards.ts";
 import { BeadsStore } from "../store/beads/store.ts";
@@ -163,7 +164,12 @@ function checkMolecule({ workspace }: Context, molecule: Settled): Finding[] {
   return findings;
 }
 
-function checkClaims({ id, steps, abandoned, now }: Settled): Finding[] {
+function checkClaims(molecule: Settled): Finding[] {
+  const { id, root, steps, abandoned, now } = molecule;
+  if (leftByRun(molecule)?.verdict === "died") {
+    const message = `${root.marks.run?.id} died while it had ${id}. Its workers may have left processes, and results to store.`;
+    return [warn("claims", message, `convoy run ${id}, or only to clear up: convoy stop ${id}`)];
+  }
   return steps.flatMap((step): Finding[] => {
     if (abandoned.includes(step.id)) {
       return [

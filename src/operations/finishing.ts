@@ -95,7 +95,7 @@ export async function removeMerged(context: Context, molecule: Molecule, steps: 
   const repository = new Repository(workspace, env);
   for (const { id } of branch ? steps.filter(isFinished) : []) {
     const { path } = worktreePlace(workspace, env, id);
-    if (!branch || !statIfPresent(path) || `${cwd}${sep}`.startsWith(`${path}${sep}`)) continue;
+    if (!branch || !statIfPresent(`${path}.json`) || `${cwd}${sep}`.startsWith(`${path}${sep}`)) continue;
     try {
       const worktree = new Worktree(repository, id);
       if (!worktree.exists || (await worktree.work(branch)).changes.length === 0)

@@ -34,6 +34,9 @@ const CONFIG = `# convoy's settings for this project. A formula's or a step's ow
 # How long an agent or a command may take over a step. 0 is no limit.
 # timeout = "30m"
 
+# "worktree" gives each step a checkout of its own, and lands the work on one branch.
+# isolation = "none"
+
 # How many times one gate may send work back before a rejection fails it.
 # max_rework = 3
 `;

@@ -98,7 +98,7 @@ export type DoneRequest = StepTarget & Partial<Omit<Offer, "proof">> & Watched &
 /** Every result of the loop, an agent's or a command's, is stored through here. */
 export async function done(context: Context, request: DoneRequest): Promise<Answer> {
   requireLoopAllowed(context.caller);
-  if (request.result !== undefined) checkResult(request.result);
+  if (request.result !== undefined && !request.fromCommand) checkResult(request.result);
   const begin = async (transaction: Transaction): Promise<Outcome | { molecule: Molecule; offer: Offer }> => {
     const { refusal, unproven, offer } = await transaction.apply((molecule) => decide(context, molecule, request));
     if (refusal) throw refusal;

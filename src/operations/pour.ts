@@ -3,6 +3,7 @@ import { frozenPlan } from "../core/freezing.ts";
 import { beadsFor, checkPlanFits, type Plan } from "../core/plan.ts";
 import { type Preview, previewOf } from "../core/preview.ts";
 import type { Settings } from "../core/settings.ts";
+import { requireNotWorker } from "../core/workers.ts";
 import { type CompileOptions, compile } from "../formula/compile.ts";
 import { formatProblem, ProblemsError } from "../formula/problems.ts";
 import type { StoreName, StoreWriter } from "../store/port.ts";
@@ -43,6 +44,7 @@ export function planFor(surroundings: Surroundings & Pick<Configs, "config">, re
 }
 
 export async function pour(context: Context, request: PourRequest): Promise<Poured> {
+  requireNotWorker(context.caller, "pour a convoy");
   const plan = planFor(context, request);
   await vetIsolation(context, plan.settings);
   return context.store.writing((writer) => pourPlan(context, writer, plan));
@@ -53,7 +55,7 @@ export async function vetIsolation({ workspace, env, warn }: Context, settings: 
 }
 
 export async function pourPlan(
-  { store, workspace, caller, projectConfig, warn }: Context,
+  { store, workspace, projectConfig, warn }: Context,
   writer: StoreWriter,
   plan: Plan,
 ): Promise<Poured> {
@@ -67,7 +69,7 @@ export async function pourPlan(
   if (isFromClone)
     warn(`The checks and setup from .convoy/config.toml will not run until you have read them: convoy trust ${mol}`);
   // First, so that a crash cannot leave a convoy whose own commands may not run.
-  if (root && !caller.worker) pin(workspace, root, isFromClone ? steps : beads);
+  if (root) pin(workspace, root, isFromClone ? steps : beads);
   await writer.create(beads);
   const keys = steps.map(({ id, frozen }) => ({ id, key: frozen.key ?? id }));
   return {

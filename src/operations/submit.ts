@@ -19,7 +19,7 @@ export function reporterOf({ env, workspace }: Surroundings, name: string | unde
   const worker = workerIn(env);
   if (worker?.role !== "step" || !worker.step) return undefined;
   const { step } = worker;
-  const isOwn = name === undefined || name === step.id || (name === step.key && workspace.root === worker.workspace);
+  const isOwn = name === step.id || ((name ?? step.key) === step.key && workspace.root === worker.workspace);
   return isOwn ? { ...worker, step } : undefined;
 }
 

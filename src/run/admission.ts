@@ -72,7 +72,7 @@ export class Admission {
     }
   }
 
-  noteEnding(charge: Charge, { task, usage, allowance }: Worker, ending: Ending): void {
+  noteEnding(charge: Charge, { task, usage, allowance, transcript }: Worker, ending: Ending): void {
     if (ending.is === "parked" && ending.cause === "merge") {
       charge.parked.set(task.step?.id ?? charge.id, {
         verdict: "parked",
@@ -86,6 +86,12 @@ export class Admission {
     if (allowance && usage.unpriced && usage.inputTokens) {
       const detail = `${agent.name} reported no cost, so a budget cannot be kept`;
       this.#parked.set(agent.name, { detail, hint: `Put its price in the config, as [prices.${agent.name}], then: ` });
+    }
+    if (allowance && usage.unpriced && !usage.inputTokens && transcript.hasWorked) {
+      const detail = `An attempt at ${task.step?.key ?? charge.id} ended without telling its cost, which the budget therefore leaves out`;
+      this.context.warn(`${detail}.`);
+      if (ending.is === "failed")
+        charge.parked.set(task.step?.id ?? charge.id, { verdict: "parked", detail, hint: `convoy run ${charge.id}` });
     }
     if (ending.is !== "parked") return;
     const spent =
@@ -110,6 +116,15 @@ export class Admission {
   /** `mayWrite` is false while an earlier convoy has the checkout. */
   async admit(charge: Charge, mayWrite: boolean): Promise<Outlook> {
     const outlook: Outlook = { prepared: [], exhausted: [], holdups: [], queued: false };
+    try {
+      return await this.#fill(outlook, charge, mayWrite);
+    } catch (error) {
+      for (const worker of outlook.prepared) charge.dismiss(worker);
+      throw error;
+    }
+  }
+
+  async #fill(outlook: Outlook, charge: Charge, mayWrite: boolean): Promise<Outlook> {
     const { molecule } = charge;
     const { jobs, on_failure } = settingsFor(molecule, undefined, this.context.config, this.options.settings);
     if (charge.stopping || (on_failure === "stop" && molecule.steps.some(({ state }) => state === "failed")))
@@ -247,7 +262,9 @@ export class Admission {
   }
 
   #workers(): Worker[] {
-    return [...this.charges.values()].flatMap(({ workers }) => [...workers]);
+    return [...this.charges.values()].flatMap(({ workers, isLost }) =>
+      [...workers].filter(({ outcome }) => !(isLost && outcome)),
+    );
   }
 
   #mostJobs(): number {

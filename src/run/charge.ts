@@ -36,12 +36,20 @@ export class Charge {
   readonly parked = new Map<string, Judgement>();
   /** Those that ended in a result or a failure. */
   attempts = 0;
+  /** It could not be read, so the run could neither store its workers' outcomes nor give it back. */
+  isLost = false;
   /** Why it is being stopped. */
   stopping: string | undefined;
   /** Set when the run lets go of it. */
   judgement: Judgement | undefined;
 
   constructor(public molecule: Settled) {}
+
+  /** For a worker that was prepared and will not be started. */
+  dismiss(worker: Worker): void {
+    worker.discard();
+    this.workers.delete(worker);
+  }
 
   get id(): string {
     return this.molecule.id;

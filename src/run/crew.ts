@@ -1,4 +1,5 @@
 import { gateToken } from "../core/asking.ts";
+import { isOfOneConvoy } from "../core/errors.ts";
 import { type HistoryEvent, historyOf } from "../core/history.ts";
 import { isComplete, type Molecule, progressOf } from "../core/molecule.ts";
 import { readyWork } from "../core/standing.ts";
@@ -6,6 +7,8 @@ import { isFinished, type Step } from "../core/step.ts";
 import { runOn, workerName } from "../core/supervision.ts";
 import { claim, unclaim } from "../core/transitions/claim.ts";
 import { markFailed, signature } from "../core/transitions/finish.ts";
+import { leaveRoot } from "../core/transitions/supervise.ts";
+import type { Judgement } from "../core/verdict.ts";
 import type { Write } from "../core/write.ts";
 import type { Context } from "../operations/context.ts";
 import { change } from "../operations/transaction.ts";
@@ -14,6 +17,7 @@ import type { Charge } from "./charge.ts";
 import type { RunEvent } from "./ledger.ts";
 import { attemptFacts, storeOutcome } from "./outcome.ts";
 import { promptFor } from "./prompt.ts";
+import { enlist } from "./roster.ts";
 import type { Activity, Worker } from "./worker.ts";
 
 export interface CrewHooks {
@@ -58,10 +62,7 @@ export class Crew {
         this.#launch(worker, promptFor(worker.task, histories.get(worker) ?? []));
       }
     } finally {
-      for (const worker of waiting) {
-        worker.discard();
-        charge.workers.delete(worker);
-      }
+      for (const worker of waiting) charge.dismiss(worker);
       if (waiting.size > 0) this.hooks.onEnd();
     }
   }
@@ -83,6 +84,25 @@ export class Crew {
         !worker.task.step && !isComplete(molecule) && !molecule.steps.some(({ state }) => state === "failed");
       if (ending.is === "failed" || (ending.is === "done" && !stoppedAtGate)) charge.attempts++;
       this.admission.noteEnding(charge, worker, ending);
+    }
+  }
+
+  /** Tried again and again for a convoy that could not be read. Meanwhile its ended workers hold up no other run. */
+  async letGo(charge: Charge, judgement: Judgement): Promise<void> {
+    try {
+      await this.storeOutcomes(charge);
+      if (charge.workers.size > 0) return;
+      await change(this.context, { mol: charge.id }, (current) => ({
+        writes: leaveRoot(current, this.run, { ...judgement, verdict: "waiting" }),
+      }));
+      charge.isLost = false;
+    } catch (error) {
+      if (!isOfOneConvoy(error)) throw error;
+      for (const { outcome, posting } of charge.workers) {
+        if (!outcome || !posting.writesIn) continue;
+        posting.writesIn = undefined;
+        enlist(this.context.workspace, posting);
+      }
     }
   }
 

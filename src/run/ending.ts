@@ -1,12 +1,12 @@
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Transcript } from "../agents/transcript.ts";
-import { headWithin, LIMITS, storedBytes } from "../core/limits.ts";
+import { headWithin, isPlaceholder, LIMITS, storedBytes } from "../core/limits.ts";
 import type { Usage } from "../core/records.ts";
 import type { Ending } from "../core/transitions/attempt.ts";
 import { COMMAND, priced } from "../core/usage.ts";
 import { shellWord } from "../core/wording.ts";
-import { makeFolder, syncPath } from "../system/files.ts";
+import { makeKeptFolder, syncPath } from "../system/files.ts";
 import type { Exit } from "../system/job.ts";
 import { describeExit, succeeded } from "../system/shell.ts";
 import { withEvidence } from "../work/command.ts";
@@ -23,12 +23,12 @@ export function reportedEnding(posting: Posting, folder: string, transcript: Tra
   const structured =
     posting.structured && transcript.isOver ? reportSchema.safeParse(transcript.structured).data : undefined;
   const report = reportIn(folder) ?? structured;
-  if (!report || report.text.trim() === "") return undefined;
+  if (!report || report.text.trim() === "" || isPlaceholder(report.text)) return undefined;
   const within = (limit: number): string => {
     if (storedBytes(report.text) <= limit) return headWithin(report.text, limit);
     // Not among the logs, which are cleared away.
     const path = join(folder, "..", "..", "..", "results", `${posting.step?.id}-${posting.token}.md`);
-    makeFolder(dirname(path));
+    makeKeptFolder(dirname(path));
     writeFileSync(path, report.text);
     syncPath(path);
     return `This is too long to store. All of it is in ${path}. It begins:\n\n${headWithin(report.text, Math.min(PREVIEW_BYTES, limit / 2))}`;
@@ -74,7 +74,13 @@ export function unreportedEnding(
     (tool) => `It was denied ${tool}.${kind === "claude" ? ` ${howToAllow(tool)}` : ""}`,
   );
   const lead = headWithin([cause, ...denials].join(" "), LIMITS.reasonBytes / 2);
-  return { is: "failed", reason: withEvidence(lead, fault?.text ?? (kind && succeeded(exit) ? "" : tail)) };
+  return {
+    is: "failed",
+    reason: withEvidence(
+      lead,
+      kind && stop?.why === "timeout" ? "" : (fault?.text ?? (kind && succeeded(exit) ? "" : tail)),
+    ),
+  };
 }
 
 function howToAllow(tool: string): string {

@@ -5,7 +5,6 @@ import { errnoOf } from "../system/files.ts";
 import { processRef } from "../system/liveness.ts";
 import { maskFor } from "../system/secrets.ts";
 import type { Charge } from "./charge.ts";
-import { installShim } from "./launch.ts";
 import { appendToLedger, type LedgerEntry, type RunEvent } from "./ledger.ts";
 import { makeRunFolder, type RunRecord, saveRun } from "./records.ts";
 
@@ -25,7 +24,6 @@ export class Journal {
   open(): void {
     const { workspace } = this.context;
     makeRunFolder(workspace, this.#record.id);
-    installShim(workspace, this.#record.id);
     saveRun(workspace, this.#record);
     this.log({ event: "run_started", pid: process.pid });
   }

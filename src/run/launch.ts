@@ -14,7 +14,6 @@ import { stepEnvironment } from "../work/command.ts";
 import { outboxIn, WORKER_VARIABLE } from "../work/worker.ts";
 import { worktreePlace, worktreesFolder } from "../work/worktree-places.ts";
 import type { RunOptions } from "./options.ts";
-import { runFolder } from "./records.ts";
 import type { Task } from "./staff.ts";
 
 /** Set by an agent for its own tools. A worker is a session of its own, even if an agent started the run. */
@@ -29,13 +28,15 @@ const OUTER_SESSION = [
 const UNATTENDED = { GIT_TERMINAL_PROMPT: "0", GIT_EDITOR: "true", GH_PROMPT_DISABLED: "1" };
 const ORPHAN_GRACE_SECONDS = 3;
 
-const binFolder = (workspace: Workspace, run: string): string => join(runFolder(workspace, run), "bin");
-
-/** Workers get this very convoy on their PATH, however it was installed or started. */
-export function installShim(workspace: Workspace, run: string): void {
+/** This very convoy, however it was installed. It knows whose it is even if an agent hides its variables from its tools. */
+function installShim(folder: string): string {
   const command = [process.execPath, join(packageFolder(), "bin", "convoy.js")].map(shellWord).join(" ");
-  mkdirSync(binFolder(workspace, run), { recursive: true });
-  writeFileSync(join(binFolder(workspace, run), "convoy"), `#!/bin/sh\nexec ${command} "$@"\n`, { mode: 0o755 });
+  const bin = join(folder, "bin");
+  mkdirSync(bin);
+  writeFileSync(join(bin, "convoy"), `#!/bin/sh\n${WORKER_VARIABLE}=${shellWord(folder)} exec ${command} "$@"\n`, {
+    mode: 0o755,
+  });
+  return bin;
 }
 
 export interface Place {
@@ -60,7 +61,7 @@ export function launchFor(
     ...stepEnvironment({ env: inherited, workspace }, molecule, step, scratch),
     ...Object.fromEntries(OUTER_SESSION.map((name) => [name, undefined])),
     ...UNATTENDED,
-    PATH: [binFolder(workspace, run), inherited.PATH].filter(Boolean).join(delimiter),
+    PATH: [installShim(folder), inherited.PATH].filter(Boolean).join(delimiter),
     PWD: cwd,
     CONVOY_ATTEMPT: String(attempt),
     CONVOY_RUN: run,

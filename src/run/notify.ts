@@ -26,6 +26,7 @@ interface Notice {
 /** Runs the `notify` command, once for each thing that a person would want to hear of, also across runs. */
 export class Notifier {
   readonly #seen = new Set<string>();
+  readonly #stopped = new AbortController();
   #queue = Promise.resolve();
 
   constructor(
@@ -62,6 +63,11 @@ export class Notifier {
     this.#send(molecule, `${stepsDigest(molecule)} ${occasion}`, { event, detail, hint });
   }
 
+  /** What has not been delivered is left to the next run. */
+  stop(): void {
+    this.#stopped.abort();
+  }
+
   finished(): Promise<void> {
     return this.#queue;
   }
@@ -82,7 +88,8 @@ export class Notifier {
   async #deliver(command: string, { id: mol, root }: Molecule, key: string, { event, ...rest }: Notice): Promise<void> {
     const { workspace, env, warn } = this.context;
     const path = join(runsFolder(workspace), "notified", mol);
-    if (readIfPresent(path)?.split("\n").includes(key)) return;
+    const { signal } = this.#stopped;
+    if (signal.aborted || readIfPresent(path)?.split("\n").includes(key)) return;
     const input = `${JSON.stringify({ event, mol, title: root.title, run: this.run, at: isoTime(Date.now()), ...rest })}\n`;
     const { exit, stoppedBy, tail } = await runShell(command, {
       cwd: workspace.checkout,
@@ -90,10 +97,11 @@ export class Notifier {
       input,
       timeoutMs: TIMEOUT_MS,
       keep: 300,
+      signal,
     });
     if (stoppedBy || !succeeded(exit)) {
       return warn(
-        `The notify command ${stoppedBy ? "timed out" : describeExit(exit)}, so the next run sends that "${event}" again. ${tail.trim()}`,
+        `The notify command ${stoppedBy ? "was ended" : describeExit(exit)}, so the next run of ${mol} sends that "${event}" again. ${tail.trim()}`,
       );
     }
     mkdirSync(dirname(path), { recursive: true });

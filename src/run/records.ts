@@ -4,7 +4,7 @@ import { ConvoyError } from "../core/errors.ts";
 import { FORMAT, processSchema, VERDICTS } from "../core/records.ts";
 import { didYouMean } from "../core/wording.ts";
 import { stateFolder } from "../store/local/shelves.ts";
-import { makeFolder, makeIgnoredFolder, namesIn, readJson, replaceFile } from "../system/files.ts";
+import { makeFolder, makeIgnoredFolder, makeKeptFolder, namesIn, readJson, replaceFile } from "../system/files.ts";
 import { lifeOf } from "../system/liveness.ts";
 import { randomId } from "../system/random.ts";
 import type { Workspace } from "../system/workspace.ts";
@@ -49,6 +49,7 @@ export const stopFolder = (workspace: Workspace, id: string): string => join(run
 
 export function makeRunFolder(workspace: Workspace, id: string): void {
   makeIgnoredFolder(stateFolder(workspace.root));
+  makeKeptFolder(runsFolder(workspace));
   makeFolder(stopFolder(workspace, id));
 }
 

@@ -1,6 +1,6 @@
 import { ADAPTERS } from "../agents/registry.ts";
 import { eventsIn, Transcript } from "../agents/transcript.ts";
-import { isOfOneConvoy } from "../core/errors.ts";
+import { ConvoyError, type ErrorCode } from "../core/errors.ts";
 import type { Context } from "../operations/context.ts";
 import { Family } from "../system/family.ts";
 import { readIfPresent, statIfPresent } from "../system/files.ts";
@@ -13,6 +13,7 @@ import { logPath } from "./output-log.ts";
 import { attemptFolder, discharge, othersOnRoster, type Posting, withRoster } from "./roster.ts";
 
 const ORPHAN_GRACE_MS = 2000;
+const MAY_PASS: ErrorCode[] = ["store_unavailable", "store_unsafe", "bd_missing", "file_error", "bad_config"];
 
 const isOrphan = ({ supervisor, startedAt }: Posting): boolean => lifeOf(supervisor, Date.parse(startedAt)) === "dead";
 
@@ -28,6 +29,14 @@ export async function recoverOrphans(context: Context, ownRun = ""): Promise<num
   });
 }
 
+/** For a run that cannot be seen from here, and that the user says is gone. */
+export async function recoverByForce(context: Context, run: string, mol: string): Promise<void> {
+  const postings = othersOnRoster(context.workspace, "").filter(
+    (posting) => posting.run === run && posting.mol === mol,
+  );
+  for (const posting of postings) await recover(context, posting);
+}
+
 async function recover(context: Context, posting: Posting): Promise<void> {
   const { workspace, env } = context;
   const folder = attemptFolder(workspace, posting);
@@ -39,7 +48,8 @@ async function recover(context: Context, posting: Posting): Promise<void> {
       appendToLedger(workspace, posting.run, event, true),
     );
   } catch (error) {
-    if (!isOfOneConvoy(error)) throw error;
+    // Anything that waiting would not mend must not stand in the way of every later run.
+    if (!(error instanceof ConvoyError) || MAY_PASS.includes(error.code)) throw error;
     context.warn(`What a worker of ${posting.run} left in ${folder} cannot be stored. ${error.message}`);
     discharge(workspace, posting);
   }

@@ -22,7 +22,7 @@ import {
   stateOf,
   stopFolder,
 } from "./records.ts";
-import { recoverOrphans } from "./recovery.ts";
+import { recoverByForce, recoverOrphans } from "./recovery.ts";
 
 export interface RunSummary extends Pick<RunRecord, "startedAt" | "endedAt" | "error" | "molecules"> {
   run: string;
@@ -32,6 +32,7 @@ export interface RunSummary extends Pick<RunRecord, "startedAt" | "endedAt" | "e
 }
 
 const PAST_RUNS_SHOWN = 20;
+const STOP_EXPECTED_MS = 10_000;
 const STOP_PATIENCE_MS = 120_000;
 
 function summaryOf(workspace: Workspace, record: RunRecord): RunSummary {
@@ -76,7 +77,7 @@ export async function stop(context: Context, name: string | undefined, force: bo
       `Stop it there. If it is gone for good: convoy stop ${name} --force`,
     );
   }
-  const molecules = record && state === "running" ? await askToStop(workspace, record, mol?.id) : [];
+  const molecules = record && state === "running" ? await askToStop(context, record, mol?.id) : [];
   return { run: state === "running" ? id : undefined, molecules, orphans: await recoverOrphans(context) };
 }
 
@@ -93,7 +94,7 @@ function onlyLiveRun(workspace: Workspace): string | undefined {
 }
 
 async function askToStop(
-  workspace: Workspace,
+  { workspace, warn }: Context,
   before: RunRecord,
   mol: string | undefined,
 ): Promise<Stopped["molecules"]> {
@@ -103,6 +104,8 @@ async function askToStop(
   writeFileSync(join(stopFolder(workspace, id), mol ?? id), "");
   for (const deadline = performance.now() + STOP_PATIENCE_MS; performance.now() < deadline; await sleep(50)) {
     const { state, molecules } = summaryOf(workspace, loadRun(workspace, id) ?? before);
+    if (performance.now() > deadline - STOP_PATIENCE_MS + STOP_EXPECTED_MS)
+      warn(`Still waiting for ${id}, process ${process.pid}. Is it suspended, or its store slow?`);
     const asked = molecules.filter(isAsked);
     if (state !== "running" || (mol && asked[0]?.verdict)) return asked;
   }
@@ -122,6 +125,7 @@ async function takeAway(context: Context, run: string, mols: string[]): Promise<
       detail: `It was taken from ${run} by ${context.caller.holder}.`,
       hint: `convoy run ${mol}`,
     } as const;
+    await recoverByForce(context, run, mol);
     await change(context, { mol }, (current) => ({
       writes: current.steps
         .filter(({ claim }) => claim && isWorkerOf(run, claim.holder))

@@ -38,7 +38,6 @@ export class Staff {
   tasksIn(molecule: Molecule): Task[] {
     const open = molecule.steps.filter((step) => isWork(step) && !isFinished(step) && step.state !== "cancelled");
     if (open.length === 0) return [];
-    if (this.options.agentPer === "molecule") checkFitsOneAgent(open, isIsolated(molecule), this.context.warn);
     return (this.options.agentPer === "molecule" ? [undefined] : open).flatMap((step) => {
       // Whether the final checks will need a repair, and so an agent, is not known yet.
       if (step?.bead.frozen.final) return [];
@@ -54,6 +53,12 @@ export class Staff {
     attempt = ((step?.bead ?? molecule.root).marks.attempts?.used ?? 0) + 1,
   ): Task {
     const settings = settingsFor(molecule, step, this.context.config, this.options.settings);
+    if (!step)
+      checkFitsOneAgent(
+        molecule.steps.filter((each) => !isFinished(each)),
+        isIsolated(molecule),
+        this.context.warn,
+      );
     const isFirstOfFinal = step?.bead.frozen.final && attempt === 1 && !step.bead.marks.conflicted;
     const result = step && (pendingResult(molecule, step) ?? (isFirstOfFinal ? "The final checks passed." : undefined));
     if (result !== undefined) return { molecule, step, settings, attempt, result };

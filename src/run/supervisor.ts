@@ -11,7 +11,8 @@ import type { Context } from "../operations/context.ts";
 import { survey } from "../operations/look.ts";
 import { change } from "../operations/transaction.ts";
 import { Watcher } from "../operations/watcher.ts";
-import { explainFileError, namesIn } from "../system/files.ts";
+import { stateFolder } from "../store/local/shelves.ts";
+import { explainFileError, makeIgnoredFolder, namesIn } from "../system/files.ts";
 import { processRef } from "../system/liveness.ts";
 import { Admission, type Outlook } from "./admission.ts";
 import { Charge, type ConvoyResult } from "./charge.ts";
@@ -82,7 +83,7 @@ export class Supervisor {
     const interrupt = (): void => this.stop("The run was interrupted.");
     interrupted.addEventListener("abort", interrupt);
     if (interrupted.aborted) interrupt();
-    const glances = setInterval(() => this.#readStopRequests(), STOP_GLANCE_MS);
+    const glances = setInterval(() => this.#glance(), STOP_GLANCE_MS);
     try {
       await recoverOrphans(this.#context, this.id);
       for (const mol of mols) await this.#take(mol);
@@ -109,7 +110,10 @@ export class Supervisor {
 
   /** Stops the workers of one convoy or of all. Their steps are given back at no cost. */
   stop(reason: string, mol?: string): void {
-    if (mol === undefined) this.#stopping ??= reason;
+    if (mol === undefined) {
+      this.#stopping ??= reason;
+      this.#notifier.stop();
+    }
     for (const charge of this.#held().filter(({ id }) => mol === undefined || id === mol)) {
       charge.stopping ??= reason;
       for (const worker of charge.workers) worker.stop({ why: "stopped", text: reason });
@@ -170,6 +174,8 @@ export class Supervisor {
   /** Returns when to look again if nothing happens. */
   async #round(): Promise<number> {
     if ((await recoverOrphans(this.#context, this.id)) > 0) await this.#refresh();
+    for (const charge of this.charges.values())
+      if (charge.isLost && charge.judgement) await this.#crew.letGo(charge, charge.judgement);
     await this.#forEachHeld(async (charge) => {
       await this.#crew.storeOutcomes(charge);
       await this.#keepHold(charge);
@@ -226,6 +232,7 @@ export class Supervisor {
     charge.parked.clear();
     this.charges.set(molecule.id, charge);
     const run = runOn(molecule.root);
+    if (!run && molecule.root.marks.run) this.#notifier.left(molecule, judge(molecule, []));
     if (run?.id !== this.id) return this.#release(charge, run ? occupiedBy(molecule, run) : judge(molecule, []));
     this.#journal.log({ event: "convoy_taken", mol: molecule.id, title: molecule.root.title });
     this.#journal.save(this.charges);
@@ -267,7 +274,7 @@ export class Supervisor {
     this.#context.warn(message);
     if (!charge || charge.judgement) return;
     this.stop(message, mol);
-    charge.workers.clear();
+    charge.isLost = true;
     this.#release(charge, { verdict: "stuck", detail: message, hint });
   }
 
@@ -277,11 +284,18 @@ export class Supervisor {
     return hasAgents ? (await survey(quiet, "open", (id) => !this.charges.has(id))).molecules : [];
   }
 
-  #readStopRequests(): void {
-    const folder = stopFolder(this.#context.workspace, this.id);
-    for (const name of namesIn(folder)) {
-      this.stop("It was stopped with convoy stop.", name === this.id ? undefined : name);
-      rmSync(join(folder, name), { force: true });
+  #glance(): void {
+    const { workspace } = this.#context;
+    const folder = stopFolder(workspace, this.id);
+    try {
+      for (const name of namesIn(folder)) {
+        this.stop("It was stopped with convoy stop.", name === this.id ? undefined : name);
+        rmSync(join(folder, name), { force: true });
+      }
+      // A worker's `git clean -x` takes the file that hides the state from git.
+      makeIgnoredFolder(stateFolder(workspace.root));
+    } catch {
+      // A disk that fails is met, and told of, by the next write that matters.
     }
   }
 }

@@ -16,6 +16,7 @@ import { verifyHeld } from "../operations/finishing.ts";
 import { explainFileError } from "../system/files.ts";
 import { type Exit, Job } from "../system/job.ts";
 import { processRef } from "../system/liveness.ts";
+import { sleep } from "../system/lock.ts";
 import { randomId } from "../system/random.ts";
 import { type Mask, maskFor } from "../system/secrets.ts";
 import { commandOutcome, makeScratch, OUTPUT_KEPT } from "../work/command.ts";
@@ -35,6 +36,10 @@ import type { Task } from "./staff.ts";
 export type Activity = AgentEvent[] | string;
 
 const GLANCE_MS = 200;
+const SHUTDOWN_LAG_MS = 500;
+
+const wasAskedToEnd = (exit: Exit): boolean =>
+  "code" in exit ? [129, 130, 143].includes(exit.code) : ["SIGHUP", "SIGINT", "SIGTERM"].includes(exit.signal);
 
 /** One attempt: a process, from before it may start until its outcome is known. */
 export class Worker {
@@ -196,6 +201,10 @@ export class Worker {
     for (const event of adapter?.ended?.({ exit, stderr: this.#tails.stderr, scratch: this.posting.scratch }) ?? []) {
       this.transcript.take(event);
     }
+    // A service manager signals every process at once, and the run may hear of it a moment after its worker.
+    if (!this.#stop && wasAskedToEnd(exit)) await sleep(SHUTDOWN_LAG_MS);
+    if (!this.#stop && wasAskedToEnd(exit) && this.#abort.signal.aborted)
+      this.#stop = { why: "stopped", text: "The run was interrupted." };
     return this.#ending(exit);
   }
 

@@ -61,7 +61,7 @@ export function replaceFile(path: string, content: string, { sync }: { sync: boo
 }
 
 export function moveSynced(from: string, to: string): void {
-  makeFolder(dirname(to));
+  makeKeptFolder(dirname(to));
   renameSync(from, to);
   syncPath(dirname(to));
   syncPath(dirname(from));
@@ -73,6 +73,14 @@ export function makeFolder(path: string): void {
   for (let made = path; first !== undefined && made.length >= first.length; made = dirname(made)) {
     syncPath(dirname(made));
   }
+}
+
+/** `git clean -fdx` deletes all that is ignored, except what looks like a repository of its own. So this does. */
+export function makeKeptFolder(path: string): void {
+  if (statIfPresent(join(path, ".git", "HEAD"))) return;
+  makeFolder(path);
+  for (const name of ["objects", "refs"]) mkdirSync(join(path, ".git", name), { recursive: true });
+  writeFileSync(join(path, ".git", "HEAD"), "ref: refs/heads/none\n");
 }
 
 /** Makes a folder that git never sees, without touching the project's own ignore file. */

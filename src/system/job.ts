@@ -26,19 +26,22 @@ const CENSUS_MS = 2000;
 
 // Descriptor 3 is a pipe that only convoy holds. Its first line is the cue to start, so that nothing runs before
 // it is on record. However convoy ends, even by kill -9, the pipe then closes, and the watcher ends the group.
+// A second line dismisses it. It is no child of the program, which might wait for all of those.
 // The flag for the limit on file locks is -x in bash and -w in dash.
 const WRAPPER = `read -r _ <&3 || exit 125
 { ulimit -S -x "$1" || ulimit -S -w "$1"; } 2>/dev/null
-(read -r _ <&3; trap '' TERM; kill -TERM 0; sleep "$2"; kill -KILL 0) </dev/null >/dev/null 2>&1 &
+( (trap '' TERM; read -r _ <&3 && exit; kill -TERM 0; sleep "$2"; kill -KILL 0) </dev/null >/dev/null 2>&1 & )
 [ "$3" = merge ] && exec 2>&1
 cd -- "$4" || exit 126
 shift 4
 exec "$@" 3<&-`;
 
 const live = new Set<Job>();
-process.on("exit", () => {
+
+export function killAllJobs(): void {
   for (const job of live) job.family.kill();
-});
+}
+process.on("exit", killAllJobs);
 
 /** A program and all that it starts, none of which outlives it. It exists at once, and runs from `start`. */
 export class Job {
@@ -97,6 +100,7 @@ export class Job {
     this.stderr.resume();
     const exit = await this.#exit;
     onExit?.();
+    this.#cue.write("\n");
     signalGroup(this.pid, "SIGTERM");
     await this.family.end(STRAY_GRACE_MS);
     // Something beyond reach may still hold the pipes.

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Bead } from "../core/bead.ts";
 import { definitionsIn, type Settings } from "../core/settings.ts";
 import { stateFolder } from "../store/local/shelves.ts";
-import { makeFolder, makeIgnoredFolder, readIfPresent } from "../system/files.ts";
+import { makeIgnoredFolder, makeKeptFolder, readIfPresent } from "../system/files.ts";
 import { machineId } from "../system/liveness.ts";
 import type { Workspace } from "../system/workspace.ts";
 
@@ -57,7 +57,7 @@ function pinsOf(workspace: Workspace, name: string): Set<string> {
 function addPins(workspace: Workspace, name: string, pins: string[]): void {
   if (pins.length === 0) return;
   makeIgnoredFolder(stateFolder(workspace.root));
-  makeFolder(pinsFolder(workspace));
+  makeKeptFolder(pinsFolder(workspace));
   appendFileSync(join(pinsFolder(workspace), name), `\n${pins.join("\n")}\n`);
 }
 

@@ -7,10 +7,10 @@ import { ConvoyError } from "../../src/core/errors.ts";
 import { previewOf } from "../../src/core/preview.ts";
 import { compile } from "../../src/formula/compile.ts";
 import { BIN, PROJECT } from "../support/places.ts";
-import { chain, independent, quick } from "../support/rig.ts";
+import { chain, independent } from "../support/rig.ts";
 import { withFormulas } from "./planning.ts";
 
-const SEEDED = { seed: Number(process.env.CONVOY_TEST_SEED ?? 20_260_101), numRuns: quick ? 300 : 3000 };
+const SEEDED = { seed: Number(process.env.CONVOY_TEST_SEED ?? 20_260_101), numRuns: 3000 };
 
 function expectPlanOrLocatedError(texts: string[]) {
   const source = (name: string) => ({ file: name, text: texts[Number(name)] });
@@ -157,7 +157,7 @@ describe("any input gives a formula or a located error", () => {
   });
 });
 
-describe.skipIf(quick)("within 200 MB of memory", () => {
+describe("within 200 MB of memory", () => {
   const one = (id: string, more = {}) => ({ id, title: "T", ...more });
   const nest = (depth: number, wrap, core) =>
     Array.from({ length: depth }).reduce((inner, _, level) => wrap(inner, level), core);

@@ -270,6 +270,8 @@ describe("a worker", () => {
       "reopen a --reason x",
       `cancel ${mol} --reason x`,
       "run",
+      "pour tour",
+      "clean",
       "stop",
       "claim b",
       "next --claim",
@@ -299,6 +301,53 @@ describe("a worker", () => {
     expect(await rig.states()).toEqual({ a: "done", b: "done", ok: "ready", c: "failed" });
   });
 
+  test("can add only so many steps, which keep its limits, and a step put before its own costs it no attempt", async () => {
+    const { rig, fake } = await steeredRig();
+    await rig.pour([{ id: "a", convoy: { readonly: true, deny: ["rm"] } }]);
+    const run = startRun(rig, "--jobs", "1", "--attempts", "1");
+    const worker = await fake.next();
+    const { stdout } = await worker.sh(
+      "for i in $(seq 21); do convoy add x$i --human --blocks a --json | cut -c1-30; done",
+    );
+    expect(
+      stdout
+        .trim()
+        .split("\n")
+        .map((line) => line.includes("not_allowed")),
+    ).toEqual([...Array(20).fill(false), true]);
+    await worker.done();
+    expect(await run.result()).toMatchObject({ verdict: "gated", attempts: 0 });
+    expect((await rig.ok("show", "x1")).step.settings).toEqual({ readonly: true, deny: ["rm"] });
+  });
+
+  test("is no worker in another workspace, where its done is not its report", async () => {
+    const { rig, fake } = await steeredRig();
+    await rig.pour(chain("a"));
+    const run = startRun(rig, "--attempts", "1");
+    const worker = await fake.next();
+    const { stdout } = await worker.sh(
+      "mkdir -p ../scratch/.git; cd ../scratch; convoy pour tour; convoy done --result inner; convoy done a --result inner",
+    );
+    expect(stdout).toMatch(/^cv-mol-.*"usage".*"not_found"/s);
+    await worker.exit();
+    expect(await run.result()).toMatchObject({ verdict: "failed" });
+  });
+
+  test("whose turn failed has not reported, whatever it said on the way", async () => {
+    const rig = await rigOn();
+    const fake = await steered(rig, "fake", 'kind = "codex", env = { CODEX_API_KEY = "made-up" }');
+    await rig.pour([{ id: "a", convoy: { readonly: true } }]);
+    const run = startRun(rig);
+    const worker = await fake.next();
+    const text = JSON.stringify({ outcome: "done", text: "I will begin with the diff." });
+    await worker.print(
+      { type: "item.completed", item: { id: "1", type: "agent_message", text } },
+      { type: "turn.failed", error: { message: "Quota exceeded. Check your plan." } },
+    );
+    await worker.exit(1);
+    expect(await run.result()).toMatchObject({ verdict: "parked" });
+  });
+
   test("whose result is too long to store has it kept in a file", async () => {
     const { rig, fake } = await steeredRig();
     await rig.pour(chain("a"));
@@ -306,6 +355,7 @@ describe("a worker", () => {
     const long = "<finding> 🚚\n".repeat(5000);
     await (await fake.next()).done(long);
     expect(await run.result()).toMatchObject({ verdict: "complete" });
+    await rig.sh("rm -r .convoy/state/runs");
     expect(readFileSync(/All of it is in (.+?\.md)/.exec((await rig.ok("show", "a")).step.result)[1], "utf8")).toBe(
       long,
     );

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { isRunning } from "../support/child.ts";
-import { chain, onBothStores, quick, rigOn, succeeded } from "../support/rig.ts";
+import { chain, onBothStores, rigOn, succeeded } from "../support/rig.ts";
 import { runToEnd, startRun, steeredRig } from "../support/steering.ts";
 
 const onLinux = describe.skipIf(process.platform !== "linux");
@@ -62,25 +62,22 @@ onLinux("nothing that a worker started outlives it", () => {
     run.kill("SIGINT");
     expect(await a.hear()).toEqual({ signal: "SIGTERM" });
     run.kill("SIGINT");
-    expect(await run.ended).toMatchObject({ code: 130, stdout: "" });
+    expect((await run.ended).code).toBe(130);
     await expect.poll(() => [a.pid, ...strays].filter(isRunning)).toEqual([]);
     expect(await rig.states()).toEqual({ a: "ready" });
   });
 
-  test.skipIf(quick)(
-    "on convoy stop, even if it ignores being asked, while the run goes on with other convoys",
-    async () => {
-      const { rig, fake } = await steeredRig();
-      const mols = [await rig.pour(chain("a")), await rig.pour(chain("b"))];
-      const run = startRun(rig, ...mols);
-      const a = await fake.next();
-      await a.tell({ ignoreSignals: true });
-      expect(await rig.ok("stop", mols[0])).toMatchObject({ molecules: [{ mol: mols[0], verdict: "stopped" }] });
-      expect(isRunning(a.pid)).toBe(false);
-      await (await fake.next("b")).done();
-      expect(await run.result()).toMatchObject({ code: 0, verdicts: ["stopped", "complete"] });
-    },
-  );
+  test("on convoy stop, even if it ignores being asked, while the run goes on with other convoys", async () => {
+    const { rig, fake } = await steeredRig();
+    const mols = [await rig.pour(chain("a")), await rig.pour(chain("b"))];
+    const run = startRun(rig, ...mols);
+    const a = await fake.next();
+    await a.tell({ ignoreSignals: true });
+    expect(await rig.ok("stop", mols[0])).toMatchObject({ molecules: [{ mol: mols[0], verdict: "stopped" }] });
+    expect(isRunning(a.pid)).toBe(false);
+    await (await fake.next("b")).done();
+    expect(await run.result()).toMatchObject({ code: 0, verdicts: ["stopped", "complete"] });
+  });
 });
 
 onBothStores("after kill -9 of a run", (store) => {
@@ -100,6 +97,7 @@ onBothStores("after kill -9 of a run", (store) => {
     });
     expect((await rig.run("status", mols[0])).stdout).toMatch(/stale claim.*died/s);
     expect((await rig.ok("runs")).runs).toMatchObject([{ state: "died" }]);
+    if (store === "local") expect((await rig.run("doctor")).stdout).toContain(`convoy stop ${mols[0]}`);
     expect(strays.slice(1).filter(isRunning)).toEqual(strays.slice(1));
 
     const second = startRun(rig, ...mols, "--attempts", "1");
@@ -202,12 +200,12 @@ test("--detach refuses what a run would, and stop ends a detached run", async ()
   expect((await rig.run("stop")).stdout).toBe("No run is at work there.\n");
 });
 
-test("a run on another host stands until stop --force, and its late result goes to the history", async () => {
+test("a run on another host stands until stop --force, which stores what it had reported, and takes the rest from it", async () => {
   const { rig, fake } = await steeredRig();
-  const mol = await rig.pour(chain("a"));
+  const mol = await rig.pour([{ id: "a" }, { id: "b", convoy: { readonly: true } }]);
   const run = startRun(rig);
-  const a = await fake.next();
-  await a.sh("convoy done --result late");
+  const [a, b] = [await fake.next("a"), await fake.next("b")];
+  await b.sh("convoy done --result 'In time'");
   run.kill("SIGSTOP");
   const [{ run: id }] = (await rig.ok("runs")).runs;
   succeeded(
@@ -220,17 +218,49 @@ test("a run on another host stands until stop --force, and its late result goes 
     hint: expect.stringContaining(`convoy stop ${mol} --force`),
   });
   await rig.ok("stop", mol, "--force");
+  expect(await rig.states()).toEqual({ a: "ready", b: "done" });
   await rig.ok("done", "a", "--result", "By someone else");
   run.kill("SIGCONT");
   await run.ended;
-  expect(await rig.ok("show", "a")).toMatchObject({
-    step: { result: "By someone else" },
-    history: expect.arrayContaining([expect.objectContaining({ event: "refused", result: "late" })]),
-  });
+  expect(isRunning(a.pid)).toBe(false);
+  expect((await rig.ok("show", "a")).step.result).toBe("By someone else");
+});
+
+test("a worker that ignores a stop still ends if the run is then killed", async () => {
+  const { rig, fake } = await steeredRig();
+  await rig.pour(chain("a"));
+  const run = startRun(rig);
+  const a = await fake.next();
+  await a.tell({ ignoreSignals: true });
+  run.kill("SIGTERM");
+  expect(await a.hear()).toEqual({ signal: "SIGTERM" });
+  run.kill();
+  await a.gone;
+});
+
+test("a command that is signalled just before its run, as at a shutdown, is given back and not failed", async () => {
+  const rig = await rigOn();
+  await rig.pour([{ id: "a", convoy: { run: "kill -TERM $PPID $$" } }]);
+  expect(await runToEnd(rig)).toMatchObject({ code: 130, verdict: "stopped" });
+});
+
+test("a command that waits for all its children ends, and git clean -fdx takes no convoy or log", async () => {
+  const rig = await rigOn();
+  await rig.initGit();
+  await rig.pour(chain("finished"));
+  await rig.finish("finished");
+  await rig.pour([
+    { id: "a", convoy: { run: "git clean -fdxq; exec perl -e 'fork or exit; 1 while wait != -1'" } },
+    { id: "b", needs: ["a"], convoy: { run: "echo '<answer>'" } },
+  ]);
+  expect(await runToEnd(rig)).toMatchObject({ verdict: "complete" });
+  expect((await rig.ok("list", "--all")).convoys).toHaveLength(2);
+  expect((await rig.ok("logs", "a")).entries).toHaveLength(2);
+  expect(succeeded(await rig.sh("git add -A; git status --porcelain")).stdout).toBe("");
 });
 
 onLinux("a worker that prints 1 GB", () => {
-  test.skipIf(quick).each([
+  test.each([
     ["in short lines", "yes | head -c 1000000000"],
     ["as one line", "head -c 1000000000 /dev/zero | tr '\\0' x >&2"],
   ])("%s leaves the run under 200 MB, and the log under 20 MB with its end", async (_name, flood) => {

@@ -150,6 +150,36 @@ describe.skipIf(!agents)("real agent CLIs, on a scripted model", () => {
     expect((await rig.ok("show", "audit")).step.result).toBe("Looks right");
   });
 
+  test.each([[[]], [["--no-config-isolation"]]])(
+    "codex knows that it is a worker even if the user's policy hides every variable %j",
+    async (flags) => {
+      const rig = await rigOn();
+      const model = await realAgents(
+        rig,
+        ["codex"],
+        playing({ a: ["convoy approve ok", 'convoy done "$CONVOY_STEP" --result ok'] }),
+      );
+      rig.write(
+        "../home/.codex/config.toml",
+        `${rig.read("../home/.codex/config.toml")}\n[shell_environment_policy]\ninherit = "none"\ninclude_only = ["HOME"]`,
+      );
+      await rig.initGit();
+      await rig.pour([{ id: "a" }, { id: "ok", type: "human" }]);
+      expect(await runToEnd(rig, "--attempts", "1", ...flags)).toMatchObject({ verdict: "gated" });
+      expect(model.turns[1].outputs[0]).toContain("cannot answer a gate");
+    },
+  );
+
+  test("claude's personal instructions stay out of a checkout under the home folder too", async () => {
+    const rig = await rigOn();
+    const model = await realAgents(rig, ["claude"], playing({ a: ["convoy done --result ok"] }));
+    await rig.initGit();
+    personalise(rig, "claude");
+    await rig.pour(chain("a"), { convoy: { isolation: "worktree" } });
+    expect(await runToEnd(rig)).toMatchObject({ verdict: "complete" });
+    expect(leaked(rig, model)).toEqual([]);
+  });
+
   const loop = [
     "convoy next --claim",
     ...THREE_STEPS.plan.map((line) => line.replace('"$CONVOY_STEP"', "plan --claim")),

@@ -64,6 +64,21 @@ describe("a budget", () => {
     expect(await rig.states()).toEqual({ a: "done", b: "done", c: "ready" });
   });
 
+  test("parks a step whose attempt failed without telling its cost", async () => {
+    const { rig, fake } = await pricedRig();
+    await rig.pour(chain("a"));
+    const run = startRun(rig, "--budget", "5");
+    const worker = await fake.next();
+    await worker.print({ type: "item.started", item: { id: "1", type: "command_execution", command: "make" } });
+    await worker.exit(137);
+    expect(await run.result()).toMatchObject({
+      verdict: "parked",
+      attempts: 1,
+      costUsd: null,
+      detail: expect.stringContaining("without telling its cost"),
+    });
+  });
+
   test("is shared out among workers that run side by side", async () => {
     const rig = await rigOn();
     const fake = await steered(rig, "fake", 'kind = "claude"');

@@ -171,6 +171,32 @@ describe("several convoys", () => {
     expect(await again.result()).toMatchObject({ verdict: "complete" });
   });
 
+  test("one that is damaged for a while is taken again by a following run, with what its worker had reported", async () => {
+    const { rig, fake } = await steeredRig();
+    const mol = await rig.pour(chain("a", "b"));
+    const run = startRun(rig, "--open", "--follow");
+    const a = await fake.next("a");
+    await a.sh("convoy done --result kept");
+    await rig.sh(`echo garbage >> .convoy/state/open/${mol}.jsonl`);
+    await a.gone;
+    await rig.sh(`sed '$d' .convoy/state/open/${mol}.jsonl > mended; mv mended .convoy/state/open/${mol}.jsonl`);
+    expect((await fake.next("b")).prompt).toContain("kept");
+    run.kill("SIGTERM");
+    await run.ended;
+  });
+
+  test("a lock that stays taken for a while does not leave a run hanging", async () => {
+    const { rig, fake } = await steeredRig();
+    rig.env.CONVOY_LOCK_TIMEOUT = "0.2";
+    await rig.pour([command("c", "true", { priority: 0 }), { id: "a" }]);
+    const ticket = rig.write(".convoy/state/runs/lock/000-1-x.hold", "");
+    const run = startRun(rig);
+    await run.prints(/Trying again/);
+    await rig.sh(`rm -f ${ticket}`);
+    await (await fake.next()).done();
+    expect(await run.result()).toMatchObject({ verdict: "complete" });
+  });
+
   test("a damaged one is stuck, and the others go on", async () => {
     const { rig, fake } = await steeredRig();
     const [damaged, sound] = [await rig.pour(chain("a")), await rig.pour(chain("b"))];
@@ -303,6 +329,19 @@ test("notify hears once of each gate, failure and completion, also across runs",
   expect(rig.has("pwned")).toBe(false);
 });
 
+test("a stop does not wait for notify, and the next run sends what was missed", async () => {
+  const rig = await rigOn();
+  rig.configure('notify = "touch started; test -f mended || sleep 600; cat >> heard"');
+  await rig.pour([{ id: "ok", type: "human" }]);
+  const run = startRun(rig, "--follow");
+  await expect.poll(() => rig.has("started")).toBe(true);
+  await rig.ok("stop");
+  expect((await run.result()).warnings).toEqual([expect.stringContaining("The notify command was ended")]);
+  rig.write("mended", "");
+  await runToEnd(rig);
+  expect(rig.read("heard")).toContain('"event":"gate"');
+});
+
 describe("--agent-per molecule", () => {
   const loop = (times: number) =>
     `for i in $(seq ${times}); do convoy done "$(convoy next "$CONVOY_MOL" --claim | node -p 'JSON.parse(fs.readFileSync(0)).step.id')" --result ok; done`;
@@ -329,6 +368,15 @@ describe("--agent-per molecule", () => {
       { verdict: "gated", attempts: 0 },
       { verdict: "complete", attempts: 1 },
     ]);
+  });
+
+  test("a convoy that arrives later is parked if its steps have limits of their own", async () => {
+    const { rig, fake } = await steeredRig();
+    const run = startRun(rig, "--open", "--follow", "--agent-per", "molecule");
+    await expect.poll(async () => (await rig.ok("runs")).runs).toHaveLength(1);
+    await rig.pour([{ id: "a", convoy: { readonly: true } }]);
+    await run.prints(/is parked.*a sets readonly/);
+    expect(fake.starts).toEqual([]);
   });
 
   test("a crash, a refusal to start and an exit with work left each cost one attempt of the convoy's", async () => {

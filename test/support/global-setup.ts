@@ -23,7 +23,7 @@ export default async function setup({ provide }) {
   const bd = CONVOY_TEST_BD || join(tools, "bd");
   const dolt = join(tools, "dolt");
   if (CONVOY_TEST_QUICK)
-    skipped.push("Every test on beads or a real agent CLI, and the slow ones, since this is the quick subset.");
+    skipped.push("Every test on beads or a real agent CLI, and most files, since this is the quick subset.");
   else if (!CONVOY_TEST_BD && !existsSync(bd)) {
     if (CI === "true") throw new Error("CI may not skip the beads tests. Run scripts/install-test-tools.sh.");
     skipped.push("EVERY TEST ON BEADS, since bd is not installed. Run scripts/install-test-tools.sh.");
@@ -43,7 +43,7 @@ export default async function setup({ provide }) {
   }
   const agents = hasAgents && !CONVOY_TEST_QUICK ? join(cache, "agents", "node_modules", ".bin") : undefined;
   buildGuard(scratch);
-  provide("setup", { scratch, beads, agents, quick: Boolean(CONVOY_TEST_QUICK) });
+  provide("setup", { scratch, beads, agents });
 
   return async () => {
     await server?.stop();

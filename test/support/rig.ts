@@ -6,11 +6,10 @@ import { startChild } from "./child.ts";
 import { systemBin } from "./guard.ts";
 import { BIN, makeHome, PROJECT } from "./places.ts";
 
-export const { scratch, beads, agents, quick } = inject("setup" as never) as {
+export const { scratch, beads, agents } = inject("setup" as never) as {
   scratch: string;
   beads?;
   agents?: string;
-  quick: boolean;
 };
 
 export const onBeads = describe.skipIf(!beads);

@@ -8,6 +8,7 @@ import type { RunOptions } from "../../run/options.ts";
 import { preflight } from "../../run/preflight.ts";
 import { newRunId } from "../../run/records.ts";
 import { Supervisor } from "../../run/supervisor.ts";
+import { killAllJobs } from "../../system/job.ts";
 import { pouringOf } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
 import { Progress } from "../progress.ts";
@@ -28,7 +29,7 @@ export const run: Handler = async ({ args, flags, context: open }) => {
 };
 
 async function inForeground(context: Context, mols: string[], options: RunOptions, flags: Flags): Promise<Outcome> {
-  const interrupted = firstSignal();
+  const interrupted = firstSignal(killAllJobs);
   const progress = new Progress(
     flags.quiet ? "quiet" : flags.verbose ? "verbose" : "normal",
     mols.length > 1 || options.open,

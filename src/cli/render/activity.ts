@@ -41,7 +41,7 @@ function renderEnd(entry: AttemptEntry<"attempt_ended">, label: string): string 
   const spent = style.dim(`(${renderSpending(usage)})`);
   const again =
     notBefore && Date.parse(notBefore) > Date.parse(at)
-      ? ` Again at ${clock(notBefore)}, in ${formatDuration(Date.parse(notBefore) - Date.parse(at))}.`
+      ? ` Again at ${new Date(notBefore).toLocaleString("sv-SE").replace(`${new Date(at).toLocaleDateString("sv-SE")} `, "")}, in ${formatDuration(Date.parse(notBefore) - Date.parse(at))}.`
       : "";
   const why = excerpt(oneLine(detail), 400).replace(/[^.?!…]$/, (last) => (again ? `${last}.` : last));
   if (outcome === "done") return `${glyph("done")} ${label} ${spent}  ${excerpt(detail, 100)}`;

@@ -1,6 +1,7 @@
 import { formatDuration } from "../../core/duration.ts";
 import { inverted } from "../../core/graph.ts";
 import type { Preview, PreviewStep } from "../../core/preview.ts";
+import { definitionsIn } from "../../core/settings.ts";
 import { count, excerpt, someOf } from "../../core/wording.ts";
 import type { VariableInfo } from "../../formula/compile.ts";
 import { formatProblem } from "../../formula/problems.ts";
@@ -43,7 +44,7 @@ export function renderFormulas({ formulas }: { formulas: ListedFormula[] }): str
   return formulas.map(one).join("\n\n");
 }
 
-export function renderPreview({ title, steps, vars }: Preview): string {
+export function renderPreview({ title, steps, vars, settings }: Preview): string {
   const work = steps.filter(({ kind }) => kind !== "group");
   const inStage = inverted(work, ({ stage }) => [stage]);
   const stages = [...new Set(work.map(({ stage }) => stage))].sort((a, b) => a - b);
@@ -65,16 +66,21 @@ export function renderPreview({ title, steps, vars }: Preview): string {
     "",
     ...stages.flatMap((stage) => inStage(stage).map(row)),
     "",
+    settings.isolation === "worktree" &&
+      `Each step gets a worktree, and the work lands on ${settings.branch ?? "a new branch"}.`,
+    settings.setup && `In each worktree, first:\n${quote(settings.setup)}`,
+    ...definitionsIn(settings).map(({ name, run }) => `The check ${name}:\n${quote(run)}`),
     "This was a dry run. Nothing was written.",
   );
 }
 
-function remarks({ kind, needs, waitsFor, await: awaited, rework }: PreviewStep): string[] {
+function remarks({ kind, needs, waitsFor, await: awaited, rework, checks }: PreviewStep): string[] {
   const length = awaited?.timeoutMs ? ` ${formatDuration(awaited.timeoutMs)}` : "";
   const notes = [
     kind === "human" && `[gate${rework ? `, sends back to ${rework}` : ""}]`,
     kind === "external" && `[${`${awaited?.type} ${awaited?.id}`.trim()}${length}]`,
     kind === "command" && "[command]",
+    checks && `[checks: ${checks.join(", ")}]`,
     needs.length > 0 && `← ${someOf(needs)}`,
     waitsFor && `← ${waitsFor.any ? "any child" : "the children"} of ${waitsFor.spawner}`,
   ];

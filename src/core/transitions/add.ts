@@ -6,6 +6,7 @@ import { reachable } from "../graph.ts";
 import { checkText, LIMITS, titleProblem } from "../limits.ts";
 import { findStep, type Molecule, prerequisites, requireStep } from "../molecule.ts";
 import { checkFits, stepBead } from "../plan.ts";
+import { mergeSettings, type Settings } from "../settings.ts";
 import { nameOf, type Step } from "../step.ts";
 import { update, type Write } from "../write.ts";
 import { requireNotCancelled, requireOpen } from "./guards.ts";
@@ -22,6 +23,8 @@ export interface NewStep {
 }
 
 export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: string): Write[] {
+  const byWorker = caller.worker !== undefined && !wanted.question;
+  if (byWorker) requireRoomForWorker(molecule);
   const { title, description = "", human = false } = wanted;
   requireNotCancelled(molecule);
   const problem = titleProblem(title);
@@ -45,13 +48,49 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   const at = isoTime(molecule.now);
   const key = keyFor(molecule, wanted);
   const step = { key, title, description, human, needs: needs.map((need) => need.id) };
-  const blank = { notes: "", type: "task", priority: 2, labels: [], metadata: {}, settings: {} };
+  const blank = {
+    notes: "",
+    type: "task",
+    priority: 2,
+    labels: [],
+    metadata: {},
+    settings: byWorker ? limitsOf(molecule, caller) : {},
+  };
   const bead = stepBead({ ...blank, ...step }, id, molecule.id, at, (need) => need);
-  bead.frozen.added = { blocks: blocks.map((blocked) => blocked.id), question: wanted.question, by: caller.holder, at };
+  bead.frozen.added = {
+    blocks: blocks.map((blocked) => blocked.id),
+    question: wanted.question,
+    byWorker: byWorker || undefined,
+    by: caller.holder,
+    at,
+  };
   checkFits(bead, "The new step's text and edges");
   // The root first, so that an open step is never hidden in a finished convoy.
   const reopenRoot = isClosed(molecule.root) ? [update(molecule.root, { status: "open" })] : [];
   return [...reopenRoot, { op: "create", bead, blocks: bead.frozen.added.blocks }];
+}
+
+/** Each new step has fresh attempts, so workers that add steps could keep a run going for ever. */
+const MOST_ADDED_BY_WORKERS = 20;
+
+function requireRoomForWorker({ id, steps }: Molecule): void {
+  if (steps.filter(({ bead }) => bead.frozen.added?.byWorker).length < MOST_ADDED_BY_WORKERS) return;
+  const message = `Workers have added ${MOST_ADDED_BY_WORKERS} steps to ${id}, which is as many as they may.`;
+  throw new ConvoyError("not_allowed", message, "Name what is left to do in your result.");
+}
+
+/** A step that a worker adds is no way round the limits of its own. */
+function limitsOf({ steps }: Molecule, { process }: Caller): Settings {
+  const layers: Settings[] = [];
+  const own = steps.find(
+    ({ claim }) =>
+      claim?.record?.exec?.pid === process?.pid && claim?.record?.exec?.start === process?.start && process,
+  );
+  for (let at = own; at; at = at.parent) {
+    const { readonly, deny, step_budget, permission } = at.bead.frozen.settings ?? {};
+    layers.unshift({ readonly, deny, step_budget, permission: permission === "restricted" ? permission : undefined });
+  }
+  return mergeSettings(...layers);
 }
 
 /** The new step itself is the intent: until the root records it, the edges that it names are taken to be there. */

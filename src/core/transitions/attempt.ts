@@ -5,6 +5,7 @@ import type { Verification } from "../checks.ts";
 import { isoTime } from "../duration.ts";
 import { ConvoyError } from "../errors.ts";
 import { record } from "../history.ts";
+import { headWithin, LIMITS } from "../limits.ts";
 import type { Molecule } from "../molecule.ts";
 import type { Marks, Usage } from "../records.ts";
 import { readyWork } from "../standing.ts";
@@ -47,6 +48,8 @@ export interface Conclusion {
 }
 
 const MOST_LIMIT_WAITS = 10;
+/** A weekly limit is still waited out. */
+const LONGEST_WAIT_MS = 8 * 86_400_000;
 const LONGEST_BACKOFF_MS = 15 * 60_000;
 /** Clocks differ, and a request in the very second of a reset is refused again. */
 const RESET_MARGIN_MS = 500;
@@ -69,6 +72,13 @@ function count(bead: Bead, attempt: Attempt, now: number): Omit<Conclusion, "wri
   }
   const waits = limit?.waits ?? 0;
   if (ending.is !== "limited") return { ending, attempts: used > 0 ? { used } : undefined };
+  if (ending.until - now > LONGEST_WAIT_MS) {
+    const reason = `${usage.agent} is at a limit until ${isoTime(ending.until)}, which is too long to wait. ${ending.reason}`;
+    return {
+      ending: { is: "parked", cause: "limit", reason: headWithin(reason, LIMITS.reasonBytes) },
+      attempts: { used },
+    };
+  }
   if (waits >= MOST_LIMIT_WAITS) {
     const reason = `${usage.agent} is still at its limit after ${waits} waits in a row. ${ending.reason}`;
     return { ending: { is: "parked", cause: "limit", reason }, attempts: { used } };
@@ -122,8 +132,9 @@ function concludeHeld(molecule: Molecule, step: Step, caller: Caller, attempt: A
     if (unproven) return concludeUnproven(molecule, step, caller, attempt, ending.result);
     if (!refusal) return { writes: withMarks(writes, step.bead, { attempts: undefined }), ending };
     if (refusal.code === "outdated") return { writes, ending: outdated };
-    const failed = giveBack({ is: "failed", reason: refusal.message });
-    return { ...failed, writes: [...writes, ...failed.writes] };
+    // A step was put before it meanwhile, which is no fault of the work.
+    const stopped = giveBack({ is: "stopped", reason: refusal.message });
+    return { ...stopped, writes: [...writes, ...stopped.writes] };
   }
   if (step.claim?.outdated) return giveBack(outdated);
   if (ending.is !== "asked") return giveBack(ending);

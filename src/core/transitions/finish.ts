@@ -44,7 +44,8 @@ export interface Finish {
 export function finish(molecule: Molecule, step: Step, caller: Caller, offer: Offer): Finish {
   const { result } = offer;
   const { bead, claim } = step;
-  checkResult(result);
+  // A program may print anything, and its output was cut to size.
+  if (!offer.fromCommand) checkResult(result);
   if (step.state === "done" && bead.closeReason === result) return { writes: [] };
 
   const signed = signature(molecule, caller);

@@ -35,7 +35,7 @@ export function startAfresh({ root }: Molecule, paused: Step[]): Write[] {
   const { attempts, run } = root.marks;
   const forgotten = run?.ended?.steps && !isClosed(root) ? { ...run, ended: { ...run.ended, steps: "" } } : run;
   return [
-    ...paused.map(({ bead }) => update(bead, { marks: { attempts: undefined } })),
+    ...paused.flatMap(({ bead }) => (bead.marks.attempts ? update(bead, { marks: { attempts: undefined } }) : [])),
     ...(attempts || forgotten !== run ? [update(root, { marks: { attempts: undefined, run: forgotten } })] : []),
   ];
 }

@@ -12,7 +12,7 @@ import {
 import { isoTime } from "../../core/duration.ts";
 import { ConvoyError } from "../../core/errors.ts";
 import { beadsOf, effectOf, type Write, withBeads } from "../../core/write.ts";
-import { makeFolder, makeIgnoredFolder, moveSynced, statIfPresent } from "../../system/files.ts";
+import { makeIgnoredFolder, makeKeptFolder, moveSynced, statIfPresent } from "../../system/files.ts";
 import { Lock } from "../../system/lock.ts";
 import { randomId } from "../../system/random.ts";
 import {
@@ -144,7 +144,7 @@ class LocalSession implements StoreWriter {
     const [root] = beads;
     if (!root || this.#load(root.id)) return;
     const shelf = isClosed(root) ? "finished" : "open";
-    makeFolder(join(this.state, shelf));
+    makeKeptFolder(join(this.state, shelf));
     createMoleculeFile(shelfPath(this.state, shelf, root.id), beads);
   }
 
