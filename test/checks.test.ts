@@ -194,6 +194,30 @@ describe("final checks", () => {
     expect((await rig.ok("next")).step.key).toBe("final-checks");
   });
 
+  test("are run again if a step comes while they are held", async () => {
+    const rig = await rigOn();
+    rig.write("fixed", "");
+    await rig.pour(chain("a"), FINAL);
+    await rig.finish("a");
+    await rig.ok("claim", "final-checks");
+    await rig.ok("add", "late");
+    await rig.finish("late");
+    expect(await rig.refused("done", "final-checks", "--result", "ok")).toMatchObject({ code: "outdated" });
+  });
+
+  test("can be had before a gate too, and an added step gets the others", async () => {
+    const rig = await rigOn();
+    await rig.pour(
+      [{ id: "a", convoy: { checks: ["**"] } }],
+      defining({ ...FIXED, when: "final" }, { name: "lint", run: "true" }),
+    );
+    await rig.ok("add", "late");
+    expect([(await rig.ok("show", "a")).step.checks, (await rig.ok("show", "late")).step.checks]).toEqual([
+      ["test", "lint"],
+      ["lint"],
+    ]);
+  });
+
   test("need no agent when green, and get `attempts` repairs at most", async () => {
     const { rig, fake } = await steeredRig();
     await rig.pour([{ id: "a", convoy: { run: "true" } }], FINAL);

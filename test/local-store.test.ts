@@ -47,8 +47,8 @@ test.each([
   ["a newer format", (text) => text.replace('"v":1', '"v":2'), /has format 2, from a newer convoy/],
   [
     "a newer release's setting",
-    (text) => text.replace('"order":0', '"order":0,"settings":{"checks":[]}'),
-    /the key "checks", from a newer convoy/,
+    (text) => text.replace('"order":0', '"order":0,"settings":{"teleport":[]}'),
+    /the key "teleport", from a newer convoy/,
   ],
 ])("%s is reported with its place, left as it is, and harms no other convoy", async (_name, damage, message) => {
   const { rig, mol, file } = await poured();

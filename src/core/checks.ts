@@ -8,6 +8,8 @@ import { isWork, type Step } from "./step.ts";
 
 /** In a step's list, this stands for every check that is not final. */
 export const EVERY_CHECK = "*";
+/** And this for the final ones too, so that they can be had before a gate. */
+export const FINAL_CHECKS_TOO = "**";
 
 /** What came of holding an offered result against its checks and its convoy's branch. */
 export type Verification = { checks: CheckResult[] } & (
@@ -33,7 +35,9 @@ export function checksOf({ root }: Molecule, step: Step): Check[] {
   for (let at: Step | undefined = step; at; at = at.parent)
     for (const name of checkNamesIn(at.bead.frozen.settings)) names.add(name);
   const isMeant = ({ name, when }: Check): boolean =>
-    names.has(name) || (when === "final" ? step.bead.frozen.final === true : names.has(EVERY_CHECK));
+    names.has(name) ||
+    names.has(FINAL_CHECKS_TOO) ||
+    (when === "final" ? step.bead.frozen.final === true : names.has(EVERY_CHECK));
   return isWork(step) ? definitionsIn(root.frozen.settings).filter(isMeant) : [];
 }
 
@@ -50,7 +54,7 @@ export function describeCheck({ name, status, blocking, ms }: CheckResult): stri
 /** Names the work that a result answers. Why an attempt failed is no part of that. */
 export function offerStamp(molecule: Molecule, step: Step): string {
   const inputs = inputsOf(molecule, step).filter(({ source }) => source !== "failure");
-  return digest([step.bead.marks.reopened?.id, step.title, step.description, inputs]);
+  return digest([step.bead.marks.reopened?.id, step.title, step.description, step.bead.frozen.settings?.run, inputs]);
 }
 
 /** A result that was offered on today's inputs and never judged. It needs no worker, only its finish. */

@@ -1,4 +1,4 @@
-import { EVERY_CHECK } from "./checks.ts";
+import { EVERY_CHECK, FINAL_CHECKS_TOO } from "./checks.ts";
 import { ConvoyError } from "./errors.ts";
 import type { Plan, PlannedStep } from "./plan.ts";
 import {
@@ -28,7 +28,8 @@ export function frozenPlan(
 
   const named = new Set(plan.steps.flatMap((step) => checkNamesIn(step.settings)));
   const own = definitionsIn(plan.settings).map(({ name }) => name);
-  const isUsed = ({ name, when }: Check): boolean => when === "final" || named.has(name) || named.has(EVERY_CHECK);
+  const isUsed = ({ name, when }: Check): boolean =>
+    when === "final" || named.has(name) || named.has(EVERY_CHECK) || named.has(FINAL_CHECKS_TOO);
   const checks = defined.filter((check) => isUsed(check) || own.includes(check.name));
   const [problem] = CHECK_DEFINITIONS.safeParse(checks).error?.issues ?? [];
   if (problem)
@@ -55,7 +56,7 @@ export function frozenPlan(
 
 export function requireDefined(key: string, settings: Settings, defined: Check[]): void {
   const names = defined.map(({ name }) => name);
-  const unknown = checkNamesIn(settings).find((name) => name !== EVERY_CHECK && !names.includes(name));
+  const unknown = checkNamesIn(settings).find((name) => ![EVERY_CHECK, FINAL_CHECKS_TOO, ...names].includes(name));
   if (unknown === undefined) return;
   throw new ConvoyError(
     "bad_formula",

@@ -7,6 +7,9 @@ export type Totals = Omit<Usage, "run" | "agent" | "model">;
 
 /** The agent's name in the usage of a command step. */
 export const COMMAND = "command";
+/** And of an attempt that only checked and merged a result. */
+export const CHECKS = "checks";
+export const isFree = (agent: string): boolean => agent === COMMAND || agent === CHECKS;
 /** Stands for the run, agent or model of entries that were folded together. */
 const SEVERAL = "(several)";
 /** A step's record must stay small. The ledger has every attempt. */

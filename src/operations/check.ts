@@ -1,5 +1,5 @@
 import { appendFileSync, mkdirSync, readFileSync, rmSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { stringify } from "smol-toml";
 import { isIsolated, isRed } from "../core/checks.ts";
 import { ConvoyError } from "../core/errors.ts";
@@ -8,7 +8,9 @@ import { type Check, definitionsIn } from "../core/settings.ts";
 import { didYouMean } from "../core/wording.ts";
 import { requireNotWorker } from "../core/workers.ts";
 import { ifPresent, statIfPresent } from "../system/files.ts";
+import { Git } from "../system/git.ts";
 import { encodingOf } from "../system/text-file.ts";
+import { findWorkspace } from "../system/workspace.ts";
 import { proposeChecks } from "../work/check-proposals.ts";
 import { type CheckRun, repairBrief, runChecks } from "../work/checks.ts";
 import { makeScratch, stepEnvironment } from "../work/command.ts";
@@ -61,12 +63,27 @@ export async function check(
   try {
     const env = molecule ? stepEnvironment(context, molecule, held, scratch) : context.env;
     const reach = [workspace.root, workspace.gitTop ?? workspace.checkout, worktrees];
-    const runs = await runChecks(checks, { ...request.watch, cwd, env, root: workspace.root, reach });
+    const run = () => runChecks(checks, { ...request.watch, cwd, env, root: workspace.root, reach });
+    const runs = await (cwd.startsWith(worktrees)
+      ? leavingNoNewFiles(findWorkspace(cwd, {}).gitTop ?? cwd, context.env, run)
+      : run());
     const shown = runs.map(({ unfit: _, output, ...run }) => ({ ...run, output: output.slice(-4000).toWellFormed() }));
     return { ok: !runs.some(isRed), mol: molecule?.id, cwd, checks: shown, brief: repairBrief(runs) || undefined };
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }
+}
+
+/** In a step's worktree, they would be committed as its work. */
+async function leavingNoNewFiles<T>(top: string, env: NodeJS.ProcessEnv, run: () => Promise<T>): Promise<T> {
+  const untracked = async () =>
+    (await new Git(top, env).ask(["ls-files", "-z", "--others", "--exclude-standard"]))?.split("\0");
+  const before = await untracked();
+  const result = await run();
+  const known = new Set(before);
+  for (const path of before ? ((await untracked()) ?? []) : [])
+    if (path && !known.has(path)) rmSync(join(top, path), { recursive: true, force: true });
+  return result;
 }
 
 async function convoyWithChecks(context: Context, named: string | undefined): Promise<Molecule | undefined> {

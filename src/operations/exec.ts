@@ -1,5 +1,5 @@
 import type { Answer } from "../core/answer.ts";
-import { isIsolated } from "../core/checks.ts";
+import { isIsolated, pendingResult } from "../core/checks.ts";
 import { parseDuration } from "../core/duration.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { requireStep } from "../core/molecule.ts";
@@ -10,7 +10,7 @@ import { fail } from "../core/transitions/finish.ts";
 import { requireLoopAllowed } from "../core/workers.ts";
 import { currentFacts, processRef } from "../system/liveness.ts";
 import { randomId } from "../system/random.ts";
-import { runStepCommand } from "../work/command.ts";
+import { type CommandOutcome, runStepCommand } from "../work/command.ts";
 import { unpinned } from "../work/trust.ts";
 import type { Context } from "./context.ts";
 import { withWorktree } from "./finishing.ts";
@@ -53,13 +53,18 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
   const watch = { signal: request.signal, onOutput: request.onOutput };
   const claimed = answer(context, { molecule, fallback: false }, id);
   const { worktree } = isIsolated(molecule) ? await withWorktree(context, molecule, claimed, watch) : claimed;
-  const outcome = await runStepCommand(molecule, step, {
-    workspace,
-    cwd: worktree ?? workspace.checkout,
-    env: context.env,
-    timeoutMs: parseDuration(timeout) || Number.POSITIVE_INFINITY,
-    ...watch,
-  });
+  // It has run before, and only its checks or its merge were cut short.
+  const result = pendingResult(molecule, step);
+  const outcome: CommandOutcome =
+    result !== undefined
+      ? { is: "done", result }
+      : await runStepCommand(molecule, step, {
+          workspace,
+          cwd: worktree ?? workspace.checkout,
+          env: context.env,
+          timeoutMs: parseDuration(timeout) || Number.POSITIVE_INFINITY,
+          ...watch,
+        });
 
   const target = { mol: molecule.id, step: id };
   const token = step.claim?.token;

@@ -3,11 +3,13 @@ import type { Answer } from "../core/answer.ts";
 import { branchOf, type Verification } from "../core/checks.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { type Molecule, requireStep } from "../core/molecule.ts";
+import { isReadonly } from "../core/scope.ts";
 import { holderIn, isFinished, type Step } from "../core/step.ts";
 import { unclaim } from "../core/transitions/claim.ts";
 import type { Offer } from "../core/transitions/finish.ts";
 import { endVerifying } from "../core/transitions/offer.ts";
 import { explainFileError, statIfPresent } from "../system/files.ts";
+import { unmergedIn } from "../work/inspection.ts";
 import { Repository } from "../work/repository.ts";
 import { verify } from "../work/verify.ts";
 import { type Watch, Workbench } from "../work/workbench.ts";
@@ -56,6 +58,19 @@ export async function verifyAndClose(
   const { refusal, molecule: after } = await change(context, { mol: molecule.id }, (current) =>
     endVerifying(current, requireStep(current, step.id), context.caller, { ...offer, token }, verification),
   );
+  if (
+    !refusal &&
+    verification.is === "passed" &&
+    !verification.landed &&
+    branchOf(molecule) &&
+    step.kind === "agent" &&
+    !isReadonly(step) &&
+    !step.bead.frozen.final
+  ) {
+    context.warn(
+      `Nothing in the worktree of ${step.key} had changed, so nothing was committed. Work done elsewhere is not merged.`,
+    );
+  }
   // A holder's last worktree was left if their shell stood in it.
   const own = after.steps.filter(({ bead }) => holderIn(bead.assignee) === context.caller.holder);
   await removeMerged(context, after, own);
@@ -72,8 +87,10 @@ export async function withWorktree(
   const step = requireStep(molecule, answer.step?.id ?? "");
   const bench = new Workbench(context, molecule, step, watch);
   try {
-    await bench.open();
-    return { ...answer, worktree: bench.cwd };
+    await bench.open(false);
+    const { mol, state, claimed, token } = answer;
+    // Near the start, where it is not overlooked.
+    return Object.assign({ mol, state, claimed, token, worktree: bench.cwd }, answer);
   } catch (thrown) {
     await change(context, { mol: molecule.id }, (current) => ({
       writes: unclaim(current, requireStep(current, step.id), context.caller, { token: answer.token }),
@@ -98,9 +115,9 @@ export async function removeMerged(context: Context, molecule: Molecule, steps: 
     if (!branch || !statIfPresent(`${path}.json`) || `${cwd}${sep}`.startsWith(`${path}${sep}`)) continue;
     try {
       const worktree = new Worktree(repository, id);
-      if (!worktree.exists || (await worktree.work(branch)).changes.length === 0)
-        await repository.exclusively((lock) => worktree.remove(lock));
-      else context.warn(`${path} is kept, since it has changes that are not on ${branch}.`);
+      const unmerged = worktree.exists && (await unmergedIn(worktree, branch, env));
+      if (unmerged) context.warn(`${path} is kept: ${unmerged}.`);
+      else await repository.exclusively((lock) => worktree.remove(lock));
     } catch (thrown) {
       const error = explainFileError(thrown);
       if (!(error instanceof ConvoyError)) throw error;

@@ -1,6 +1,8 @@
 import { ConvoyError } from "../core/errors.ts";
 import { checkQuestion, checkReason, checkResult, LIMITS } from "../core/limits.ts";
 import { excerpt } from "../core/wording.ts";
+import { stateFolder } from "../store/local/shelves.ts";
+import { statIfPresent } from "../system/files.ts";
 import { type Report, submitReport, type Worker, workerIn } from "../work/worker.ts";
 import type { Surroundings } from "./context.ts";
 
@@ -19,7 +21,10 @@ export function reporterOf({ env, workspace }: Surroundings, name: string | unde
   const worker = workerIn(env);
   if (worker?.role !== "step" || !worker.step) return undefined;
   const { step } = worker;
-  const isOwn = name === step.id || ((name ?? step.key) === step.key && workspace.root === worker.workspace);
+  // A submodule or a folder outside is no other workspace, unless it has a store.
+  const isAnother =
+    workspace.root !== worker.workspace && (workspace.beadsFolder ?? statIfPresent(stateFolder(workspace.root)));
+  const isOwn = name === step.id || ((name ?? step.key) === step.key && !isAnother);
   return isOwn ? { ...worker, step } : undefined;
 }
 

@@ -4,11 +4,12 @@ import { isWellFormedId } from "../core/bead.ts";
 import { branchOf } from "../core/checks.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
-import { count, someOf } from "../core/wording.ts";
+import { count } from "../core/wording.ts";
 import { requireNotWorker } from "../core/workers.ts";
 import type { Context } from "../operations/context.ts";
 import { look } from "../operations/look.ts";
 import { explainFileError, namesIn, statIfPresent } from "../system/files.ts";
+import { unmergedIn } from "../work/inspection.ts";
 import { Repository } from "../work/repository.ts";
 import { Worktree } from "../work/worktree.ts";
 import { WORK_BRANCHES, worktreesFolder } from "../work/worktree-places.ts";
@@ -85,6 +86,8 @@ async function judge(context: Context, repository: Repository, worktree: Worktre
   const step = molecule?.stepsById.get(id);
   if (step?.claim) return keep(`${step.claim.holder} is working in it`, false);
   if (`${context.cwd}${sep}`.startsWith(`${path}${sep}`)) return keep("you are in it", false);
+  const elsewhere = !statIfPresent(path) && (await repository.checkedOutAt(own));
+  if (elsewhere && statIfPresent(elsewhere)) return keep(`it is checked out in ${elsewhere}`, false);
   const branch = molecule && branchOf(molecule);
   if (!branch) return keep("its step is not in this workspace's store, so nothing tells whether it was merged");
   if (step?.bead.marks.offer?.stamp) return keep("its result has yet to be checked and merged");
@@ -96,11 +99,8 @@ async function judge(context: Context, repository: Repository, worktree: Worktre
       : await repository.git.ask(["symbolic-ref", "--short", "HEAD"]);
     if (!target) return keep(`${branch} is gone`);
     if (worktree.exists) {
-      const { changes } = await worktree.work(target);
-      const paths = changes.map((change) => change.path);
-      return paths.length > 0
-        ? keep(`${count(paths.length, "file")} not on ${target}: ${someOf(paths, 3)}`)
-        : { goes: true, reason: `all of it is on ${target}` };
+      const unmerged = await unmergedIn(worktree, target, context.env);
+      return unmerged ? keep(unmerged) : { goes: true, reason: `all of it is on ${target}` };
     }
     if (statIfPresent(path) && !worktree.notes.isNew) return keep("it is no longer a git worktree");
     const tip = await repository.tip(own);

@@ -4,7 +4,7 @@ import type { Transcript } from "../agents/transcript.ts";
 import { headWithin, isPlaceholder, LIMITS, storedBytes } from "../core/limits.ts";
 import type { Usage } from "../core/records.ts";
 import type { Ending } from "../core/transitions/attempt.ts";
-import { COMMAND, priced } from "../core/usage.ts";
+import { isFree, priced } from "../core/usage.ts";
 import { shellWord } from "../core/wording.ts";
 import { makeKeptFolder, syncPath } from "../system/files.ts";
 import type { Exit } from "../system/job.ts";
@@ -98,7 +98,7 @@ function howToAllow(tool: string): string {
 
 export function usageOf({ run, agent, model, price }: Posting, transcript: Transcript, ms: number): Usage {
   const { costUsd: reported, ...tokens } = transcript.usage;
-  const costUsd = agent === COMMAND ? 0 : (reported ?? (price && priced(tokens, price)));
+  const costUsd = isFree(agent) ? 0 : (reported ?? (price && priced(tokens, price)));
   return {
     ...{ run, agent, attempts: 1, ms: Math.round(ms), ...tokens, costUsd },
     model: (transcript.model ?? model)?.slice(0, 100),

@@ -86,7 +86,7 @@ function stepPrompt({ molecule }: Task, step: Step, assignment: Assignment, hist
     paragraphs(`# Your step, ${step.key}: ${step.title}`, step.description, notes),
     limits(assignment),
     isIsolated(molecule) &&
-      `Your working folder is a git worktree of this step's own, with the earlier steps' work in it. Stay in it, and leave branches alone, whatever the step says of them: convoy commits your changes and merges them into ${branchOf(molecule)}.`,
+      `Your working folder is a git worktree of this step's own, with the earlier steps' work in it. Stay in it, and do not create or switch branches, whatever the step says: convoy commits your changes and merges them into ${branchOf(molecule)}.`,
     files && `Change only these files: ${files.join(", ")}`,
     checks &&
       `Your work must pass these checks, which are run after your report: ${checks.join(", ")}. To run them yourself first: convoy check ${checks.map(shellWord).join(" ")}`,

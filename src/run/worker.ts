@@ -10,7 +10,7 @@ import { headWithin, LIMITS } from "../core/limits.ts";
 import { FORMAT, type Usage } from "../core/records.ts";
 import { TOKEN_LENGTH } from "../core/step.ts";
 import type { Ending } from "../core/transitions/attempt.ts";
-import { COMMAND } from "../core/usage.ts";
+import { CHECKS, COMMAND } from "../core/usage.ts";
 import type { Context } from "../operations/context.ts";
 import { verifyHeld } from "../operations/finishing.ts";
 import { explainFileError } from "../system/files.ts";
@@ -78,7 +78,7 @@ export class Worker {
       ...{ v: FORMAT, run, folder: name, mol: molecule.id, attempt, scratch },
       step: step && { id: step.id, key: step.key, title: step.title },
       mostAttempts: settings.attempts,
-      agent: assignment?.agent.name ?? COMMAND,
+      agent: assignment?.agent.name ?? (task.result === undefined ? COMMAND : CHECKS),
       kind: assignment?.agent.kind,
       model: assignment?.model,
       price: assignment?.price,
@@ -162,7 +162,7 @@ export class Worker {
   async #open(bench: Workbench | undefined): Promise<Ending | undefined> {
     let ending: Ending | undefined;
     try {
-      await bench?.open();
+      await bench?.open(true);
     } catch (thrown) {
       const error = explainFileError(thrown);
       if (!(error instanceof ConvoyError)) throw error;

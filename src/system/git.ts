@@ -13,6 +13,7 @@ const UNATTENDED = [
     "gc.auto=0",
     "maintenance.auto=false",
     "core.splitIndex=false",
+    "core.sparseCheckout=false",
   ].flatMap((setting) => ["-c", setting]),
 ];
 /** A caller inside a git hook has these set, and they would aim every command at its index. */
@@ -50,7 +51,7 @@ export class Git {
     const { code, timedOut, stdout, stderr } = await this.attempt(args, options);
     if (code === 0) return stdout.replace(/\n$/, "");
     const said = timedOut ? "it did not answer" : stderr.replace(/\s+/g, " ").trim().slice(0, 600);
-    throw new ConvoyError("git_failed", `git ${args[0]} failed in ${this.cwd}: ${said}`, "Mend that");
+    throw new ConvoyError("git_failed", `git ${args[0]} failed in ${this.cwd}: ${said}`, "Mend what git names");
   }
 
   /** Undefined where the answer is no, or there is no git or no repository. */
@@ -78,4 +79,4 @@ export async function uncommittedFiles(top: string, env: NodeJS.ProcessEnv): Pro
 }
 
 /** The stores' own files, which change as a side effect and are nobody's work. */
-export const isTrackers = (path: string): boolean => /(?:^|\/)\.(?:beads\/(?!formulas\/)|convoy\/state\/)/.test(path);
+const isTrackers = (path: string): boolean => /(?:^|\/)\.(?:beads\/(?!formulas\/)|convoy\/state\/)/.test(path);

@@ -2,7 +2,7 @@ import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve, sep } from "node:path";
 import { stripVTControlCharacters } from "node:util";
-import { isRed } from "../core/checks.ts";
+import { isRed, type Verification } from "../core/checks.ts";
 import { formatDuration, parseDuration } from "../core/duration.ts";
 import { headWithin, LIMITS, storedBytes, tailWithin } from "../core/limits.ts";
 import type { CheckResult } from "../core/records.ts";
@@ -28,6 +28,7 @@ export interface CheckOptions extends Pick<ShellOptions, "cwd" | "env" | "signal
   root: string;
   /** Every place that a worker writes in. */
   reach: string[];
+  between?(): Promise<void>;
 }
 
 const DEFAULT_TIMEOUT = "30m";
@@ -39,7 +40,11 @@ const TELLING = /\b(?:fail(?:ed|ure|ing)?|errors?|not ok|panic(?:ked)?)\b|Error\
 /** One after another, and all of them, so that one repair can mend everything. */
 export async function runChecks(checks: Check[], options: CheckOptions): Promise<CheckRun[]> {
   const runs: CheckRun[] = [];
-  for (const check of checks) if (!options.signal?.aborted) runs.push(await runCheck(check, options));
+  for (const check of checks) {
+    if (options.signal?.aborted) break;
+    if (runs.length > 0) await options.between?.();
+    runs.push(await runCheck(check, options));
+  }
   return runs;
 }
 
@@ -85,7 +90,13 @@ function vetAsset(written: string, { root, reach }: CheckOptions): { path?: stri
   return inside ? { fault: `its asset ${path} lies inside ${inside}, where a worker can change it` } : { path: real };
 }
 
-export const resultOf = ({ name, status, blocking, ms }: CheckRun): CheckResult => ({ name, status, blocking, ms });
+export function judged(runs: CheckRun[], lead?: string): Verification {
+  const checks = runs.map(resultOf);
+  if (!runs.some(isRed)) return { is: "passed", checks };
+  return { is: "red", checks, reason: repairBrief(runs, lead), hopeless: runs.some((run) => isRed(run) && run.unfit) };
+}
+
+const resultOf = ({ name, status, blocking, ms }: CheckRun): CheckResult => ({ name, status, blocking, ms });
 
 /** What an agent needs to mend the red ones, short enough to be stored. */
 export function repairBrief(runs: CheckRun[], lead = ""): string {

@@ -4,10 +4,11 @@ import { ConvoyError } from "../core/errors.ts";
 import type { Settings } from "../core/settings.ts";
 import { count, someOf } from "../core/wording.ts";
 import { stateFolder } from "../store/local/shelves.ts";
-import { makeIgnoredFolder } from "../system/files.ts";
+import { makeIgnoredFolder, readIfPresent, statIfPresent } from "../system/files.ts";
 import { Git, uncommittedFiles } from "../system/git.ts";
 import { Lock } from "../system/lock.ts";
 import type { Workspace } from "../system/workspace.ts";
+import { WORK_BRANCHES } from "./worktree-places.ts";
 
 /** `merge-tree --write-tree` came with it. */
 const OLDEST_GIT = [2, 38];
@@ -48,7 +49,11 @@ export class Repository {
     if (branch !== undefined && (await this.git.ask(["check-ref-format", headRef(branch)])) === undefined) {
       throw refuse(`"${branch}" cannot be the name of a branch.`, "Mend the setting");
     }
-    if (!(await this.#baseCommit(base))) {
+    for (const name of [branch ?? "convoy/", WORK_BRANCHES].flatMap((each) => /^(.+)\//.exec(each)?.[1] ?? [])) {
+      if (await this.tip(name))
+        throw refuse(`git cannot have branches under ${name}/ beside your branch ${name}.`, "Rename that");
+    }
+    if (!(await this.baseCommit(base))) {
       if (base !== undefined)
         throw refuse(`The base "${base}" is no branch or commit of this repository.`, "Mend the setting");
       throw refuse(
@@ -56,6 +61,8 @@ export class Repository {
         "Run git add -A && git commit -m first",
       );
     }
+    if (branch !== undefined && (await this.exclusively(() => this.checkedOutAt(branch))))
+      warn(`${branch} is checked out, and nothing lands on it while it is.`);
     const unseen = (await uncommittedFiles(gitTop, this.env)).filter((path) => !/(?:^|\/)\.convoy\//.test(path));
     if (unseen.length > 0)
       warn(
@@ -63,7 +70,7 @@ export class Repository {
       );
   }
 
-  #baseCommit(base = "HEAD"): Promise<string | undefined> {
+  baseCommit(base = "HEAD"): Promise<string | undefined> {
     return new Git(this.workspace.checkout, this.env).commitOf(base);
   }
 
@@ -75,7 +82,7 @@ export class Repository {
   async ensureBranch(branch: string, base: string | undefined, landed: string[], lock: Lock): Promise<string> {
     const tip = await this.tip(branch);
     if (tip) return tip;
-    let start = await this.#baseCommit(base);
+    let start = await this.baseCommit(base);
     if (!start)
       throw new ConvoyError(
         "git_failed",
@@ -112,21 +119,30 @@ export class Repository {
     return join(stateFolder(this.workspace.root), "locks", name);
   }
 
+  /** The checkout that has this branch, also in the middle of a rebase, whose abort would undo a move of it. */
   async checkedOutAt(branch: string): Promise<string | undefined> {
-    const listing = await this.exclusively(() => this.git.run(["worktree", "list", "--porcelain", "-z"]));
-    const found = listing
-      .split("\0\0")
-      .map((entry) => entry.split("\0"))
-      .find((fields) => fields.includes(`branch ${headRef(branch)}`));
-    return found?.[0]?.replace(/^worktree /, "");
+    const listing = await this.git.run(["worktree", "list", "--porcelain", "-z"]);
+    for (const [first = "", ...fields] of listing.split("\0\0").map((entry) => entry.split("\0"))) {
+      const path = first.replace(/^worktree /, "");
+      if (fields.includes(`branch ${headRef(branch)}`)) return path;
+      const isThere = fields.includes("detached") && statIfPresent(path);
+      const own = isThere ? await new Git(path, this.env).ask(["rev-parse", "--absolute-git-dir"]) : undefined;
+      const isRebasing = (name: string): boolean =>
+        readIfPresent(join(own ?? "", name, "head-name"))?.trim() === headRef(branch);
+      if (own && ["rebase-merge", "rebase-apply"].some(isRebasing)) return path;
+    }
+    return undefined;
   }
 
   /** Unsigned, with no hook, and under convoy's name where the user has none. */
-  async commit(tree: string, parent: string, message: string): Promise<string> {
+  async commit(tree: string, parents: string[], message: string): Promise<string> {
     const hasIdentity = await this.git.ask(["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"]);
-    return this.git.run(["commit-tree", "--no-gpg-sign", "-p", parent, "-m", message, tree], {
-      env: hasIdentity ? {} : NO_IDENTITY,
-    });
+    return this.git.run(
+      ["commit-tree", "--no-gpg-sign", ...parents.flatMap((parent) => ["-p", parent]), "-m", message, tree],
+      {
+        env: hasIdentity ? {} : NO_IDENTITY,
+      },
+    );
   }
 
   /** The tree has markers in the files that conflict. */

@@ -30,15 +30,16 @@ export async function findSecrets(folder: string, files: ChangedFile[]): Promise
   const found: string[] = [];
   for (const { path, isNew, before } of files) {
     const name = basename(path);
-    if (isNew && SECRET_NAME.test(name) && !MEANT_TO_BE_SHARED.test(name)) {
+    const stats = ifPresent(() => lstatSync(join(folder, path)));
+    const content = stats?.isFile() && stats.size <= MOST_BYTES ? textOf(readFileSync(join(folder, path))) : "";
+    if (isNew && SECRET_NAME.test(name) && !MEANT_TO_BE_SHARED.test(name) && !content.includes("secretlint-disable")) {
       found.push(`${path}, by its name`);
       continue;
     }
-    const stats = ifPresent(() => lstatSync(join(folder, path)));
-    if (!stats?.isFile() || stats.size > MOST_BYTES) continue;
-    const content = textOf(readFileSync(join(folder, path)));
+    // The library makes the path a part of a name that it later looks up by a pattern.
+    const filePath = name.replace(/[^\w.-]/g, "_");
     const { messages } = await lintSource({
-      source: { content, filePath: path, contentType: "text" },
+      source: { content, filePath, contentType: "text" },
       options: { config: CONFIG, maskSecrets: true, noPhysicFilePath: true },
     });
     const earlier = messages.length > 0 && !isNew ? await before() : "";

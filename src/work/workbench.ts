@@ -4,15 +4,24 @@ import { parseDuration } from "../core/duration.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
 import type { Step } from "../core/step.ts";
+import type { Lock } from "../system/lock.ts";
 import { runShell, type ShellOptions } from "../system/shell.ts";
 import type { Workspace } from "../system/workspace.ts";
 import { type CheckRun, runChecks } from "./checks.ts";
 import { commandOutcome, makeScratch, OUTPUT_KEPT, stepEnvironment } from "./command.ts";
 import { Repository } from "./repository.ts";
-import { type Work, Worktree } from "./worktree.ts";
+import { Worktree } from "./worktree.ts";
+import type { Work } from "./worktree-files.ts";
 import { worktreesFolder } from "./worktree-places.ts";
 
 export type Watch = Pick<ShellOptions, "signal" | "mark" | "onOutput">;
+
+/** Work as it would be on another commit. `own` is a commit of it as it was. */
+export interface Merged {
+  tree: string;
+  conflicts: string[];
+  own: string;
+}
 
 const SETUP_TIMEOUT = "30m";
 /** When a merge changes one of these, what `setup` installed may be out of date. */
@@ -27,7 +36,7 @@ export class Workbench {
   readonly worktree: Worktree | undefined;
 
   constructor(
-    private readonly where: { workspace: Workspace; env: NodeJS.ProcessEnv },
+    readonly where: { workspace: Workspace; env: NodeJS.ProcessEnv; warn(message: string): void },
     readonly molecule: Molecule,
     readonly step: Step,
     readonly watch: Watch = {},
@@ -41,45 +50,62 @@ export class Workbench {
     return this.worktree?.place.cwd ?? this.where.workspace.checkout;
   }
 
-  /** For whoever has just claimed the step: its worktree, with all that has landed so far and any earlier work of its own. */
-  async open(): Promise<void> {
-    const { worktree, branch, repository, molecule } = this;
+  /**
+   * For whoever has just claimed the step: its worktree, with all that has landed so far and any earlier work of its
+   * own. If `unattended`, nobody enters it before this returns, so one that was half made can be thrown away.
+   */
+  async open(unattended: boolean): Promise<void> {
+    const { worktree, branch, repository } = this;
     if (!worktree || !branch) return;
-    const closedAt = ({ bead }: Step): number => Date.parse(bead.closedAt ?? bead.updatedAt);
-    const landed = molecule.steps.filter(({ bead }) => bead.marks.landed).sort((a, b) => closedAt(a) - closedAt(b));
+    const isNew = !worktree.exists;
     const tip = await repository.exclusively(async (lock) => {
-      const found = await repository.ensureBranch(
-        branch,
-        molecule.root.frozen.settings?.base,
-        landed.flatMap(({ bead }) => bead.marks.landed?.commit ?? []),
-        lock,
-      );
-      if (!worktree.exists) await worktree.create(found, lock);
+      const found = await this.ensureBranch(branch, lock);
+      if (isNew) await worktree.create(found, lock);
       return found;
     });
     await worktree.clearLocks();
+    // A fresh checkout differs from its own commit where line ends were never normalised.
+    if (isNew) worktree.disown((await worktree.files.against("HEAD", true)).changes);
+    if (!unattended) worktree.note({ isNew: false });
     const work = await worktree.work(branch);
-    if (work.base !== tip) await this.rebase(work, await this.merged(work, tip), tip);
+    if (work.base === tip) worktree.note({ base: tip });
+    else await this.rebase(work, await this.merged(work, tip), tip);
     await this.setUp();
     worktree.note({ isNew: false });
   }
 
-  /** The work as it would be on another commit of the branch. */
-  async merged({ base, tree }: Work, onto: string): Promise<{ tree: string; conflicts: string[] }> {
-    return this.repository.merge(onto, await this.repository.commit(tree, base, `Work on ${this.step.key}`));
+  ensureBranch(branch: string, lock: Lock): Promise<string> {
+    const { steps, root } = this.molecule;
+    const closedAt = ({ bead }: Step): number => Date.parse(bead.closedAt ?? bead.updatedAt);
+    const landed = steps
+      .toSorted((a, b) => closedAt(a) - closedAt(b))
+      .flatMap(({ bead }) => bead.marks.landed?.commit ?? []);
+    return this.repository.ensureBranch(branch, root.frozen.settings?.base, landed, lock);
   }
 
-  async rebase(
-    { base }: Work,
-    { tree, conflicts }: { tree: string; conflicts: string[] },
-    onto: string,
-  ): Promise<void> {
+  async merged({ base, tree }: Work, onto: string): Promise<Merged> {
+    const { repository, step } = this;
+    const own = await repository.commit(tree, [base], `The work of ${step.key}`);
+    // git takes the common ancestor for the base, which is another one if the branch was rewritten.
+    const ours = (await repository.git.contains(onto, base))
+      ? onto
+      : await repository.commit(`${onto}^{tree}`, [base], "The branch");
+    return { ...(await repository.merge(ours, own)), own };
+  }
+
+  async rebase({ base }: Work, { tree, conflicts, own }: Merged, onto: string): Promise<void> {
     const { worktree } = this;
     if (!worktree) return;
-    const isStale = (await worktree.changesBetween(base, onto)).some(({ path }) => MANIFEST.test(path));
+    const { conflict, needsSetup } = worktree.notes;
+    const isStale = (await worktree.files.changesBetween(base, onto)).some(({ path }) => MANIFEST.test(path));
     worktree.note({
-      conflicts: [...new Set([...(worktree.notes.conflicts ?? []), ...conflicts])],
-      needsSetup: worktree.notes.needsSetup || isStale,
+      conflict:
+        conflicts.length > 0
+          ? { paths: [...new Set([...(conflict?.paths ?? []), ...conflicts])], own, isTold: false }
+          : conflict,
+      needsSetup: needsSetup || isStale,
+      base: onto,
+      move: { tree, commit: onto },
     });
     await worktree.moveTo(tree, onto);
   }
@@ -90,21 +116,12 @@ export class Workbench {
     if (!command || !branch || !worktree?.notes.needsSetup) return;
     const before = await worktree.work(branch);
     const timeoutMs = parseDuration(SETUP_TIMEOUT) ?? 0;
-    const outcome = await this.#withEnvironment(async (env) =>
-      commandOutcome(
-        await runShell(command, { ...this.watch, cwd: this.cwd, env, timeoutMs, keep: OUTPUT_KEPT }),
-        timeoutMs,
-      ),
-    );
+    const run = (env: NodeJS.ProcessEnv) =>
+      runShell(command, { ...this.watch, cwd: this.cwd, env, timeoutMs, keep: OUTPUT_KEPT });
+    const outcome = commandOutcome(await worktree.withByproducts(() => this.#withEnvironment(run)), timeoutMs);
     const own = new Set(before.changes.map(({ path }) => path));
-    const made = (await worktree.changesBetween(before.tree, (await worktree.work(branch)).tree)).filter(
-      ({ path }) => !own.has(path),
-    );
-    const fromSetup = new Map([
-      ...(worktree.notes.fromSetup ?? []),
-      ...made.map(({ path, newBlob = "" }): [string, string] => [path, newBlob]),
-    ]);
-    worktree.note({ fromSetup: [...fromSetup], needsSetup: outcome.is !== "done" });
+    worktree.disown((await worktree.files.against(before.tree)).changes.filter(({ path }) => !own.has(path)));
+    worktree.note({ needsSetup: outcome.is !== "done" });
     if (outcome.is === "interrupted") throw new ConvoyError("interrupted", "setup was stopped.", "Repeat the command.");
     if (outcome.is === "failed") {
       throw new ConvoyError(
@@ -115,11 +132,19 @@ export class Workbench {
     }
   }
 
-  check(): Promise<CheckRun[]> {
+  /** `between` is called before each but the first. */
+  check(between?: () => Promise<void>): Promise<CheckRun[]> {
     const { workspace, env: inherited } = this.where;
     const reach = [workspace.root, workspace.gitTop ?? workspace.checkout, worktreesFolder(workspace, inherited)];
     return this.#withEnvironment((env) =>
-      runChecks(checksOf(this.molecule, this.step), { ...this.watch, cwd: this.cwd, env, root: workspace.root, reach }),
+      runChecks(checksOf(this.molecule, this.step), {
+        ...this.watch,
+        cwd: this.cwd,
+        env,
+        root: workspace.root,
+        reach,
+        between,
+      }),
     );
   }
 

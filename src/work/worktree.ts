@@ -1,13 +1,14 @@
-import { copyFileSync, existsSync, mkdirSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod/mini";
 import { ConvoyError } from "../core/errors.ts";
 import { checkResultSchema, FORMAT, landedSchema } from "../core/records.ts";
-import { ifPresent, readJson, replaceFile } from "../system/files.ts";
-import { Git, isTrackers } from "../system/git.ts";
+import { readJson, replaceFile } from "../system/files.ts";
+import { Git } from "../system/git.ts";
 import type { Lock } from "../system/lock.ts";
 import { runProgram } from "../system/program.ts";
 import { headRef, type Repository } from "./repository.ts";
+import { type Change, type Work, WorktreeFiles } from "./worktree-files.ts";
 import { type WorktreePlace, worktreePlace } from "./worktree-places.ts";
 
 /** Kept beside the worktree. Each change of several git commands is noted here first, and finished by whoever comes next. */
@@ -17,36 +18,31 @@ const notesSchema = z.partial(
     /** Nobody has worked here yet, so it can be thrown away. */
     isNew: z.boolean(),
     needsSetup: z.boolean(),
-    /** What `setup` changed, as paths and blobs. While they stay so, they are not the step's work. */
-    fromSetup: z.array(z.tuple([z.string(), z.string()])),
+    /** What `setup` changed, as blobs by "/" and path. While they stay so, they are not the step's work. */
+    fromSetup: z.record(z.string(), z.string()),
+    /** Ignored paths that `setup` or a check made. */
+    byproducts: z.array(z.string()),
+    /** The commit of the convoy's branch that it was last brought up to. */
+    base: z.string(),
     move: z.object({ commit: z.optional(z.string()), tree: z.string() }),
-    conflicts: z.array(z.string()),
+    /** The files as they were before checks that have not ended. */
+    checking: z.string(),
+    /** `own` is a commit of the work as it was before. */
+    conflict: z.object({ paths: z.array(z.string()), own: z.string(), isTold: z.boolean() }),
+    /** A commit of the user's branch that an agent merged in. */
+    mergedIn: z.string(),
     /** The commit that is about to be on the branch, or is, and what it passed. */
     proof: z.object({ round: z.string(), checks: z.array(checkResultSchema), landed: landedSchema }),
   }),
 );
 type Notes = z.infer<typeof notesSchema>;
 
-export interface Change {
-  path: string;
-  /** Each is absent where there is no such file. */
-  oldBlob?: string;
-  newBlob?: string;
-}
-
-/** The files as they stand, committed or not, against the commit of the branch that they grew from. */
-export interface Work {
-  base: string;
-  tree: string;
-  changes: Change[];
-}
-
 /** One step's own checkout. The work is whatever its files hold, so what an agent did with git there does not matter. */
 export class Worktree {
   readonly place: WorktreePlace;
   readonly git: Git;
   notes: Notes;
-  #gitFolder: string | undefined;
+  readonly files: WorktreeFiles;
 
   constructor(
     private readonly repository: Repository,
@@ -55,6 +51,7 @@ export class Worktree {
     this.place = worktreePlace(repository.workspace, repository.env, stepId);
     this.git = new Git(this.place.path, repository.env);
     this.notes = readJson(`${this.place.path}.json`, notesSchema) ?? {};
+    this.files = new WorktreeFiles(this.git, (change) => this.#isWork(change));
   }
 
   get exists(): boolean {
@@ -73,7 +70,7 @@ export class Worktree {
     if (existsSync(path) && !this.notes.isNew) {
       throw new ConvoyError("git_failed", `${path} is no longer a worktree, and may hold work.`, "Move it away");
     }
-    this.note({ isNew: true, needsSetup: true, fromSetup: undefined, move: undefined });
+    this.note({ isNew: true, needsSetup: true, fromSetup: undefined, move: undefined, checking: undefined });
     await this.#removeFolder(lock);
     const start = (await this.repository.tip(branch)) ?? tip;
     await this.repository.git.run(["update-ref", headRef(branch), start], { lock });
@@ -101,78 +98,60 @@ export class Worktree {
     await this.repository.git.attempt(["worktree", "remove", "--force", "--force", "--", path], { lock });
   }
 
+  /** Its changes, against the commit of the branch that they grew from. */
   async work(branch: string): Promise<Work> {
-    if (this.notes.move) await this.moveTo(this.notes.move.tree, this.notes.move.commit);
-    const base = await this.git.run(["merge-base", "HEAD", headRef(branch)]);
-    return this.#withIndex(base, async (_env, work) => work);
+    const { move, base: noted } = this.notes;
+    if (move) await this.moveTo(move.tree, move.commit);
+    const common = await this.git.run(["merge-base", "HEAD", headRef(branch)]);
+    // If the branch was rewound or rebased, what it no longer has must not come back as this step's work.
+    const wasRewritten =
+      noted &&
+      noted !== common &&
+      !(await this.git.contains(headRef(branch), noted)) &&
+      (await this.git.contains("HEAD", noted));
+    return this.files.against(wasRewritten ? noted : common);
   }
 
   /** Makes the files those of a tree, and with `commit` puts its branch there. Ignored files and those of `setup` stay. */
   async moveTo(tree: string, commit?: string): Promise<void> {
     this.note({ move: { tree, commit } });
-    const gitFolder = await this.#ownGitFolder();
-    await this.#withIndex(tree, async (env) => {
-      await this.git.run(["read-tree", "-u", "--reset", tree], { env });
-      if (commit) renameSync(env.GIT_INDEX_FILE, join(gitFolder, "index"));
-    });
+    const keptSetup = await this.files.become(tree, { stage: commit !== undefined });
     if (commit) {
       await this.git.run(["update-ref", headRef(this.place.branch), commit]);
       await this.git.run(["symbolic-ref", "HEAD", headRef(this.place.branch)]);
-      rmSync(join(gitFolder, "MERGE_HEAD"), { force: true });
+      rmSync(join(await this.files.gitFolder(), "MERGE_HEAD"), { force: true });
     }
     mkdirSync(this.place.cwd, { recursive: true });
-    this.note({ move: undefined });
+    this.note({ move: undefined, needsSetup: this.notes.needsSetup || !keptSetup });
   }
 
   /** For when nobody is at work here: an agent that was killed in a git command leaves them. */
   async clearLocks(): Promise<void> {
-    for (const name of ["index.lock", "HEAD.lock"]) rmSync(join(await this.#ownGitFolder(), name), { force: true });
+    for (const name of ["index.lock", "HEAD.lock"]) rmSync(join(await this.files.gitFolder(), name), { force: true });
   }
 
-  async changesBetween(from: string, to: string): Promise<Change[]> {
-    const fields = (await this.git.run(["diff-tree", "-r", "-z", "--no-renames", from, to])).split("\0");
-    const blob = (id = ""): string | undefined => (/^0*$/.test(id) ? undefined : id);
-    return fields.flatMap((field, index) => {
-      const [, , before, after] = field.split(" ");
-      return index % 2 === 0 && field !== ""
-        ? { path: fields[index + 1] ?? "", oldBlob: blob(before), newBlob: blob(after) }
-        : [];
-    });
+  /** These are no longer the step's work, for as long as they stay as they are. */
+  disown(changes: Change[]): void {
+    const made = Object.fromEntries(changes.map(({ path, newBlob = "" }) => [`/${path}`, newBlob]));
+    if (changes.length > 0) this.note({ fromSetup: { ...this.notes.fromSetup, ...made } });
   }
 
-  /** With an index of the files as they stand, apart from the worktree's own, so that a look stages nothing. */
-  async #withIndex<T>(base: string, use: (env: { GIT_INDEX_FILE: string }, work: Work) => Promise<T>): Promise<T> {
-    const gitFolder = await this.#ownGitFolder();
-    const env = { GIT_INDEX_FILE: join(gitFolder, `convoy-index-${Math.random().toString(36).slice(2)}`) };
-    const paths = `${env.GIT_INDEX_FILE}.paths`;
-    try {
-      ifPresent(() => copyWithTime(join(gitFolder, "index"), env.GIT_INDEX_FILE));
-      await this.git.run(["add", "--all"], { env });
-      let tree = await this.git.run(["write-tree"], { env });
-      const all = await this.changesBetween(base, tree);
-      const fromSetup = new Map(this.notes.fromSetup);
-      const isWork = ({ path, newBlob = "" }: Change): boolean => !isTrackers(path) && fromSetup.get(path) !== newBlob;
-      const others = all.filter((change) => !isWork(change));
-      if (others.length > 0) {
-        writeFileSync(paths, others.map(({ path }) => `${path}\0`).join(""));
-        await this.git.run(["reset", "--quiet", base, `--pathspec-from-file=${paths}`, "--pathspec-file-nul"], { env });
-        tree = await this.git.run(["write-tree"], { env });
-      }
-      return await use(env, { base, tree, changes: all.filter(isWork) });
-    } finally {
-      for (const path of [env.GIT_INDEX_FILE, paths]) rmSync(path, { force: true });
-    }
+  /** Runs commands whose ignored output is not worth keeping the worktree for. */
+  async withByproducts<T>(run: () => Promise<T>): Promise<T> {
+    const before = new Set(await this.files.ignored());
+    const result = await run();
+    const made = (await this.files.ignored()).filter((path) => !before.has(path));
+    if (made.length > 0) this.note({ byproducts: [...(this.notes.byproducts ?? []), ...made] });
+    return result;
   }
 
-  async #ownGitFolder(): Promise<string> {
-    this.#gitFolder ??= await this.git.run(["rev-parse", "--absolute-git-dir"]);
-    return this.#gitFolder;
+  /** A store's own files change as a side effect of using it. */
+  isTrackers(path: string): boolean {
+    const inner = path.startsWith(this.place.prefix) ? path.slice(this.place.prefix.length) : path;
+    return [path, inner].some((each) => /^\.(?:beads\/(?!formulas\/)|convoy\/state\/)/.test(each));
   }
-}
 
-/** git looks again at a file that changed in the second in which its index was written. A newer copy would hide that. */
-function copyWithTime(from: string, to: string): void {
-  const { atime, mtime } = statSync(from);
-  copyFileSync(from, to);
-  utimesSync(to, atime, mtime);
+  #isWork({ path, newBlob = "" }: Change): boolean {
+    return !this.isTrackers(path) && this.notes.fromSetup?.[`/${path}`] !== newBlob;
+  }
 }

@@ -181,14 +181,10 @@ test.each([
   [
     "a step that is too large as a whole",
     [{ id: "a", description: "x".repeat(32_000), notes: "x".repeat(6000) }],
-    "the limit is 37,000",
+    "the limit is 35,000",
   ],
   ["an unknown parent formula", { extends: ["tuor"] }, 'Did you mean "tour"?'],
-  [
-    "a setting of a later release",
-    { convoy: { isolation: "worktree" }, steps: chain("a") },
-    '"isolation" is not a setting',
-  ],
+  ["a setting of a later release", { convoy: { teleport: true }, steps: chain("a") }, '"teleport" is not a setting'],
 ])("%s is refused", async (_name, main, message) => {
   const errors = (await problemsOf(main)).filter(({ severity }) => severity === "error");
   expect(errors).toMatchObject([{ message: expect.stringContaining(message) }]);

@@ -3,7 +3,7 @@ import { ADAPTERS } from "../../agents/registry.ts";
 import { eventsIn } from "../../agents/transcript.ts";
 import { formatDuration } from "../../core/duration.ts";
 import type { Usage } from "../../core/records.ts";
-import { COMMAND, formatUsd } from "../../core/usage.ts";
+import { formatUsd, isFree } from "../../core/usage.ts";
 import { count, excerpt } from "../../core/wording.ts";
 import type { AttemptEntry, LedgerEntry } from "../../run/ledger.ts";
 import type { Activity } from "../../run/worker.ts";
@@ -22,7 +22,7 @@ export function labelOf({ mol, step }: Pick<Source, "mol" | "step">, withMol: bo
 
 export function renderSpending({ ms, costUsd, estimated, agent }: Usage): string {
   const time = formatDuration(ms < 1000 ? Math.max(100, Math.round(ms / 100) * 100) : ms);
-  return costUsd === undefined || agent === COMMAND ? time : `${time}, ${estimated ? "~" : ""}${formatUsd(costUsd)}`;
+  return costUsd === undefined || isFree(agent) ? time : `${time}, ${estimated ? "~" : ""}${formatUsd(costUsd)}`;
 }
 
 export function renderWho({

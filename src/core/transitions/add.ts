@@ -1,12 +1,13 @@
 import { isClosed } from "../bead.ts";
 import type { Caller } from "../caller.ts";
+import { EVERY_CHECK } from "../checks.ts";
 import { isoTime } from "../duration.ts";
 import { ConvoyError } from "../errors.ts";
 import { reachable } from "../graph.ts";
 import { checkText, LIMITS, titleProblem } from "../limits.ts";
 import { findStep, type Molecule, prerequisites, requireStep } from "../molecule.ts";
 import { checkFits, stepBead } from "../plan.ts";
-import { mergeSettings, type Settings } from "../settings.ts";
+import { definitionsIn, mergeSettings, type Settings } from "../settings.ts";
 import { nameOf, type Step } from "../step.ts";
 import { update, type Write } from "../write.ts";
 import { requireNotCancelled, requireOpen } from "./guards.ts";
@@ -48,13 +49,18 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   const at = isoTime(molecule.now);
   const key = keyFor(molecule, wanted);
   const step = { key, title, description, human, needs: needs.map((need) => need.id) };
+  const hasChecks = !human && definitionsIn(molecule.root.frozen.settings).some(({ when }) => when !== "final");
+  const settings = mergeSettings(
+    byWorker ? limitsOf(molecule, caller) : {},
+    hasChecks ? { checks: [EVERY_CHECK] } : {},
+  );
   const blank = {
     notes: "",
     type: "task",
     priority: 2,
     labels: [],
     metadata: {},
-    settings: byWorker ? limitsOf(molecule, caller) : {},
+    settings,
   };
   const bead = stepBead({ ...blank, ...step }, id, molecule.id, at, (need) => need);
   bead.frozen.added = {

@@ -9,7 +9,7 @@ import { checkReason, checkResult, LIMITS } from "../limits.ts";
 import type { Molecule } from "../molecule.ts";
 import type { Marks } from "../records.ts";
 import { holderIn, nameOf, type Step } from "../step.ts";
-import { update, type Write } from "../write.ts";
+import { update, type Write, withMarks } from "../write.ts";
 import { requireHolder, requireOpen, requireReady, requireUnblocked, requireWhole, requireWork } from "./guards.ts";
 
 type Ending = Omit<NonNullable<Marks["ended"]>, "opening">;
@@ -132,7 +132,7 @@ export function fail(molecule: Molecule, step: Step, caller: Caller, reason: str
   if (step.state === "failed" && step.bead.marks.failure?.reason === reason) return [];
   requireHolder(molecule, step, caller, token);
   if (!step.claim) requireReady(molecule, step);
-  return markFailed(step, reason, signature(molecule, caller));
+  return withMarks(markFailed(step, reason, signature(molecule, caller)), step.bead, { offer: undefined });
 }
 
 export function skip(molecule: Molecule, step: Step, caller: Caller, reason: string): Write[] {

@@ -50,25 +50,29 @@ export function finishReopening(molecule: Molecule): Write[] {
   ];
 }
 
-/** Work that comes after the final checks have passed has not passed them. */
+/** Work that comes after the final checks have begun has not passed them. */
 export function reopenFinalChecks({ root, steps, now }: Molecule): Write[] {
-  const final = steps.find(({ bead }) => bead.frozen.final && isClosed(bead));
-  const open = final && !root.marks.cancelled ? steps.find(({ bead }) => !isClosed(bead)) : undefined;
+  const final = steps.find(({ bead, claim }) => bead.frozen.final && (isClosed(bead) || (claim && !claim.outdated)));
+  const open =
+    final && !root.marks.cancelled ? steps.find((step) => step !== final && !isClosed(step.bead)) : undefined;
   if (!final || !open) return [];
   const signed = { by: "convoy", via: "convoy", at: isoTime(now) };
   return reopenStep(final, {
     id: open.id,
     from: open.id,
-    reason: `${open.key} came after they had passed.`,
+    reason: `${open.key} came after they had begun.`,
     ...signed,
   });
 }
 
 function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Write[] {
   // Someone is still working on it. Offering it again now would give it to two agents.
-  if (claim) return [update(bead, { marks: { reopened, outdated: bead.assignee } })];
+  if (claim) return [update(bead, { marks: { reopened, outdated: bead.assignee, offer: undefined } })];
   const isGate = id === reopened.gate;
-  if (!isClosed(bead) && state !== "failed" && !isGate) return [];
+  // One that was begun may have a result on its way, which the mark tells from one on the new inputs.
+  const wasBegun = bead.marks.offer ?? bead.marks.left;
+  if (!isClosed(bead) && state !== "failed" && !isGate)
+    return wasBegun ? [update(bead, { marks: { reopened, offer: undefined } })] : [];
 
   const { by, via, at, reason } = reopened;
   const result = bead.closeReason || undefined;

@@ -1,0 +1,241 @@
+import { existsSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { isolated, repositoryRig } from "../support/repository.ts";
+import { chain, succeeded } from "../support/rig.ts";
+import { runToEnd } from "../support/steering.ts";
+
+// What real repositories have, and what people and agents do to them halfway.
+
+async function claimed({ steps = chain("a"), settings = {}, files = {}, prepare = "true" } = {}) {
+  const repository = await repositoryRig(files);
+  const { rig } = repository;
+  succeeded(await rig.sh(prepare));
+  const mol = await rig.pour(steps, isolated(settings));
+  const enter = async (key: string) => {
+    const { worktree } = await rig.ok("claim", key, "--as", key);
+    const sh = async (script: string) => succeeded(await rig.sh(script, { cwd: worktree })).stdout;
+    const done = async () => (await rig.run("done", key, "--as", key, "--result", "ok")).json;
+    return { worktree, sh, done };
+  };
+  const landed = () => repository.git(`diff --name-only main convoy/${mol}`);
+  return { ...repository, mol, enter, landed, a: await enter("a") };
+}
+
+const checking = (...runs: string[]) => ({
+  steps: [{ id: "a", convoy: { checks: ["*"] } }],
+  settings: { checks: runs.map((run, index) => ({ name: `c${index}`, run })) },
+});
+
+describe("work that a commit cannot hold is never dropped", () => {
+  const SUBMODULE =
+    "git init -q ../lib; git -C ../lib commit -q --allow-empty -m lib; git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm lib";
+  const setup = "git -c protocol.file.allow=always submodule -q update --init";
+  test.each([
+    [
+      "a repository of its own",
+      {},
+      "git init -q app; touch app/x; git -C app add x; git -C app commit -qm x",
+      "Remove app/.git",
+    ],
+    ["one with no commit", {}, "git init -q app; touch app/x", "Remove app/.git"],
+    [
+      "an edit in a submodule",
+      { prepare: SUBMODULE, settings: { setup } },
+      "touch lib/fix",
+      "inside the submodule lib",
+    ],
+    [
+      "a commit in one",
+      { prepare: SUBMODULE, settings: { setup } },
+      "git -C lib commit -q --allow-empty -m fix",
+      "inside the submodule lib",
+    ],
+    ["a file where one belongs", { prepare: SUBMODULE }, "touch lib/fix", "inside the submodule lib"],
+  ])("%s", async (_name, given, script, message) => {
+    const { rig, a, mol } = await claimed(given);
+    await a.sh(script);
+    expect((await a.done()).error.message).toContain(message);
+    await rig.ok("cancel", mol, "--reason", "Dropped");
+    expect((await rig.ok("clean")).removed).toEqual([]);
+  });
+
+  test("an ignored source file keeps its worktree, and a build does not", async () => {
+    const { a, enter, landed } = await claimed({ steps: chain("a", "b"), files: { ".gitignore": "lib/\ndist/\n" } });
+    await a.sh("mkdir -p lib fixture/.beads; touch lib/util.sh main.sh fixture/.beads/c");
+    expect((await a.done()).warnings).toEqual([
+      expect.stringContaining("is kept: git ignores these, so they were not committed: lib/"),
+    ]);
+    const b = await enter("b");
+    await b.sh("mkdir dist; touch dist/main.js");
+    expect((await b.done()).warnings).toEqual([expect.stringContaining("nothing was committed")]);
+    expect([existsSync(a.worktree), existsSync(b.worktree), await landed()]).toEqual([
+      true,
+      false,
+      "fixture/.beads/c\nmain.sh",
+    ]);
+  });
+});
+
+test("files that git was told not to look at, outside a sparse checkout, renamed with an old secret, or oddly named all land", async () => {
+  const files = { "x/one": "1", "y/two": "2", "old.js": `t = 'ghp_${"A1b2".repeat(9)}'` };
+  const { a, git, mol } = await claimed({ files, prepare: "git sparse-checkout set x" });
+  await a.sh(
+    "git update-index --assume-unchanged x/one; git update-index --skip-worktree y/two; echo 3 | tee -a x/one y/two 'new\nline'; mv old.js new.js",
+  );
+  expect(await a.done()).toMatchObject({ state: "complete" });
+  expect((await git(`diff -z --name-only main convoy/${mol}`)).split("\0")).toEqual([
+    "new\nline",
+    "new.js",
+    "x/one",
+    "y/two",
+    "",
+  ]);
+});
+
+test("line ends that were never normalised are not a read-only step's change", async () => {
+  const prepare = "echo '*.txt text' > .gitattributes; git add .gitattributes; git commit -qm attributes";
+  const { a } = await claimed({
+    steps: [{ id: "a", convoy: { readonly: true } }],
+    files: { "win.txt": "a\r\nb\r\n" },
+    prepare,
+  });
+  await a.sh("touch win.txt");
+  expect(await a.done()).toMatchObject({ state: "complete" });
+});
+
+describe("checks judge the files that would land", () => {
+  test("even after one that rewrites them, whose build the next can still use", async () => {
+    const { a } = await claimed(checking("echo good > a; touch built", "test -f built", "grep -q good a"));
+    await a.sh("echo bad > a");
+    const { error, warnings } = await a.done();
+    expect(error.checks.map(({ status }) => status)).toEqual(["passed", "passed", "failed"]);
+    expect([warnings[0], await a.sh("cat a; ls")]).toEqual([
+      expect.stringContaining("were put back: built"),
+      "bad\nREADME.md\na\n",
+    ]);
+  });
+
+  test("and what one left, when its done was killed or it was run alone, is not committed unseen", async () => {
+    const { a, landed } = await claimed(checking("touch junk; [ -f ~/armed ] && rm ~/armed && kill -9 $PPID; true"));
+    expect(await a.sh("touch a; convoy check >/dev/null; ls")).toBe("README.md\na\n");
+    await a.sh("touch ~/armed; convoy done a --as a --result ok || true");
+    expect((await a.done()).error.message).toContain("have changed since they began: junk");
+    await a.sh("rm junk");
+    await a.done();
+    expect(await landed()).toBe("a");
+  });
+
+  test("with setup's changes to tracked files still in place after a merge", async () => {
+    const { settings } = checking("grep -q local README.md");
+    const steps = [{ id: "a" }, { id: "b", convoy: { checks: ["*"] } }];
+    const { a, enter, landed } = await claimed({ steps, settings: { ...settings, setup: "echo local >> README.md" } });
+    const b = await enter("b");
+    await Promise.all([a.sh("touch a"), b.sh("touch b")]);
+    await a.done();
+    expect(await b.done()).toMatchObject({ state: "complete" });
+    expect(await landed()).toBe("a\nb");
+  });
+});
+
+test("a conflict with no markers is told, also one that is found at a claim, and so is work that then vanishes", async () => {
+  const { rig, a, enter } = await claimed({ steps: [{ id: "a" }, { id: "b" }], files: { "i.bin": "\0" } });
+  await (await enter("b")).sh("printf '\\0b' > i.bin");
+  await a.sh("printf '\\0a' > i.bin");
+  await a.done();
+  await rig.ok("unclaim", "b", "--as", "b");
+  const b = await enter("b");
+  const { message } = (await b.done()).error;
+  expect(message).toContain("No markers can show it in i.bin");
+  expect((await b.done()).error.message).toContain("none of its work is left");
+  await b.sh(`${/git checkout \w{40} --/.exec(message)[0]} i.bin`);
+  expect((await b.done()).commit).toMatch(/^\w{40}$/);
+});
+
+describe("the branch", () => {
+  async function halfway() {
+    const given = await claimed({ steps: chain("a", "b") });
+    await given.a.sh("echo a > README.md");
+    await given.a.done();
+    const b = await given.enter("b");
+    await b.sh("touch b");
+    return { ...given, b };
+  }
+
+  test.each([
+    ["deleted", "branch -qD BRANCH", "README.md\nb"],
+    ["rewound to drop a step", "branch -f BRANCH main", "b"],
+  ])("can be %s while a step is held", async (_name, command, files) => {
+    const { git, mol, b, landed } = await halfway();
+    await git(command.replace("BRANCH", `convoy/${mol}`));
+    expect(await b.done()).toMatchObject({ state: "complete" });
+    expect(await landed()).toBe(files);
+  });
+
+  test("is not moved while the user rebases it, nor taken as checked if an agent switched to it", async () => {
+    const { rig, mol, b } = await halfway();
+    await rig.sh(`echo user > README.md; git commit -qam user; git rebase main convoy/${mol} || true`);
+    expect((await b.done()).error.message).toContain("is checked out in");
+    await rig.sh("git rebase --abort; git switch -q main");
+    await b.sh(`git switch -q convoy/${mol}; git add b; git commit -qm sneaked`);
+    expect((await b.done()).error.message).toContain("were never checked");
+  });
+
+  test("keeps a merge of the user's branch that an agent made", async () => {
+    const { rig, git, mol, b } = await halfway();
+    await rig.sh("echo user > README.md; git commit -qam user");
+    await b.sh("git merge main || true; echo both > README.md; git commit -qam merged");
+    await b.done();
+    expect(await git(`merge convoy/${mol}`)).toContain("Fast-forward");
+  });
+
+  test("cannot be made beside one named convoy, which the pour says", async () => {
+    const { rig, git } = await repositoryRig();
+    await git("branch convoy");
+    await expect(rig.pour(chain("a"), isolated())).rejects.toThrow("beside your branch convoy");
+  });
+});
+
+describe("a result that waits to land", () => {
+  async function waiting() {
+    const { rig, git } = await repositoryRig();
+    const steps = [
+      { id: "a", convoy: { run: "cp ~/input a" } },
+      { id: "b", needs: ["a"], convoy: { run: "cat a >> b" } },
+    ];
+    const mol = await rig.pour(steps, isolated());
+    rig.write("../home/input", "old\n");
+    await rig.ok("exec", "a");
+    await git(`switch -q convoy/${mol}`);
+    expect(await rig.refused("exec", "b")).toMatchObject({ message: expect.stringContaining("Your result is kept") });
+    await git("switch -q main");
+    return { rig, b: () => git(`show convoy/${mol}:b`) };
+  }
+
+  test("is not made again by exec", async () => {
+    const { rig, b } = await waiting();
+    await rig.ok("exec", "b");
+    expect(await b()).toBe("old");
+  });
+
+  test.each([
+    ["a rework of its input", ["reopen a --reason Again"]],
+    ["a change of its command", ["set b 'run=cat ~/input >> b'"]],
+    ["a fail", ["claim b", "fail b --reason Wrong", "retry"]],
+  ])("does not close its step after %s", async (name, commands) => {
+    const { rig, b } = await waiting();
+    rig.write("../home/input", "new\n");
+    succeeded(await rig.sh(commands.map((line) => `convoy ${line}`).join("\n")));
+    expect(await runToEnd(rig)).toMatchObject({ verdict: "complete" });
+    expect(await b()).toBe(name === "a fail" ? "old\nold" : "old\nnew");
+  });
+});
+
+test("work done after a claim was killed in its setup is kept, and another workspace's clean --force leaves it alone", async () => {
+  const { rig, git } = await repositoryRig({ "other/.convoy/config.toml": "" });
+  const mol = await rig.pour(chain("a"), isolated({ setup: "[ -f ~/once ] || { touch ~/once; kill -9 $PPID; }" }));
+  expect((await rig.run("claim", "a")).signal).toBe("SIGKILL");
+  await rig.sh("touch a", { cwd: (await rig.ok("show", "a")).worktree });
+  expect(await rig.ok("clean", "--force", "-C", "other")).toMatchObject({ removed: [], kept: [{ kind: "branch" }] });
+  await rig.finish("a");
+  expect(await git(`diff --name-only main convoy/${mol}`)).toBe("a");
+});
