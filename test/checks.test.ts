@@ -249,6 +249,9 @@ describe("convoy check", () => {
     const rig = await rigOn();
     expect(await rig.refused("check")).toMatchObject({ exit: 1, hint: "convoy check --init" });
     expect(await rig.refused("check", "--init")).toMatchObject({ exit: 1 });
+    rig.write("package.json", '{"scripts": {"test": "x",}}');
+    expect((await rig.refused("check", "--init")).message).toContain("package.json is not JSON");
+    rig.write("package.json", "{}");
     rig.write(".convoy/config.toml", Buffer.from("\ufeff# mine\r\njobs = 2", "utf16le"));
     rig.write("Makefile", "lint:\n\ttrue\ntest: lint\n\tfalse\n");
     rig.write("../bin/make", '#!/bin/sh\necho "making $1"; [ "$1" = lint ]\n', 0o755);

@@ -1,7 +1,7 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { chain, independent, onBeads, onBothStores, onServer, Rig, rigOn } from "./support/rig.ts";
+import { chain, independent, long, onBeads, onBothStores, onServer, Rig, rigOn } from "./support/rig.ts";
 
 const times = (length: number, make) => Promise.all(Array.from({ length }, (_, index) => make(index)));
 
@@ -14,9 +14,10 @@ onBothStores("races", (store) => {
     expect((await rig.ok("show", "a")).token).toBe(results.find(({ code }) => code === 0).json.token);
   });
 
-  test("8 processes finish 100 steps, each exactly once, with every result intact", async () => {
+  const size = store === "local" || long ? 100 : 24;
+  test(`8 processes finish ${size} steps, each exactly once, with every result intact`, async () => {
     const rig = await rigOn(store);
-    const mol = await rig.pour(independent(100));
+    const mol = await rig.pour(independent(size));
     const written = await times(8, async (worker) => {
       const results = [];
       for (;;) {
@@ -28,7 +29,7 @@ onBothStores("races", (store) => {
       }
     });
     const { verdict, steps, closedAt } = await rig.ok("status", mol);
-    expect(written.flat()).toHaveLength(100);
+    expect(written.flat()).toHaveLength(size);
     expect(Object.fromEntries(steps.map(({ key, result }) => [key, result]))).toEqual(
       Object.fromEntries(written.flat()),
     );

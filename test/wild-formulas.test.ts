@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { WILD } from "./support/places.ts";
-import { driveToEnd, onBothStores, type Rig, rigOn } from "./support/rig.ts";
+import { driveToEnd, long, onBothStores, type Rig, rigOn } from "./support/rig.ts";
 
 const recorded = existsSync(WILD) ? JSON.parse(readFileSync(join(WILD, "bd-pours.json"), "utf8")) : {};
 const HANOI = "steveyegge__gastown/towers-of-hanoi-7.formula.toml";
@@ -54,11 +54,12 @@ describe.skipIf(!existsSync(WILD))("public formulas", () => {
       return [handled.length, handled.filter(({ kind }) => kind === "human").map(({ key }) => key)];
     }
 
-    test.each(Object.keys(WATCHED))("%s", async (file) => {
+    const takesAll = store === "local" || long;
+    test.each(Object.keys(WATCHED).filter((file) => takesAll || file !== HANOI))("%s", async (file) => {
       expect(await complete(await rigOn(store), file)).toEqual(WATCHED[file]);
     });
 
-    test("all the others", async () => {
+    test.skipIf(!takesAll)("all the others", async () => {
       const rig = await rigOn(store);
       rig.write(
         "../bin/gh",

@@ -13,7 +13,7 @@ permissions:
 jobs:
   pinned:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
@@ -30,6 +30,7 @@ jobs:
           path: ~/.cache/convoy-test-tools
           key: test-tools-${{ runner.os }}-${{ hashFiles('scripts/install-test-tools.sh') }}
       - run: bash .ci/run
+      - run: npm run test:long
 
   # A failure here may be bd's, so it warns and does not hold up a merge.
   newest-bd:
@@ -42,6 +43,11 @@ jobs:
         with:
           node-version: 24
           cache: npm
-      - run: npm ci
+      - uses: actions/setup-go@v5
+        with:
+          go-version: stable
+          cache: false
+      - uses: mamba-org/setup-micromamba@v2
+      - run: npm ci && scripts/install-test-tools.sh
       - run: npm install --global @beads/bd@latest && bd --version
       - run: CONVOY_TEST_BD="$(command -v bd)" npm test

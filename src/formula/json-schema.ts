@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
-import { SETTING_KEYS, type SettingScope, schemaOf } from "../core/settings.ts";
+import { schemaOf } from "../core/parse-settings.ts";
+import { SETTING_KEYS, type SettingScope } from "../core/settings.ts";
 import * as fields from "./schema.ts";
 
 const table = (shape: z.core.$ZodShape) => z.partial(z.strictObject(shape));

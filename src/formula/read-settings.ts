@@ -1,4 +1,5 @@
-import { parseSettings, type SettingScope, type Settings } from "../core/settings.ts";
+import { parseSettings } from "../core/parse-settings.ts";
+import type { SettingScope, Settings } from "../core/settings.ts";
 import { isTable } from "./document.ts";
 import { type Place, type Report, within } from "./problems.ts";
 

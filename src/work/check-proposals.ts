@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
+import { ConvoyError, messageOf } from "../core/errors.ts";
 import type { Check } from "../core/settings.ts";
-import { namesIn, parseJson, statIfPresent } from "../system/files.ts";
+import { namesIn, statIfPresent } from "../system/files.ts";
 import { readTextFile } from "../system/text-file.ts";
 
 const SCRIPTS = ["lint", "typecheck", "build", "test"];
@@ -16,6 +17,18 @@ const PYTHON_TOOLS = {
 
 type Proposal = [name: string, run: string];
 const manifestSchema = z.object({ scripts: z.record(z.string(), z.unknown()) });
+
+function manifestIn(text = "{}"): Partial<z.infer<typeof manifestSchema>> {
+  try {
+    return manifestSchema.safeParse(JSON.parse(text)).data ?? {};
+  } catch (error) {
+    throw new ConvoyError(
+      "file_error",
+      `package.json is not JSON: ${messageOf(error)}`,
+      "Mend it, then repeat the command.",
+    );
+  }
+}
 
 /** The checks that a project's own files suggest. A name that two toolchains want is given the second's as a prefix. */
 export function proposeChecks(folder: string): Check[] {
@@ -32,7 +45,7 @@ export function proposeChecks(folder: string): Check[] {
   const pick = (table: Record<string, string>): string | undefined =>
     Object.entries(table).find(([file]) => names.includes(file))?.[1];
 
-  const { scripts = {} } = parseJson(read("package.json"), manifestSchema) ?? {};
+  const { scripts = {} } = manifestIn(read("package.json"));
   const isReal = (script: unknown): boolean => typeof script === "string" && !script.includes("no test specified");
   const pyproject = read("pyproject.toml")?.replace(/#.*/g, "") ?? "";
   const toolchains: Record<string, Proposal[]> = {

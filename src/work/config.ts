@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { DURATION_HELP, parseDuration } from "../core/duration.ts";
 import { ConvoyError } from "../core/errors.ts";
-import { mergeSettings, parseSettings, type Settings } from "../core/settings.ts";
+import { parseSettings } from "../core/parse-settings.ts";
+import { mergeSettings, type Settings } from "../core/settings.ts";
 import type { Timeouts } from "../store/port.ts";
 import { statIfPresent } from "../system/files.ts";
 import { userConfigFolder, type Workspace } from "../system/workspace.ts";

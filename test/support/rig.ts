@@ -12,6 +12,9 @@ export const { scratch, beads, agents } = inject("setup" as never) as {
   agents?: string;
 };
 
+/** The largest convoys take minutes on beads, so there only `npm run test:long` has them. */
+export const long = Boolean(process.env.CONVOY_TEST_LONG);
+
 export const onBeads = describe.skipIf(!beads);
 export const onServer = describe.skipIf(beads?.mode !== "server");
 

@@ -1,5 +1,5 @@
 import { ConvoyError, EXIT_CODES } from "../../core/errors.ts";
-import { parseSettings } from "../../core/settings.ts";
+import { parseSettings } from "../../core/parse-settings.ts";
 import { exitCodeOf } from "../../core/verdict.ts";
 import type { Context } from "../../operations/context.ts";
 import { detach } from "../../run/detach.ts";
