@@ -90,10 +90,17 @@ onBothStores("the loop", (store) => {
   test("the largest step can take the largest result and reasons, and be reopened", async () => {
     const rig = await rigOn(store);
     const [result, reason] = ["<".repeat(2666), "&".repeat(666)];
-    await rig.pour([
-      { id: "a", description: "<".repeat(5333), notes: "n".repeat(4600) },
-      { id: "b", needs: ["a"] },
-    ]);
+    await rig.pour(
+      [
+        { id: "a", description: "<".repeat(5333), notes: "n".repeat(2600), convoy: { checks: ["*"] } },
+        { id: "b", needs: ["a"] },
+      ],
+      {
+        convoy: {
+          checks: Array.from({ length: 12 }, (_, index) => ({ name: `${index}`.padEnd(40, "c"), run: "true" })),
+        },
+      },
+    );
     expect(await rig.refused("done", "a", "--result", `${result}<`)).toMatchObject({
       exit: 1,
       code: "too_large",

@@ -3,7 +3,9 @@ import { join } from "node:path";
 import { isClosed } from "../core/bead.ts";
 import { ConvoyError, isOfOneConvoy, messageOf } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
+import { settingsFor } from "../core/schedule.ts";
 import type { Settled } from "../core/settle.ts";
+import { readyGates, readyWork } from "../core/standing.ts";
 import { leftByRun, runOn } from "../core/supervision.ts";
 import { leaveRoot, takeRoot } from "../core/transitions/supervise.ts";
 import { awaitsClockOrGithub, type Judgement, judge, occupiedBy } from "../core/verdict.ts";
@@ -205,7 +207,7 @@ export class Supervisor {
     await this.#forEachHeld(async (charge) => {
       if (isActive(charge)) return;
       const judgement = this.#judge(charge, outlooks.get(charge)?.holdups ?? []);
-      if (!mayYetMove || !["gated", "waiting"].includes(judgement.verdict)) await this.#leave(charge, judgement);
+      if (!mayYetMove || !this.#isWorthStaying(charge, judgement)) await this.#leave(charge, judgement);
     });
     const hasGivenUp = [...outlooks.values()].some(({ exhausted }) => exhausted.length > 0);
     return hasGivenUp ? 0 : Math.min(...[...outlooks.values()].map(({ wakeAt }) => wakeAt ?? Number.POSITIVE_INFINITY));
@@ -217,6 +219,19 @@ export class Supervisor {
         isOfOneConvoy(error) ? this.#lose(charge.id, error) : Promise.reject(error),
       );
     }
+  }
+
+  /** A failure holds only what comes after it, so the answer at a gate beside it may still free some work. */
+  #isWorthStaying({ molecule, stopping }: Charge, { verdict }: Judgement): boolean {
+    if (verdict !== "failed") return verdict === "gated" || verdict === "waiting";
+    const { on_failure } = settingsFor(molecule, undefined, this.#context.config);
+    return (
+      this.options.follow &&
+      !stopping &&
+      on_failure !== "stop" &&
+      readyGates(molecule).length > 0 &&
+      readyWork(molecule).length === 0
+    );
   }
 
   #judge({ id, molecule, stopping }: Charge, holdups: Judgement[]): Judgement {

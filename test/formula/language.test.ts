@@ -414,7 +414,7 @@ test.each([
   ["until", [{ id: "l", loop: { until: "x.status == done", max: 3, body: body("x") } }], "poured once"],
   ["on_complete", [{ id: "a", on_complete: { for_each: "output.x", bond: "y" } }], "Nothing is poured"],
   ["vapor", { phase: "vapor", steps: chain("a") }, "ordinary convoy"],
-  ["retry", [{ id: "a", retry: { max_attempts: 3 } }], "stays failed"],
+  ["retry", [{ id: "a", retry: { max_attempts: 3 } }], "convoy.attempts"],
   ["check", [{ id: "a", check: { path: "x.sh" } }], "agent's word"],
   [
     "compose.gate",

@@ -290,6 +290,16 @@ describe("--follow", () => {
     expect(await run.result()).toMatchObject({ code: 0, verdict: "complete" });
   });
 
+  test("stays for a gate beside a failure, and ends once only the failure is left", async () => {
+    const rig = await rigOn();
+    await rig.pour([command("bad", "false"), { id: "ok", type: "human" }, command("after", "true", { needs: ["ok"] })]);
+    const run = startRun(rig, "--follow");
+    await run.prints(/bad failed/);
+    await rig.ok("approve", "ok");
+    expect(await run.result()).toMatchObject({ code: 1, verdict: "failed" });
+    expect(await rig.states()).toEqual({ bad: "failed", ok: "done", after: "done" });
+  });
+
   test("with --open takes new convoys, and a failed one again once it is retried", async () => {
     const rig = await rigOn();
     const run = startRun(rig, "--open", "--follow");
