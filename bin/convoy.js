@@ -1,4 +1,2 @@
 #!/usr/bin/env node
-import { main } from "../dist/main.js";
-
-await main(process.argv.slice(2));
+require("./load.js").convoy.main(process.argv.slice(2));

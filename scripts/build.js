@@ -1,31 +1,57 @@
-// Bundles src/ into dist/, split so that each verb loads only its own code, and writes the JSON Schemas.
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+// Bundles src/ into dist/, and writes the JSON Schemas.
+import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const { version } = JSON.parse(readFileSync("package.json", "utf8"));
-const common = { bundle: true, platform: "node", target: "node20", format: "esm", mainFields: ["module", "main"] };
+const common = { bundle: true, platform: "node", target: "node20", mainFields: ["module", "main"] };
+const shipped = { ...common, format: "cjs", minifyWhitespace: true, minifySyntax: true, metafile: true };
+
+/** Each gets a file of its own, so that only a verb that uses it reads it. */
+const HEAVY = ["re2js", "@secretlint/core", "@secretlint/secretlint-rule-preset-recommend"];
+const fileOf = (library) => `lib/${library.replace(/^@/, "").replaceAll("/", "-")}.cjs`;
+
+const leanStart = {
+  name: "lean-start",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^[^.]/ }, ({ path, importer }) => {
+      // The bundle's require is that of bin/load.js.
+      if (HEAVY.includes(path)) return { path: `../dist/${fileOf(path)}`, external: true };
+      // commander needs it only for commands that are programs of their own, and it loads all of Node's networking.
+      if (path === "node:child_process" && importer.includes("commander")) return { path, namespace: "unused" };
+    });
+    bundler.onLoad({ filter: /./, namespace: "unused" }, () => ({ contents: "module.exports = {}" }));
+  },
+};
 
 rmSync("dist", { recursive: true, force: true });
-const { metafile } = await build({
-  ...common,
-  entryPoints: ["src/cli/main.ts", "src/cli/detached.ts"],
-  outdir: "dist",
-  splitting: true,
-  minifyWhitespace: true,
-  minifySyntax: true,
-  metafile: true,
-  define: { CONVOY_VERSION: JSON.stringify(version) },
-  // commander is CommonJS, and calls require for Node's own modules.
-  banner: {
-    js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
-  },
-});
+const bundles = await Promise.all([
+  build({
+    ...shipped,
+    entryPoints: ["src/cli/entry.ts"],
+    outfile: "dist/convoy.cjs",
+    plugins: [leanStart],
+    supported: { "dynamic-import": false },
+    legalComments: "none",
+    define: { CONVOY_VERSION: JSON.stringify(version) },
+    banner: { js: '(function (module, require, __dirname) {"use strict";' },
+    footer: { js: "})" },
+  }),
+  ...HEAVY.map((library) => build({ ...shipped, entryPoints: [library], outfile: `dist/${fileOf(library)}` })),
+]);
 
-// The bundle holds other people's code, so it carries their licences.
-const folders = Object.keys(metafile.inputs).flatMap((path) => /.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
+// bin/load.js reads it as Latin-1, which needs no decoding. esbuild escapes all but regular expressions.
+const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+writeFileSync("dist/convoy.cjs", readFileSync("dist/convoy.cjs", "utf8").replace(/[\u0080-\uffff]/g, escaped));
+
+// The bundles hold other people's code, so they carry their licences.
+const folders = bundles
+  .flatMap(({ metafile }) => Object.keys(metafile.inputs))
+  .flatMap((path) => /.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
 const notices = [...new Set(folders)].sort().map((folder) => {
   const { name, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
   const file = readdirSync(folder).find((each) => /^licen[cs]e/i.test(each));
@@ -33,7 +59,31 @@ const notices = [...new Set(folders)].sort().map((folder) => {
 });
 writeFileSync("dist/THIRD-PARTY-LICENSES.txt", notices.join(`\n${"-".repeat(80)}\n\n`));
 
-const generator = await build({ ...common, entryPoints: ["src/formula/json-schema.ts"], write: false });
+// V8 keeps the bytecode of what has run, so the loop is run once in a scratch folder.
+const scratch = mkdtempSync(join(tmpdir(), "convoy-build-"));
+mkdirSync(join(scratch, ".convoy"));
+writeFileSync(join(scratch, ".convoy", "config.toml"), 'jobs = 2\n[[checks]]\nname = "a"\nrun = "b"\n');
+const steps = [
+  { id: "a", title: "A" },
+  { id: "b", title: "B", needs: ["a"] },
+  { id: "c", title: "C", type: "human", needs: ["b"] },
+];
+writeFileSync(join(scratch, "warm.json"), JSON.stringify({ formula: "warm", steps }));
+for (const [index, line] of [
+  "pour warm.json",
+  "next",
+  "claim a",
+  "done a --result a --claim",
+  "done b --result b",
+].entries()) {
+  const code = `const { convoy, saveBytecode } = require(${JSON.stringify(resolve("bin/load.js"))});
+    if (${index > 0}) process.on("exit", saveBytecode);
+    convoy.main(${JSON.stringify(line.split(" "))});`;
+  execFileSync(process.execPath, ["-e", code], { cwd: scratch, env: { HOME: scratch } });
+}
+rmSync(scratch, { recursive: true });
+
+const generator = await build({ ...common, format: "esm", entryPoints: ["src/formula/json-schema.ts"], write: false });
 const { jsonSchemas } = await import(`data:text/javascript,${encodeURIComponent(generator.outputFiles[0].text)}`);
 mkdirSync("schemas", { recursive: true });
 for (const [name, schema] of Object.entries(jsonSchemas())) {

@@ -3,14 +3,13 @@ import { ConvoyError, EXIT_CODES, messageOf } from "../core/errors.ts";
 import { openContext, strandedNote, surroundingsOf } from "../operations/context.ts";
 import { errnoOf, explainFileError } from "../system/files.ts";
 import { hintAs } from "./hints.ts";
-import { printable, toJson, write } from "./output.ts";
+import { guardStreams, printable, toJson, write } from "./output.ts";
 import { parse, verbIn } from "./parse.ts";
 import { exitOnSignals } from "./signals.ts";
 
 /** Runs one command line and exits. */
 export async function main(argv: string[]): Promise<void> {
-  // A reader that has gone away is no reason to stop halfway through a change.
-  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  guardStreams();
   exitOnSignals();
 
   const warnings = new Set<string>();
@@ -58,17 +57,17 @@ export async function main(argv: string[]): Promise<void> {
       );
     }
     // A located problem says for itself that it is an error.
-    await write(process.stderr, printable(`${"problems" in error ? "" : "error: "}${message}\nnext: ${hint}\n`));
+    await write("stderr", printable(`${"problems" in error ? "" : "error: "}${message}\nnext: ${hint}\n`));
     process.exit(EXIT_CODES[code]);
   }
 }
 
 async function finish(text: string, exitCode: number): Promise<never> {
-  const failure = text === "" ? undefined : await write(process.stdout, `${text}\n`);
+  const failure = text === "" ? undefined : await write("stdout", `${text}\n`);
   // A closed pipe means that the reader has all it wants.
   if (!failure || errnoOf(failure) === "EPIPE") process.exit(exitCode);
   await write(
-    process.stderr,
+    "stderr",
     `error: The command ran, and its answer could not be printed: ${failure.message}\nnext: convoy status\n`,
   );
   process.exit(exitCode || 1);

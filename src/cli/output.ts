@@ -1,3 +1,6 @@
+import { fstatSync, writeSync } from "node:fs";
+import { errnoOf } from "../system/files.ts";
+
 // Controls, and the marks that reorder text, would let an agent's words rewrite what a person is shown.
 const UNPRINTABLE = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
 
@@ -24,12 +27,41 @@ export function printableCopy<T>(value: T): T {
 
 /** Indented for a person, and compact for an agent, who pays for every token. */
 export function toJson(data: object): string {
-  return JSON.stringify(data, undefined, process.stdout.isTTY ? 2 : 0).replace(UNPRINTABLE, escaped);
+  return JSON.stringify(data, undefined, isTerminal("stdout") ? 2 : 0).replace(UNPRINTABLE, escaped);
 }
 
+type StreamName = "stdout" | "stderr";
+const DESCRIPTORS = { stdout: 1, stderr: 2 };
+const opened = new Set<StreamName>();
+
+/** A reader that has gone away is no reason to stop halfway through a change, so the streams ignore errors. */
+export function guardStreams(): void {
+  for (const name of ["stdout", "stderr"] as const) {
+    // Node makes each on its first use, which takes milliseconds that the loop does without.
+    const make = Object.getOwnPropertyDescriptor(process, name)?.get;
+    const get = (): NodeJS.WriteStream => {
+      const stream: NodeJS.WriteStream = make?.call(process);
+      if (!opened.has(name)) stream.on("error", () => {});
+      opened.add(name);
+      return stream;
+    };
+    if (make) Object.defineProperty(process, name, { get });
+  }
+}
+
+const isTerminal = (name: StreamName): boolean =>
+  fstatSync(DESCRIPTORS[name]).isCharacterDevice() && process[name].isTTY === true;
+
 /** Resolves with the error, if the text could not be written. */
-export function write(stream: NodeJS.WriteStream, text: string): Promise<Error | undefined> {
-  return new Promise((resolve) => stream.write(text, (error) => resolve(error ?? undefined)));
+export async function write(name: StreamName, text: string): Promise<Error | undefined> {
+  let rest = Buffer.from(text);
+  try {
+    while (!opened.has(name) && rest.length > 0) rest = rest.subarray(writeSync(DESCRIPTORS[name], rest));
+    if (rest.length === 0) return undefined;
+  } catch (error) {
+    if (errnoOf(error) !== "EAGAIN") return error as Error;
+  }
+  return new Promise((resolve) => process[name].write(rest, (error) => resolve(error ?? undefined)));
 }
 
 /** A slow reader of a program's output loses some of it, so that a chatty one cannot fill the memory. */
@@ -43,4 +75,4 @@ export function showOutput(text: string): void {
 
 /** An agent pays for every line, and gets the telling part in the answer. */
 export const watchedOnTerminal = (): { onOutput?(text: string): void } =>
-  process.stderr.isTTY ? { onOutput: showOutput } : {};
+  isTerminal("stderr") ? { onOutput: showOutput } : {};

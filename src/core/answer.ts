@@ -40,7 +40,7 @@ export interface Answer {
 export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): Answer {
   const work = readyWork(molecule);
   const gates = readyGates(molecule);
-  const held = molecule.steps.filter((step) => step.claim);
+  const held = molecule.index.all("held");
   const step = claimed ?? work[0] ?? gates[0];
   const blockage = step || isComplete(molecule) ? undefined : whyBlocked(molecule);
   // A held step that waits for another, as after `add --blocks`, is not the one to go back to.
@@ -66,7 +66,7 @@ export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): A
     ready: summaries(work),
     gates: summaries(gates),
     inProgress: summaries(held),
-    failed: summaries(molecule.steps.filter(({ state }) => state === "failed")),
+    failed: summaries(molecule.index.all("failed")),
     progress: progressOf(molecule),
     hint,
   };

@@ -121,9 +121,13 @@ export function rootInId(stepId: string): string | undefined {
   return /^(.+-mol-[0-9a-z]+)\../.exec(stepId)?.[1];
 }
 
+const ANY_WORD = "^[\\p{L}\\p{N}_][\\p{L}\\p{N}_.+-]*$";
+
 /** Whether a text can be an id at all. Only such texts reach a path or bd's command line. */
 export function isWellFormedId(id: string): boolean {
-  return id.length <= 255 && /^[\p{L}\p{N}_][\p{L}\p{N}_.+-]*$/u.test(id) && id.includes("-");
+  // A pattern for the letters of every script takes a millisecond to compile.
+  const isWord = /^\w[\w.+-]*$/.test(id) || new RegExp(ANY_WORD, "u").test(id);
+  return isWord && id.length <= 255 && id.includes("-");
 }
 
 export function childrenByParent(beads: Iterable<Bead>): Map<string, Bead[]> {

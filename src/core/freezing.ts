@@ -2,8 +2,8 @@ import { EVERY_CHECK, FINAL_CHECKS_TOO } from "./checks.ts";
 import { ConvoyError } from "./errors.ts";
 import type { Plan, PlannedStep } from "./plan.ts";
 import {
-  CHECK_DEFINITIONS,
   type Check,
+  checkDefinitions,
   checkNamesIn,
   definitionsIn,
   FIXED_AT_POUR,
@@ -31,7 +31,7 @@ export function frozenPlan(
   const isUsed = ({ name, when }: Check): boolean =>
     when === "final" || named.has(name) || named.has(EVERY_CHECK) || named.has(FINAL_CHECKS_TOO);
   const checks = defined.filter((check) => isUsed(check) || own.includes(check.name));
-  const [problem] = CHECK_DEFINITIONS.safeParse(checks).error?.issues ?? [];
+  const [problem] = checkDefinitions().safeParse(checks).error?.issues ?? [];
   if (problem)
     throw new ConvoyError("too_large", `A convoy can have ${problem.message}.`, "Join some into one command.");
   for (const { name } of checks.filter((check) => !isUsed(check))) {

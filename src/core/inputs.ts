@@ -17,7 +17,7 @@ export function inputsOf(molecule: Molecule, step: Step): Input[] {
   const inputs = handoffs(molecule, step);
   const { reopened, failure } = step.bead.marks;
   if (reopened) {
-    const origin = molecule.stepsById.get(reopened.gate ?? reopened.from) ?? step;
+    const origin = molecule.index.get(reopened.gate ?? reopened.from) ?? step;
     inputs.push(input(origin, reopened.reason, "rework"));
   }
   if (failure) inputs.push(input(step, failure.reason, "failure"));
@@ -45,7 +45,7 @@ function handoffs(molecule: Molecule, step: Step): Input[] {
     const bead = beadIn(molecule, item);
     if (seen.has(item) || !bead || !isClosed(bead)) continue;
     seen.add(item);
-    const need = molecule.stepsById.get(item);
+    const need = molecule.index.get(item);
     if (need?.state === "cancelled") continue;
     const source = need && sourceOf(need);
     if (need?.kind !== "group") stack.push(input(need ?? { ...bead, key: bead.id }, bead.closeReason, source));
@@ -63,6 +63,6 @@ function sourceOf(need: Step): Input["source"] {
 
 /** bd returns edges in no fixed order. */
 function inFormulaOrder(molecule: Molecule, ids: readonly string[]): string[] {
-  const position = (id: string): number => molecule.stepsById.get(id)?.position ?? -1;
+  const position = (id: string): number => molecule.index.get(id)?.position ?? -1;
   return ids.toSorted((a, b) => position(a) - position(b) || (a < b ? -1 : 1));
 }

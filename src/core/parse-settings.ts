@@ -1,12 +1,12 @@
 import type * as z from "zod/mini";
 import {
-  AGENT_FIELDS,
-  CHECK_DEFINITIONS,
-  CHECK_FIELDS,
-  CHECK_NAMES,
+  agentFields,
   type Check,
+  checkDefinitions,
+  checkFields,
+  checkNames,
   definitionsIn,
-  PRICE_FIELDS,
+  priceFields,
   SETTING_KEYS,
   SETTINGS,
   type SettingKey,
@@ -37,7 +37,7 @@ export function parseSettings(
     if (problem) problems.push(problem);
     else valid[key] = value;
   }
-  return { settings: settingsSchema.parse(valid), problems };
+  return { settings: Object.keys(valid).length > 0 ? settingsSchema().parse(valid) : {}, problems };
 }
 
 /** A number or a switch in quotes, a keyword in another case, or one rule with no list round it. */
@@ -73,9 +73,12 @@ export function unknownSetting(key: string, scope: SettingScope): string | undef
   return `"${key}" is not a setting of ${PLACES[scope]}.${advice}`;
 }
 
+const schemas: Record<string, z.ZodMiniType> = {};
+
 export function schemaOf(key: SettingKey, scope: SettingScope): z.ZodMiniType {
-  if (key !== "checks") return SETTINGS[key];
-  return scope === "step" ? CHECK_NAMES : CHECK_DEFINITIONS;
+  if (key === "checks") return scope === "step" ? checkNames() : checkDefinitions();
+  schemas[key] ??= SETTINGS[key]();
+  return schemas[key];
 }
 
 function badValue(key: SettingKey, value: unknown, scope: SettingScope): SettingProblem | undefined {
@@ -86,7 +89,7 @@ function badValue(key: SettingKey, value: unknown, scope: SettingScope): Setting
   const name = path.filter((part) => typeof part === "string").join(".");
   if (issue?.code === "unrecognized_keys") {
     const [stray = ""] = issue.keys;
-    const known = Object.keys(key === "agents" ? AGENT_FIELDS : key === "checks" ? CHECK_FIELDS : PRICE_FIELDS);
+    const known = Object.keys(key === "agents" ? agentFields() : key === "checks" ? checkFields() : priceFields());
     const advice = didYouMean(stray, known) || ` Its keys are ${known.join(", ")}.`;
     return { path: [...path, stray], message: `"${stray}" is not a key of ${name}.${advice}` };
   }

@@ -1,7 +1,8 @@
 import { type Await, toSnapshot } from "./bead.ts";
+import { buildMolecule } from "./build.ts";
 import { isoTime } from "./duration.ts";
 import { dependencyOrder } from "./graph.ts";
-import { buildMolecule, type Molecule, prerequisites } from "./molecule.ts";
+import { type Molecule, prerequisites } from "./molecule.ts";
 import { beadsFor, type Plan, type PlannedStep } from "./plan.ts";
 import { isFinished, type Step, type StepKind } from "./step.ts";
 import { brief } from "./views.ts";

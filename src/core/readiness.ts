@@ -8,20 +8,21 @@ import { someOf } from "./wording.ts";
 type Links = Pick<Step, "needs" | "blockers">;
 
 export function beadIn(molecule: Molecule, id: string): Bead | undefined {
-  return molecule.stepsById.get(id)?.bead ?? molecule.outside.get(id);
+  return molecule.index.get(id)?.bead ?? molecule.outside.get(id);
 }
 
 /** Fills in each step's needs and blockers, from edges alone and by bd's rules. */
 export function linkNeeds(molecule: Molecule, children: Map<string, Bead[]>): void {
-  const ownLinks = (bead: Bead, inherited?: Links): Links => {
-    const links = { needs: [...(inherited?.needs ?? [])], blockers: [...(inherited?.blockers ?? [])] };
+  const link = (links: Links, bead: Bead, inherited: Links): void => {
+    if (inherited.needs.length > 0)
+      Object.assign(links, { needs: [...inherited.needs], blockers: [...inherited.blockers] });
     for (const edge of bead.edges) if (isOrdering(edge)) follow(molecule, children, bead, edge, links);
-    return links;
   };
-  const fromRoot = ownLinks(molecule.root);
+  const fromRoot: Links = { needs: [], blockers: [] };
+  link(fromRoot, molecule.root, fromRoot);
   const parentsFirst = molecule.steps.filter((step) => !step.parent);
   for (const step of parentsFirst) {
-    Object.assign(step, ownLinks(step.bead, step.parent ?? fromRoot));
+    link(step, step.bead, step.parent ?? fromRoot);
     for (const child of step.children) parentsFirst.push(child);
   }
   placeGates(molecule);
@@ -61,21 +62,19 @@ function follow(molecule: Molecule, children: Map<string, Bead[]>, from: Bead, e
 }
 
 /** bd pours a gate with no needs, open from the start. Here it waits for what its step waits for. */
-function placeGates({ steps, stepsById }: Molecule): void {
+function placeGates({ steps, index }: Molecule): void {
   const isBare = ({ bead }: Step): boolean =>
     bead.await !== undefined && bead.frozen.key === undefined && bead.title.startsWith("Gate: ");
-  for (const step of steps) if (step.bead.frozen.holds) step.holds = stepsById.get(step.bead.frozen.holds);
+  for (const step of steps) if (step.bead.frozen.holds) step.holds = index.get(step.bead.frozen.holds);
   const bare = new Set(steps.filter(isBare));
   if (bare.size === 0) return;
 
-  const heldBy = inverted(steps, (step) =>
-    step.bead.edges.filter(isOrdering).flatMap(({ to }) => stepsById.get(to) ?? []),
-  );
+  const heldBy = inverted(steps, (step) => step.bead.edges.filter(isOrdering).flatMap(({ to }) => index.get(to) ?? []));
   for (const gate of bare) {
     const [held, ...others] = heldBy(gate);
     if (!held || others.length > 0) continue;
     const isNew = (id: string): boolean => {
-      const need = stepsById.get(id);
+      const need = index.get(id);
       return !gate.needs.includes(id) && !(need && bare.has(need));
     };
     gate.holds = held;
@@ -86,7 +85,7 @@ function placeGates({ steps, stepsById }: Molecule): void {
 
 /** What keeps an open, unclaimed step waiting once nothing inside the convoy blocks it. */
 export function waitOf(molecule: Molecule, step: Step): Pick<Step, "waitingFor" | "wakesAt"> {
-  if (step.blockers.some((id) => molecule.stepsById.has(id))) return {};
+  if (step.blockers.some((id) => molecule.index.has(id))) return {};
   if (step.blockers.length > 0) return { waitingFor: `${someOf(step.blockers)}, outside this convoy` };
 
   const { bead } = step;

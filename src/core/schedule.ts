@@ -1,13 +1,10 @@
 import { dependencyOrder } from "./graph.ts";
-import { type Molecule, prerequisites } from "./molecule.ts";
+import { type Molecule, perGraph, prerequisites } from "./molecule.ts";
 import { type Resolved, resolveSettings, type Settings } from "./settings.ts";
-import { readyWork } from "./standing.ts";
 import { isFinished, isWork, type Step } from "./step.ts";
 
-/** The ready steps by priority, and then first those with the longest line of work behind them. */
-export function inStartingOrder(molecule: Molecule): Step[] {
-  const ready = readyWork(molecule);
-  if (ready.length < 2) return ready;
+/** The positions of the open steps: by priority, and then first those with the longest line of work behind them. */
+const startingOrderOf = perGraph((molecule): number[] => {
   const before = (step: Step): Step[] => prerequisites(molecule, step).filter((need) => !isFinished(need));
   const open = molecule.steps.filter((step) => !isFinished(step));
   const behind = new Map<Step, number>();
@@ -15,8 +12,12 @@ export function inStartingOrder(molecule: Molecule): Step[] {
     const length = (behind.get(step) ?? 0) + Number(isWork(step));
     for (const need of before(step)) behind.set(need, Math.max(behind.get(need) ?? 0, length));
   }
-  return ready.sort((a, b) => a.bead.priority - b.bead.priority || (behind.get(b) ?? 0) - (behind.get(a) ?? 0));
-}
+  return open
+    .sort((a, b) => a.bead.priority - b.bead.priority || (behind.get(b) ?? 0) - (behind.get(a) ?? 0))
+    .map(({ position }) => position);
+});
+
+export const inStartingOrder = (molecule: Molecule): Step[] => molecule.index.all("work", startingOrderOf(molecule));
 
 /** The settings of a step, or with no step the convoy's. A step's own win over its groups', and those over flags. */
 export function settingsFor({ root }: Molecule, step: Step | undefined, config: Settings, flags?: Settings): Resolved {

@@ -1,11 +1,13 @@
 import * as z from "zod/mini";
 import { DURATION_HELP, parseDuration } from "./duration.ts";
+import { once, sparseObject } from "./schemas.ts";
 
 const text = (needs: string) => z.string(needs).check(z.refine((value) => value.trim() !== "", needs));
 const A_DURATION = `a duration: ${DURATION_HELP}`;
-const duration = z
-  .union([z.string(), z.number()], A_DURATION)
-  .check(z.refine((value) => parseDuration(value) !== undefined, A_DURATION));
+const duration = () =>
+  z
+    .union([z.string(), z.number()], A_DURATION)
+    .check(z.refine((value) => parseDuration(value) !== undefined, A_DURATION));
 const wholeFrom = (least: number, needs = `a whole number, ${least} or more`) =>
   z.int(needs).check(z.gte(least, needs));
 const oneOf = <const T extends string>(...words: [T, ...T[]]) =>
@@ -17,107 +19,109 @@ const oneOf = <const T extends string>(...words: [T, ...T[]]) =>
       .replace(/, ([^,]+)$/, " or $1"),
   );
 const line = (needs: string) => z.string(needs).check(z.regex(/^[^\p{Cc}\s][^\p{Cc}]{0,199}$/u, needs));
-const dollars = z.number("an amount in US dollars").check(z.positive("an amount in US dollars, above 0"));
-const perMillion = z.number("US dollars per million tokens").check(z.nonnegative("0 or more"));
-const rules = z.array(
-  line('a command such as "git push", or a tool such as "WebFetch"'),
-  "a list of commands or tools",
-);
-const words = z.array(z.string("text"), 'a list, as in ["program", "argument"]');
+const dollars = () => z.number("an amount in US dollars").check(z.positive("an amount in US dollars, above 0"));
+const perMillion = () => z.number("US dollars per million tokens").check(z.nonnegative("0 or more"));
+const rules = () =>
+  z.array(line('a command such as "git push", or a tool such as "WebFetch"'), "a list of commands or tools");
+const words = () => z.array(z.string("text"), 'a list, as in ["program", "argument"]');
 const tableOf = <T extends z.ZodMiniType>(value: T) => z.record(z.string(), value, "a table");
-const model = line("the name of a model");
+const model = () => line("the name of a model");
 
 export const AGENT_KINDS = ["claude", "codex", "opencode", "gemini", "copilot", "cursor"] as const;
 export type AgentKind = (typeof AGENT_KINDS)[number];
 
-export const AGENT_FIELDS = {
-  command: words.check(z.refine(([program]) => Boolean(program), "a list that begins with a program")),
-  args: words,
+export const agentFields = () => ({
+  command: words().check(z.refine(([program]) => Boolean(program), "a list that begins with a program")),
+  args: words(),
   env: tableOf(z.string("text")),
   kind: oneOf(...AGENT_KINDS),
   enforces: z.array(oneOf("readonly", "deny"), "a list"),
-};
-export const PRICE_FIELDS = { input: perMillion, cached: z.optional(perMillion), output: perMillion };
+});
+export const priceFields = () => ({ input: perMillion(), cached: z.optional(perMillion()), output: perMillion() });
 
-export const CHECK_FIELDS = {
+export const checkFields = () => ({
   name: z
     .string("a name")
     .check(z.regex(/^[\p{L}\p{N}_][\p{L}\p{N}_.: -]{0,39}$/u, "a name of up to 40 letters, digits and dashes")),
   run: text("a shell command"),
   blocking: z.optional(z.boolean("true or false")),
-  timeout: z.optional(duration),
+  timeout: z.optional(duration()),
   repair_hint: z.optional(z.string("text").check(z.maxLength(500, "at most 500 characters"))),
   when: z.optional(oneOf("step", "final")),
   independent: z.optional(z.boolean("true or false")),
   asset: z.optional(text("a path")),
-};
+});
 const MOST_CHECKS = 12;
 
 /** The key `checks` holds definitions in a formula or config, and names on a step. */
-export const CHECK_DEFINITIONS = z
-  .array(
-    z
-      .strictObject(CHECK_FIELDS, "a table with name and run")
-      .check(
-        z.refine(
-          ({ independent, asset }) => Boolean(independent) === (asset !== undefined),
-          "independent and have an asset, or neither",
+export const checkDefinitions = once(() =>
+  z
+    .array(
+      z
+        .strictObject(checkFields(), "a table with name and run")
+        .check(
+          z.refine(
+            ({ independent, asset }) => Boolean(independent) === (asset !== undefined),
+            "independent and have an asset, or neither",
+          ),
         ),
+      "a list of tables, each with name and run",
+    )
+    .check(
+      z.maxLength(MOST_CHECKS, `at most ${MOST_CHECKS} checks`),
+      z.refine(
+        (checks) => new Set(checks.map(({ name }) => name)).size === checks.length,
+        "checks with a different name each",
       ),
-    "a list of tables, each with name and run",
-  )
-  .check(
-    z.maxLength(MOST_CHECKS, `at most ${MOST_CHECKS} checks`),
-    z.refine(
-      (checks) => new Set(checks.map(({ name }) => name)).size === checks.length,
-      "checks with a different name each",
     ),
-  );
-export const CHECK_NAMES = z.array(line("the name of a check"), "a list of the names of checks");
-export type Check = z.infer<typeof CHECK_DEFINITIONS>[number];
+);
+export const checkNames = once(() => z.array(line("the name of a check"), "a list of the names of checks"));
+export type Check = z.infer<ReturnType<typeof checkDefinitions>>[number];
 
 const A_PATH = "a path or pattern inside the workspace";
 const ref = (needs: string) => line(needs).check(z.refine((name) => !name.startsWith("-"), needs));
 
 /** Every setting. A schema's message says what the value must be. */
 export const SETTINGS = {
-  run: text("a shell command"),
-  rework: text("the key of an earlier step"),
-  readonly: z.boolean("true or false"),
-  files: z.array(
-    line(A_PATH).check(z.refine((path) => !/^[/~!]|(?:^|\/)\.\.(?:\/|$)/.test(path), A_PATH)),
-    "a list of paths",
-  ),
-  checks: z.union([CHECK_NAMES, CHECK_DEFINITIONS]),
-  isolation: oneOf("none", "worktree"),
-  branch: ref("the name of a branch"),
-  base: ref("a branch or commit"),
-  setup: text("a shell command"),
-  agent: line("the name of an agent"),
+  run: () => text("a shell command"),
+  rework: () => text("the key of an earlier step"),
+  readonly: () => z.boolean("true or false"),
+  files: () =>
+    z.array(
+      line(A_PATH).check(z.refine((path) => !/^[/~!]|(?:^|\/)\.\.(?:\/|$)/.test(path), A_PATH)),
+      "a list of paths",
+    ),
+  checks: () => z.union([checkNames(), checkDefinitions()]),
+  isolation: () => oneOf("none", "worktree"),
+  branch: () => ref("the name of a branch"),
+  base: () => ref("a branch or commit"),
+  setup: () => text("a shell command"),
+  agent: () => line("the name of an agent"),
   model,
-  effort: oneOf("low", "medium", "high", "xhigh", "max"),
-  permission: oneOf("restricted", "full"),
+  effort: () => oneOf("low", "medium", "high", "xhigh", "max"),
+  permission: () => oneOf("restricted", "full"),
   allow: rules,
   deny: rules,
   timeout: duration,
-  attempts: wholeFrom(1),
+  attempts: () => wholeFrom(1),
   step_budget: dollars,
-  escalate_to: line("a model, an agent, or AGENT:MODEL"),
-  max_rework: wholeFrom(0),
-  jobs: wholeFrom(1),
+  escalate_to: () => line("a model, an agent, or AGENT:MODEL"),
+  max_rework: () => wholeFrom(0),
+  jobs: () => wholeFrom(1),
   convoy_budget: dollars,
-  on_failure: oneOf("continue", "stop"),
-  store: oneOf("beads", "local"),
-  max_concurrent: wholeFrom(1),
+  on_failure: () => oneOf("continue", "stop"),
+  store: () => oneOf("beads", "local"),
+  max_concurrent: () => wholeFrom(1),
   retry_delay: duration,
-  notify: text("a shell command"),
-  agents: tableOf(z.partial(z.strictObject(AGENT_FIELDS, "a table"))),
-  models: tableOf(z.union([model, tableOf(model)], "the name of a model, or a table with one for each agent")),
-  prices: tableOf(z.strictObject(PRICE_FIELDS, "a table with input and output")),
+  notify: () => text("a shell command"),
+  agents: () => tableOf(z.partial(z.strictObject(agentFields(), "a table"))),
+  models: () =>
+    tableOf(z.union([model(), tableOf(model())], "the name of a model, or a table with one for each agent")),
+  prices: () => tableOf(z.strictObject(priceFields(), "a table with input and output")),
 };
 
-export const settingsSchema = z.partial(z.strictObject(SETTINGS));
-export type Settings = z.infer<typeof settingsSchema>;
+export const settingsSchema = once(() => sparseObject(SETTINGS));
+export type Settings = z.infer<ReturnType<typeof settingsSchema>>;
 export type SettingKey = keyof Settings;
 export type SettingScope = "step" | "formula" | "config";
 export type AgentEntry = NonNullable<Settings["agents"]>[string];

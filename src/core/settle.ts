@@ -1,8 +1,9 @@
+import { moleculeOf } from "./advance.ts";
 import { HUMAN_LABEL, isClosed, isMoleculeRoot, isPouredByConvoy, moleculeLabel, type Snapshot } from "./bead.ts";
 import type { Facts } from "./caller.ts";
 import { isoTime } from "./duration.ts";
 import { record } from "./history.ts";
-import { buildMolecule, isComplete, type Molecule } from "./molecule.ts";
+import { isComplete, type Molecule, perGraph } from "./molecule.ts";
 import { beadIn } from "./readiness.ts";
 import type { Marks } from "./records.ts";
 import { isFinished, type Step } from "./step.ts";
@@ -32,12 +33,12 @@ export type Adoption = NonNullable<Marks["adopted"]> & { humans: string[] };
 const CONVOY = { by: "convoy", via: "convoy" };
 
 export function settle(snapshot: Snapshot, facts: Facts, adoption?: Adoption): Settled {
-  let molecule = buildMolecule(snapshot, facts.now);
+  let molecule = moleculeOf(snapshot, facts.now);
   const pending: Write[] = [];
   const take = (writes: Write[]): boolean => {
     if (writes.length === 0) return false;
     for (const write of writes) pending.push(write);
-    molecule = buildMolecule(applyWrites(molecule.snapshot, writes, isoTime(facts.now)), facts.now);
+    molecule = moleculeOf(applyWrites(molecule.snapshot, writes, isoTime(facts.now)), facts.now);
     return true;
   };
 
@@ -45,10 +46,10 @@ export function settle(snapshot: Snapshot, facts: Facts, adoption?: Adoption): S
   const wasCut = [finishAdding, finishReopening, reopenFinalChecks, finishCancelling, labelStrays].filter((rule) =>
     take(rule(molecule)),
   );
-  const dead = molecule.steps.filter((step) => holderIsDead(step, facts));
+  const dead = molecule.index.all("held").filter((step) => holderIsDead(step, facts));
   take(dead.flatMap((step) => release(molecule, step)));
   take(releaseRoot(molecule, facts));
-  while (take(molecule.steps.flatMap((step) => closeIfMet(molecule, step))));
+  while (take(molecule.index.all("waiting").flatMap((step) => closeIfMet(molecule, step))));
   take(reconcileRoot(molecule));
 
   // Looking at someone's epic must not close it.
@@ -73,10 +74,10 @@ function releaseRoot(molecule: Molecule, facts: Facts): Write[] {
   return leaveRoot(molecule, id, { verdict: "died", detail: `${id} died`, hint: `convoy run ${molecule.id}` });
 }
 
-function adopt({ root, stepsById }: Molecule, adoption?: Adoption): Write[] {
+function adopt({ root, index }: Molecule, adoption?: Adoption): Write[] {
   if (!adoption || root.marks.adopted) return [];
   const { humans, ...adopted } = adoption;
-  const unmarked = humans.filter((id) => stepsById.get(id)?.bead.labels.includes(HUMAN_LABEL) === false);
+  const unmarked = humans.filter((id) => index.get(id)?.bead.labels.includes(HUMAN_LABEL) === false);
   return [
     ...unmarked.map((id): Write => ({ op: "label", id, label: HUMAN_LABEL })),
     update(root, { marks: { adopted } }),
@@ -84,11 +85,11 @@ function adopt({ root, stepsById }: Molecule, adoption?: Adoption): Write[] {
 }
 
 /** A child that bd attached without the label gets it, so that the quickest read finds it too. */
-function labelStrays({ root, steps }: Molecule): Write[] {
+const labelStrays = perGraph(({ root, steps }): Write[] => {
   if (!isPouredByConvoy(root)) return [];
   const label = moleculeLabel(root.id);
   return steps.filter(({ bead }) => !bead.labels.includes(label)).map(({ id }) => ({ op: "label", id, label }));
-}
+});
 
 function release({ now }: Molecule, { bead, claim }: Step): Write[] {
   const left = { holder: claim?.holder ?? "", why: "died", at: isoTime(now) } as const;

@@ -2,7 +2,7 @@ import { formatDuration } from "./duration.ts";
 import { dependencyOrder } from "./graph.ts";
 import { isComplete, type Molecule, prerequisites } from "./molecule.ts";
 import type { Settled } from "./settle.ts";
-import { type Claim, isWork, type Step } from "./step.ts";
+import type { Claim, Step } from "./step.ts";
 import { commandToGoOn, isWorkerOf, leftByRun, type RunEnding, runOn } from "./supervision.ts";
 import { count, excerpt, someOf } from "./wording.ts";
 
@@ -26,14 +26,10 @@ export interface StandingOptions {
 }
 
 /** By priority, then formula order. */
-function ready(molecule: Molecule, wanted: (step: Step) => boolean): Step[] {
-  return molecule.steps
-    .filter((step) => step.state === "ready" && wanted(step))
-    .sort((a, b) => a.bead.priority - b.bead.priority);
-}
+const inTurn = (steps: Step[]): Step[] => steps.sort((a, b) => a.bead.priority - b.bead.priority);
 
-export const readyWork = (molecule: Molecule): Step[] => ready(molecule, isWork);
-export const readyGates = (molecule: Molecule): Step[] => ready(molecule, (step) => step.kind === "human");
+export const readyWork = ({ index }: Molecule): Step[] => inTurn(index.all("work"));
+export const readyGates = ({ index }: Molecule): Step[] => inTurn(index.all("gate"));
 
 const keys = (steps: Step[]): string => someOf(steps.map(({ key }) => key));
 
@@ -167,8 +163,8 @@ export function whyBlocked(molecule: Molecule): Blockage {
   };
 }
 
-export function failures({ id, steps }: Molecule): Blockage | undefined {
-  const failed = steps.filter((step) => step.state === "failed");
+export function failures({ id, index }: Molecule): Blockage | undefined {
+  const failed = index.all("failed");
   if (!failed[0]) return undefined;
   const reasons = failed.map(
     ({ key, bead }) => `${key} (${excerpt(bead.marks.failure?.reason ?? "set to blocked in bd", 60)})`,

@@ -69,5 +69,7 @@ export function occupiedBy({ id }: Molecule, { id: run, process: { pid, host } }
 export function awaitsClockOrGithub(molecule: Molecule): boolean {
   const isTicking = ({ kind, state, bead, wakesAt }: Step): boolean =>
     kind === "external" && state === "blocked" && bead.await?.type === "timer" && wakesAt !== undefined;
-  return molecule.missing.length === 0 && (molecule.steps.some(isTicking) || githubSteps(molecule).length > 0);
+  return (
+    molecule.missing.length === 0 && (molecule.index.all("waiting").some(isTicking) || githubSteps(molecule).length > 0)
+  );
 }

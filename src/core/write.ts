@@ -43,7 +43,7 @@ function overlay<T extends object>(stored: T, changes: T): T {
 }
 
 /** The new versions of the beads that a write touches. */
-export function effectOf(write: Write, beads: ReadonlyMap<string, Bead>, at: string): Bead[] {
+export function effectOf(write: Write, beads: Draft, at: string): Bead[] {
   const stored = (id: string): Bead => {
     const bead = beads.get(id);
     if (!bead) throw new Error(`a write names ${id}, which was not read`);
@@ -82,23 +82,43 @@ function updated(bead: Bead, changes: Changes, at: string): Bead {
   return { ...next, status: changes.status, closedAt, closeReason: changes.closeReason ?? "" };
 }
 
-/** The root and the steps by id: all that a write may touch. */
-export function beadsOf(snapshot: Snapshot): Map<string, Bead> {
-  const beads = new Map([[snapshot.root.id, snapshot.root]]);
-  for (const step of snapshot.steps) beads.set(step.id, step);
-  return beads;
-}
+/** For each list of steps, where each id is in it. A list that only replaces some shares that of its source. */
+const indexes = new WeakMap<Bead[], Map<string, number>>();
 
-export function withBeads(snapshot: Snapshot, beads: ReadonlyMap<string, Bead>): Snapshot {
-  const [root = snapshot.root, ...steps] = beads.values();
-  return { ...snapshot, root, steps };
+/** A snapshot with some beads replaced or added, at a cost that does not grow with those that are not. */
+export class Draft {
+  readonly #changed = new Map<string, Bead>();
+  readonly #index: Map<string, number>;
+
+  constructor(private readonly base: Snapshot) {
+    this.#index = indexes.get(base.steps) ?? new Map(base.steps.map(({ id }, position) => [id, position]));
+    indexes.set(base.steps, this.#index);
+  }
+
+  /** The root or a step: all that a write may touch. */
+  get(id: string): Bead | undefined {
+    const { root, steps } = this.base;
+    return this.#changed.get(id) ?? (id === root.id ? root : steps[this.#index.get(id) ?? -1]);
+  }
+
+  put(beads: Bead[]): void {
+    for (const bead of beads) this.#changed.set(bead.id, bead);
+  }
+
+  get snapshot(): Snapshot {
+    const { base } = this;
+    const steps = base.steps.slice();
+    for (const [id, bead] of this.#changed) if (id !== base.root.id) steps[this.#index.get(id) ?? steps.length] = bead;
+    if (steps.length === base.steps.length) indexes.set(steps, this.#index);
+    return { ...base, root: this.#changed.get(base.root.id) ?? base.root, steps };
+  }
 }
 
 export function applyWrites(snapshot: Snapshot, writes: readonly Write[], at: string): Snapshot {
   if (writes.length === 0) return snapshot;
-  const beads = beadsOf(snapshot);
-  for (const write of writes) for (const bead of effectOf(write, beads, at)) beads.set(bead.id, bead);
-  return withBeads(snapshot, beads);
+  const draft = new Draft(snapshot);
+  for (const write of writes) draft.put(effectOf(write, draft, at));
+  return draft.snapshot;
 }
 
 /** Folds marks into the write that changes the bead anyway, so that they are stored with it or not at all. */

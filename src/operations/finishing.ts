@@ -31,7 +31,7 @@ export function verifyHeld(
   const { molecule, step } = bench;
   const whileOwned = (advance: () => Promise<void>): Promise<boolean> =>
     transact(context, { mol: molecule.id }, async ({ molecule: current }) => {
-      const { claim, blockers = [] } = current.stepsById.get(step.id) ?? {};
+      const { claim, blockers = [] } = current.index.get(step.id) ?? {};
       const isOwned = claim !== undefined && claim.token === token && !claim.outdated && blockers.length === 0;
       if (isOwned) await advance();
       return isOwned;

@@ -21,7 +21,7 @@ import { type Transaction, transact } from "./transaction.ts";
 export type StepTarget = Target & { step: string };
 
 export function answer({ caller }: Context, { molecule, fallback }: Sight, claimedId?: string): Answer {
-  const claimed = claimedId === undefined ? undefined : molecule.stepsById.get(claimedId);
+  const claimed = claimedId === undefined ? undefined : molecule.index.get(claimedId);
   return { ...answerFor(molecule, caller, claimed), fallback: fallback || undefined };
 }
 

@@ -128,5 +128,10 @@ export class Watcher {
 function hasAged(molecule: Settled): boolean {
   const facts = currentFacts();
   const hasRunOut = ({ wakesAt = 0 }: Step): boolean => wakesAt > molecule.now && wakesAt <= facts.now;
-  return runIsDead(molecule, facts) || molecule.steps.some((step) => hasRunOut(step) || holderIsDead(step, facts));
+  const { index } = molecule;
+  return (
+    runIsDead(molecule, facts) ||
+    index.all("waiting").some(hasRunOut) ||
+    index.all("held").some((step) => holderIsDead(step, facts))
+  );
 }

@@ -1,9 +1,12 @@
 import { isClosed } from "../core/bead.ts";
 import { isIsolated } from "../core/checks.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/errors.ts";
+import { perGraph } from "../core/molecule.ts";
+import type { Marks } from "../core/records.ts";
 import { inStartingOrder, settingsFor } from "../core/schedule.ts";
+import { once } from "../core/schemas.ts";
 import { filesOverlap, isReadonly } from "../core/scope.ts";
-import { readyWork, standingOf } from "../core/standing.ts";
+import { standingOf } from "../core/standing.ts";
 import type { Step } from "../core/step.ts";
 import { runOn } from "../core/supervision.ts";
 import type { Ending } from "../core/transitions/attempt.ts";
@@ -42,12 +45,16 @@ const OTHER_RUNS_POLL_MS = 500;
 const EDITS_POLL_MS = 3000;
 const SPENT_BELOW_USD = 1e-6;
 
+const writersOf = perGraph(({ steps }) =>
+  steps.flatMap((step) => (step.kind === "agent" && !isReadonly(step) ? step.id : [])),
+);
+
 /** Decides which ready steps may start, within every limit, and prepares their workers. */
 export class Admission {
   readonly #staff: Staff;
   /** By agent. A failed login or a spent quota is the same for every convoy. */
   readonly #parked = new Map<string, Omit<Judgement, "verdict">>();
-  readonly #limitedUntil = new Map<string, number>();
+  #limits = (): NonNullable<Marks["attempts"]>[] => [];
   #prepared = 0;
 
   constructor(
@@ -61,15 +68,18 @@ export class Admission {
 
   /** Rate limits are read from the store, so that they outlast a run and `retry` can lift them. */
   noteLimits(molecules: Charge["molecule"][]): void {
-    this.#limitedUntil.clear();
-    for (const { marks } of molecules.flatMap(({ root, snapshot }) => [root, ...snapshot.steps])) {
-      const { limit, notBefore = "" } = marks.attempts ?? {};
-      if (limit)
-        this.#limitedUntil.set(
-          limit.agent,
-          Math.max(Date.parse(notBefore) || 0, this.#limitedUntil.get(limit.agent) ?? 0),
-        );
-    }
+    this.#limits = once(() =>
+      molecules
+        .flatMap(({ root, snapshot }) => [root, ...snapshot.steps])
+        .flatMap(({ marks: { attempts } }) => (attempts?.limit ? attempts : [])),
+    );
+  }
+
+  #limitedUntil(agent: string): number {
+    const ends = this.#limits().map(
+      ({ limit, notBefore = "" }) => (limit?.agent === agent && Date.parse(notBefore)) || 0,
+    );
+    return Math.max(0, ...ends);
   }
 
   noteEnding(charge: Charge, { task, usage, allowance, transcript }: Worker, ending: Ending): void {
@@ -97,7 +107,7 @@ export class Admission {
     const spent =
       ending.cause === "budget" &&
       tightestBudget(
-        { ...task, molecule: charge.molecule, step: charge.molecule.stepsById.get(task.step?.id ?? "") },
+        { ...task, molecule: charge.molecule, step: charge.molecule.index.get(task.step?.id ?? "") },
         this.options,
         this.#spending(),
       );
@@ -127,10 +137,9 @@ export class Admission {
   async #fill(outlook: Outlook, charge: Charge, mayWrite: boolean): Promise<Outlook> {
     const { molecule } = charge;
     const { jobs, on_failure } = settingsFor(molecule, undefined, this.context.config, this.options.settings);
-    if (charge.stopping || (on_failure === "stop" && molecule.steps.some(({ state }) => state === "failed")))
-      return outlook;
+    if (charge.stopping || (on_failure === "stop" && molecule.index.any("failed"))) return outlook;
 
-    const whole = readyWork(molecule).length > 0 && charge.workers.size === 0 ? [undefined] : [];
+    const whole = molecule.index.any("work") && charge.workers.size === 0 ? [undefined] : [];
     const candidates = this.options.agentPer === "molecule" ? whole : inStartingOrder(molecule);
     for (const [index, step] of candidates.entries()) {
       const room = Math.min(jobs - charge.workers.size, this.#mostJobs() - this.#workers().length);
@@ -156,7 +165,7 @@ export class Admission {
     if (this.options.agentPer === "molecule") return true;
     return (
       !isIsolated(molecule) &&
-      molecule.steps.some((step) => step.kind === "agent" && !isClosed(step.bead) && !isReadonly(step))
+      writersOf(molecule).some((id) => !isClosed(molecule.index.get(id)?.bead ?? molecule.root))
     );
   }
 
@@ -196,7 +205,7 @@ export class Admission {
 
     // A pause for one agent's limit does not hold for another agent.
     const ownPause = attempts?.limit ? 0 : Date.parse(attempts?.notBefore ?? "") || 0;
-    const wakeAt = Math.max(ownPause, this.#limitedUntil.get(agent) ?? 0);
+    const wakeAt = Math.max(ownPause, task.assignment ? this.#limitedUntil(agent) : 0);
     if (wakeAt > Date.now()) return { wakeAt };
     if (writes(task) && (!mayWrite || this.#workers().some(({ posting }) => posting.writesIn))) return { queued: true };
 

@@ -72,7 +72,7 @@ export async function clean(
 async function convoyOf(context: Context, step: string): Promise<Molecule | undefined> {
   try {
     const { molecule } = await look({ ...context, warn: () => {} }, { step });
-    return molecule.stepsById.has(step) ? molecule : undefined;
+    return molecule.index.has(step) ? molecule : undefined;
   } catch (error) {
     if (isOfOneConvoy(error) || (error instanceof ConvoyError && error.code === "ambiguous")) return undefined;
     throw error;
@@ -83,7 +83,7 @@ async function judge(context: Context, repository: Repository, worktree: Worktre
   const keep = (reason: string, forceable = true): Judged => ({ goes: false, reason, forceable });
   const { path, branch: own } = worktree.place;
   const molecule = await convoyOf(context, id);
-  const step = molecule?.stepsById.get(id);
+  const step = molecule?.index.get(id);
   if (step?.claim) return keep(`${step.claim.holder} is working in it`, false);
   if (`${context.cwd}${sep}`.startsWith(`${path}${sep}`)) return keep("you are in it", false);
   const elsewhere = !statIfPresent(path) && (await repository.checkedOutAt(own));

@@ -56,7 +56,7 @@ export class Crew {
       charge.molecule = molecule;
       for (const worker of prepared) {
         const { step, token } = worker.posting;
-        const isOurs = step ? molecule.stepsById.get(step.id)?.claim?.token === token : readyWork(molecule).length > 0;
+        const isOurs = step ? molecule.index.get(step.id)?.claim?.token === token : readyWork(molecule).length > 0;
         if (!isOurs || !this.#mayStart(charge, molecule)) continue;
         waiting.delete(worker);
         this.#launch(worker, promptFor(worker.task, histories.get(worker) ?? []));
@@ -111,7 +111,7 @@ export class Crew {
     const { molecule, workers } = charge;
     for (const worker of workers) {
       const { step, token } = worker.posting;
-      const now = step && molecule.stepsById.get(step.id);
+      const now = step && molecule.index.get(step.id);
       if (molecule.root.marks.cancelled) worker.stop({ why: "stopped", text: "The convoy was cancelled." });
       else if (!step) this.#followProgress(worker, molecule);
       // It closed its step itself, with bd, and may finish what it was saying.
@@ -128,7 +128,7 @@ export class Crew {
       held?.record?.process?.start === own?.start &&
       held?.holder.endsWith(this.run) === true &&
       !tokens.has(held.token ?? "");
-    if (!molecule.steps.some(isStray)) return;
+    if (!molecule.index.all("held").some(isStray)) return;
     const giveBack = (current: Molecule): Write[] =>
       current.steps
         .filter(isStray)
@@ -156,7 +156,7 @@ export class Crew {
 
   /** Nothing, unless the step is still as it was when its worker was prepared. */
   #claim(molecule: Molecule, { posting, task }: Worker): Write[] {
-    const step = molecule.stepsById.get(posting.step?.id ?? "");
+    const step = molecule.index.get(posting.step?.id ?? "");
     const stamp = (of: Molecule, { bead }: Step): string =>
       JSON.stringify([bead.frozen.settings, bead.marks.attempts, of.root.frozen.settings]);
     if (step?.state !== "ready" || !task.step || step.kind !== task.step.kind) return [];
@@ -168,7 +168,7 @@ export class Crew {
 
   /** It has used more attempts than this run allows. */
   #giveUp(molecule: Molecule, { id }: Step): Write[] {
-    const step = molecule.stepsById.get(id);
+    const step = molecule.index.get(id);
     if (step?.state !== "ready" || !step.bead.marks.attempts) return [];
     return markFailed(
       step,

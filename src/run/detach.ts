@@ -35,7 +35,7 @@ export async function detach(
   mols: string[],
   options: RunOptions,
 ): Promise<Held> {
-  const child = spawn(process.execPath, [join(packageFolder(), "dist", "detached.js"), id], {
+  const child = spawn(process.execPath, [join(packageFolder(), "bin", "detached.js"), id], {
     cwd: workspace.checkout,
     env,
     detached: true,

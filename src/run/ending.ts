@@ -21,7 +21,7 @@ const PREVIEW_BYTES = 4000;
 /** The explicit report, if there is one. It outranks however the process ended. */
 export function reportedEnding(posting: Posting, folder: string, transcript: Transcript): Ending | undefined {
   const structured =
-    posting.structured && transcript.isOver ? reportSchema.safeParse(transcript.structured).data : undefined;
+    posting.structured && transcript.isOver ? reportSchema().safeParse(transcript.structured).data : undefined;
   const report = reportIn(folder) ?? structured;
   if (!report || report.text.trim() === "" || isPlaceholder(report.text)) return undefined;
   const within = (limit: number): string => {

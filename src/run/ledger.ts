@@ -32,8 +32,8 @@ const eventSchema = z.discriminatedUnion("event", [
     /** The start of the result, or the whole question or reason. */
     detail: z.string(),
     notBefore: z.optional(z.string()),
-    usage: z.object(usageSchema.shape),
-    checks: z.optional(z.array(z.object(checkResultSchema.shape))),
+    usage: z.object(usageSchema().shape),
+    checks: z.optional(z.array(z.object(checkResultSchema().shape))),
     commit: z.optional(z.string()),
   }),
   z.object({ event: z.literal("gate_ready"), mol: z.string(), id: z.string(), key: z.string(), title: z.string() }),

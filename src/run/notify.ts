@@ -36,10 +36,10 @@ export class Notifier {
 
   /** Returns the gates that this run had not seen waiting. */
   look(molecule: Molecule): GateView[] {
-    for (const step of molecule.steps) {
+    for (const step of molecule.index.all("failed")) {
       const { failure } = step.bead.marks;
       // Whoever rejected a gate knows of it.
-      if (step.state !== "failed" || step.kind === "human") continue;
+      if (step.kind === "human") continue;
       const detail = `${step.key} failed: ${excerpt(failure?.reason ?? "set to blocked in bd", 200)}`;
       const notice = { event: "failed", detail, hint: `convoy retry ${step.id}`, step: summarize(step, "") } as const;
       this.#send(molecule, `${step.id} ${failure?.at}`, notice);

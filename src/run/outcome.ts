@@ -40,7 +40,7 @@ const outcomeSchema: z.ZodMiniType<Outcome> = z.object({
       hint: z.optional(z.string()),
     }),
   ]),
-  usage: usageSchema,
+  usage: usageSchema(),
 });
 
 const outcomePath = (folder: string): string => join(folder, "outcome.json");
@@ -102,11 +102,7 @@ export async function storeOutcome(
     checks: verification?.checks.length ? verification.checks : undefined,
     commit: verification?.is === "passed" ? verification.landed?.commit : undefined,
   });
-  await removeMerged(
-    context,
-    molecule,
-    molecule.steps.filter(({ id }) => id === posting.step?.id),
-  );
+  await removeMerged(context, molecule, [molecule.index.get(posting.step?.id ?? "") ?? []].flat());
   discharge(workspace, posting);
 
   // The store has the words now. What stays here is a log, and is masked like one.

@@ -27,7 +27,7 @@ export type RecordedResult = z.infer<typeof resultSchema>;
 const runSchema = z.object({
   v: z.literal(FORMAT),
   id: z.string(),
-  process: processSchema,
+  process: processSchema(),
   startedAt: z.string(),
   endedAt: z.optional(z.string()),
   /** What ended it, if that was not its own decision. */

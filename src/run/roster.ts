@@ -18,14 +18,14 @@ const postingSchema = z.object({
   v: z.literal(FORMAT),
   run: z.string(),
   ...attemptFields,
-  supervisor: processSchema,
+  supervisor: processSchema(),
   family: familySchema,
   startedAt: z.string(),
   scratch: z.string(),
   token: z.string(),
   briefed: z.string(),
   retryDelayMs: z.number(),
-  price: z.optional(SETTINGS.prices.def.valueType),
+  price: z.optional(SETTINGS.prices().def.valueType),
   /** It was asked for its report as structured output. */
   structured: z.boolean(),
   /** The checkout whose turn it has, if it is an agent that writes. */

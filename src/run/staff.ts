@@ -81,7 +81,7 @@ export class Staff {
     const beads = [molecule.root, ...[...involved].map(({ bead }) => bead)];
     const [first] = unpinned(this.context.workspace, molecule.root, beads);
     if (!first) return;
-    const step = molecule.stepsById.get(first.id);
+    const step = molecule.index.get(first.id);
     throw new ConvoyError(
       "not_trusted",
       `The command or rights of ${step ? nameOf(step) : molecule.id} were not poured in this workspace, or have changed since.`,

@@ -2,59 +2,70 @@ import * as z from "zod/mini";
 import type { Bead, Comment, Edge } from "../core/bead.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { FORMAT, frozenSchema, marksSchema } from "../core/records.ts";
+import { isRecord, once } from "../core/schemas.ts";
 
 // One issue in the JSON of bd's list, import and export. The local store keeps the same rows.
 
 export const METADATA_KEYS = { frozen: "convoy", marks: "convoy_state", revision: "convoy_rev" } as const;
+const OWN_KEYS: string[] = Object.values(METADATA_KEYS);
 const NANOSECONDS_PER_MS = 1e6;
 
-const text = z.nullish(z.string());
-const flag = z.nullish(z.boolean());
-const time = z.string().check(z.refine((value) => !Number.isNaN(Date.parse(value))));
+const text = once(() => z.nullish(z.string()));
+const flag = once(() => z.nullish(z.boolean()));
+const time = once(() => z.string().check(z.refine((value) => !Number.isNaN(Date.parse(value)))));
 
-export const commentSchema = z.object({ author: text, text: z.string(), created_at: time });
+export const commentSchema = once(() => z.object({ author: text(), text: z.string(), created_at: time() }));
 
-const rowSchema = z.object({
-  id: z.string(),
-  title: z.string(),
-  description: text,
-  notes: text,
-  status: z.string(),
-  priority: z.nullish(z.number()),
-  issue_type: text,
-  assignee: text,
-  labels: z.nullish(z.array(z.string())),
-  dependencies: z.nullish(
-    z.array(z.object({ depends_on_id: z.string(), type: z.string(), metadata: z.optional(z.unknown()) })),
-  ),
-  created_at: time,
-  updated_at: time,
-  closed_at: z.nullish(time),
-  close_reason: text,
-  defer_until: z.nullish(time),
-  pinned: flag,
-  ephemeral: flag,
-  no_history: flag,
-  await_type: text,
-  await_id: text,
-  timeout: z.nullish(z.number()),
-  metadata: z.optional(z.unknown()),
-  comments: z.nullish(z.array(commentSchema)),
-});
+const rowSchema = once(() =>
+  z.object({
+    id: z.string(),
+    title: z.string(),
+    description: text(),
+    notes: text(),
+    status: z.string(),
+    priority: z.nullish(z.number()),
+    issue_type: text(),
+    assignee: text(),
+    labels: z.nullish(z.array(z.string())),
+    dependencies: z.nullish(
+      z.array(z.object({ depends_on_id: z.string(), type: z.string(), metadata: z.optional(z.unknown()) })),
+    ),
+    created_at: time(),
+    updated_at: time(),
+    closed_at: z.nullish(time()),
+    close_reason: text(),
+    defer_until: z.nullish(time()),
+    pinned: flag(),
+    ephemeral: flag(),
+    no_history: flag(),
+    await_type: text(),
+    await_id: text(),
+    timeout: z.nullish(z.number()),
+    metadata: z.optional(z.unknown()),
+    comments: z.nullish(z.array(commentSchema())),
+  }),
+);
+type Row = z.infer<ReturnType<typeof rowSchema>>;
 
 /** A row whose id is known and whose other fields are not yet checked. */
-export const rawRowSchema = z.looseObject({ id: z.string() });
-export type RawRow = z.infer<typeof rawRowSchema>;
+export const rawRowSchema = once(() => z.looseObject({ id: z.string() }));
+export type RawRow = z.infer<ReturnType<typeof rawRowSchema>>;
 
 /** `place` says where the row came from, for messages. */
 export function toBead(raw: RawRow, place: string): Bead {
-  const row = parseStored(rowSchema, raw, place);
-  const {
-    [METADATA_KEYS.frozen]: frozen,
-    [METADATA_KEYS.marks]: marks,
-    [METADATA_KEYS.revision]: revision,
-    ...metadata
-  } = asObject(row.metadata);
+  const bead = checkedToBead(parseStored(rowSchema(), raw, place));
+  bead.frozen = parseStored(frozenSchema(), bead.frozen, place);
+  bead.marks = parseStored(marksSchema(), bead.marks, place);
+  return bead;
+}
+
+/** Only for a row that has passed `toBead` in this very build. Checking it again would double the cost of `next`. */
+export function checkedToBead(checked: RawRow): Bead {
+  const row = checked as Row;
+  const stored = asObject(row.metadata);
+  const metadata: Bead["metadata"] = {};
+  for (const key in stored) if (!OWN_KEYS.includes(key)) metadata[key] = stored[key];
+  const revision = stored[METADATA_KEYS.revision];
   return {
     id: row.id,
     title: row.title,
@@ -65,7 +76,7 @@ export function toBead(raw: RawRow, place: string): Bead {
     type: row.issue_type ?? "task",
     assignee: row.assignee ?? "",
     labels: row.labels ?? [],
-    edges: (row.dependencies ?? []).map(({ depends_on_id, type, metadata }) => toEdge(depends_on_id, type, metadata)),
+    edges: row.dependencies?.map(toEdge) ?? [],
     createdAt: row.created_at,
     updatedAt: row.updated_at,
     closedAt: row.closed_at ?? undefined,
@@ -76,23 +87,21 @@ export function toBead(raw: RawRow, place: string): Bead {
     await: row.await_type
       ? { type: row.await_type, id: row.await_id ?? "", timeoutMs: Math.round((row.timeout ?? 0) / NANOSECONDS_PER_MS) }
       : undefined,
-    frozen: frozen == null ? {} : parseStored(frozenSchema, frozen, place),
-    marks: marks == null ? {} : parseStored(marksSchema, marks, place),
+    frozen: stored[METADATA_KEYS.frozen] ?? {},
+    marks: stored[METADATA_KEYS.marks] ?? {},
     metadata,
     revision: typeof revision === "string" ? revision : undefined,
-    comments: (row.comments ?? []).map(toComment),
+    comments: row.comments?.map(toComment) ?? [],
   };
 }
 
-export function toComment(row: z.infer<typeof commentSchema>): Comment {
+export function toComment(row: z.infer<ReturnType<typeof commentSchema>>): Comment {
   return { author: row.author ?? "", text: row.text, at: row.created_at };
 }
 
-function asObject(value: unknown): Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value) ? (value as Record<string, unknown>) : {};
-}
+const asObject = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
 
-function toEdge(to: string, type: string, metadata: unknown): Edge {
+function toEdge({ depends_on_id: to, type, metadata }: NonNullable<Row["dependencies"]>[number]): Edge {
   if (type !== "waits-for") return { to, type };
   let options: Record<string, unknown> = {};
   try {

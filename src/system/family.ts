@@ -4,13 +4,14 @@ import { processSchema } from "../core/records.ts";
 import { here, signalProcess } from "./liveness.ts";
 import { sleep } from "./lock.ts";
 import { allProcesses, type ProcessEntry, procFile } from "./process-table.ts";
+import { randomWords } from "./random.ts";
 
 /** Enough for another process to find a family again. */
-export const familySchema = z.object({ leader: processSchema, mark: z.string().check(z.regex(/^\d{15}$/)) });
+export const familySchema = z.object({ leader: processSchema(), mark: z.string().check(z.regex(/^\d{15}$/)) });
 export type FamilyRef = z.infer<typeof familySchema>;
 
 export function newMark(): string {
-  const [high = 0, low = 0] = crypto.getRandomValues(new Uint32Array(2));
+  const [high = 0, low = 0] = randomWords(2);
   return String(1e14 + (high % 2 ** 16) * 2 ** 32 + low);
 }
 
@@ -27,7 +28,11 @@ export class Family {
   /** Start times by pid, of the members that have been seen. */
   readonly #seen = new Map<number, string>();
 
-  constructor(readonly ref: FamilyRef) {
+  /** `forks` is the machine's count from before the leader was started. */
+  constructor(
+    readonly ref: FamilyRef,
+    private readonly forks = Number.NaN,
+  ) {
     this.#seen.set(ref.leader.pid, ref.leader.start);
   }
 
@@ -36,7 +41,7 @@ export class Family {
     const { leader } = this.ref;
     const { boot, namespace } = here();
     if (leader.boot !== boot || leader.namespace !== namespace || namespace === "") return [];
-    const all = allProcesses().filter(({ isZombie }) => !isZombie);
+    const all = allProcesses({ pid: leader.pid, forks: this.forks }).filter(({ isZombie }) => !isZombie);
     const known = all.filter((entry) => this.#seen.get(entry.pid) === entry.start || this.#isMarked(entry));
     const childrenOf = inverted(all, ({ parent }) => [parent]);
     const members = [...reachable(known, ({ pid }) => childrenOf(pid))].filter(({ pid }) => pid !== process.pid);
@@ -71,6 +76,6 @@ export class Family {
     const variable = `${markVariable(mark)}=`;
     if (process.platform !== "linux") return args().some((word) => word.startsWith(variable));
     if (Number(start) < Number(leader.start)) return false;
-    return procFile(pid, "limits").includes(` ${mark} `) || procFile(pid, "environ").includes(variable);
+    return procFile(`${pid}/limits`).includes(` ${mark} `) || procFile(`${pid}/environ`).includes(variable);
   }
 }

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { Family, markVariable, newMark } from "./family.ts";
 import { processRef, signalGroup, signalProcess } from "./liveness.ts";
+import { forkCount } from "./process-table.ts";
 
 export interface JobOptions {
   cwd: string;
@@ -45,7 +46,6 @@ process.on("exit", killAllJobs);
 
 /** A program and all that it starts, none of which outlives it. It exists at once, and runs from `start`. */
 export class Job {
-  readonly family: Family;
   readonly stdout: Readable;
   readonly stderr: Readable;
   readonly #stdin: Writable;
@@ -58,6 +58,7 @@ export class Job {
   static async prepare(command: string[], options: JobOptions): Promise<Job> {
     const { mark = newMark() } = options;
     const settings = [mark, String(options.orphanGraceSeconds ?? 0), options.mergeOutput ? "merge" : "apart"];
+    const forks = forkCount();
     const child = spawn("/bin/sh", ["-c", WRAPPER, "convoy", ...settings, options.cwd, ...command], {
       // Its own folder need not exist before the cue.
       cwd: "/",
@@ -66,16 +67,15 @@ export class Job {
       stdio: ["pipe", "pipe", "pipe", "pipe"],
     });
     if (child.pid === undefined) throw (await once(child, "error"))[0];
-    return new Job(child, child.pid, mark, options);
+    return new Job(child, child.pid, new Family({ leader: processRef(child.pid), mark }, forks), options);
   }
 
   private constructor(
     child: ChildProcess,
     readonly pid: number,
-    mark: string,
+    readonly family: Family,
     private readonly options: JobOptions,
   ) {
-    this.family = new Family({ leader: processRef(pid), mark });
     const pipes = child.stdio.slice(0, 4) as [Writable, Readable, Readable, Writable];
     [this.#stdin, this.stdout, this.stderr, this.#cue] = pipes;
     // A program need not read what it is given.

@@ -2,6 +2,7 @@ import { readFileSync, readlinkSync } from "node:fs";
 import { hostname, uptime } from "node:os";
 import type { Facts } from "../core/caller.ts";
 import type { ProcessRef } from "../core/records.ts";
+import { once } from "../core/schemas.ts";
 import { errnoOf } from "./files.ts";
 import { inspectProcess } from "./process-table.ts";
 
@@ -30,9 +31,7 @@ function linuxPlace(): Omit<Place, "host"> {
   };
 }
 
-export function machineId(): string {
-  return orEmpty(() => readFileSync("/etc/machine-id", "utf8"));
-}
+export const machineId = once((): string => orEmpty(() => readFileSync("/etc/machine-id", "utf8")));
 
 function orEmpty(read: () => string): string {
   try {
@@ -42,8 +41,11 @@ function orEmpty(read: () => string): string {
   }
 }
 
+const startOf = (pid: number): string => inspectProcess(pid)?.start ?? "";
+const ownStart = once(() => startOf(process.pid));
+
 export function processRef(pid: number): ProcessRef {
-  return { ...here(), pid, start: inspectProcess(pid)?.start ?? "" };
+  return { ...here(), pid, start: pid === process.pid ? ownStart() : startOf(pid) };
 }
 
 /** `seenAt` is a time at which the process ran. */
@@ -55,6 +57,7 @@ export function lifeOf(ref: ProcessRef, seenAt: number): Life {
     const startedSince = ref.boot !== "" && boot !== "" && Date.now() - uptime() * 1000 > seenAt;
     return startedSince ? "dead" : "unknown";
   }
+  if (ref.pid === process.pid && ref.start === ownStart()) return "alive";
   if (!pidExists(ref.pid)) return "dead";
   const entry = inspectProcess(ref.pid);
   if (!entry || ref.start === "") return "unknown";

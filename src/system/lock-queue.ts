@@ -2,18 +2,21 @@ import { readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { processSchema } from "../core/records.ts";
+import { once } from "../core/schemas.ts";
 import { ifPresent, namesIn } from "./files.ts";
 import { lifeOf, signalGroup } from "./liveness.ts";
 
 /** How long a ticket may go untouched before it is dropped, where its owner's death cannot be proven. */
 export const STALE_MS = 15_000;
 
-const recordSchema = z.object({
-  owner: processSchema,
-  /** A program that may still write after its owner has died. */
-  child: z.optional(z.object({ process: processSchema, deadline: z.number() })),
-});
-export type TicketRecord = z.infer<typeof recordSchema>;
+const recordSchema = once(() =>
+  z.object({
+    owner: processSchema(),
+    /** A program that may still write after its owner has died. */
+    child: z.optional(z.object({ process: processSchema(), deadline: z.number() })),
+  }),
+);
+export type TicketRecord = z.infer<ReturnType<typeof recordSchema>>;
 
 /** A file in the lock's folder. Names sort by arrival. */
 export interface Ticket {
@@ -54,7 +57,7 @@ export function statusOf({ path }: Ticket): TicketStatus | undefined {
 function lastRecord(text: string): TicketRecord | undefined {
   for (const line of text.split("\n").reverse()) {
     try {
-      return recordSchema.parse(JSON.parse(line));
+      return recordSchema().parse(JSON.parse(line));
     } catch {}
   }
   return undefined;

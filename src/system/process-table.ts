@@ -1,5 +1,4 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { createRequire } from "node:module";
 
 export interface ProcessEntry {
   pid: number;
@@ -34,14 +33,14 @@ function fromProc(pid: number): ProcessEntry {
     // The first thread of a live process can be a zombie while the others run.
     isZombie: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
     name: stat.slice(stat.indexOf("(") + 1, nameEnd),
-    args: () => procFile(pid, "cmdline").split("\0").filter(Boolean),
+    args: () => procFile(`${pid}/cmdline`).split("\0").filter(Boolean),
   };
 }
 
 /** Empty if the process has gone, or may not be looked at. */
-export function procFile(pid: number, name: string): string {
+export function procFile(path: string): string {
   try {
-    return readFileSync(`/proc/${pid}/${name}`, "utf8");
+    return readFileSync(`/proc/${path}`, "utf8");
   } catch {
     return "";
   }
@@ -51,15 +50,30 @@ export function fromPs(pid: number): ProcessEntry | undefined {
   return askPs(["-p", String(pid)])[0];
 }
 
-/** Where there is no /proc, an entry's arguments are followed by its environment. */
-export function allProcesses(): ProcessEntry[] {
+/** How many processes and threads this machine has started. NaN where that is not told. */
+export function forkCount(): number {
+  return Number(/^processes ([1-9]\d*)$/m.exec(procFile("stat"))?.[1]);
+}
+
+/** Far fewer than there are pids. */
+const FEW_FORKS = 4000;
+
+/**
+ * With `since`, it may leave out those that are older than that process, before which `forks` was counted.
+ * Where there is no /proc, an entry's arguments are followed by its environment.
+ */
+export function allProcesses(since?: { pid: number; forks: number }): ProcessEntry[] {
   if (process.platform !== "linux") return askPs(["-A", "-E"]);
-  return readdirSync("/proc").flatMap((name) => (/^\d/.test(name) ? (inspectProcess(Number(name)) ?? []) : []));
+  const pids = readdirSync("/proc").map(Number).filter(Boolean);
+  // Pids only grow, until they run out and start again. Reading every process costs more than a short command does.
+  const last = since && forkCount() - since.forks < FEW_FORKS ? Number(procFile("sys/kernel/ns_last_pid")) : 0;
+  const young = since && last >= since.pid ? pids.filter((pid) => pid >= since.pid && pid <= last) : pids;
+  return young.flatMap((pid) => inspectProcess(pid) ?? []);
 }
 
 function askPs(which: string[]): ProcessEntry[] {
   // Loaded here so that Linux, which needs no child process, does not pay for it at every start.
-  const { execFileSync }: typeof import("node:child_process") = createRequire(import.meta.url)("node:child_process");
+  const { execFileSync }: typeof import("node:child_process") = require("node:child_process");
   const listing = execFileSync("/bin/ps", ["-ww", "-o", "pid=,ppid=,pgid=,stat=,lstart=,command=", ...which], {
     encoding: "utf8",
     env: { LC_ALL: "C", TZ: "UTC" },

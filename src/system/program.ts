@@ -46,20 +46,26 @@ export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Runs a program in a process group of its own, so that the deadline ends a wrapper script's children too. */
 export async function runProgram(path: string, args: string[], options: ProgramOptions): Promise<ProgramResult> {
-  const { execa } = await import("execa");
-  const child = execa("/bin/sh", ["-c", START_ON_CUE, "sh", path, ...args], {
+  // Loaded here, so that a read that the cache answers does not pay for it.
+  const { spawn } = await import("node:child_process");
+  const child = spawn("/bin/sh", ["-c", START_ON_CUE, "sh", path, ...args], {
     cwd: options.cwd,
     env: options.env,
-    extendEnv: false,
     detached: true,
-    reject: false,
-    stripFinalNewline: false,
-    maxBuffer: 2 ** 29,
   });
   const { pid } = child;
   if (pid === undefined) {
-    return { code: undefined, timedOut: false, stdout: "", stderr: (await child).shortMessage ?? "" };
+    const { message } = await new Promise<Error>((resolve) => child.once("error", resolve));
+    return { code: undefined, timedOut: false, stdout: "", stderr: message };
   }
+  const output = { stdout: "", stderr: "" };
+  for (const name of ["stdout", "stderr"] as const) {
+    child[name].setEncoding("utf8").on("data", (text: string) => {
+      output[name] += text;
+    });
+  }
+  child.stdin.on("error", () => {});
+  const closed = new Promise<number | null>((resolve) => child.once("close", resolve));
 
   let timedOut = false;
   const kill = (): void => signalGroup(pid, "SIGKILL");
@@ -77,8 +83,8 @@ export async function runProgram(path: string, args: string[], options: ProgramO
   try {
     options.onStart?.(pid);
     child.stdin.end("\n");
-    const { exitCode, stdout, stderr } = await child;
-    return { code: exitCode, timedOut, stdout, stderr };
+    const code = (await closed) ?? undefined;
+    return { code, timedOut, ...output };
   } finally {
     child.stdin.destroy();
     clearTimeout(deadline);

@@ -1,8 +1,8 @@
 import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import { ConvoyError } from "../core/errors.ts";
+import { once } from "../core/schemas.ts";
 import { ifPresent, readIfPresent, statIfPresent } from "./files.ts";
 
 export interface Workspace {
@@ -74,10 +74,7 @@ export function userConfigFolder(env: NodeJS.ProcessEnv): string {
 }
 
 /** The installed package, which holds the built-in formulas and the skill. */
-export function packageFolder(): string {
-  const found = upwards(dirname(fileURLToPath(import.meta.url))).find((folder) =>
-    statIfPresent(join(folder, "package.json")),
-  );
-  if (!found) throw new Error("convoy's own package.json is missing");
-  return found;
-}
+export const packageFolder = (): string => dirname(__dirname);
+
+/** Differs once convoy is built or installed anew. What one build has checked, another may not know how to read. */
+export const buildStamp = once((): string => String(statIfPresent(join(__dirname, "convoy.cjs"))?.ctimeMs));

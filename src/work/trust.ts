@@ -3,9 +3,10 @@ import { appendFileSync, statSync } from "node:fs";
 import { homedir, hostname } from "node:os";
 import { join } from "node:path";
 import type { Bead } from "../core/bead.ts";
+import { isRecord } from "../core/schemas.ts";
 import { definitionsIn, type Settings } from "../core/settings.ts";
 import { stateFolder } from "../store/local/shelves.ts";
-import { makeIgnoredFolder, makeKeptFolder, readIfPresent } from "../system/files.ts";
+import { makeIgnoredFolder, makeKeptFolder, readIfPresent, statIfPresent } from "../system/files.ts";
 import { machineId } from "../system/liveness.ts";
 import type { Workspace } from "../system/workspace.ts";
 
@@ -17,9 +18,13 @@ function thisMachine(): string {
   return process.platform === "linux" ? `${machineId()} ${hostname()}` : `${statSync(homedir()).birthtimeMs}`;
 }
 
+/** Stores keep the keys of a table in orders of their own. */
+const inKeyOrder = (_: string, value: unknown): unknown =>
+  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+
 function hash(workspace: Workspace, pinned: unknown[]): string {
   return createHash("sha256")
-    .update(JSON.stringify([thisMachine(), workspace.root, ...pinned]))
+    .update(JSON.stringify([thisMachine(), workspace.root, ...pinned], inKeyOrder))
     .digest("hex");
 }
 
@@ -41,8 +46,7 @@ export function powersIn(settings: Settings = {}): Settings {
 
 /** The variables count too, since a command may evaluate them. */
 function pinFor(workspace: Workspace, root: Bead, bead: Bead): string {
-  const vars = Object.entries(root.frozen.vars ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
-  return hash(workspace, [bead.id, powersIn(bead.frozen.settings), vars]);
+  return hash(workspace, [bead.id, powersIn(bead.frozen.settings), root.frozen.vars ?? {}]);
 }
 
 /** No convoy can have this name. */
@@ -50,8 +54,15 @@ const CONFIG = "config";
 const pinsFolder = (workspace: Workspace): string => join(stateFolder(workspace.root), "pins");
 const hasPowers = (settings?: Settings): boolean => Object.keys(powersIn(settings)).length > 0;
 
+/** A run asks at every step. */
+let lastRead: { stamp: string; pins: Set<string> } | undefined;
+
 function pinsOf(workspace: Workspace, name: string): Set<string> {
-  return new Set(readIfPresent(join(pinsFolder(workspace), name))?.split("\n"));
+  const path = join(pinsFolder(workspace), name);
+  const stats = statIfPresent(path);
+  const stamp = `${path} ${stats?.size} ${stats?.ctimeMs}`;
+  if (lastRead?.stamp !== stamp) lastRead = { stamp, pins: new Set(readIfPresent(path)?.split("\n")) };
+  return lastRead.pins;
 }
 
 function addPins(workspace: Workspace, name: string, pins: string[]): void {

@@ -32,7 +32,7 @@ const notesSchema = z.partial(
     /** A commit of the user's branch that an agent merged in. */
     mergedIn: z.string(),
     /** The commit that is about to be on the branch, or is, and what it passed. */
-    proof: z.object({ round: z.string(), checks: z.array(checkResultSchema), landed: landedSchema }),
+    proof: z.object({ round: z.string(), checks: z.array(checkResultSchema()), landed: landedSchema() }),
   }),
 );
 type Notes = z.infer<typeof notesSchema>;

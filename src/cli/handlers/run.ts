@@ -9,6 +9,7 @@ import { preflight } from "../../run/preflight.ts";
 import { newRunId } from "../../run/records.ts";
 import { Supervisor } from "../../run/supervisor.ts";
 import { killAllJobs } from "../../system/job.ts";
+import { keepHeapSmall } from "../../system/memory.ts";
 import { pouringOf } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
 import { Progress } from "../progress.ts";
@@ -17,6 +18,7 @@ import { firstSignal } from "../signals.ts";
 import type { Flags, Handler, Outcome } from "../verb.ts";
 
 export const run: Handler = async ({ args, flags, context: open }) => {
+  keepHeapSmall();
   const options = optionsOf(flags);
   const context = await open();
   const request = { names: args, pour: pouringOf(flags), fresh: flags.new === true, options };

@@ -52,7 +52,7 @@ export const logs: Handler = async ({ args: [name], flags, context: open }) => {
       text = flags.raw ? "" : renderer.flush() + renderEntry(item.entry, selection.mol === undefined);
     else if (flags.raw) text = process.stdout.isTTY ? printable(item.output) : item.output;
     else text = renderer.output(item.attempt, item.output);
-    if (text !== "" && (await write(process.stdout, text))) break;
+    if (text !== "" && (await write("stdout", text))) break;
   }
   if (attempts === 0 && selection.step) context.warn(`No worker has started on ${name} yet.`);
   return { data: { entries }, text: () => renderer.flush().trimEnd() };

@@ -5,7 +5,7 @@ import { isoTime } from "../duration.ts";
 import { ConvoyError } from "../errors.ts";
 import { reachable } from "../graph.ts";
 import { checkText, LIMITS, titleProblem } from "../limits.ts";
-import { findStep, type Molecule, prerequisites, requireStep } from "../molecule.ts";
+import { findStep, type Molecule, perGraph, prerequisites, requireStep } from "../molecule.ts";
 import { checkFits, stepBead } from "../plan.ts";
 import { definitionsIn, mergeSettings, type Settings } from "../settings.ts";
 import { nameOf, type Step } from "../step.ts";
@@ -100,17 +100,17 @@ function limitsOf({ steps }: Molecule, { process }: Caller): Settings {
 }
 
 /** The new step itself is the intent: until the root records it, the edges that it names are taken to be there. */
-export function finishAdding({ root, steps, stepsById }: Molecule): Write[] {
+export const finishAdding = perGraph(({ root, steps, index }): Write[] => {
   const recorded = new Set(root.marks.added);
   const fresh = steps.filter(({ id, bead }) => bead.frozen.added && !recorded.has(id));
   if (fresh.length === 0) return [];
   const links = fresh.flatMap(({ id: to, bead }) =>
     (bead.frozen.added?.blocks ?? [])
-      .filter((id) => stepsById.get(id)?.bead.edges.every((edge) => edge.to !== to))
+      .filter((id) => index.get(id)?.bead.edges.every((edge) => edge.to !== to))
       .map((id): Write => ({ op: "link", id, edge: { to, type: "blocks" } })),
   );
   return [...links, update(root, { marks: { added: [...recorded, ...fresh.map(({ id }) => id)] } })];
-}
+});
 
 function requireNoCycle(molecule: Molecule, needs: Step[], blocks: Step[]): void {
   const before = reachable(needs, (step) => prerequisites(molecule, step));

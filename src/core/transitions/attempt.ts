@@ -140,7 +140,7 @@ function concludeHeld(molecule: Molecule, step: Step, caller: Caller, attempt: A
   if (ending.is !== "asked") return giveBack(ending);
 
   const gateId = `${molecule.id}.a${token.slice(0, 5)}`;
-  if (molecule.stepsById.has(gateId)) return { ...giveBack({ is: "stopped", reason: "It asked a question." }), ending };
+  if (molecule.index.has(gateId)) return { ...giveBack({ is: "stopped", reason: "It asked a question." }), ending };
   try {
     return { writes: ask(molecule, step, caller, ending.question, gateId), ending };
   } catch (error) {

@@ -13,16 +13,17 @@ export interface GithubReport {
 /** The GitHub steps whose turn has come. */
 export function githubSteps(molecule: Molecule): Step[] {
   if (molecule.missing.length > 0) return [];
-  return molecule.steps.filter(
-    ({ kind, state, blockers, bead }) =>
-      kind === "external" && state === "blocked" && blockers.length === 0 && bead.await?.type.startsWith("gh:"),
-  );
+  return molecule.index
+    .all("waiting")
+    .filter(
+      ({ kind, blockers, bead }) => kind === "external" && blockers.length === 0 && bead.await?.type.startsWith("gh:"),
+    );
 }
 
 /** A run that began before the work leading to this step did is about something else. */
 export function runsCountFrom(molecule: Molecule, step: Step): number {
   const started = step.needs.flatMap((id) => {
-    const need = molecule.stepsById.get(id);
+    const need = molecule.index.get(id);
     if (!need) return [];
     const { claim } = need.bead.marks;
     return claim && need.bead.assignee.endsWith(claim.token) ? Date.parse(claim.at) : readySince(molecule, need);

@@ -5,7 +5,7 @@ import { ConvoyError } from "../errors.ts";
 import { dependencyOrder, inverted, reachable } from "../graph.ts";
 import { record } from "../history.ts";
 import { checkReason } from "../limits.ts";
-import { type Molecule, prerequisites } from "../molecule.ts";
+import { type Molecule, perGraph, prerequisites } from "../molecule.ts";
 import type { Reopening } from "../records.ts";
 import { endingOf, holderIn, isFinished, nameOf, type Step } from "../step.ts";
 import { update, type Write } from "../write.ts";
@@ -42,7 +42,7 @@ export function stepsFrom(molecule: Molecule, from: Step): Step[] {
 export function finishReopening(molecule: Molecule): Write[] {
   const { reopening } = molecule.root.marks;
   if (!reopening) return [];
-  const from = molecule.stepsById.get(reopening.from);
+  const from = molecule.index.get(reopening.from);
   const left = (from ? stepsFrom(molecule, from) : []).filter(({ bead }) => bead.marks.reopened?.id !== reopening.id);
   return [
     ...left.flatMap((step) => reopenStep(step, reopening)),
@@ -50,11 +50,14 @@ export function finishReopening(molecule: Molecule): Write[] {
   ];
 }
 
+const finalOf = perGraph(({ steps }) => steps.find(({ bead }) => bead.frozen.final)?.id);
+
 /** Work that comes after the final checks have begun has not passed them. */
-export function reopenFinalChecks({ root, steps, now }: Molecule): Write[] {
-  const final = steps.find(({ bead, claim }) => bead.frozen.final && (isClosed(bead) || (claim && !claim.outdated)));
-  const open =
-    final && !root.marks.cancelled ? steps.find((step) => step !== final && !isClosed(step.bead)) : undefined;
+export function reopenFinalChecks(molecule: Molecule): Write[] {
+  const { root, steps, index, now } = molecule;
+  const final = index.get(finalOf(molecule) ?? "");
+  const hasBegun = final && (isClosed(final.bead) || final.claim?.outdated === false);
+  const open = hasBegun && !root.marks.cancelled && steps.find((step) => step !== final && !isClosed(step.bead));
   if (!final || !open) return [];
   const signed = { by: "convoy", via: "convoy", at: isoTime(now) };
   return reopenStep(final, {

@@ -108,9 +108,9 @@ export class Bd {
     const path = realpathSync(this.path());
     const { size, mtimeMs } = statSync(path);
     const stamp = [path, size, mtimeMs, readIfPresent(join(this.folder, ".local_version"))].join(" ");
-    const cache = new StampedCache(join(this.ownFolder, "version.json"));
+    const cache = new StampedCache<string>(join(this.ownFolder, "version.json"));
     const cached = cache.get(stamp, "version");
-    const text = typeof cached === "string" ? cached : await this.call(["--version"]);
+    const text = cached ?? (await this.call(["--version"]));
     const version = parseVersion(text);
     if (!version) {
       throw new BdFailure(

@@ -1,23 +1,20 @@
-import { rmSync } from "node:fs";
-import * as z from "zod/mini";
-import { readIfPresent, replaceFile } from "../../system/files.ts";
+import { readFileSync, rmSync } from "node:fs";
+import { replaceFile } from "../../system/files.ts";
+import { buildStamp } from "../../system/workspace.ts";
 
-const fileSchema = z.object({ stamp: z.string(), answers: z.record(z.string(), z.unknown()) });
-
-/** What bd answered, good for as long as a stamp stays the same. Any fault in it is only a miss. */
-export class StampedCache {
-  #loaded: z.infer<typeof fileSchema> | undefined;
+/** What bd answered, good for as long as a stamp stays the same. Only this build reads what it wrote, and a fault is a miss. */
+export class StampedCache<T> {
+  #loaded: { stamp: string; answers: Record<string, T> } | undefined;
 
   constructor(private readonly path: string) {}
 
-  get(stamp: string, question: string): unknown {
-    if (this.#loaded?.stamp !== stamp || !(question in this.#loaded.answers)) this.#load();
-    return this.#loaded?.stamp === stamp ? this.#loaded.answers[question] : undefined;
+  get(stamp: string, question: string): T | undefined {
+    if (this.#answers(stamp)?.[question] === undefined) this.#load();
+    return this.#answers(stamp)?.[question];
   }
 
-  put(stamp: string, question: string, answer: unknown): void {
-    const kept = this.#loaded?.stamp === stamp ? this.#loaded.answers : {};
-    this.#loaded = { stamp, answers: { ...kept, [question]: answer } };
+  put(stamp: string, question: string, answer: T): void {
+    this.#loaded = { stamp: `${buildStamp()} ${stamp}`, answers: { ...this.#answers(stamp), [question]: answer } };
     try {
       replaceFile(this.path, JSON.stringify(this.#loaded), { sync: false });
     } catch {}
@@ -28,9 +25,13 @@ export class StampedCache {
     rmSync(this.path, { force: true });
   }
 
+  #answers(stamp: string): Record<string, T> | undefined {
+    return this.#loaded?.stamp === `${buildStamp()} ${stamp}` ? this.#loaded.answers : undefined;
+  }
+
   #load(): void {
     try {
-      this.#loaded = fileSchema.parse(JSON.parse(readIfPresent(this.path) ?? ""));
+      this.#loaded = JSON.parse(readFileSync(this.path, "utf8"));
     } catch {
       this.#loaded = undefined;
     }

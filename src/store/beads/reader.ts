@@ -17,12 +17,11 @@ import {
 import { LIMITS } from "../../core/limits.ts";
 import type { Lock } from "../../system/lock.ts";
 import { oldestFirst, type RootEntry, type RootScope, type StoreReader } from "../port.ts";
-import { commentSchema, METADATA_KEYS, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
+import { checkedToBead, commentSchema, METADATA_KEYS, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
 import { type Bd, BdFailure } from "./bd.ts";
 import { StampedCache } from "./cache.ts";
 import { fingerprintOf, layoutOf } from "./layout.ts";
 
-const rowsSchema = z.nullable(z.array(rawRowSchema));
 const EVERY_ROW = ["--include-gates", "--limit", "0"];
 // bd filters on one type only, and a root is a molecule or, poured by an old bd, an epic.
 const ROOTS_ONLY = "--exclude-type=task,bug,feature,chore,decision,gate";
@@ -30,7 +29,9 @@ const IDS_PER_CALL = 1000;
 
 /** Reads for one command. It asks bd nothing twice, until something is written. */
 export class BeadsReader implements StoreReader {
-  readonly #cache: StampedCache;
+  /** It holds only listings whose every row has passed the schemas. */
+  readonly #cache: StampedCache<RawRow[]>;
+  readonly #checked = new WeakSet<RawRow>();
   readonly #listings = new Map<string, RawRow[]>();
   readonly #rows = new Map<string, RawRow>();
 
@@ -47,7 +48,7 @@ export class BeadsReader implements StoreReader {
     const reopened = scope === "unfinished" ? await this.#closedOverOpenSteps(rows) : [];
     // Without convoy's own records, so that one from a newer release does not hide all the others.
     const roots = [...rows, ...reopened]
-      .map((row) => toBead({ ...row, metadata: undefined }, row.id))
+      .map((row) => this.#toBead(this.#checked.has(row) ? row : { ...row, metadata: undefined }))
       .filter(isMoleculeRoot);
     return roots.map(({ id, createdAt, closedAt }) => ({ id, createdAt, closedAt })).sort(oldestFirst);
   }
@@ -57,7 +58,7 @@ export class BeadsReader implements StoreReader {
     if (!isWellFormedId(rootId)) return undefined;
     const beads = new Map<string, Bead>();
     const keep = (rows: RawRow[]): void => {
-      for (const row of rows) if (!beads.has(row.id)) beads.set(row.id, toBead(row, row.id));
+      for (const row of rows) if (!beads.has(row.id)) beads.set(row.id, this.#toBead(row));
     };
 
     if (this.#mayBeLabelled(rootId)) keep(await this.#list(["--all", `--label=${moleculeLabel(rootId)}`]));
@@ -88,7 +89,7 @@ export class BeadsReader implements StoreReader {
     for (let depth = 0; depth <= LIMITS.nesting; depth++) {
       const [row] = await this.rowsById([at]);
       if (!row) return undefined;
-      const bead = toBead(row, at);
+      const bead = this.#toBead(row);
       const parent = parentOf(bead);
       if (!parent || isMoleculeRoot(bead)) break;
       at = parent;
@@ -98,7 +99,7 @@ export class BeadsReader implements StoreReader {
 
   async comments(_rootId: string, id: string): Promise<Comment[]> {
     await this.takeTurn();
-    const rows = await this.bd.patiently(() => this.bd.json(["comments", id], z.nullable(z.array(commentSchema))));
+    const rows = await this.bd.patiently(() => this.bd.json(["comments", id], z.nullable(z.array(commentSchema()))));
     return (rows ?? []).map(toComment);
   }
 
@@ -127,7 +128,7 @@ export class BeadsReader implements StoreReader {
 
   #mayBeLabelled(rootId: string): boolean {
     const known = this.#rows.get(rootId);
-    return known ? toBead(known, rootId).frozen.steps !== undefined : /-mol-[^.]+$/.test(rootId);
+    return known ? this.#toBead(known).frozen.steps !== undefined : /-mol-[^.]+$/.test(rootId);
   }
 
   async #children(parentId: string): Promise<RawRow[]> {
@@ -148,9 +149,13 @@ export class BeadsReader implements StoreReader {
 
   #cached(question: string): RawRow[] | undefined {
     const fingerprint = this.#fingerprint();
-    return fingerprint === undefined
-      ? undefined
-      : (rowsSchema.safeParse(this.#cache.get(fingerprint, question)).data ?? undefined);
+    const rows = fingerprint === undefined ? undefined : this.#cache.get(fingerprint, question);
+    for (const row of rows ?? []) this.#checked.add(row);
+    return rows;
+  }
+
+  #toBead(row: RawRow): Bead {
+    return this.#checked.has(row) ? checkedToBead(row) : toBead(row, row.id);
   }
 
   async #ask(filter: string[], question: string): Promise<RawRow[]> {
@@ -160,12 +165,21 @@ export class BeadsReader implements StoreReader {
     if (cached) return cached;
     const before = this.#fingerprint();
     const rows = await this.bd.patiently(async () => {
-      const listed = (await this.bd.json(["list", ...filter, ...EVERY_ROW], rowsSchema)) ?? [];
+      const listed = (await this.bd.json(["list", ...filter, ...EVERY_ROW], z.nullable(z.array(rawRowSchema())))) ?? [];
       requireEdgesAndLabels(listed, filter);
       return listed;
     });
-    if (before !== undefined && before === this.#fingerprint()) this.#cache.put(before, question, rows);
+    if (before !== undefined && before === this.#fingerprint() && rows.every(isSound))
+      this.#cache.put(before, question, rows);
     return rows;
+  }
+}
+
+function isSound(row: RawRow): boolean {
+  try {
+    return Boolean(toBead(row, row.id));
+  } catch {
+    return false;
   }
 }
 

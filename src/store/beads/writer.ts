@@ -7,7 +7,7 @@ import { isoTime } from "../../core/duration.ts";
 import { ConvoyError } from "../../core/errors.ts";
 import { dependencyOrder } from "../../core/graph.ts";
 import { someOf } from "../../core/wording.ts";
-import { beadsOf, effectOf, type Update, type Write, withBeads } from "../../core/write.ts";
+import { Draft, effectOf, type Update, type Write } from "../../core/write.ts";
 import { statIfPresent } from "../../system/files.ts";
 import type { Lock } from "../../system/lock.ts";
 import { randomId } from "../../system/random.ts";
@@ -60,16 +60,16 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
 
   async commit(snapshot: Snapshot, writes: readonly Write[]): Promise<Snapshot> {
     await this.#check();
-    const beads = beadsOf(snapshot);
+    const draft = new Draft(snapshot);
     for (const write of writes) {
       const at = isoTime(Date.now());
-      for (const bead of await this.#store(write, beads, effectOf(write, beads, at), at)) beads.set(bead.id, bead);
+      draft.put(await this.#store(write, draft, effectOf(write, draft, at), at));
     }
-    return withBeads(snapshot, beads);
+    return draft.snapshot;
   }
 
   /** Returns the beads as they now stand. */
-  async #store(write: Write, beads: Map<string, Bead>, expected: Bead[], at: string): Promise<Bead[]> {
+  async #store(write: Write, beads: Draft, expected: Bead[], at: string): Promise<Bead[]> {
     switch (write.op) {
       case "update": {
         const [stored, wanted] = [beads.get(write.id), expected[0]];
@@ -134,7 +134,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     }
     let echoed: Bead | undefined = stored;
     for (const args of updateCalls(write, stored, version, onServer)) {
-      const [row] = await this.#write(args, z.array(rawRowSchema));
+      const [row] = await this.#write(args, z.array(rawRowSchema()));
       // Its edges come in another shape, and are not needed.
       echoed = row?.id === write.id ? toBead({ ...row, dependencies: undefined }, row.id) : undefined;
     }

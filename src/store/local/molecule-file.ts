@@ -1,7 +1,17 @@
-import { closeSync, fsyncSync, ftruncateSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  fstatSync,
+  fsyncSync,
+  ftruncateSync,
+  openSync,
+  readFileSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import type { Bead } from "../../core/bead.ts";
 import { explainFileError, ifPresent, replaceFile } from "../../system/files.ts";
-import { damaged, type RawRow, toBead, toRow } from "../row.ts";
+import { checkedToBead, damaged, type RawRow, toBead, toRow } from "../row.ts";
+import { isSealed, seal, stampOf } from "./seal.ts";
 
 /** One molecule: a row per line, only ever appended to. The last row with an id is that issue. */
 export interface MoleculeFile {
@@ -9,16 +19,51 @@ export interface MoleculeFile {
   /** Where the last whole row ends. What follows is a write that was cut, and never acknowledged. */
   soundBytes: number;
   endsInNewline: boolean;
+  /** Of the file, if that held these beads and nothing more. */
+  stamp: string | undefined;
   root: Bead;
   beads: Map<string, Bead>;
 }
 
 const NEWLINE = 0x0a;
+const ROW_START = '{"id":"';
+
+export function stampAt(path: string): string | undefined {
+  return ifPresent(() => stampOf(statSync(path, { bigint: true })));
+}
 
 export function loadMoleculeFile(path: string, rootId: string): MoleculeFile | undefined {
-  const bytes = ifPresent(() => readFileSync(path));
+  const before = stampAt(path);
+  const bytes = before && ifPresent(() => readFileSync(path));
   if (!bytes) return undefined;
+  const stamp = stampAt(path) === before ? before : undefined;
+  const { beads, soundBytes } = stamp && isSealed(path, stamp) ? readSealed(bytes) : readAndCheck(bytes, path);
+  const root = beads.get(rootId);
+  if (!root) throw damaged(path, `it has no line for ${rootId}`);
+  const endsInNewline = bytes[soundBytes - 1] === NEWLINE;
+  return { path, soundBytes, endsInNewline, stamp: soundBytes === bytes.length ? stamp : undefined, root, beads };
+}
 
+type Content = Pick<MoleculeFile, "beads" | "soundBytes">;
+
+/** Only the last row of each issue is parsed. */
+function readSealed(bytes: Buffer): Content {
+  const latest = new Map<string, string>();
+  for (const written of bytes.toString().split("\n")) {
+    const line = written.trim();
+    if (line === "") continue;
+    const start = line.startsWith(ROW_START) ? line.slice(ROW_START.length, line.indexOf('"', ROW_START.length)) : "\\";
+    latest.set(start.includes("\\") ? JSON.parse(line).id : start, line);
+  }
+  const beads = new Map<string, Bead>();
+  for (const line of latest.values()) {
+    const bead = checkedToBead(JSON.parse(line));
+    beads.set(bead.id, bead);
+  }
+  return { beads, soundBytes: bytes.length };
+}
+
+function readAndCheck(bytes: Buffer, path: string): Content {
   const latest = new Map<string, { row: RawRow; line: number }>();
   const decoder = new TextDecoder("utf-8", { fatal: true });
   let start = 0;
@@ -31,11 +76,8 @@ export function loadMoleculeFile(path: string, rootId: string): MoleculeFile | u
     if (row !== "blank") latest.set(row.id, { row, line });
     start = end;
   }
-
   const beads = new Map([...latest].map(([id, { row, line }]) => [id, toBead(row, `${path}:${line}`)]));
-  const root = beads.get(rootId);
-  if (!root) throw damaged(path, `it has no line for ${rootId}`);
-  return { path, soundBytes: start, endsInNewline: bytes[start - 1] === NEWLINE, root, beads };
+  return { beads, soundBytes: start };
 }
 
 function parseLine(decode: () => string): RawRow | "blank" | "bad" {
@@ -52,7 +94,12 @@ function parseLine(decode: () => string): RawRow | "blank" | "bad" {
   }
 }
 
-const toLines = (beads: readonly Bead[]): string => beads.map((bead) => `${JSON.stringify(toRow(bead))}\n`).join("");
+/** Each is checked as a reader would, since the seal will vouch for it. */
+function toLines(beads: readonly Bead[]): string {
+  const lines = beads.map((bead) => `${JSON.stringify(toRow(bead))}\n`);
+  for (const line of lines) toBead(JSON.parse(line), "A row that convoy was about to write");
+  return lines.join("");
+}
 
 export function createMoleculeFile(path: string, beads: readonly Bead[]): void {
   try {
@@ -60,22 +107,29 @@ export function createMoleculeFile(path: string, beads: readonly Bead[]): void {
   } catch (error) {
     throw explainFileError(error, path);
   }
+  seal(path, stampAt(path) ?? "");
 }
 
 /** Returns once the rows are on disk. If that fails, the file is as it was. */
 export function appendRows(file: MoleculeFile, beads: readonly Bead[]): void {
   const text = (file.endsInNewline ? "" : "\n") + toLines(beads);
   const descriptor = openSync(file.path, "a");
+  const stampNow = (): string => stampOf(fstatSync(descriptor, { bigint: true }));
   try {
-    ftruncateSync(descriptor, file.soundBytes);
+    const isAsRead = stampNow() === file.stamp;
+    file.stamp = undefined;
+    if (!isAsRead) ftruncateSync(descriptor, file.soundBytes);
     writeFileSync(descriptor, text);
+    const stamp = isAsRead ? stampNow() : undefined;
     fsyncSync(descriptor);
+    file.stamp = stamp;
   } catch (error) {
     ftruncateSync(descriptor, file.soundBytes);
     throw explainFileError(error, file.path);
   } finally {
     closeSync(descriptor);
   }
+  if (file.stamp) seal(file.path, file.stamp);
   file.soundBytes += Buffer.byteLength(text);
   file.endsInNewline = true;
   for (const bead of beads) file.beads.set(bead.id, bead);

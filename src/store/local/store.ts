@@ -11,7 +11,7 @@ import {
 } from "../../core/bead.ts";
 import { isoTime } from "../../core/duration.ts";
 import { ConvoyError } from "../../core/errors.ts";
-import { beadsOf, effectOf, type Write, withBeads } from "../../core/write.ts";
+import { Draft, effectOf, type Write } from "../../core/write.ts";
 import { makeIgnoredFolder, makeKeptFolder, moveSynced, statIfPresent } from "../../system/files.ts";
 import { Lock } from "../../system/lock.ts";
 import { randomId } from "../../system/random.ts";
@@ -25,14 +25,21 @@ import {
   type StoreWriter,
   type Timeouts,
 } from "../port.ts";
-import { appendRows, createMoleculeFile, loadMoleculeFile, type MoleculeFile } from "./molecule-file.ts";
+import { appendRows, createMoleculeFile, loadMoleculeFile, type MoleculeFile, stampAt } from "./molecule-file.ts";
+import { unseal } from "./seal.ts";
 import { idsOn, type Shelf, shelfPath } from "./shelves.ts";
 
 const PREFIX = "cv";
 
+/** With its snapshot, where that is made of this file alone. */
+type Loaded = MoleculeFile & { snapshot?: Snapshot };
+/** The open convoys that this process has read. A run would otherwise read all its steps for each one. */
+type Kept = Map<string, Loaded>;
+
 export class LocalStore implements Store {
   readonly name = "local";
   readonly lockFolder: string;
+  readonly #kept: Kept = new Map();
 
   constructor(
     readonly location: string,
@@ -46,14 +53,14 @@ export class LocalStore implements Store {
   }
 
   reading<T>(use: (reader: StoreReader) => Promise<T>): Promise<T> {
-    return use(new LocalSession(this.location));
+    return use(new LocalSession(this.location, this.#kept));
   }
 
   async writing<T>(use: (writer: StoreWriter) => Promise<T>): Promise<T> {
     makeIgnoredFolder(this.location);
     const lock = await Lock.acquire(this.lockFolder, this.timeouts.lockMs);
     try {
-      return await use(new LocalSession(this.location, lock));
+      return await use(new LocalSession(this.location, this.#kept, lock));
     } finally {
       lock.release();
     }
@@ -73,23 +80,37 @@ export class LocalStore implements Store {
 }
 
 class LocalSession implements StoreWriter {
-  readonly #files = new Map<string, MoleculeFile>();
+  readonly #files = new Map<string, Loaded>();
 
   constructor(
     private readonly state: string,
+    private readonly kept: Kept,
     private readonly lock?: Lock,
   ) {}
 
-  #load(rootId: string): MoleculeFile | undefined {
+  #load(rootId: string): Loaded | undefined {
     if (!isWellFormedId(rootId)) return undefined;
-    // A reader holds no lock, and the file may move while it looks.
-    for (const shelf of ["open", "finished", "open"] as const) {
-      const file = this.#files.get(rootId) ?? loadMoleculeFile(shelfPath(this.state, shelf, rootId), rootId);
-      if (!file) continue;
-      this.#files.set(rootId, file);
-      return file;
-    }
-    return undefined;
+    const file =
+      this.#files.get(rootId) ??
+      this.#loadOpen(rootId) ??
+      this.#loadFrom("finished", rootId) ??
+      // A reader holds no lock, and the file may move while it looks.
+      this.#loadOpen(rootId);
+    if (file) this.#files.set(rootId, file);
+    return file;
+  }
+
+  #loadOpen(rootId: string): Loaded | undefined {
+    const kept = this.kept.get(rootId);
+    if (kept?.stamp && kept.stamp === stampAt(shelfPath(this.state, "open", rootId))) return kept;
+    this.kept.delete(rootId);
+    const file = this.#loadFrom("open", rootId);
+    if (file) this.kept.set(rootId, file);
+    return file;
+  }
+
+  #loadFrom(shelf: Shelf, rootId: string): Loaded | undefined {
+    return loadMoleculeFile(shelfPath(this.state, shelf, rootId), rootId);
   }
 
   async roots(scope: RootScope): Promise<RootEntry[]> {
@@ -114,12 +135,15 @@ class LocalSession implements StoreWriter {
     const file = this.#load(rootId) ?? this.#load(rootInId(rootId) ?? "");
     const root = file?.beads.get(rootId);
     if (!file || !root) return undefined;
+    if (file.snapshot?.root === root) return file.snapshot;
     const beads = [...file.beads.values()];
-    const awaited = beads.flatMap((bead) => {
-      const id = bead.await?.type === "bead" && !file.beads.has(bead.await.id) ? bead.await.id : "";
-      return this.#load(rootInId(id) ?? id)?.beads.get(id) ?? [];
-    });
-    return toSnapshot(root, [...beads, ...awaited]);
+    const awaiting = beads.filter((bead) => bead.await?.type === "bead" && !file.beads.has(bead.await.id));
+    const awaited = awaiting.flatMap(
+      ({ await: { id } = { id: "" } }) => this.#load(rootInId(id) ?? id)?.beads.get(id) ?? [],
+    );
+    const snapshot = toSnapshot(root, beads.concat(awaited));
+    file.snapshot = awaiting.length === 0 ? snapshot : undefined;
+    return snapshot;
   }
 
   async rootOf(id: string): Promise<string | undefined> {
@@ -152,27 +176,29 @@ class LocalSession implements StoreWriter {
     const file = this.#load(snapshot.root.id);
     if (!file) throw new Error(`${snapshot.root.id} was not read from this store`);
     const at = isoTime(Date.now());
-    const beads = beadsOf(snapshot);
-    const rows: Bead[] = [];
-    for (const write of writes) {
-      for (const bead of effectOf(write, beads, at)) {
-        beads.set(bead.id, bead);
-        rows.push(bead);
-      }
-    }
-    const after = withBeads(snapshot, beads);
+    const draft = new Draft(snapshot);
+    const rows = writes.flatMap((write) => {
+      const beads = effectOf(write, draft, at);
+      draft.put(beads);
+      return beads;
+    });
+    const after = draft.snapshot;
 
     this.lock?.assertHeld();
     // In this order, a cut leaves a finished convoy among the open ones, and never the reverse.
     this.#shelve(file, "open");
     appendRows(file, rows);
+    file.snapshot = file.snapshot === snapshot ? after : undefined;
     if (isClosed(after.root)) this.#shelve(file, "finished");
     return after;
   }
 
   #shelve(file: MoleculeFile, shelf: Shelf): void {
     const path = shelfPath(this.state, shelf, file.root.id);
-    if (path !== file.path) moveSynced(file.path, path);
+    if (path === file.path) return;
+    moveSynced(file.path, path);
+    unseal(file.path);
+    this.kept.delete(file.root.id);
     file.path = path;
   }
 }

@@ -1,0 +1,3 @@
+export { main } from "./main.ts";
+
+export const detached = async (): Promise<never> => (await import("./detached.ts")).detached();

@@ -1,0 +1,73 @@
+import { type Bead, isClosed, type Snapshot } from "./bead.ts";
+import { buildMolecule, judgeStep } from "./build.ts";
+import { inverted } from "./graph.ts";
+import { type Molecule, perGraph } from "./molecule.ts";
+import { filesOf } from "./scope.ts";
+import type { Step } from "./step.ts";
+
+/** By the very object that is its root. Only this process's own writes lead from one snapshot to another with that. */
+const latest = new WeakMap<Bead, Molecule>();
+
+/** What `buildMolecule` gives. Where it can, it starts from the last one and judges only the steps that a write reached. */
+export function moleculeOf(snapshot: Snapshot, now: number): Molecule {
+  const earlier = latest.get(snapshot.root);
+  const molecule = (earlier && advanced(earlier, snapshot, now)) ?? buildMolecule(snapshot, now);
+  latest.set(snapshot.root, molecule);
+  return molecule;
+}
+
+const linksOf = perGraph(({ id: rootId, root, steps }) => {
+  const waitsFor = ({ edges }: Bead): string[] => edges.flatMap(({ type, to }) => (type === "waits-for" ? to : []));
+  const isKeptApart = root.frozen.settings?.isolation === "worktree" && steps.some((step) => filesOf(step).length > 0);
+  const held = new Set(steps.map(({ holds }) => holds));
+  const isPlain = (step: Step): boolean =>
+    !step.parent && step.children.length === 0 && !step.holds && !held.has(step) && waitsFor(step.bead).length === 0;
+  // Then any step can decide any other's state.
+  const isTangled =
+    isKeptApart || waitsFor(root).length > 0 || steps.some(({ bead }) => waitsFor(bead).includes(rootId));
+  const needs = new Map(steps.map((step) => [step.id, step.needs]));
+  return {
+    /** Those that no other step points to, and whose needs are fixed. */
+    plain: new Set(isTangled ? [] : steps.filter(isPlain).map(({ id }) => id)),
+    neededBy: inverted(needs.keys(), (id) => needs.get(id) ?? []),
+  };
+});
+
+function advanced(earlier: Molecule, snapshot: Snapshot, now: number): Molecule | undefined {
+  const changed = changedBeads(earlier.snapshot, snapshot);
+  const hasWoken = ({ wakesAt }: Step): boolean => wakesAt !== undefined && wakesAt <= now;
+  if (!changed || now < earlier.now || earlier.index.all("waiting").some(hasWoken)) return undefined;
+  if (changed.length === 0) return { ...earlier, snapshot, now };
+
+  const steps = earlier.steps.slice();
+  const molecule = { ...earlier, snapshot, now, steps, index: earlier.index.over(steps) };
+  const { plain, neededBy } = linksOf(earlier);
+  const renew = (id: string, changes: (step: Step) => Partial<Step>): boolean => {
+    const step = molecule.index.get(id);
+    if (!step || !plain.has(id)) return false;
+    judgeStep(molecule, { ...step, claim: undefined, waitingFor: undefined, wakesAt: undefined, ...changes(step) });
+    return true;
+  };
+  const isFollowed = (bead: Bead): boolean =>
+    renew(bead.id, () => ({ bead })) &&
+    (!isClosed(bead) ||
+      neededBy(bead.id).every((id) =>
+        renew(id, ({ blockers }) => ({ blockers: blockers.filter((each) => each !== bead.id) })),
+      ));
+  return changed.every(isFollowed) ? molecule : undefined;
+}
+
+/** Undefined unless the only difference is that steps were claimed, given back, failed, closed or marked. */
+function changedBeads(before: Snapshot, after: Snapshot): Bead[] | undefined {
+  if (before.outside !== after.outside || before.steps.length !== after.steps.length) return undefined;
+  const changed: Bead[] = [];
+  for (let at = before.steps === after.steps ? after.steps.length : 0; at < after.steps.length; at++) {
+    const old = before.steps[at];
+    const bead = after.steps[at];
+    if (old === bead || !old || !bead) continue;
+    const isSame = old.edges === bead.edges && old.frozen === bead.frozen && old.labels === bead.labels;
+    if (!isSame || (isClosed(old) && !isClosed(bead))) return undefined;
+    changed.push(bead);
+  }
+  return changed;
+}
