@@ -1,7 +1,5 @@
-import { cpSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
-import { chain, independent, long, onBeads, onBothStores, onServer, Rig, rigOn } from "./support/rig.ts";
+import { chain, independent, long, onBeads, onBothStores, rigOn } from "./support/rig.ts";
 
 const times = (length: number, make) => Promise.all(Array.from({ length }, (_, index) => make(index)));
 
@@ -59,42 +57,5 @@ onBeads("races with bd itself", () => {
       step: { key: "b" },
       inProgress: [{ key: "a", holder: "carol" }, { key: "b" }],
     });
-  });
-});
-
-onServer("clones that share a server and no lock", () => {
-  function cloneOf(rig: Rig) {
-    const clone = new Rig();
-    clone.installBd();
-    cpSync(rig.dir, clone.dir, { recursive: true, filter: (path) => path !== join(rig.dir, ".beads", "convoy") });
-    return clone;
-  }
-
-  test("one of their simultaneous claims wins, even under one name", async () => {
-    const rig = await rigOn("beads");
-    const mol = await rig.pour(independent(2));
-    const clones = await times(6, () => cloneOf(rig));
-    // Each holds its write until all have read that the step is free.
-    const barrier = `[ -n "$WRITES" ] && touch "${rig.top}/at-$$" && until [ $(ls "${rig.top}" | grep -c ^at-) -ge 6 ]; do sleep 0.02; done`;
-    for (const clone of clones) clone.injectFault(barrier);
-    const results = await Promise.all(clones.map((clone) => clone.run("claim", `${mol}.1`, "--as", "same")));
-    expect(results.map(({ code }) => code).sort()).toEqual([0, 5, 5, 5, 5, 5]);
-  });
-
-  test("a done that was decided before a takeover changes nothing", async () => {
-    const rig = await rigOn("beads");
-    const mol = await rig.pour(chain("a", "b"));
-    await rig.ok("claim", "a", "--as", "old");
-    const other = cloneOf(rig);
-    rig.injectFault(
-      `[ -n "$WRITES" ] && touch "$RIG/project/deciding" && until [ -f "$RIG/project/go" ]; do sleep 0.02; done`,
-    );
-    const late = rig.start(["done", `${mol}.1`, "--as", "old", "--result", "stale"]);
-    await expect.poll(() => rig.has("deciding")).toBe(true);
-    await other.ok("unclaim", "a", "--force", "--as", "new");
-    await other.ok("claim", "a", "--as", "new");
-    rig.write("go", "");
-    expect((await late.ended).json.error.code).toBe("not_holder");
-    expect((await other.ok("show", "a")).step).toMatchObject({ state: "in_progress", holder: "new" });
   });
 });

@@ -39,3 +39,18 @@ export function durationOf(flag: string, written: string | undefined): number | 
   if (ms !== undefined || written === undefined) return ms;
   throw new ConvoyError("usage", `${flag} ${written} is not a length of time.`, `Give ${DURATION_HELP}.`);
 }
+
+export function pollingOf({ every }: Flags): number | undefined {
+  const ms = durationOf("--every", every);
+  if (ms === 0) throw new ConvoyError("usage", "--every 0 would never pause.", "Give at least --every 0.1");
+  return ms;
+}
+
+export function requireNoneBesideOpen(verb: string, { open }: Flags, name: string | undefined): void {
+  if (!open || name === undefined) return;
+  throw new ConvoyError(
+    "usage",
+    "--open means every open convoy, so none can be named beside it.",
+    `convoy ${verb} --open`,
+  );
+}

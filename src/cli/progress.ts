@@ -75,7 +75,7 @@ export class Progress {
 
   #liveRows(): string[] {
     return [...this.#charges.values()]
-      .filter(({ judgement }) => !judgement)
+      .filter(({ judgement, inLine }) => !judgement && !inLine)
       .flatMap(({ id, molecule, workers, usage }) => {
         const { done, total } = progressOf(molecule);
         const { costUsd, estimated } = totalOf([...usage, ...[...workers].map((worker) => worker.usage)]);

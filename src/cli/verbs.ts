@@ -8,6 +8,10 @@ const SAW: Flag = {
 };
 const CLAIM_NEXT: Flag = { flags: "--claim", help: "also claim the next ready step" };
 const OPEN: Flag = { flags: "--open", help: "every open convoy" };
+const EVERY: Flag = {
+  flags: "--every <duration>",
+  help: "how often to ask a Dolt server (default: 5s) and GitHub (default: 30s)",
+};
 const VAR: Flag = { flags: "--var <name=value>", help: "a variable's value", repeats: true };
 const reason = (help: string): Flag => ({ flags: "--reason <text>", help, required: true });
 
@@ -94,6 +98,7 @@ export const VERBS: Verb[] = [
       { flags: "--retry-delay <duration>", help: "the pause after a first failure, which then doubles (default: 30s)" },
       { flags: "--budget <usd>", help: "the most that this run may spend" },
       { flags: "--follow", help: "stay at gates, and with --open take new convoys" },
+      EVERY,
       { flags: "--detach", help: "go on in the background, and print the run's id" },
       { flags: "--dry-run", help: "show who would do what, and start nothing" },
       { flags: "--strict", help: "exit 3 if gated, and 2 if parked, stopped, occupied or waiting" },
@@ -124,6 +129,15 @@ export const VERBS: Verb[] = [
     flags: [{ flags: "--force", help: "take the convoy from a run that cannot be reached from here" }],
     examples: ["convoy stop", "convoy stop cv-mol-k3f9x"],
     load: async () => (await runs()).stop,
+  },
+  {
+    usage: "takeover <host>",
+    group: RUN,
+    summary: "put all that a dead host holds back in the queue",
+    details:
+      "convoy cannot tell a dead host from one that is cut off. If it comes back, it stops its workers, and their results go to the history.",
+    examples: ["convoy takeover build-2"],
+    load: async () => (await runs()).takeover,
   },
   {
     usage: "logs [step|mol|run]",
@@ -291,7 +305,7 @@ export const VERBS: Verb[] = [
         flags: "--idle <duration>",
         help: "call it stuck when ready steps lie this long untouched (default: 15m; 0 is never)",
       },
-      { flags: "--every <duration>", help: "how often to ask a Dolt server (default: 5s) and GitHub (default: 30s)" },
+      EVERY,
       OPEN,
       { ...MOL, help: "one more convoy" },
     ],
@@ -383,7 +397,7 @@ export const VERBS: Verb[] = [
     usage: "trust [mol]",
     group: SETUP,
     summary: "read the commands of the project's config, or of a convoy from elsewhere, and let them run here",
-    flags: [{ flags: "--yes", help: "do not ask" }, MOL],
+    flags: [{ flags: "--yes", help: "do not ask" }, OPEN, MOL],
     examples: ["convoy trust app-mol-k3f9x"],
     load: async () => (await setup()).trust,
   },

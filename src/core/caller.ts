@@ -5,6 +5,7 @@ export interface Caller {
   holder: string;
   /** The process whose death ends this caller's claims. A person has none. */
   process?: ProcessRef;
+  host?: string;
   /** The surface that the request came through, for the record. */
   via: string;
   /** Set if a run started this process, or one of its ancestors. */

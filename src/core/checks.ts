@@ -2,7 +2,7 @@ import { digest } from "./digest.ts";
 import { formatDuration } from "./duration.ts";
 import { inputsOf } from "./inputs.ts";
 import type { Molecule } from "./molecule.ts";
-import type { CheckResult, Landed } from "./records.ts";
+import type { CheckResult, Landed, Marks } from "./records.ts";
 import { type Check, checkNamesIn, definitionsIn } from "./settings.ts";
 import { isWork, type Step } from "./step.ts";
 
@@ -28,6 +28,9 @@ export const isIsolated = ({ root }: Molecule): boolean => root.frozen.settings?
 export function branchOf(molecule: Molecule): string | null {
   return isIsolated(molecule) ? (molecule.root.frozen.settings?.branch ?? `convoy/${molecule.id}`) : null;
 }
+
+/** The git remote through which its branch reaches other hosts. */
+export const remoteOf = ({ root }: Molecule): string | undefined => root.frozen.settings?.remote;
 
 /** A step's own and its groups'. */
 export function checksOf({ root }: Molecule, step: Step): Check[] {
@@ -57,8 +60,8 @@ export function offerStamp(molecule: Molecule, step: Step): string {
   return digest([step.bead.marks.reopened?.id, step.title, step.description, step.bead.frozen.settings?.run, inputs]);
 }
 
-/** A result that was offered on today's inputs and never judged. It needs no worker, only its finish. */
-export function pendingResult(molecule: Molecule, step: Step): string | undefined {
+/** A result that was offered on today's inputs and never judged. */
+export function pendingOffer(molecule: Molecule, step: Step): Marks["offer"] {
   const { offer } = step.bead.marks;
-  return offer?.stamp !== undefined && offer.stamp === offerStamp(molecule, step) ? offer.result : undefined;
+  return offer?.stamp !== undefined && offer.stamp === offerStamp(molecule, step) ? offer : undefined;
 }

@@ -22,7 +22,7 @@ export function frozenPlan(
   warn: (message: string) => void,
 ): Plan {
   const fixed = Object.fromEntries(FIXED_AT_POUR.map((key) => [key, config[key]]));
-  const { checks: _, branch, base, setup, ...settings } = mergeSettings(fixed, plan.settings, { isolation });
+  const { checks: _, branch, base, remote, setup, ...settings } = mergeSettings(fixed, plan.settings, { isolation });
   const defined = definitionsIn(mergeSettings(fixed, plan.settings));
   for (const step of plan.steps) requireDefined(step.key, step.settings, defined);
 
@@ -43,9 +43,10 @@ export function frozenPlan(
   const isIsolated = settings.isolation === "worktree";
   if (!isIsolated && plan.steps.some((step) => step.settings.files))
     warn('A step\'s files are enforced only with isolation = "worktree".');
+  if (!isIsolated && plan.settings.remote) warn('Work goes to a remote only with isolation = "worktree".');
   const filled = (text: string | undefined) =>
     text?.replace(/\{\{\s*([\w-]+)\s*\}\}/g, (whole, name: string) => plan.vars[name] ?? whole);
-  const forWorktrees = isIsolated ? { branch: filled(branch), base: filled(base), setup } : {};
+  const forWorktrees = isIsolated ? { branch: filled(branch), base: filled(base), remote, setup } : {};
   const finals = checks.filter(({ when }) => when === "final");
   return {
     ...plan,

@@ -128,6 +128,8 @@ export const marksSchema = once(() =>
         token: z.string(),
         at: z.string(),
         process: z.optional(processSchema()),
+        /** Where it was made, if it has no process. */
+        host: z.optional(z.string()),
         /** The command or worker that does the step. The claim outlasts `process` for as long as this one runs. */
         exec: z.optional(processSchema()),
       }),
@@ -143,7 +145,15 @@ export const marksSchema = once(() =>
     reopened: reopening,
     reworks: () => z.int(),
     /** A result that has yet to pass. With `stamp`, which names its inputs, it has not been judged either. */
-    offer: () => z.strictObject({ result: z.string(), stamp: z.optional(z.string()) }),
+    offer: () =>
+      z.strictObject({
+        result: z.string(),
+        stamp: z.optional(z.string()),
+        /** Where the work that it speaks of is. */
+        host: z.optional(z.string()),
+        /** What was about to be pushed for it. */
+        commit: z.optional(z.string().check(z.regex(/^[0-9a-f]{40,64}$/))),
+      }),
     checked: () => z.array(checkResultSchema()),
     landed: landedSchema,
     /** Its work has been sent back once for a conflict. */
@@ -175,6 +185,8 @@ export const marksSchema = once(() =>
         id: z.string(),
         at: z.string(),
         process: processSchema(),
+        /** It takes any open convoy that it has room for. */
+        open: z.optional(z.boolean()),
         /** What someone had set on the root before, to be put back. */
         was: z.optional(z.strictObject({ inProgress: z.boolean(), assignee: z.string() })),
         ended: z.optional(
@@ -184,6 +196,8 @@ export const marksSchema = once(() =>
             hint: z.string(),
             /** A digest of the steps as the run left them. */
             steps: z.string(),
+            /** Who gave the convoy up to other hosts. */
+            takenBy: z.optional(z.string()),
           }),
         ),
       }),

@@ -78,6 +78,7 @@ export const checkDefinitions = once(() =>
 export const checkNames = once(() => z.array(line("the name of a check"), "a list of the names of checks"));
 export type Check = z.infer<ReturnType<typeof checkDefinitions>>[number];
 
+const A_REMOTE = 'the name of a git remote, such as "origin"';
 const A_PATH = "a path or pattern inside the workspace";
 const ref = (needs: string) => line(needs).check(z.refine((name) => !name.startsWith("-"), needs));
 
@@ -95,6 +96,7 @@ export const SETTINGS = {
   isolation: () => oneOf("none", "worktree"),
   branch: () => ref("the name of a branch"),
   base: () => ref("a branch or commit"),
+  remote: () => z.string(A_REMOTE).check(z.regex(/^\w[\w.-]{0,99}$/, A_REMOTE)),
   setup: () => text("a shell command"),
   agent: () => line("the name of an agent"),
   model,
@@ -132,7 +134,7 @@ const DEFAULTABLE: SettingKey[] = [
   ...(["timeout", "attempts", "step_budget", "escalate_to", "max_rework"] as const),
 ];
 /** A convoy takes these from the config once, when it is poured. */
-export const FIXED_AT_POUR = ["checks", "isolation", "branch", "base", "setup"] as const;
+export const FIXED_AT_POUR = ["checks", "isolation", "branch", "base", "remote", "setup"] as const;
 const CONVOY_WIDE: SettingKey[] = [...DEFAULTABLE, "jobs", "convoy_budget", "on_failure", ...FIXED_AT_POUR];
 export const SETTING_KEYS: Record<SettingScope, readonly SettingKey[]> = {
   step: ["run", "rework", "readonly", "files", "checks", ...DEFAULTABLE],

@@ -63,6 +63,12 @@ export function claimOn(bead: Bead): Claim | undefined {
   };
 }
 
+/** Where its latest claim was made, if that is on record. */
+export function hostOfClaim({ assignee, marks: { claim } }: Bead): string | undefined {
+  if (!claim || (assignee !== "" && !assignee.endsWith(claim.token))) return undefined;
+  return (claim.process ?? claim.exec)?.host ?? claim.host;
+}
+
 export function kindOf(bead: Bead, hasChildren: boolean): StepKind {
   if (bead.frozen.human || bead.type === "human" || bead.labels.includes(HUMAN_LABEL)) return "human";
   if (bead.await) return canEvaluate(bead.await) ? "external" : "human";

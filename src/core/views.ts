@@ -7,7 +7,7 @@ import { keysOf, type Molecule } from "./molecule.ts";
 import { readySince } from "./readiness.ts";
 import type { Marks } from "./records.ts";
 import { filesOf, isReadonly } from "./scope.ts";
-import { holderIn, isFinished, type Step, type StepKind, type StepState } from "./step.ts";
+import { holderIn, hostOfClaim, isFinished, type Step, type StepKind, type StepState } from "./step.ts";
 
 // How a step appears in JSON. Keys may be added, and never removed or renamed.
 
@@ -50,6 +50,8 @@ export interface StepNode extends StepSummary {
   blockedBy: string[];
   waitingFor?: string;
   result?: string;
+  /** Where its claim was made. */
+  host?: string;
 }
 
 export interface GateView {
@@ -126,6 +128,7 @@ export function node(molecule: Molecule, step: Step, holder: string): StepNode {
       [...new Set(step.needs)].filter((id) => !step.parent?.needs.includes(id)),
     ).sort(),
     blockedBy: isOpen ? keysOf(molecule, [...new Set(step.blockers)]).sort() : [],
+    host: step.claim && hostOfClaim(step.bead),
     waitingFor: step.waitingFor,
     result: isFinished(step) ? step.bead.closeReason : undefined,
   };

@@ -101,6 +101,10 @@ export class Draft {
     return this.#changed.get(id) ?? (id === root.id ? root : steps[this.#index.get(id) ?? -1]);
   }
 
+  get root(): Bead {
+    return this.#changed.get(this.base.root.id) ?? this.base.root;
+  }
+
   put(beads: Bead[]): void {
     for (const bead of beads) this.#changed.set(bead.id, bead);
   }
@@ -110,7 +114,7 @@ export class Draft {
     const steps = base.steps.slice();
     for (const [id, bead] of this.#changed) if (id !== base.root.id) steps[this.#index.get(id) ?? steps.length] = bead;
     if (steps.length === base.steps.length) indexes.set(steps, this.#index);
-    return { ...base, root: this.#changed.get(base.root.id) ?? base.root, steps };
+    return { ...base, root: this.root, steps };
   }
 }
 

@@ -1,6 +1,5 @@
 import type { Bead } from "../core/bead.ts";
 import type { Caller } from "../core/caller.ts";
-import { ConvoyError } from "../core/errors.ts";
 import { type Molecule, requireStep } from "../core/molecule.ts";
 import type { Settings } from "../core/settings.ts";
 import { standingOf } from "../core/standing.ts";
@@ -73,13 +72,6 @@ export async function retry(
 ): Promise<Retried> {
   const { caller, store } = context;
   requireNotWorker(caller, "retry a step");
-  if (request.open && (request.name ?? request.mol) !== undefined) {
-    throw new ConvoyError(
-      "usage",
-      "--open means every open convoy, so none can be named beside it.",
-      "convoy retry --open",
-    );
-  }
   const mols = request.open
     ? (await store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id)
     : [request.mol];

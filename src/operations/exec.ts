@@ -1,5 +1,5 @@
 import type { Answer } from "../core/answer.ts";
-import { isIsolated, pendingResult } from "../core/checks.ts";
+import { isIsolated } from "../core/checks.ts";
 import { parseDuration } from "../core/duration.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { requireStep } from "../core/molecule.ts";
@@ -11,7 +11,9 @@ import { requireLoopAllowed } from "../core/workers.ts";
 import { currentFacts, processRef } from "../system/liveness.ts";
 import { randomId } from "../system/random.ts";
 import { type CommandOutcome, runStepCommand } from "../work/command.ts";
+import { pendingHere } from "../work/pending.ts";
 import { unpinned } from "../work/trust.ts";
+import { Workbench } from "../work/workbench.ts";
 import type { Context } from "./context.ts";
 import { withWorktree } from "./finishing.ts";
 import { answer, done, type StepTarget } from "./loop.ts";
@@ -51,10 +53,11 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
   const step = requireStep(molecule, id);
   const { timeout } = resolveSettings(context.config, molecule.root.frozen.settings, step.bead.frozen.settings);
   const watch = { signal: request.signal, onOutput: request.onOutput };
+  // It may have run before, with only its checks or its merge cut short.
+  const pending = pendingHere(context, molecule, step);
   const claimed = answer(context, { molecule, fallback: false }, id);
   const { worktree } = isIsolated(molecule) ? await withWorktree(context, molecule, claimed, watch) : claimed;
-  // It has run before, and only its checks or its merge were cut short.
-  const result = pendingResult(molecule, step);
+  const result = pending ?? (await new Workbench(context, molecule, step).pushedResult());
   const outcome: CommandOutcome =
     result !== undefined
       ? { is: "done", result }

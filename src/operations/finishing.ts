@@ -1,13 +1,13 @@
 import { sep } from "node:path";
 import type { Answer } from "../core/answer.ts";
-import { branchOf, type Verification } from "../core/checks.ts";
+import { branchOf, remoteOf, type Verification } from "../core/checks.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { type Molecule, requireStep } from "../core/molecule.ts";
 import { isReadonly } from "../core/scope.ts";
 import { holderIn, isFinished, type Step } from "../core/step.ts";
 import { unclaim } from "../core/transitions/claim.ts";
 import type { Offer } from "../core/transitions/finish.ts";
-import { endVerifying } from "../core/transitions/offer.ts";
+import { announcePush, endVerifying } from "../core/transitions/offer.ts";
 import { explainFileError, statIfPresent } from "../system/files.ts";
 import { unmergedIn } from "../work/inspection.ts";
 import { Repository } from "../work/repository.ts";
@@ -29,10 +29,17 @@ export function verifyHeld(
   unattended: boolean,
 ): Promise<Verification> {
   const { molecule, step } = bench;
-  const whileOwned = (advance: () => Promise<void>): Promise<boolean> =>
-    transact(context, { mol: molecule.id }, async ({ molecule: current }) => {
-      const { claim, blockers = [] } = current.index.get(step.id) ?? {};
-      const isOwned = claim !== undefined && claim.token === token && !claim.outdated && blockers.length === 0;
+  const whileOwned = (commit: string, advance: () => Promise<void>): Promise<boolean> =>
+    transact(context, { mol: molecule.id }, async (transaction) => {
+      const { isOwned } = await transaction.apply((current) => {
+        const now = current.index.get(step.id);
+        const isOurs =
+          now?.claim !== undefined && now.claim.token === token && !now.claim.outdated && now.blockers.length === 0;
+        return {
+          isOwned: isOurs,
+          writes: isOurs && remoteOf(current) ? announcePush(current, now, result, commit) : [],
+        };
+      });
       if (isOwned) await advance();
       return isOwned;
     });

@@ -2,16 +2,19 @@ import { hintFor } from "../core/answer.ts";
 import { isClosed } from "../core/bead.ts";
 import { branchOf, isIsolated } from "../core/checks.ts";
 import { type HistoryEvent, historyOf } from "../core/history.ts";
+import { hostsOf, takeoverCommand } from "../core/hosts.ts";
 import { type Input, inputsOf } from "../core/inputs.ts";
 import { progressOf, requireStep } from "../core/molecule.ts";
 import type { CheckResult, Landed } from "../core/records.ts";
 import type { Settings } from "../core/settings.ts";
 import type { Settled } from "../core/settle.ts";
 import { type Standing, standingOf } from "../core/standing.ts";
+import { runOn } from "../core/supervision.ts";
 import { brief, node, type StepBrief, type StepNode } from "../core/views.ts";
 import { excerpt } from "../core/wording.ts";
 import type { StoreName } from "../store/port.ts";
 import { statIfPresent } from "../system/files.ts";
+import { here } from "../system/liveness.ts";
 import { worktreePlace } from "../work/worktree-places.ts";
 import type { Context } from "./context.ts";
 import { look, lookAtAll } from "./look.ts";
@@ -26,12 +29,18 @@ export interface ConvoySummary extends Standing {
   progress: { done: number; total: number };
   createdAt: string;
   closedAt?: string;
+  /** The run that holds it. */
+  run?: { id: string; host: string; since: string };
+  /** Other hosts that hold it or a step of it, each with the command for when it is gone for good. */
+  elsewhere?: { host: string; takeover: string }[];
 }
 
 function summaryOf(molecule: Settled): ConvoySummary {
   const { title, frozen, marks, createdAt, closedAt } = molecule.root;
   const formula = frozen.formula ?? marks.adopted?.formula;
   const [longest] = Object.values(frozen.vars ?? {}).sort((a, b) => b.length - a.length || (a < b ? -1 : 1));
+  const run = runOn(molecule.root);
+  const others = hostsOf(molecule).filter((host) => host !== here().host);
   return {
     mol: molecule.id,
     title,
@@ -41,6 +50,8 @@ function summaryOf(molecule: Settled): ConvoySummary {
     progress: progressOf(molecule),
     createdAt,
     closedAt,
+    run: run && { id: run.id, host: run.process.host, since: run.at },
+    elsewhere: others.length > 0 ? others.map((host) => ({ host, takeover: takeoverCommand(host) })) : undefined,
   };
 }
 

@@ -59,9 +59,10 @@ async function ready(context: Context, { molecule, answer: given }: Outcome, { w
 
 /** `setup` and checks are commands, which run only under a pin. */
 export async function requireTrustedRoot({ workspace }: Context, { id, root }: Molecule): Promise<void> {
-  const { setup, checks } = root.frozen.settings ?? {};
-  if (!(setup ?? checks) || (await import("../work/trust.ts")).unpinned(workspace, root, [root]).length === 0) return;
-  const message = `The checks and setup of ${id} have not been trusted in this workspace as they now stand. Nothing was run.`;
+  const { setup, checks, remote } = root.frozen.settings ?? {};
+  if (!(setup ?? checks ?? remote) || (await import("../work/trust.ts")).unpinned(workspace, root, [root]).length === 0)
+    return;
+  const message = `The checks, setup or remote of ${id} have not been trusted in this workspace as they now stand. Nothing was run.`;
   throw new ConvoyError("not_trusted", message, `A person should read them first: convoy trust ${id}`);
 }
 

@@ -2,7 +2,7 @@ import { isoTime } from "../core/duration.ts";
 import { frozenPlan } from "../core/freezing.ts";
 import { beadsFor, checkPlanFits, type Plan } from "../core/plan.ts";
 import { type Preview, previewOf } from "../core/preview.ts";
-import type { Settings } from "../core/settings.ts";
+import { FIXED_AT_POUR, type Settings } from "../core/settings.ts";
 import { requireNotWorker } from "../core/workers.ts";
 import { type CompileOptions, compile } from "../formula/compile.ts";
 import { formatProblem, ProblemsError } from "../formula/problems.ts";
@@ -63,11 +63,13 @@ export async function pourPlan(
   const beads = beadsFor(plan, mol, isoTime(Date.now()));
   const [root, ...steps] = beads;
   // Whoever pours has not typed what came from a cloned config.
-  const { setup, checks } = powersIn(projectConfig);
+  const cloned = powersIn(projectConfig);
   const isFromClone =
-    (setup ?? checks) && (plan.settings.setup ?? plan.settings.checks) && !configIsPinned(workspace, projectConfig);
+    FIXED_AT_POUR.some((key) => cloned[key] && plan.settings[key]) && !configIsPinned(workspace, projectConfig);
   if (isFromClone)
-    warn(`The checks and setup from .convoy/config.toml will not run until you have read them: convoy trust ${mol}`);
+    warn(
+      `The checks, setup or remote from .convoy/config.toml will not be used until you have read them: convoy trust ${mol}`,
+    );
   // First, so that a crash cannot leave a convoy whose own commands may not run.
   if (root) pin(workspace, root, isFromClone ? steps : beads);
   await writer.create(beads);

@@ -2,15 +2,18 @@ import { isMoleculeRoot, isPouredByConvoy, type Snapshot } from "../core/bead.ts
 import { isoTime } from "../core/duration.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { type Adoption, type Settled, settle } from "../core/settle.ts";
+import { requireSameClaims } from "../core/transitions/guards.ts";
 import { applyWrites, type Write } from "../core/write.ts";
 import { StaleRead, type StoreWriter } from "../store/port.ts";
 import { explainFileError } from "../system/files.ts";
 import { currentFacts } from "../system/liveness.ts";
+import { sleep } from "../system/lock.ts";
 import type { Context } from "./context.ts";
 import { locate, type Target } from "./locate.ts";
 
 // Each round follows someone else's write, or stores what was pending.
 const MOST_ROUNDS = 50;
+const MOST_PAUSE_MS = 1000;
 
 /** Read, decide, write, under the store's lock. `quick` suits the loop, where every call of bd counts. */
 export async function transact<T>(
@@ -46,6 +49,7 @@ export interface Decision {
 
 export class Transaction {
   molecule: Settled;
+  #collisions = 0;
 
   constructor(
     private readonly context: Context,
@@ -59,9 +63,11 @@ export class Transaction {
 
   /** `decide` is pure, and is called again if what it saw turns out to be stale. */
   async apply<D extends Decision>(decide: (molecule: Settled) => D): Promise<D> {
+    const first = this.molecule;
     for (let round = 0; round < MOST_ROUNDS; round++) {
       await this.catchUp();
       const decision = decide(this.molecule);
+      requireSameClaims(first, this.molecule, decision.writes);
       if (this.stored.partial && !this.#leavesWork(decision.writes)) await this.#reload();
       else if (await this.#commit(decision.writes)) {
         await this.#followThrough();
@@ -105,6 +111,8 @@ export class Transaction {
       return true;
     } catch (error) {
       if (!(error instanceof StaleRead)) throw error;
+      // Hosts that collide would otherwise do so again, in step.
+      await sleep(Math.random() * Math.min(MOST_PAUSE_MS, this.#collisions++ * 100));
       await this.#reload();
       return false;
     }

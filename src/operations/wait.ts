@@ -1,12 +1,14 @@
 import { gateToken } from "../core/asking.ts";
-
+import { ConvoyError } from "../core/errors.ts";
 import { findStep, requireStep } from "../core/molecule.ts";
 import type { Settled } from "../core/settle.ts";
 import { readyGates, type Standing, standingOf } from "../core/standing.ts";
 import type { Step } from "../core/step.ts";
+import { runOn } from "../core/supervision.ts";
 import { type GateView, gateView } from "../core/views.ts";
 import { LONGEST_TIMER_MS } from "../system/program.ts";
 import type { Context } from "./context.ts";
+import { survey } from "./look.ts";
 import { Watcher } from "./watcher.ts";
 
 export interface WaitRequest {
@@ -47,6 +49,13 @@ export async function wait(context: Context, request: WaitRequest): Promise<Woke
       if (await (isFirstLook ? watcher.refresh() : before(deadline + LAST_LOOK_MS, watcher.refresh()))) {
         const isSeen = seen ?? seenGates(request, watcher.molecules);
         seen = isSeen;
+        if (
+          watcher.molecules.some(
+            (molecule) => standingOf(molecule, { idleForMs: idleness.of(molecule) }).reason === "unattended",
+          ) &&
+          (await isQueueBusy(context))
+        )
+          idleness.reset();
         molecules = watcher.molecules.map((molecule) => ({
           mol: molecule.id,
           ...standingOf(molecule, {
@@ -74,6 +83,19 @@ async function idsFor({ store }: Context, { mols, open }: WaitRequest): Promise<
   const opened = open ? (await store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id) : [];
   const ids = [...new Set([...mols, ...opened])];
   return ids.length > 0 ? ids : [undefined];
+}
+
+/** On a shared store, a convoy that no run has taken may only be waiting for one to have room. */
+async function isQueueBusy(context: Context): Promise<boolean> {
+  if (!context.store.isShared()) return false;
+  try {
+    const { molecules } = await survey(context, "open");
+    return molecules.some(({ root, index }) => runOn(root)?.open && (index.any("held") || index.any("work")));
+  } catch (error) {
+    // A store that fails is waited for.
+    if (error instanceof ConvoyError && error.code === "store_unavailable") return true;
+    throw error;
+  }
 }
 
 type IsSeen = (molecule: Settled, gate: Step) => boolean;
@@ -131,6 +153,10 @@ class Idleness {
     const reached = performance.now() >= due;
     this.#last.set(id, { look, due, reached });
     return reached ? this.limitMs : undefined;
+  }
+
+  reset(): void {
+    this.#last.clear();
   }
 
   nextDue(): number {

@@ -38,6 +38,8 @@ export class Charge {
   attempts = 0;
   /** It could not be read, so the run could neither store its workers' outcomes nor give it back. */
   isLost = false;
+  /** Set while the run has yet to take it, and another host may. `after` is the run that had it last. */
+  inLine: { after?: string; waitsForRoom?: boolean } | undefined;
   /** Why it is being stopped. */
   stopping: string | undefined;
   /** Set when the run lets go of it. */

@@ -7,14 +7,16 @@ import { isFinished, type Step } from "../core/step.ts";
 import { runOn, workerName } from "../core/supervision.ts";
 import { claim, unclaim } from "../core/transitions/claim.ts";
 import { markFailed, signature } from "../core/transitions/finish.ts";
-import { leaveRoot } from "../core/transitions/supervise.ts";
+import { leaveRoot, takeRoot } from "../core/transitions/supervise.ts";
 import type { Judgement } from "../core/verdict.ts";
 import type { Write } from "../core/write.ts";
 import type { Context } from "../operations/context.ts";
 import { change } from "../operations/transaction.ts";
+import { processRef } from "../system/liveness.ts";
 import type { Admission, Outlook } from "./admission.ts";
 import type { Charge } from "./charge.ts";
 import type { RunEvent } from "./ledger.ts";
+import { isStillInLine } from "./line.ts";
 import { attemptFacts, storeOutcome } from "./outcome.ts";
 import { promptFor } from "./prompt.ts";
 import { enlist } from "./roster.ts";
@@ -23,6 +25,8 @@ import type { Activity, Worker } from "./worker.ts";
 export interface CrewHooks {
   log(event: RunEvent): void;
   onActivity?(worker: Worker, activity: Activity): void;
+  /** A convoy that stood in line is now held. */
+  onTaken(charge: Charge): void;
   /** A worker has its outcome, or has failed in a way that the run cannot go on from. */
   onEnd(error?: unknown): void;
 }
@@ -48,12 +52,14 @@ export class Crew {
       const { molecule } = await change(this.context, { mol: charge.id }, (current) => ({
         writes: this.#mayStart(charge, current)
           ? [
+              ...(charge.inLine ? takeRoot(current, this.run, processRef(process.pid), true) : []),
               ...prepared.flatMap((worker) => this.#claim(current, worker)),
               ...exhausted.flatMap((step) => this.#giveUp(current, step)),
             ]
           : [],
       }));
       charge.molecule = molecule;
+      if (charge.inLine && runOn(molecule.root)?.id === this.run) this.hooks.onTaken(charge);
       for (const worker of prepared) {
         const { step, token } = worker.posting;
         const isOurs = step ? molecule.index.get(step.id)?.claim?.token === token : readyWork(molecule).length > 0;
@@ -150,8 +156,8 @@ export class Crew {
     worker.deadlines.isRedundant = readyWork(molecule).length === 0 && !molecule.steps.some((step) => step.claim);
   }
 
-  #mayStart(charge: Charge, { root }: Molecule): boolean {
-    return !charge.stopping && runOn(root)?.id === this.run;
+  #mayStart(charge: Charge, molecule: Molecule): boolean {
+    return !charge.stopping && (runOn(molecule.root)?.id === this.run || isStillInLine(charge, molecule));
   }
 
   /** Nothing, unless the step is still as it was when its worker was prepared. */

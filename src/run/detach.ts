@@ -7,13 +7,13 @@ import { VERDICTS } from "../core/records.ts";
 import { type Context, openContext, surroundingsOf } from "../operations/context.ts";
 import { explainFileError } from "../system/files.ts";
 import { packageFolder } from "../system/workspace.ts";
-import type { RunOptions } from "./options.ts";
+import type { Lineup, RunOptions } from "./options.ts";
 import { Supervisor } from "./supervisor.ts";
 
 interface Order {
   id: string;
   cwd: string;
-  mols: string[];
+  lineup: Lineup;
   options: RunOptions;
 }
 
@@ -32,7 +32,7 @@ export type Held = z.infer<typeof heldSchema>;
 export async function detach(
   { cwd, env, workspace }: Context,
   id: string,
-  mols: string[],
+  lineup: Lineup,
   options: RunOptions,
 ): Promise<Held> {
   const child = spawn(process.execPath, [join(packageFolder(), "bin", "detached.js"), id], {
@@ -41,7 +41,7 @@ export async function detach(
     detached: true,
     stdio: ["ignore", "ignore", "ignore", "ipc"],
   });
-  child.send({ id, cwd, mols, options } satisfies Order);
+  child.send({ id, cwd, lineup, options } satisfies Order);
   const [message] = await Promise.race([once(child, "message"), once(child, "disconnect")]);
   if (child.connected) child.disconnect();
   child.unref();
@@ -58,7 +58,7 @@ export async function detach(
 
 /** The other side. All that it has to say after its one reply goes into the ledger. */
 export async function serveDetached(interrupted: AbortSignal): Promise<number> {
-  const [{ id, cwd, mols, options }] = (await once(process, "message")) as [Order];
+  const [{ id, cwd, lineup, options }] = (await once(process, "message")) as [Order];
   const reply = (message: z.infer<typeof replySchema>): Promise<void> =>
     new Promise((resolve) =>
       process.connected ? process.send?.(message, undefined, undefined, () => resolve()) : resolve(),
@@ -75,7 +75,7 @@ export async function serveDetached(interrupted: AbortSignal): Promise<number> {
         replied = reply({ held: charges.map(({ recorded }) => recorded) });
       },
     });
-    await supervisor.run(mols, interrupted);
+    await supervisor.run(lineup, interrupted);
     await replied;
     return 0;
   } catch (thrown) {

@@ -42,7 +42,7 @@ export class Journal {
   }
 
   save(charges: Map<string, Charge>): void {
-    this.#record.molecules = [...charges.values()].map(({ recorded }) => recorded);
+    this.#record.molecules = [...charges.values()].flatMap(({ recorded, inLine }) => (inLine ? [] : recorded));
     saveRun(this.context.workspace, this.#record);
   }
 

@@ -9,6 +9,14 @@ export interface RunOptions {
   budgetUsd?: number;
   follow: boolean;
   open: boolean;
+  everyMs?: number;
   /** Keep the user's own hooks, memory and MCP servers away from workers. */
   isolateConfig: boolean;
+}
+
+/** The ids of the convoys that a run starts with. */
+export interface Lineup {
+  named: string[];
+  /** Those that only `--open` brought in. */
+  open: string[];
 }

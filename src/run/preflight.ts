@@ -13,7 +13,7 @@ import { look, lookAtAll } from "../operations/look.ts";
 import { type PourRequest, planFor, pourPlan, vetIsolation } from "../operations/pour.ts";
 import type { StoreReader } from "../store/port.ts";
 import { patienceIn } from "./deadlines.ts";
-import type { RunOptions } from "./options.ts";
+import type { Lineup, RunOptions } from "./options.ts";
 import { requireTrustedConfig, Staff } from "./staff.ts";
 
 export interface RunRequest {
@@ -29,6 +29,8 @@ export interface RunRequest {
 export interface Target {
   molecule: Molecule;
   plan?: Plan;
+  /** Only `--open` brought it in. */
+  isUnnamed?: boolean;
 }
 
 /** Writes nothing. */
@@ -54,7 +56,7 @@ export async function findTargets(context: Context, request: RunRequest): Promis
   if (options.open) {
     const { molecules, unreadable } = await lookAtAll(context, "unfinished");
     for (const { error } of unreadable) context.warn(error.message);
-    targets.push(...molecules.filter(({ root }) => !isClosed(root)).map((molecule) => ({ molecule })));
+    targets.push(...molecules.filter(({ root }) => !isClosed(root)).map((molecule) => ({ molecule, isUnnamed: true })));
   } else if (names.length === 0) targets.push(await look(context, {}));
   return targets.filter(
     ({ molecule, plan }, index) => plan ?? targets.findIndex((other) => other.molecule.id === molecule.id) === index,
@@ -104,18 +106,18 @@ async function openConvoyOf(reader: StoreReader, plan: Plan): Promise<string | u
   return undefined;
 }
 
-/** Refuses all that can be known to fail, then pours. Returns the ids of the convoys to run. */
-export async function preflight(context: Context, request: RunRequest): Promise<string[]> {
-  const { options, names, fresh } = request;
+/** Refuses all that can be known to fail, then pours. */
+export async function preflight(context: Context, request: RunRequest): Promise<Lineup> {
+  const { options, fresh } = request;
   requireNotWorker(context.caller, "start a run");
   requireTrustedConfig(context);
   patienceIn(context.env, true);
   const targets = await findTargets(context, request);
   const staff = new Staff(context, options);
   const agents = new Map<string, Agent>();
-  for (const { molecule, plan } of targets.filter(({ molecule: { root } }) => !runOn(root))) {
+  for (const { molecule, plan, isUnnamed } of targets.filter(({ molecule: { root } }) => !runOn(root))) {
     // One that only --open brought in is parked instead, so that it does not hold up the rest.
-    if (!plan && (!options.open || names.includes(molecule.id)))
+    if (!plan && !isUnnamed)
       staff.requireTrusted(
         molecule,
         molecule.steps.filter((step) => !isFinished(step)),
@@ -127,7 +129,7 @@ export async function preflight(context: Context, request: RunRequest): Promise<
   for (const agent of agents.values()) await requireSignedIn(agent, context.workspace.checkout);
 
   const mols: string[] = [];
-  for (const { molecule, plan } of targets) {
+  for (const { molecule, plan } of targets.filter(({ isUnnamed }) => !isUnnamed)) {
     // Looked for again under the lock, so that two runs at once do not pour it twice.
     const pourOnce = (of: Plan) =>
       context.store.writing(
@@ -136,5 +138,6 @@ export async function preflight(context: Context, request: RunRequest): Promise<
       );
     mols.push(plan ? await pourOnce(plan) : molecule.id);
   }
-  return [...new Set(mols)];
+  const open = targets.flatMap(({ molecule: { id }, isUnnamed }) => (isUnnamed && !mols.includes(id) ? id : []));
+  return { named: [...new Set(mols)], open };
 }

@@ -1,6 +1,6 @@
 import { TIERS } from "../agents/adapter.ts";
 import { type Agent, agentNames, findAgent } from "../agents/registry.ts";
-import { isIsolated, pendingResult } from "../core/checks.ts";
+import { isIsolated } from "../core/checks.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
 import { NETWORK, rulesOf } from "../core/rules.ts";
@@ -8,7 +8,7 @@ import { settingsFor } from "../core/schedule.ts";
 import { entryOf, mergeSettings, type Resolved } from "../core/settings.ts";
 import { isFinished, isWork, nameOf, type Step } from "../core/step.ts";
 import type { Context } from "../operations/context.ts";
-import { BeadsStore } from "../store/beads/store.ts";
+import { pendingHere } from "../work/pending.ts";
 import { configIsPinned, unpinned } from "../work/trust.ts";
 import { type Assignment, checkEnforceable, checkFitsOneAgent } from "./enforcement.ts";
 import type { RunOptions } from "./options.ts";
@@ -60,7 +60,8 @@ export class Staff {
         this.context.warn,
       );
     const isFirstOfFinal = step?.bead.frozen.final && attempt === 1 && !step.bead.marks.conflicted;
-    const result = step && (pendingResult(molecule, step) ?? (isFirstOfFinal ? "The final checks passed." : undefined));
+    const result =
+      step && (pendingHere(this.context, molecule, step) ?? (isFirstOfFinal ? "The final checks passed." : undefined));
     if (result !== undefined) return { molecule, step, settings, attempt, result };
     if (step?.kind === "command") return { molecule, step, settings, attempt };
     const assignment = this.#assign(attempt > 1 && attempt >= settings.attempts ? this.#escalated(settings) : settings);
@@ -117,13 +118,7 @@ export class Staff {
 
   /** An agent with a whole convoy reaches the store itself, also from inside its sandbox. */
   #needsServer({ adapter }: Agent): boolean {
-    const { store } = this.context;
-    return (
-      this.options.agentPer === "molecule" &&
-      adapter.can.network &&
-      store instanceof BeadsStore &&
-      store.layout().mode !== "embedded"
-    );
+    return this.options.agentPer === "molecule" && adapter.can.network && this.context.store.isShared();
   }
 
   #modelFor({ name, kind, adapter }: Agent, { model, models }: Resolved): string | undefined {

@@ -6,11 +6,11 @@ import type { Molecule } from "../core/molecule.ts";
 import { settingsFor } from "../core/schedule.ts";
 import type { Settled } from "../core/settle.ts";
 import { readyGates, readyWork } from "../core/standing.ts";
-import { leftByRun, runOn } from "../core/supervision.ts";
+import { runOn } from "../core/supervision.ts";
 import { leaveRoot, takeRoot } from "../core/transitions/supervise.ts";
 import { awaitsClockOrGithub, type Judgement, judge, occupiedBy } from "../core/verdict.ts";
 import type { Context } from "../operations/context.ts";
-import { survey } from "../operations/look.ts";
+import { look, survey } from "../operations/look.ts";
 import { change } from "../operations/transaction.ts";
 import { Watcher } from "../operations/watcher.ts";
 import { stateFolder } from "../store/local/shelves.ts";
@@ -21,8 +21,9 @@ import { Charge, type ConvoyResult } from "./charge.ts";
 import { Crew, type CrewHooks } from "./crew.ts";
 import { Journal } from "./journal.ts";
 import type { LedgerEntry } from "./ledger.ts";
+import { isWorthTaking, outOfReach, runElsewhere } from "./line.ts";
 import { Notifier } from "./notify.ts";
-import type { RunOptions } from "./options.ts";
+import type { Lineup, RunOptions } from "./options.ts";
 import { stopFolder } from "./records.ts";
 import { recoverOrphans } from "./recovery.ts";
 
@@ -67,12 +68,13 @@ export class Supervisor {
     this.#watcher = new Watcher(
       this.#context,
       () => this.#watchedIds(),
-      undefined,
+      options.everyMs,
       (mol, error) => this.#lose(mol, error),
     );
     this.#crew = new Crew(this.#context, id, this.#admission, {
       log: (event) => this.#journal.log(event),
       onActivity: hooks.onActivity,
+      onTaken: (charge) => this.#hold(charge),
       onEnd: (error) => {
         this.#fatal ??= error;
         this.#watcher.nudge();
@@ -80,7 +82,7 @@ export class Supervisor {
     });
   }
 
-  async run(mols: string[], interrupted: AbortSignal): Promise<ConvoyResult[]> {
+  async run({ named, open }: Lineup, interrupted: AbortSignal): Promise<ConvoyResult[]> {
     this.#journal.open();
     const interrupt = (): void => this.stop("The run was interrupted.");
     interrupted.addEventListener("abort", interrupt);
@@ -88,7 +90,8 @@ export class Supervisor {
     const glances = setInterval(() => this.#glance(), STOP_GLANCE_MS);
     try {
       await recoverOrphans(this.#context, this.id);
-      for (const mol of mols) await this.#take(mol);
+      for (const mol of named) await this.#take(mol);
+      for (const mol of open) await this.#accept(mol);
       this.#others = await this.#otherConvoys();
       this.hooks.onHold?.([...this.charges.values()]);
       await this.#loop();
@@ -123,8 +126,10 @@ export class Supervisor {
     this.#watcher.nudge();
   }
 
+  /** Those that it holds, and then those in line. */
   #held(): Charge[] {
-    return [...this.charges.values()].filter(({ judgement }) => !judgement);
+    const charges = [...this.charges.values()].filter(({ judgement }) => !judgement);
+    return charges.sort((a, b) => Number(Boolean(a.inLine)) - Number(Boolean(b.inLine)));
   }
 
   get #picksUp(): boolean {
@@ -157,8 +162,19 @@ export class Supervisor {
   }
 
   async #watchedIds(): Promise<string[]> {
-    const open = this.#picksUp ? await this.#context.store.reading((reader) => reader.roots("open")) : [];
-    return [...new Set([...this.#held(), ...open].map(({ id }) => id))];
+    const isListed = this.#picksUp || this.#held().some(({ inLine }) => inLine);
+    const roots = isListed ? await this.#context.store.reading((reader) => reader.roots("open")) : [];
+    const unread = new Set<string>();
+    for (const root of roots) {
+      const charge = this.charges.get(root.id);
+      const run = runElsewhere(root);
+      if (run && charge?.inLine) this.#passOver(charge, occupiedBy(charge.molecule, run));
+      // One that waits for room is read when it is taken.
+      const isHeld = charge && !charge.judgement && !charge.inLine;
+      if (!isHeld && (run || charge?.inLine?.waitsForRoom)) unread.add(root.id);
+    }
+    const ids = [...this.#held(), ...(this.#picksUp ? roots : [])].map(({ id }) => id);
+    return [...new Set(ids)].filter((id) => !unread.has(id));
   }
 
   async #refresh(): Promise<void> {
@@ -166,9 +182,8 @@ export class Supervisor {
     for (const molecule of this.#watcher.molecules) {
       const charge = this.charges.get(molecule.id);
       if (charge && !charge.judgement) charge.molecule = molecule;
-      else if (this.#picksUp && isWorthTaking(molecule)) {
+      else if (this.#picksUp && isWorthTaking(molecule) && (await this.#accept(molecule.id, molecule))) {
         this.#admission.forgetParking();
-        await this.#take(molecule.id);
       }
     }
   }
@@ -191,6 +206,7 @@ export class Supervisor {
       const outlook = await this.#admission.admit(charge, mayWrite);
       await this.#crew.start(charge, outlook);
       outlooks.set(charge, outlook);
+      if (charge.inLine) charge.inLine.waitsForRoom = outlook.queued;
       if ((charge.workers.size > 0 || outlook.queued) && this.#admission.hasWritersLeft(charge)) mayWrite = false;
       for (const { id, key, title } of this.#notifier.look(charge.molecule)) {
         this.#journal.log({ event: "gate_ready", mol: charge.id, id, key, title });
@@ -207,7 +223,8 @@ export class Supervisor {
     await this.#forEachHeld(async (charge) => {
       if (isActive(charge)) return;
       const judgement = this.#judge(charge, outlooks.get(charge)?.holdups ?? []);
-      if (!mayYetMove || !this.#isWorthStaying(charge, judgement)) await this.#leave(charge, judgement);
+      if (charge.inLine && this.options.follow) this.#keepInLine(charge, judgement);
+      else if (!mayYetMove || !this.#isWorthStaying(charge, judgement)) await this.#leave(charge, judgement);
     });
     const hasGivenUp = [...outlooks.values()].some(({ exhausted }) => exhausted.length > 0);
     return hasGivenUp ? 0 : Math.min(...[...outlooks.values()].map(({ wakeAt }) => wakeAt ?? Number.POSITIVE_INFINITY));
@@ -238,24 +255,71 @@ export class Supervisor {
     return judge(molecule, stopping ? [{ verdict: "stopped", detail: stopping, hint: `convoy run ${id}` }] : holdups);
   }
 
-  async #take(mol: string): Promise<void> {
-    const { molecule } = await change(this.#context, { mol }, (current) => ({
-      writes: takeRoot(current, this.id, processRef(process.pid)),
-    }));
+  /** For a convoy that `--open` found. False if it is another host's. */
+  async #accept(mol: string, read?: Settled): Promise<boolean> {
+    if (!this.#context.store.isShared()) {
+      await this.#take(mol);
+      return true;
+    }
+    const molecule = read ?? (await look(this.#context, { mol })).molecule;
+    const charge = this.#chargeFor(molecule);
+    charge.inLine = { after: molecule.root.marks.run?.id };
+    await this.#keepHold(charge);
+    return charge.inLine !== undefined;
+  }
+
+  #chargeFor(molecule: Settled): Charge {
     const charge = this.charges.get(molecule.id) ?? new Charge(molecule);
     Object.assign(charge, { molecule, judgement: undefined, stopping: this.#stopping });
     charge.parked.clear();
     this.charges.set(molecule.id, charge);
+    return charge;
+  }
+
+  async #take(mol: string): Promise<void> {
+    const { molecule } = await change(this.#context, { mol }, (current) => ({
+      writes: takeRoot(current, this.id, processRef(process.pid), this.options.open),
+    }));
+    const charge = this.#chargeFor(molecule);
     const run = runOn(molecule.root);
     if (!run && molecule.root.marks.run) this.#notifier.left(molecule, judge(molecule, []));
-    if (run?.id !== this.id) return this.#release(charge, run ? occupiedBy(molecule, run) : judge(molecule, []));
-    this.#journal.log({ event: "convoy_taken", mol: molecule.id, title: molecule.root.title });
+    if (run?.id === this.id) this.#hold(charge);
+    else this.#release(charge, run ? occupiedBy(molecule, run) : judge(molecule, []));
+  }
+
+  #hold(charge: Charge): void {
+    charge.inLine = undefined;
+    this.#journal.log({ event: "convoy_taken", mol: charge.id, title: charge.molecule.root.title });
     this.#journal.save(this.charges);
+  }
+
+  /** What keeps this host from a convoy may not keep another. */
+  #keepInLine(charge: Charge, judgement: Judgement): void {
+    const { verdict, detail, hint } = judgement;
+    if (charge.stopping) this.#passOver(charge, judgement);
+    else if (verdict === "parked")
+      this.#context.warn(`${charge.id} is left to other hosts. ${detail} To take it here: ${hint}`);
+  }
+
+  /** A run that stays reports only on the convoys that it has worked on. */
+  #passOver(charge: Charge, judgement: Judgement): void {
+    charge.inLine = undefined;
+    if (!this.options.follow) this.#release(charge, judgement);
+    else if (charge.usage.length > 0) charge.judgement = judgement;
+    else this.charges.delete(charge.id);
   }
 
   /** The root can be closed and opened again under a run, or be taken from it by force. */
   async #keepHold(charge: Charge): Promise<void> {
     const { root } = charge.molecule;
+    if (charge.inLine) {
+      // It is ours if the write that took it only seemed to fail.
+      if (runOn(root)?.id === this.id) return this.#hold(charge);
+      const judgement = outOfReach(this.#context.workspace, charge);
+      if (judgement) this.#passOver(charge, judgement);
+      else charge.inLine.after = root.marks.run?.id;
+      return;
+    }
     if (charge.stopping || isClosed(root) || runOn(root)?.id === this.id) return;
     if (root.marks.run?.id === this.id && !root.marks.run.ended) await this.#take(charge.id);
     else this.stop("It was taken from this run.", charge.id);
@@ -278,7 +342,7 @@ export class Supervisor {
 
   #release(charge: Charge, judgement: Judgement): void {
     const { verdict, detail, hint } = judgement;
-    charge.judgement = { verdict, detail, hint };
+    Object.assign(charge, { judgement: { verdict, detail, hint }, inLine: undefined });
     this.#journal.log({ event: "convoy_left", mol: charge.id, verdict, detail });
     this.#journal.save(this.charges);
     this.#watcher.nudge();
@@ -313,14 +377,4 @@ export class Supervisor {
       // A disk that fails is met, and told of, by the next write that matters.
     }
   }
-}
-
-/** A convoy that a run could not or should not go on with stays as it is, until someone touches it. */
-function isWorthTaking(molecule: Settled): boolean {
-  const verdict = leftByRun(molecule)?.verdict;
-  return (
-    !runOn(molecule.root) &&
-    !isClosed(molecule.root) &&
-    !["parked", "stopped", "failed", "stuck"].includes(verdict ?? "")
-  );
 }

@@ -161,8 +161,10 @@ export class Worker {
   /** An ending, if it cannot come to any work. */
   async #open(bench: Workbench | undefined): Promise<Ending | undefined> {
     let ending: Ending | undefined;
+    let { result } = this.task;
     try {
       await bench?.open(true);
+      result ??= await bench?.pushedResult();
     } catch (thrown) {
       const error = explainFileError(thrown);
       if (!(error instanceof ConvoyError)) throw error;
@@ -173,7 +175,7 @@ export class Worker {
           : { is: "parked", cause: "merge", reason, hint: error.hint };
     }
     if (this.#stop) ending = { is: "stopped", reason: this.#stop.text };
-    if (!ending && this.task.result !== undefined) ending = { is: "done", result: this.task.result };
+    if (!ending && result !== undefined) ending = { is: "done", result };
     if (ending) this.job.discard();
     return ending;
   }

@@ -1,4 +1,5 @@
 import type { Bead, Comment, Snapshot } from "../core/bead.ts";
+import type { RunMark } from "../core/supervision.ts";
 import type { Write } from "../core/write.ts";
 
 export type StoreName = "beads" | "local";
@@ -10,6 +11,8 @@ export interface Store {
   readonly lockFolder: string;
   /** False for a local store before its first pour. `writing` makes it. */
   exists(): boolean;
+  /** Whether other hosts may be using it too. */
+  isShared(): boolean;
   reading<T>(use: (reader: StoreReader) => Promise<T>): Promise<T>;
   /** Holds convoy's lock throughout, so that what is read stays true for every convoy on this machine. */
   writing<T>(use: (writer: StoreWriter) => Promise<T>): Promise<T>;
@@ -26,6 +29,8 @@ export interface RootEntry {
   createdAt: string;
   /** Absent while the root is open. */
   closedAt?: string;
+  /** The run that holds it, dead or alive. Only a shared store tells. */
+  run?: RunMark;
 }
 
 /** A read is whole or it throws. Undefined always means that the store has no such issue. */

@@ -23,6 +23,7 @@ export interface GitOptions {
   env?: NodeJS.ProcessEnv;
   /** It then stays taken until git has ended, even if convoy is killed. */
   lock?: Lock;
+  timeoutMs?: number;
 }
 
 /** git, in one folder. */
@@ -32,15 +33,15 @@ export class Git {
     private readonly env: NodeJS.ProcessEnv,
   ) {}
 
-  async attempt(args: string[], { env, lock }: GitOptions = {}): Promise<ProgramResult> {
+  async attempt(args: string[], { env, lock, timeoutMs = TIMEOUT_MS }: GitOptions = {}): Promise<ProgramResult> {
     const path = findProgram("git", this.env);
     if (!path) return { code: 127, timedOut: false, stdout: "", stderr: "git is not on PATH" };
     const result = await runProgram(path, [...UNATTENDED, ...args], {
       cwd: this.cwd,
       env: { ...this.env, ...AIMING, GIT_TERMINAL_PROMPT: "0", GIT_LITERAL_PATHSPECS: "1", LC_ALL: "C", ...env },
-      timeoutMs: TIMEOUT_MS,
+      timeoutMs,
       outlives: true,
-      onStart: (pid) => lock?.childStarted(pid, Date.now() + TIMEOUT_MS),
+      onStart: (pid) => lock?.childStarted(pid, Date.now() + timeoutMs),
     });
     lock?.childEnded();
     return result;

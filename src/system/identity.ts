@@ -35,7 +35,7 @@ export function identifyCaller(asked: string | undefined, via: string, env: Node
   if (name !== undefined) checkName(name);
   const found = nearestAgent();
   const process = found && processRef(found.entry.pid);
-  return { holder: name ?? defaultName(found, env), process, via };
+  return { holder: name ?? defaultName(found, env), process, host: here().host, via };
 }
 
 function checkName(name: string): void {

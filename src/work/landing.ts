@@ -18,7 +18,7 @@ export interface LandingRequest {
   /** Nobody edits the files meanwhile, so they may be put back after a crash too. */
   unattended: boolean;
   /** Calls `advance` only if the step can still be closed, and keeps that true until it returns. */
-  whileOwned(advance: () => Promise<void>): Promise<boolean>;
+  whileOwned(commit: string, advance: () => Promise<void>): Promise<boolean>;
 }
 
 const red = (reason: string): Verification => ({ is: "red", checks: [], reason });
@@ -59,12 +59,22 @@ export class Landing {
   async #landedBefore({ base, changes }: Work): Promise<Verification | undefined> {
     const { step, repository } = this.bench;
     const { proof } = this.worktree.notes;
-    if (changes.length > 0 || proof?.round !== this.#round) return undefined;
+    if (changes.length > 0) return undefined;
+    if (proof?.round !== this.#round) return this.#pushedBefore(base);
     // The final checks vouch for all that is on the branch.
     const holds = step.bead.frozen.final
       ? base === proof.landed.commit
       : await repository.git.contains(base, proof.landed.commit);
     return holds ? { is: "passed", checks: proof.checks, landed: proof.landed } : undefined;
+  }
+
+  /** It passed its checks on the host that pushed it. */
+  async #pushedBefore(tip: string): Promise<Verification | undefined> {
+    const { bead } = this.bench.step;
+    const { commit } = bead.marks.offer ?? {};
+    if (!commit || (bead.frozen.final && commit !== tip) || (await this.bench.pushedResult()) === undefined)
+      return undefined;
+    return { is: "passed", checks: [], landed: await this.#statOf(`${commit}^`, commit) };
   }
 
   /** Whatever is wrong before any check has run. Some are raised once, and then left to the agent's judgement. */
@@ -187,12 +197,19 @@ export class Landing {
     // In this order, a crash leaves either work that is still to land, or a proof that it has.
     worktree.note({ proof: { round: this.#round, checks, landed }, conflict: undefined });
     await worktree.moveTo(tree, landed.commit);
-    const advance = async (): Promise<void> => {
-      await repository.git.run(["update-ref", "-m", `convoy: ${step.id}`, headRef(branch), landed.commit, base], {
-        lock,
-      });
-    };
-    return (await this.request.whileOwned(advance)) ? { is: "passed", checks, landed } : { is: "interrupted", checks };
+    const { remote } = bench;
+    let isOnBranch = true;
+    const isOwned = await this.request.whileOwned(landed.commit, async () => {
+      if (remote) isOnBranch = await remote.push(landed.commit, lock);
+      else
+        await repository.git.run(["update-ref", "-m", `convoy: ${step.id}`, headRef(branch), landed.commit, base], {
+          lock,
+        });
+    });
+    if (!isOwned) return { is: "interrupted", checks };
+    if (remote) await repository.exclusively((gitLock) => bench.ensureBranch(branch, gitLock));
+    if (isOnBranch) return { is: "passed", checks, landed };
+    return this.#merge(await worktree.work(branch), checks, lock);
   }
 
   #message(): string {

@@ -34,7 +34,7 @@ export class Repository {
   }
 
   /** Refuses what would fail once work has begun, and points out what the agents will not see. */
-  async vet({ branch, base }: Settings, warn: (message: string) => void): Promise<void> {
+  async vet({ branch, base, remote }: Settings, warn: (message: string) => void): Promise<void> {
     const { gitTop, checkout } = this.workspace;
     const refuse = (message: string, hint: string) =>
       new ConvoyError("git_failed", message, `${hint}, or pour with --isolation none.`);
@@ -52,6 +52,9 @@ export class Repository {
     for (const name of [branch ?? "convoy/", WORK_BRANCHES].flatMap((each) => /^(.+)\//.exec(each)?.[1] ?? [])) {
       if (await this.tip(name))
         throw refuse(`git cannot have branches under ${name}/ beside your branch ${name}.`, "Rename that");
+    }
+    if (remote !== undefined && !(await this.git.ask(["remote", "get-url", "--", remote]))) {
+      throw refuse(`This repository has no remote "${remote}".`, `Run git remote add ${remote} URL`);
     }
     if (!(await this.baseCommit(base))) {
       if (base !== undefined)

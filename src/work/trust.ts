@@ -28,14 +28,16 @@ function hash(workspace: Workspace, pinned: unknown[]): string {
     .digest("hex");
 }
 
-/** The settings that run something, or let an agent do more than it could. Empty if there are none. */
+/** The settings that run or push something, or let an agent do more than it could. Empty if there are none. */
 export function powersIn(settings: Settings = {}): Settings {
-  const { run, setup, notify, agents, allow, permission } = settings;
+  const { run, setup, notify, agents, allow, permission, remote, branch } = settings;
   const defined = definitionsIn(settings);
   const powers = {
     run,
     checks: defined.length > 0 ? defined : undefined,
     setup,
+    remote,
+    branch: remote && branch,
     notify,
     agents,
     allow,

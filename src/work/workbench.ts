@@ -1,5 +1,5 @@
 import { rmSync } from "node:fs";
-import { branchOf, checksOf } from "../core/checks.ts";
+import { branchOf, checksOf, pendingOffer, remoteOf } from "../core/checks.ts";
 import { parseDuration } from "../core/duration.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
@@ -9,7 +9,8 @@ import { runShell, type ShellOptions } from "../system/shell.ts";
 import type { Workspace } from "../system/workspace.ts";
 import { type CheckRun, runChecks } from "./checks.ts";
 import { commandOutcome, makeScratch, OUTPUT_KEPT, stepEnvironment } from "./command.ts";
-import { Repository } from "./repository.ts";
+import { RemoteBranch } from "./remote.ts";
+import { headRef, Repository } from "./repository.ts";
 import { Worktree } from "./worktree.ts";
 import type { Work } from "./worktree-files.ts";
 import { worktreesFolder } from "./worktree-places.ts";
@@ -34,6 +35,7 @@ export class Workbench {
   /** Both are absent without isolation. */
   readonly branch: string | undefined;
   readonly worktree: Worktree | undefined;
+  readonly remote: RemoteBranch | undefined;
 
   constructor(
     readonly where: { workspace: Workspace; env: NodeJS.ProcessEnv; warn(message: string): void },
@@ -44,6 +46,8 @@ export class Workbench {
     this.repository = new Repository(where.workspace, where.env);
     this.branch = branchOf(molecule) ?? undefined;
     this.worktree = this.branch ? new Worktree(this.repository, step.id) : undefined;
+    const remote = remoteOf(molecule);
+    this.remote = this.branch && remote ? new RemoteBranch(this.repository, remote, this.branch) : undefined;
   }
 
   get cwd(): string {
@@ -74,8 +78,17 @@ export class Workbench {
     worktree.note({ isNew: false });
   }
 
-  ensureBranch(branch: string, lock: Lock): Promise<string> {
+  /** The result of an earlier holder, on any host, who pushed the step's work and could not close it. */
+  async pushedResult(): Promise<string | undefined> {
+    const { commit, result } = pendingOffer(this.molecule, this.step) ?? {};
+    return commit && this.branch && (await this.repository.git.contains(headRef(this.branch), commit))
+      ? result
+      : undefined;
+  }
+
+  async ensureBranch(branch: string, lock: Lock): Promise<string> {
     const { steps, root } = this.molecule;
+    await this.remote?.follow(root.frozen.settings?.base, lock);
     const closedAt = ({ bead }: Step): number => Date.parse(bead.closedAt ?? bead.updatedAt);
     const landed = steps
       .toSorted((a, b) => closedAt(a) - closedAt(b))

@@ -6,6 +6,7 @@ import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { buildGuard } from "./guard.ts";
+import { canMakeHosts } from "./network.ts";
 import { makeHome, WILD } from "./places.ts";
 
 const { CI, CONVOY_TEST_BD, CONVOY_TEST_BD_MODE, CONVOY_TEST_QUICK, CONVOY_TEST_TOOLS, XDG_CACHE_HOME } = process.env;
@@ -42,8 +43,14 @@ export default async function setup({ provide }) {
     skipped.push("EVERY TEST OF A REAL AGENT CLI, since they are not installed. Run scripts/install-test-tools.sh.");
   }
   const agents = hasAgents && !CONVOY_TEST_QUICK ? join(cache, "agents", "node_modules", ".bin") : undefined;
+  const hasHosts = server !== undefined && canMakeHosts();
+  if (server && !hasHosts) {
+    if (CI === "true")
+      throw new Error("CI may not skip the tests of several hosts. They need ip, and the right to unshare.");
+    skipped.push("The tests of several hosts, which need Linux, ip, and the right to unshare.");
+  }
   buildGuard(scratch);
-  provide("setup", { scratch, beads, agents });
+  provide("setup", { scratch, beads, agents, hasHosts });
 
   return async () => {
     await server?.stop();

@@ -2,7 +2,7 @@ import { ConvoyError } from "../../core/errors.ts";
 import * as convoys from "../../operations/convoys.ts";
 import * as steps from "../../operations/steps.ts";
 import { reporterOf, submit } from "../../operations/submit.ts";
-import { molOf, pairsOf, stepOf } from "../arguments.ts";
+import { molOf, pairsOf, requireNoneBesideOpen, stepOf } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
 import { printable } from "../output.ts";
 import {
@@ -52,8 +52,11 @@ export const reopen: Handler = async (call) =>
     renderReopened,
   );
 
-export const retry: Handler = async ({ args: [name], flags: { mol, open }, context }) =>
-  outcome(await convoys.retry(await context(), { name, mol, open }), renderRetried);
+export const retry: Handler = async ({ args: [name], flags, context }) => {
+  const { mol, open } = flags;
+  requireNoneBesideOpen("retry", flags, name ?? mol);
+  return outcome(await convoys.retry(await context(), { name, mol, open }), renderRetried);
+};
 
 export const add: Handler = async ({ args: [title = ""], flags, context }) => {
   const { mol, key, description, needs = [], blocks = [] } = flags;

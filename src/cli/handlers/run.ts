@@ -4,13 +4,13 @@ import { exitCodeOf } from "../../core/verdict.ts";
 import type { Context } from "../../operations/context.ts";
 import { detach } from "../../run/detach.ts";
 import { dryRun } from "../../run/dry-run.ts";
-import type { RunOptions } from "../../run/options.ts";
+import type { Lineup, RunOptions } from "../../run/options.ts";
 import { preflight } from "../../run/preflight.ts";
 import { newRunId } from "../../run/records.ts";
 import { Supervisor } from "../../run/supervisor.ts";
 import { killAllJobs } from "../../system/job.ts";
 import { keepHeapSmall } from "../../system/memory.ts";
-import { pouringOf } from "../arguments.ts";
+import { pollingOf, pouringOf } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
 import { Progress } from "../progress.ts";
 import { renderRunPlan, renderRunResult } from "../render/run.ts";
@@ -26,31 +26,31 @@ export const run: Handler = async ({ args, flags, context: open }) => {
     const plan = await dryRun(context, request);
     return outcome(plan, renderRunPlan, plan.problems.length > 0 ? 1 : 0);
   }
-  const mols = await preflight(context, request);
-  return (flags.detach ? inBackground : inForeground)(context, mols, options, flags);
+  const lineup = await preflight(context, request);
+  return (flags.detach ? inBackground : inForeground)(context, lineup, options, flags);
 };
 
-async function inForeground(context: Context, mols: string[], options: RunOptions, flags: Flags): Promise<Outcome> {
+async function inForeground(context: Context, lineup: Lineup, options: RunOptions, flags: Flags): Promise<Outcome> {
   const interrupted = firstSignal(killAllJobs);
   const progress = new Progress(
     flags.quiet ? "quiet" : flags.verbose ? "verbose" : "normal",
-    mols.length > 1 || options.open,
+    lineup.named.length > 1 || options.open,
   );
   const warn = (message: string): void => progress.around(() => context.warn(message));
   const supervisor = new Supervisor({ ...context, warn }, newRunId(), options, progress.hooks);
   interrupted.addEventListener("abort", () => progress.say("Stopping the workers. A second Ctrl+C kills them."));
   progress.show(supervisor.charges);
-  const molecules = await supervisor.run(mols, interrupted).finally(() => progress.close());
+  const molecules = await supervisor.run(lineup, interrupted).finally(() => progress.close());
   const exitCode = interrupted.aborted ? EXIT_CODES.interrupted : exitCodeOf(molecules, flags.strict === true);
   return outcome({ run: supervisor.id, molecules }, renderRunResult, exitCode);
 }
 
-async function inBackground(context: Context, mols: string[], options: RunOptions, flags: Flags): Promise<Outcome> {
+async function inBackground(context: Context, lineup: Lineup, options: RunOptions, flags: Flags): Promise<Outcome> {
   const id = newRunId();
-  const molecules = await detach(context, id, mols, options);
+  const molecules = await detach(context, id, lineup, options);
   const judged = molecules.flatMap(({ verdict, ...rest }) => (verdict ? { verdict, ...rest } : []));
   for (const { mol, verdict, detail } of judged) context.warn(`${mol} is ${verdict}: ${detail}`);
-  const hint = `convoy wait ${options.open ? "--open" : mols.join(" ")}`;
+  const hint = `convoy wait ${options.open ? "--open" : lineup.named.join(" ")}`;
   // Standard output is the id alone, for scripts.
   if (process.stdout.isTTY && !flags.json)
     process.stderr.write(`Running in the background. Next: convoy logs ${id} -f, or ${hint}\n`);
@@ -88,6 +88,7 @@ function optionsOf(flags: Flags): RunOptions {
     agentPer: flags.agentPer ?? "step",
     follow: flags.follow === true,
     open: flags.open === true,
+    everyMs: pollingOf(flags),
     isolateConfig: flags.configIsolation !== false,
   };
 }

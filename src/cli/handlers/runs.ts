@@ -4,12 +4,13 @@ import { logPath } from "../../run/output-log.ts";
 import { report as reportOn } from "../../run/report.ts";
 import { attemptFolder } from "../../run/roster.ts";
 import * as operations from "../../run/runs.ts";
-import { molOf } from "../arguments.ts";
+import { takeover as takeOver } from "../../run/takeover.ts";
+import { molOf, requireNoneBesideOpen } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
 import { printable, write } from "../output.ts";
 import { ActivityRenderer, renderEntry } from "../render/activity.ts";
 import { renderReport, toCsv } from "../render/report.ts";
-import { renderRuns, renderStopped } from "../render/run.ts";
+import { renderRuns, renderStopped, renderTakenOver } from "../render/run.ts";
 import type { Handler } from "../verb.ts";
 
 export const runs: Handler = async ({ surroundings, flags }) =>
@@ -18,16 +19,14 @@ export const runs: Handler = async ({ surroundings, flags }) =>
 export const stop: Handler = async ({ args: [name], flags, context }) =>
   outcome(await operations.stop(await context(), name, flags.force === true), renderStopped);
 
+export const takeover: Handler = async ({ args: [host = ""], context }) =>
+  outcome(await takeOver(await context(), host), renderTakenOver);
+
 export const report: Handler = async (call) => {
   const { open, csv, json } = call.flags;
   const name = molOf(call);
   if (csv && json) throw new ConvoyError("usage", "--csv and --json are both given.", "Give one.");
-  if (open && name !== undefined)
-    throw new ConvoyError(
-      "usage",
-      "--open means every open convoy, so none can be named beside it.",
-      "convoy report --open",
-    );
+  requireNoneBesideOpen("report", call.flags, name);
   return outcome(await reportOn(await call.context(), { name, open }), csv ? toCsv : renderReport);
 };
 

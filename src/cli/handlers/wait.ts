@@ -1,7 +1,6 @@
-import { ConvoyError } from "../../core/errors.ts";
 import { shellWord } from "../../core/wording.ts";
 import * as operations from "../../operations/wait.ts";
-import { durationOf } from "../arguments.ts";
+import { durationOf, pollingOf } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
 import { printable } from "../output.ts";
 import { renderSleep, renderWoken } from "../render/wait.ts";
@@ -18,8 +17,7 @@ const DEFAULT_IDLE_MS = 15 * 60_000;
 
 export const wait: Handler = async ({ args, flags, context }) => {
   const { open, any, until = "settled", seen = [] } = flags;
-  const everyMs = durationOf("--every", flags.every);
-  if (everyMs === 0) throw new ConvoyError("usage", "--every 0 would never pause.", "Give at least --every 0.1");
+  const everyMs = pollingOf(flags);
   const woken = await operations.wait(await context(), {
     mols: flags.mol === undefined ? args : [...args, flags.mol],
     ...{ open, any, until, seen, everyMs },

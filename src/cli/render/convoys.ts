@@ -33,6 +33,7 @@ function rows({ convoys, unreadable }: Listing): string[] {
         counts[index]?.padStart(countWidth),
         titles[index]?.padEnd(titleWidth),
         standingLine(convoy),
+        ...(convoy.elsewhere ? [style.dim(`on ${oneLine(someOf(convoy.elsewhere.map(({ host }) => host)))}`)] : []),
       ].join("  "),
     ),
     ...unreadable.map(({ mol, message }) => `${style.bold(mol)}  ${style.red(message)}`),
@@ -52,7 +53,7 @@ export function renderOverview(listing: Listing): string {
 }
 
 export function renderStatus(status: Status): string {
-  const { mol, title, progress, steps, missing, fallback } = status;
+  const { mol, title, progress, steps, missing, fallback, run, elsewhere = [] } = status;
   const byKey = new Map(steps.map((step) => [step.key, step]));
   const depthOf = ({ parent }: StepNode): number => {
     const outer = byKey.get(parent ?? "");
@@ -64,24 +65,33 @@ export function renderStatus(status: Status): string {
     [
       `${glyph(step.state)} ${keys[index]?.padEnd(width)}`,
       oneLine(step.title),
-      ...remarks(step).map((remark) => style.dim(remark)),
+      ...remarks(
+        step,
+        elsewhere.some(({ host }) => host === step.host),
+      ).map((remark) => style.dim(remark)),
     ].join("  ");
   return lines(
     `${style.bold(mol)}  ${oneLine(title)}  ${progress.done}/${progress.total}${fallback ? style.dim("  (the newest finished convoy; none is open)") : ""}`,
     status.branch && style.dim(`on the branch ${oneLine(status.branch)}`),
+    run && style.dim(`held by ${oneLine(run.id)} on ${oneLine(run.host)} for ${age(run.since)}`),
     ...steps.map(row),
     ...missing.slice(0, 20).map((id) => `${glyph("failed")} ${id}  ${style.red("missing from the store")}`),
     "",
     standingLine(status),
+    ...elsewhere.map(
+      ({ host, takeover }) => `${style.dim(`if ${oneLine(host)} is gone for good:`)} ${oneLine(takeover)}`,
+    ),
     !status.hint.startsWith("convoy status") && nextLine(status.hint),
   );
 }
 
-function remarks(step: StepNode): string[] {
+function remarks(step: StepNode, withHost: boolean): string[] {
   const { kind, state, holder, since, left, reason, waitingFor, blockedBy } = step;
   const notes = [
     kind !== "agent" && `[${kind === "human" ? "gate" : kind}]`,
-    holder !== undefined && since && `held by ${holder}${step.mine ? " (you)" : ""} for ${age(since)}`,
+    holder !== undefined &&
+      since &&
+      `held by ${holder}${step.mine ? " (you)" : ""}${withHost ? ` on ${step.host}` : ""} for ${age(since)}`,
     step.outdated && "on inputs that were reopened since",
     left?.why === "died" && holder === undefined && `stale claim: ${left.holder} died`,
     state === "failed" && `${kind === "human" ? "rejected" : "failed"}: ${excerpt(reason ?? "")}`,

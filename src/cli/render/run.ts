@@ -6,6 +6,7 @@ import type { ConvoyResult, Undone } from "../../run/charge.ts";
 import type { PlannedAttempt, RunPlan } from "../../run/dry-run.ts";
 import type { RecordedResult } from "../../run/records.ts";
 import type { RunSummary, Stopped } from "../../run/runs.ts";
+import type { TakenOver } from "../../run/takeover.ts";
 import { age, glyph, lines, nextLine, oneLine, quote, style, table, widthOf } from "./style.ts";
 
 const MOST_NAMED = 20;
@@ -44,6 +45,7 @@ function renderConvoy(result: ConvoyResult): string {
       .join("  "),
     ...named.map(renderUndone),
     rest.length > 0 && style.dim(`  not done: ${someOf(rest, MOST_NAMED)}`),
+    review?.fetch && `${style.dim("in another clone:")} ${review.fetch}`,
     review && `${style.dim("review:")} ${review.log}, or ${review.diff}`,
     review && verdict === "complete" && `${style.dim("merge:")} ${review.merge}`,
     verdict !== "complete" && nextLine(hint),
@@ -114,5 +116,17 @@ export function renderStopped({ run, molecules, orphans }: Stopped): string {
       ),
     ),
     orphans > 0 && `Cleared up after ${count(orphans, "worker")} of a dead run.`,
+  );
+}
+
+export function renderTakenOver({ host, molecules, hint }: TakenOver): string {
+  return lines(
+    `Took ${count(molecules.length, "convoy")} from ${oneLine(host)}. Any run with --open --follow goes on with them.`,
+    ...molecules.map(({ mol, title, steps }) =>
+      [style.bold(mol), oneLine(title), steps.length > 0 && `gave back ${oneLine(someOf(steps))}`]
+        .filter(Boolean)
+        .join("  "),
+    ),
+    nextLine(hint),
   );
 }

@@ -21,7 +21,13 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
     );
   }
   requireReady(molecule, step);
-  const made = { token, at: isoTime(molecule.now), process: caller.process, exec };
+  const made = {
+    token,
+    at: isoTime(molecule.now),
+    process: caller.process,
+    host: caller.process ? undefined : caller.host,
+    exec,
+  };
   // The next holder should know that another left this step, and perhaps some files, half done.
   const { left } = step.bead.marks;
   const marks = {

@@ -6,6 +6,7 @@ import { keysOf, type Molecule } from "../molecule.ts";
 import { whyBlocked } from "../standing.ts";
 import { isFinished, isWork, nameOf, type Step } from "../step.ts";
 import { excerpt, someOf } from "../wording.ts";
+import type { Write } from "../write.ts";
 
 // The refusals that transitions share. Each throws or returns.
 
@@ -97,4 +98,14 @@ export function requireHolder(molecule: Molecule, step: Step, caller: Caller, to
       : `The token is not that of the present claim on ${nameOf(step)}.`,
     commandFor(claim ? "show" : "claim", molecule, step),
   );
+}
+
+/** A decision that is made again must not end a claim that came after the one it was about, even under the same name. */
+export function requireSameClaims(first: Molecule, now: Molecule, writes: Write[]): void {
+  for (const write of writes) {
+    if (write.op !== "update" || write.status === undefined) continue;
+    const [before, step] = [first.index.get(write.id), now.index.get(write.id)];
+    if (before?.claim && step?.claim && before.bead.assignee !== step.bead.assignee)
+      throw heldError(now, step, "not_holder");
+  }
 }

@@ -1,16 +1,30 @@
 import { commandFor } from "../answer.ts";
 import type { Caller } from "../caller.ts";
-import { isIsolated, offerStamp, type Verification } from "../checks.ts";
+import { isIsolated, offerStamp, pendingOffer, type Verification } from "../checks.ts";
 import { ConvoyError } from "../errors.ts";
 import { record } from "../history.ts";
 import type { Molecule } from "../molecule.ts";
 import type { Marks, ProcessRef } from "../records.ts";
-import { actorFor, nameOf, type Step } from "../step.ts";
+import { actorFor, hostOfClaim, nameOf, type Step } from "../step.ts";
 import { update, type Write, withMarks } from "../write.ts";
 import { claim } from "./claim.ts";
 import { checkHistory, type Finish, finish, markFailed, type Offer, signature } from "./finish.ts";
 
 // The loop's way through a finish that has checks or a merge: keep the result, verify outside the lock, conclude.
+
+function unjudgedOffer(molecule: Molecule, step: Step, result: string): NonNullable<Marks["offer"]> {
+  return {
+    result,
+    stamp: offerStamp(molecule, step),
+    host: hostOfClaim(step.bead),
+    commit: pendingOffer(molecule, step)?.commit,
+  };
+}
+
+/** Stored before a push, so that a host that takes the step over can tell that its work has landed. */
+export function announcePush(molecule: Molecule, step: Step, result: string, commit: string): Write[] {
+  return [update(step.bead, { marks: { offer: { ...unjudgedOffer(molecule, step, result), commit } } })];
+}
 
 /** Stores the result and who is verifying it, under the caller's claim or a new one. */
 export function beginVerifying(
@@ -20,7 +34,7 @@ export function beginVerifying(
   result: string,
   by: { process: ProcessRef; newToken: string },
 ): Write[] {
-  const offer = { result, stamp: offerStamp(molecule, step) };
+  const offer = { ...unjudgedOffer(molecule, step, result), host: by.process.host };
   if (step.claim) {
     const { record: held, token = by.newToken, since } = step.claim;
     const marks = { offer, claim: { token, at: since, ...held, exec: by.process } };
@@ -37,7 +51,7 @@ export function beginVerifying(
 export function unprovenMarks(molecule: Molecule, step: Step, result: string, verification?: Verification): Marks {
   const wasJudged = verification?.is === "conflict" || (verification?.is === "red" && !verification.hopeless);
   return {
-    offer: wasJudged ? { result } : { result, stamp: offerStamp(molecule, step) },
+    offer: wasJudged ? { result } : unjudgedOffer(molecule, step, result),
     ...(verification?.checks.length && { checked: verification.checks }),
     ...(verification?.is === "conflict" && { conflicted: true }),
   };

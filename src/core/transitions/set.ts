@@ -25,7 +25,7 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
   for (const [key, value] of changes) {
     const unknown = unknownSetting(key, scope);
     if (unknown) throw refuse(unknown);
-    if (["isolation", "branch", "base"].includes(key))
+    if (["isolation", "branch", "base", "remote"].includes(key))
       throw refuse(`${key} is fixed at the pour, since work may stand on it.`);
     checkText(`value of ${key}`, value, LIMITS.resultBytes);
     if (value === "") delete written[key];

@@ -8,24 +8,34 @@ import { type RunEnding, runOn, stepsDigest } from "../supervision.ts";
 import { update, type Write } from "../write.ts";
 
 /** No write where another run holds it, or it is over. */
-export function takeRoot({ root, now }: Molecule, id: string, process: ProcessRef): Write[] {
+export function takeRoot({ root, now }: Molecule, id: string, process: ProcessRef, open: boolean): Write[] {
   if (runOn(root) || isClosed(root)) return [];
   const { assignee, status, marks } = root;
   const isOthers = assignee !== marks.run?.id && (assignee !== "" || status === "in_progress");
   const was = isOthers ? { inProgress: status === "in_progress", assignee } : undefined;
   return [
-    update(root, { status: "in_progress", assignee: id, marks: { run: { id, at: isoTime(now), process, was } } }),
+    update(root, {
+      status: "in_progress",
+      assignee: id,
+      marks: { run: { id, at: isoTime(now), process, open: open || undefined, was } },
+    }),
   ];
 }
 
 export function leaveRoot(
   molecule: Molecule,
   id: string,
-  { verdict, detail, hint }: Omit<RunEnding, "steps">,
+  { verdict, detail, hint, takenBy }: Omit<RunEnding, "steps">,
 ): Write[] {
   const run = runOn(molecule.root);
   if (run?.id !== id) return [];
-  const ended = { verdict, detail: headWithin(detail, LIMITS.reasonBytes), hint, steps: stepsDigest(molecule) };
+  const ended = {
+    verdict,
+    detail: headWithin(detail, LIMITS.reasonBytes),
+    hint,
+    steps: stepsDigest(molecule),
+    takenBy,
+  };
   const status = run.was?.inProgress ? "in_progress" : "open";
   return [update(molecule.root, { status, assignee: run.was?.assignee ?? "", marks: { run: { ...run, ended } } })];
 }

@@ -15,6 +15,7 @@ import {
   toSnapshot,
 } from "../../core/bead.ts";
 import { LIMITS } from "../../core/limits.ts";
+import { runOn } from "../../core/supervision.ts";
 import type { Lock } from "../../system/lock.ts";
 import { oldestFirst, type RootEntry, type RootScope, type StoreReader } from "../port.ts";
 import { checkedToBead, commentSchema, METADATA_KEYS, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
@@ -46,11 +47,13 @@ export class BeadsReader implements StoreReader {
   async roots(scope: RootScope): Promise<RootEntry[]> {
     const rows = await this.#list(scope === "all" ? ["--all", ROOTS_ONLY] : [ROOTS_ONLY]);
     const reopened = scope === "unfinished" ? await this.#closedOverOpenSteps(rows) : [];
-    // Without convoy's own records, so that one from a newer release does not hide all the others.
+    // A record from a newer release is left out, so that it does not hide all the others.
     const roots = [...rows, ...reopened]
-      .map((row) => this.#toBead(this.#checked.has(row) ? row : { ...row, metadata: undefined }))
+      .map((row) => this.#toBead(this.#checked.has(row) || isSound(row) ? row : { ...row, metadata: undefined }))
       .filter(isMoleculeRoot);
-    return roots.map(({ id, createdAt, closedAt }) => ({ id, createdAt, closedAt })).sort(oldestFirst);
+    return roots
+      .map((root) => ({ id: root.id, createdAt: root.createdAt, closedAt: root.closedAt, run: runOn(root) }))
+      .sort(oldestFirst);
   }
 
   /** No single listing is complete: the label misses children attached without it, and --parent the root and nested steps. */

@@ -25,6 +25,10 @@ export class BeadsStore implements Store {
     return true;
   }
 
+  isShared(): boolean {
+    return this.layout().mode !== "embedded";
+  }
+
   async reading<T>(use: (reader: StoreReader) => Promise<T>): Promise<T> {
     this.#requireUsable();
     let turn: Promise<Lock | undefined> | undefined;

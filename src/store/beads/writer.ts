@@ -71,15 +71,17 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
   /** Returns the beads as they now stand. */
   async #store(write: Write, beads: Draft, expected: Bead[], at: string): Promise<Bead[]> {
     switch (write.op) {
-      case "update": {
-        const [stored, wanted] = [beads.get(write.id), expected[0]];
-        return stored && wanted ? [await this.#update(write, stored, wanted, at)] : [];
-      }
+      case "update":
+        return this.#update(write, beads, at);
       case "closeAll":
         return this.#closeAll(expected, write.reason, at);
-      case "create":
+      case "create": {
+        // An import cannot be guarded, so the convoy is first shown to be as it was read.
+        if ((await this.#check()).guardsWithSql)
+          beads.put(await this.#update({ op: "update", id: beads.root.id }, beads, at));
         await this.#import([write.bead], write.blocks);
         return this.#fresh([write.bead.id, ...write.blocks]);
+      }
       case "comment":
         await this.#repeatable([
           "comments",
@@ -100,46 +102,54 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
   }
 
   /** A call that fails may still have written, so what is stored decides whether to go on, repeat or give up. */
-  async #update(write: Update, read: Bead, wanted: Bead, at: string): Promise<Bead> {
+  async #update(write: Update, beads: Draft, at: string): Promise<Bead[]> {
+    const { root } = beads;
+    const [read, [wanted]] = [beads.get(write.id), effectOf(write, beads, at)];
+    if (!read || !wanted) return [];
+    const { guardsWithSql } = await this.#check();
+    const revision = guardsWithSql && !read.wisp && !root.wisp ? randomId(10) : undefined;
     let stored = read;
-    return this.bd.patiently(async () => {
+    const written = await this.bd.patiently(async () => {
       try {
-        return await this.#attemptUpdate(write, stored, wanted, at);
+        if (revision === undefined) return await this.#updateWithBd(write, stored, wanted);
+        await this.#updateWithSql(write, { bead: stored, root }, { at, revision });
+        return { ...wanted, revision };
       } catch (error) {
         if (!(error instanceof BdFailure)) throw error;
         const [now] = await this.#fresh([write.id]);
-        if (now && sameWork(now, wanted) && sameRecords(now, wanted)) return now;
+        const isAs = (bead: Bead): boolean => now !== undefined && sameWork(now, bead) && sameRecords(now, bead);
+        if (now && isAs(wanted) && (!revision || now.revision === revision || !isAs(read))) return now;
         const onlyOurs = now && now.revision === stored.revision && (sameWork(now, read) || sameWork(now, wanted));
         if (!now || !onlyOurs) throw new StaleRead();
         stored = now;
         throw error;
       }
     });
+    return revision === undefined ? [written] : [{ ...root, revision }, written];
   }
 
-  async #attemptUpdate(write: Update, stored: Bead, wanted: Bead, at: string): Promise<Bead> {
-    const { version, onServer, guardsWithSql } = await this.#check();
-    const unconfirmed = new BdFailure(
-      `bd did not store the change to ${write.id}.`,
-      "See convoy doctor. It is safe to repeat the command.",
-    );
-    if (guardsWithSql && !stored.wisp) {
-      const revision = randomId(10);
-      const { rows_affected } = await this.#write(
-        ["sql", guardedUpdate(write, stored, { at, revision }, version)],
-        affectedSchema,
-      );
-      if (rows_affected !== 1) throw unconfirmed;
-      return { ...wanted, revision };
-    }
+  async #updateWithSql(
+    write: Update,
+    read: { bead: Bead; root: Bead },
+    stamp: { at: string; revision: string },
+  ): Promise<void> {
+    const statement = guardedUpdate(write, read, stamp, (await this.#check()).version);
+    if ((await this.#write(["sql", statement], affectedSchema)).rows_affected === 0) throw new StaleRead();
+  }
+
+  async #updateWithBd(write: Update, stored: Bead, wanted: Bead): Promise<Bead> {
+    const { version, onServer } = await this.#check();
     let echoed: Bead | undefined = stored;
     for (const args of updateCalls(write, stored, version, onServer)) {
       const [row] = await this.#write(args, z.array(rawRowSchema()));
       // Its edges come in another shape, and are not needed.
       echoed = row?.id === write.id ? toBead({ ...row, dependencies: undefined }, row.id) : undefined;
     }
-    if (!echoed || !sameWork(echoed, wanted)) throw unconfirmed;
-    return wanted;
+    if (echoed && sameWork(echoed, wanted)) return wanted;
+    throw new BdFailure(
+      `bd did not store the change to ${write.id}.`,
+      "See convoy doctor. It is safe to repeat the command.",
+    );
   }
 
   async #closeAll(beads: Bead[], reason: string, at: string): Promise<Bead[]> {

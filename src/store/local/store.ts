@@ -52,6 +52,10 @@ export class LocalStore implements Store {
     return existsSync(this.location);
   }
 
+  isShared(): boolean {
+    return false;
+  }
+
   reading<T>(use: (reader: StoreReader) => Promise<T>): Promise<T> {
     return use(new LocalSession(this.location, this.#kept));
   }
