@@ -2,6 +2,9 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
 const SLOWEST = [
+  "queue",
+  "soak",
+  "model",
   "wild-formulas",
   "races",
   "cuts",

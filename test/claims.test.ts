@@ -146,3 +146,16 @@ describe("proof of death", () => {
     });
   });
 });
+
+test("a holder who was forced out cannot finish late, however many held the step since", async () => {
+  const rig = await rigOn();
+  await rig.pour(chain("a"));
+  for (const holder of ["ann", "bob"]) {
+    await rig.ok("claim", "a", "--as", holder);
+    await rig.ok("unclaim", "a", "--force", "--as", "cy");
+  }
+  expect((await rig.refused("done", "a", "--result", "late", "--as", "ann")).code).toBe("not_holder");
+  await rig.ok("claim", "a", "--as", "ann");
+  await rig.ok("unclaim", "a", "--as", "ann");
+  expect((await rig.ok("done", "a", "--result", "anew", "--as", "ann")).state).toBe("complete");
+});

@@ -98,3 +98,18 @@ test("a write that runs out of room is an error, and leaves nothing half written
   expect(json.error).toMatchObject({ code: "file_error", message: expect.stringContaining("size limit") });
   expect(rig.read(file)).toBe(before);
 });
+
+test("a seal changes no answer: not when it is deleted or torn, nor when the file is edited in place", async () => {
+  const { rig, mol, file } = await poured();
+  await rig.ok("done", "a", "--result", 'A "result"\n🚚');
+  const [seal, sealed] = [`.convoy/state/seals/${mol}`, await rig.ok("status")];
+  const text = rig.read(seal);
+  for (const content of ["", text.slice(0, 9), "\0".repeat(text.length)]) {
+    rig.write(seal, content);
+    expect(await rig.ok("status")).toEqual(sealed);
+  }
+  rig.write(seal, text);
+  rig.write("edited", rig.read(file).replace('"order":1', '"order":""').replace("Do b", "Dob"));
+  await rig.sh(`touch -r ${file} edited; cat edited > ${file}; touch -r edited ${file}`);
+  expect((await rig.refused("next")).code).toBe("store_damaged");
+});

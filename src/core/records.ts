@@ -141,6 +141,8 @@ export const marksSchema = once(() =>
         why: z.enum(["died", "forced", "outdated", "stopped"]),
         at: z.string(),
       }),
+    /** The last few before `left` whose claims were ended for them, and who have not claimed it since. */
+    ousted: () => z.array(z.string()),
     failure: reasoned,
     reopened: reopening,
     reworks: () => z.int(),

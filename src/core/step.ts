@@ -69,6 +69,11 @@ export function hostOfClaim({ assignee, marks: { claim } }: Bead): string | unde
   return (claim.process ?? claim.exec)?.host ?? claim.host;
 }
 
+/** Holders who were put out of a step, and may not know it. Oldest first. */
+export function oustedFrom({ marks: { ousted = [], left } }: Bead): string[] {
+  return left && left.why !== "died" && !ousted.includes(left.holder) ? [...ousted, left.holder] : ousted;
+}
+
 export function kindOf(bead: Bead, hasChildren: boolean): StepKind {
   if (bead.frozen.human || bead.type === "human" || bead.labels.includes(HUMAN_LABEL)) return "human";
   if (bead.await) return canEvaluate(bead.await) ? "external" : "human";

@@ -56,6 +56,8 @@ export async function startNetwork() {
     const port = `port${number}`;
     await configure(`ip link add ${port} master lan up type veth peer name eth0 netns ${host.pid}`);
     await must(host.start(["sh", "-ec", `ip addr add 10.77.0.${number}/24 dev eth0; ip link set eth0 up`]));
+    // A connection that is begun while it is cut off then fails in seconds, and not in minutes.
+    await must(host.start(["sh", "-ec", "echo 1 > /proc/sys/net/ipv4/tcp_syn_retries"]));
     return {
       ...host,
       /** Its packets vanish, and nothing tells it so. */

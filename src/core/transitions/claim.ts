@@ -5,10 +5,13 @@ import { ConvoyError } from "../errors.ts";
 import { record } from "../history.ts";
 import type { Molecule } from "../molecule.ts";
 import type { ProcessRef } from "../records.ts";
-import { actorFor, nameOf, type Step } from "../step.ts";
+import { actorFor, nameOf, oustedFrom, type Step } from "../step.ts";
 import { isWorkerOf } from "../supervision.ts";
 import { update, type Write } from "../write.ts";
 import { requireHolder, requireOpen, requireReady, requireUnblocked, requireWork } from "./guards.ts";
+
+/** A step's record must stay small. */
+const MOST_OUSTED = 4;
 
 export function claim(molecule: Molecule, step: Step, caller: Caller, token: string, exec?: ProcessRef): Write[] {
   requireOpen(molecule, step);
@@ -30,9 +33,13 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
   };
   // The next holder should know that another left this step, and perhaps some files, half done.
   const { left } = step.bead.marks;
+  const ousted = oustedFrom(step.bead)
+    .filter((holder) => holder !== caller.holder)
+    .slice(-MOST_OUSTED);
   const marks = {
     claim: made,
     left: left?.holder === caller.holder && left.why !== "died" ? undefined : left,
+    ousted: ousted.length > 0 ? ousted : undefined,
     outdated: undefined,
     ended: undefined,
   };

@@ -8,7 +8,7 @@ import { record } from "../history.ts";
 import { checkReason, checkResult, LIMITS } from "../limits.ts";
 import type { Molecule } from "../molecule.ts";
 import type { Marks } from "../records.ts";
-import { holderIn, nameOf, type Step } from "../step.ts";
+import { holderIn, nameOf, oustedFrom, type Step } from "../step.ts";
 import { update, type Write, withMarks } from "../write.ts";
 import { requireHolder, requireOpen, requireReady, requireUnblocked, requireWhole, requireWork } from "./guards.ts";
 
@@ -57,7 +57,8 @@ export function finish(molecule: Molecule, step: Step, caller: Caller, offer: Of
     requireCanFinish(molecule, step, caller, offer);
   } catch (error) {
     const didTheWork =
-      (step.state !== "done" && holderIn(bead.assignee) === caller.holder) || bead.marks.left?.holder === caller.holder;
+      (step.state !== "done" && holderIn(bead.assignee) === caller.holder) ||
+      [bead.marks.left?.holder, ...oustedFrom(bead)].includes(caller.holder);
     if (error instanceof ConvoyError && error.code !== "wrong_kind" && didTheWork) return keep(error);
     throw error;
   }

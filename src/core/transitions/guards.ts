@@ -4,7 +4,7 @@ import { formatDuration } from "../duration.ts";
 import { ConvoyError } from "../errors.ts";
 import { keysOf, type Molecule } from "../molecule.ts";
 import { whyBlocked } from "../standing.ts";
-import { isFinished, isWork, nameOf, type Step } from "../step.ts";
+import { isFinished, isWork, nameOf, oustedFrom, type Step } from "../step.ts";
 import { excerpt, someOf } from "../wording.ts";
 import type { Write } from "../write.ts";
 
@@ -89,7 +89,7 @@ function heldError(molecule: Molecule, step: Step, code: "held" | "not_holder"):
 export function requireHolder(molecule: Molecule, step: Step, caller: Caller, token?: string): void {
   const { claim, bead } = step;
   if (claim && claim.holder !== caller.holder) throw heldError(molecule, step, "not_holder");
-  const evicted = !claim && bead.marks.left?.holder === caller.holder && bead.marks.left.why !== "died";
+  const evicted = !claim && oustedFrom(bead).includes(caller.holder);
   if (!evicted && (token === undefined || token === claim?.token)) return;
   throw new ConvoyError(
     "not_holder",

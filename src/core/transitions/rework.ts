@@ -7,7 +7,7 @@ import { record } from "../history.ts";
 import { checkReason } from "../limits.ts";
 import { type Molecule, perGraph, prerequisites } from "../molecule.ts";
 import type { Reopening } from "../records.ts";
-import { endingOf, holderIn, isFinished, nameOf, type Step } from "../step.ts";
+import { endingOf, holderIn, isFinished, nameOf, oustedFrom, type Step } from "../step.ts";
 import { update, type Write } from "../write.ts";
 import { signature } from "./finish.ts";
 import { requireNotCancelled } from "./guards.ts";
@@ -80,6 +80,7 @@ function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Writ
   const { by, via, at, reason } = reopened;
   const result = bead.closeReason || undefined;
   const holder = result && (endingOf(bead)?.by ?? (holderIn(bead.assignee) || undefined));
+  const ousted = oustedFrom(bead);
   const reworks = isGate ? (bead.marks.reworks ?? 0) + 1 : bead.marks.reworks;
   return [
     // First, because reopening erases the result.
@@ -93,6 +94,7 @@ function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Writ
         ended: undefined,
         failure: undefined,
         left: undefined,
+        ousted: ousted.length > 0 ? ousted : undefined,
         attempts: undefined,
         offer: undefined,
         checked: undefined,

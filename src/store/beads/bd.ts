@@ -137,7 +137,7 @@ export class Bd {
   }
 
   #failure(args: string[], { code, stdout, stderr }: ProgramResult): BdFailure {
-    const lines = `${stderr}\n${stdout}`.split("\n").map((line) => line.trim());
+    const lines = `${stderr.replace(/^Warning:.*(?:\n +.*)*/gm, "")}\n${stdout}`.split("\n").map((line) => line.trim());
     const said = lines
       .filter((line) => !/^(?:[{}[\]]|Warning:.*)?$/.test(line))
       .join(" ")
