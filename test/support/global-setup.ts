@@ -1,10 +1,8 @@
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
-import { connect, createServer } from "node:net";
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout } from "node:timers/promises";
+import { startDolt } from "./dolt.ts";
 import { buildGuard } from "./guard.ts";
 import { makeHome, WILD } from "./places.ts";
 
@@ -52,34 +50,4 @@ export default async function setup({ provide }) {
     const rule = "!".repeat(100);
     if (skipped.length > 0) console.warn([rule, ...skipped.map((what) => `SKIPPED: ${what}`), rule].join("\n"));
   };
-}
-
-async function startDolt(dolt: string, folder: string, env) {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address() as { port: number };
-  await once(probe.close(), "close");
-
-  mkdirSync(folder);
-  const child = spawn(dolt, ["sql-server", "-H", "127.0.0.1", "-P", String(port)], {
-    cwd: folder,
-    env,
-    stdio: "ignore",
-  });
-  await once(child, "spawn");
-  const exited = once(child, "exit");
-  process.on("exit", () => child.kill("SIGKILL"));
-  for (;;) {
-    if (child.exitCode !== null) throw new Error(`dolt sql-server exited with ${child.exitCode}`);
-    const socket = connect(port, "127.0.0.1");
-    const greeted = await once(socket, "data").then(Boolean, () => false);
-    socket.destroy();
-    if (greeted) break;
-    await setTimeout(50);
-  }
-  const stop = async () => {
-    child.kill("SIGKILL");
-    await exited;
-  };
-  return { port, stop };
 }

@@ -1,0 +1,42 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { setTimeout } from "node:timers/promises";
+
+/** A Dolt server on loopback. Given the folder and `port` of one that was stopped, it takes that one's place. */
+export async function startDolt(dolt: string, folder: string, env, { port = 0 } = {}) {
+  port ||= await freePort();
+  mkdirSync(folder, { recursive: true });
+  const child = spawn(dolt, ["sql-server", "-H", "127.0.0.1", "-P", String(port)], {
+    cwd: folder,
+    env,
+    stdio: "ignore",
+  });
+  await once(child, "spawn");
+  const exited = once(child, "exit");
+  const kill = () => child.kill("SIGKILL");
+  process.on("exit", kill);
+  child.on("exit", () => process.off("exit", kill));
+  for (;;) {
+    if (child.exitCode !== null) throw new Error(`dolt sql-server exited with ${child.exitCode}`);
+    const socket = connect(port, "127.0.0.1");
+    const greeted = await once(socket, "data").then(Boolean, () => false);
+    socket.destroy();
+    if (greeted) break;
+    await setTimeout(50);
+  }
+  const stop = async () => {
+    kill();
+    await exited;
+  };
+  return { port, stop };
+}
+
+async function freePort() {
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const { port } = probe.address() as { port: number };
+  await once(probe.close(), "close");
+  return port;
+}
