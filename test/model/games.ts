@@ -26,10 +26,10 @@ const graph = fc
 
 const turn = fc.record({
   aim: fc.oneof(
-    { weight: 4, arbitrary: fc.constant("wanted") },
-    { weight: 3, arbitrary: fc.constant("progress") },
+    { weight: 8, arbitrary: fc.constant("wanted") },
+    { weight: 2, arbitrary: fc.constant("progress") },
     { weight: 2, arbitrary: fc.constant("accepted") },
-    { weight: 1, arbitrary: fc.constant("any") },
+    { weight: 2, arbitrary: fc.constant("any") },
   ),
   whichCase: fc.nat(),
   whichMove: fc.nat(),
