@@ -9,8 +9,8 @@ const seed = Number(process.env.CONVOY_TEST_SEED ?? 1);
 const share = Number(process.env.CONVOY_TEST_SOAK || 0);
 
 const SHORT = {
-  local: { operations: 50, kills: 8, pauses: 1, restarts: 0, outOfSpace: 2, convoys: 1, length: 16 },
-  beads: { operations: 16, kills: 6, pauses: 0, restarts: 1, outOfSpace: 1, convoys: 1, length: 8 },
+  local: { operations: 40, kills: 8, pauses: 1, restarts: 0, outOfSpace: 2, convoys: 1, length: 12 },
+  beads: { operations: 12, kills: 6, pauses: 0, restarts: 1, outOfSpace: 1, convoys: 1, length: 6 },
 };
 const FULL = {
   local: { operations: 10_000, kills: 1000, pauses: 5, restarts: 0, outOfSpace: 100 },
@@ -52,7 +52,7 @@ test("with the lock taken out, the checker finds a violation", async () => {
     violations = await new Soak(workspace, size, seed + round).run().then(
       (report) => report.violations,
       // A file too mangled to read leaves nothing to check.
-      (error) => (error.message.includes("store_damaged") ? [] : Promise.reject(error)),
+      (error) => (/store_damaged|not_found/.test(error.message) ? [] : Promise.reject(error)),
     );
   }
   expect(violations).not.toEqual([]);

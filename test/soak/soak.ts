@@ -50,7 +50,7 @@ export class Soak {
     );
   }
 
-  /** Unless `size.leavesOpen`, it goes on after the last fault until every convoy is complete. */
+  /** Unless `size.leavesOpen`, it goes on after the last fault until every convoy is complete. A surprise ends it. */
   async run() {
     const began = Date.now();
     const { convoys, length, leavesOpen } = this.size;
@@ -64,7 +64,7 @@ export class Soak {
       return leavesOpen || pouring;
     });
     try {
-      await Promise.race([faults, Promise.all([pouring, ...staff])]);
+      await Promise.race([faults, Promise.all([pouring, ...staff]), this.until(() => this.surprises.length, 50)]);
     } finally {
       this.#end.abort();
       for (const agent of this.agents) agent.kill();
