@@ -7,6 +7,7 @@ import { leaveRoot, takeRoot } from "../core/transitions/supervise.ts";
 import { type Judgement, judge, occupiedBy } from "../core/verdict.ts";
 import type { Context } from "../operations/context.ts";
 import { change } from "../operations/transaction.ts";
+import { oldestFirst } from "../store/port.ts";
 import { processRef } from "../system/liveness.ts";
 import { Charge } from "./charge.ts";
 import type { Journal } from "./journal.ts";
@@ -36,10 +37,11 @@ export class Custody {
     private readonly observers: Observers,
   ) {}
 
-  /** Those that it holds, and then those in line. */
+  /** Those that it holds, and then those in line, oldest first. */
   get active(): Charge[] {
     const charges = [...this.charges.values()].filter(({ judgement }) => !judgement);
-    return charges.sort((a, b) => Number(Boolean(a.inLine)) - Number(Boolean(b.inLine)));
+    const line = charges.filter(({ inLine }) => inLine).sort((a, b) => oldestFirst(a.molecule.root, b.molecule.root));
+    return [...charges.filter(({ inLine }) => !inLine), ...line];
   }
 
   get picksUp(): boolean {
