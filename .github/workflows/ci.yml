@@ -29,6 +29,8 @@ jobs:
         with:
           path: ~/.cache/convoy-test-tools
           key: test-tools-${{ runner.os }}-${{ hashFiles('scripts/install-test-tools.sh') }}
+      # The tests of several hosts make user namespaces.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
       - run: npm run test:long
 

@@ -1,0 +1,88 @@
+import { faster, NEEDS_EMBEDDED, NEEDS_TOOLS, notMeasured, row, sideBySide, time, timed } from "./measure.ts";
+import { chainOf, embedded, onServer, stepsOf, Workspace } from "./workspace.ts";
+
+const ROUNDS = 3;
+const GOALS = { 10: { bro: 4, bare: 1 }, 100: { bro: 12, bare: 4 } };
+
+/** The 23 calls of bro's next, claim and done: a probe of four before each verb, and a read of each input. */
+function broCalls(mol: string, step: string, before: string) {
+  const probe = [["--version"], ["list", "--json"], ["ready", "--json"], ["info", "--json"]];
+  const [read, show] = [["mol", "show", mol, "--json"], (id: string) => ["show", id, "--json"]];
+  return [
+    ...[...probe, read, show(before)],
+    ...[...probe, read, ["update", step, "--claim"], read, show(before)],
+    ...[...probe, read, show(step), ["close", step, "--reason", "Done."], read, show(step)],
+  ];
+}
+
+const bareCalls = (mol: string, step: string, before: string) => [
+  ["ready", "--mol", mol, "--json"],
+  ["show", before, "--json"],
+  ["update", step, "--claim"],
+  ["close", step, "--reason", "Done."],
+];
+
+async function oneStep(beads, length: number) {
+  const workspace = await Workspace.onBeads(beads);
+  const { convoy } = workspace;
+  const [ours, chained, bro, bare] = Array.from({ length: 4 }, () => workspace.pour(chainOf(length)));
+  for (const mol of [ours, bro, bare]) convoy("done", `${mol}.1`, "--result", "Done.");
+  convoy("done", `${chained}.1`, "--result", "Done.", "--claim");
+  const replay = (mol: string, callsOf) => (round: number) => {
+    for (const args of callsOf(mol, `${mol}.${round + 2}`, `${mol}.${round + 1}`)) workspace.run("bd", ...args);
+  };
+  const ms = await sideBySide(ROUNDS, {
+    ours: () => {
+      const { id } = JSON.parse(convoy("next", ours)).step;
+      convoy("claim", id);
+      convoy("done", id, "--result", "Done.");
+    },
+    bro: replay(bro, broCalls),
+    chained: (round) => convoy("done", `${chained}.${round + 2}`, "--result", "Done.", "--claim"),
+    bare: replay(bare, bareCalls),
+  });
+  await workspace.close();
+  const goals = beads === embedded ? GOALS[length] : {};
+  faster(goals.bro, `\`next\`, \`claim\`, \`done\`, ${length} steps, ${beads.name}`, ms.ours, "bro's calls", ms.bro);
+  faster(goals.bare, `\`done --claim\`, ${length} steps, ${beads.name}`, ms.chained, "bare bd", ms.bare);
+}
+
+export async function loop() {
+  for (const [beads, need] of [
+    [embedded, NEEDS_EMBEDDED],
+    [onServer, NEEDS_TOOLS],
+  ] as const) {
+    if (!beads) notMeasured("one step of the loop", need);
+    else for (const length of [10, 100]) await oneStep(beads, length);
+  }
+}
+
+/** Agents that take no time to think. Returns how many steps each did. */
+async function finish40(agents: number) {
+  const workspace = await Workspace.onBeads(embedded);
+  const mol = workspace.pour(stepsOf(40));
+  const counts = Array(agents).fill(0);
+  const work = async (_: number, agent: number) => {
+    const ask = async (...args: string[]) => (await workspace.start(...args, "--as", `agent-${agent}`).ended).json;
+    for (let answer = await ask("next", mol, "--claim"); answer.claimed; counts[agent]++) {
+      answer = await ask("done", answer.step.id, "--result", "Done.", "--claim");
+    }
+  };
+  const ms = await timed(() => Promise.all(counts.map(work)));
+  if (JSON.parse(workspace.convoy("next", mol)).state !== "complete") throw new Error(`${mol} was left unfinished`);
+  return { ms, counts };
+}
+
+export async function agents() {
+  if (!embedded) return notMeasured("8 agents, 40 steps", NEEDS_EMBEDDED);
+  const [one, eight] = [await finish40(1), await finish40(8)];
+  const [fewest, most] = [Math.min(...eight.counts), Math.max(...eight.counts)];
+  row(
+    `8 agents, 40 steps, ${embedded.name}`,
+    `${time(eight.ms)}, with ${fewest} to ${most} steps each`,
+    `${time(one.ms)}, 1 agent`,
+    `${(eight.ms / one.ms).toFixed(2)} times`,
+    "no slower, none starved",
+    eight.ms <= one.ms && fewest > 0,
+  );
+}

@@ -1,0 +1,20 @@
+// Prints the table of docs/performance.md. Arguments pick some of its parts.
+import { availableParallelism, cpus } from "node:os";
+import { calls, sizes } from "./calls.ts";
+import { hosts } from "./hosts.ts";
+import { agents, loop } from "./loop.ts";
+import { make, run } from "./run.ts";
+import { wait } from "./wait.ts";
+
+const PARTS = { calls, loop, agents, wait, make, sizes, run, hosts };
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
+const unknown = names.find((name) => !Object.hasOwn(PARTS, name));
+if (unknown) {
+  console.error(`There is no benchmark "${unknown}". They are ${Object.keys(PARTS).join(", ")}.`);
+  process.exit(1);
+}
+process.on("SIGINT", () => process.exit(130));
+
+console.log(`Node ${process.versions.node}, ${availableParallelism()} cores of ${cpus()[0]?.model}\n`);
+console.log("| work | convoy | beside | ratio | goal |\n|---|---|---|---|---|");
+for (const name of names) await PARTS[name]();
