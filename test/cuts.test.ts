@@ -54,12 +54,17 @@ onBothStores("a change that is cut after each of its writes", (store) => {
     return json;
   }
 
-  async function eachCut(command: (mol: string) => string[], answer, check) {
+  async function eachCut(command: (mol: string) => string[], answer, check, { mayBeFenced = false } = {}) {
     const rig = await rigOn(store);
     for (let writes = 1; ; writes++) {
       const mol = await rig.pour(STEPS);
       await rig.ok("done", `${mol}.1`, "--result", "first build");
       if (!(await CUTTERS[store](rig, mol, command(mol), writes))) return writes - 1;
+      // On a server, the first write only shows that the convoy is as it was read. A cut there has changed nothing.
+      if (mayBeFenced && writes === 1 && Object.keys(await stored(rig, mol)).length === STEPS.length + 1) {
+        expect(await rig.ok("next", mol)).toMatchObject({ state: "gate", step: { key: "ok" } });
+        continue;
+      }
       expect(await readWithoutWriting(rig, mol), `before it is finished, cut at ${writes}`).toMatchObject(answer);
       expect(await rig.ok("next", mol), `cut at ${writes}`).toMatchObject(answer);
       await check(rig, mol, await stored(rig, mol));
@@ -105,6 +110,7 @@ onBothStores("a change that is cut after each of its writes", (store) => {
         expect(root.metadata.convoy_state.added).toEqual([audit.id]);
         expect(ok.dependencies).toContainEqual(expect.objectContaining({ depends_on_id: audit.id, type: "blocks" }));
       },
+      { mayBeFenced: store === "beads" },
     );
     expect(cuts).toBeGreaterThanOrEqual(2);
   });

@@ -134,7 +134,11 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     stamp: { at: string; revision: string },
   ): Promise<void> {
     const statement = guardedUpdate(write, read, stamp, (await this.#check()).version);
-    if ((await this.#write(["sql", statement], affectedSchema)).rows_affected === 0) throw new StaleRead();
+    if ((await this.#write(["sql", statement], affectedSchema)).rows_affected > 0) return;
+    const now = await this.#fresh([...new Set([read.bead.id, read.root.id])]);
+    const stands = (was: Bead): boolean =>
+      now.some((bead) => bead.id === was.id && bead.revision === was.revision && sameWork(bead, was));
+    throw stands(read.bead) && stands(read.root) ? notStored(write) : new StaleRead();
   }
 
   async #updateWithBd(write: Update, stored: Bead, wanted: Bead): Promise<Bead> {
@@ -146,10 +150,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
       echoed = row?.id === write.id ? toBead({ ...row, dependencies: undefined }, row.id) : undefined;
     }
     if (echoed && sameWork(echoed, wanted)) return wanted;
-    throw new BdFailure(
-      `bd did not store the change to ${write.id}.`,
-      "See convoy doctor. It is safe to repeat the command.",
-    );
+    throw notStored(write);
   }
 
   async #closeAll(beads: Bead[], reason: string, at: string): Promise<Bead[]> {
@@ -244,6 +245,10 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     };
     return this.#abilities;
   }
+}
+
+function notStored({ id }: Update): BdFailure {
+  return new BdFailure(`bd did not store the change to ${id}.`, "See convoy doctor. It is safe to repeat the command.");
 }
 
 function sameWork(a: Bead, b: Bead): boolean {
