@@ -202,6 +202,16 @@ describe("gates", () => {
     });
   });
 
+  test("a token is refused after the work was done again, even with the same result", async () => {
+    const rig = await rigOn();
+    await rig.pour(REVIEWED);
+    await rig.finish("build", "test");
+    const [{ id, token }] = (await rig.ok("gates")).gates;
+    await rig.ok("reopen", "build", "--reason", "again");
+    await rig.finish("build", "test");
+    expect((await rig.refused("approve", id, "--token", token)).code).toBe("outdated");
+  });
+
   test("gates lists every convoy's, with question, inputs, age and commands", async () => {
     const rig = await rigOn();
     const first = await rig.pour(REVIEWED);

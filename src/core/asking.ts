@@ -8,7 +8,10 @@ import type { Step } from "./step.ts";
  * carries it cannot pass work that its giver never saw.
  */
 export function gateToken(molecule: Molecule, gate: Step): string {
-  return digest([gate.bead.marks.reopened?.id, gate.title, gate.description, inputsOf(molecule, gate)]);
+  const inputs = inputsOf(molecule, gate);
+  // Work that is done again may well end with the same words.
+  const rounds = [gate, ...inputs].map(({ id }) => molecule.index.get(id)?.bead.marks.reopened?.id);
+  return digest([rounds, gate.title, gate.description, inputs]);
 }
 
 export function gateCommands(molecule: Molecule, gate: Step): { approve: string; reject: string } {
