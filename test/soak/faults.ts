@@ -11,13 +11,15 @@ export async function injectFaults(soak) {
   const { size, figures } = soak;
   const chance = chanceFor(soak.seed, "faults");
   const kills = [killSupervisor, killAgentAtWork, killLockHolder, killCall, killAgentUnderItsCall, killAgent];
+  // A supervisor that is killed as often as the others never lives to finish a step.
+  const likely = [...kills, ...kills.slice(1), ...kills.slice(1)];
   const spread = (count, faultAt) =>
     Array.from({ length: count }, (_, index) => ({
       at: ((index + chance.below(100) / 100) / count) * size.operations,
       fault: faultAt(index),
     }));
   const schedule = [
-    ...spread(size.kills, (index) => kills[index] ?? chance.pick(kills)),
+    ...spread(size.kills, (index) => kills[index] ?? chance.pick(likely)),
     ...spread(size.pauses, () => pauseLockHolder),
     ...spread(size.restarts, () => restartServer),
     ...spread(size.outOfSpace, () => runOutOfSpace),

@@ -79,7 +79,12 @@ export class Soak {
   async #keepPouring(kind, first) {
     for (let convoy = first; ; this.convoys.push(convoy)) {
       await this.until(() => convoy.isComplete || Date.now() - convoy.movedAt > STUCK_MS, 50);
-      if (!convoy.isComplete) throw new Error(`Stuck:\n${(await this.rig.run("status", convoy.mol)).text}`);
+      if (!convoy.isComplete) {
+        const [status, runs] = [await this.rig.run("status", convoy.mol), await this.rig.run("runs")];
+        throw new Error(
+          `Stuck:\n${status.text}\n${runs.text}\nThe last run said:\n${this.supervisor.output.stderr.slice(-2000)}`,
+        );
+      }
       if (!this.#hasFaultsToCome) return;
       convoy = await pourConvoy(this, kind);
     }
