@@ -12,8 +12,19 @@ const common = { bundle: true, platform: "node", target: "node20", mainFields: [
 const shipped = { ...common, format: "cjs", minifyWhitespace: true, minifySyntax: true, metafile: true };
 
 /** Each gets a file of its own, so that only a verb that uses it reads it. */
-const HEAVY = ["re2js", "@secretlint/core", "@secretlint/secretlint-rule-preset-recommend"];
+const HEAVY = [
+  "re2js",
+  "@secretlint/core",
+  "@secretlint/secretlint-rule-preset-recommend",
+  "@modelcontextprotocol/sdk/server/mcp.js",
+  "@modelcontextprotocol/sdk/server/stdio.js",
+  "string-width",
+  "wrap-ansi",
+];
 const fileOf = (library) => `lib/${library.replace(/^@/, "").replaceAll("/", "-")}.cjs`;
+
+// The bundle takes all that a required file exports for its default export.
+const footer = { js: 'if (Object.keys(module.exports).join() === "default") module.exports = module.exports.default;' };
 
 const leanStart = {
   name: "lean-start",
@@ -41,7 +52,15 @@ const bundles = await Promise.all([
     banner: { js: '(function (module, require, __dirname) {"use strict";' },
     footer: { js: "})" },
   }),
-  ...HEAVY.map((library) => build({ ...shipped, entryPoints: [library], outfile: `dist/${fileOf(library)}` })),
+  ...HEAVY.map((library) => build({ ...shipped, entryPoints: [library], outfile: `dist/${fileOf(library)}`, footer })),
+  build({
+    entryPoints: ["app.tsx", "app.css", "layout.ts", "index.html", "icon.svg"].map((file) => `src/ui/page/${file}`),
+    loader: { ".html": "copy", ".svg": "copy" },
+    outdir: "dist/ui",
+    bundle: true,
+    minify: true,
+    metafile: true,
+  }),
 ]);
 
 // bin/load.js reads it as Latin-1, which needs no decoding. esbuild escapes all but regular expressions.
@@ -52,6 +71,8 @@ writeFileSync("dist/convoy.cjs", readFileSync("dist/convoy.cjs", "utf8").replace
 const folders = bundles
   .flatMap(({ metafile }) => Object.keys(metafile.inputs))
   .flatMap((path) => /.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
+// d3-dag comes with these already bundled into it.
+folders.push(...["d3-array", "javascript-lp-solver", "quadprog"].map((name) => `node_modules/${name}`));
 const notices = [...new Set(folders)].sort().map((folder) => {
   const { name, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
   const file = readdirSync(folder).find((each) => /^licen[cs]e/i.test(each));

@@ -14,12 +14,13 @@ const LAYERS = [
   ["operations"],
   ["agents"],
   ["run"],
+  ["board", "hooks"],
   ["cli", "mcp", "ui"],
 ];
 const layerOf = (file: string) => LAYERS.findIndex((names) => names.includes(file.split("/")[0]));
 
 const sources = readdirSync(SRC, { recursive: true, encoding: "utf8" })
-  .filter((file) => file.endsWith(".ts"))
+  .filter((file) => /\.tsx?$/.test(file))
   .map((file) => {
     const text = readFileSync(join(SRC, file), "utf8");
     return {

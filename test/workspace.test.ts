@@ -100,11 +100,9 @@ describe("init", () => {
     const rig = await rigOn();
     rig.write(".convoy/config.toml", "broken =");
     rig.write(".claude/skills/convoy/SKILL.md", "mine");
-    expect((await rig.ok("init", "--agent", "claude,codex")).files.map(({ action }) => action)).toEqual([
-      "kept",
-      "kept",
-      "created",
-    ]);
+    expect((await rig.ok("init", "--agent", "claude,codex", "--skill-only")).files.map(({ action }) => action)).toEqual(
+      ["kept", "kept", "created"],
+    );
     expect([rig.read(".convoy/config.toml"), rig.read(".claude/skills/convoy/SKILL.md")]).toEqual(["broken =", "mine"]);
   });
 });

@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
-import { ConvoyError, EXIT_CODES, messageOf } from "../core/errors.ts";
+import { EXIT_CODES } from "../core/errors.ts";
 import { openContext, strandedNote, surroundingsOf } from "../operations/context.ts";
-import { errnoOf, explainFileError } from "../system/files.ts";
+import { errnoOf } from "../system/files.ts";
+import { asConvoyError, failureOf } from "./failure.ts";
 import { hintAs } from "./hints.ts";
 import { guardStreams, printable, toJson, write } from "./output.ts";
 import { parse, verbIn } from "./parse.ts";
@@ -42,20 +43,7 @@ export async function main(argv: string[]): Promise<void> {
     const error = asConvoyError(thrown);
     const { code, message } = error;
     const hint = hintAs(error.hint, holder);
-    if (wantsJson) {
-      return await finish(
-        json({
-          error: {
-            code,
-            message,
-            hint,
-            ...("problems" in error && { problems: error.problems }),
-            ...("checks" in error && { checks: error.checks }),
-          },
-        }),
-        EXIT_CODES[code],
-      );
-    }
+    if (wantsJson) return await finish(json({ error: { ...failureOf(error), hint } }), EXIT_CODES[code]);
     // A located problem says for itself that it is an error.
     await write("stderr", printable(`${"problems" in error ? "" : "error: "}${message}\nnext: ${hint}\n`));
     process.exit(EXIT_CODES[code]);
@@ -71,15 +59,4 @@ async function finish(text: string, exitCode: number): Promise<never> {
     `error: The command ran, and its answer could not be printed: ${failure.message}\nnext: convoy status\n`,
   );
   process.exit(exitCode || 1);
-}
-
-function asConvoyError(thrown: unknown): ConvoyError {
-  const error = explainFileError(thrown);
-  if (error instanceof ConvoyError) return error;
-  const detail = process.env.CONVOY_DEBUG && error instanceof Error ? error.stack : messageOf(error);
-  return new ConvoyError(
-    "internal",
-    `convoy has a bug: ${detail}`,
-    "Please report it, with what the command prints under CONVOY_DEBUG=1.",
-  );
 }

@@ -8,7 +8,7 @@ declare const CONVOY_VERSION: string;
 
 export type Parsed = { verb: Verb; args: string[]; flags: Flags } | { text: string };
 
-const EVERYWHERE: Flag[] = [
+export const EVERYWHERE: Flag[] = [
   { flags: "-C <dir>", help: "work in another folder" },
   { flags: "--json", help: "print one JSON object" },
   { flags: "--as <name>", help: "who you are (default: CONVOY_ACTOR, the calling agent, or user@host)" },
@@ -36,7 +36,7 @@ const SYNONYMS = new Map(
   }),
 );
 
-const nameOf = ({ usage }: Verb): string => usage.split(" ", 1)[0] ?? usage;
+export const nameOf = ({ usage }: Verb): string => usage.split(" ", 1)[0] ?? usage;
 
 /** The verb that a command line names, without judging the rest. */
 export function verbIn(argv: string[]): Verb | undefined {

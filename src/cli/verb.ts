@@ -55,6 +55,8 @@ export interface Flags {
   every?: string;
   timeout?: string;
   idle?: string;
+  port?: string;
+  skillOnly?: boolean;
 }
 
 export interface Invocation {

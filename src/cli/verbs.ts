@@ -40,6 +40,7 @@ const formulas = () => import("./handlers/formulas.ts");
 const loop = () => import("./handlers/loop.ts");
 const gates = () => import("./handlers/gates.ts");
 const inspect = () => import("./handlers/inspect.ts");
+const live = () => import("./handlers/live.ts");
 const mend = () => import("./handlers/mend.ts");
 const runs = () => import("./handlers/runs.ts");
 const setup = () => import("./handlers/setup.ts");
@@ -313,6 +314,24 @@ export const VERBS: Verb[] = [
     load: async () => (await import("./handlers/wait.ts")).wait,
   },
   {
+    usage: "ui",
+    group: LOOK,
+    summary: "serve a local web page that shows every convoy live and answers gates",
+    details: "The first line is its address, with a token that is new at each start.",
+    flags: [{ flags: "--port <port>", help: "on 127.0.0.1 (default: a free one)" }, EVERY],
+    examples: ["convoy ui"],
+    load: async () => (await live()).ui,
+  },
+  {
+    usage: "watch [mol|run]",
+    group: LOOK,
+    summary: "the same in the terminal, with the selected step's log",
+    details: "Leaving it stops no run.",
+    flags: [EVERY, MOL],
+    examples: ["convoy watch", "convoy watch run-k3f9x2"],
+    load: async () => (await live()).watch,
+  },
+  {
     usage: "unclaim <step>",
     group: MEND,
     summary: "give a claimed step back",
@@ -388,10 +407,47 @@ export const VERBS: Verb[] = [
   {
     usage: "init",
     group: SETUP,
-    summary: "write a commented config, and give agents the skill (optional)",
-    flags: [{ flags: "--agent <name>", help: "claude, codex, opencode, gemini, copilot or cursor", repeats: true }],
+    summary: "write a commented config, and give agents the skill, MCP tools and hooks (optional)",
+    flags: [
+      { flags: "--agent <name>", help: "claude, codex, opencode, gemini, copilot or cursor", repeats: true },
+      { flags: "--skill-only", help: "leave out the MCP server and the hooks" },
+    ],
     examples: ["convoy init --agent claude --agent codex"],
     load: async () => (await setup()).init,
+  },
+  {
+    usage: "mcp",
+    group: SETUP,
+    summary: "serve the loop, gates, checks and runs as MCP tools on standard input and output",
+    examples: ["claude mcp add convoy -- convoy mcp"],
+    load: async () => (await import("./handlers/mcp.ts")).mcp,
+  },
+  {
+    usage: "hook",
+    group: SETUP,
+    summary: "answer an agent's hook, whose event is JSON on standard input",
+    details: "It tells an agent which step it holds, and sends it back once if it stops with unfinished work.",
+    flags: [
+      {
+        flags: "--agent <name>",
+        help: "whose hook it is (default: claude)",
+        choices: ["claude", "codex", "gemini", "copilot", "cursor"],
+      },
+    ],
+    examples: ["convoy hook --agent codex < event.json"],
+    load: async () => (await import("./handlers/hook.ts")).hook,
+  },
+  {
+    usage: "completion <shell> [words...]",
+    group: SETUP,
+    summary: "print the completion script for bash, zsh or fish",
+    details: "The script calls it with the words typed so far.",
+    examples: [
+      'eval "$(convoy completion bash)"',
+      'eval "$(convoy completion zsh)"',
+      "convoy completion fish | source",
+    ],
+    load: async () => (await import("./handlers/completion.ts")).completion,
   },
   {
     usage: "trust [mol]",

@@ -36,10 +36,10 @@ export interface Checked {
 /** Runs checks alone, on the caller's own files. It changes no step. */
 export async function check(
   context: Context,
-  request: { names: string[]; mol?: string; watch: Watch },
+  request: { names: string[]; mol?: string; ofProject?: boolean; watch: Watch },
 ): Promise<Checked> {
   const { workspace, config, projectConfig, caller } = context;
-  const molecule = await convoyWithChecks(context, request.mol);
+  const molecule = request.ofProject ? undefined : await convoyWithChecks(context, request.mol);
   const checks = select(definitionsIn(molecule ? molecule.root.frozen.settings : config), request.names);
   if (molecule) await requireTrustedRoot(context, molecule);
   else if (projectConfig.checks && !configIsPinned(workspace, projectConfig)) {

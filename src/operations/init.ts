@@ -1,21 +1,13 @@
-import { lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { ConvoyError } from "../core/errors.ts";
 import { didYouMean } from "../core/wording.ts";
 import { ifPresent, readIfPresent } from "../system/files.ts";
 import { packageFolder } from "../system/workspace.ts";
 import { projectConfigPath } from "../work/config.ts";
+import { type Merged, mergeJson, mergeToml } from "../work/merging.ts";
+import { WIRINGS, type Wiring } from "../work/wiring.ts";
 import type { Surroundings } from "./context.ts";
-
-/** Where each agent looks for a project's skills. */
-const SKILL_FOLDERS = new Map([
-  ["claude", ".claude/skills"],
-  ["codex", ".agents/skills"],
-  ["opencode", ".opencode/skills"],
-  ["gemini", ".gemini/skills"],
-  ["copilot", ".github/skills"],
-  ["cursor", ".cursor/skills"],
-]);
 
 const CONFIG = `# convoy's settings for this project. A formula's or a step's own settings win over these.
 # Each line shows the default.
@@ -42,28 +34,43 @@ const CONFIG = `# convoy's settings for this project. A formula's or a step's ow
 `;
 
 export interface Initialized {
-  /** `kept` is a file of the user's that differs from what would have been written. */
-  files: { path: string; action: "created" | "unchanged" | "kept" }[];
+  /** `kept` is a file of the user's that differs from what would have been written, or could not be added to. */
+  files: Merged[];
+  /** What the user must still do. */
+  notes: string[];
 }
 
-export function init({ workspace }: Surroundings, agents: string[]): Initialized {
-  const skills = [...new Set(agents)].map((agent) => {
-    const folder = SKILL_FOLDERS.get(agent);
-    if (folder) return join(workspace.checkout, folder, "convoy", "SKILL.md");
-    const known = [...SKILL_FOLDERS.keys()];
-    throw new ConvoyError(
-      "usage",
-      `"${agent}" is not an agent that convoy knows.${didYouMean(agent, known)}`,
-      `convoy init --agent ${known.join("|")}`,
-    );
-  });
+export function init({ workspace }: Surroundings, agents: string[], skillOnly: boolean): Initialized {
+  const wirings = [...new Set(agents)].map(wiringOf);
+  const inProject = (file: string): string => join(workspace.checkout, file);
   const skill = readFileSync(join(packageFolder(), "skills", "convoy", "SKILL.md"), "utf8");
-  return {
-    files: [writeIfAbsent(projectConfigPath(workspace), CONFIG), ...skills.map((path) => writeIfAbsent(path, skill))],
-  };
+  const files = [
+    writeIfAbsent(projectConfigPath(workspace), CONFIG),
+    ...wirings.map(({ skills }) => writeIfAbsent(inProject(`${skills}/convoy/SKILL.md`), skill)),
+  ];
+  if (skillOnly) return { files, notes: [] };
+  for (const { json, toml } of wirings) {
+    for (const [names, entries] of json) {
+      const path = names.map(inProject).find((each, place) => existsSync(each) || place === names.length - 1) ?? "";
+      if (!files.some((file) => file.path === path)) files.push(mergeJson(path, entries));
+    }
+    if (toml) files.push(mergeToml(inProject(toml.file), toml));
+  }
+  return { files, notes: wirings.flatMap(({ note }) => note ?? []) };
 }
 
-function writeIfAbsent(path: string, content: string): Initialized["files"][number] {
+function wiringOf(agent: string): Wiring {
+  const wiring = WIRINGS.get(agent);
+  if (wiring) return wiring;
+  const known = [...WIRINGS.keys()];
+  throw new ConvoyError(
+    "usage",
+    `"${agent}" is not an agent that convoy knows.${didYouMean(agent, known)}`,
+    `convoy init --agent ${known.join("|")}`,
+  );
+}
+
+function writeIfAbsent(path: string, content: string): Merged {
   if (ifPresent(() => lstatSync(path))) return { path, action: readIfPresent(path) === content ? "unchanged" : "kept" };
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, content, { flag: "wx" });

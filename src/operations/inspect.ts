@@ -1,5 +1,5 @@
 import { hintFor } from "../core/answer.ts";
-import { isClosed } from "../core/bead.ts";
+import { type Comment, isClosed } from "../core/bead.ts";
 import { branchOf, isIsolated } from "../core/checks.ts";
 import { type HistoryEvent, historyOf } from "../core/history.ts";
 import { hostsOf, takeoverCommand } from "../core/hosts.ts";
@@ -9,6 +9,7 @@ import type { CheckResult, Landed } from "../core/records.ts";
 import type { Settings } from "../core/settings.ts";
 import type { Settled } from "../core/settle.ts";
 import { type Standing, standingOf } from "../core/standing.ts";
+import type { Step } from "../core/step.ts";
 import { runOn } from "../core/supervision.ts";
 import { brief, node, type StepBrief, type StepNode } from "../core/views.ts";
 import { excerpt } from "../core/wording.ts";
@@ -35,7 +36,7 @@ export interface ConvoySummary extends Standing {
   elsewhere?: { host: string; takeover: string }[];
 }
 
-function summaryOf(molecule: Settled): ConvoySummary {
+export function summaryOf(molecule: Settled): ConvoySummary {
   const { title, frozen, marks, createdAt, closedAt } = molecule.root;
   const formula = frozen.formula ?? marks.adopted?.formula;
   const [longest] = Object.values(frozen.vars ?? {}).sort((a, b) => b.length - a.length || (a < b ? -1 : 1));
@@ -136,12 +137,16 @@ export interface StepDetail {
 }
 
 export async function show(context: Context, target: StepTarget): Promise<StepDetail> {
-  const { caller, store } = context;
   const { molecule, fallback } = await look(context, target);
   const step = requireStep(molecule, target.step);
+  const comments = await context.store.reading((reader) => reader.comments(molecule.id, step.id));
+  return { ...detailOf(context, molecule, step, comments), fallback: fallback || undefined };
+}
+
+export function detailOf(context: Context, molecule: Settled, step: Step, stored: Comment[]): StepDetail {
+  const { caller } = context;
   const { priority, labels, frozen, marks } = step.bead;
   const { cwd } = worktreePlace(context.workspace, context.env, step.id);
-  const stored = await store.reading((reader) => reader.comments(molecule.id, step.id));
   const pending = molecule.pending.flatMap((write) =>
     write.op === "comment" && write.id === step.id ? write.comment : [],
   );
@@ -166,6 +171,5 @@ export async function show(context: Context, target: StepTarget): Promise<StepDe
       step.state === "cancelled" ? molecule.root.marks.cancelled : undefined,
     ),
     hint: hintFor(molecule, step, caller),
-    fallback: fallback || undefined,
   };
 }

@@ -4,7 +4,7 @@ import { ConvoyError } from "../core/errors.ts";
 import { checkResult } from "../core/limits.ts";
 import { type Molecule, requireStep } from "../core/molecule.ts";
 import { readyWork } from "../core/standing.ts";
-import { type Step, TOKEN_LENGTH } from "../core/step.ts";
+import { nameOf, type Step, TOKEN_LENGTH } from "../core/step.ts";
 import { claim as claimStep, requireNotRunning } from "../core/transitions/claim.ts";
 import { type Finish, finish, type Offer } from "../core/transitions/finish.ts";
 import { relayAnswer } from "../core/transitions/gates.ts";
@@ -94,7 +94,13 @@ export async function claim(context: Context, request: StepTarget & Watched): Pr
 }
 
 /** With no result, it is the one that was offered before and has yet to pass. */
-export type DoneRequest = StepTarget & Partial<Omit<Offer, "proof">> & Watched & { claim?: boolean };
+export type DoneRequest = StepTarget &
+  Partial<Omit<Offer, "proof">> &
+  Watched & {
+    claim?: boolean;
+    /** Where a gate has a way of its own to the user, this names it, and `done` passes on no answer. */
+    gatesOnlyBy?: string;
+  };
 
 /** Every result of the loop, an agent's or a command's, is stored through here. */
 export async function done(context: Context, request: DoneRequest): Promise<Answer> {
@@ -134,6 +140,7 @@ function decide({ caller }: Context, molecule: Molecule, request: DoneRequest): 
   const offer = { result, token, fromCommand };
   if (step.kind === "human") {
     requireNotWorker(caller, "answer a gate");
+    if (request.gatesOnlyBy) throw new ConvoyError("wrong_kind", `${nameOf(step)} is a gate.`, request.gatesOnlyBy);
     return { offer, writes: relayAnswer(molecule, step, caller, offer) };
   }
   const finished = finish(molecule, step, caller, offer);

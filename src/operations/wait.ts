@@ -22,6 +22,8 @@ export interface WaitRequest {
   timeoutMs?: number;
   /** 0 is never. */
   idleMs: number;
+  /** Ends it as its timeout would. */
+  signal?: AbortSignal;
   /** Called once, if the first look leaves something to wait for. */
   onSleep?(molecules: Woken["molecules"]): void;
 }
@@ -31,6 +33,7 @@ export interface Woken {
   molecules: (Standing & { mol: string; gates: GateView[] })[];
 }
 
+export const DEFAULT_IDLE_MS = 15 * 60_000;
 const WORST_FIRST = ["gated", "stuck", "ready", "complete"] as const;
 /** A later look that is under way at the timeout gets this long to finish. The first always does. */
 const LAST_LOOK_MS = 2000;
@@ -40,6 +43,7 @@ export async function wait(context: Context, request: WaitRequest): Promise<Woke
   const findIds = async () =>
     watcher.molecules.length > 0 ? watcher.molecules.map(({ id }) => id) : idsFor(context, request);
   const watcher: Watcher = new Watcher(context, findIds, request.everyMs);
+  request.signal?.addEventListener("abort", () => watcher.nudge());
   const idleness = new Idleness(request.idleMs);
   let seen: IsSeen | undefined;
   let molecules: Woken["molecules"] = [];
@@ -71,6 +75,7 @@ export async function wait(context: Context, request: WaitRequest): Promise<Woke
       }
       if (performance.now() >= deadline) break;
       await watcher.changed(watcher.trouble ? deadline : Math.min(deadline, idleness.nextDue()));
+      if (request.signal?.aborted) break;
     }
   } finally {
     watcher.close();

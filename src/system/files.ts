@@ -47,10 +47,10 @@ export const readJson = <T>(path: string, schema: ZodMiniType<T>): T | undefined
   parseJson(readIfPresent(path), schema);
 
 /** Readers see the old content or the new, never a part. With `sync`, so does the next boot. */
-export function replaceFile(path: string, content: string, { sync }: { sync: boolean }): void {
+export function replaceFile(path: string, content: string, { sync, mode }: { sync: boolean; mode?: number }): void {
   const draft = `${path}.${Math.random().toString(36).slice(2)}.tmp`;
   try {
-    writeFileSync(draft, content);
+    writeFileSync(draft, content, { mode });
     if (sync) syncPath(draft);
     renameSync(draft, path);
   } catch (error) {

@@ -54,12 +54,27 @@ interface FoundAgent {
 
 function defaultName(found: FoundAgent | undefined, env: NodeJS.ProcessEnv): string {
   for (const { name, sessionVariable } of found ? [found.agent] : AGENTS) {
-    const session = sessionVariable && env[sessionVariable]?.replace(/[^\w]/g, "");
-    // The end, because ids that are ordered by time begin alike.
-    if (session) return `${name}:${session.slice(-12)}`;
+    const holder = sessionVariable && sessionHolder(name, env[sessionVariable]);
+    if (holder) return holder;
   }
-  const host = here().host.slice(0, 64);
-  return found ? `${found.agent.name}:${found.entry.pid}@${host}` : `${userName(env)}@${host}`;
+  return found ? processHolder(found) : personHolder(env);
+}
+
+export function sessionHolder(agent: string, session = ""): string | undefined {
+  // The end, because ids that are ordered by time begin alike.
+  const end = session.replace(/[^\w]/g, "").slice(-12);
+  return end ? `${agent}:${end}` : undefined;
+}
+
+const shortHost = (): string => here().host.slice(0, 64);
+const processHolder = ({ agent, entry }: FoundAgent): string => `${agent.name}:${entry.pid}@${shortHost()}`;
+export const personHolder = (env: NodeJS.ProcessEnv): string => `${userName(env)}@${shortHost()}`;
+
+/** Every name that the calling agent may have claimed under. Its tools and its MCP servers are told different things. */
+export function holdersOfSession(session: string, env: NodeJS.ProcessEnv): string[] {
+  const found = nearestAgent();
+  const bySession = AGENTS.map(({ name, sessionVariable }) => sessionVariable && sessionHolder(name, session));
+  return [env.CONVOY_ACTOR, ...bySession, found && processHolder(found)].flatMap((name) => name || []);
 }
 
 function userName(env: NodeJS.ProcessEnv): string {

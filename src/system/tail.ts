@@ -1,4 +1,4 @@
-import { closeSync, openSync, readSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { ifPresent } from "./files.ts";
 
 const CHUNK_BYTES = 4 * 1024 * 1024;
@@ -23,5 +23,20 @@ export class Tail {
     } finally {
       closeSync(descriptor);
     }
+  }
+}
+
+/** As many of a file's last lines as fit. */
+export function lastLinesOf(path: string, mostBytes: number): { text: string; isWhole: boolean } {
+  const descriptor = ifPresent(() => openSync(path, "r"));
+  if (descriptor === undefined) return { text: "", isWhole: true };
+  try {
+    const { size } = fstatSync(descriptor);
+    const buffer = Buffer.allocUnsafe(Math.min(size, mostBytes));
+    const text = buffer.toString("utf8", 0, readSync(descriptor, buffer, 0, buffer.length, size - buffer.length));
+    const isWhole = size <= mostBytes;
+    return { text: isWhole ? text : text.slice(text.indexOf("\n") + 1), isWhole };
+  } finally {
+    closeSync(descriptor);
   }
 }

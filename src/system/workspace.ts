@@ -73,6 +73,10 @@ export function userConfigFolder(env: NodeJS.ProcessEnv): string {
   return join(env.XDG_CONFIG_HOME || join(homedir(), ".config"), "convoy");
 }
 
+export function userStateFolder(env: NodeJS.ProcessEnv): string {
+  return join(env.XDG_STATE_HOME || join(env.HOME || homedir(), ".local", "state"), "convoy");
+}
+
 /** The installed package, which holds the built-in formulas and the skill. */
 export const packageFolder = (): string => dirname(__dirname);
 

@@ -1,7 +1,6 @@
-import { homedir } from "node:os";
 import { basename, join, relative } from "node:path";
 import { digest } from "../core/digest.ts";
-import type { Workspace } from "../system/workspace.ts";
+import { userStateFolder, type Workspace } from "../system/workspace.ts";
 
 export interface WorktreePlace {
   path: string;
@@ -16,8 +15,7 @@ export const WORK_BRANCHES = "convoy-work/";
 
 /** Outside the checkout, so that no tool of the project's finds a second copy of it. */
 export function worktreesFolder({ root }: Workspace, env: NodeJS.ProcessEnv): string {
-  const state = env.XDG_STATE_HOME || join(env.HOME || homedir(), ".local", "state");
-  return join(state, "convoy", "worktrees", `${basename(root)}-${digest(root)}`);
+  return join(userStateFolder(env), "worktrees", `${basename(root)}-${digest(root)}`);
 }
 
 export function worktreePlace(workspace: Workspace, env: NodeJS.ProcessEnv, stepId: string): WorktreePlace {

@@ -1,5 +1,4 @@
-import { ConvoyError, EXIT_CODES } from "../../core/errors.ts";
-import { parseSettings } from "../../core/parse-settings.ts";
+import { EXIT_CODES } from "../../core/errors.ts";
 import { exitCodeOf } from "../../core/verdict.ts";
 import type { Context } from "../../operations/context.ts";
 import { detach } from "../../run/detach.ts";
@@ -10,16 +9,17 @@ import { newRunId } from "../../run/records.ts";
 import { Supervisor } from "../../run/supervisor.ts";
 import { killAllJobs } from "../../system/job.ts";
 import { keepHeapSmall } from "../../system/memory.ts";
-import { pollingOf, pouringOf } from "../arguments.ts";
+import { pouringOf } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
 import { Progress } from "../progress.ts";
 import { renderRunPlan, renderRunResult } from "../render/run.ts";
+import { runOptionsOf } from "../run-options.ts";
 import { firstSignal } from "../signals.ts";
 import type { Flags, Handler, Outcome } from "../verb.ts";
 
 export const run: Handler = async ({ args, flags, context: open }) => {
   keepHeapSmall();
-  const options = optionsOf(flags);
+  const options = runOptionsOf(flags);
   const context = await open();
   const request = { names: args, pour: pouringOf(flags), fresh: flags.new === true, options };
   if (flags.dryRun) {
@@ -59,36 +59,4 @@ async function inBackground(context: Context, lineup: Lineup, options: RunOption
     ({ run: started }) => started,
     exitCodeOf(judged, flags.strict === true),
   );
-}
-
-function optionsOf(flags: Flags): RunOptions {
-  const { agent, model, allow, jobs, attempts, retryDelay, budget, verbose, quiet } = flags;
-  if (verbose && quiet) throw new ConvoyError("usage", "--verbose and --quiet are both given.", "Give one.");
-  const written = Object.entries({
-    agent,
-    model,
-    allow,
-    jobs,
-    attempts,
-    retry_delay: retryDelay,
-    convoy_budget: budget,
-  });
-  const { settings: parsed, problems } = parseSettings(
-    Object.fromEntries(written.filter(([, value]) => value !== undefined)),
-    "config",
-  );
-  if (problems[0]) {
-    const flag = (_: string, key: string): string => `--${key.replace("convoy_", "").replace("_", "-")}`;
-    throw new ConvoyError("usage", problems[0].message.replace(/^"(\w+)"/, flag), "convoy run --help");
-  }
-  const { convoy_budget: budgetUsd, ...settings } = parsed;
-  return {
-    settings,
-    budgetUsd,
-    agentPer: flags.agentPer ?? "step",
-    follow: flags.follow === true,
-    open: flags.open === true,
-    everyMs: pollingOf(flags),
-    isolateConfig: flags.configIsolation !== false,
-  };
 }

@@ -12,14 +12,11 @@ import { confirm, hasTerminal } from "../prompt.ts";
 import { renderCommands, renderFindings, renderInitialized, renderMigration, trustVerdict } from "../render/setup.ts";
 import type { Handler, Invocation, Outcome } from "../verb.ts";
 
-export const init: Handler = async ({ flags, surroundings }) =>
-  outcome(
-    initialize(
-      surroundings,
-      [flags.agent ?? []].flat().flatMap((names) => names.split(",")),
-    ),
-    renderInitialized,
-  );
+export const init: Handler = async ({ flags, surroundings }) => {
+  const agents = [flags.agent ?? []].flat().flatMap((names) => names.split(","));
+  const initialized = initialize(surroundings, agents, flags.skillOnly === true);
+  return outcome(initialized, renderInitialized, initialized.files.some(({ reason }) => reason) ? 1 : 0);
+};
 
 export const trust: Handler = async (call) => {
   requireNoneBesideOpen("trust", call.flags, molOf(call));

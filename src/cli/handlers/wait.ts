@@ -13,7 +13,6 @@ const EXIT_CODES: Record<operations.Woken["verdict"], number> = {
   gated: 3,
   timeout: 4,
 };
-const DEFAULT_IDLE_MS = 15 * 60_000;
 
 export const wait: Handler = async ({ args, flags, context }) => {
   const { open, any, until = "settled", seen = [] } = flags;
@@ -22,7 +21,7 @@ export const wait: Handler = async ({ args, flags, context }) => {
     mols: flags.mol === undefined ? args : [...args, flags.mol],
     ...{ open, any, until, seen, everyMs },
     timeoutMs: durationOf("--timeout", flags.timeout),
-    idleMs: durationOf("--idle", flags.idle) ?? DEFAULT_IDLE_MS,
+    idleMs: durationOf("--idle", flags.idle) ?? operations.DEFAULT_IDLE_MS,
     onSleep: (molecules) => process.stderr.write(printable(`${renderSleep(molecules)}\n`)),
   });
   return outcome({ ...woken, again: commandToGoOn(woken, flags) }, renderWoken, EXIT_CODES[woken.verdict]);

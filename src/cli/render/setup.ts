@@ -6,10 +6,14 @@ import type { Migration } from "../../operations/migrate.ts";
 import { isTrusted, type TrustReview } from "../../operations/trust.ts";
 import { lines, nextLine, oneLine, quote, style } from "./style.ts";
 
-export function renderInitialized({ files }: Initialized): string {
-  const notes = { created: "", unchanged: "", kept: " (yours differs; delete it and repeat this for a new one)" };
+export function renderInitialized({ files, notes }: Initialized): string {
+  const why = ({ action, reason }: Initialized["files"][number]): string => {
+    if (reason) return ` (nothing was added, since ${reason}; mend that and repeat this)`;
+    return action === "kept" ? " (yours differs; delete it and repeat this for a new one)" : "";
+  };
   return lines(
-    ...files.map(({ path, action }) => `${action.padEnd(9)} ${path}${notes[action]}`),
+    ...files.map((file) => `${file.action.padEnd(9)} ${file.path}${why(file)}`),
+    ...notes,
     nextLine("convoy formulas"),
   );
 }

@@ -23,7 +23,7 @@ function requireSameAsking(molecule: Molecule, gate: Step, token: string | undef
   );
 }
 
-function requireGate(molecule: Molecule, step: Step): void {
+export function requireGate(molecule: Molecule, step: Step): void {
   if (step.kind === "human") return;
   throw new ConvoyError("wrong_kind", `${nameOf(step)} is not a gate for a person.`, `convoy gates ${molecule.id}`);
 }

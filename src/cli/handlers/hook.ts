@@ -1,0 +1,34 @@
+import { ConvoyError } from "../../core/errors.ts";
+import { eventOf, payloadSchema, replyFor } from "../../hooks/dialects.ts";
+import { respond } from "../../hooks/respond.ts";
+import { openContext, surroundingsOf } from "../../operations/context.ts";
+import { parseJson, statIfPresent } from "../../system/files.ts";
+import { readTextStream } from "../../system/text-file.ts";
+import { WORKER_VARIABLE } from "../../work/worker.ts";
+import { toJson } from "../output.ts";
+import { firstSignal } from "../signals.ts";
+import type { Handler, Outcome } from "../verb.ts";
+
+const EVENT = { label: "The event", limitBytes: 50_000_000, limit: "50 MB", tooLargeHint: "convoy hook --help" };
+
+export const hook: Handler = async ({ flags, surroundings: { cwd, env } }) => {
+  const agent = typeof flags.agent === "string" ? flags.agent : "claude";
+  const said = (data: object): Outcome => ({ data, text: () => toJson(data).replace(/^\{\}$/, "") });
+  const payload = process.stdin.isTTY
+    ? undefined
+    : parseJson(await readTextStream(process.stdin, EVENT), payloadSchema);
+  if (!payload) {
+    const message = "convoy hook reads an agent's event, as JSON with a hook_event_name, on standard input.";
+    throw new ConvoyError("usage", message, "convoy init --agent NAME sets that up.");
+  }
+  const event = eventOf(payload);
+  // A run judges its own workers.
+  if (!event || env[WORKER_VARIABLE]) return said({});
+  const folder = !flags.C && event.cwd && statIfPresent(event.cwd)?.isDirectory() ? event.cwd : cwd;
+  const context = await openContext(
+    surroundingsOf(folder, env, () => {}),
+    flags.as,
+    "hook",
+  );
+  return said(replyFor(agent, event, await respond(context, event, firstSignal())));
+};

@@ -1,0 +1,48 @@
+import type { Attempts } from "../../board/attempts.ts";
+import type { Feed } from "../../board/feed.ts";
+import type { Comment } from "../../core/bead.ts";
+import { detailOf } from "../../operations/inspect.ts";
+import { printableCopy } from "../output.ts";
+import { standingLine } from "../render/convoys.ts";
+import { renderGate } from "../render/gates.ts";
+import { renderStep } from "../render/step.ts";
+import { renderStepLog } from "../render/step-log.ts";
+import { lines, nextLine, style } from "../render/style.ts";
+import type { Frame } from "./frame.ts";
+import { plain, type Row } from "./rows.ts";
+
+export type Pane = Pick<Frame, "paneTitle" | "pane" | "fromEnd"> & { hasLog?: boolean };
+
+/** A gate's question, a step's log where it has one, and otherwise what `show` prints. */
+export async function paneFor(feed: Feed, attempts: Attempts, row: Row, wantsDetails: boolean): Promise<Pane> {
+  const { molecule, convoy, step } = row;
+  if (!step) {
+    const shown = printableCopy(convoy);
+    const { run, branch, hint } = shown;
+    const pane = lines(
+      standingLine(shown),
+      branch && `on the branch ${branch}`,
+      run && `held by ${run.id} on ${run.host}`,
+      !/^convoy (?:status|wait|gates) /.test(hint) && nextLine(hint),
+    );
+    return { paneTitle: style.bold(convoy.mol), pane, fromEnd: false };
+  }
+  const titled = (what: string): string => `${style.bold(plain(step.key))} ${what}`;
+  const question = convoy.questions.find(({ id }) => id === step.id);
+  if (question) {
+    return {
+      paneTitle: titled("question"),
+      pane: renderGate(printableCopy(question), { commands: false }),
+      fromEnd: false,
+    };
+  }
+  const made = step.kind === "agent" || step.kind === "command" ? attempts.atStep(molecule.id, step.id) : [];
+  const hasLog = made.length > 0;
+  if (hasLog && !wantsDetails) {
+    return { paneTitle: titled("log"), pane: renderStepLog(feed.context.workspace, made), fromEnd: true, hasLog };
+  }
+  // While the store fails, the rest is still worth showing.
+  const comments = feed.trouble ? [] : await feed.comments(molecule.id, step.id).catch((): Comment[] => []);
+  const pane = renderStep(printableCopy(detailOf(feed.context, molecule, step, comments)));
+  return { paneTitle: titled("details"), pane, fromEnd: false, hasLog };
+}

@@ -1,0 +1,54 @@
+import type { ConvoyView } from "../../board/views.ts";
+import { formatDuration } from "../../core/duration.ts";
+import type { Settled } from "../../core/settle.ts";
+import type { Step } from "../../core/step.ts";
+import { formatUsd } from "../../core/usage.ts";
+import { excerpt } from "../../core/wording.ts";
+import { printable } from "../output.ts";
+import { age, glyph, oneLine, style } from "../render/style.ts";
+
+/** A line of the list: a convoy, or with `step` one of its steps. */
+export interface Row {
+  id: string;
+  molecule: Settled;
+  convoy: ConvoyView;
+  step?: Step;
+}
+
+export const plain = (text: string): string => oneLine(printable(text));
+
+export function needsPerson({ convoy, step }: Row): boolean {
+  return step ? [...convoy.questions, ...convoy.failures].some(({ id }) => id === step.id) : convoy.isHalted;
+}
+
+const TONES = {
+  complete: style.green,
+  gated: style.magenta,
+  stuck: style.red,
+  ready: style.cyan,
+  unsettled: style.yellow,
+};
+
+export function renderRow({ convoy, step }: Row, keyWidth: number): string {
+  if (!step) {
+    const { title, formula, subject, progress, reason, verdict, createdAt, closedAt, costUsd, isCostPartial } = convoy;
+    const time = formatDuration(Math.max(1000, (closedAt ? Date.parse(closedAt) : Date.now()) - Date.parse(createdAt)));
+    const cost = costUsd ? `, ${isCostPartial ? "~" : ""}${formatUsd(costUsd)}` : "";
+    return [
+      style.bold(excerpt(plain(subject && title === formula ? `${title}: ${subject}` : title), 28)),
+      `${progress.done}/${progress.total}`,
+      TONES[verdict](reason === "gate" ? "needs you" : reason),
+      style.dim(`${time}${cost}  ${convoy.mol}`),
+    ].join("  ");
+  }
+  const { key, title, kind, state, claim, waitingFor } = step;
+  const isAsking = kind === "human" && state === "ready";
+  const remark = isAsking
+    ? style.magenta("needs you")
+    : claim
+      ? style.yellow(`${plain(claim.holder.split("@", 1)[0] ?? "")} ${age(claim.since)}`)
+      : waitingFor && style.dim(`waits for ${plain(waitingFor)}`);
+  return [`${isAsking ? style.magenta("◆") : glyph(state)} ${plain(key).padEnd(keyWidth)}`, remark, plain(title)]
+    .filter(Boolean)
+    .join("  ");
+}

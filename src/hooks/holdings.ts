@@ -1,0 +1,122 @@
+import { commandFor } from "../core/answer.ts";
+import { isIsolated, isRed } from "../core/checks.ts";
+import { inputsOf } from "../core/inputs.ts";
+import type { Molecule } from "../core/molecule.ts";
+import { nameOf, type Step } from "../core/step.ts";
+import { brief } from "../core/views.ts";
+import { shellWord } from "../core/wording.ts";
+import type { Context } from "../operations/context.ts";
+import { holdersOfSession } from "../system/identity.ts";
+import { currentFacts } from "../system/liveness.ts";
+import { worktreePlace } from "../work/worktree-places.ts";
+import type { HookEvent } from "./dialects.ts";
+import type { Transcript } from "./transcript.ts";
+
+export interface Holding {
+  molecule: Molecule;
+  step: Step;
+  /** The flag that its commands need, if it is not held under the agent's default name. */
+  as: string;
+}
+
+/** Claude Code puts more than 10,000 characters in a file, and shows the model only its start. */
+const MOST_CHARACTERS = 9000;
+
+export const subagentHolder = (id: string): string => `subagent-${id.replace(/\W/g, "").slice(-10)}`;
+
+/** The steps that it holds under a name of its own, or whose claim was answered in its own conversation. */
+export function holdingsOf(
+  molecules: Molecule[],
+  event: HookEvent,
+  transcript: Transcript,
+  env: NodeJS.ProcessEnv,
+): Holding[] {
+  const defaults = holdersOfSession(event.session, env);
+  const names = event.subagent ? [subagentHolder(event.subagent.id)] : defaults;
+  return molecules.flatMap((molecule) =>
+    molecule.index.all("held").flatMap((step) => {
+      const { holder = "", token } = step.claim ?? {};
+      if (!names.includes(holder) && !(token && transcript.hasClaim(token))) return [];
+      return { molecule, step, as: defaults.includes(holder) ? "" : ` --as ${shellWord(holder)}` };
+    }),
+  );
+}
+
+/** Not where it waits for a gate or another step, nor while its command or checks run in the background. */
+export function canGoOn({ step: { blockers, claim } }: Holding): boolean {
+  const exec = claim?.record?.exec;
+  return blockers.length === 0 && !(exec && currentFacts().isAlive(exec, claim.since));
+}
+
+/** Steps that it held when its process ended, as before a resume. */
+export function lostBy(molecules: Molecule[], event: HookEvent, env: NodeJS.ProcessEnv): string[] {
+  const names = holdersOfSession(event.session, env);
+  return molecules.flatMap((molecule) =>
+    molecule.index
+      .all("work")
+      .filter(
+        ({
+          bead: {
+            marks: { left },
+          },
+        }) => left?.why === "died" && names.includes(left.holder),
+      )
+      .map(
+        (step) =>
+          `You held ${nameOf(step)} until your process ended. Before you go on with it: ${commandFor("claim", molecule, step)}`,
+      ),
+  );
+}
+
+function waysOut({ molecule, step, as }: Holding): string {
+  const command = (verb: string): string => commandFor(verb, molecule, step) + as;
+  if (step.claim?.outdated)
+    return `Its inputs have been reopened, so a result would be refused. Give it back: ${command("unclaim")}`;
+  if (step.blockers.length > 0) return "It waits for another step or a gate. Only the user answers a gate.";
+  const finish =
+    step.kind === "command"
+      ? `Run it: ${command("exec")}`
+      : `When it is really finished: ${command("done")} --result "<handoff>"`;
+  return [
+    finish,
+    `If you need the user's decision: convoy ask "<question>" --step ${step.id}${as}`,
+    `If it cannot be done: ${command("fail")} --reason "<why>"`,
+    `To leave it to someone else: ${command("unclaim")}`,
+  ].join("\n");
+}
+
+const quoted = (text: string): string => text.trimEnd().replace(/^/gm, "> ");
+
+/** All that an agent needs to go on, with what matters most first, since the end may be cut. */
+export function briefOf({ workspace, env }: Context, holdings: Holding[]): string {
+  const one = (holding: Holding): string => {
+    const { molecule, step, as } = holding;
+    const { description, groups = [], files, checks } = brief(molecule, step, "");
+    const inputs = inputsOf(molecule, step);
+    const failure = inputs.find(({ source }) => source === "failure");
+    const isCheckRed = step.bead.marks.checked?.some(isRed);
+    const text = [
+      `You hold the step ${nameOf(step)} of the convoy ${molecule.id}: ${step.title}`,
+      waysOut(holding),
+      isIsolated(molecule) && `Do all of it in ${worktreePlace(workspace, env, step.id).cwd}`,
+      files && `It may change only: ${files.join(", ")}`,
+      checks && `It must pass the checks: ${checks.join(", ")}`,
+      failure &&
+        `${isCheckRed ? "A blocking check is red. Mend the work, and never weaken the check" : "The last attempt failed"}:\n${quoted(failure.result)}`,
+      description.trim() && `Its instructions:\n${quoted(description)}`,
+      ...groups.map((group) => `It is part of ${group.title}:\n${quoted(group.description)}`),
+      ...inputs
+        .filter((input) => input !== failure)
+        .map(
+          ({ key, result, source }) =>
+            `${source === "rework" ? "Why it was sent back at" : "Its input from"} ${key}:\n${quoted(result)}`,
+        ),
+    ]
+      .filter(Boolean)
+      .join("\n\n");
+    const room = Math.max(400, Math.floor(MOST_CHARACTERS / holdings.length) - 150);
+    const rest = `\n\nThat is cut short. Read all of it: ${commandFor("show", molecule, step)}${as}`;
+    return text.length > room ? text.slice(0, room).toWellFormed() + rest : text;
+  };
+  return holdings.map(one).join("\n\n");
+}

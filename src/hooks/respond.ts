@@ -1,0 +1,69 @@
+import { nameOf } from "../core/step.ts";
+import type { Context } from "../operations/context.ts";
+import { survey } from "../operations/look.ts";
+import type { HookEvent, Reply } from "./dialects.ts";
+import { briefOf, canGoOn, type Holding, holdingsOf, lostBy, subagentHolder } from "./holdings.ts";
+import { SessionMemory } from "./memory.ts";
+import { hasWritten, judge, judgingChecks, stateOfFiles } from "./subagents.ts";
+import { Transcript } from "./transcript.ts";
+
+const NOT_YET = "Do not stop yet, unless the user has told you to. convoy says this once.";
+
+const joined = (parts: string[]): string | undefined => parts.filter(Boolean).join("\n\n") || undefined;
+
+/** It changes no step. */
+export async function respond(context: Context, event: HookEvent, signal: AbortSignal): Promise<Reply> {
+  const { env } = context;
+  const memory = new SessionMemory(event.session, env);
+  if (event.moment === "subagentReturned") return { context: joined(memory.takeNotes()) };
+
+  const { molecules } = await survey(context, "open");
+  const transcript = new Transcript(event.transcript);
+  const holdings = molecules.length > 0 ? holdingsOf(molecules, event, transcript, env) : [];
+  const { subagent } = event;
+
+  if (event.moment === "start")
+    return { context: joined([briefOf(context, holdings), ...lostBy(molecules, event, env)]) };
+
+  if (event.moment === "subagentStart" && subagent) {
+    const files = judgingChecks(context).length > 0 && (await stateOfFiles(context));
+    if (files && !memory.filesAtStartOf(subagent.id)) memory.keep("files", subagent.id, files);
+    const name = `If you claim a step of a convoy and were given no name for that, pass --as ${subagentHolder(subagent.id)} on every call.`;
+    return { context: molecules.length > 0 ? name : undefined };
+  }
+
+  // Once for each claim, and once more for each time that its checks are red.
+  const isNews = ({ step: { claim, bead } }: Holding): boolean =>
+    memory.isFirst(subagent?.id, claim?.token, bead.marks.failure?.at);
+  const unfinished = event.wasSentBack ? [] : holdings.filter(canGoOn).filter(isNews);
+  const notes = subagent || event.wasSentBack ? [] : memory.takeNotes();
+  if (unfinished.length + notes.length > 0)
+    return { sendBack: joined([NOT_YET, ...notes, briefOf(context, unfinished)]) };
+  if (!subagent) return {};
+
+  const who = `The subagent ${[subagent.type, subagent.id].filter(Boolean).join(" ")}`;
+  memory.dropNoteOf(subagent.id);
+  if (holdings.length > 0) {
+    const left = holdings.map(
+      ({ step, as }) =>
+        `${who} stopped while it held ${nameOf(step)}, which is not done. To take it back: convoy unclaim ${step.id}${as}`,
+    );
+    memory.keep("note", subagent.id, left.join("\n"));
+    return {};
+  }
+  if (judgingChecks(context).length === 0 || !(await hasWritten(context, subagent, transcript, memory))) return {};
+
+  const judgement = await judge(context, signal);
+  if (judgement.is === "untrusted" && memory.isFirst("untrusted")) {
+    return { notice: "convoy did not run the checks in .convoy/config.toml. Read them first: convoy trust" };
+  }
+  if (judgement.is !== "red") return {};
+  if (!event.wasSentBack && memory.isFirst(subagent.id, "red")) {
+    const lead =
+      "The project's checks are red. Mend what your work broke, and never weaken a check. If the fault is not yours, say so.";
+    return { sendBack: joined([NOT_YET, lead, judgement.brief]) };
+  }
+  const lead = `${who} changed files, and the project's checks were red when it stopped. Do not take its work as done until convoy check passes.`;
+  memory.keep("note", subagent.id, `${lead}\n\n${judgement.brief}`);
+  return {};
+}

@@ -1,0 +1,59 @@
+import { lstatSync } from "node:fs";
+import { join } from "node:path";
+import { digest } from "../core/digest.ts";
+import { ConvoyError } from "../core/errors.ts";
+import { definitionsIn } from "../core/settings.ts";
+import { check } from "../operations/check.ts";
+import type { Context } from "../operations/context.ts";
+import { ifPresent } from "../system/files.ts";
+import { Git, uncommittedFiles } from "../system/git.ts";
+import type { HookEvent } from "./dialects.ts";
+import type { SessionMemory } from "./memory.ts";
+import type { Transcript } from "./transcript.ts";
+
+// The project's own checks, for a subagent that holds no step.
+
+const READ_ONLY_TYPES = ["Explore", "Plan", "explorer"];
+
+/** A final check is for a whole convoy's work, and one that does not block would hold nobody. */
+export const judgingChecks = ({ config }: Context): string[] =>
+  definitionsIn(config).flatMap(({ name, blocking = true, when }) => (blocking && when !== "final" ? name : []));
+
+/** Differs after any edit or commit. Undefined without git. */
+export async function stateOfFiles({ workspace: { gitTop }, env }: Context): Promise<string | undefined> {
+  if (!gitTop) return undefined;
+  const changed = (await uncommittedFiles(gitTop, env)).map((path) => {
+    const stats = ifPresent(() => lstatSync(join(gitTop, path)));
+    return [path, stats?.size, stats?.mtimeMs];
+  });
+  return digest([gitTop, await new Git(gitTop, env).commitOf("HEAD"), changed]);
+}
+
+/** Subagents share a checkout, so a change alone does not show who made it. */
+export async function hasWritten(
+  context: Context,
+  { id, type = "" }: NonNullable<HookEvent["subagent"]>,
+  transcript: Transcript,
+  memory: SessionMemory,
+): Promise<boolean> {
+  if (READ_ONLY_TYPES.includes(type) || !transcript.mayHaveWritten) return false;
+  const before = memory.filesAtStartOf(id);
+  const now = before && (await stateOfFiles(context));
+  return now ? now !== before : transcript.hasEdits;
+}
+
+export type Judgement = { is: "green" | "untrusted" } | { is: "red"; brief: string };
+
+export async function judge(context: Context, signal: AbortSignal): Promise<Judgement> {
+  try {
+    const { ok, brief = "" } = await check(context, {
+      names: judgingChecks(context),
+      ofProject: true,
+      watch: { signal },
+    });
+    return ok ? { is: "green" } : { is: "red", brief };
+  } catch (error) {
+    if (error instanceof ConvoyError && error.code === "not_trusted") return { is: "untrusted" };
+    throw error;
+  }
+}

@@ -1,0 +1,33 @@
+import { once } from "../core/schemas.ts";
+import { lastLinesOf } from "../system/tail.ts";
+
+const MOST_BYTES = 30_000_000;
+const EDITS = /"name":\s*"(?:Edit|MultiEdit|Write|NotebookEdit|apply_patch)"/;
+const COMMANDS = /"name":\s*"(?:Bash|PowerShell|Agent|Task|exec|exec_command|shell|shell_command|mcp__[^"]*)"/;
+
+/** An agent's own record of its conversation. Its format is nobody's promise, so it is only searched. */
+export class Transcript {
+  constructor(private readonly path: string | undefined) {}
+
+  readonly #text = once((): string => {
+    try {
+      return this.path ? lastLinesOf(this.path, MOST_BYTES).text : "";
+    } catch {
+      return "";
+    }
+  });
+
+  /** Only the holder is ever given the token under this key. */
+  hasClaim(token: string): boolean {
+    return new RegExp(`"token\\\\*":\\s*\\\\*"${token}`).test(this.#text());
+  }
+
+  get hasEdits(): boolean {
+    return EDITS.test(this.#text());
+  }
+
+  /** Also true if there is no transcript to say otherwise. */
+  get mayHaveWritten(): boolean {
+    return this.#text() === "" || this.hasEdits || COMMANDS.test(this.#text());
+  }
+}

@@ -1,0 +1,72 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import { asConvoyError, failureOf } from "../cli/failure.ts";
+import { exitOnSignals, firstSignal } from "../cli/signals.ts";
+import { openContext, strandedNote, surroundingsOf } from "../operations/context.ts";
+import { packageFolder } from "../system/workspace.ts";
+import { CONVOY_TOOLS } from "./convoy-tools.ts";
+import { GATE_TOOLS } from "./gate-tools.ts";
+import { LOOP_TOOLS } from "./loop-tools.ts";
+import type { Call, Tool } from "./tool.ts";
+
+export const TOOLS = { ...LOOP_TOOLS, ...GATE_TOOLS, ...CONVOY_TOOLS } satisfies Record<string, Tool>;
+
+export interface Order {
+  name: keyof typeof TOOLS;
+  input: Record<string, unknown>;
+  cwd: string;
+  /** The holder's name, where it is not the default. */
+  as?: string;
+}
+
+/** Answers as the CLI does under --json. The workspace and the config are read anew, as for a command. */
+export async function perform(
+  { name, input, cwd, as }: Order,
+  signal: AbortSignal,
+  askUser?: Call["askUser"],
+): Promise<object> {
+  const warnings = new Set<string>();
+  let data: object;
+  try {
+    const context = await openContext(
+      surroundingsOf(cwd, process.env, (message) => warnings.add(message)),
+      as,
+      "mcp",
+    );
+    const stranded = strandedNote(context);
+    if (stranded) warnings.add(`${stranded} Run convoy migrate.`);
+    data = await TOOLS[name].call(input, { context, watch: { signal }, askUser });
+  } catch (thrown) {
+    data = { error: failureOf(asConvoyError(thrown)) };
+  }
+  return warnings.size > 0 ? { ...data, warnings: [...warnings] } : data;
+}
+
+export async function performApart(order: Order, signal: AbortSignal): Promise<object> {
+  const child = spawn(process.execPath, [join(packageFolder(), "bin", "mcp-call.js")], {
+    stdio: ["ignore", "ignore", "inherit", "ipc"],
+  });
+  let answer: object | undefined;
+  child.on("message", (message: object) => {
+    answer = message;
+  });
+  child.send(order, () => {});
+  const cancel = (): void => void child.kill();
+  signal.addEventListener("abort", cancel);
+  if (signal.aborted) cancel();
+  await once(child, "close");
+  const message = `The process of ${order.name} died before it answered.`;
+  return answer ?? { error: { code: "interrupted", message, hint: "It is safe to repeat the call." } };
+}
+
+/** The other side of `performApart`. */
+export async function serveOneCall(): Promise<void> {
+  exitOnSignals();
+  const ordered = once(process, "message");
+  const serverGone = new AbortController();
+  process.once("disconnect", () => serverGone.abort());
+  const [order] = (await ordered) as [Order];
+  const answer = await perform(order, AbortSignal.any([firstSignal(), serverGone.signal]));
+  process.send?.(answer, undefined, undefined, () => process.exit(0));
+}

@@ -1,0 +1,141 @@
+import type { JSX } from "preact";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { GraphStep } from "../routes.ts";
+import type { StepsShown } from "./convoy.tsx";
+import { type Drawing, NODE } from "./drawing.ts";
+import { Mark, TONE_WORDS, toneOf } from "./parts.tsx";
+
+const ZOOM = { least: 0.05, leastUnasked: 0.65, most: 1.5, by: 1.25 };
+const KINDS = { agent: "", human: "gate", command: "command", external: "external", group: "group" };
+
+/** Laid out again only when steps or edges come or go. */
+function useDrawing(steps: GraphStep[]): Drawing | "failed" | undefined {
+  const shape = useMemo(() => JSON.stringify(steps.map(({ after }) => after)), [steps]);
+  const [made, setMade] = useState<{ shape: string; drawing: Drawing | "failed" }>();
+  useLayoutEffect(() => {
+    const worker = new Worker("layout.js");
+    worker.onmessage = ({ data }: MessageEvent<Drawing>) => setMade({ shape, drawing: data });
+    worker.onerror = () => setMade({ shape, drawing: "failed" });
+    worker.postMessage(JSON.parse(shape));
+    return () => worker.terminate();
+  }, [shape]);
+  return made?.shape === shape ? made.drawing : undefined;
+}
+
+export function Graph(props: StepsShown): JSX.Element {
+  const drawing = useDrawing(props.steps);
+  if (props.steps.length === 0) return <p class="empty">It has no steps.</p>;
+  if (drawing === "failed") return <p class="empty">This graph is too large to draw. Steps has all of it.</p>;
+  return drawing ? <Canvas {...props} drawing={drawing} /> : <p class="empty loading">Drawing…</p>;
+}
+
+function Canvas({ drawing, ...shown }: StepsShown & { drawing: Drawing }): JSX.Element {
+  const { width, height } = drawing;
+  const frame = useRef<HTMLDivElement>(null);
+  const [room, setRoom] = useState({ width, height });
+  const [chosenZoom, setZoom] = useState<number>();
+  const fitting = Math.min(1, room.width / width, room.height / height);
+  const zoom = chosenZoom ?? Math.max(ZOOM.leastUnasked, Math.min(1, room.width / width));
+  const zoomTo = (wanted: number) => () => setZoom(Math.max(ZOOM.least, Math.min(ZOOM.most, wanted)));
+
+  useLayoutEffect(() => {
+    const measure = (): void =>
+      setRoom({ width: frame.current?.clientWidth ?? 0, height: frame.current?.clientHeight ?? 0 });
+    const observer = new ResizeObserver(measure);
+    if (frame.current) observer.observe(frame.current);
+    measure();
+    return () => observer.disconnect();
+  }, []);
+  useEffect(() => {
+    const wanted = ['[aria-current="true"]', ".gate", ".failed", ".in_progress", ".ready"];
+    const node = wanted.map((each) => frame.current?.querySelector(`.node${each}`)).find(Boolean);
+    const [at, view] = [node?.getBoundingClientRect(), frame.current?.getBoundingClientRect()];
+    if (
+      !at ||
+      !view ||
+      (at.left >= view.left && at.right <= view.right && at.top >= view.top && at.bottom <= view.bottom)
+    )
+      return;
+    frame.current?.scrollBy(
+      (at.left + at.right - view.left - view.right) / 2,
+      (at.top + at.bottom - view.top - view.bottom) / 2,
+    );
+  }, [shown.selected, zoom]);
+
+  const pan = ({ buttons, pointerType, movementX, movementY }: PointerEvent): void => {
+    if (buttons === 1 && pointerType === "mouse") frame.current?.scrollBy(-movementX, -movementY);
+  };
+  return (
+    <div class="graph">
+      <div class="frame" ref={frame} onPointerMove={pan}>
+        <div class="sheet" style={{ width: `${width * zoom}px`, height: `${height * zoom}px` }}>
+          <div style={{ width: `${width}px`, height: `${height}px`, transform: `scale(${zoom})` }}>
+            <Edges drawing={drawing} {...shown} />
+            <Nodes drawing={drawing} {...shown} />
+          </div>
+        </div>
+      </div>
+      <div class="zoom">
+        <button type="button" aria-label="Zoom out" data-key="-" onClick={zoomTo(zoom / ZOOM.by)}>
+          −
+        </button>
+        <button type="button" onClick={zoomTo(fitting)}>
+          Fit
+        </button>
+        <button type="button" aria-label="Zoom in" data-key="+" onClick={zoomTo(zoom * ZOOM.by)}>
+          +
+        </button>
+      </div>
+    </div>
+  );
+}
+
+/** Three paths in all, however many edges there are. */
+function Edges({ drawing: { width, height, edges }, steps, selected }: StepsShown & { drawing: Drawing }): JSX.Element {
+  const paths = useMemo(() => {
+    const joined = { open: "", passed: "", chosen: "" };
+    for (const { from, to, path } of edges) {
+      const { id, state } = steps[from] ?? {};
+      const isChosen = id === selected || steps[to]?.id === selected;
+      joined[isChosen ? "chosen" : state === "done" || state === "skipped" ? "passed" : "open"] += path;
+    }
+    return Object.entries(joined);
+  }, [edges, steps, selected]);
+  return (
+    <svg class="edges" width={width} height={height} aria-hidden="true">
+      {paths.map(([name, path]) => (
+        <path key={name} class={name} d={path} />
+      ))}
+    </svg>
+  );
+}
+
+function Nodes({ drawing: { nodes }, steps, selected, linkFor }: StepsShown & { drawing: Drawing }): JSX.Element {
+  const size = { width: `${NODE.width}px`, height: `${NODE.height}px` };
+  return (
+    <>
+      {steps.map((step, place) => {
+        const { id, key, title, kind, holder } = step;
+        const tone = toneOf(step);
+        return (
+          <a
+            key={id}
+            class={`node ${tone}`}
+            href={linkFor(id)}
+            title={title}
+            draggable={false}
+            data-item="step"
+            data-step={key}
+            aria-current={id === selected}
+            style={{ ...size, left: `${nodes[place]?.x}px`, top: `${nodes[place]?.y}px` }}
+          >
+            <Mark tone={tone} />
+            <strong>{title}</strong>
+            <small>{[key, holder?.split("@", 1)[0] ?? KINDS[kind]].filter(Boolean).join(" · ")}</small>
+            <span class="unseen">{TONE_WORDS[tone]}</span>
+          </a>
+        );
+      })}
+    </>
+  );
+}

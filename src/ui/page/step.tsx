@@ -1,0 +1,186 @@
+import type { JSX } from "preact";
+import type { ConvoyView } from "../../board/views.ts";
+import type { HistoryEvent } from "../../core/history.ts";
+import type { Usage } from "../../core/records.ts";
+import { formatUsd, isFree } from "../../core/usage.ts";
+import { count } from "../../core/wording.ts";
+import type { StepPage } from "../routes.ts";
+import { stepPath, useLive } from "./api.ts";
+import { StepButtons } from "./buttons.tsx";
+import { Inputs, Work } from "./inputs.tsx";
+import { Text } from "./markdown.tsx";
+import { DiffView, LogView } from "./output.tsx";
+import { Changes, Checks, Elapsed, lengthOf, Pending, Pill, Section, toneOf } from "./parts.tsx";
+import { linkTo, type Place } from "./place.ts";
+import { Tabs } from "./tabs.tsx";
+
+const WORK_TABS = ["details", "log", "diff"];
+const TABS = {
+  agent: WORK_TABS,
+  command: WORK_TABS,
+  human: ["details", "diff"],
+  external: ["details"],
+  group: ["details"],
+};
+
+export function StepPanel({ convoy, name, place }: { convoy: ConvoyView; name: string; place: Place }): JSX.Element {
+  const path = stepPath(convoy.mol, name);
+  const { data: page, refusal } = useLive<StepPage>(path);
+  const tabs = TABS[page?.step.kind ?? "agent"];
+  const tab = tabs.find((each) => each === place.tab) ?? "details";
+  return (
+    <section class="panel" aria-label="The step">
+      <a
+        class="close"
+        href={linkTo({ mol: place.mol, view: place.view })}
+        data-key="Escape"
+        aria-label="Close the step"
+      >
+        ×
+      </a>
+      {page ? (
+        <>
+          <Heading page={page} convoy={convoy} />
+          <Tabs
+            label="Parts of the step"
+            names={tabs}
+            current={tab}
+            linkFor={(each) => linkTo({ ...place, tab: each })}
+          />
+          {tab === "log" ? (
+            <LogView key={path} path={path} />
+          ) : tab === "diff" ? (
+            <DiffView path={path} />
+          ) : (
+            <Details page={page} convoy={convoy} />
+          )}
+        </>
+      ) : (
+        <Pending refusal={refusal} />
+      )}
+    </section>
+  );
+}
+
+function Heading({ page: { step }, convoy }: { page: StepPage; convoy: ConvoyView }): JSX.Element {
+  const { id, key, title, kind, holder, since, waitingFor, blockedBy } = step;
+  const awaited = waitingFor ?? blockedBy.join(", ");
+  return (
+    <header>
+      <h2>{title}</h2>
+      <p class="facts">
+        <Pill tone={toneOf(step)} />
+        <code title={id}>{key}</code>
+        <span>{kind === "human" ? "gate" : kind}</span>
+        {holder && since && (
+          <span>
+            held by {holder} for <Elapsed from={since} />
+          </span>
+        )}
+        {awaited && <span>waits for {awaited}</span>}
+      </p>
+      <StepButtons convoy={convoy} id={id} />
+    </header>
+  );
+}
+
+function Details({ page, convoy }: { page: StepPage; convoy: ConvoyView }): JSX.Element {
+  const { mol, step, offered, checks, changes, history, worktree } = page;
+  // What a gate shows comes from the same answer as the token that its buttons carry.
+  const question = convoy.questions.find(({ id }) => id === step.id);
+  const { verbatim, inputs: all } = question ?? page;
+  const inputs = all.filter(({ source }) => source !== "failure" || !step.reason);
+  const text = (title: string, body: string | undefined, isVerbatim = false): JSX.Element | false =>
+    Boolean(body?.trim()) && (
+      <Section title={title}>
+        <Text text={body ?? ""} isVerbatim={isVerbatim} />
+      </Section>
+    );
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it
+    <div class="content" tabIndex={0}>
+      {text(step.kind === "human" ? "Why it was rejected" : "Why it failed", step.reason, true)}
+      {text("Result", step.result, step.kind === "command")}
+      {text("Offered, and not passed yet", offered, step.kind === "command")}
+      {step.groups?.map(({ title, description }) => text(`Part of: ${title}`, description))}
+      {text(step.kind === "human" ? "Question" : "Instructions", step.description)}
+      {text("Notes", step.notes)}
+      {text("Command", step.run?.trim(), true)}
+      {inputs.length > 0 && (
+        <Section title="Inputs">
+          <Inputs mol={mol} inputs={inputs} verbatim={verbatim} />
+        </Section>
+      )}
+      {question?.work && (
+        <Section title="The work">
+          <Work mol={mol} work={question.work} />
+        </Section>
+      )}
+      {(checks ?? step.checks) && (
+        <Section title="Checks">
+          {checks ? <Checks checks={checks} /> : <p>To pass: {step.checks?.join(", ")}</p>}
+        </Section>
+      )}
+      {changes && (
+        <Section title="Changes">
+          <p>
+            <code>{changes.commit.slice(0, 8)}</code> <Changes changes={changes} />
+          </p>
+        </Section>
+      )}
+      {text("Worktree", worktree, true)}
+      <Attempts page={page} />
+      {history.length > 0 && (
+        <Section title="History">
+          <ol class="events">{history.map((event) => Event(event))}</ol>
+        </Section>
+      )}
+    </div>
+  );
+}
+
+const clock = (time: string): string => new Date(time).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
+
+const spending = ({ ms, costUsd, estimated, agent }: Usage): string =>
+  lengthOf(ms) + (costUsd === undefined || isFree(agent) ? "" : `, ${estimated ? "~" : ""}${formatUsd(costUsd)}`);
+
+/** One by one from this machine's ledgers. Where it has none, as the store has summed them. */
+function Attempts({ page: { attempts, usage, step } }: { page: StepPage }): JSX.Element | null {
+  if (attempts.length + usage.length === 0) return null;
+  return (
+    <Section title="Attempts">
+      <ol class="events">
+        {attempts.map(({ by, at, outcome, detail, usage: spent }, place) => (
+          <li key={at}>
+            <time>{clock(at)}</time>
+            {by}: <strong>{outcome ?? (step.holder && place === attempts.length - 1 ? "working" : "cut short")}</strong>
+            {spent && ` (${spending(spent)})`}
+            {detail && <pre>{detail}</pre>}
+          </li>
+        ))}
+        {attempts.length === 0 &&
+          usage.map((spent) => (
+            <li key={`${spent.run} ${spent.agent} ${spent.model}`}>
+              {spent.agent} {spent.model}: {count(spent.attempts, "attempt")} ({spending(spent)})
+            </li>
+          ))}
+      </ol>
+    </Section>
+  );
+}
+
+function Event({ at, event, by, via, reason, result }: HistoryEvent): JSX.Element {
+  return (
+    <li key={`${at} ${event}`}>
+      <time>{clock(at)}</time>
+      <strong>{event}</strong> {by && `by ${by}`} {via && via !== "cli" && via !== "run" && `through ${via}`}
+      {reason && <pre>{reason}</pre>}
+      {result && (
+        <details>
+          <summary>{event === "refused" ? "The result offered" : "The earlier result"}</summary>
+          <pre>{result}</pre>
+        </details>
+      )}
+    </li>
+  );
+}

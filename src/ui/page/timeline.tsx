@@ -1,0 +1,100 @@
+import type { JSX } from "preact";
+import type { Span, Timeline } from "../../board/timeline.ts";
+import { convoyPath, useLive } from "./api.ts";
+import type { StepsShown } from "./convoy.tsx";
+import { lengthOf, Pending, useNow } from "./parts.tsx";
+
+/** Where spans overlap, the time counts for the first of these. */
+const KINDS = {
+  work: "Working",
+  lost: "Failed or stopped attempts",
+  person: "Waiting on people",
+  outside: "Waiting on timers and other systems",
+};
+
+/** How much of the clock's time at least one of them covers. */
+function covered(spans: Span[], now: number): number {
+  let [total, reached] = [0, 0];
+  for (const { from, to = now } of spans.toSorted((a, b) => a.from - b.from)) {
+    total += Math.max(0, to - Math.max(from, reached));
+    reached = Math.max(reached, to);
+  }
+  return total;
+}
+
+/** `ms` is all of its time, and `share` what is left of that by the kinds before it. */
+function sharesOf(
+  spans: Span[],
+  whole: number,
+  now: number,
+): { kind: string; word: string; ms: number; share: number }[] {
+  const kinds = Object.keys(KINDS);
+  const timeOf = (wanted: string[]): number =>
+    covered(
+      spans.filter(({ kind }) => wanted.includes(kind)),
+      now,
+    );
+  const shares = Object.entries(KINDS).map(([kind, word], place) => ({
+    kind,
+    word,
+    ms: timeOf([kind]),
+    share: timeOf(kinds.slice(0, place + 1)) - timeOf(kinds.slice(0, place)),
+  }));
+  const idle = whole - timeOf(kinds);
+  return [...shares, { kind: "idle", word: "Nothing on record", ms: idle, share: idle }];
+}
+
+export function TimelineView({ mol, selected, linkFor }: StepsShown & { mol: string }): JSX.Element {
+  const { data, refusal } = useLive<Timeline>(`${convoyPath(mol)}/timeline`);
+  const now = useNow(data?.to === undefined);
+  if (!data) return <Pending refusal={refusal} />;
+  if (data.rows.length === 0) return <p class="empty">No step has been claimed or waited for yet.</p>;
+  const end = data.to ?? now;
+  const whole = Math.max(1, end - data.from);
+  const percent = (ms: number): string => `${Math.max(0, Math.min(100, (ms / whole) * 100))}%`;
+  const shares = sharesOf(
+    data.rows.flatMap(({ spans }) => spans),
+    whole,
+    end,
+  ).filter(({ ms }) => ms > 0);
+  return (
+    <div class="timeline">
+      <div class="shares" aria-hidden="true">
+        {shares.map(({ kind, share }) => (
+          <i key={kind} class={kind} hidden={share === 0} style={{ width: percent(share) }} />
+        ))}
+      </div>
+      <ul class="legend">
+        {shares.map(({ kind, word, ms, share }) => (
+          <li key={kind}>
+            <i class={kind} />
+            {word} <strong>{lengthOf(ms)}</strong>
+            {share < ms && <span class="muted">, {share === 0 ? "all" : lengthOf(ms - share)} beside other work</span>}
+          </li>
+        ))}
+      </ul>
+      <div class="axis" aria-hidden="true">
+        {[0, 0.5, 1].map((part) => (
+          <span key={part}>{lengthOf(whole * part)}</span>
+        ))}
+      </div>
+      {data.rows.map(({ id, key, title, spans }) => (
+        <a key={id} class="row" href={linkFor(id)} data-item="step" aria-current={id === selected}>
+          <code title={title}>{key}</code>
+          <span class="track">
+            {spans.map(({ kind, from, to = end, label }) => (
+              <i
+                key={`${kind} ${from}`}
+                class={kind}
+                role="img"
+                title={`${label}: ${lengthOf(to - from)}`}
+                style={{ left: percent(from - data.from), width: percent(to - from) }}
+              />
+            ))}
+          </span>
+          <span class="muted">{lengthOf(covered(spans, end))}</span>
+        </a>
+      ))}
+    </div>
+  );
+}

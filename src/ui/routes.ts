@@ -1,0 +1,183 @@
+import { basename } from "node:path";
+import { unescape as decoded } from "node:querystring";
+import { stripVTControlCharacters } from "node:util";
+import { act, actionSchema } from "../board/actions.ts";
+import { Attempts } from "../board/attempts.ts";
+import { type Diff, diffOf } from "../board/diff.ts";
+import type { Feed } from "../board/feed.ts";
+import { timelineOf } from "../board/timeline.ts";
+import { type ConvoyView, convoyView, verbatimAmong } from "../board/views.ts";
+import { renderStepLog } from "../cli/render/step-log.ts";
+import { ConvoyError } from "../core/errors.ts";
+import { prerequisites, requireStep } from "../core/molecule.ts";
+import type { Usage } from "../core/records.ts";
+import type { Settled } from "../core/settle.ts";
+import type { Step, StepKind, StepState } from "../core/step.ts";
+import { usageOf } from "../core/usage.ts";
+import type { Context } from "../operations/context.ts";
+import { detailOf, type StepDetail } from "../operations/inspect.ts";
+import { parseJson } from "../system/files.ts";
+
+export interface Board {
+  project: string;
+  store: string;
+  convoys: ConvoyView[];
+  /** How many finished convoys are not in `convoys`. */
+  older: number;
+  unreadable: { mol: string; message: string; hint: string }[];
+  trouble?: string;
+}
+
+export interface GraphStep {
+  id: string;
+  key: string;
+  title: string;
+  kind: StepKind;
+  state: StepState;
+  holder?: string;
+  /** The places in the list of the steps that it waits for. */
+  after: number[];
+}
+
+export interface StepPage extends Omit<StepDetail, "token"> {
+  verbatim: string[];
+  /** From the store, so also what other hosts spent. */
+  usage: Usage[];
+  attempts: { attempt: number; by: string; at: string; outcome?: string; detail?: string; usage?: Usage }[];
+}
+
+type Handler = (names: string[], body: string) => Promise<object> | object;
+
+/** git is asked for one step's diff no more often than this, however many tabs show it. */
+const DIFF_MS = 2000;
+
+export const ROUTES = [
+  "GET api/board",
+  "GET api/convoys/:mol",
+  "GET api/convoys/:mol/steps",
+  "GET api/convoys/:mol/timeline",
+  "GET api/convoys/:mol/steps/:step",
+  "GET api/convoys/:mol/steps/:step/log",
+  "GET api/convoys/:mol/steps/:step/diff",
+  "POST api/older",
+  "POST api/actions",
+] as const;
+
+/** What the page may ask for. */
+export class Routes {
+  readonly #attempts: Attempts;
+  readonly #diffs = new Map<string, Promise<Diff>>();
+  /** Those of finished convoys, which no longer change. */
+  readonly #views = new WeakMap<Settled, ConvoyView>();
+
+  constructor(
+    private readonly feed: Feed,
+    /** Reads the config anew, as a command would. */
+    private readonly openContext: () => Promise<Context>,
+  ) {
+    this.#attempts = new Attempts(feed.context.workspace);
+  }
+
+  readonly #handlers: Record<(typeof ROUTES)[number], Handler> = {
+    "GET api/board": () => this.#board(),
+    "GET api/convoys/:mol": async ([mol = ""]) => this.#view(await this.feed.convoy(mol)),
+    "GET api/convoys/:mol/steps": async ([mol = ""]) => ({ steps: graphOf(await this.feed.convoy(mol)) }),
+    "GET api/convoys/:mol/timeline": async ([mol = ""]) =>
+      timelineOf(this.feed, await this.feed.convoy(mol), this.#attempts.inConvoy(mol)),
+    "GET api/convoys/:mol/steps/:step": async (names) => this.#page(...(await this.#step(names))),
+    "GET api/convoys/:mol/steps/:step/log": async (names) => {
+      const [molecule, { id }] = await this.#step(names);
+      const log = renderStepLog(this.feed.context.workspace, this.#attempts.atStep(molecule.id, id));
+      return { log: stripVTControlCharacters(log) };
+    },
+    "GET api/convoys/:mol/steps/:step/diff": async (names) => this.#diff(...(await this.#step(names))),
+    "POST api/older": async () => {
+      await this.feed.readOlder();
+      return this.#board();
+    },
+    "POST api/actions": async (_, body) => {
+      const action = parseJson(body, actionSchema);
+      if (!action)
+        throw new ConvoyError("usage", "The request is not an action that convoy knows.", "Reload the page.");
+      return act(await this.openContext(), action).finally(() => this.feed.refresh());
+    },
+  };
+
+  find(method: string, path: string): (body: string) => Promise<object> {
+    for (const route of ROUTES) {
+      const [, ...names] = new RegExp(`^${route.replace(/:\w+/g, "([^/]+)")}$`).exec(`${method} ${path}`) ?? [];
+      if (route !== `${method} ${path}` && names.length === 0) continue;
+      return async (body) => {
+        await this.feed.wanted();
+        return this.#handlers[route](
+          names.map((name) => decoded(name)),
+          body,
+        );
+      };
+    }
+    throw new ConvoyError("not_found", `There is no route ${method} /${path}.`, "Reload the page.");
+  }
+
+  #board(): Board {
+    const { context, molecules, older, unreadable, trouble } = this.feed;
+    return {
+      project: basename(context.workspace.root),
+      store: context.store.name,
+      convoys: molecules.map((molecule) => this.#view(molecule)),
+      older,
+      unreadable: [...unreadable].map(([mol, { message, hint }]) => ({ mol, message, hint })),
+      trouble: trouble?.message,
+    };
+  }
+
+  #view(molecule: Settled): ConvoyView {
+    const view = this.#views.get(molecule) ?? convoyView(molecule);
+    if (view.closedAt) this.#views.set(molecule, view);
+    return view;
+  }
+
+  async #step([mol = "", name = ""]: string[]): Promise<[Settled, Step]> {
+    const molecule = await this.feed.convoy(mol);
+    return [molecule, requireStep(molecule, name)];
+  }
+
+  async #page(molecule: Settled, step: Step): Promise<StepPage> {
+    const comments = await this.feed.comments(molecule.id, step.id);
+    const { token: _, ...detail } = detailOf(this.feed.context, molecule, step, comments);
+    const attempts = this.#attempts.atStep(molecule.id, step.id).filter(({ started }) => started.step);
+    return {
+      ...detail,
+      verbatim: verbatimAmong(molecule, detail.inputs),
+      usage: usageOf(step.bead),
+      attempts: attempts.map(({ started: { attempt, agent, model, at }, ended }) => ({
+        attempt,
+        by: model ? `${agent} ${model}` : agent,
+        at,
+        outcome: ended?.outcome,
+        detail: ended?.outcome === "done" ? undefined : ended?.detail,
+        usage: ended?.usage,
+      })),
+    };
+  }
+
+  #diff(molecule: Settled, step: Step): Promise<Diff> {
+    const known = this.#diffs.get(step.id);
+    if (known) return known;
+    const diff = diffOf(this.feed.context, molecule, step).finally(() =>
+      setTimeout(() => this.#diffs.delete(step.id), DIFF_MS),
+    );
+    this.#diffs.set(step.id, diff);
+    return diff;
+  }
+}
+
+function graphOf(molecule: Settled): GraphStep[] {
+  const places = new Map(molecule.steps.map(({ id }, place) => [id, place]));
+  return molecule.steps.map((step) => {
+    const { id, key, title, kind, state, claim } = step;
+    // A group waits for its needs through its children.
+    const before = kind === "group" ? step.children : prerequisites(molecule, step);
+    const after = [...new Set(before.flatMap((need) => places.get(need.id) ?? []))].sort((a, b) => a - b);
+    return { id, key, title, kind, state, holder: claim?.holder, after };
+  });
+}
