@@ -4,6 +4,8 @@ import { expect, test } from "vitest";
 import { VERBS } from "../src/cli/verbs.ts";
 import { EXIT_CODES } from "../src/core/errors.ts";
 import { SETTING_KEYS } from "../src/core/settings.ts";
+import { TOOLS } from "../src/mcp/calls.ts";
+import { ROUTES } from "../src/ui/routes.ts";
 import { PROJECT } from "./support/places.ts";
 import { isolated, repositoryRig } from "./support/repository.ts";
 import { formulaOf } from "./support/rig.ts";
@@ -22,6 +24,12 @@ const declared = () => [
     return [`verb ${verb}`, ...spellings.map((spelling) => `flag ${verb} ${spelling}`)];
   }),
   ...Object.entries(EXIT_CODES).map(([code, exit]) => `error ${code} exits ${exit}`),
+  ...ROUTES.map((route) => `route ${route}`),
+  ...Object.entries(TOOLS).flatMap(([name, { input, output }]) => [
+    `tool ${name}`,
+    ...Object.keys(input).map((key) => `tool ${name} takes ${key}`),
+    ...Object.keys(output).map((key) => `tool ${name} gives ${key}`),
+  ]),
   ...Object.entries(SETTING_KEYS).flatMap(([scope, keys]) => keys.map((key) => `setting ${scope} ${key}`)),
 ];
 
@@ -60,7 +68,7 @@ async function observed() {
   return [...seen, ...keysIn(await rig.ok("cancel", mol, "--reason", "x"), "json cancel ")];
 }
 
-test("no verb, flag, setting, error code, exit code or JSON key is removed, and new ones are recorded", async () => {
+test("no verb, flag, setting, tool, route, error code, exit code or JSON key is removed, and new ones are recorded", async () => {
   const recorded = readFileSync(CONTRACT, "utf8").split("\n").filter(Boolean);
   const present = new Set([...declared(), ...(await observed())]);
   expect(

@@ -114,7 +114,13 @@ test("every config that the docs show is valid", async () => {
 });
 
 test("every link in the docs leads somewhere", () => {
-  const pages = ["README.md", "CONTRIBUTING.md", ...readdirSync(join(PROJECT, "docs")).map((page) => `docs/${page}`)];
+  const pages = [
+    "README.md",
+    "CONTRIBUTING.md",
+    ...readdirSync(join(PROJECT, "docs"))
+      .filter((page) => page.endsWith(".md"))
+      .map((page) => `docs/${page}`),
+  ];
   const broken = pages.flatMap((page) =>
     [...read(page).matchAll(/\]\((?!https:)([^)#]*)(?:#([^)]+))?\)/g)]
       .filter(([, path, anchor]) => {

@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { cpSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
+import { connect } from "./support/mcp.ts";
 import { PROJECT } from "./support/places.ts";
 import { rigOn, scratch, succeeded } from "./support/rig.ts";
 
@@ -38,7 +39,7 @@ describe("from a fresh clone", () => {
   test.each([
     ["npm pack", () => `${join(top, sh(`npm pack --silent --pack-destination ${top}`, clone).trim())}`],
     ["a git URL", () => `git+file://${origin}`],
-  ])("installed from %s, the tour and init work", async (_name, source) => {
+  ])("installed from %s, the tour, init, the page, MCP, hooks, completion and watch work", async (_name, source) => {
     const rig = await rigOn();
     const prefix = join(rig.top, "installed here");
     sh(`npm install --global --prefix '${prefix}' '${source()}'`, rig.top);
@@ -51,5 +52,19 @@ describe("from a fresh clone", () => {
     );
     expect((await rig.sh("readlink -f ../bin/convoy")).stdout).toContain(prefix);
     expect(rig.has(".claude/skills/convoy/SKILL.md")).toBe(true);
+    expect(existsSync(join(prefix, "lib/node_modules/convoy/.claude-plugin/plugin.json"))).toBe(true);
+
+    const { call } = await connect(rig);
+    await call("pour", { formula: "tour" });
+    expect((await call("exec", { step: "count", claim: true })).step.key).toBe("date");
+    const { token } = await call("show", { step: "date" });
+    const event = { hook_event_name: "Stop", transcript_path: rig.write("../transcript", { token }) };
+    expect((await rig.sh("convoy hook", { input: JSON.stringify(event) })).json.decision).toBe("block");
+    expect((await rig.sh("convoy completion fish")).stdout).toContain("complete -c convoy");
+    await rig.onTerminal("watch").answer(/Look up the date/, "q");
+    const ui = rig.spawn("convoy", ["ui"]);
+    await ui.prints(/^http.*\n/);
+    for (const file of ["", "app.js", "layout.js", "app.css", "icon.svg", "api/board"])
+      expect((await fetch(ui.output.stdout.trim() + file)).status, file).toBe(200);
   });
 });

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
+import { chromiumPath } from "./browser.ts";
 import { startDolt } from "./dolt.ts";
 import { buildGuard } from "./guard.ts";
 import { canMakeHosts } from "./network.ts";
@@ -47,8 +48,15 @@ export default async function setup({ provide }) {
       throw new Error("CI may not skip the tests of several hosts. They need ip, and the right to unshare.");
     skipped.push("The tests of several hosts, which need Linux, ip, and the right to unshare.");
   }
+  const missing = ["tmux", "zsh", "fish"].filter(
+    (name) => !["/usr/bin", "/bin"].some((bin) => existsSync(join(bin, name))),
+  );
+  if (!chromiumPath) missing.push("chromium");
+  if (missing.length > 0 && CI === "true")
+    throw new Error(`CI may not skip the tests that need ${missing.join(", ")}.`);
+  if (missing.length > 0) skipped.push(`The tests that need ${missing.join(", ")}.`);
   buildGuard(scratch);
-  provide("setup", { scratch, beads, agents, hasHosts });
+  provide("setup", { scratch, beads, agents, hasHosts, missing });
 
   return async () => {
     await server?.stop();

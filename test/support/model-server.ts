@@ -48,9 +48,9 @@ const APIS = [
     prompts: ({ input }) => input.filter(({ role }) => role === "user").map(({ content }) => textOf(content)),
     outputs: ({ input }) => input.filter(({ type }) => /_call_output$/.test(type)).map(({ output }) => textOf(output)),
     shell: (cmd) => ({ tool: "exec_command", input: { cmd, yield_time_ms: 120_000 } }),
-    events({ text, tool, input }, id) {
+    events({ text, tool, input, namespace }, id) {
       const item = tool
-        ? { type: "function_call", call_id: `call_${id}`, name: tool, arguments: JSON.stringify(input) }
+        ? { type: "function_call", call_id: `call_${id}`, name: tool, namespace, arguments: JSON.stringify(input) }
         : { type: "message", role: "assistant", content: [{ type: "output_text", text }] };
       const usage = { input_tokens: TOKENS.input, output_tokens: TOKENS.output, total_tokens: 1100 };
       return [

@@ -6,11 +6,13 @@ import { startChild } from "./child.ts";
 import { systemBin } from "./guard.ts";
 import { BIN, makeHome, PROJECT } from "./places.ts";
 
-export const { scratch, beads, agents, hasHosts } = inject("setup" as never) as {
+export const { scratch, beads, agents, hasHosts, missing } = inject("setup" as never) as {
   scratch: string;
   beads?;
   agents?: string;
   hasHosts: boolean;
+  /** Programs that some tests need, and this machine lacks. */
+  missing: string[];
 };
 
 /** The largest convoys take minutes on beads, so there only `npm run test:long` has them. */
