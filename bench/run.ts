@@ -6,7 +6,7 @@ import { stepsOf, Workspace } from "./workspace.ts";
 const ROUNDS = 3;
 
 /** Each step needs up to three of the thirty before it, so that the graph is wide in some places and narrow in others. */
-function unevenGraph(length: number, run: string) {
+export function unevenGraph(length: number, run: string) {
   let state = 1;
   const below = (bound: number) => {
     state = (state * 48_271) % 2_147_483_647;
