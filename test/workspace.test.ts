@@ -96,6 +96,12 @@ describe("init", () => {
     expect((await rig.ok("list")).store).toBe("local");
   });
 
+  test("takes an empty .git above it for no repository", async () => {
+    const rig = new Rig();
+    await rig.sh("mkdir ../.git");
+    expect((await rig.ok("init")).files).toMatchObject([{ path: join(rig.dir, ".convoy/config.toml") }]);
+  });
+
   test("overwrites nothing of the user's", async () => {
     const rig = await rigOn();
     rig.write(".convoy/config.toml", "broken =");

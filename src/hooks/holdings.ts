@@ -1,8 +1,9 @@
+import { isDeepStrictEqual } from "node:util";
 import { commandFor } from "../core/answer.ts";
 import { isIsolated, isRed } from "../core/checks.ts";
 import { inputsOf } from "../core/inputs.ts";
 import type { Molecule } from "../core/molecule.ts";
-import { nameOf, type Step } from "../core/step.ts";
+import { type Claim, nameOf, type Step } from "../core/step.ts";
 import { brief } from "../core/views.ts";
 import { shellWord } from "../core/wording.ts";
 import type { Context } from "../operations/context.ts";
@@ -26,18 +27,31 @@ export const subagentHolder = (id: string): string => `subagent-${id.replace(/\W
 
 /** The steps that it holds under a name of its own, or whose claim was answered in its own conversation. */
 export function holdingsOf(
+  { env, caller }: Context,
   molecules: Molecule[],
   event: HookEvent,
   transcript: Transcript,
-  env: NodeJS.ProcessEnv,
 ): Holding[] {
   const defaults = holdersOfSession(event.session, env);
   const names = event.subagent ? [subagentHolder(event.subagent.id)] : defaults;
+  // Claude Code has one conversation at a time, and gives it a new id at /clear. Its claims outlive that.
+  const isFromBeforeClear = ({ holder, record }: Claim): boolean =>
+    !event.subagent &&
+    holder.startsWith("claude:") &&
+    caller.process !== undefined &&
+    isDeepStrictEqual(record?.process, caller.process);
+  const isOwn = (claim: Claim): boolean =>
+    names.includes(claim.holder) ||
+    isFromBeforeClear(claim) ||
+    (claim.token !== undefined && transcript.hasClaim(claim.token));
   return molecules.flatMap((molecule) =>
     molecule.index.all("held").flatMap((step) => {
-      const { holder = "", token } = step.claim ?? {};
-      if (!names.includes(holder) && !(token && transcript.hasClaim(token))) return [];
-      return { molecule, step, as: defaults.includes(holder) ? "" : ` --as ${shellWord(holder)}` };
+      if (!step.claim || !isOwn(step.claim)) return [];
+      return {
+        molecule,
+        step,
+        as: defaults.includes(step.claim.holder) ? "" : ` --as ${shellWord(step.claim.holder)}`,
+      };
     }),
   );
 }

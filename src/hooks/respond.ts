@@ -19,7 +19,7 @@ export async function respond(context: Context, event: HookEvent, signal: AbortS
 
   const { molecules } = await survey(context, "open");
   const transcript = new Transcript(event.transcript);
-  const holdings = molecules.length > 0 ? holdingsOf(molecules, event, transcript, env) : [];
+  const holdings = molecules.length > 0 ? holdingsOf(context, molecules, event, transcript) : [];
   const { subagent } = event;
 
   if (event.moment === "start")
@@ -54,8 +54,16 @@ export async function respond(context: Context, event: HookEvent, signal: AbortS
   if (judgingChecks(context).length === 0 || !(await hasWritten(context, subagent, transcript, memory))) return {};
 
   const judgement = await judge(context, signal);
-  if (judgement.is === "untrusted" && memory.isFirst("untrusted")) {
-    return { notice: "convoy did not run the checks in .convoy/config.toml. Read them first: convoy trust" };
+  if (judgement.is === "untrusted") {
+    const why = "The checks in .convoy/config.toml have not been trusted as they now stand";
+    memory.keep(
+      "note",
+      subagent.id,
+      `${who} changed files, and its work was not checked. ${why}, which only the user may do.`,
+    );
+    return memory.isFirst(context.projectConfig)
+      ? { notice: `${why}, and were not run. Read them first: convoy trust` }
+      : {};
   }
   if (judgement.is !== "red") return {};
   if (!event.wasSentBack && memory.isFirst(subagent.id, "red")) {

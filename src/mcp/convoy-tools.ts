@@ -8,6 +8,7 @@ import { DEFAULT_IDLE_MS, wait } from "../operations/wait.ts";
 import { detach } from "../run/detach.ts";
 import { preflight } from "../run/preflight.ts";
 import { newRunId } from "../run/records.ts";
+import { withoutCommands } from "./gate-tools.ts";
 import { AS, inputsShape, MOL, maybe, STEP, stepShape, text, tool, VARS } from "./tool.ts";
 
 /** Codex gives up on a tool after 60 seconds. */
@@ -114,14 +115,17 @@ export const CONVOY_TOOLS = {
       verdict: z.enum(["complete", "ready", "gated", "stuck", "timeout"]),
       molecules: z.array(z.looseObject(STANDING)),
     },
-    call: ({ mol, until = "settled", seen = [], seconds = WAIT_SECONDS.unasked }, { context, watch: { signal } }) =>
-      wait(context, {
-        mols: mol === undefined ? [] : [mol],
+    async call({ mol, until = "settled", seen = [], seconds = WAIT_SECONDS.unasked }, { context, watch: { signal } }) {
+      const mols = mol === undefined ? [] : [mol];
+      const { verdict, molecules } = await wait(context, {
+        mols,
         until,
         seen,
         signal,
         timeoutMs: seconds * 1000,
         idleMs: DEFAULT_IDLE_MS,
-      }),
+      });
+      return { verdict, molecules: molecules.map((each) => ({ ...each, gates: each.gates.map(withoutCommands) })) };
+    },
   }),
 };

@@ -5,7 +5,7 @@ import { describeCheck } from "../core/checks.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { requireStep } from "../core/molecule.ts";
 import { nameOf, type Step } from "../core/step.ts";
-import { requireGate } from "../core/transitions/gates.ts";
+import { readsAsRefusal, requireGate } from "../core/transitions/gates.ts";
 import { requireReady } from "../core/transitions/guards.ts";
 import type { GateView } from "../core/views.ts";
 import { count } from "../core/wording.ts";
@@ -13,6 +13,7 @@ import { requireNotWorker } from "../core/workers.ts";
 import type { Context } from "../operations/context.ts";
 import { approve, gates, reject } from "../operations/gates.ts";
 import { look } from "../operations/look.ts";
+import { stepChange } from "../operations/steps.ts";
 import { type Call, CHANGE, type Form, inputsShape, MOL, maybe, text, tool } from "./tool.ts";
 
 interface Reply {
@@ -25,6 +26,9 @@ interface Reply {
 const FAIL_IT = "(nothing: fail the gate)";
 const MOST_CHOICES = 12;
 
+/** They would lead a model that has a shell around the form. */
+export const withoutCommands = ({ commands: _, ...gate }: GateView): object => gate;
+
 export const GATE_TOOLS = {
   gates: tool({
     description: "Every gate that waits for the user, with its question, inputs and token.",
@@ -35,7 +39,7 @@ export const GATE_TOOLS = {
         z.looseObject({ mol: z.string(), id: z.string(), title: z.string(), inputs: inputsShape, token: z.string() }),
       ),
     },
-    call: ({ mol }, { context }) => gates(context, mol),
+    call: async ({ mol }, { context }) => ({ gates: (await gates(context, mol)).gates.map(withoutCommands) }),
   }),
   answer_gate: tool({
     description:
@@ -49,8 +53,8 @@ export const GATE_TOOLS = {
       rework: maybe(z.string(), "The step that the user sends the work back to"),
       token: maybe(z.string(), "Of the gate as the user saw it"),
     },
-    output: { ...CHANGE, decision: z.enum(["approve", "reject"]), words: z.optional(z.string()) },
-    async call({ gate: name, mol, decision, ...relayed }, { context, askUser }) {
+    output: { ...CHANGE, decision: z.optional(z.enum(["approve", "reject"])), question: z.optional(z.string()) },
+    async call({ gate: name, mol, ...relayed }, { context, askUser }) {
       requireNotWorker(context.caller, "answer a gate");
       const { molecule } = await look(context, { mol, step: name });
       const gate = requireStep(molecule, name);
@@ -61,15 +65,30 @@ export const GATE_TOOLS = {
         const caller = { ...context.caller, via: "mcp:elicitation" };
         return answer({ ...context, caller }, question, await elicit(question, gate, askUser));
       }
-      if (decision && relayed.token) return answer(context, question, { decision, ...relayed });
-      throw new ConvoyError(
-        "usage",
-        `This client cannot ask the user, so you must. Show them this, and wait for their answer.\n\n${wordingOf(question)}`,
-        `Call answer_gate again with their decision, their words and the token ${question.token}.`,
-      );
+      const { decision, words, token } = relayed;
+      if (decision && words?.trim() && token)
+        return answer(context, question, vetted(question, { ...relayed, decision }));
+      return {
+        ...stepChange(context, molecule, gate.id),
+        question: wordingOf(question),
+        hint: `Nothing is decided. Show the user this question, and end your turn. Once they have answered, call answer_gate with their decision, their words and the token ${question.token}.`,
+      };
     },
   }),
 };
+
+/** What a model passes on may be a no under the name of a yes. */
+function vetted({ key, wantsAnswer }: Question, reply: Reply): Reply {
+  const { decision, words = "", rework } = reply;
+  // A no is an answer to a question too, and the step that asked goes on with it.
+  if (wantsAnswer) return { ...reply, decision: "approve" };
+  if (decision === "reject" || (rework === undefined && !readsAsRefusal(words))) return reply;
+  throw new ConvoyError(
+    "not_an_approval",
+    `${rework === undefined ? "Those words read as a refusal" : "A rework goes with a rejection"}, so ${key} was not approved.`,
+    "If it is a no, call answer_gate with the decision reject. If it is unclear, ask the user again.",
+  );
+}
 
 async function answer(
   context: Context,
@@ -85,29 +104,27 @@ async function answer(
 async function elicit(question: Question, gate: Step, askUser: NonNullable<Call["askUser"]>): Promise<Reply> {
   const { wantsAnswer, rework, reworkable, token, mol } = question;
   const choices = reworkable.slice(0, MOST_CHOICES);
-  const form: Form = {
-    type: "object",
-    // The decision has no default, so a client that fills in forms by itself decides nothing.
-    required: wantsAnswer ? ["decision", "words"] : ["decision"],
-    properties: {
-      decision: { type: "string", title: "Your decision", enum: ["approve", "reject"] },
-      words: { type: "string", title: wantsAnswer ? "Your answer" : "A note, or why you reject it" },
-      ...(choices.length > 0 && {
-        rework: {
-          type: "string",
-          title: "If you reject it, do again from",
-          enum: [...choices, FAIL_IT],
-          default: rework ?? FAIL_IT,
-        },
-      }),
-    },
+  const decision: Form["properties"] = {
+    // It has no default, so a client that fills in forms by itself decides nothing.
+    decision: { type: "string", title: "Your decision", enum: ["approve", "reject"] },
+    words: { type: "string", title: "A note, or why you reject it" },
+    ...(choices.length > 0 && {
+      rework: {
+        type: "string",
+        title: "If you reject it, do again from",
+        enum: [...choices, FAIL_IT],
+        default: rework ?? FAIL_IT,
+      },
+    }),
   };
-  const replySchema = z.object({
-    decision: z.enum(["approve", "reject"]),
-    words: z.optional(z.string()),
-    rework: z.optional(z.string()),
-  });
-  const reply = replySchema.safeParse(await askUser(printable(wordingOf(question)), form)).data;
+  const form: Form = wantsAnswer
+    ? { type: "object", required: ["words"], properties: { words: { type: "string", title: "Your answer" } } }
+    : { type: "object", required: ["decision"], properties: decision };
+  const given = await askUser(printable(wordingOf(question)), form);
+  const isAnswered = wantsAnswer && typeof given?.words === "string" && given.words.trim() !== "";
+  const reply = z
+    .object({ decision: z.enum(["approve", "reject"]), words: z.optional(z.string()), rework: z.optional(z.string()) })
+    .safeParse(isAnswered ? { ...given, decision: "approve" } : given).data;
   if (!reply) {
     throw new ConvoyError(
       "not_an_approval",

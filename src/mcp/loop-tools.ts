@@ -4,7 +4,7 @@ import { exec } from "../operations/exec.ts";
 import { claim, done, next } from "../operations/loop.ts";
 import { add, ask, fail, unclaim } from "../operations/steps.ts";
 import { reporterOf, submit } from "../operations/submit.ts";
-import { AS, CHANGE, inputsShape, MOL, maybe, STEP, stepShape, text, tool } from "./tool.ts";
+import { AS, CHANGE, inputsShape, MOL, maybe, STEP, stepShape, tool } from "./tool.ts";
 
 const ANSWER = {
   mol: z.string(),
@@ -26,10 +26,7 @@ const CLAIM_NEXT = { claim: maybe(z.boolean(), "Also claim the next ready step")
 
 function withGateHint(answer: Answer): Answer {
   const isAboutGate = answer.state === "gate" && !answer.hint.startsWith("convoy ");
-  const token = /--token (\w+)/.exec(answer.hint)?.[1];
-  return isAboutGate
-    ? { ...answer, hint: `Only the user decides. Call answer_gate with gate ${answer.step?.id} and token ${token}.` }
-    : answer;
+  return isAboutGate ? { ...answer, hint: `Only the user decides. Call answer_gate for ${answer.step?.id}.` } : answer;
 }
 
 export const LOOP_TOOLS = {
@@ -55,14 +52,17 @@ export const LOOP_TOOLS = {
     needsOwnProcess: true,
     input: {
       ...STEP,
-      result: text("All that later steps get from you: what exists and where, what you decided, how you checked it"),
+      result: maybe(
+        z.string(),
+        "All that later steps get from you: what exists and where, what you decided, how you checked it. Leave it out only to repeat one",
+      ),
       ...CLAIM_NEXT,
       ...AS,
     },
     output: REPORTED,
     async call(input, { context, watch }) {
       const worker = reporterOf(context, input.step);
-      if (worker) return submit(worker, { outcome: "done", text: input.result });
+      if (worker) return submit(worker, { outcome: "done", text: input.result ?? "" });
       return withGateHint(await done(context, { ...input, watch, gatesOnlyBy: "Call answer_gate." }));
     },
   }),

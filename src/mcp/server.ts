@@ -14,7 +14,7 @@ import type { Call, Effect } from "./tool.ts";
 
 declare const CONVOY_VERSION: string;
 
-const INSTRUCTIONS = `convoy decides which step of a stored workflow is ready, and remembers every result. Loop: next with claim, do that step and no more, done with claim. exec a command step. At a gate, answer_gate. When blocked by others' work, wait. A hint or an error names a command: call the tool of that name, and if there is none, the decision is the user's. Each subagent passes its own name in "as", on every call.`;
+const INSTRUCTIONS = `convoy decides which step of a stored workflow is ready, and remembers every result. Loop: next with claim, do that step and no more, done with claim. exec a command step. At a gate, answer_gate. When blocked by others' work, wait. A hint or an error names a command: call the tool of that name, with its flags as inputs, and if there is none, the decision is the user's. Each subagent passes its own name in "as", on every call.`;
 
 const ANNOTATIONS: Record<Effect, ToolAnnotations> = {
   reads: { readOnlyHint: true, openWorldHint: false },

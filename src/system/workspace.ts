@@ -23,7 +23,7 @@ export function findWorkspace(from: string, env: NodeJS.ProcessEnv): Workspace {
   }
 
   const folders = upwards(start);
-  const top = folders.find((folder) => statIfPresent(join(folder, ".git")));
+  const top = folders.find(hasGit);
   const shared = top === undefined ? undefined : sharedTop(top);
   const inMain = (folder: string): string => (top && shared ? join(shared, relative(top, folder)) : folder);
   const candidates = top === undefined ? folders : folders.slice(0, folders.indexOf(top) + 1);
@@ -44,6 +44,12 @@ function upwards(folder: string): string[] {
 
 function isFolder(path: string): boolean {
   return statIfPresent(path)?.isDirectory() === true;
+}
+
+/** A sandbox can leave an empty `.git` behind, as in /tmp. That is no repository. */
+function hasGit(folder: string): boolean {
+  const git = statIfPresent(join(folder, ".git"));
+  return git !== undefined && (!git.isDirectory() || statIfPresent(join(folder, ".git", "HEAD")) !== undefined);
 }
 
 /** `~/.beads` is also where bd keeps a user's own formulas, with no database. */

@@ -1,7 +1,7 @@
 import { lstatSync, mkdirSync, readFileSync, realpathSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { applyEdits, findNodeAtLocation, modify, type ParseError, parseTree } from "jsonc-parser";
-import { parse as parseToml } from "smol-toml";
+import { parse as parseToml, TomlError } from "smol-toml";
 import { ifPresent, replaceFile } from "../system/files.ts";
 import { encodingOf } from "../system/text-file.ts";
 import type { Entry, Wiring } from "./wiring.ts";
@@ -14,6 +14,8 @@ export interface Merged {
   /** Why it was kept as it is. */
   reason?: string;
 }
+
+const OUR_HOOK = /(?:"|\/|then |&& |; )convoy hook(?: --agent \w+)?\s*[;"|&>]/;
 
 class Unmergeable extends Error {}
 
@@ -60,8 +62,7 @@ function withEntry(text: string, { path, value, inList }: Entry, eol: string): s
       throw new Unmergeable(`it has "${path[depth]}" twice`);
   }
   const present = findNodeAtLocation(root, path);
-  if (present && (!inList || /\bconvoy hook\b/.test(text.slice(present.offset, present.offset + present.length))))
-    return text;
+  if (present && (!inList || OUR_HOOK.test(text.slice(present.offset, present.offset + present.length)))) return text;
 
   const indent = /^[ \t]+(?=")/m.exec(text)?.[0] ?? "  ";
   const formattingOptions = { insertSpaces: !indent.includes("\t"), tabSize: indent.length, eol };
@@ -70,21 +71,21 @@ function withEntry(text: string, { path, value, inList }: Entry, eol: string): s
 }
 
 export function mergeToml(file: string, { path, table }: NonNullable<Wiring["toml"]>): Merged {
-  const has = (text: string, fault: string): boolean => {
+  const has = (text: string, fault?: string): boolean => {
     try {
       return (
         path.reduce<unknown>((at, key) => (at as Record<string, unknown> | undefined)?.[key], parseToml(text)) !==
         undefined
       );
-    } catch {
-      throw new Unmergeable(fault);
+    } catch (error) {
+      throw new Unmergeable(fault ?? `line ${error instanceof TomlError ? error.line : 1} is not TOML`);
     }
   };
   return merge(file, (text, eol) => {
-    if (has(text, "it is not TOML")) return text;
+    if (has(text)) return text;
     const gap = text === "" ? "" : text.endsWith("\n") ? eol : eol + eol;
     const longer = text + gap + table.replaceAll("\n", eol);
-    has(longer, `its ${path[0]} cannot be added to`);
+    has(longer, `its ${path[0]} is written inline, and not as [${path[0]}.NAME] tables`);
     return longer;
   });
 }

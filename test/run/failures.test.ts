@@ -326,7 +326,7 @@ describe("a worker", () => {
     const run = startRun(rig, "--attempts", "1");
     const worker = await fake.next();
     const { stdout } = await worker.sh(
-      "mkdir -p ../scratch/.git; cd ../scratch; convoy pour tour; convoy done --result inner; convoy done a --result inner",
+      "git init -q ../scratch; cd ../scratch; convoy pour tour; convoy done --result inner; convoy done a --result inner",
     );
     expect(stdout).toMatch(/^cv-mol-.*"usage".*"not_found"/s);
     await worker.exit();

@@ -232,7 +232,7 @@ export async function rigOn(store: "local" | "beads" = "local", options = {}) {
   const rig = new Rig();
   if (store === "beads") await rig.initBeads(options);
   // The workspace ends here, whatever lies above the scratch folder.
-  else mkdirSync(join(rig.dir, ".git"));
+  else rig.write(".git/HEAD", "ref: refs/heads/main\n");
   return rig;
 }
 

@@ -98,6 +98,7 @@ test("with no convoy, trusted checks judge a subagent that wrote, and a red that
   expect(await work(subagent(rig, "early", '{"name":"Edit"}'), "BUG")).toEqual({
     systemMessage: expect.stringContaining("convoy trust"),
   });
+  expect((await hook("PostToolUse")).hookSpecificOutput.additionalContext).toContain("was not checked");
   await rig.ok("trust", "--yes");
   expect(await work(subagent(rig, "idle", '{"name":"Bash"}'))).toBeUndefined();
   expect(await work(subagent(rig, "reader", '{"name":"Read"}'), "BUG of another")).toBeUndefined();
@@ -117,6 +118,30 @@ test("with no convoy, trusted checks judge a subagent that wrote, and a red that
   expect((await hook("Stop")).reason).toMatch(/stubborn changed files.*BUG 22/s);
   expect(await hook("Stop")).toBeUndefined();
   expect(rig.has(".convoy/state/open")).toBe(false);
+});
+
+test("a broken config is told once in a session, and a missing bd never", async () => {
+  const rig = await rigOn();
+  const hook = hooksOf(rig);
+  rig.write(".beads/metadata.json", "{}");
+  expect(await hook("Stop")).toBeUndefined();
+  rig.configure("jbos = 1");
+  expect([await hook("Stop"), await hook("Stop")]).toEqual([
+    { systemMessage: expect.stringContaining("jbos") },
+    undefined,
+  ]);
+});
+
+test("after /clear, Claude Code is told of the step that its process still holds, and under which name", async () => {
+  const rig = await rigOn();
+  await rig.pour(chain("a"));
+  rig.write("../event", { hook_event_name: "SessionStart", session_id: "second", source: "clear" });
+  const script = rig.write(
+    "../claude",
+    "CLAUDE_CODE_SESSION_ID=first convoy claim a >/dev/null; convoy hook < ../event; exit",
+  );
+  const { json } = succeeded(await rig.spawn("sh", [script]).ended);
+  expect(json.hookSpecificOutput.additionalContext).toMatch(/convoy done \S+ --as claude:first/);
 });
 
 test("Cursor is answered in its own words, and not after its user has interrupted", async () => {

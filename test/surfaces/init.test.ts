@@ -26,7 +26,7 @@ test("it wires what the plugin has, and a second time changes nothing", async ()
 
 test("it adds to the user's files, and keeps their entries, comments, line ends, links and modes", async () => {
   const rig = await rigOn();
-  const own = { hooks: [{ type: "command", command: "say done" }] };
+  const own = { hooks: [{ type: "command", command: "echo convoy hook is off" }] };
   rig.write("elsewhere.json", `\uFEFF{\r\n\t// mine\r\n\t"hooks": { "Stop": [${JSON.stringify(own)}], },\r\n}`, 0o600);
   await rig.sh("mkdir .claude && ln -s ../elsewhere.json .claude/settings.json");
   const server = '{"mcpServers":{"convoy":{"command":"/my/convoy"}}}';
@@ -55,7 +55,11 @@ test.each([
   [".mcp.json", '{"mcpServers": {}, "mcpServers": {}}', 'it has "mcpServers" twice'],
   [".mcp.json", Buffer.from("\uFEFF{}", "utf16le"), "it is not UTF-8"],
   [".claude/settings.json", '{"hooks": {"Stop": {}}}', "hooks.Stop is not an array"],
-  [".codex/config.toml", "mcp_servers = { own = {} }", "its mcp_servers cannot be added to"],
+  [
+    ".codex/config.toml",
+    "mcp_servers = { own = {} }",
+    "its mcp_servers is written inline, and not as [mcp_servers.NAME] tables",
+  ],
 ])("a %s that cannot be added to is left as it is (%#)", async (file, content, reason) => {
   const rig = await rigOn();
   const path = rig.write(file, content);

@@ -29,12 +29,16 @@ onBothStores("through MCP alone", (store) => {
     const { mol } = await call("pour", { formula: "tour", vars: { name: "Ada" } });
     let answer = await call("next", { claim: true });
     while (answer.state === "step") answer = await call("exec", { step: answer.step.id, claim: true });
-    expect(answer.hint).toMatch(/^Only the user decides. Call answer_gate with gate .* and token \w{7}\.$/);
+    expect(answer.hint).toBe(`Only the user decides. Call answer_gate for ${mol}.4.`);
     expect((await call("done", { step: "review", result: "yes" })).error.code).toBe("wrong_kind");
-    expect((await call("answer_gate", { gate: "review", decision: "approve" })).error.message).toContain(
-      "> Hello, Ada!",
-    );
     const [{ token }] = (await call("gates")).gates;
+    const yes = { gate: "review", decision: "approve", token };
+    expect(await call("answer_gate", yes)).toMatchObject({
+      state: "gate",
+      question: expect.stringContaining("> Hello, Ada!"),
+    });
+    for (const no of [{ words: "No, do not send it" }, { words: "Fine", rework: "greet" }])
+      expect((await call("answer_gate", { ...yes, ...no })).error.code).toBe("not_an_approval");
     expect((await call("answer_gate", { gate: "review", decision: "approve", token, words: "Go" })).state).toBe("step");
     expect((await call("run", { target: mol })).run).toMatch(/^run-/);
     expect((await call("wait", { mol, seconds: 600 })).verdict).toBe("complete");
@@ -83,6 +87,19 @@ test("a client that can ask puts the gate to its user, whatever the model decide
   });
 });
 
+test.each([
+  ["in a form", () => ({ action: "accept", content: { words: "No, keep it" } })],
+  ["through the model", undefined],
+])("a no to an agent's question, given %s, is the step's input", async (_way, user) => {
+  const rig = await rigOn();
+  await rig.pour(chain("a"));
+  const { call } = await connect(rig, { user });
+  await call("ask", { step: "a", question: "May I drop the table?" });
+  const [{ id, token }] = (await call("gates")).gates;
+  await call("answer_gate", { gate: id, token, decision: "reject", words: "No, keep it" });
+  expect(await call("next")).toMatchObject({ step: { key: "a" }, inputs: [{ result: "No, keep it" }] });
+});
+
 test("simultaneous calls get different steps, and every way of giving one up works", async () => {
   const rig = await rigOn();
   await rig.pour(independent(4));
@@ -122,7 +139,7 @@ test("a red check keeps the step, and the same server can then finish it", async
     checks: [{ status: "failed" }],
   });
   rig.write("mended", "");
-  expect((await call("done", { step: "a", result: "x" })).state).toBe("complete");
+  expect((await call("done", { step: "a" })).state).toBe("complete");
 });
 
 test("wait is bounded, and cancelling a call or closing the client ends its command", async () => {
@@ -153,6 +170,7 @@ test("wait is bounded, and cancelling a call or closing the client ends its comm
   server.child.stdin.end();
   await expect.poll(() => server.child.exitCode).toBe(0);
   expect(isRunning(Number(rig.read("pid")))).toBe(false);
+  expect((await rig.ok("show", "a")).history).toMatchObject(Array(2).fill({ event: "unclaimed" }));
   rig.write("go", "");
   expect((await call("exec", { step: "a" })).state).toBe("complete");
 });

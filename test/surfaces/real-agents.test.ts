@@ -166,31 +166,38 @@ describe.skipIf(!agents)("real agent CLIs, on a scripted model", () => {
     expect(heard(model.turns.at(-1))).toMatch(/SessionStart.*You hold the step b.*Paint it.*Use blue/);
   });
 
-  test("Claude Code's writing subagent is sent back once by a red check, and its parent is told", async () => {
-    const config = '[[checks]]\nname = "test"\nrun = "! grep BUG README.md"\n';
-    const { rig } = await repositoryRig({ ".convoy/config.toml": config });
-    await rig.ok("trust", "--yes");
-    const isSubagent = ({ prompt }) => prompt.includes("Edit the README");
-    const task = {
-      tool: "Agent",
-      input: {
-        description: "Edit",
-        prompt: "Edit the README",
-        subagent_type: "general-purpose",
-        run_in_background: false,
-      },
-    };
-    const model = await realAgents(
-      rig,
-      ["claude"],
-      playing((turn) => (isSubagent(turn) ? ["echo BUG here > README.md"] : [task])),
-    );
-    succeeded(await claude(rig, "Go", "--plugin-dir", PROJECT, "--allowedTools", "Bash,Agent"));
-    expect(model.turns.filter(isSubagent).map((turn) => heard(turn).includes("checks are red"))).toEqual([
-      false,
-      false,
-      true,
-    ]);
-    expect(heard(model.turns.at(-1))).toMatch(/checks were red when it stopped.*BUG here/);
-  });
+  test.each([
+    ["leaves a check red", "echo BUG here > README.md", "checks are red", /checks were red when it stopped.*BUG here/],
+    [
+      "holds a step under a name of its choice",
+      "convoy pour tour && convoy next --claim --as painter",
+      "You hold the step",
+      /stopped while it held count/,
+    ],
+  ])(
+    "a subagent of Claude Code's that %s is sent back once, and its parent is told",
+    async (_what, move, brief, note) => {
+      const config = '[[checks]]\nname = "test"\nrun = "! grep BUG README.md"\n';
+      const { rig } = await repositoryRig({ ".convoy/config.toml": config });
+      await rig.ok("trust", "--yes");
+      const isSubagent = ({ prompt }) => prompt.includes("Edit the README");
+      const task = {
+        tool: "Agent",
+        input: {
+          description: "Edit",
+          prompt: "Edit the README",
+          subagent_type: "general-purpose",
+          run_in_background: false,
+        },
+      };
+      const model = await realAgents(
+        rig,
+        ["claude"],
+        playing((turn) => (isSubagent(turn) ? [move] : [task])),
+      );
+      succeeded(await claude(rig, "Go", "--plugin-dir", PROJECT, "--allowedTools", "Bash,Agent"));
+      expect(model.turns.filter(isSubagent).map((turn) => heard(turn).includes(brief))).toEqual([false, false, true]);
+      expect(heard(model.turns.at(-1))).toMatch(note);
+    },
+  );
 });

@@ -1,10 +1,12 @@
 import { ConvoyError } from "../../core/errors.ts";
 import { eventOf, payloadSchema, replyFor } from "../../hooks/dialects.ts";
+import { SessionMemory } from "../../hooks/memory.ts";
 import { respond } from "../../hooks/respond.ts";
 import { openContext, surroundingsOf } from "../../operations/context.ts";
 import { parseJson, statIfPresent } from "../../system/files.ts";
 import { readTextStream } from "../../system/text-file.ts";
 import { WORKER_VARIABLE } from "../../work/worker.ts";
+import { asConvoyError } from "../failure.ts";
 import { toJson } from "../output.ts";
 import { firstSignal } from "../signals.ts";
 import type { Handler, Outcome } from "../verb.ts";
@@ -25,10 +27,17 @@ export const hook: Handler = async ({ flags, surroundings: { cwd, env } }) => {
   // A run judges its own workers.
   if (!event || env[WORKER_VARIABLE]) return said({});
   const folder = !flags.C && event.cwd && statIfPresent(event.cwd)?.isDirectory() ? event.cwd : cwd;
-  const context = await openContext(
-    surroundingsOf(folder, env, () => {}),
-    flags.as,
-    "hook",
-  );
-  return said(replyFor(agent, event, await respond(context, event, firstSignal())));
+  try {
+    const context = await openContext(
+      surroundingsOf(folder, env, () => {}),
+      flags.as,
+      "hook",
+    );
+    return said(replyFor(agent, event, await respond(context, event, firstSignal())));
+  } catch (thrown) {
+    // It runs at every turn, also where beads is used without convoy. So a fault is told once, and a missing bd never.
+    const { code, message } = asConvoyError(thrown);
+    const isNews = code !== "bd_missing" && new SessionMemory(event.session, env).isFirst(code);
+    return said(isNews ? replyFor(agent, event, { notice: `convoy's hooks cannot work here. ${message}` }) : {});
+  }
 };

@@ -14,7 +14,7 @@ export function renderInitialized({ files, notes }: Initialized): string {
   return lines(
     ...files.map((file) => `${file.action.padEnd(9)} ${file.path}${why(file)}`),
     ...notes,
-    nextLine("convoy formulas"),
+    !files.some(({ reason }) => reason) && nextLine("convoy formulas"),
   );
 }
 

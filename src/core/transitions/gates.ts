@@ -14,11 +14,13 @@ import { startReopening } from "./rework.ts";
 const REFUSAL =
   /^[^\p{L}\p{N}]*(?:no|nope|not|never|don['’]?t|do\s+not|reject(?:ed)?|declined?|den(?:y|ied)|stop|wait|hold|needs?\s+(?:changes|work)|changes\s+requested)(?![\p{L}\p{N}])/iu;
 
+export const readsAsRefusal = (answer: string): boolean => REFUSAL.test(answer);
+
 function requireSameAsking(molecule: Molecule, gate: Step, token: string | undefined): void {
   if (token === undefined || token === gateToken(molecule, gate)) return;
   throw new ConvoyError(
     "outdated",
-    `The work before ${nameOf(gate)} has changed since it was shown with that token. It was not answered.`,
+    `The work before ${nameOf(gate)} has changed since it was shown with that token, or that token is not its own. It was not answered.`,
     `convoy gates ${molecule.id}`,
   );
 }
@@ -47,7 +49,7 @@ export function approve(
 export function relayAnswer(molecule: Molecule, gate: Step, caller: Caller, { result: answer, token }: Offer): Write[] {
   checkResult(answer);
   const writes = approve(molecule, gate, { ...caller, via: `${caller.via}:done` }, { note: answer, token });
-  if (writes.length === 0 || !REFUSAL.test(answer)) return writes;
+  if (writes.length === 0 || !readsAsRefusal(answer)) return writes;
   throw new ConvoyError(
     "not_an_approval",
     `"${excerpt(answer)}" reads as a refusal, and done would approve ${nameOf(gate)}.`,
