@@ -1,10 +1,9 @@
 // Bundles src/ into dist/, and writes the JSON Schemas.
-import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { warmUp } from "./warm-up.js";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const { version } = JSON.parse(readFileSync("package.json", "utf8"));
@@ -80,29 +79,7 @@ const notices = [...new Set(folders)].sort().map((folder) => {
 });
 writeFileSync("dist/THIRD-PARTY-LICENSES.txt", notices.join(`\n${"-".repeat(80)}\n\n`));
 
-// V8 keeps the bytecode of what has run, so the loop is run once in a scratch folder.
-const scratch = mkdtempSync(join(tmpdir(), "convoy-build-"));
-mkdirSync(join(scratch, ".convoy"));
-writeFileSync(join(scratch, ".convoy", "config.toml"), 'jobs = 2\n[[checks]]\nname = "a"\nrun = "b"\n');
-const steps = [
-  { id: "a", title: "A" },
-  { id: "b", title: "B", needs: ["a"] },
-  { id: "c", title: "C", type: "human", needs: ["b"] },
-];
-writeFileSync(join(scratch, "warm.json"), JSON.stringify({ formula: "warm", steps }));
-for (const [index, line] of [
-  "pour warm.json",
-  "next",
-  "claim a",
-  "done a --result a --claim",
-  "done b --result b",
-].entries()) {
-  const code = `const { convoy, saveBytecode } = require(${JSON.stringify(resolve("bin/load.js"))});
-    if (${index > 0}) process.on("exit", saveBytecode);
-    convoy.main(${JSON.stringify(line.split(" "))});`;
-  execFileSync(process.execPath, ["-e", code], { cwd: scratch, env: { HOME: scratch } });
-}
-rmSync(scratch, { recursive: true });
+warmUp();
 
 const generator = await build({ ...common, format: "esm", entryPoints: ["src/formula/json-schema.ts"], write: false });
 const { jsonSchemas } = await import(`data:text/javascript,${encodeURIComponent(generator.outputFiles[0].text)}`);
