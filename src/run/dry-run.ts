@@ -3,7 +3,7 @@ import { stagesOf } from "../core/preview.ts";
 import { isFinished, isWork, type Step, type StepKind } from "../core/step.ts";
 import { runOn } from "../core/supervision.ts";
 import type { Context } from "../operations/context.ts";
-import { findTargets, type RunRequest, type Target } from "./preflight.ts";
+import { findTargets, isPassedOver, type RunRequest, type Target } from "./preflight.ts";
 import { requireTrustedConfig, Staff } from "./staff.ts";
 
 export interface PlannedAttempt {
@@ -36,10 +36,11 @@ export interface RunPlan {
 export async function dryRun(context: Context, request: RunRequest): Promise<RunPlan> {
   const staff = new Staff(context, request.options);
   const problems = new Map<string, RunPlan["problems"][number]>();
-  const noting = <T>(check: () => T): T | undefined => {
+  const noting = <T>(check: () => T, target?: Target): T | undefined => {
     try {
       return check();
     } catch (error) {
+      if (target && isPassedOver(context, target, error)) return undefined;
       if (!(error instanceof ConvoyError)) throw error;
       problems.set(
         error.hint,
@@ -49,15 +50,16 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
     }
   };
 
-  const describe = ({ molecule, plan }: Target): RunPlan["molecules"][number] => {
+  const describe = (target: Target): RunPlan["molecules"][number] => {
+    const { molecule, plan } = target;
     const open = molecule.steps.filter((step) => !isFinished(step) && step.kind !== "group");
-    if (!plan) noting(() => staff.requireTrusted(molecule, open));
-    noting(() => staff.tasksIn(molecule));
+    if (!plan) noting(() => staff.requireTrusted(molecule, open), target);
+    noting(() => staff.tasksIn(molecule), target);
     const stages = stagesOf(molecule);
     const steps = open.map((step): PlannedAttempt => {
       const { key, title, kind, state, bead } = step;
       const task = isWork(step)
-        ? noting(() => staff.task(molecule, request.options.agentPer === "step" ? step : undefined))
+        ? noting(() => staff.task(molecule, request.options.agentPer === "step" ? step : undefined), target)
         : undefined;
       const { agent, model, access } = task?.assignment ?? {};
       return {

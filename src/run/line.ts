@@ -27,7 +27,7 @@ export const isStillInLine = ({ inLine }: Charge, { root }: Molecule): boolean =
 
 /** Why a convoy in line is not this run's to take, if it is not. */
 export function outOfReach(workspace: Workspace, charge: Charge): Judgement | undefined {
-  const { id, molecule } = charge;
+  const { molecule } = charge;
   const run = runOn(molecule.root);
   if (run) return occupiedBy(molecule, run);
   if (isClosed(molecule.root)) return judge(molecule, []);
@@ -38,6 +38,10 @@ export function outOfReach(workspace: Workspace, charge: Charge): Judgement | un
   const home = homeOf(molecule);
   // A container gets a new name with each start, and keeps the records of its runs.
   if (!home || home === here().host || loadRun(workspace, molecule.root.marks.run?.id ?? "")) return undefined;
+  return leftOn(home, molecule);
+}
+
+export function leftOn(home: string, { id }: Molecule): Judgement {
   const hint = `convoy run ${id} on ${home}, or if that is gone for good: ${takeoverCommand(home)}`;
   return { verdict: "waiting", detail: `Its work so far is on ${home}, and it has no remote.`, hint };
 }

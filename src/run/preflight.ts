@@ -1,7 +1,8 @@
-import { type Agent, requireSignedIn } from "../agents/registry.ts";
+import { requireSignedIn } from "../agents/registry.ts";
 import { isClosed, isWellFormedId } from "../core/bead.ts";
 import { isIsolated } from "../core/checks.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/errors.ts";
+import { homeOf } from "../core/hosts.ts";
 import type { Molecule } from "../core/molecule.ts";
 import type { Plan } from "../core/plan.ts";
 import { unpouredMolecule } from "../core/preview.ts";
@@ -12,7 +13,10 @@ import type { Context } from "../operations/context.ts";
 import { look, lookAtAll } from "../operations/look.ts";
 import { type PourRequest, planFor, pourPlan, vetIsolation } from "../operations/pour.ts";
 import type { StoreReader } from "../store/port.ts";
+import { Git } from "../system/git.ts";
+import { here } from "../system/liveness.ts";
 import { patienceIn } from "./deadlines.ts";
+import { leftOn } from "./line.ts";
 import type { Lineup, RunOptions } from "./options.ts";
 import { requireTrustedConfig, Staff } from "./staff.ts";
 
@@ -106,6 +110,22 @@ async function openConvoyOf(reader: StoreReader, plan: Plan): Promise<string | u
   return undefined;
 }
 
+/** One that only `--open` brought in does not hold up the rest, where another host or a later trust can see to it. */
+export function isPassedOver({ store, warn }: Context, { molecule, isUnnamed }: Target, error: unknown): boolean {
+  if (!(error instanceof ConvoyError && isUnnamed && (store.isShared() || error.code === "not_trusted"))) return false;
+  warn(`${molecule.id} cannot be run here. ${error.message} Next: ${error.hint}`);
+  return true;
+}
+
+/** Taking it would also make this host the one on record as having its work. */
+async function requireWorkHere({ workspace, env }: Context, molecule: Molecule): Promise<void> {
+  const home = homeOf(molecule);
+  const commit = molecule.steps.findLast(({ bead }) => bead.marks.landed)?.bead.marks.landed?.commit;
+  if (!home || home === here().host || !commit || (await new Git(workspace.checkout, env).commitOf(commit))) return;
+  const { detail, hint } = leftOn(home, molecule);
+  throw new ConvoyError("held", `${molecule.id} cannot be run here. ${detail}`, hint);
+}
+
 /** Refuses all that can be known to fail, then pours. */
 export async function preflight(context: Context, request: RunRequest): Promise<Lineup> {
   const { options, fresh } = request;
@@ -114,19 +134,23 @@ export async function preflight(context: Context, request: RunRequest): Promise<
   patienceIn(context.env, true);
   const targets = await findTargets(context, request);
   const staff = new Staff(context, options);
-  const agents = new Map<string, Agent>();
-  for (const { molecule, plan, isUnnamed } of targets.filter(({ molecule: { root } }) => !runOn(root))) {
-    // One that only --open brought in is parked instead, so that it does not hold up the rest.
-    if (!plan && !isUnnamed)
-      staff.requireTrusted(
-        molecule,
-        molecule.steps.filter((step) => !isFinished(step)),
-      );
-    if (!isClosed(molecule.root)) await vetIsolation(context, molecule.root.frozen.settings);
-    for (const { assignment } of staff.tasksIn(molecule))
-      if (assignment) agents.set(assignment.agent.name, assignment.agent);
+  const signedIn = new Set<string>();
+  for (const target of targets.filter(({ molecule: { root } }) => !runOn(root))) {
+    const { molecule, plan, isUnnamed } = target;
+    const unfinished = molecule.steps.filter((step) => !isFinished(step));
+    try {
+      if (!plan) staff.requireTrusted(molecule, unfinished);
+      if (!isClosed(molecule.root)) await vetIsolation(context, molecule.root.frozen.settings);
+      if (!isUnnamed) await requireWorkHere(context, molecule);
+      for (const { assignment } of staff.tasksIn(molecule)) {
+        if (assignment && !signedIn.has(assignment.agent.name))
+          await requireSignedIn(assignment.agent, context.workspace.checkout);
+        if (assignment) signedIn.add(assignment.agent.name);
+      }
+    } catch (error) {
+      if (!isPassedOver(context, target, error)) throw error;
+    }
   }
-  for (const agent of agents.values()) await requireSignedIn(agent, context.workspace.checkout);
 
   const mols: string[] = [];
   for (const { molecule, plan } of targets.filter(({ isUnnamed }) => !isUnnamed)) {

@@ -3,6 +3,7 @@ import { inverted } from "../core/graph.ts";
 import type { Molecule } from "../core/molecule.ts";
 import type { Usage } from "../core/records.ts";
 import { endingOf, holderIn, isWork, type Step } from "../core/step.ts";
+import { isWorkerOf } from "../core/supervision.ts";
 import { costOf, totalOf, usageOf } from "../core/usage.ts";
 import type { Context } from "../operations/context.ts";
 import { look, lookAtAll } from "../operations/look.ts";
@@ -71,7 +72,10 @@ function rowsOfConvoy({ id: mol, root, steps }: Molecule): Row[] {
 /** From the claim to the close. Nobody tells convoy what such a step cost. */
 function inTheLoop({ bead, kind }: Step): Usage[] {
   const { claim, spent } = bead.marks;
-  if (!isClosed(bead) || !claim || !bead.assignee.endsWith(claim.token) || spent?.last === claim.token) return [];
+  if (!isClosed(bead) || !claim || !bead.assignee.endsWith(claim.token)) return [];
+  // A run has entered it already. Another's late attempt may have been entered since.
+  if (spent?.last === claim.token || spent?.usage.some(({ run }) => isWorkerOf(run, holderIn(bead.assignee))))
+    return [];
   const ms = Math.max(0, Date.parse(endingOf(bead)?.at ?? bead.closedAt ?? claim.at) - Date.parse(claim.at));
   return [
     {

@@ -94,6 +94,8 @@ describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
     expect(stored).toHaveLength(60);
     const late = await ash.json(`show ${ofCedar}.3`);
     expect(late.step.result).toBe("ash");
+    const { steps, total } = await ash.json(`report ${ofCedar}`);
+    expect(steps.reduce((sum, { attempts }) => sum + attempts, 0)).toBe(total.attempts);
     expect(late.history).toContainEqual(expect.objectContaining({ event: "refused", result: "cedar" }));
   });
 
@@ -114,6 +116,7 @@ describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
     await waiting.prints(/Waiting on/);
     await killServer();
     await Promise.all([waiting, other].map(({ prints }) => prints(/Trying again/)));
+    expect((await ash.start(["convoy", "list"]).ended).stderr).toContain("cannot reach the Dolt server at");
     await startServer();
 
     pause(birch, "only");
@@ -130,5 +133,31 @@ describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
     resume(birch, "only");
     expect((await waiting.ended).code).toBe(0);
     expect((await ash.json(`status ${gated}`)).steps.map(({ result }) => result)).toEqual(["ash", "approved", "birch"]);
+  });
+
+  test("a host refuses work that is elsewhere, passes over what it has no agent for, and cannot finish its namesake's step", async () => {
+    const { hosts, pour } = await clusterOf("ash", "birch");
+    const [ash, birch] = hosts;
+    const refused = async (host, ...args: string[]) =>
+      (await host.start(["convoy", ...args, "--json"]).ended).json.error;
+    const [write, ship] = commands(["write", "ship"], "hostname >> file");
+    const steps = [write, { id: "agree", type: "human", needs: ["write"] }, { ...ship, needs: ["agree"] }];
+    const [local] = await pour(formulaOf(steps, { convoy: { isolation: "worktree" } }), 1);
+    await ash.sh(`convoy run ${local}; convoy approve agree`);
+    expect((await refused(birch, "run", local)).hint).toContain(`convoy run ${local} on ash`);
+
+    const [forAgents] = await pour(formulaOf(chain("a")), 1);
+    const { molecules, warnings } = await ash.json("run --open");
+    expect(molecules).toContainEqual(expect.objectContaining({ mol: local, verdict: "complete" }));
+    expect(warnings).toContainEqual(expect.stringContaining(`${forAgents} cannot be run here`));
+
+    await birch.sh("convoy claim a --as bob");
+    await ash.sh("convoy takeover birch; convoy claim a --as bob");
+    for (const late of [
+      ["done", "a", "--result", "late"],
+      ["unclaim", "a"],
+    ])
+      expect((await refused(birch, ...late, "--as", "bob")).code).toBe("not_holder");
+    expect((await ash.json("done a --result mine --as bob")).state).toBe("complete");
   });
 });

@@ -8,7 +8,7 @@ import type { ProcessRef } from "../records.ts";
 import { actorFor, nameOf, oustedFrom, type Step } from "../step.ts";
 import { isWorkerOf } from "../supervision.ts";
 import { update, type Write } from "../write.ts";
-import { requireHolder, requireOpen, requireReady, requireUnblocked, requireWork } from "./guards.ts";
+import { isFromOtherHost, requireHolder, requireOpen, requireReady, requireUnblocked, requireWork } from "./guards.ts";
 
 /** A step's record must stay small. */
 const MOST_OUSTED = 4;
@@ -33,12 +33,14 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
   };
   // The next holder should know that another left this step, and perhaps some files, half done.
   const { left } = step.bead.marks;
+  // On another host, the same name may be someone else, who is still at work.
+  const isBack = (holder: string): boolean => holder === caller.holder && !isFromOtherHost(step, caller);
   const ousted = oustedFrom(step.bead)
-    .filter((holder) => holder !== caller.holder)
+    .filter((holder) => !isBack(holder))
     .slice(-MOST_OUSTED);
   const marks = {
     claim: made,
-    left: left?.holder === caller.holder && left.why !== "died" ? undefined : left,
+    left: left && isBack(left.holder) && left.why !== "died" ? undefined : left,
     ousted: ousted.length > 0 ? ousted : undefined,
     outdated: undefined,
     ended: undefined,

@@ -4,7 +4,7 @@ import { formatDuration } from "../duration.ts";
 import { ConvoyError } from "../errors.ts";
 import { keysOf, type Molecule } from "../molecule.ts";
 import { whyBlocked } from "../standing.ts";
-import { isFinished, isWork, nameOf, oustedFrom, type Step } from "../step.ts";
+import { hostOfClaim, isFinished, isWork, nameOf, oustedFrom, type Step } from "../step.ts";
 import { excerpt, someOf } from "../wording.ts";
 import type { Write } from "../write.ts";
 
@@ -85,11 +85,17 @@ function heldError(molecule: Molecule, step: Step, code: "held" | "not_holder"):
   );
 }
 
+/** Whether the step's latest claim was made on another host than the caller's. */
+export function isFromOtherHost({ bead }: Step, { host }: Caller): boolean {
+  return host !== undefined && (hostOfClaim(bead) ?? host) !== host;
+}
+
 /** The caller must hold the step, or nobody does and the caller was not put out of it. */
 export function requireHolder(molecule: Molecule, step: Step, caller: Caller, token?: string): void {
   const { claim, bead } = step;
   if (claim && claim.holder !== caller.holder) throw heldError(molecule, step, "not_holder");
-  const evicted = !claim && oustedFrom(bead).includes(caller.holder);
+  const isNamesake = token === undefined && isFromOtherHost(step, caller);
+  const evicted = (!claim || isNamesake) && oustedFrom(bead).includes(caller.holder);
   if (!evicted && (token === undefined || token === claim?.token)) return;
   throw new ConvoyError(
     "not_holder",

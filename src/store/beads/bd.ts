@@ -10,6 +10,7 @@ import { StampedCache } from "./cache.ts";
 import { parseVersion, type Version } from "./version.ts";
 
 const CONTENTION = /Error 12(?:13|05)|serializ|deadlock|try restarting|exclusive lock|database is locked|lock wait/i;
+const UNREACHABLE = /Dolt server unreachable at (\S+:\d+): dial/;
 const REIMPORT = /auto-importing .* into empty database/;
 
 export class BdFailure extends ConvoyError {
@@ -142,6 +143,11 @@ export class Bd {
       .filter((line) => !/^(?:[{}[\]]|Warning:.*)?$/.test(line))
       .join(" ")
       .slice(0, 600);
+    const [, server] = UNREACHABLE.exec(said) ?? [];
+    if (server) {
+      const advice = "Start it, or check the network. If it is one that bd runs for this project: bd dolt start";
+      return new BdFailure(`bd cannot reach the Dolt server at ${server}.`, advice);
+    }
     const hint = /no beads (?:database|project)|bd init/i.test(said)
       ? 'Run bd init, or put store = "local" in .convoy/config.toml.'
       : "See convoy doctor. It is safe to repeat the command.";
