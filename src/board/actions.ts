@@ -36,12 +36,12 @@ async function perform(context: Context, action: Action): Promise<{ message: str
   switch (action.action) {
     case "approve": {
       const { step, hint } = await approve(context, action);
-      return { message: `Approved ${step.key}.`, hint };
+      return { message: `Approved "${step.key}".`, hint };
     }
     case "reject": {
       const { step, rework, exhausted, hint } = await reject(context, action);
       const failed = exhausted ? "It has sent the work back as often as it may, so it has failed." : "It has failed.";
-      return { message: `Rejected ${step.key}. ${rework ? `The work is back at ${rework}.` : failed}`, hint };
+      return { message: `Rejected "${step.key}". ${rework ? `The work is back at "${rework}".` : failed}`, hint };
     }
     case "retry": {
       const { retried, hint } = await retry(context, { mol: action.mol, name: action.step });

@@ -2,6 +2,7 @@ import { branchOf } from "../core/checks.ts";
 import { reviewCommands } from "../core/evidence.ts";
 import { reachable } from "../core/graph.ts";
 import { type Molecule, prerequisites } from "../core/molecule.ts";
+import { resolveSettings, type Settings } from "../core/settings.ts";
 import type { Settled } from "../core/settle.ts";
 import { readyGates } from "../core/standing.ts";
 import type { Step, StepState } from "../core/step.ts";
@@ -16,6 +17,7 @@ export interface Question extends GateView {
   wantsAnswer: boolean;
   /** The keys of the steps that a rejection may send the work back to, nearest first. */
   reworkable: string[];
+  reworksLeft: number;
   /** The ids of the inputs that are a command's output, and so not Markdown. */
   verbatim: string[];
 }
@@ -45,7 +47,7 @@ export interface ConvoyView extends ConvoySummary {
 
 const MOST_REWORKABLE = 200;
 
-export function convoyView(read: Settled): ConvoyView {
+export function convoyView(read: Settled, config: Settings): ConvoyView {
   // Ages in its words are told from now, however long ago it was read.
   const molecule = { ...read, now: Math.max(read.now, Date.now()) };
   const { root, steps, index } = molecule;
@@ -56,7 +58,7 @@ export function convoyView(read: Settled): ConvoyView {
   const isInLoop = ({ kind, state, bead }: Step): boolean => kind === "agent" && state === "done" && !bead.marks.spent;
   const unpriced = (total.unpriced ?? 0) + (root.marks.spent ? 0 : steps.filter(isInLoop).length);
   const isCancelled = summary.reason === "cancelled";
-  const failures = isCancelled ? [] : index.all("failed").map((step) => failureOf(molecule, step));
+  const failures = isCancelled ? [] : index.all("failed").map((step) => failureOf(molecule, step, config));
   return {
     ...summary,
     counts,
@@ -64,18 +66,19 @@ export function convoyView(read: Settled): ConvoyView {
     isCostPartial: total.estimated === true || unpriced > 0,
     branch: branchOf(molecule) ?? undefined,
     reviewCommand: reviewCommands(molecule)?.diff,
-    questions: readyGates(molecule).map((gate) => questionOf(molecule, gate)),
+    questions: readyGates(molecule).map((gate) => questionOf(molecule, gate, config)),
     failures,
     isHalted: summary.verdict === "stuck" && !isCancelled && (summary.reason !== "failed" || failures.length === 0),
   };
 }
 
-function failureOf(molecule: Molecule, step: Step): Failure {
+function failureOf(molecule: Molecule, step: Step, config: Settings): Failure {
   const { id, key, title, reason = "" } = summarize(step, "");
-  return { id, key, title, reason, question: step.kind === "human" ? questionOf(molecule, step) : undefined };
+  return { id, key, title, reason, question: step.kind === "human" ? questionOf(molecule, step, config) : undefined };
 }
 
-export function questionOf(molecule: Molecule, gate: Step): Question {
+export function questionOf(molecule: Molecule, gate: Step, config: Settings): Question {
+  const { max_rework } = resolveSettings(config, molecule.root.frozen.settings, gate.bead.frozen.settings);
   const view = gateView(molecule, gate);
   const before = [...reachable(prerequisites(molecule, gate), (step) => prerequisites(molecule, step))];
   const nearest = before
@@ -87,6 +90,7 @@ export function questionOf(molecule: Molecule, gate: Step): Question {
     ...view,
     wantsAnswer: gate.bead.frozen.added?.question === true,
     reworkable: [...new Set([...(view.rework ? [view.rework] : []), ...nearest])],
+    reworksLeft: Math.max(0, max_rework - (gate.bead.marks.reworks ?? 0)),
     verbatim: verbatimAmong(molecule, view.inputs),
   };
 }

@@ -60,7 +60,7 @@ export const GATE_TOOLS = {
       const gate = requireStep(molecule, name);
       requireGate(molecule, gate);
       requireReady(molecule, gate);
-      const question = questionOf(molecule, gate);
+      const question = questionOf(molecule, gate, context.config);
       if (askUser) {
         const caller = { ...context.caller, via: "mcp:elicitation" };
         return answer({ ...context, caller }, question, await elicit(question, gate, askUser));
@@ -103,7 +103,7 @@ async function answer(
 
 async function elicit(question: Question, gate: Step, askUser: NonNullable<Call["askUser"]>): Promise<Reply> {
   const { wantsAnswer, rework, reworkable, token, mol } = question;
-  const choices = reworkable.slice(0, MOST_CHOICES);
+  const choices = question.reworksLeft > 0 ? reworkable.slice(0, MOST_CHOICES) : [];
   const decision: Form["properties"] = {
     // It has no default, so a client that fills in forms by itself decides nothing.
     decision: { type: "string", title: "Your decision", enum: ["approve", "reject"] },

@@ -131,7 +131,7 @@ export class Routes {
   }
 
   #view(molecule: Settled): ConvoyView {
-    const view = this.#views.get(molecule) ?? convoyView(molecule);
+    const view = this.#views.get(molecule) ?? convoyView(molecule, this.feed.context.config);
     if (view.closedAt) this.#views.set(molecule, view);
     return view;
   }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { WILD } from "../support/places.ts";
-import { onBeads, type Rig, rigOn } from "../support/rig.ts";
+import { long, onBeads, type Rig, rigOn } from "../support/rig.ts";
 
 // It is the last sentence of the instructions, unless a template goes on after them.
 const ACCEPTANCE = /\n\nAcceptance: [^.\n]*/;
@@ -161,7 +161,7 @@ async function graphInBd(rig: Rig, keys: Map<string, string>) {
 
 onBeads("generated formulas, poured by convoy and by bd", () => {
   const seed = Number(process.env.CONVOY_TEST_SEED ?? 7);
-  const numRuns = Number(process.env.CONVOY_TEST_RUNS ?? 6);
+  const numRuns = Number(process.env.CONVOY_TEST_RUNS ?? (long ? 12 : 3));
 
   test("have the same graph, and the same steps ready as steps close in random order", async () => {
     const [rig, local] = [await rigOn("beads"), await rigOn()];

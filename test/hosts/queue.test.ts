@@ -2,11 +2,12 @@ import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { startCluster } from "../support/cluster.ts";
+import { LAZY_GO } from "../support/dolt.ts";
 import { systemBin } from "../support/guard.ts";
 import { beads, chain, formulaOf, hasHosts, scratch } from "../support/rig.ts";
 
 async function clusterOf(...names: string[]) {
-  const cluster = await startCluster(mkdtempSync(join(scratch, "hosts-")), names, beads, systemBin(scratch));
+  const cluster = await startCluster(mkdtempSync(join(scratch, "hosts-")), names, beads, systemBin(scratch), LAZY_GO);
   onTestFinished(cluster.close);
   return cluster;
 }

@@ -6,7 +6,7 @@ import { BIN, makeHome } from "./places.ts";
 const PORT = "3306";
 
 /** Hosts that share a real Dolt server and a git remote, and no file. `path` has the system's programs. */
-export async function startCluster(top: string, names: string[], { bd, dolt, version }, path: string) {
+export async function startCluster(top: string, names: string[], { bd, dolt, version }, path: string, tuning = {}) {
   const network = await startNetwork();
   const bin = join(top, "cluster-bin");
   mkdirSync(bin);
@@ -17,7 +17,13 @@ export async function startCluster(top: string, names: string[], { bd, dolt, ver
     const dir = join(top, name, "project");
     mkdirSync(dir, { recursive: true });
     const home = makeHome(join(top, name, "home"));
-    const env = { HOME: home, PATH: `${bin}:${path}:/usr/sbin`, TMPDIR: join(top, name), BD_DISABLE_METRICS: "1" };
+    const env = {
+      ...tuning,
+      HOME: home,
+      PATH: `${bin}:${path}:/usr/sbin`,
+      TMPDIR: join(top, name),
+      BD_DISABLE_METRICS: "1",
+    };
     const start = (command: string[], more = {}) => machine.start(command, { cwd: dir, env: { ...env, ...more } });
     const sh = async (script: string) => {
       const result = await start(["sh", "-ec", script]).ended;

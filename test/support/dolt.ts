@@ -4,6 +4,9 @@ import { mkdirSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { setTimeout } from "node:timers/promises";
 
+/** Dolt spends much of its time collecting garbage. The tests can spare the memory, and the benchmarks leave it as it is. */
+export const LAZY_GO = { GOGC: "600" };
+
 /** A Dolt server on loopback. Given the folder and `port` of one that was stopped, it takes that one's place. */
 export async function startDolt(dolt: string, folder: string, env, { port = 0 } = {}) {
   port ||= await freePort();

@@ -3,7 +3,7 @@ import { existsSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { chromiumPath } from "./browser.ts";
-import { startDolt } from "./dolt.ts";
+import { LAZY_GO, startDolt } from "./dolt.ts";
 import { buildGuard } from "./guard.ts";
 import { canMakeHosts } from "./network.ts";
 import { makeHome, WILD } from "./places.ts";
@@ -30,7 +30,7 @@ export default async function setup({ provide }) {
   } else {
     const [version] = /\d+\.\d+\.\d+/.exec(execFileSync(bd, ["--version"], { env, encoding: "utf8" }));
     const mode = CONVOY_TEST_BD_MODE || (version.startsWith("0.62") ? "server" : "embedded");
-    if (mode === "server") server = await startDolt(dolt, join(scratch, "dolt"), env);
+    if (mode === "server") server = await startDolt(dolt, join(scratch, "dolt"), { ...env, ...LAZY_GO });
     else skipped.push("The tests that need a Dolt server. CONVOY_TEST_BD_MODE=server runs them with this bd.");
     beads = { bd, dolt, version, mode, port: server?.port };
     console.log(`Testing with bd ${version}, ${mode}.`);

@@ -20,7 +20,12 @@ test("it offers what fits the verb now, by key or with several convoys by id, an
   expect(await offered("claim", "")).toEqual(["build"]);
   expect(await offered("show", "b")).toEqual(["build", "bundle"]);
   expect(await offered("show", `${first}.2`)).toEqual([`${first}.2`]);
-  expect(await offered("reject", "review", "--reason", "x", "--rework=bun")).toEqual(["--rework=bundle"]);
+  expect(await offered("add", "Title", "--key", "x", "--needs=bun")).toEqual(["--needs=bundle"]);
+  expect([await offered("skip", ""), await offered("stop", ""), await offered("retry", "")]).toEqual([
+    ["build"],
+    [],
+    [],
+  ]);
   expect(await offered("run", "tour", "--var", "")).toEqual(["name="]);
   expect(await offered("wait", "--until", "")).toEqual(["settled", "ready", "complete"]);
   const second = await rig.pour(STEPS);

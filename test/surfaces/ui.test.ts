@@ -8,6 +8,7 @@ import { chain, missing, onBeads, type Rig, rigOn } from "../support/rig.ts";
 import { startRun, steeredRig } from "../support/steering.ts";
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
+const PATHS = "src/__init__.py C:\\x\\_y ~/a~";
 const GATED = [{ id: "build" }, { id: "ok", type: "human", needs: ["build"], convoy: { rework: "build" } }];
 
 async function startUi(rig: Rig, ...args: string[]) {
@@ -149,6 +150,8 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
     expect(await page.title()).toBe("(1) project · convoy");
     await page.getByRole("button", { name: "Reject" }).click();
     await page.getByLabel("Why?").fill("Say goodbye too");
+    await click("button", "Cancel", "dialog");
+    await page.getByRole("button", { name: "Reject" }).click();
     await click("button", "Reject", "dialog");
     await node("build", "in_progress").waitFor();
     const second = await fake.next("build");
@@ -195,7 +198,7 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
     await rig.ok("fail", "build", "--reason", "No compiler");
     await sees("No compiler");
     await page.keyboard.press("t");
-    await page.locator("dialog button:focus").press("Enter");
+    await page.locator("dialog button:focus").press("Control+Enter");
     await sees("On offer again: build.");
     await rig.finish("build");
     await page.getByRole("button", { name: "Approve" }).click();
@@ -211,7 +214,7 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
   test("what agents wrote stays text, and axe finds nothing serious in any view, light or dark, wide or narrow", async () => {
     const rig = await rigOn();
     const title = '<img src=x onerror="alert(1)">';
-    const result = `<script>alert(2)</script>\n\n[go](javascript:alert(3)) ![x](https://example.com/x.png)\n\n[unseen]: secret`;
+    const result = `<script>alert(2)</script>\n\n[go](javascript:alert(3)) ![x](https://example.com/x.png)\n\n[unseen]: secret\n\n${PATHS}\n\n| a |\n|---|\n| b | lost |`;
     const steps = [
       { id: "build", title, convoy: { run: `cat result; printf '\\033[31m'` } },
       { id: "write", title, description: title },
@@ -224,7 +227,8 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
     await rig.ok("done", "write", "--result", result);
     await rig.run("run");
     const { ui, page, faults, sees } = await open(rig);
-    await sees("[unseen]: secret", ".text");
+    await page.locator(".input", { hasText: "From write" }).getByRole("button", { name: "Show all of it" }).click();
+    for (const text of ["[unseen]: secret", PATHS, "| b | lost |"]) await sees(text, ".text");
     await page.evaluate(AXE);
     const views = {
       "": ".need",

@@ -4,6 +4,7 @@ import type { Molecule } from "../../core/molecule.ts";
 import { once } from "../../core/schemas.ts";
 import { AGENT_KINDS, definitionsIn, SETTING_KEYS } from "../../core/settings.ts";
 import { isFinished, isWork, type Step } from "../../core/step.ts";
+import { leftByRun, runOn } from "../../core/supervision.ts";
 import type { Context } from "../../operations/context.ts";
 import { survey } from "../../operations/look.ts";
 import { allRuns, stateOf } from "../../run/records.ts";
@@ -24,8 +25,12 @@ const FITTING: Record<string, (step: Step) => boolean> = {
   fail: isDoable,
   unclaim: isHeld,
   retry: ({ state }) => state === "failed",
-  skip: (step) => step.kind !== "human" && !isFinished(step),
+  skip: (step) => step.kind !== "human" && !isFinished(step) && step.blockers.length === 0,
   reopen: isFinished,
+};
+const FITTING_CONVOYS: Record<string, (molecule: Molecule) => boolean> = {
+  stop: ({ root }) => runOn(root) !== undefined,
+  retry: (molecule) => molecule.index.any("failed") || leftByRun(molecule)?.verdict === "parked",
 };
 const FLAG_KINDS: Record<string, string> = {
   "--mol": "mol",
@@ -34,7 +39,8 @@ const FLAG_KINDS: Record<string, string> = {
   "--var": "var",
   "-C": "file",
   "--result-file": "file",
-  ...Object.fromEntries(["--rework", "--step", "--needs", "--blocks"].map((flag) => [flag, "any step"])),
+  "--rework": "earlier step",
+  ...Object.fromEntries(["--step", "--needs", "--blocks"].map((flag) => [flag, "any step"])),
 };
 /** These are as much use on a convoy that has finished. */
 const LOOKING_BACK = ["status", "report", "logs", "watch"];
@@ -74,6 +80,8 @@ export class LiveValues {
         return this.#steps(FITTING[verb] ?? (() => true), typed);
       case "any step":
         return this.#steps(() => true, typed);
+      case "earlier step":
+        return this.#steps((step) => step.kind !== "human" && isFinished(step), typed);
       case "gate":
         return this.#steps(({ kind, state }) => kind === "human" && state === "ready", typed);
       case "host":
@@ -111,7 +119,8 @@ export class LiveValues {
   }
 
   async #mols(): Promise<Candidate[]> {
-    const open = (await this.#convoys()).map(({ id, root }): Candidate => [id, root.title]);
+    const fits = FITTING_CONVOYS[this.line.verb ?? ""] ?? (() => true);
+    const open = (await this.#convoys()).filter(fits).map(({ id, root }): Candidate => [id, root.title]);
     if (!LOOKING_BACK.includes(this.line.verb ?? "")) return open;
     const all = await (await this.#context()).store.reading((reader) => reader.roots("all"));
     const finished = all.filter(({ closedAt }) => closedAt).slice(-MOST_FINISHED);

@@ -78,7 +78,7 @@ export class Viewer {
   #list(molecules: Settled[]): void {
     const id = this.#rows[this.#selected]?.id;
     this.#rows = molecules.flatMap((molecule) => {
-      const convoy = convoyView(molecule);
+      const convoy = convoyView(molecule, this.feed.context.config);
       return [
         { id: molecule.id, molecule, convoy },
         ...molecule.steps.map((step) => ({ id: step.id, molecule, convoy, step })),

@@ -31,6 +31,8 @@ function App(): JSX.Element {
     return () => clearTimeout(timer);
   }, [acted]);
 
+  useEffect(() => setIntent(undefined), [place.mol]);
+
   const onEnd = (outcome?: Acted): void => {
     setIntent(undefined);
     if (outcome) setActed(outcome);

@@ -4,7 +4,19 @@ import type { GraphStep } from "../routes.ts";
 import { convoyPath, useLive } from "./api.ts";
 import { ConvoyButtons } from "./buttons.tsx";
 import { Graph } from "./graph.tsx";
-import { Command, Cost, Elapsed, Mark, nameOf, Pending, Pill, Progress, Standing, toneOf } from "./parts.tsx";
+import {
+  Command,
+  Cost,
+  Elapsed,
+  Mark,
+  nameOf,
+  Pending,
+  Pill,
+  Progress,
+  Standing,
+  toneOf,
+  withLocalTimes,
+} from "./parts.tsx";
 import { linkTo, type Place } from "./place.ts";
 import { StepPanel } from "./step.tsx";
 import { Tabs } from "./tabs.tsx";
@@ -95,7 +107,7 @@ function Heading({ convoy, place }: { convoy: ConvoyView; place: Place }): JSX.E
       ))}
       {(command || callouts.length === 0) && (
         <p class="detail">
-          <span>{reason === "ready" ? `Nobody is at work, with steps ${detail}` : detail}</span>
+          <span>{reason === "ready" ? `Nobody is at work, with steps ${detail}` : withLocalTimes(detail)}</span>
           {command && <Command text={command} />}
         </p>
       )}

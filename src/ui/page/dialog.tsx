@@ -37,6 +37,16 @@ export function Modal(props: { title: string; onClose(): void; children: Compone
 
 const VERBS = { approve: "Approve", reject: "Reject", retry: "Retry", stop: "Stop" };
 
+/** What was typed outlasts the dialog, which must be closed to look at the work again. */
+const drafts = new Map<string, string>();
+const draftOf = (intent: Intent): string => ("question" in intent ? `${intent.to} ${intent.question.id}` : "");
+
+function sendOnCtrlEnter(event: TargetedKeyboardEvent<HTMLFormElement>): void {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  event.preventDefault();
+  event.currentTarget.requestSubmit();
+}
+
 function actionOf(intent: Intent, form: FormData): Action {
   if (intent.to === "stop") return { action: "stop", mol: intent.mol };
   if (intent.to === "retry") return { action: "retry", mol: intent.mol, step: intent.step };
@@ -47,21 +57,34 @@ function actionOf(intent: Intent, form: FormData): Action {
 }
 
 function Fields({ intent }: { intent: Intent }): JSX.Element {
-  if (intent.to === "retry") return <p>It is offered again, with fresh attempts.</p>;
+  if (intent.to === "retry")
+    return (
+      <p>Its pause and its count of attempts are cleared. This starts no run: a live one goes on, or you start one.</p>
+    );
   if (intent.to === "stop")
     return <p>Its workers are ended, and their steps are given back at no cost. Running it again resumes.</p>;
-  const { wantsAnswer, reworkable, rework } = intent.question;
+  const { wantsAnswer, reworkable, rework, reworksLeft } = intent.question;
   const isYes = intent.to === "approve";
-  const sendOnCtrlEnter = (event: TargetedKeyboardEvent<HTMLTextAreaElement>): void => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.form?.requestSubmit();
-  };
   return (
     <>
       <label>
         {isYes ? (wantsAnswer ? "Your answer" : "A note for the next steps (optional)") : "Why? What should change?"}
-        <textarea name="text" rows={4} required={!isYes || wantsAnswer} onKeyDown={sendOnCtrlEnter} />
+        <textarea
+          name="text"
+          rows={4}
+          required={!isYes || wantsAnswer}
+          defaultValue={drafts.get(draftOf(intent))}
+          onInput={({ currentTarget }) => drafts.set(draftOf(intent), currentTarget.value)}
+        />
       </label>
-      {!isYes && reworkable.length > 0 && (
+      {!isYes && reworkable.length > 0 && reworksLeft <= 1 && (
+        <p class="muted">
+          {reworksLeft === 1
+            ? "This gate may send the work back only once more."
+            : "This gate has had all its reworks (max_rework), so a rejection fails it."}
+        </p>
+      )}
+      {!isYes && reworkable.length > 0 && reworksLeft > 0 && (
         <label>
           Then
           <select name="rework">
@@ -86,14 +109,18 @@ export function ActionDialog(props: { intent: Intent; onEnd(acted?: Acted): void
     event.preventDefault();
     if (isBusy) return;
     setState({ isBusy: true });
-    post<Acted>("actions", actionOf(intent, new FormData(event.currentTarget))).then(onEnd, (error: Refusal) =>
-      setState({ refusal: error }),
+    post<Acted>("actions", actionOf(intent, new FormData(event.currentTarget))).then(
+      (acted) => {
+        drafts.delete(draftOf(intent));
+        onEnd(acted);
+      },
+      (error: Refusal) => setState({ refusal: error }),
     );
   };
-  const verb = VERBS[intent.to];
+  const verb = intent.to === "approve" && intent.question.wantsAnswer ? "Answer" : VERBS[intent.to];
   return (
     <Modal title={`${verb}: ${"question" in intent ? intent.question.title : intent.name}`} onClose={() => onEnd()}>
-      <form onSubmit={submit}>
+      <form onSubmit={submit} onKeyDown={sendOnCtrlEnter}>
         <Fields intent={intent} />
         {refusal && <Trouble refusal={refusal} />}
         <div class="buttons">

@@ -4,7 +4,7 @@ import { count } from "../../core/wording.ts";
 import type { Board } from "../routes.ts";
 import { post } from "./api.ts";
 import { Needs, needsIn } from "./needs.tsx";
-import { Command, Cost, Elapsed, nameOf, Progress, Standing, Trouble } from "./parts.tsx";
+import { Command, Cost, Elapsed, nameOf, Progress, Standing, Trouble, withLocalTimes } from "./parts.tsx";
 import { linkTo } from "./place.ts";
 
 export function Home({ board: { convoys, older, unreadable, project } }: { board: Board }): JSX.Element {
@@ -61,7 +61,7 @@ function Table({ title, convoys }: { title: string; convoys: ConvoyView[] }): JS
                   {nameOf(convoy)}
                 </a>
                 <p class="muted">
-                  <code>{convoy.mol}</code> · {convoy.closedAt ? endOf(convoy.closedAt) : convoy.detail}
+                  <code>{convoy.mol}</code> · {convoy.closedAt ? endOf(convoy.closedAt) : doingOf(convoy)}
                 </p>
               </td>
               <td>
@@ -85,3 +85,8 @@ function Table({ title, convoys }: { title: string; convoys: ConvoyView[] }): JS
 }
 
 const endOf = (time: string): string => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
+function doingOf({ reason, failures, detail }: ConvoyView): string {
+  const failed = reason !== "failed" && failures.length > 0 ? `${failures.length} failed · ` : "";
+  return failed + withLocalTimes(detail);
+}

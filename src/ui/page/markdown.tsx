@@ -16,13 +16,14 @@ function render(tokens: Token[] = []): ComponentChildren {
         return h("p", { class: "heading" }, render(token.tokens));
       case "strong":
       case "em":
+        // As in __init__.py
+        return token.raw.startsWith("_") ? token.raw : h(token.type, null, render(token.tokens));
       case "del":
+        return token.raw.startsWith("~~") ? h("del", null, render(token.tokens)) : token.raw;
       case "blockquote":
         return h(token.type, null, render(token.tokens));
       case "text":
         return token.tokens ? render(token.tokens) : token.raw;
-      case "escape":
-        return token.text;
       case "codespan":
         return h("code", null, token.text);
       case "code":
@@ -35,6 +36,13 @@ function render(tokens: Token[] = []): ComponentChildren {
         return token.ordered ? h("ol", { start: Number(token.start) }, items) : h("ul", null, items);
       }
       case "table": {
+        // The parser drops the cells that a row has too many.
+        const cellsIn = (line: string): number =>
+          line
+            .trim()
+            .replace(/^\||\|$/g, "")
+            .split(/(?<!\\)\|/).length;
+        if (token.raw.split("\n").some((line) => cellsIn(line) > token.header.length)) return h("pre", null, token.raw);
         const row = (tag: "th" | "td", cells: typeof token.header) =>
           h(
             "tr",

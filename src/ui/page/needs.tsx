@@ -4,7 +4,7 @@ import { excerpt } from "../../core/wording.ts";
 import { ConvoyButtons, StepButtons } from "./buttons.tsx";
 import { Inputs, Work } from "./inputs.tsx";
 import { Text } from "./markdown.tsx";
-import { Command, Elapsed, Mark, nameOf, type Tone } from "./parts.tsx";
+import { Command, Elapsed, Mark, nameOf, type Tone, withLocalTimes } from "./parts.tsx";
 import { linkTo } from "./place.ts";
 
 /** A convoy with hundreds of failures must not bury the others. */
@@ -66,7 +66,7 @@ export function Needs({ convoys }: { convoys: ConvoyView[] }): JSX.Element {
           }
         >
           {description.trim() !== "" && <Text text={description} />}
-          <Inputs mol={mol} inputs={inputs} verbatim={verbatim} />
+          <Inputs mol={mol} inputs={inputs} verbatim={verbatim} isBrief />
           {work && <Work mol={mol} work={work} />}
         </Card>
       ))}
@@ -77,7 +77,7 @@ export function Needs({ convoys }: { convoys: ConvoyView[] }): JSX.Element {
         .filter(({ isHalted }) => isHalted)
         .map((convoy) => (
           <Card key={convoy.mol} convoy={convoy} tone="gate" title={haltOf(convoy)} remark={convoy.mol}>
-            <p>{convoy.detail}</p>
+            <p>{withLocalTimes(convoy.detail)}</p>
             <Command text={convoy.hint} />
           </Card>
         ))}

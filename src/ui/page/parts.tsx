@@ -103,6 +103,10 @@ export function useNow(isTicking: boolean): number {
 export const lengthOf = (ms: number): string =>
   ms < 950 ? `${Math.max(0, Math.round(ms / 100)) / 10}s` : formatDuration(Math.max(1000, ms));
 
+/** convoy's sentences give times in UTC. */
+export const withLocalTimes = (text: string): string =>
+  text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => new Date(time).toLocaleString());
+
 export function Elapsed({ from, to }: { from: string; to?: string }): JSX.Element {
   const now = useNow(!to);
   const ms = (to ? Date.parse(to) : now) - Date.parse(from);

@@ -10,7 +10,7 @@ import { StepButtons } from "./buttons.tsx";
 import { Inputs, Work } from "./inputs.tsx";
 import { Text } from "./markdown.tsx";
 import { DiffView, LogView } from "./output.tsx";
-import { Changes, Checks, Elapsed, lengthOf, Pending, Pill, Section, toneOf } from "./parts.tsx";
+import { Changes, Checks, Elapsed, lengthOf, Pending, Pill, Section, toneOf, withLocalTimes } from "./parts.tsx";
 import { linkTo, type Place } from "./place.ts";
 import { Tabs } from "./tabs.tsx";
 
@@ -69,7 +69,7 @@ function Heading({ page: { step }, convoy }: { page: StepPage; convoy: ConvoyVie
     <header>
       <h2>{title}</h2>
       <p class="facts">
-        <Pill tone={toneOf(step)} />
+        <Pill tone={toneOf(step)} word={waitingFor && "Waiting"} />
         <code title={id}>{key}</code>
         <span>{kind === "human" ? "gate" : kind}</span>
         {holder && since && (
@@ -77,7 +77,7 @@ function Heading({ page: { step }, convoy }: { page: StepPage; convoy: ConvoyVie
             held by {holder} for <Elapsed from={since} />
           </span>
         )}
-        {awaited && <span>waits for {awaited}</span>}
+        {awaited && <span>waits for {withLocalTimes(awaited)}</span>}
       </p>
       <StepButtons convoy={convoy} id={id} />
     </header>

@@ -59,6 +59,7 @@ export function TimelineView({ mol, selected, linkFor }: StepsShown & { mol: str
   ).filter(({ ms }) => ms > 0);
   return (
     <div class="timeline">
+      <p class="muted">Shares of {lengthOf(whole)} in all</p>
       <div class="shares" aria-hidden="true">
         {shares.map(({ kind, share }) => (
           <i key={kind} class={kind} hidden={share === 0} style={{ width: percent(share) }} />
@@ -69,7 +70,11 @@ export function TimelineView({ mol, selected, linkFor }: StepsShown & { mol: str
           <li key={kind}>
             <i class={kind} />
             {word} <strong>{lengthOf(ms)}</strong>
-            {share < ms && <span class="muted">, {share === 0 ? "all" : lengthOf(ms - share)} beside other work</span>}
+            {share < ms && (
+              <span class="muted">
+                , {lengthOf(ms - share) === lengthOf(ms) ? "all" : lengthOf(ms - share)} beside other work
+              </span>
+            )}
           </li>
         ))}
       </ul>
