@@ -1,3 +1,5 @@
+import { rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { faster, NEEDS_EMBEDDED, NEEDS_TOOLS, notMeasured, row, sideBySide, time, timed } from "./measure.ts";
 import { chainOf, embedded, onServer, stepsOf, Workspace } from "./workspace.ts";
 
@@ -61,6 +63,9 @@ export async function loop() {
 async function finish40(agents: number) {
   const workspace = await Workspace.onBeads(embedded);
   const mol = workspace.pour(stepsOf(40));
+  const [bd, log] = ["bd", "bd-calls"].map((name) => join(workspace.top, name));
+  rmSync(bd);
+  writeFileSync(bd, `#!/bin/sh\nprintf . >> '${log}'\nexec '${embedded.bd}' "$@"\n`, { mode: 0o755 });
   const counts = Array(agents).fill(0);
   const work = async (_: number, agent: number) => {
     const ask = async (...args: string[]) => (await workspace.start(...args, "--as", `agent-${agent}`).ended).json;
@@ -69,8 +74,9 @@ async function finish40(agents: number) {
     }
   };
   const ms = await timed(() => Promise.all(counts.map(work)));
+  const calls = statSync(log).size;
   if (JSON.parse(workspace.convoy("next", mol)).state !== "complete") throw new Error(`${mol} was left unfinished`);
-  return { ms, counts };
+  return { ms, counts, calls };
 }
 
 export async function agents() {
@@ -79,8 +85,8 @@ export async function agents() {
   const [fewest, most] = [Math.min(...eight.counts), Math.max(...eight.counts)];
   row(
     `8 agents, 40 steps, ${embedded.name}`,
-    `${time(eight.ms)}, with ${fewest} to ${most} steps each`,
-    `${time(one.ms)}, 1 agent`,
+    `${time(eight.ms)} and ${eight.calls} calls of bd, with ${fewest} to ${most} steps each`,
+    `${time(one.ms)} and ${one.calls} calls, 1 agent`,
     `${(eight.ms / one.ms).toFixed(2)} times`,
     "no slower, none starved",
     eight.ms <= one.ms && fewest > 0,
