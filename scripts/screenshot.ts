@@ -22,7 +22,7 @@ const FORMULA = {
   steps: [
     { id: "plan", title: "Plan the export" },
     { id: "export", title: "Write the CSV export", needs: ["plan"], ...checked },
-    { id: "button", title: "Add the download button", needs: ["plan"], ...checked },
+    { id: "button", title: "Add a CSV button", needs: ["plan"], ...checked },
     { id: "docs", title: "Document it", needs: ["export"] },
     {
       id: "review",

@@ -147,12 +147,13 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
     await click("link", "Details");
     await page.locator(".panel strong", { hasText: "hello" }).waitFor();
     await sees("test passed", ".panel");
-    expect(await page.title()).toBe("(1) project · convoy");
+    await expect.poll(() => page.title()).toBe("(1) project · convoy");
     await page.getByRole("button", { name: "Reject" }).click();
     await page.getByLabel("Why?").fill("Say goodbye too");
     await click("button", "Cancel", "dialog");
     await page.getByRole("button", { name: "Reject" }).click();
     await click("button", "Reject", "dialog");
+    await page.locator("dialog").waitFor({ state: "detached" });
     await node("build", "in_progress").waitFor();
     const second = await fake.next("build");
     expect(second.prompt).toContain("Say goodbye too");
