@@ -16,6 +16,8 @@ const SLOWEST = [
   "failures",
   "scheduling",
   "landing",
+  "bd-calls",
+  "installing",
 ];
 
 /** What the quick subset keeps: the rules, the loop, and one file each of runs and of checks. */

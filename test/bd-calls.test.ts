@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { beads, chain, onBeads, onServer, type Rig, rigOn } from "./support/rig.ts";
+import { fileServerPort } from "./support/file-server.ts";
+import { beads, chain, onBeads, onServer, type Rig, rigOn, scratch } from "./support/rig.ts";
 
 const chainOf = (length: number) => chain(...Array.from({ length }, (_, index) => `s${index}`));
 
@@ -69,7 +70,7 @@ onBeads("bd processes, with a fingerprint", () => {
     const mol = await rig.pour(chainOf(2));
     await rig.ok("next", mol);
     const port = rig.read(".beads/dolt-server.port");
-    rig.write(".beads/dolt-server.port", String(beads.port));
+    rig.write(".beads/dolt-server.port", await fileServerPort(beads.dolt, scratch));
     expect((await rig.refused("next", mol)).exit).toBe(1);
     rig.write(".beads/dolt-server.port", port);
   });

@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { connect, createServer } from "node:net";
@@ -36,10 +37,13 @@ export async function startDolt(dolt: string, folder: string, env, { port = 0 } 
   return { port, stop };
 }
 
+/** Below the ports that the system hands out, one of which a connection could take before Dolt listens on it. */
 async function freePort() {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address() as { port: number };
-  await once(probe.close(), "close");
-  return port;
+  for (;;) {
+    const port = randomInt(10_000, 32_000);
+    const probe = createServer().listen(port, "127.0.0.1");
+    if (!(await once(probe, "listening").then(Boolean, () => false))) continue;
+    await once(probe.close(), "close");
+    return port;
+  }
 }

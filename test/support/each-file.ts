@@ -1,5 +1,6 @@
 import { delimiter } from "node:path";
-import { inject } from "vitest";
+import { afterAll, inject } from "vitest";
+import { stopFileServer } from "./file-server.ts";
 import { CREDENTIALS, stubBin } from "./guard.ts";
 
 // For the few tests that pass on their own environment, as to npm.
@@ -7,3 +8,5 @@ for (const name of Object.keys(process.env)) if (CREDENTIALS.test(name)) delete 
 process.env.PATH = [stubBin((inject("setup" as never) as { scratch: string }).scratch), process.env.PATH].join(
   delimiter,
 );
+
+afterAll(stopFileServer);

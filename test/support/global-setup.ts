@@ -3,7 +3,6 @@ import { existsSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { chromiumPath } from "./browser.ts";
-import { LAZY_GO, startDolt } from "./dolt.ts";
 import { buildGuard } from "./guard.ts";
 import { canMakeHosts } from "./network.ts";
 import { makeHome, WILD } from "./places.ts";
@@ -12,13 +11,13 @@ const { CI, CONVOY_TEST_BD, CONVOY_TEST_BD_MODE, CONVOY_TEST_QUICK, CONVOY_TEST_
 const cache = CONVOY_TEST_TOOLS || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "convoy-test-tools");
 const tools = join(cache, "bin");
 
-/** Finds bd, and starts the one Dolt server that all tests share. */
+/** Finds the real tools, and says what is skipped for want of them. */
 export default async function setup({ provide }) {
   const scratch = realpathSync(mkdtempSync(join(tmpdir(), "convoy-test-")));
   const env = { HOME: makeHome(join(scratch, "home")), PATH: process.env.PATH, BD_DISABLE_METRICS: "1" };
   const skipped = existsSync(WILD) ? [] : [`The tests of other people's formulas, since there is no ${WILD}.`];
   let beads: object | undefined;
-  let server: Awaited<ReturnType<typeof startDolt>> | undefined;
+  let hasServer = false;
 
   const bd = CONVOY_TEST_BD || join(tools, "bd");
   const dolt = join(tools, "dolt");
@@ -30,9 +29,10 @@ export default async function setup({ provide }) {
   } else {
     const [version] = /\d+\.\d+\.\d+/.exec(execFileSync(bd, ["--version"], { env, encoding: "utf8" }));
     const mode = CONVOY_TEST_BD_MODE || (version.startsWith("0.62") ? "server" : "embedded");
-    if (mode === "server") server = await startDolt(dolt, join(scratch, "dolt"), { ...env, ...LAZY_GO });
-    else skipped.push("The tests that need a Dolt server. CONVOY_TEST_BD_MODE=server runs them with this bd.");
-    beads = { bd, dolt, version, mode, port: server?.port };
+    hasServer = mode === "server";
+    if (!hasServer)
+      skipped.push("The tests that need a Dolt server. CONVOY_TEST_BD_MODE=server runs them with this bd.");
+    beads = { bd, dolt, version, mode };
     console.log(`Testing with bd ${version}, ${mode}.`);
   }
 
@@ -42,8 +42,8 @@ export default async function setup({ provide }) {
     skipped.push("EVERY TEST OF A REAL AGENT CLI, since they are not installed. Run scripts/install-test-tools.sh.");
   }
   const agents = hasAgents && !CONVOY_TEST_QUICK ? join(cache, "agents", "node_modules", ".bin") : undefined;
-  const hasHosts = server !== undefined && canMakeHosts();
-  if (server && !hasHosts) {
+  const hasHosts = hasServer && canMakeHosts();
+  if (hasServer && !hasHosts) {
     if (CI === "true")
       throw new Error("CI may not skip the tests of several hosts. They need ip, and the right to unshare.");
     skipped.push("The tests of several hosts, which need Linux, ip, and the right to unshare.");
@@ -58,8 +58,7 @@ export default async function setup({ provide }) {
   buildGuard(scratch);
   provide("setup", { scratch, beads, agents, hasHosts, missing });
 
-  return async () => {
-    await server?.stop();
+  return () => {
     execFileSync("chmod", ["-R", "u+w", scratch]);
     rmSync(scratch, { recursive: true, force: true });
     const rule = "!".repeat(100);

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, 
 import { dirname, join } from "node:path";
 import { describe, inject, onTestFinished } from "vitest";
 import { startChild } from "./child.ts";
+import { fileServerPort } from "./file-server.ts";
 import { systemBin } from "./guard.ts";
 import { BIN, makeHome, PROJECT } from "./places.ts";
 
@@ -167,7 +168,9 @@ exec "$BD" "$@"
     if (!existsSync(join(this.bin, "bd"))) this.installBd();
     const server = beads.mode !== "server" ? [] : beads.version.startsWith("0.62") ? [] : ["--server"];
     const address =
-      beads.mode === "server" && !ownServer ? ["--server-host", "127.0.0.1", "--server-port", String(beads.port)] : [];
+      beads.mode === "server" && !ownServer
+        ? ["--server-host", "127.0.0.1", "--server-port", await fileServerPort(beads.dolt, scratch)]
+        : [];
     if (ownServer && beads.mode === "server") onTestFinished(async () => void (await this.bd("dolt", "stop")));
     succeeded(await this.sh("git init --quiet"));
     await this.bd(
