@@ -11,6 +11,8 @@ export async function inTmux(rig: Rig, shell = ["sh"], [columns, rows] = [80, 24
   await tmux("new-session", "-d", "-x", String(columns), "-y", String(rows), ...shell);
   onTestFinished(async () => void (await tmux("kill-server")));
   const screen = () => tmux("capture-pane", "-p");
+  // What is typed before the first prompt is echoed in another place.
+  await expect.poll(screen).toMatch(/\S/);
   return {
     tmux,
     screen,
