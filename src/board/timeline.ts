@@ -1,4 +1,5 @@
 import { latestMeaning } from "../core/duration.ts";
+import { inverted } from "../core/graph.ts";
 import { type HistoryEvent, historyOf } from "../core/history.ts";
 import { prerequisites } from "../core/molecule.ts";
 import { readySince } from "../core/readiness.ts";
@@ -26,12 +27,8 @@ export interface Timeline {
 /** Where a convoy's time went, from its stored marks and this machine's ledgers. */
 export async function timelineOf(feed: Feed, molecule: Settled, attempts: Attempt[]): Promise<Timeline> {
   const { id: mol, root, steps } = molecule;
-  const attemptsAt = new Map<string, Attempt[]>();
-  for (const attempt of attempts) {
-    const id = attempt.started.step?.id;
-    if (id) attemptsAt.set(id, [...(attemptsAt.get(id) ?? []), attempt]);
-  }
-  const spans = new Map(steps.filter(isWork).map((step) => [step, workOn(step, attemptsAt.get(step.id) ?? [])]));
+  const attemptsAt = inverted(attempts, ({ started }) => [started.step?.id]);
+  const spans = new Map(steps.filter(isWork).map((step) => [step, workOn(step, attemptsAt(step.id))]));
   for (const step of steps.filter(({ kind }) => kind === "human" || kind === "external")) {
     const { reworks, failure } = step.bead.marks;
     const history = reworks || failure ? historyOf(step.bead, await feed.comments(mol, step.id)) : [];
@@ -46,7 +43,7 @@ export async function timelineOf(feed: Feed, molecule: Settled, attempts: Attemp
   return { from: Date.parse(root.createdAt), to: closedAt || undefined, rows };
 }
 
-function workOn(step: Step, attempts: Attempt[]): Span[] {
+function workOn(step: Step, attempts: readonly Attempt[]): Span[] {
   const { assignee, marks } = step.bead;
   const spans = attempts.flatMap(({ started, ended }): Span[] => {
     const isLive = started === attempts.at(-1)?.started && isWorkerOf(started.run, step.claim?.holder ?? "");

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { failureOf } from "../cli/failure.ts";
 import type { Answer } from "../core/answer.ts";
 import { exec } from "../operations/exec.ts";
 import { claim, done, next } from "../operations/loop.ts";
@@ -74,9 +75,7 @@ export const LOOP_TOOLS = {
     output: ANSWER,
     async call(input, { context, watch }) {
       const { answer, failure } = await exec(context, { ...input, ...watch, onOutput: () => {} });
-      if (!failure) return withGateHint(answer);
-      const { code, message, hint } = failure;
-      return { error: { code, message, hint }, ...answer };
+      return failure ? { error: failureOf(failure), ...answer } : withGateHint(answer);
     },
   }),
   fail: tool({

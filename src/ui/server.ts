@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
-import { asConvoyError } from "../cli/failure.ts";
+import { asConvoyError, failureOf } from "../cli/failure.ts";
 import { printableCopy } from "../cli/output.ts";
 import { digest } from "../core/digest.ts";
 import { ConvoyError, EXIT_CODES } from "../core/errors.ts";
@@ -39,8 +39,8 @@ export async function serve(routes: Routes, port: number): Promise<string> {
   const token = randomBytes(24).toString("hex");
   const server = createServer((request, response) => {
     respond(routes, token, request, response).catch((thrown: unknown) => {
-      const { code, message, hint } = asConvoyError(thrown);
-      sendJson(response, statusFor(code), { error: { code, message, hint } });
+      const error = asConvoyError(thrown);
+      sendJson(response, statusFor(error.code), { error: failureOf(error) });
     });
   });
   try {

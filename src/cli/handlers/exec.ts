@@ -1,6 +1,7 @@
 import { EXIT_CODES } from "../../core/errors.ts";
 import * as operations from "../../operations/exec.ts";
 import { stepOf } from "../arguments.ts";
+import { failureOf } from "../failure.ts";
 import { showOutput } from "../output.ts";
 import { firstSignal } from "../signals.ts";
 import type { Handler } from "../verb.ts";
@@ -15,6 +16,5 @@ export const exec: Handler = async (call) => {
     onOutput: showOutput,
   });
   if (!failure) return { data: answer };
-  const { code, message, hint } = failure;
-  return { data: { error: { code, message, hint }, ...answer }, exitCode: EXIT_CODES[code] };
+  return { data: { error: failureOf(failure), ...answer }, exitCode: EXIT_CODES[failure.code] };
 };

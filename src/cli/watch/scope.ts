@@ -15,7 +15,7 @@ export async function scopeOf(feed: Feed, name: string | undefined): Promise<() 
     if (name === undefined && seen.size === 0) return known.slice(0, 1);
     const read = [...seen]
       .filter((mol) => !feed.unreadable.has(mol))
-      .map((mol) => feed.convoy(mol).catch(() => seen.delete(mol) && []));
-    return (await Promise.all(read)).flatMap((molecule) => molecule || []);
+      .map((mol) => feed.convoy(mol).catch(() => void seen.delete(mol)));
+    return (await Promise.all(read)).flatMap((molecule) => molecule ?? []);
   };
 }
