@@ -1,13 +1,11 @@
 import * as z from "zod/mini";
+import type { Tier } from "../core/choice.ts";
 import type { Rules } from "../core/rules.ts";
 import type { Settings } from "../core/settings.ts";
 import type { Tokens } from "../core/usage.ts";
 import type { Exit, JobOptions } from "../system/job.ts";
 import type { ProgramResult } from "../system/program.ts";
 import type { Fault } from "./faults.ts";
-
-export const TIERS = ["economy", "standard", "premium"] as const;
-export type Tier = (typeof TIERS)[number];
 
 /** What a worker is to be like. */
 export interface Brief {
@@ -26,6 +24,8 @@ export interface Brief {
   writable: string[];
   /** For an agent with a whole convoy: the folder of the worktrees that it will work in. */
   worktrees?: string;
+  /** For a read-only agent: the JSON Schema of its last word, if that is not a report. */
+  answerSchema?: string;
 }
 
 export interface Launch {
@@ -118,9 +118,12 @@ export const REPORT_SCHEMA = JSON.stringify({
   additionalProperties: false,
 });
 
+/** What every worker may run, however narrow its rights. */
+export const REPORTING_COMMANDS = ["done", "fail", "ask", "show", "status"].map((verb) => `convoy ${verb}`);
+
 /** All that a read-only worker may run, where its CLI has no notion of a harmless command. */
 export const READ_ONLY_COMMANDS = [
-  ...["done", "fail", "ask", "show", "status"].map((verb) => `convoy ${verb}`),
+  ...REPORTING_COMMANDS,
   ...["diff", "log", "show", "status"].map((verb) => `git ${verb}`),
 ];
 

@@ -12,8 +12,8 @@ import {
   gistOf,
   maybe,
   on,
-  READ_ONLY_COMMANDS,
   REPORT_SCHEMA,
+  REPORTING_COMMANDS,
   wildcards,
 } from "./adapter.ts";
 import { type Fault, faultFrom } from "./faults.ts";
@@ -26,20 +26,25 @@ const FAULTS = new Map<string | undefined, Fault["kind"]>([
   ["rate_limit", "limit"],
 ]);
 
-function accessFlags({ access, rules, env }: Brief): string[] {
-  if (access === "readonly") {
-    const reads = rules.allowedTools.filter((tool) => /^Web/.test(tool));
-    const tools = ["Read", "Grep", "Glob", ...reads];
-    return [
-      ...["--permission-mode=dontAsk", `--json-schema=${REPORT_SCHEMA}`],
-      `--tools=${[...tools.map((tool) => tool.replace(/\(.*/, "")), "Bash"].join(",")}`,
-      ...[
-        "--allowedTools",
-        ...tools,
-        ...READ_ONLY_COMMANDS.filter((each) => each.startsWith("convoy")).map((command) => `Bash(${command} *)`),
-      ],
-    ];
-  }
+/** It can read, report, and use these tools. Nothing else is asked about. */
+function onlyFlags(more: string[], answerSchema = REPORT_SCHEMA): string[] {
+  const tools = ["Read", "Grep", "Glob", ...more];
+  const names = new Set([...tools.map((tool) => tool.replace(/\(.*/, "")), "Bash"]);
+  return [
+    ...["--permission-mode=dontAsk", `--json-schema=${answerSchema}`],
+    `--tools=${[...names].filter((name) => !name.startsWith("mcp__")).join(",")}`,
+    ...["--allowedTools", ...tools, ...REPORTING_COMMANDS.map((command) => `Bash(${command} *)`)],
+  ];
+}
+
+function accessFlags({ access, rules, env, answerSchema }: Brief): string[] {
+  const { onlyTools, allowedTools } = rules;
+  if (access === "readonly")
+    return onlyFlags(
+      (onlyTools ?? allowedTools).filter((tool) => /^Web/.test(tool)),
+      answerSchema,
+    );
+  if (onlyTools) return onlyFlags(onlyTools);
   // As root it refuses to bypass permissions, so there every tool is allowed by name.
   if (access === "full" && (process.getuid?.() !== 0 || env.IS_SANDBOX === "1"))
     return ["--permission-mode=bypassPermissions"];

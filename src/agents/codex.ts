@@ -71,7 +71,7 @@ function shellPolicy({ env }: Brief): Table {
   };
 }
 
-function sandboxFlags({ access, rules, writable, worktrees, scratch }: Brief): string[] {
+function sandboxFlags({ access, rules, writable, worktrees, scratch, answerSchema }: Brief): string[] {
   if (access === "full") return ["--sandbox=danger-full-access"];
   if (access === "restricted") {
     const network = overrides({ "sandbox_workspace_write.network_access": rules.network });
@@ -84,7 +84,7 @@ function sandboxFlags({ access, rules, writable, worktrees, scratch }: Brief): s
   const filesystem = { ":root": "read", ...Object.fromEntries(writable.map((folder) => [folder, "write"])) };
   return [
     ...overrides({ default_permissions: "convoy", permissions: { convoy: { filesystem } } }),
-    `--output-schema=${writeIn(scratch, "report-schema.json", REPORT_SCHEMA)}`,
+    `--output-schema=${writeIn(scratch, "report-schema.json", answerSchema ?? REPORT_SCHEMA)}`,
   ];
 }
 

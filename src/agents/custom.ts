@@ -28,6 +28,7 @@ export function custom({ enforces = [] }: AgentEntry): Adapter {
         CONVOY_MODEL: model,
         CONVOY_EFFORT: effort,
         CONVOY_ACCESS: access,
+        CONVOY_TOOLS: rules.onlyTools && JSON.stringify(rules.onlyTools),
         CONVOY_DENY: JSON.stringify([...rules.builtIn, ...rules.denied, ...rules.deniedTools]),
       },
     }),

@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { agentNames } from "../core/choice.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { AGENT_KINDS, type AgentKind, entryOf, type Settings } from "../core/settings.ts";
 import { didYouMean } from "../core/wording.ts";
@@ -32,10 +33,6 @@ interface Where {
   env: NodeJS.ProcessEnv;
   cwd: string;
 }
-
-export const agentNames = ({ agents }: Settings): string[] => [
-  ...new Set([...AGENT_KINDS, ...Object.keys(agents ?? {})]),
-];
 
 /** With no name, the first that is installed. One that is named is never swapped for another. */
 export function findAgent(asked: string | undefined, { config, env: inherited, cwd }: Where): Agent {

@@ -1,7 +1,6 @@
 import { DURATION_HELP, parseDuration } from "../core/duration.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { StepTarget } from "../operations/loop.ts";
-import type { PourRequest } from "../operations/pour.ts";
 import type { Flags, Invocation } from "./verb.ts";
 
 export function molOf({ args: [mol], flags }: Invocation): string | undefined {
@@ -26,12 +25,6 @@ export function pairsOf(written: string[] | undefined, example: string): Map<str
     pairs.set(name, pair.slice(split + 1));
   }
   return pairs;
-}
-
-export const VAR_EXAMPLE = "--var name=value";
-
-export function pouringOf({ var: vars, skip, human, title, isolation }: Flags): Omit<PourRequest, "formula"> {
-  return { vars: pairsOf(vars, VAR_EXAMPLE), skip, human: Array.isArray(human) ? human : [], title, isolation };
 }
 
 export function durationOf(flag: string, written: string | undefined): number | undefined {

@@ -25,6 +25,9 @@ export interface Flags {
   key?: string;
   description?: string;
   var?: string[];
+  varFile?: string[];
+  file?: string;
+  lossy?: boolean;
   skip?: string[];
   /** Keys for `pour`, a switch for `add`. */
   human?: string[] | boolean;

@@ -12,11 +12,14 @@ const EVERY: Flag = {
   flags: "--every <duration>",
   help: "how often to ask a Dolt server (default: 5s) and GitHub (default: 30s)",
 };
-const VAR: Flag = { flags: "--var <name=value>", help: "a variable's value", repeats: true };
+const VARS: Flag[] = [
+  { flags: "--var <name=value>", help: "a variable's value", repeats: true },
+  { flags: "--var-file <name=file>", help: "a variable's value from a file", repeats: true },
+];
 const reason = (help: string): Flag => ({ flags: "--reason <text>", help, required: true });
 
 const POURING: Flag[] = [
-  VAR,
+  ...VARS,
   { flags: "--skip <key|label>", help: "leave steps out; those after them still wait for those before", repeats: true },
   { flags: "--human <key>", help: "make a step a gate for a person", repeats: true },
   { flags: "--title <text>", help: "the convoy's title" },
@@ -73,7 +76,7 @@ export const VERBS: Verb[] = [
     usage: "validate <formula...>",
     group: START,
     summary: "report every problem in formulas, with its line",
-    flags: [VAR, { flags: "--strict", help: "fail on warnings too" }],
+    flags: [...VARS, { flags: "--strict", help: "fail on warnings too" }],
     examples: ["convoy validate .convoy/formulas/*.toml --strict"],
     load: async () => (await formulas()).validate,
   },

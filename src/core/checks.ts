@@ -11,6 +11,14 @@ export const EVERY_CHECK = "*";
 /** And this for the final ones too, so that they can be had before a gate. */
 export const FINAL_CHECKS_TOO = "**";
 
+export type ParkCause = "quota" | "limit" | "login" | "budget" | "merge";
+
+/** How an attempt ends through no fault of the work. A limit is that of `agent`, or else of the worker's own. */
+export type Setback =
+  | { is: "limited"; reason: string; until: number; agent?: string }
+  | { is: "parked"; reason: string; cause: ParkCause; hint?: string }
+  | { is: "stopped"; reason: string };
+
 /** What came of holding an offered result against its checks and its convoy's branch. */
 export type Verification = { checks: CheckResult[] } & (
   | { is: "passed"; landed?: Landed }
@@ -19,6 +27,8 @@ export type Verification = { checks: CheckResult[] } & (
   | { is: "conflict"; reason: string }
   /** It could not be judged now, and can be later. */
   | { is: "held"; reason: string; hint: string }
+  /** Its review came to no verdict. `ending` is what follows from that under a run. */
+  | { is: "unreviewed"; reason: string; ending: Setback }
   | { is: "interrupted" }
 );
 

@@ -1,4 +1,5 @@
 import { EVERY_CHECK, FINAL_CHECKS_TOO } from "./checks.ts";
+import { agentNames, choiceOf } from "./choice.ts";
 import { ConvoyError } from "./errors.ts";
 import type { Plan, PlannedStep } from "./plan.ts";
 import {
@@ -22,8 +23,18 @@ export function frozenPlan(
   warn: (message: string) => void,
 ): Plan {
   const fixed = Object.fromEntries(FIXED_AT_POUR.map((key) => [key, config[key]]));
-  const { checks: _, branch, base, remote, setup, ...settings } = mergeSettings(fixed, plan.settings, { isolation });
-  const defined = definitionsIn(mergeSettings(fixed, plan.settings));
+  const {
+    checks: _,
+    branch,
+    base,
+    remote,
+    setup,
+    review,
+    ...settings
+  } = mergeSettings(fixed, plan.settings, { isolation });
+  // The project's final checks come with a repair, which is no part of a convoy that only reads.
+  const inherited = definitionsIn(config).filter(({ when }) => when !== "final" || !onlyReads(plan));
+  const defined = definitionsIn(mergeSettings({ checks: inherited }, plan.settings));
   for (const step of plan.steps) requireDefined(step.key, step.settings, defined);
 
   const named = new Set(plan.steps.flatMap((step) => checkNamesIn(step.settings)));
@@ -44,15 +55,58 @@ export function frozenPlan(
   if (!isIsolated && plan.steps.some((step) => step.settings.files))
     warn('A step\'s files are enforced only with isolation = "worktree".');
   if (!isIsolated && plan.settings.remote) warn('Work goes to a remote only with isolation = "worktree".');
+  if (!isIsolated) requireNoReview([plan, ...plan.steps].map((each) => each.settings));
+  if (!isIsolated && isReview(review) && !onlyReads(plan))
+    warn('The config\'s review is made only with isolation = "worktree", so this convoy has none.');
+  const steps = plan.steps.map((step) => withChoice(step, mergeSettings(config, plan.settings)));
   const filled = (text: string | undefined) =>
     text?.replace(/\{\{\s*([\w-]+)\s*\}\}/g, (whole, name: string) => plan.vars[name] ?? whole);
-  const forWorktrees = isIsolated ? { branch: filled(branch), base: filled(base), remote, setup } : {};
+  const forWorktrees = isIsolated ? { branch: filled(branch), base: filled(base), remote, setup, review } : {};
   const finals = checks.filter(({ when }) => when === "final");
   return {
     ...plan,
     settings: mergeSettings(settings, forWorktrees, { checks: checks.length > 0 ? checks : undefined }),
-    steps: finals.length > 0 ? [...plan.steps, finalStep(plan, finals)] : plan.steps,
+    steps: finals.length > 0 ? [...steps, finalStep(plan, finals)] : steps,
   };
+}
+
+function onlyReads({ steps }: Plan): boolean {
+  const groups = new Set(steps.map(({ parent }) => parent));
+  const readers = new Set<string | undefined>();
+  // A group comes before its children.
+  for (const { key, parent, settings } of steps) if (settings.readonly ?? readers.has(parent)) readers.add(key);
+  return (
+    readers.size > 0 && steps.every((step) => readers.has(step.key) || groups.has(step.key) || step.human || step.await)
+  );
+}
+
+const isReview = (review: Settings["review"]): boolean => review !== undefined && review !== "none";
+
+/** For a convoy without worktrees, whose steps have no diff of their own and no merge to hold back. */
+function requireNoReview(all: Settings[]): void {
+  const { review } = all.find((settings) => isReview(settings.review)) ?? {};
+  if (!review) return;
+  throw new ConvoyError(
+    "bad_formula",
+    `review = "${review}" judges a step's work before it is merged, so it needs worktrees.`,
+    'Add isolation = "worktree" under [convoy], or pour with --isolation worktree.',
+  );
+}
+
+/** Only the config can tell whether a word of `fan_out` is an agent or a model. */
+function withChoice(step: PlannedStep, around: Settings): PlannedStep {
+  const { fan_out: [written] = [], ...settings } = step.settings;
+  if (written === undefined) return step;
+  const choice = choiceOf(written, mergeSettings(around, settings));
+  const meant = choice.agent ? "" : didYouMean(written.split(":", 1)[0] ?? "", agentNames(around));
+  if (meant)
+    throw new ConvoyError(
+      "bad_formula",
+      `The fan_out of ${step.parent} has "${written}".${meant}`,
+      "Write a model as AGENT:MODEL.",
+    );
+  // Its result is labelled with this choice, so no other may take its last attempt.
+  return { ...step, settings: { ...settings, ...choice, escalate_to: written } };
 }
 
 export function requireDefined(key: string, settings: Settings, defined: Check[]): void {

@@ -1,6 +1,7 @@
 import { isClosed } from "./bead.ts";
 import type { Molecule } from "./molecule.ts";
 import { beadIn } from "./readiness.ts";
+import { ownSetting } from "./scope.ts";
 import type { Step } from "./step.ts";
 
 export interface Input {
@@ -14,7 +15,10 @@ export interface Input {
 
 /** What a step is handed: its needs' results, then why it is being done again. */
 export function inputsOf(molecule: Molecule, step: Step): Input[] {
-  const inputs = handoffs(molecule, step);
+  const wanted = ownSetting(step, "inputs");
+  const inputs = handoffs(molecule, step, wanted === "all").filter(
+    ({ source }) => wanted !== "none" || source === "gate",
+  );
   const { reopened, failure } = step.bead.marks;
   if (reopened) {
     const origin = molecule.index.get(reopened.gate ?? reopened.from) ?? step;
@@ -32,7 +36,7 @@ function input(
   return source ? { id, key, title, result, source } : { id, key, title, result };
 }
 
-function handoffs(molecule: Molecule, step: Step): Input[] {
+function handoffs(molecule: Molecule, step: Step, ofAllBefore: boolean): Input[] {
   const inputs: Input[] = [];
   const seen = new Set([step.id]);
   // An id is still to be looked at; an input is due once all that it passes on has been listed.
@@ -49,7 +53,8 @@ function handoffs(molecule: Molecule, step: Step): Input[] {
     if (need?.state === "cancelled") continue;
     const source = need && sourceOf(need);
     if (need?.kind !== "group") stack.push(input(need ?? { ...bead, key: bead.id }, bead.closeReason, source));
-    const passedOn = need?.kind === "group" ? need.children.map(({ id }) => id) : need && source ? need.needs : [];
+    const passedOn =
+      need?.kind === "group" ? need.children.map(({ id }) => id) : need && (source || ofAllBefore) ? need.needs : [];
     for (const id of inFormulaOrder(molecule, passedOn).reverse()) stack.push(id);
   }
   return inputs;

@@ -42,6 +42,8 @@ export function parseSettings(
 
 /** A number or a switch in quotes, a keyword in another case, or one rule with no list round it. */
 function asMeant(key: string, typed: unknown): unknown {
+  if (key === "attempt_budget" && !Array.isArray(typed) && !String(typed).startsWith("["))
+    return [asMeant("step_budget", typed)];
   if (typeof typed !== "string" || !Object.hasOwn(SETTINGS, key)) return typed;
   const word = typed.trim().toLowerCase();
   switch (schemaOf(key as SettingKey, "step").def.type) {

@@ -4,6 +4,7 @@ import { isoTime } from "./duration.ts";
 import { dependencyOrder } from "./graph.ts";
 import { type Molecule, prerequisites } from "./molecule.ts";
 import { beadsFor, type Plan, type PlannedStep } from "./plan.ts";
+import type { ReviewKind } from "./review.ts";
 import { isFinished, type Step, type StepKind } from "./step.ts";
 import { brief } from "./views.ts";
 
@@ -17,6 +18,12 @@ export interface PreviewStep
   await?: Await;
   rework?: string;
   checks?: string[];
+  review?: ReviewKind;
+  files?: string[];
+  readonly?: boolean;
+  /** Its own, as written. */
+  agent?: string;
+  model?: string;
 }
 
 /** What a pour would make. */
@@ -50,7 +57,7 @@ export function previewOf(plan: Plan): Preview {
     const planned = plan.steps[step.position];
     if (!planned) return [];
     const { key, description, priority, labels, parent, needs, waitsFor, settings } = planned;
-    const { title, kind } = step;
+    const { title, kind, checks, review, files, readonly } = brief(molecule, step, "");
     return [
       {
         key,
@@ -66,7 +73,9 @@ export function previewOf(plan: Plan): Preview {
         run: settings.run,
         await: planned.await,
         rework: settings.rework,
-        checks: brief(molecule, step, "").checks,
+        ...{ checks, review, files, readonly },
+        agent: settings.agent,
+        model: settings.model,
       },
     ];
   });

@@ -26,6 +26,8 @@ export interface Rules {
   /** Tools by Claude Code's names. */
   deniedTools: string[];
   allowedTools: string[];
+  /** If present, it has no other tool that does more than read. */
+  onlyTools?: string[];
   /** Something that needs the network has been allowed. */
   network: boolean;
   /** Entries of `allow` that are mistyped or narrower than the denial they are aimed at, or that `deny` overrules. */
@@ -51,7 +53,7 @@ function isMistyped(rule: string): boolean {
   return !names.includes(rule) && closest(rule, names) !== undefined;
 }
 
-export function rulesOf({ permission, allow = [], deny = [] }: Settings): Rules {
+export function rulesOf({ permission, allow = [], deny = [], tools }: Settings): Rules {
   const expand = (rule: string): string[] =>
     (Object.hasOwn(BUILT_IN_DENIALS, rule) ? BUILT_IN_DENIALS[rule] : undefined) ?? [rule];
   const [allowed, denied] = [allow.map(plain).flatMap(expand), deny.map(plain).flatMap(expand)];
@@ -63,6 +65,7 @@ export function rulesOf({ permission, allow = [], deny = [] }: Settings): Rules 
     denied: denied.filter((rule) => !isTool(rule)),
     deniedTools: denied.filter(isTool),
     allowedTools: allowed.filter(isTool),
+    onlyTools: tools,
     network:
       !denied.includes(NETWORK) &&
       (allowed.includes(NETWORK) || lifted.some((rule) => !BUILT_IN_DENIALS.sudo?.includes(rule))),

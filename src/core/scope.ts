@@ -1,3 +1,4 @@
+import type { SettingKey, Settings } from "./settings.ts";
 import type { Step } from "./step.ts";
 
 /** The paths that a step may change, its groups' included. Empty means any. */
@@ -14,7 +15,9 @@ export function filesOverlap(a: Step, b: Step): boolean {
   return ours.some((one) => theirs.some((other) => one.startsWith(other) || other.startsWith(one)));
 }
 
-export function isReadonly(step: Step): boolean {
-  const { readonly } = step.bead.frozen.settings ?? {};
-  return readonly ?? (step.parent !== undefined && isReadonly(step.parent));
+/** A step's own, or else that of the nearest group around it. */
+export function ownSetting<Key extends SettingKey>(step: Step, key: Key): Settings[Key] {
+  return step.bead.frozen.settings?.[key] ?? (step.parent && ownSetting(step.parent, key));
 }
+
+export const isReadonly = (step: Step): boolean => ownSetting(step, "readonly") ?? false;

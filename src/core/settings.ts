@@ -26,6 +26,10 @@ const rules = () =>
 const words = () => z.array(z.string("text"), 'a list, as in ["program", "argument"]');
 const tableOf = <T extends z.ZodMiniType>(value: T) => z.record(z.string(), value, "a table");
 const model = () => line("the name of a model");
+const A_CHOICE = "a model, an agent, or AGENT:MODEL";
+const choices = () => z.array(line(A_CHOICE), `a list, each ${A_CHOICE}`).check(z.maxLength(12, "at most 12"));
+const AMOUNTS = "an amount in US dollars above 0, or a list with one for each attempt";
+export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 
 export const AGENT_KINDS = ["claude", "codex", "opencode", "gemini", "copilot", "cursor"] as const;
 export type AgentKind = (typeof AGENT_KINDS)[number];
@@ -79,6 +83,7 @@ export const checkNames = once(() => z.array(line("the name of a check"), "a lis
 export type Check = z.infer<ReturnType<typeof checkDefinitions>>[number];
 
 const A_REMOTE = 'the name of a git remote, such as "origin"';
+const A_TOOL = 'a tool such as "Edit" or "Bash(npm test:*)"';
 const A_PATH = "a path or pattern inside the workspace";
 const ref = (needs: string) => line(needs).check(z.refine((name) => !name.startsWith("-"), needs));
 
@@ -92,6 +97,8 @@ export const SETTINGS = {
       line(A_PATH).check(z.refine((path) => !/^[/~!]|(?:^|\/)\.\.(?:\/|$)/.test(path), A_PATH)),
       "a list of paths",
     ),
+  fan_out: choices,
+  inputs: () => oneOf("needs", "all", "none"),
   checks: () => z.union([checkNames(), checkDefinitions()]),
   isolation: () => oneOf("none", "worktree"),
   branch: () => ref("the name of a branch"),
@@ -100,14 +107,18 @@ export const SETTINGS = {
   setup: () => text("a shell command"),
   agent: () => line("the name of an agent"),
   model,
-  effort: () => oneOf("low", "medium", "high", "xhigh", "max"),
+  effort: () => oneOf(...EFFORTS),
   permission: () => oneOf("restricted", "full"),
   allow: rules,
   deny: rules,
+  tools: () => z.array(line(A_TOOL).check(z.regex(/^(?:[A-Z]\w*(?:\(.*\))?|mcp__\S+)$/, A_TOOL)), "a list of tools"),
   timeout: duration,
   attempts: () => wholeFrom(1),
   step_budget: dollars,
-  escalate_to: () => line("a model, an agent, or AGENT:MODEL"),
+  attempt_budget: () => z.array(z.number(AMOUNTS).check(z.positive(AMOUNTS)), AMOUNTS).check(z.minLength(1, AMOUNTS)),
+  escalate_to: () => line(A_CHOICE),
+  review: () => oneOf("none", "auto", "fast", "panel"),
+  reviewers: choices,
   max_rework: () => wholeFrom(0),
   jobs: () => wholeFrom(1),
   convoy_budget: dollars,
@@ -130,14 +141,14 @@ export type AgentEntry = NonNullable<Settings["agents"]>[string];
 export type Price = NonNullable<Settings["prices"]>[string];
 
 const DEFAULTABLE: SettingKey[] = [
-  ...(["agent", "model", "effort", "permission", "allow", "deny"] as const),
-  ...(["timeout", "attempts", "step_budget", "escalate_to", "max_rework"] as const),
+  ...(["agent", "model", "effort", "permission", "allow", "deny", "tools"] as const),
+  ...(["timeout", "attempts", "step_budget", "attempt_budget", "escalate_to", "reviewers", "max_rework"] as const),
 ];
 /** A convoy takes these from the config once, when it is poured. */
-export const FIXED_AT_POUR = ["checks", "isolation", "branch", "base", "remote", "setup"] as const;
+export const FIXED_AT_POUR = ["checks", "isolation", "branch", "base", "remote", "setup", "review"] as const;
 const CONVOY_WIDE: SettingKey[] = [...DEFAULTABLE, "jobs", "convoy_budget", "on_failure", ...FIXED_AT_POUR];
 export const SETTING_KEYS: Record<SettingScope, readonly SettingKey[]> = {
-  step: ["run", "rework", "readonly", "files", "checks", ...DEFAULTABLE],
+  step: ["run", "rework", "readonly", "files", "checks", "fan_out", "inputs", "review", ...DEFAULTABLE],
   formula: CONVOY_WIDE,
   config: ["store", ...CONVOY_WIDE, "max_concurrent", "retry_delay", "notify", "agents", "models", "prices"],
 };
@@ -149,12 +160,15 @@ export function variableName(name: string): string {
   return `CONVOY_VAR_${name.toUpperCase().replace(/[^A-Z0-9]/g, "_")}`;
 }
 
+const ADDING_UP = ["allow", "deny", "files", "checks"];
+
 /** The layers go from least to most specific. Lists of rules add up, and tables are replaced entry by entry. */
 export function mergeSettings(...layers: (Settings | undefined)[]): Settings {
   const merged: Record<string, unknown> = {};
   for (const [key, value] of layers.flatMap((layer) => Object.entries(layer ?? {}))) {
     const under = merged[key];
-    if (Array.isArray(under) && Array.isArray(value)) merged[key] = distinct([...under, ...value]);
+    if (Array.isArray(under) && Array.isArray(value))
+      merged[key] = ADDING_UP.includes(key) ? distinct([...under, ...value]) : value;
     else if (typeof under === "object" && typeof value === "object") merged[key] = { ...under, ...value };
     else if (value !== undefined) merged[key] = value;
   }

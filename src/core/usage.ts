@@ -10,6 +10,8 @@ export const COMMAND = "command";
 /** And of an attempt that only checked and merged a result. */
 export const CHECKS = "checks";
 export const isFree = (agent: string): boolean => agent === COMMAND || agent === CHECKS;
+/** Stands for the run of what was done in the loop. */
+export const LOOP = "(loop)";
 /** Stands for the run, agent or model of entries that were folded together. */
 const SEVERAL = "(several)";
 /** A step's record must stay small. The ledger has every attempt. */
@@ -51,25 +53,23 @@ export function costOf({ costUsd, unpriced }: Totals): number | null {
 export const usageOf = (bead: Bead): Usage[] => bead.marks.spent?.usage ?? [];
 export const spentOn = (beads: Bead[]): number => totalOf(beads.flatMap(usageOf)).costUsd ?? 0;
 
-export function withUsage(spent: Marks["spent"], token: string, added: Usage): Marks["spent"] {
-  if (spent?.last === token) return spent;
+export function withUsage(spent: Marks["spent"], token: string, added: Usage[]): Marks["spent"] {
+  return spent?.last === token ? spent : { last: token, usage: added.reduce(folded, spent?.usage ?? []) };
+}
+
+function folded(earlier: Usage[], added: Usage): Usage[] {
   const fold = (a: Usage, b: Usage): Usage => ({
     run: a.run === b.run ? a.run : SEVERAL,
     agent: a.agent === b.agent ? a.agent : SEVERAL,
     model: a.model === b.model ? a.model : SEVERAL,
     ...totalOf([a, b]),
   });
-  const usage = [...(spent?.usage ?? [])];
-  const same = usage.find(
+  const same = earlier.find(
     ({ run, agent, model }) => run === added.run && agent === added.agent && model === added.model,
   );
-  if (same) usage[usage.indexOf(same)] = fold(same, added);
-  else usage.push(added);
+  const usage = same ? earlier.map((each) => (each === same ? fold(same, added) : each)) : [...earlier, added];
   const [first, second, ...rest] = usage;
-  return {
-    last: token,
-    usage: first && second && usage.length > MOST_ENTRIES ? [fold(first, second), ...rest] : usage,
-  };
+  return first && second && usage.length > MOST_ENTRIES ? [fold(first, second), ...rest] : usage;
 }
 
 export function priced({ inputTokens, cachedTokens = 0, outputTokens = 0 }: Tokens, price: Price): number | undefined {

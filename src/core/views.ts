@@ -6,6 +6,7 @@ import { type Input, inputsOf } from "./inputs.ts";
 import { keysOf, type Molecule } from "./molecule.ts";
 import { readySince } from "./readiness.ts";
 import type { Marks } from "./records.ts";
+import { type ReviewKind, reviewOf } from "./review.ts";
 import { filesOf, isReadonly } from "./scope.ts";
 import { holderIn, hostOfClaim, isFinished, type Step, type StepKind, type StepState } from "./step.ts";
 
@@ -36,6 +37,7 @@ export interface StepBrief extends StepSummary {
   run?: string;
   /** The names of the checks that it must pass. */
   checks?: string[];
+  review?: ReviewKind;
   files?: string[];
   readonly?: boolean;
   /** For a gate table: the key of the step that it stands before. */
@@ -111,6 +113,7 @@ export function brief(molecule: Molecule, step: Step, holder: string): StepBrief
     notes: step.bead.notes || undefined,
     run: step.bead.frozen.settings?.run,
     checks: unlessEmpty(checksOf(molecule, step).map(({ name }) => name)),
+    review: reviewOf(molecule, step),
     files: unlessEmpty(filesOf(step)),
     readonly: isReadonly(step) || undefined,
     holds: step.holds?.key,

@@ -54,3 +54,17 @@ export function excerpt(text: string, most = 80): string {
 export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
+
+/** The words of a text as a name that is not among `taken`, to which it is added. */
+export function freeName(text: string, taken: Set<string>, most = 60): string {
+  const words =
+    text
+      .normalize()
+      .toLowerCase()
+      .match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
+  const stem = [...words.join("-")].slice(0, most).join("").replace(/-$/, "") || "unnamed";
+  let name = stem;
+  for (let number = 2; taken.has(name); number++) name = `${stem}-${number}`;
+  taken.add(name);
+  return name;
+}

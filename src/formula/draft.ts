@@ -27,6 +27,8 @@ export interface Draft extends StepText {
   stated?: string[];
   /** What a loop, one of its rounds or an expansion became. Such a draft is no step, but edges may still name it. */
   members?: Draft[];
+  /** It is one of a fan-out's. Its id may recur in other groups, so only its key names it. */
+  isCopy?: boolean;
   /** The inherited step whose place it took. */
   replaces?: Draft;
 }

@@ -3,6 +3,7 @@ import { canEvaluate } from "../core/step.ts";
 import { closest } from "../core/wording.ts";
 import { holds } from "./condition.ts";
 import { type Draft, isHuman } from "./draft.ts";
+import { fannedOut } from "./fan-out.ts";
 import { readAwait } from "./gate.ts";
 import { type Place, within } from "./problems.ts";
 import type { Variables } from "./variables.ts";
@@ -59,7 +60,8 @@ export function outline(drafts: Draft[], variables: Variables, workshop: Worksho
     keys.set(key, draft);
   };
 
-  const add = (draft: Draft, outer: Entry | undefined, depth: number): void => {
+  const add = (written: Draft, outer: Entry | undefined, depth: number): void => {
+    const draft = written.isCopy ? written : fannedOut(written, variables, workshop);
     const { id, place } = draft;
     budget.requireDepth(depth, place);
     const group = outer?.draft.members ? outer.group : outer;
@@ -92,7 +94,7 @@ export function outline(drafts: Draft[], variables: Variables, workshop: Worksho
       entry.gate = { key: keyFor(`gate-${id}`), awaited, human: !canEvaluate(awaited) };
       reserve(entry.gate.key, draft);
     }
-    for (const name of [id, entry.key]) {
+    for (const name of draft.isCopy ? [entry.key] : [id, entry.key]) {
       reserve(name, draft);
       byName.set(name, entry);
     }

@@ -43,7 +43,10 @@ const STEP_RULES = {
     ...each(["human", "approval", "requires_approval", "manual"], 'Write type = "human".'),
     ...each(["if", "when"], 'Did you mean "condition"?'),
     steps: 'Did you mean "children"?',
-    ...each(["rework", "max_rework", "checks", "readonly"], "It is convoy's own setting: put convoy. before it."),
+    ...each(
+      ["rework", "max_rework", "checks", "readonly", "fan_out"],
+      "It is convoy's own setting: put convoy. before it.",
+    ),
   },
   unsupported: {
     on_complete: "Nothing is poured when this step closes. Its agent can use convoy add.",

@@ -5,6 +5,7 @@ import { exec } from "../operations/exec.ts";
 import { claim, done, next } from "../operations/loop.ts";
 import { add, ask, fail, unclaim } from "../operations/steps.ts";
 import { reporterOf, submit } from "../operations/submit.ts";
+import { reviewersFor } from "../run/loop-reviewers.ts";
 import { AS, CHANGE, inputsShape, MOL, maybe, STEP, stepShape, tool } from "./tool.ts";
 
 const ANSWER = {
@@ -64,7 +65,9 @@ export const LOOP_TOOLS = {
     async call(input, { context, watch }) {
       const worker = reporterOf(context, input.step);
       if (worker) return submit(worker, { outcome: "done", text: input.result ?? "" });
-      return withGateHint(await done(context, { ...input, watch, gatesOnlyBy: "Call answer_gate." }));
+      return withGateHint(
+        await done(context, { ...input, watch, reviewers: reviewersFor(context), gatesOnlyBy: "Call answer_gate." }),
+      );
     },
   }),
   exec: tool({

@@ -4,13 +4,18 @@ import { branchOf, remoteOf, type Verification } from "../core/checks.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { type Molecule, requireStep } from "../core/molecule.ts";
 import { isReadonly } from "../core/scope.ts";
-import { holderIn, isFinished, type Step } from "../core/step.ts";
+import { holderIn, isFinished, type Step, TOKEN_LENGTH } from "../core/step.ts";
 import { unclaim } from "../core/transitions/claim.ts";
 import type { Offer } from "../core/transitions/finish.ts";
 import { announcePush, endVerifying } from "../core/transitions/offer.ts";
+import { withUsage } from "../core/usage.ts";
+import { withMarks } from "../core/write.ts";
 import { explainFileError, statIfPresent } from "../system/files.ts";
+import { randomId } from "../system/random.ts";
 import { unmergedIn } from "../work/inspection.ts";
+import type { LandingRequest } from "../work/landing.ts";
 import { Repository } from "../work/repository.ts";
+import type { Reviewers } from "../work/review.ts";
 import { verify } from "../work/verify.ts";
 import { type Watch, Workbench } from "../work/workbench.ts";
 import { Worktree } from "../work/worktree.ts";
@@ -25,8 +30,7 @@ export function verifyHeld(
   context: Context,
   bench: Workbench,
   token: string | undefined,
-  result: string,
-  unattended: boolean,
+  request: Omit<LandingRequest, "whileOwned">,
 ): Promise<Verification> {
   const { molecule, step } = bench;
   const whileOwned = (commit: string, advance: () => Promise<void>): Promise<boolean> =>
@@ -37,13 +41,13 @@ export function verifyHeld(
           now?.claim !== undefined && now.claim.token === token && !now.claim.outdated && now.blockers.length === 0;
         return {
           isOwned: isOurs,
-          writes: isOurs && remoteOf(current) ? announcePush(current, now, result, commit) : [],
+          writes: isOurs && remoteOf(current) ? announcePush(current, now, request.result, commit) : [],
         };
       });
       if (isOwned) await advance();
       return isOwned;
     });
-  return verify(bench, { result, unattended, whileOwned });
+  return verify(bench, { ...request, whileOwned });
 }
 
 /** The second half of a `done` whose result is stored, and has yet to pass. */
@@ -52,19 +56,19 @@ export async function verifyAndClose(
   molecule: Molecule,
   step: Step,
   offer: Offer,
-  watch: Watch,
+  { watch = {}, reviewers }: { watch?: Watch; reviewers?: Reviewers },
 ): Promise<{ refusal?: ConvoyError; verification: Verification }> {
   const token = step.claim?.token;
-  const verification = await verifyHeld(
-    context,
-    new Workbench(context, molecule, step, watch),
-    token,
-    offer.result,
-    false,
-  );
-  const { refusal, molecule: after } = await change(context, { mol: molecule.id }, (current) =>
-    endVerifying(current, requireStep(current, step.id), context.caller, { ...offer, token }, verification),
-  );
+  const bench = new Workbench(context, molecule, step, watch);
+  const verification = await verifyHeld(context, bench, token, { result: offer.result, unattended: false, reviewers });
+  const receipt = randomId(TOKEN_LENGTH);
+  const { refusal, molecule: after } = await change(context, { mol: molecule.id }, (current) => {
+    const now = requireStep(current, step.id);
+    const ended = endVerifying(current, now, context.caller, { ...offer, token }, verification);
+    if (bench.reviews.length === 0) return ended;
+    const spent = withUsage(now.bead.marks.spent, receipt, bench.reviews);
+    return { ...ended, writes: withMarks(ended.writes, now.bead, { spent }) };
+  });
   if (
     !refusal &&
     verification.is === "passed" &&

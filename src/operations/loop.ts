@@ -12,6 +12,7 @@ import { beginVerifying } from "../core/transitions/offer.ts";
 import { requireLoopAllowed, requireNotWorker } from "../core/workers.ts";
 import { currentFacts, processRef } from "../system/liveness.ts";
 import { randomId } from "../system/random.ts";
+import type { Reviewers } from "../work/review.ts";
 import type { Watch } from "../work/workbench.ts";
 import type { Context } from "./context.ts";
 import type { Target } from "./locate.ts";
@@ -100,6 +101,7 @@ export type DoneRequest = StepTarget &
     claim?: boolean;
     /** Where a gate has a way of its own to the user, this names it, and `done` passes on no answer. */
     gatesOnlyBy?: string;
+    reviewers?: Reviewers;
   };
 
 /** Every result of the loop, an agent's or a command's, is stored through here. */
@@ -118,13 +120,7 @@ export async function done(context: Context, request: DoneRequest): Promise<Answ
   const { molecule, offer } = begun;
   await requireTrustedRoot(context, molecule);
   const step = requireStep(molecule, request.step);
-  const { refusal, verification } = await (await finishing()).verifyAndClose(
-    context,
-    molecule,
-    step,
-    offer,
-    request.watch ?? {},
-  );
+  const { refusal, verification } = await (await finishing()).verifyAndClose(context, molecule, step, offer, request);
   if (refusal) throw Object.assign(refusal, { checks: verification.checks });
   const after = await next(context, { mol: molecule.id, claim: request.claim, watch: request.watch });
   return {

@@ -82,7 +82,11 @@ export class Admission {
     return Math.max(0, ...ends);
   }
 
-  noteEnding(charge: Charge, { task, usage, allowance, transcript }: Worker, ending: Ending): void {
+  noteEnding(
+    charge: Charge,
+    { task, usage, allowance, session: { transcript }, outcome }: Worker,
+    ending: Ending,
+  ): void {
     if (ending.is === "parked" && ending.cause === "merge") {
       charge.parked.set(task.step?.id ?? charge.id, {
         verdict: "parked",
@@ -91,7 +95,7 @@ export class Admission {
       });
       return;
     }
-    const { agent } = task.assignment ?? {};
+    const { agent } = task.assignment ?? task.reviewers?.[0] ?? {};
     if (!agent) return;
     if (allowance && usage.unpriced && usage.inputTokens) {
       const detail = `${agent.name} reported no cost, so a budget cannot be kept`;
@@ -110,6 +114,7 @@ export class Admission {
         { ...task, molecule: charge.molecule, step: charge.molecule.index.get(task.step?.id ?? "") },
         this.options,
         this.#spending(),
+        totalOf([usage, ...(outcome?.reviews ?? [])]).costUsd,
       );
     if (spent) charge.parked.set(task.step?.id ?? charge.id, spent);
     else {
@@ -199,13 +204,15 @@ export class Admission {
     const agent = task.assignment?.agent.name ?? "";
     const parked = this.#parked.get(agent);
     if (parked) return { holdup: { verdict: "parked", detail: parked.detail, hint: `${parked.hint}convoy run ${id}` } };
-    const budget = task.assignment && tightestBudget(task, this.options, this.#spending());
+    // A result that only awaits its review needs the reviewers, and no worker.
+    const agents = task.assignment ? [task.assignment] : (task.reviewers ?? []);
+    const budget = agents.length > 0 && tightestBudget(task, this.options, this.#spending());
     const spent = charge.parked.get(step?.id ?? id) ?? (budget && budget.left < SPENT_BELOW_USD ? budget : undefined);
     if (spent) return { holdup: { verdict: "parked", detail: spent.detail, hint: spent.hint } };
 
     // A pause for one agent's limit does not hold for another agent.
     const ownPause = attempts?.limit ? 0 : Date.parse(attempts?.notBefore ?? "") || 0;
-    const wakeAt = Math.max(ownPause, task.assignment ? this.#limitedUntil(agent) : 0);
+    const wakeAt = Math.max(ownPause, ...agents.map((each) => this.#limitedUntil(each.agent.name)));
     if (wakeAt > Date.now()) return { wakeAt };
     if (writes(task) && (!mayWrite || this.#workers().some(({ posting }) => posting.writesIn))) return { queued: true };
 
@@ -216,7 +223,7 @@ export class Admission {
     )
       return { queued: true };
 
-    const isCapped = task.assignment && hasBudget(task.settings, this.options);
+    const isCapped = agents.length > 0 && hasBudget(task.settings, this.options);
     const allowance = isCapped ? allowanceFor(task, this.options, this.#spending(), together()) : undefined;
     if (isCapped && !allowance) return { queued: true };
     const isShared = writes(task) || this.context.config.max_concurrent !== undefined;

@@ -18,40 +18,40 @@ export interface Spending {
 }
 
 /** A share that is smaller would be gone with the first call of a model. */
-const LEAST_SHARE_USD = 0.01;
+export const LEAST_SHARE_USD = 0.01;
 
 interface Budget {
   name: string;
   cap: number;
   spent: number;
-  promised: number;
+  /** Absent from one that no other worker draws on. */
+  promised?: number;
   raise: string;
 }
 
 function budgetsOf(
-  { molecule, step, settings }: Task,
+  { molecule, step, settings, attempt }: Task,
   { budgetUsd }: RunOptions,
   { byRun, promised }: Spending,
+  byAttempt = 0,
 ): Budget[] {
   const { id, root, snapshot } = molecule;
   const sum = (some: Spending["promised"]): number => some.reduce((total, { usd }) => total + usd, 0);
   const budgets: Budget[] = [];
   const again = ` && convoy run ${id}`;
-  if (settings.step_budget !== undefined) {
-    const [bead, name] = step ? [step.bead, step.key] : [root, id];
-    const raise = `convoy set ${bead.id} step_budget=AMOUNT${again}`;
-    budgets.push({
-      name: `the step_budget of ${name}`,
-      cap: settings.step_budget,
-      spent: spentOn([bead]),
-      promised: 0,
-      raise,
-    });
+  const [bead, name] = step ? [step.bead, step.key] : [root, id];
+  const own = [
+    { key: "attempt_budget", cap: settings.attempt_budget?.slice(0, attempt).at(-1), spent: byAttempt },
+    { key: "step_budget", cap: settings.step_budget, spent: spentOn([bead]) },
+  ];
+  for (const { key, cap, spent } of own) {
+    const raise = `convoy set ${bead.id} ${key}=AMOUNT${again}`;
+    if (cap !== undefined) budgets.push({ name: `the ${key} of ${name}`, cap, spent, raise });
   }
   if (settings.convoy_budget !== undefined) {
-    const [spent, own] = [spentOn([root, ...snapshot.steps]), promised.filter(({ mol }) => mol === id)];
+    const [spent, ours] = [spentOn([root, ...snapshot.steps]), promised.filter(({ mol }) => mol === id)];
     const raise = `convoy set ${id} convoy_budget=AMOUNT${again}`;
-    budgets.push({ name: "the convoy_budget", cap: settings.convoy_budget, spent, promised: sum(own), raise });
+    budgets.push({ name: "the convoy_budget", cap: settings.convoy_budget, spent, promised: sum(ours), raise });
   }
   if (budgetUsd !== undefined) {
     const raise = `convoy run ${id} --budget AMOUNT`;
@@ -65,8 +65,9 @@ export function tightestBudget(
   task: Task,
   options: RunOptions,
   spending: Spending,
+  byAttempt?: number,
 ): (Judgement & { left: number }) | undefined {
-  const [budget] = budgetsOf(task, options, spending).sort((a, b) => a.cap - a.spent - (b.cap - b.spent));
+  const [budget] = budgetsOf(task, options, spending, byAttempt).sort((a, b) => a.cap - a.spent - (b.cap - b.spent));
   if (!budget) return undefined;
   const { name, cap, spent, raise } = budget;
   return {
@@ -89,11 +90,11 @@ export function allowanceFor(
 ): Allowance | undefined {
   const budgets = budgetsOf(task, options, spending);
   const whole = Math.min(...budgets.map(({ cap, spent }) => cap - spent));
-  const free = Math.min(...budgets.map(({ cap, spent, promised }) => cap - spent - promised));
-  const shared = budgets.slice(task.settings.step_budget === undefined ? 0 : 1);
+  const free = Math.min(...budgets.map(({ cap, spent, promised = 0 }) => cap - spent - promised));
+  const shared = budgets.filter(({ promised }) => promised !== undefined);
   const share = Math.min(
     free,
-    ...shared.map(({ cap, spent, promised }) => (cap - spent - promised) / startingTogether),
+    ...shared.map(({ cap, spent, promised = 0 }) => (cap - spent - promised) / startingTogether),
   );
   const usd = share >= LEAST_SHARE_USD ? share : free;
   return usd < whole && usd < LEAST_SHARE_USD ? undefined : { usd, isShare: usd < whole };

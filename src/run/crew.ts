@@ -20,7 +20,8 @@ import { isStillInLine } from "./line.ts";
 import { attemptFacts, storeOutcome } from "./outcome.ts";
 import { promptFor } from "./prompt.ts";
 import { enlist } from "./roster.ts";
-import type { Activity, Worker } from "./worker.ts";
+import type { Activity } from "./session.ts";
+import type { Worker } from "./worker.ts";
 
 export interface CrewHooks {
   log(event: RunEvent): void;
@@ -85,7 +86,7 @@ export class Crew {
       );
       charge.molecule = molecule;
       charge.workers.delete(worker);
-      charge.usage.push(worker.outcome.usage);
+      charge.usage.push(worker.outcome.usage, ...(worker.outcome.reviews ?? []));
       const stoppedAtGate =
         !worker.task.step && !isComplete(molecule) && !molecule.steps.some(({ state }) => state === "failed");
       if (ending.is === "failed" || (ending.is === "done" && !stoppedAtGate)) charge.attempts++;
@@ -121,7 +122,7 @@ export class Crew {
       if (molecule.root.marks.cancelled) worker.stop({ why: "stopped", text: "The convoy was cancelled." });
       else if (!step) this.#followProgress(worker, molecule);
       // It closed its step itself, with bd, and may finish what it was saying.
-      else if (now && isFinished(now) && now.bead.assignee.endsWith(token)) worker.deadlines.isRedundant = true;
+      else if (now && isFinished(now) && now.bead.assignee.endsWith(token)) worker.session.deadlines.isRedundant = true;
       else if (now?.claim?.token !== token || now.claim.outdated)
         worker.stop({ why: "stopped", text: "Its claim ended." });
     }
@@ -151,9 +152,10 @@ export class Crew {
 
   #followProgress(worker: Worker, molecule: Molecule): void {
     const { done } = progressOf(molecule);
-    if (this.#progress.get(worker) !== done) worker.deadlines.renew();
+    if (this.#progress.get(worker) !== done) worker.session.deadlines.renew();
     this.#progress.set(worker, done);
-    worker.deadlines.isRedundant = readyWork(molecule).length === 0 && !molecule.steps.some((step) => step.claim);
+    worker.session.deadlines.isRedundant =
+      readyWork(molecule).length === 0 && !molecule.steps.some((step) => step.claim);
   }
 
   #mayStart(charge: Charge, molecule: Molecule): boolean {

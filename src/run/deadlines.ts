@@ -26,7 +26,7 @@ export class Deadlines {
   #heardAt = 0;
   #overAt: number | undefined;
 
-  constructor({ settings, assignment }: Task, env: NodeJS.ProcessEnv) {
+  constructor({ settings, assignment }: Pick<Task, "settings" | "assignment">, env: NodeJS.ProcessEnv) {
     const hasStream = assignment?.agent.adapter.read !== undefined;
     const { silenceMs, graceMs } = patienceIn(env, hasStream);
     this.timeoutMs = parseDuration(settings.timeout) || Number.POSITIVE_INFINITY;

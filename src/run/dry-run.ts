@@ -1,5 +1,6 @@
 import { ConvoyError } from "../core/errors.ts";
 import { stagesOf } from "../core/preview.ts";
+import { type ReviewKind, reviewOf } from "../core/review.ts";
 import { isFinished, isWork, type Step, type StepKind } from "../core/step.ts";
 import { runOn } from "../core/supervision.ts";
 import type { Context } from "../operations/context.ts";
@@ -17,6 +18,8 @@ export interface PlannedAttempt {
   model?: string;
   access?: string;
   attempts?: number;
+  review?: ReviewKind;
+  reviewers?: { agent: string; model?: string }[];
 }
 
 export interface RunPlan {
@@ -73,6 +76,8 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
         model,
         access,
         attempts: task?.settings.attempts,
+        review: reviewOf(molecule, step),
+        reviewers: task?.reviewers?.map((each) => ({ agent: each.agent.name, model: each.model })),
       };
     });
     return {

@@ -16,6 +16,8 @@ import type { Posting } from "./roster.ts";
 /** Why the run ended a worker. `over` is for one that had nothing more to do, and did not exit. */
 export type Stop = { why: "stopped" | "timeout" | "silence" | "budget" | "fault" | "over"; text: string };
 
+export type Speaker = Pick<Posting, "run" | "agent" | "kind" | "model" | "price" | "step">;
+
 const PREVIEW_BYTES = 4000;
 
 /** The explicit report, if there is one. It outranks however the process ended. */
@@ -48,11 +50,13 @@ export interface Evidence {
   hadShare: boolean;
 }
 
+export type Unreported = Extract<Ending, { reason: string }>;
+
 /** For an agent that made no report. */
 export function unreportedEnding(
-  { agent, kind, step }: Posting,
+  { agent, kind, step }: Speaker,
   { exit, stop, transcript, tail, hadShare }: Evidence,
-): Ending {
+): Unreported {
   if (stop?.why === "stopped") return { is: "stopped", reason: stop.text };
   // A fault that the agent got over, and went on to exit well, is none.
   const fault = stop || !succeeded(exit) ? transcript.fault : undefined;
@@ -96,7 +100,7 @@ function howToAllow(tool: string): string {
   return name ? `To allow it: --allow ${shellWord(name)}` : "To allow it, take it out of deny, or unset readonly.";
 }
 
-export function usageOf({ run, agent, model, price }: Posting, transcript: Transcript, ms: number): Usage {
+export function usageOf({ run, agent, model, price }: Speaker, transcript: Transcript, ms: number): Usage {
   const { costUsd: reported, ...tokens } = transcript.usage;
   const costUsd = isFree(agent) ? 0 : (reported ?? (price && priced(tokens, price)));
   return {

@@ -1,22 +1,28 @@
 import type { Brief } from "../agents/adapter.ts";
 import type { Agent } from "../agents/registry.ts";
+import { isIsolated } from "../core/checks.ts";
 import { ConvoyError } from "../core/errors.ts";
+import type { Molecule } from "../core/molecule.ts";
+import { reviewOf } from "../core/review.ts";
 import { BUILT_IN_DENIALS, NETWORK, PIPE_TO_SHELL, type Rules } from "../core/rules.ts";
 import type { Price, Resolved, SettingKey } from "../core/settings.ts";
-import type { Step } from "../core/step.ts";
+import { isFinished, type Step } from "../core/step.ts";
 import type { RunOptions } from "./options.ts";
 
 // A limit that the user set and that would not hold stops the run. One of convoy's own defaults gets a warning.
 
-export interface Assignment extends Pick<Brief, "model" | "rules" | "access"> {
+export interface Assignment extends Pick<Brief, "model" | "effort" | "rules" | "access"> {
   agent: Agent;
   price?: Price;
 }
 
 type Warn = (message: string) => void;
 
-export function hasBudget({ step_budget, convoy_budget }: Resolved, { budgetUsd }: RunOptions): boolean {
-  return (step_budget ?? convoy_budget ?? budgetUsd) !== undefined;
+export function hasBudget(
+  { step_budget, attempt_budget, convoy_budget }: Resolved,
+  { budgetUsd }: RunOptions,
+): boolean {
+  return (step_budget ?? attempt_budget ?? convoy_budget ?? budgetUsd) !== undefined;
 }
 
 /** `isInspected`: it works in a worktree, where convoy itself refuses the changes of a read-only step. */
@@ -44,6 +50,7 @@ export function checkEnforceable(
     ...(can.tools ? [] : rules.deniedTools),
   ];
   if (undeniable) throw refuse(`deny "${undeniable}"`, declare("deny"));
+  if (rules.onlyTools && !can.tools && access !== "readonly") throw refuse("a list of tools", declare("deny"));
 
   if (hasBudget(settings, options) && can.reports !== "cost" && !(can.reports === "tokens" && price)) {
     const fix = `It reports tokens and no cost. Put its price in the config, as [prices.${JSON.stringify(model ?? name)}] with input and output in dollars per million tokens.`;
@@ -62,7 +69,7 @@ export function checkEnforceable(
   }
   for (const rule of rules.ineffective)
     warn(`allow "${rule}" has no effect. It lifts only a whole built-in denial, and never a deny of yours.`);
-  if (settings.effort && !can.effort) warn(`${name} has no setting for effort, so that is ignored.`);
+  if (assignment.effort && !can.effort) warn(`${name} has no setting for effort, so that is ignored.`);
 }
 
 function canDeny(
@@ -89,12 +96,17 @@ function namesOf(rules: Rules["builtIn"]): string[] {
   );
 }
 
-const RESTRICTING: SettingKey[] = ["readonly", "deny", "permission", "step_budget"];
+const RESTRICTING: SettingKey[] = ["readonly", "deny", "tools", "permission", "step_budget", "attempt_budget"];
 const CHOOSING: SettingKey[] = ["agent", "model", "effort", "allow", "attempts", "escalate_to"];
 
 /** One agent for a whole convoy has one set of rights. */
-export function checkFitsOneAgent(steps: Step[], isInspected: boolean, warn: Warn): void {
-  for (const step of steps.filter(({ kind }) => kind === "agent")) {
+export function checkFitsOneAgent(molecule: Molecule, warn: Warn): void {
+  const isInspected = isIsolated(molecule);
+  for (const step of molecule.steps.filter((each) => each.kind === "agent" && !isFinished(each))) {
+    if (reviewOf(molecule, step)) {
+      const message = `${step.key} has a review, which one agent for the whole convoy would have to start from its own sandbox.`;
+      throw new ConvoyError("unenforceable", message, "Leave out --agent-per molecule.");
+    }
     for (let at: Step | undefined = step; at; at = at.parent) {
       const own = at.bead.frozen.settings ?? {};
       const restriction = RESTRICTING.find(

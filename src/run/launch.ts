@@ -1,5 +1,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
+import type { Brief } from "../agents/adapter.ts";
 import { isIsolated } from "../core/checks.ts";
 import { workerName } from "../core/supervision.ts";
 import { COMMAND } from "../core/usage.ts";
@@ -13,6 +14,7 @@ import { packageFolder, type Workspace } from "../system/workspace.ts";
 import { stepEnvironment } from "../work/command.ts";
 import { outboxIn, WORKER_VARIABLE } from "../work/worker.ts";
 import { worktreePlace, worktreesFolder } from "../work/worktree-places.ts";
+import type { Assignment } from "./enforcement.ts";
 import type { RunOptions } from "./options.ts";
 import type { Task } from "./staff.ts";
 
@@ -46,27 +48,52 @@ export interface Place {
   budgetUsd?: number;
 }
 
-export function launchFor(
-  context: Context,
-  options: RunOptions,
-  task: Task,
-  place: Place,
-): { command: string[]; job: JobOptions } {
+/** What a process needs to report, and to know that nobody is there. */
+export function workerEnvironment(inherited: NodeJS.ProcessEnv, folder: string, cwd: string): NodeJS.ProcessEnv {
+  return {
+    ...inherited,
+    ...Object.fromEntries(OUTER_SESSION.map((name) => [name, undefined])),
+    ...UNATTENDED,
+    PATH: [installShim(folder), inherited.PATH].filter(Boolean).join(delimiter),
+    PWD: cwd,
+    [WORKER_VARIABLE]: folder,
+  };
+}
+
+export interface Launched {
+  command: string[];
+  job: JobOptions;
+}
+
+export function agentLaunch(
+  { agent, model, effort, access, rules }: Assignment,
+  cwd: string,
+  brief: Omit<Brief, "model" | "effort" | "access" | "rules">,
+): Launched {
+  const launch = agent.adapter.launch({ ...brief, model, effort, access, rules });
+  return {
+    command: [...agent.command, ...launch.args, ...agent.args],
+    job: {
+      cwd,
+      env: { ...brief.env, ...launch.env },
+      stopWith: agent.adapter.stopWith,
+      orphanGraceSeconds: ORPHAN_GRACE_SECONDS,
+    },
+  };
+}
+
+export function launchFor(context: Context, options: RunOptions, task: Task, place: Place): Launched {
   const { workspace, store } = context;
   const { molecule, step, assignment, settings, attempt } = task;
   const { run, folder, scratch, budgetUsd } = place;
   const cwd = step && isIsolated(molecule) ? worktreePlace(workspace, context.env, step.id).cwd : workspace.checkout;
   const inherited = assignment?.agent.env ?? context.env;
   const env = {
-    ...stepEnvironment({ env: inherited, workspace }, molecule, step, scratch),
-    ...Object.fromEntries(OUTER_SESSION.map((name) => [name, undefined])),
-    ...UNATTENDED,
-    PATH: [installShim(folder), inherited.PATH].filter(Boolean).join(delimiter),
-    PWD: cwd,
+    ...workerEnvironment(stepEnvironment({ env: inherited, workspace }, molecule, step, scratch), folder, cwd),
+    CONVOY_ROLE: "work",
     CONVOY_ATTEMPT: String(attempt),
     CONVOY_RUN: run,
     CONVOY_ACTOR: workerName(run, assignment?.agent.name ?? COMMAND),
-    [WORKER_VARIABLE]: folder,
   };
   if (!assignment)
     return {
@@ -74,27 +101,16 @@ export function launchFor(
       job: { cwd, env, mergeOutput: true },
     };
 
-  const { agent, model, access, rules } = assignment;
-  const launch = agent.adapter.launch({
-    ...{ model, access, rules, budgetUsd, scratch, env },
-    effort: settings.effort,
+  return agentLaunch(assignment, cwd, {
+    ...{ budgetUsd, scratch, env },
     isolated: options.isolateConfig,
     worktrees: !step && isIsolated(molecule) ? worktreesIn(context) : undefined,
     writable: [
       outboxIn(folder),
-      ...(access === "readonly" ? [] : gitFolders(workspace, isIsolated(molecule) ? step?.id : undefined)),
+      ...(assignment.access === "readonly" ? [] : gitFolders(workspace, isIsolated(molecule) ? step?.id : undefined)),
       ...(step ? [] : [stateFolder(workspace.root), store.location]),
     ],
   });
-  return {
-    command: [...agent.command, ...launch.args, ...agent.args],
-    job: {
-      cwd,
-      env: { ...env, ...launch.env },
-      stopWith: agent.adapter.stopWith,
-      orphanGraceSeconds: ORPHAN_GRACE_SECONDS,
-    },
-  };
 }
 
 function worktreesIn({ workspace, env }: Context): string {

@@ -33,6 +33,7 @@ const eventSchema = z.discriminatedUnion("event", [
     detail: z.string(),
     notBefore: z.optional(z.string()),
     usage: z.object(usageSchema().shape),
+    reviews: z.optional(z.array(z.object(usageSchema().shape))),
     checks: z.optional(z.array(z.object(checkResultSchema().shape))),
     commit: z.optional(z.string()),
   }),

@@ -22,6 +22,7 @@ import { attemptFolder, discharge, type Posting } from "./roster.ts";
 export interface Outcome {
   ending: Ending;
   usage: Usage;
+  reviews?: Usage[];
   /** Never saved: after a crash it is found anew. */
   verification?: Verification;
 }
@@ -41,6 +42,7 @@ const outcomeSchema: z.ZodMiniType<Outcome> = z.object({
     }),
   ]),
   usage: usageSchema(),
+  reviews: z.optional(z.array(usageSchema())),
 });
 
 const outcomePath = (folder: string): string => join(folder, "outcome.json");
@@ -88,7 +90,7 @@ export async function storeOutcome(
       : concludeMolecule(current, caller, attempt),
   );
 
-  const { usage, verification } = outcome;
+  const { usage, reviews, verification } = outcome;
   log({
     event: "attempt_ended",
     ...attemptFacts(posting),
@@ -99,6 +101,7 @@ export async function storeOutcome(
         : mask(ending.is === "asked" ? ending.question : ending.reason),
     notBefore: notBefore === undefined ? undefined : isoTime(notBefore),
     usage,
+    reviews,
     checks: verification?.checks.length ? verification.checks : undefined,
     commit: verification?.is === "passed" ? verification.landed?.commit : undefined,
   });
@@ -107,7 +110,7 @@ export async function storeOutcome(
 
   // The store has the words now. What stays here is a log, and is masked like one.
   const folder = attemptFolder(workspace, posting);
-  const kept = JSON.stringify({ ending, usage });
+  const kept = JSON.stringify({ ending, usage, reviews });
   if (mask(kept) !== JSON.stringify(outcome)) replaceFile(outcomePath(folder), mask(kept), { sync: false });
   rmSync(outboxIn(folder), { recursive: true, force: true });
   return { molecule, ending };

@@ -142,10 +142,11 @@ export async function preflight(context: Context, request: RunRequest): Promise<
       if (!plan) staff.requireTrusted(molecule, unfinished);
       if (!isClosed(molecule.root)) await vetIsolation(context, molecule.root.frozen.settings);
       if (!isUnnamed) await requireWorkHere(context, molecule);
-      for (const { assignment } of staff.tasksIn(molecule)) {
-        if (assignment && !signedIn.has(assignment.agent.name))
-          await requireSignedIn(assignment.agent, context.workspace.checkout);
-        if (assignment) signedIn.add(assignment.agent.name);
+      for (const { agent } of staff
+        .tasksIn(molecule)
+        .flatMap((task) => [task.assignment ?? [], task.reviewers ?? []].flat())) {
+        if (!signedIn.has(agent.name)) await requireSignedIn(agent, context.workspace.checkout);
+        signedIn.add(agent.name);
       }
     } catch (error) {
       if (!isPassedOver(context, target, error)) throw error;

@@ -13,17 +13,19 @@ import type { Assignment } from "./enforcement.ts";
 import type { Task } from "./staff.ts";
 
 type Part = string | false | undefined;
-const paragraphs = (...parts: Part[]): string => parts.filter(Boolean).join("\n\n");
+export const paragraphs = (...parts: Part[]): string => parts.filter(Boolean).join("\n\n");
 
 /** Byte for byte, inside a fence that nothing in it can close. */
-function fenced(text: string): string {
+export function fenced(text: string): string {
   const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
   const fence = "`".repeat(longest + 1);
   return `${fence}\n${text}\n${fence}`;
 }
 
-function goal({ root: { title, description, frozen } }: Molecule): string {
-  const vars = Object.entries(frozen.vars ?? {}).filter(([, value]) => value !== "");
+/** A page of text that the step's own instructions hold is not paid for twice. */
+export function goal({ root: { title, description, frozen } }: Molecule, step?: Step): string {
+  const isRepeated = (value: string): boolean => value.length > 200 && step?.description.includes(value) === true;
+  const vars = Object.entries(frozen.vars ?? {}).filter(([, value]) => value !== "" && !isRepeated(value));
   return paragraphs(
     `# The convoy's goal: ${title}`,
     description,
@@ -31,7 +33,7 @@ function goal({ root: { title, description, frozen } }: Molecule): string {
   );
 }
 
-function input({ key, title, result, source }: Input): string {
+export function input({ key, title, result, source }: Input): string {
   const headings = {
     gate: `A person's answer to "${title}"`,
     external: `From ${key}`,
@@ -49,9 +51,11 @@ function limits({ access, rules }: Assignment): Part {
     return left.length === commands.length ? name : left;
   });
   const denied = [...new Set([...builtIn, ...rules.denied, ...rules.deniedTools])];
-  return (
+  return paragraphs(
+    rules.onlyTools &&
+      `Apart from reading and reporting, you have only these tools: ${rules.onlyTools.join(", ") || "none"}.`,
     denied.length > 0 &&
-    `These are denied to you: ${denied.join(", ")}. If the step needs one, ask. Do not look for a way round.`
+      `These are denied to you: ${denied.join(", ")}. If the step needs one, ask. Do not look for a way round.`,
   );
 }
 
@@ -76,12 +80,12 @@ function howToReport({ id }: Step, { access, agent }: Assignment): string {
 }
 
 function stepPrompt({ molecule }: Task, step: Step, assignment: Assignment, history: HistoryEvent[]): string {
-  const { groups = [], notes, checks, files } = brief(molecule, step, "");
+  const { groups = [], notes, checks, files, review } = brief(molecule, step, "");
   const inputs = inputsOf(molecule, step);
   const earlier = step.bead.marks.offer?.result ?? history.findLast(({ result }) => result)?.result;
   return paragraphs(
     "You are doing one step of a convoy: a plan whose other steps belong to other agents and people. Do this step and no more. Nobody reads this conversation, or can answer in it.",
-    goal(molecule),
+    goal(molecule, step),
     ...groups.map(({ title, description }) => paragraphs(`# Your step is part of: ${title}`, description)),
     paragraphs(`# Your step, ${step.key}: ${step.title}`, step.description, notes),
     limits(assignment),
@@ -90,6 +94,7 @@ function stepPrompt({ molecule }: Task, step: Step, assignment: Assignment, hist
     files && `Change only these files: ${files.join(", ")}`,
     checks &&
       `Your work must pass these checks, which are run after your report: ${checks.join(", ")}. To run them yourself first: convoy check ${checks.map(shellWord).join(" ")}`,
+    review && "Before your work is merged, another agent may review its diff against these instructions.",
     step.bead.marks.left && "An earlier attempt at this step was cut short. Look at what it left before you start.",
     inputs.length > 0 && paragraphs("# Inputs", ...inputs.map(input)),
     earlier && `# What this step handed on before\n${fenced(earlier)}`,

@@ -4,7 +4,7 @@ import type { Molecule } from "../core/molecule.ts";
 import type { Usage } from "../core/records.ts";
 import { endingOf, holderIn, isWork, type Step } from "../core/step.ts";
 import { isWorkerOf } from "../core/supervision.ts";
-import { costOf, totalOf, usageOf } from "../core/usage.ts";
+import { costOf, LOOP, totalOf, usageOf } from "../core/usage.ts";
 import type { Context } from "../operations/context.ts";
 import { look, lookAtAll } from "../operations/look.ts";
 import { readLedger } from "./ledger.ts";
@@ -34,8 +34,6 @@ interface Row extends Omit<Report["steps"][number], keyof Figures | "by"> {
   usage: Usage[];
 }
 
-/** Stands for the run of a step that was done in the loop. */
-const LOOP = "(loop)";
 const WHOLE_CONVOY = "(whole convoy)";
 
 export async function report(context: Context, { name, open }: { name?: string; open?: boolean }): Promise<Report> {
@@ -54,8 +52,8 @@ function rowsOfRun({ workspace }: Context, run: string): Row[] {
       entry.event === "attempt_ended" ? [[entry.folder, entry]] : [],
     ),
   );
-  for (const { mol, step = { id: mol, key: WHOLE_CONVOY, title: "" }, usage } of ended.values()) {
-    rows.set(step.id, { mol, ...step, usage: [...(rows.get(step.id)?.usage ?? []), usage] });
+  for (const { mol, step = { id: mol, key: WHOLE_CONVOY, title: "" }, usage, reviews = [] } of ended.values()) {
+    rows.set(step.id, { mol, ...step, usage: [...(rows.get(step.id)?.usage ?? []), usage, ...reviews] });
   }
   return [...rows.values()];
 }
@@ -99,7 +97,7 @@ function figuresOf(usage: Usage[]): Figures {
     estimated = false,
     unpriced = 0,
   } = total;
-  const isKnown = attempts > 0;
+  const isKnown = usage.length > 0;
   return {
     attempts,
     seconds: isKnown ? ms / 1000 : null,

@@ -1,8 +1,9 @@
-import { TIERS } from "../agents/adapter.ts";
-import { type Agent, agentNames, findAgent } from "../agents/registry.ts";
+import { type Agent, findAgent } from "../agents/registry.ts";
 import { isIsolated } from "../core/checks.ts";
+import { AGENTS_OWN, choiceOf, TIERS } from "../core/choice.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
+import { reviewOf } from "../core/review.ts";
 import { NETWORK, rulesOf } from "../core/rules.ts";
 import { settingsFor } from "../core/schedule.ts";
 import { entryOf, mergeSettings, type Resolved } from "../core/settings.ts";
@@ -23,6 +24,8 @@ export interface Task {
   assignment?: Assignment;
   /** A result that needs no work, only its checks and its merge. */
   result?: string;
+  /** Who judge its work before the merge, in turn. */
+  reviewers?: Assignment[];
 }
 
 /** Decides who does a step, and refuses what could not be done as the user asked. */
@@ -53,26 +56,40 @@ export class Staff {
     attempt = ((step?.bead ?? molecule.root).marks.attempts?.used ?? 0) + 1,
   ): Task {
     const settings = settingsFor(molecule, step, this.context.config, this.options.settings);
-    if (!step)
-      checkFitsOneAgent(
-        molecule.steps.filter((each) => !isFinished(each)),
-        isIsolated(molecule),
-        this.context.warn,
-      );
+    if (!step) checkFitsOneAgent(molecule, this.context.warn);
+    const task = { molecule, step, settings, attempt };
+    const pending = step && pendingHere(this.context, molecule, step);
     const isFirstOfFinal = step?.bead.frozen.final && attempt === 1 && !step.bead.marks.conflicted;
-    const result =
-      step && (pendingHere(this.context, molecule, step) ?? (isFirstOfFinal ? "The final checks passed." : undefined));
-    if (result !== undefined) return { molecule, step, settings, attempt, result };
-    if (step?.kind === "command") return { molecule, step, settings, attempt };
-    const assignment = this.#assign(attempt > 1 && attempt >= settings.attempts ? this.#escalated(settings) : settings);
-    checkEnforceable(
-      { ...assignment, isInspected: isIsolated(molecule) },
-      settings,
-      this.options,
-      step ? step.key : "the convoy",
-      this.context.warn,
-    );
-    return { molecule, step, settings, attempt, assignment };
+    if (pending === undefined && isFirstOfFinal) return { ...task, result: "The final checks passed." };
+    const reviewers = step && this.#reviewersOf(molecule, step, settings);
+    if (pending !== undefined || step?.kind === "command") return { ...task, result: pending, reviewers };
+    const { escalate_to: target, attempts } = settings;
+    const chosen = { ...settings, ...(target && attempt > 1 && attempt >= attempts && choiceOf(target, settings)) };
+    return { ...task, reviewers, assignment: this.assign(chosen, step?.key ?? "the convoy", isIsolated(molecule)) };
+  }
+
+  /** The review alone, of work that was done in the loop. */
+  reviewing(molecule: Molecule, step: Step): Task {
+    const settings = settingsFor(molecule, step, this.context.config);
+    return { molecule, step, settings, attempt: 1, reviewers: this.#reviewersOf(molecule, step, settings) };
+  }
+
+  /** `isInspected`: it works in a worktree. */
+  assign(settings: Resolved, subject: string, isInspected: boolean): Assignment {
+    const { config, env, workspace, warn } = this.context;
+    const agent = this.#agents.get(settings.agent) ?? findAgent(settings.agent, { config, env, cwd: workspace.root });
+    this.#agents.set(settings.agent, agent);
+    const model = this.#modelFor(agent, settings);
+    const assignment: Assignment = {
+      agent,
+      model,
+      effort: settings.effort,
+      rules: rulesOf(this.#needsServer(agent) ? mergeSettings(settings, { allow: [NETWORK] }) : settings),
+      access: settings.readonly ? "readonly" : (settings.permission ?? "restricted"),
+      price: entryOf(settings.prices, model ?? "") ?? entryOf(settings.prices, agent.name),
+    };
+    checkEnforceable({ ...assignment, isInspected }, settings, this.options, subject, warn);
+    return assignment;
   }
 
   /** Before anything that a synced convoy or a cloned config says is acted on. */
@@ -90,30 +107,14 @@ export class Staff {
     );
   }
 
-  #escalated(settings: Resolved): Resolved {
-    const { escalate_to: target, model } = settings;
-    if (target === undefined) return settings;
-    const [head = "", ...rest] = target.split(":");
-    if (!agentNames(this.context.config).includes(head)) return { ...settings, model: target };
-    // One agent's name for a model means nothing to another.
-    const isPortable =
-      model !== undefined &&
-      (TIERS.some((tier) => tier === model) || typeof entryOf(settings.models, model) === "object");
-    return { ...settings, agent: head, model: rest.join(":") || (isPortable ? model : undefined) };
-  }
-
-  #assign(settings: Resolved): Assignment {
-    const { config, env, workspace } = this.context;
-    const agent = this.#agents.get(settings.agent) ?? findAgent(settings.agent, { config, env, cwd: workspace.root });
-    this.#agents.set(settings.agent, agent);
-    const model = this.#modelFor(agent, settings);
-    return {
-      agent,
-      model,
-      rules: rulesOf(this.#needsServer(agent) ? mergeSettings(settings, { allow: [NETWORK] }) : settings),
-      access: settings.readonly ? "readonly" : (settings.permission ?? "restricted"),
-      price: entryOf(settings.prices, model ?? "") ?? entryOf(settings.prices, agent.name),
-    };
+  /** They keep the step's denials, and none of its further rights. */
+  #reviewersOf(molecule: Molecule, step: Step, settings: Resolved): Assignment[] | undefined {
+    const kind = reviewOf(molecule, step);
+    if (!kind) return undefined;
+    const reading = { ...settings, readonly: true, allow: undefined, tools: undefined, permission: undefined };
+    const named = settings.reviewers?.slice(0, kind === "panel" ? 3 : 1) ?? [];
+    const choices = named.length > 0 ? named.map((written) => choiceOf(written, settings)) : [{}];
+    return choices.map((choice) => this.assign({ ...reading, ...choice }, `the review of ${step.key}`, true));
   }
 
   /** An agent with a whole convoy reaches the store itself, also from inside its sandbox. */
@@ -124,6 +125,7 @@ export class Staff {
   #modelFor({ name, kind, adapter }: Agent, { model, models }: Resolved): string | undefined {
     if (model === undefined) return undefined;
     const alias = entryOf(models, model);
+    if (model === AGENTS_OWN && !alias) return undefined;
     const meant = typeof alias === "object" ? (entryOf(alias, name) ?? entryOf(alias, kind ?? "")) : alias;
     const tier = TIERS.find((each) => each === (meant ?? model));
     const found = tier ? adapter.tiers?.[tier] : (meant ?? (alias ? undefined : model));

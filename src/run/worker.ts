@@ -1,7 +1,5 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { AgentEvent } from "../agents/adapter.ts";
-import { eventsIn, Transcript } from "../agents/transcript.ts";
 import { gateToken } from "../core/asking.ts";
 import { isIsolated, needsVerifying } from "../core/checks.ts";
 import { isoTime, parseDuration } from "../core/duration.ts";
@@ -10,51 +8,39 @@ import { headWithin, LIMITS } from "../core/limits.ts";
 import { FORMAT, type Usage } from "../core/records.ts";
 import { TOKEN_LENGTH } from "../core/step.ts";
 import type { Ending } from "../core/transitions/attempt.ts";
-import { CHECKS, COMMAND } from "../core/usage.ts";
+import { CHECKS, COMMAND, totalOf } from "../core/usage.ts";
 import type { Context } from "../operations/context.ts";
 import { verifyHeld } from "../operations/finishing.ts";
 import { explainFileError } from "../system/files.ts";
-import { type Exit, Job } from "../system/job.ts";
+import { Job } from "../system/job.ts";
 import { processRef } from "../system/liveness.ts";
-import { sleep } from "../system/lock.ts";
 import { randomId } from "../system/random.ts";
 import { type Mask, maskFor } from "../system/secrets.ts";
-import { commandOutcome, makeScratch, OUTPUT_KEPT } from "../work/command.ts";
+import { commandOutcome, makeScratch } from "../work/command.ts";
+import type { Reviewers } from "../work/review.ts";
 import { Workbench } from "../work/workbench.ts";
-import { hasReported, outboxIn, type Ticket, ticketPath } from "../work/worker.ts";
+import { outboxIn, type Ticket, ticketPath } from "../work/worker.ts";
 import type { Allowance } from "./budget.ts";
-import { Deadlines } from "./deadlines.ts";
 import { reportedEnding, type Stop, unreportedEnding, usageOf } from "./ending.ts";
 import { launchFor } from "./launch.ts";
 import type { RunOptions } from "./options.ts";
 import { type Outcome, saveOutcome } from "./outcome.ts";
 import { inLines, OutputLog } from "./output-log.ts";
+import { reviewWith } from "./review.ts";
 import { attemptFolder, discharge, enlist, type Posting } from "./roster.ts";
+import { type Activity, Session } from "./session.ts";
 import type { Task } from "./staff.ts";
-
-/** An agent's events, or lines that are none. Secrets are not masked yet. */
-export type Activity = AgentEvent[] | string;
-
-const GLANCE_MS = 200;
-const SHUTDOWN_LAG_MS = 500;
-
-const wasAskedToEnd = (exit: Exit): boolean =>
-  "code" in exit ? [129, 130, 143].includes(exit.code) : ["SIGHUP", "SIGINT", "SIGTERM"].includes(exit.signal);
 
 /** One attempt: a process, from before it may start until its outcome is known. */
 export class Worker {
-  readonly transcript = new Transcript();
   readonly mask: Mask;
-  readonly deadlines: Deadlines;
+  readonly session: Session;
   /** Set once it and all that it started have ended. */
   outcome: Outcome | undefined;
-  phase: "setup" | "work" | "checks" = "setup";
+  phase: "setup" | "work" | "checks" | "review" = "setup";
   readonly #abort = new AbortController();
   readonly #folder: string;
   #startedAt = performance.now();
-  #stop: Stop | undefined;
-  #hasExited = false;
-  #tails = { stdout: "", stderr: "" };
 
   /** Its process waits for `start`, so that the claim can name it before it does anything. */
   static async prepare(
@@ -88,7 +74,7 @@ export class Worker {
       token: randomId(TOKEN_LENGTH),
       briefed: step ? gateToken(molecule, step) : "",
       retryDelayMs: parseDuration(settings.retry_delay) ?? 0,
-      structured: assignment?.access === "readonly",
+      structured: assignment?.access === "readonly" || assignment?.rules.onlyTools !== undefined,
       writesIn: writes(task) ? workspace.checkout : undefined,
     };
     const role = step ? (assignment ? "step" : "command") : "molecule";
@@ -101,11 +87,12 @@ export class Worker {
     };
     writeFileSync(ticketPath(folder), JSON.stringify(ticket));
     enlist(workspace, posting);
-    return new Worker(context, task, posting, job, launch.job.env, allowance);
+    return new Worker(context, options, task, posting, job, launch.job.env, allowance);
   }
 
   private constructor(
     private readonly context: Context,
+    private readonly options: RunOptions,
     readonly task: Task,
     readonly posting: Posting,
     private readonly job: Job,
@@ -114,11 +101,16 @@ export class Worker {
   ) {
     this.#folder = attemptFolder(context.workspace, posting);
     this.mask = maskFor(env);
-    this.deadlines = new Deadlines(task, context.env);
+    this.session = new Session(job, {
+      ...task,
+      ...{ speaker: posting, folder: this.#folder, scratch: posting.scratch, allowance },
+      env: context.env,
+      signal: this.#abort.signal,
+    });
   }
 
   get usage(): Usage {
-    return this.outcome?.usage ?? usageOf(this.posting, this.transcript, performance.now() - this.#startedAt);
+    return this.outcome?.usage ?? usageOf(this.posting, this.session.transcript, performance.now() - this.#startedAt);
   }
 
   async start(prompt: string, onActivity?: (activity: Activity) => void): Promise<void> {
@@ -140,8 +132,11 @@ export class Worker {
       saveOutcome(this.#folder, outcome);
       if (bench && ending.is === "done" && needsVerifying(molecule, bench.step)) {
         this.phase = "checks";
-        outcome.verification = await verifyHeld(context, bench, posting.token, ending.result, true);
-        outcome.usage = this.usage;
+        const reviewers = this.#reviewers(outcome);
+        const request = { result: ending.result, unattended: true, reviewers };
+        outcome.verification = await verifyHeld(context, bench, posting.token, request);
+        // The reviewers' time is entered as theirs.
+        outcome.usage = { ...this.usage, ms: Math.max(0, this.usage.ms - totalOf(bench.reviews).ms) };
       }
       this.outcome = outcome;
     } finally {
@@ -150,12 +145,10 @@ export class Worker {
     }
   }
 
-  /** The first cause stands. One that has exited already is judged as it ended, but its checks are stopped. */
+  /** One that has exited already is judged as it ended, but its checks and its review are stopped. */
   stop(stop: Stop): void {
     if (stop.why === "stopped") this.#abort.abort();
-    if (this.#hasExited || this.#stop) return;
-    this.#stop = stop;
-    if (this.phase === "work") this.job.stop();
+    this.session.stop(stop);
   }
 
   /** An ending, if it cannot come to any work. */
@@ -174,40 +167,42 @@ export class Worker {
           ? { is: "failed", reason }
           : { is: "parked", cause: "merge", reason, hint: error.hint };
     }
-    if (this.#stop) ending = { is: "stopped", reason: this.#stop.text };
+    const { stoppedFor } = this.session;
+    if (stoppedFor) ending = { is: "stopped", reason: stoppedFor.text };
     if (!ending && result !== undefined) ending = { is: "done", result };
     if (ending) this.job.discard();
     return ending;
   }
 
   async #work(prompt: string, log: OutputLog, onActivity?: (activity: Activity) => void): Promise<Ending> {
-    const adapter = this.task.assignment?.agent.adapter;
-    if (adapter?.promptInFile) writeFileSync(join(this.posting.scratch, "prompt.md"), prompt);
-    for (const name of ["stdout", "stderr"] as const) {
-      const [take, flush] = inLines((lines) => {
-        log.add(lines);
-        this.#tails[name] = (this.#tails[name] + lines.slice(-OUTPUT_KEPT)).slice(-OUTPUT_KEPT);
-        if (name === "stderr" || !adapter?.read) onActivity?.(lines);
-        else for (const line of lines.split("\n")) this.#read(line, onActivity);
-      });
-      this.job[name].setEncoding("utf8").on("data", take).once("close", flush);
-    }
-
+    const { posting, session } = this;
     this.phase = "work";
-    this.deadlines.renew();
-    const glances = setInterval(() => this.#glance(), GLANCE_MS);
-    const exit = await this.job.start(adapter?.promptInFile ? "" : prompt, () => {
-      this.#hasExited = true;
-      clearInterval(glances);
-    });
-    for (const event of adapter?.ended?.({ exit, stderr: this.#tails.stderr, scratch: this.posting.scratch }) ?? []) {
-      this.transcript.take(event);
-    }
-    // A service manager signals every process at once, and the run may hear of it a moment after its worker.
-    if (!this.#stop && wasAskedToEnd(exit)) await sleep(SHUTDOWN_LAG_MS);
-    if (!this.#stop && wasAskedToEnd(exit) && this.#abort.signal.aborted)
-      this.#stop = { why: "stopped", text: "The run was interrupted." };
-    return this.#ending(exit);
+    const evidence = await session.run(prompt, log, onActivity);
+    if (this.task.assignment)
+      return reportedEnding(posting, this.#folder, session.transcript) ?? unreportedEnding(posting, evidence);
+    const { exit, stop, tail } = evidence;
+    const stoppedBy = stop && (stop.why === "timeout" ? "timeout" : "abort");
+    const outcome = commandOutcome({ exit, stoppedBy, tail }, session.deadlines.timeoutMs);
+    return outcome.is === "interrupted" ? { is: "stopped", reason: stop?.text ?? "" } : outcome;
+  }
+
+  #reviewers(outcome: Outcome): Reviewers | undefined {
+    const { context, options, task, allowance, posting } = this;
+    if (!task.reviewers) return undefined;
+    return async (docket) => {
+      this.phase = "review";
+      const left = allowance && {
+        usd: allowance.usd - (outcome.usage.costUsd ?? 0),
+        // If the work used some of it, the result is kept, and its review gets an allowance of its own.
+        isShare: allowance.isShare || task.assignment !== undefined,
+      };
+      const onSpent = (): void => {
+        outcome.reviews = docket.bench.reviews;
+        saveOutcome(this.#folder, outcome);
+      };
+      const sitting = { task, options, run: posting.run, folder: this.#folder, allowance: left, onSpent };
+      return reviewWith(context, docket, sitting).finally(() => (this.phase = "checks"));
+    };
   }
 
   /** For one that was prepared, and whose step could not be claimed. */
@@ -215,36 +210,6 @@ export class Worker {
     this.job.discard();
     discharge(this.context.workspace, this.posting);
     rmSync(this.#folder, { recursive: true, force: true });
-  }
-
-  #read(line: string, onActivity?: (activity: Activity) => void): void {
-    const events = eventsIn(line, this.task.assignment?.agent.adapter ?? {});
-    if (line !== "") onActivity?.(events ?? `${line}\n`);
-    if (!events) return;
-    this.deadlines.heard();
-    for (const event of events) this.transcript.take(event);
-    if (this.transcript.fault?.hopeless) this.stop({ why: "fault", text: "kept failing" });
-    const isOverBudget = this.allowance && !this.transcript.isOver && (this.usage.costUsd ?? 0) >= this.allowance.usd;
-    if (isOverBudget) this.stop({ why: "budget", text: "spent its budget" });
-  }
-
-  #glance(): void {
-    const stop = this.deadlines.passed(this.transcript, Boolean(this.task.assignment) && hasReported(this.#folder));
-    if (stop) this.stop(stop);
-  }
-
-  #ending(exit: Exit): Ending {
-    const { posting, transcript } = this;
-    const stop = this.#stop;
-    const { stdout, stderr } = this.#tails;
-    if (this.task.assignment) {
-      const tail = stderr.trim() || posting.kind ? stderr : stdout;
-      const evidence = { exit, stop, transcript, tail, hadShare: this.allowance?.isShare === true };
-      return reportedEnding(posting, this.#folder, transcript) ?? unreportedEnding(posting, evidence);
-    }
-    const stoppedBy = stop && (stop.why === "timeout" ? "timeout" : "abort");
-    const outcome = commandOutcome({ exit, stoppedBy, tail: stdout }, this.deadlines.timeoutMs);
-    return outcome.is === "interrupted" ? { is: "stopped", reason: stop?.text ?? "" } : outcome;
   }
 
   /** A result is handed on byte for byte. A reason quotes a log. */

@@ -9,6 +9,7 @@ import { judged } from "./checks.ts";
 import { conflictBrief, markedIn } from "./conflicts.ts";
 import { named, outOfScope, secretsIn, strandedIn } from "./inspection.ts";
 import { headRef } from "./repository.ts";
+import { type Reviewers, review } from "./review.ts";
 import type { Workbench } from "./workbench.ts";
 import type { Worktree } from "./worktree.ts";
 import type { Work } from "./worktree-files.ts";
@@ -19,6 +20,7 @@ export interface LandingRequest {
   unattended: boolean;
   /** Calls `advance` only if the step can still be closed, and keeps that true until it returns. */
   whileOwned(commit: string, advance: () => Promise<void>): Promise<boolean>;
+  reviewers?: Reviewers;
 }
 
 const red = (reason: string): Verification => ({ is: "red", checks: [], reason });
@@ -26,6 +28,9 @@ const pathsOf = ({ changes }: Work): string => named(changes.map(({ path }) => p
 
 /** One step's way from its worktree to the branch. */
 export class Landing {
+  /** It stands however often the checks are run again. */
+  #reviewed: CheckResult[] = [];
+
   constructor(
     private readonly bench: Workbench,
     private readonly worktree: Worktree,
@@ -52,8 +57,12 @@ export class Landing {
     await this.#noteMergedIn(work);
     await bench.setUp();
     const alone = await this.#check(work.tree);
-    if (alone.is !== "passed" || work.changes.length === 0 || watch.signal?.aborted) return alone;
-    return repository.merging(branch, (lock) => this.#merge(work, alone.checks, lock), watch.signal);
+    if (alone.is !== "passed" || watch.signal?.aborted) return alone;
+    const reviewed = await this.#review(work);
+    this.#reviewed = reviewed.checks;
+    const checks = [...alone.checks, ...reviewed.checks];
+    if (reviewed.is !== "passed" || work.changes.length === 0 || watch.signal?.aborted) return { ...reviewed, checks };
+    return repository.merging(branch, (lock) => this.#merge(work, checks, lock), watch.signal);
   }
 
   async #landedBefore({ base, changes }: Work): Promise<Verification | undefined> {
@@ -127,20 +136,49 @@ export class Landing {
   /** Each check is given the files that would land, even if the one before it rewrote some. What they leave is not work. */
   async #check(tree: string, lead?: string): Promise<Verification> {
     const { bench, worktree } = this;
-    if (checksOf(bench.molecule, bench.step).length === 0) return { is: "passed", checks: [] };
-    const { unattended } = this.request;
-    worktree.note(unattended ? { move: { tree } } : { checking: tree });
+    if (checksOf(bench.molecule, bench.step).length === 0) return { is: "passed", checks: this.#reviewed };
+    this.#guard(tree);
     const runs = await worktree.withByproducts(() => bench.check(() => worktree.files.restore(tree)));
-    const after = await worktree.files.against(tree);
-    if (after.changes.length > 0) {
-      if (!unattended)
-        bench.where.warn(
-          `These changed while the checks ran, and were put back: ${pathsOf(after)}. git diff ${tree} ${after.tree} shows how.`,
-        );
-      await worktree.moveTo(tree);
-    }
-    worktree.note({ move: undefined, checking: undefined });
-    return judged(runs, lead);
+    await this.#putBack(tree, "the checks");
+    this.#guard(undefined);
+    const verification = judged(runs, lead);
+    return { ...verification, checks: [...verification.checks, ...this.#reviewed] };
+  }
+
+  #review(work: Work): Promise<Verification> {
+    const { bench, worktree } = this;
+    const { result, reviewers } = this.request;
+    const putBack = async (): Promise<boolean> => {
+      const wasChanged = await this.#putBack(work.tree, "the review");
+      this.#guard(work.tree);
+      return wasChanged;
+    };
+    const guarded: Reviewers | undefined =
+      reviewers &&
+      (async (docket) => {
+        this.#guard(work.tree);
+        const ruling = await reviewers(docket);
+        this.#guard(undefined);
+        return ruling;
+      });
+    return review({ bench, worktree, work, result, putBack }, guarded);
+  }
+
+  /** While it is set, what is changed here is not the step's work, also after a crash. */
+  #guard(tree: string | undefined): void {
+    const { unattended } = this.request;
+    this.worktree.note({ move: tree && unattended ? { tree } : undefined, checking: unattended ? undefined : tree });
+  }
+
+  async #putBack(tree: string, what: string): Promise<boolean> {
+    const after = await this.worktree.files.against(tree);
+    if (after.changes.length === 0) return false;
+    if (!this.request.unattended)
+      this.bench.where.warn(
+        `These changed while ${what} ran, and were put back: ${pathsOf(after)}. git diff ${tree} ${after.tree} shows how.`,
+      );
+    await this.worktree.moveTo(tree);
+    return true;
   }
 
   async #merge(work: Work, checks: CheckResult[], lock: Lock): Promise<Verification> {
@@ -220,13 +258,9 @@ export class Landing {
   }
 
   async #statOf(base: string, commit: string): Promise<Landed> {
-    const listing = await this.worktree.git.run(["diff-tree", "-r", "-z", "--numstat", "--no-renames", base, commit]);
-    const rows = listing
-      .split("\0")
-      .filter(Boolean)
-      .map((row) => row.split("\t"));
-    const sum = (column: number): number => rows.reduce((total, row) => total + (Number(row[column]) || 0), 0);
-    const paths = rows.slice(0, LIMITS.pathsNamed).map((row) => headWithin(row.slice(2).join("\t"), 100));
-    return { commit, files: rows.length, insertions: sum(0), deletions: sum(1), paths };
+    const files = await this.worktree.files.lineCounts(base, commit);
+    const sum = (key: "added" | "removed"): number => files.reduce((total, file) => total + file[key], 0);
+    const paths = files.slice(0, LIMITS.pathsNamed).map(({ path }) => headWithin(path, 100));
+    return { commit, files: files.length, insertions: sum("added"), deletions: sum("removed"), paths };
   }
 }

@@ -30,7 +30,7 @@ function hash(workspace: Workspace, pinned: unknown[]): string {
 
 /** The settings that run or push something, or let an agent do more than it could. Empty if there are none. */
 export function powersIn(settings: Settings = {}): Settings {
-  const { run, setup, notify, agents, allow, permission, remote, branch } = settings;
+  const { run, setup, notify, agents, allow, tools, permission, remote, branch } = settings;
   const defined = definitionsIn(settings);
   const powers = {
     run,
@@ -41,6 +41,7 @@ export function powersIn(settings: Settings = {}): Settings {
     notify,
     agents,
     allow,
+    tools,
     permission: permission === "full" ? permission : undefined,
   };
   return Object.fromEntries(Object.entries(powers).filter(([, value]) => value !== undefined));

@@ -3,6 +3,7 @@ import { branchOf, checksOf, pendingOffer, remoteOf } from "../core/checks.ts";
 import { parseDuration } from "../core/duration.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
+import type { Usage } from "../core/records.ts";
 import type { Step } from "../core/step.ts";
 import type { Lock } from "../system/lock.ts";
 import { runShell, type ShellOptions } from "../system/shell.ts";
@@ -36,6 +37,8 @@ export class Workbench {
   readonly branch: string | undefined;
   readonly worktree: Worktree | undefined;
   readonly remote: RemoteBranch | undefined;
+  /** What reviewers have spent here, however the finish ends. */
+  readonly reviews: Usage[] = [];
 
   constructor(
     readonly where: { workspace: Workspace; env: NodeJS.ProcessEnv; warn(message: string): void },

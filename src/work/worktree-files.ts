@@ -1,5 +1,6 @@
 import { copyFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { ChangedFile } from "../core/review.ts";
 import { ifPresent } from "../system/files.ts";
 import type { Git } from "../system/git.ts";
 
@@ -94,6 +95,19 @@ export class WorktreeFiles {
         isGitlink: mode === GITLINK,
       };
     });
+  }
+
+  /** A file that is not text has no counts. */
+  async lineCounts(from: string, to: string): Promise<(ChangedFile & { added: number; removed: number })[]> {
+    const listing = await this.git.run(["diff-tree", "-r", "-z", "--numstat", "--no-renames", from, to]);
+    return listing
+      .split("\0")
+      .filter(Boolean)
+      .map((row) => {
+        const [added, removed, ...path] = row.split("\t");
+        const lines = added === "-" ? undefined : Number(added) + Number(removed);
+        return { path: path.join("\t"), lines, added: Number(added) || 0, removed: Number(removed) || 0 };
+      });
   }
 
   async #withIndex<T>(base: string, thorough: boolean, use: (env: Index, work: Work) => Promise<T>): Promise<T> {

@@ -31,6 +31,8 @@ const notesSchema = z.partial(
     conflict: z.object({ paths: z.array(z.string()), own: z.string(), isTold: z.boolean() }),
     /** A commit of the user's branch that an agent merged in. */
     mergedIn: z.string(),
+    /** A review that passed, so that a merge which is held up does not pay for another. */
+    reviewed: z.object({ subject: z.string(), checks: z.array(checkResultSchema()) }),
     /** The commit that is about to be on the branch, or is, and what it passed. */
     proof: z.object({ round: z.string(), checks: z.array(checkResultSchema()), landed: landedSchema() }),
   }),

@@ -39,6 +39,8 @@ const FLAG_KINDS: Record<string, string> = {
   "--var": "var",
   "-C": "file",
   "--result-file": "file",
+  "--file": "file",
+  "--var-file": "var",
   "--rework": "earlier step",
   ...Object.fromEntries(["--step", "--needs", "--blocks"].map((flag) => [flag, "any step"])),
 };

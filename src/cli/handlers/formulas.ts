@@ -1,12 +1,18 @@
 import * as catalogue from "../../operations/formulas.ts";
 import * as pouring from "../../operations/pour.ts";
-import { pairsOf, pouringOf, VAR_EXAMPLE } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
+import { pouringOf, varsOf } from "../pouring.ts";
 import { renderFormulas, renderPreview, renderValidation } from "../render/formulas.ts";
 import type { Handler } from "../verb.ts";
 
-export const pour: Handler = async ({ args: [formula = ""], flags, surroundings, context }) => {
-  const request = { formula, ...pouringOf(flags) };
+export const pour: Handler = async (call) => {
+  const {
+    args: [formula = ""],
+    flags,
+    surroundings,
+    context,
+  } = call;
+  const request = { formula, ...pouringOf(call) };
   if (flags.dryRun) return outcome(await pouring.dryRun(surroundings, request), renderPreview);
   const poured = await pouring.pour(await context(), request);
   // Standard output is the id alone, for scripts.
@@ -16,12 +22,9 @@ export const pour: Handler = async ({ args: [formula = ""], flags, surroundings,
   return outcome(poured, ({ mol }) => mol);
 };
 
-export const validate: Handler = async ({ args, flags, surroundings }) => {
-  const validation = await catalogue.validate(surroundings, {
-    names: args,
-    vars: pairsOf(flags.var, VAR_EXAMPLE),
-    strict: flags.strict,
-  });
+export const validate: Handler = async (call) => {
+  const request = { names: call.args, vars: varsOf(call), strict: call.flags.strict };
+  const validation = await catalogue.validate(call.surroundings, request);
   return outcome(validation, renderValidation, validation.ok ? 0 : 1);
 };
 

@@ -3,6 +3,7 @@ import { ConvoyError } from "../../core/errors.ts";
 import { LIMITS, USE_A_FILE } from "../../core/limits.ts";
 import * as operations from "../../operations/loop.ts";
 import { reporterOf, submit } from "../../operations/submit.ts";
+import { reviewersFor } from "../../run/loop-reviewers.ts";
 import { readTextFile, readTextStream } from "../../system/text-file.ts";
 import { molOf, stepOf } from "../arguments.ts";
 import { watchedOnTerminal } from "../output.ts";
@@ -27,9 +28,9 @@ export const done: Handler = async (call) => {
     return { data: submit(worker, { outcome: "done", text: (await resultOf(call, LIMITS.reportBytes)) ?? "" }) };
   const target = stepOf(call);
   const result = await resultOf(call, LIMITS.resultBytes);
-  return {
-    data: await operations.done(await call.context(), { ...target, result, token, claim, watch: watchedOnTerminal() }),
-  };
+  const context = await call.context();
+  const request = { ...target, result, token, claim, watch: watchedOnTerminal(), reviewers: reviewersFor(context) };
+  return { data: await operations.done(context, request) };
 };
 
 async function resultOf(

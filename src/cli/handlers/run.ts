@@ -9,19 +9,20 @@ import { newRunId } from "../../run/records.ts";
 import { Supervisor } from "../../run/supervisor.ts";
 import { killAllJobs } from "../../system/job.ts";
 import { keepHeapSmall } from "../../system/memory.ts";
-import { pouringOf } from "../arguments.ts";
 import { outcome } from "../outcome.ts";
+import { pouringOf } from "../pouring.ts";
 import { Progress } from "../progress.ts";
 import { renderRunPlan, renderRunResult } from "../render/run.ts";
 import { runOptionsOf } from "../run-options.ts";
 import { firstSignal } from "../signals.ts";
 import type { Flags, Handler, Outcome } from "../verb.ts";
 
-export const run: Handler = async ({ args, flags, context: open }) => {
+export const run: Handler = async (call) => {
+  const { args, flags, context: open } = call;
   keepHeapSmall();
   const options = runOptionsOf(flags);
   const context = await open();
-  const request = { names: args, pour: pouringOf(flags), fresh: flags.new === true, options };
+  const request = { names: args, pour: pouringOf(call), fresh: flags.new === true, options };
   if (flags.dryRun) {
     const plan = await dryRun(context, request);
     return outcome(plan, renderRunPlan, plan.problems.length > 0 ? 1 : 0);

@@ -74,13 +74,15 @@ export function renderPreview({ title, steps, vars, settings }: Preview): string
   );
 }
 
-function remarks({ kind, needs, waitsFor, await: awaited, rework, checks }: PreviewStep): string[] {
+function remarks({ kind, needs, waitsFor, await: awaited, rework, checks, review, readonly }: PreviewStep): string[] {
   const length = awaited?.timeoutMs ? ` ${formatDuration(awaited.timeoutMs)}` : "";
   const notes = [
     kind === "human" && `[gate${rework ? `, sends back to ${rework}` : ""}]`,
     kind === "external" && `[${`${awaited?.type} ${awaited?.id}`.trim()}${length}]`,
     kind === "command" && "[command]",
     checks && `[checks: ${checks.join(", ")}]`,
+    review && `[review: ${review}]`,
+    readonly && "[read-only]",
     needs.length > 0 && `← ${someOf(needs)}`,
     waitsFor && `← ${waitsFor.any ? "any child" : "the children"} of ${waitsFor.spawner}`,
   ];

@@ -56,9 +56,15 @@ export function renderRunResult({ molecules }: { molecules: ConvoyResult[] }): s
   return molecules.map(renderConvoy).join("\n\n") || "No convoy is open, so there is nothing to run.";
 }
 
-function who({ kind, state, agent, model, access, attempts }: PlannedAttempt): string {
+function who({ kind, state, agent, model, access, attempts, review, reviewers = [] }: PlannedAttempt): string {
+  const by = reviewers.map((each) => `${each.agent} ${each.model ?? ""}`.trim()).join(" and ");
   const parts = agent
-    ? [[agent, model].filter(Boolean).join(" "), access, attempts && count(attempts, "attempt")]
+    ? [
+        [agent, model].filter(Boolean).join(" "),
+        access,
+        attempts && count(attempts, "attempt"),
+        review && `${review} review by ${by}`,
+      ]
     : [kind === "human" ? "gate" : kind];
   return `[${[...parts, (state === "failed" || state === "in_progress") && state].filter(Boolean).join(", ")}]`;
 }

@@ -93,8 +93,12 @@ function limitsOf({ steps }: Molecule, { process }: Caller): Settings {
       claim?.record?.exec?.pid === process?.pid && claim?.record?.exec?.start === process?.start && process,
   );
   for (let at = own; at; at = at.parent) {
-    const { readonly, deny, step_budget, permission } = at.bead.frozen.settings ?? {};
-    layers.unshift({ readonly, deny, step_budget, permission: permission === "restricted" ? permission : undefined });
+    const { readonly, deny, step_budget, attempt_budget, permission, review } = at.bead.frozen.settings ?? {};
+    layers.unshift({
+      ...{ readonly, deny, step_budget, attempt_budget },
+      permission: permission === "restricted" ? permission : undefined,
+      review: review === "none" ? undefined : review,
+    });
   }
   return mergeSettings(...layers);
 }

@@ -1,7 +1,7 @@
 import { gateToken } from "../asking.ts";
 import type { Bead } from "../bead.ts";
 import type { Caller } from "../caller.ts";
-import type { Verification } from "../checks.ts";
+import type { Setback, Verification } from "../checks.ts";
 import { isoTime } from "../duration.ts";
 import { ConvoyError } from "../errors.ts";
 import { record } from "../history.ts";
@@ -16,16 +16,9 @@ import { ask } from "./ask.ts";
 import { checkHistory, finish, markFailed, signature } from "./finish.ts";
 import { unprovenMarks } from "./offer.ts";
 
-export type ParkCause = "quota" | "limit" | "login" | "budget" | "merge";
-
 /** How a worker ended. Only `failed` costs an attempt. */
 export type Ending =
-  | { is: "done"; result: string }
-  | { is: "asked"; question: string }
-  | { is: "failed"; reason: string }
-  | { is: "limited"; reason: string; until: number }
-  | { is: "parked"; reason: string; cause: ParkCause; hint?: string }
-  | { is: "stopped"; reason: string };
+  { is: "done"; result: string } | { is: "asked"; question: string } | { is: "failed"; reason: string } | Setback;
 
 export interface Attempt {
   token: string;
@@ -35,6 +28,7 @@ export interface Attempt {
   /** Of a result, if the step needs one and it was reached. */
   verification?: Verification;
   usage: Usage;
+  reviews?: Usage[];
   mostAttempts: number;
   retryDelayMs: number;
 }
@@ -72,20 +66,21 @@ function count(bead: Bead, attempt: Attempt, now: number): Omit<Conclusion, "wri
   }
   const waits = limit?.waits ?? 0;
   if (ending.is !== "limited") return { ending, attempts: used > 0 ? { used } : undefined };
+  const { agent = usage.agent } = ending;
   if (ending.until - now > LONGEST_WAIT_MS) {
-    const reason = `${usage.agent} is at a limit until ${isoTime(ending.until)}, which is too long to wait. ${ending.reason}`;
+    const reason = `${agent} is at a limit until ${isoTime(ending.until)}, which is too long to wait. ${ending.reason}`;
     return {
       ending: { is: "parked", cause: "limit", reason: headWithin(reason, LIMITS.reasonBytes) },
       attempts: { used },
     };
   }
   if (waits >= MOST_LIMIT_WAITS) {
-    const reason = `${usage.agent} is still at its limit after ${waits} waits in a row. ${ending.reason}`;
+    const reason = `${agent} is still at its limit after ${waits} waits in a row. ${ending.reason}`;
     return { ending: { is: "parked", cause: "limit", reason }, attempts: { used } };
   }
   // A reset can come later than it was announced.
   const notBefore = ending.until > now ? ending.until + RESET_MARGIN_MS : now + backoff(retryDelayMs, waits);
-  const attempts = { used, notBefore: isoTime(notBefore), limit: { agent: usage.agent, waits: waits + 1 } };
+  const attempts = { used, notBefore: isoTime(notBefore), limit: { agent, waits: waits + 1 } };
   return { ending, notBefore, attempts };
 }
 
@@ -94,7 +89,7 @@ export function concludeStep(molecule: Molecule, step: Step, caller: Caller, att
   const conclusion = isStillOurs(molecule, step, attempt)
     ? concludeHeld(molecule, step, caller, attempt)
     : concludeLost(molecule, step, caller, attempt);
-  const spent = withUsage(step.bead.marks.spent, attempt.token, attempt.usage);
+  const spent = withUsage(step.bead.marks.spent, attempt.token, [attempt.usage, ...(attempt.reviews ?? [])]);
   return { ...conclusion, writes: withMarks(conclusion.writes, step.bead, { spent }) };
 }
 
@@ -187,6 +182,8 @@ function insteadOfDone(
         : { ending: { is: "stopped", reason: verification.reason } };
     case "held":
       return { ending: { is: "parked", cause: "merge", reason: verification.reason, hint: verification.hint } };
+    case "unreviewed":
+      return { ending: verification.ending };
     default:
       return { ending: { is: "stopped", reason: "Its result is kept, and has yet to be checked." } };
   }
@@ -215,7 +212,7 @@ function release(molecule: Molecule, step: Step, caller: Caller, attempt: Attemp
 export function concludeMolecule(molecule: Molecule, caller: Caller, attempt: Attempt): Conclusion {
   const { root, now } = molecule;
   if (root.marks.spent?.last === attempt.token) return { writes: [], ending: attempt.ending };
-  const spent = withUsage(root.marks.spent, attempt.token, attempt.usage);
+  const spent = withUsage(root.marks.spent, attempt.token, [attempt.usage]);
   if (readyWork(molecule).length === 0) {
     const ending: Ending = { is: "done", result: "Nothing is left that an agent can do." };
     return { writes: [update(root, { marks: { spent } })], ending };

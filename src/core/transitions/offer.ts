@@ -5,6 +5,7 @@ import { ConvoyError } from "../errors.ts";
 import { record } from "../history.ts";
 import type { Molecule } from "../molecule.ts";
 import type { Marks, ProcessRef } from "../records.ts";
+import { withLastBlock } from "../review.ts";
 import { actorFor, hostOfClaim, nameOf, type Step } from "../step.ts";
 import { update, type Write, withMarks } from "../write.ts";
 import { claim } from "./claim.ts";
@@ -52,7 +53,8 @@ export function unprovenMarks(molecule: Molecule, step: Step, result: string, ve
   const wasJudged = verification?.is === "conflict" || (verification?.is === "red" && !verification.hopeless);
   return {
     offer: wasJudged ? { result } : unjudgedOffer(molecule, step, result),
-    ...(verification?.checks.length && { checked: verification.checks }),
+    // A block stays on record until another verdict takes its place.
+    ...(verification?.checks.length && { checked: withLastBlock(step, verification.checks) }),
     ...(verification?.is === "conflict" && { conflicted: true }),
   };
 }
@@ -77,6 +79,11 @@ export function endVerifying(
     claim: bead.marks.claim && { ...bead.marks.claim, exec: undefined },
   };
   const again = commandFor(step.kind === "command" ? "exec" : "done", molecule, step);
+  if (verification.is === "unreviewed") {
+    const message = `${nameOf(step)} is not done. ${verification.reason} Your result is kept.`;
+    const hint = `${again} tries the review again. If it cannot be had here, tell the user.`;
+    return { writes: [update(bead, { marks })], refusal: new ConvoyError("agent_unavailable", message, hint) };
+  }
   if (verification.is === "held" || verification.is === "interrupted") {
     const [message, hint] =
       verification.is === "held"

@@ -1,4 +1,5 @@
 import type { Caller } from "../caller.ts";
+import { isIsolated } from "../checks.ts";
 import { ConvoyError } from "../errors.ts";
 import { requireDefined } from "../freezing.ts";
 import { record } from "../history.ts";
@@ -27,12 +28,15 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
     if (unknown) throw refuse(unknown);
     if (["isolation", "branch", "base", "remote"].includes(key))
       throw refuse(`${key} is fixed at the pour, since work may stand on it.`);
+    if (key === "fan_out") throw refuse("fan_out makes steps at the pour. Set the agent or model of one of those.");
     checkText(`value of ${key}`, value, LIMITS.resultBytes);
     if (value === "") delete written[key];
     else written[key] = value;
   }
   const { settings, problems } = parseSettings(written, scope);
   if (problems[0]) throw refuse(problems[0].message);
+  if (!isIsolated(molecule) && (settings.review ?? "none") !== "none")
+    throw refuse(`A review needs worktrees, and ${molecule.id} was poured without.`);
   if (step) fitToStep(molecule, step, settings);
   const defined = definitionsIn(step ? molecule.root.frozen.settings : settings);
   for (const each of molecule.steps)

@@ -1,0 +1,134 @@
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import type { Setback } from "../core/checks.ts";
+import { ConvoyError } from "../core/errors.ts";
+import { headWithin, LIMITS } from "../core/limits.ts";
+import { type Verdict, verdictIn } from "../core/review.ts";
+import { LOOP, totalOf } from "../core/usage.ts";
+import { excerpt } from "../core/wording.ts";
+import type { Context } from "../operations/context.ts";
+import { makeScratch, stepEnvironment } from "../work/command.ts";
+import type { Docket, Ruling } from "../work/review.ts";
+import { reportSchema } from "../work/worker.ts";
+import { type Allowance, allowanceFor, LEAST_SHARE_USD } from "./budget.ts";
+import { consult } from "./consult.ts";
+import type { Unreported } from "./ending.ts";
+import { type Assignment, hasBudget } from "./enforcement.ts";
+import type { RunOptions } from "./options.ts";
+import { reviewPrompt } from "./review-prompt.ts";
+import { requireTrustedConfig, Staff, type Task } from "./staff.ts";
+
+interface Sitting {
+  task: Task;
+  options: RunOptions;
+  run: string;
+  /** Each reviewer gets a folder in it. */
+  folder: string;
+  allowance?: Allowance;
+  onSpent?(): void;
+}
+
+/** How often one reviewer is asked, if it ends with no verdict. */
+const ASKINGS = 2;
+
+/** One reviewer after another, so that a review takes one place among the workers, and one allowance. */
+export async function reviewWith(context: Context, docket: Docket, sitting: Sitting): Promise<Ruling> {
+  const { seats, bench } = docket;
+  const { reviewers = [] } = sitting.task;
+  const prompt = await reviewPrompt(docket);
+  const blocks: string[] = [];
+  let passes = 0;
+  let setback: Setback | undefined;
+  for (let seat = 0; seat < seats && !bench.watch.signal?.aborted; seat++) {
+    const reviewer = reviewers[seat % reviewers.length];
+    if (!reviewer) break;
+    const name = [reviewer.agent.name, reviewer.model].filter(Boolean).join(" ");
+    const say = (text: string) => bench.watch.onOutput?.(`[review by ${name}] ${text}\n`);
+    say("started");
+    let answer = await hear(context, docket, sitting, reviewer, prompt);
+    for (let asked = 1; asked < ASKINGS && "is" in answer && answer.is === "failed"; asked++) {
+      say(`no verdict: ${answer.reason}`);
+      answer = await hear(context, docket, sitting, reviewer, prompt);
+    }
+    if ("is" in answer) {
+      say(`no verdict: ${answer.reason}`);
+      setback ??= setbackOf(answer, reviewer, docket);
+      continue;
+    }
+    say(`${answer.passes ? "PASS" : "BLOCK"} ${answer.findings}`);
+    if (answer.passes) passes++;
+    else blocks.push(`From ${name}:\n${answer.findings || "It gave no reason."}`);
+  }
+  if (Math.max(passes, blocks.length) * 2 <= seats)
+    return { is: "undecided", ending: setback ?? { is: "stopped", reason: "Its review was stopped." } };
+  const room = Math.floor((LIMITS.reasonBytes - 120) / Math.max(1, blocks.length));
+  return { is: "decided", passes, blocks: blocks.map((findings) => headWithin(findings, room)) };
+}
+
+async function hear(
+  context: Context,
+  { bench, putBack }: Docket,
+  { task, options, run, folder, allowance: whole, onSpent }: Sitting,
+  assignment: Assignment,
+  prompt: string,
+): Promise<Verdict | Unreported> {
+  const { molecule, step, reviews, watch } = bench;
+  const allowance = whole && { ...whole, usd: whole.usd - (totalOf(reviews).costUsd ?? 0) };
+  if (allowance && allowance.usd < LEAST_SHARE_USD) {
+    const reason = "The budget is spent.";
+    return allowance.isShare ? { is: "stopped", reason } : { is: "parked", cause: "budget", reason };
+  }
+  const { report, structured, failure, usage } = await consult(context, {
+    ...{ role: "review", prompt, assignment, allowance, signal: watch.signal, mark: watch.mark },
+    settings: task.settings,
+    cwd: bench.cwd,
+    env: (scratch) => stepEnvironment({ ...context, env: assignment.agent.env }, molecule, step, scratch),
+    folder: join(folder, `review-${reviews.length + 1}`),
+    about: { run, mol: molecule.id, id: step.id, key: step.key },
+    isolateConfig: options.isolateConfig,
+  });
+  reviews.push(usage);
+  onSpent?.();
+  const { name } = assignment.agent;
+  // What it passed may be its own mended copy.
+  if (await putBack()) return { is: "failed", reason: `${name} changed files while it reviewed. They were put back.` };
+  const said = report ?? reportSchema().safeParse(structured).data;
+  if (!said) return failure;
+  const verdict = verdictIn(said.text);
+  if (verdict && (said.outcome === "done" || !verdict.passes)) return verdict;
+  return { is: "failed", reason: `${name} reported ${said.outcome}: ${excerpt(said.text, 300)}` };
+}
+
+/** The result is kept and no attempt is spent, whatever kept the reviewer from a verdict. */
+function setbackOf(answer: Unreported, { agent }: Assignment, { bench: { step } }: Docket): Setback {
+  const reason = headWithin(`Its review gave no verdict. ${answer.reason}`, LIMITS.reasonBytes);
+  if (answer.is === "limited") return { ...answer, reason, agent: agent.name };
+  if (answer.is === "stopped" || (answer.is === "parked" && answer.cause === "budget")) return { ...answer, reason };
+  const isSignedOut = answer.is === "parked" && answer.cause === "login" && agent.adapter.signIn;
+  const hint = isSignedOut || `Mend that, or choose another with convoy set ${step.id} reviewers=AGENT`;
+  return { is: "parked", cause: "merge", reason, hint };
+}
+
+/** For `convoy done`, where no run has chosen the reviewers. */
+export async function reviewInLoop(context: Context, docket: Docket): Promise<Ruling> {
+  const { molecule, step } = docket.bench;
+  const options: RunOptions = { settings: {}, agentPer: "step", follow: false, open: false, isolateConfig: true };
+  let task: Task;
+  try {
+    requireTrustedConfig(context);
+    task = new Staff(context, options).reviewing(molecule, step);
+  } catch (error) {
+    if (!(error instanceof ConvoyError)) throw error;
+    const reason = `Its review could not start. ${error.message} ${error.hint.replace(/\.?$/, ".")}`;
+    return { is: "undecided", ending: { is: "stopped", reason } };
+  }
+  const allowance = hasBudget(task.settings, options)
+    ? allowanceFor(task, options, { byRun: 0, promised: [] }, 1)
+    : undefined;
+  const folder = makeScratch();
+  try {
+    return await reviewWith(context, docket, { task, options, run: LOOP, folder, allowance });
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
