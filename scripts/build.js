@@ -13,6 +13,7 @@ const shipped = { ...common, format: "cjs", minifyWhitespace: true, minifySyntax
 /** Each gets a file of its own, so that only a verb that uses it reads it. */
 const HEAVY = [
   "re2js",
+  "yaml",
   "@secretlint/core",
   "@secretlint/secretlint-rule-preset-recommend",
   "@modelcontextprotocol/sdk/server/mcp.js",

@@ -81,6 +81,16 @@ export const VERBS: Verb[] = [
     load: async () => (await formulas()).validate,
   },
   {
+    usage: "import <file>",
+    group: START,
+    summary: "print the formula that another tool's file stands for",
+    details:
+      "It reads series.toml, *.convoy.yml, .convoy/config.yaml:PIPELINE and .convoys/NAME.md. validate, pour and run take them as they are.",
+    flags: [{ flags: "--lossy", help: "drop limits that convoy cannot keep, with a warning" }],
+    examples: ["convoy import search.convoy.yml > search.formula.toml"],
+    load: async () => (await formulas()).importing,
+  },
+  {
     usage: "run [mol|formula...]",
     group: RUN,
     summary: "start agents and commands until nothing more can be done",
@@ -282,7 +292,8 @@ export const VERBS: Verb[] = [
     usage: "check [name...]",
     group: LOOK,
     summary: "run the convoy's checks, or the project's, and change no step",
-    details: "Exits 6 if a blocking one is red.",
+    details:
+      "Exits 6 if a blocking one is red. If the first name is a file, such as a gate.toml, the checks are that file's.",
     flags: [
       { flags: "--init", help: "propose checks from the project's files, and add them to its config if it has none" },
       { flags: "--dry-run", help: "with --init, only print them" },

@@ -45,7 +45,7 @@ export function frozenPlan(
   const [problem] = checkDefinitions().safeParse(checks).error?.issues ?? [];
   if (problem)
     throw new ConvoyError("too_large", `A convoy can have ${problem.message}.`, "Join some into one command.");
-  for (const { name } of checks.filter((check) => !isUsed(check))) {
+  for (const { name } of checks.filter((check) => !isUsed(check) && plan.steps.length > 0)) {
     warn(
       `No step lists the check "${name}", so it decides nothing. Add convoy.checks = ["${name}"] to a step, or when = "final".`,
     );

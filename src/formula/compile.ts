@@ -1,8 +1,10 @@
 import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../core/limits.ts";
 import type { Plan } from "../core/plan.ts";
 import { definitionsIn } from "../core/settings.ts";
+import { shellWord } from "../core/wording.ts";
 import { assemble } from "./assemble.ts";
 import { Budget } from "./budget.ts";
+import type { Table } from "./document.ts";
 import type { Formula } from "./draft.ts";
 import { linkSteps } from "./edges.ts";
 import { Library } from "./library.ts";
@@ -17,6 +19,7 @@ export interface CompileOptions extends Partial<Adjustments> {
   purpose: Purpose;
   vars?: ReadonlyMap<string, string>;
   title?: string;
+  lossy?: boolean;
 }
 
 export interface VariableInfo {
@@ -34,17 +37,27 @@ export interface Compiled {
   plan?: Plan;
   variables: VariableInfo[];
   problems: Problem[];
+  /** For another tool's file: the formula that it stands for. */
+  translation?: Table;
 }
 
 /** From text to steps. Whatever the text, this returns: a fault is a problem with its place. */
 export function compile(source: SourceFile, loader: Loader, options: CompileOptions): Compiled {
   const report = new Report();
-  const workshop: Workshop = { report, budget: new Budget(report), loader, given: options.vars ?? new Map() };
+  const workshop: Workshop = {
+    report,
+    budget: new Budget(report),
+    loader,
+    given: options.vars ?? new Map(),
+    lossy: options.lossy,
+  };
+  let translation: Table | undefined;
   let variables: Variables | undefined;
   let plan: Plan | undefined;
   try {
     const library = new Library(workshop);
     const formula = library.open(source);
+    translation = formula.place.document.translated?.formula;
     variables = new Variables(formula.vars, options.purpose, workshop);
     plan = planOf(formula, library, variables, options, workshop);
   } catch (error) {
@@ -54,6 +67,7 @@ export function compile(source: SourceFile, loader: Loader, options: CompileOpti
     plan: report.hasErrors ? undefined : plan,
     variables: variables ? describe(variables) : [],
     problems: report.problems(),
+    translation,
   };
 }
 
@@ -84,13 +98,16 @@ function planOf(
   const steps = plannedSteps(tree, linkSteps(tree, workshop), variables, workshop);
 
   const isAspect = tree.entries.length === 0 && formula.composition.advice.length > 0;
+  const isChecksAlone = tree.entries.length === 0 && definitionsIn(settings).length > 0;
   if (isAspect && options.purpose === "pour") {
     report.error(
       place,
       `"${name}" only adds steps to other formulas.`,
       `Use it from one of them: [compose] aspects = ["${name}"]`,
     );
-  } else if (steps.length === 0 && !isAspect && !report.hasErrors) {
+  } else if (isChecksAlone && options.purpose === "pour") {
+    report.error(place, "It has checks and no steps.", `To run them: convoy check ${shellWord(place.document.file)}`);
+  } else if (steps.length === 0 && !isAspect && !isChecksAlone && !report.hasErrors) {
     report.error(
       place,
       tree.entries.length > 0 ? "Every step is left out of this pour." : "This formula has no steps.",
@@ -100,7 +117,7 @@ function planOf(
 
   // As in bd, these two variables name and describe the convoy.
   const named = (key: string): string | undefined =>
-    (variables.declared.has(key) && variables.lookUp(key)) || undefined;
+    (variables.declared.has(key) && !variables.isText(key) && variables.lookUp(key)) || undefined;
   const title = options.title ?? named("title") ?? name;
   const description = named("desc") ?? variables.fill(formula.description, within(place, "description"));
   const [inTitle, inDescription] = [titleProblem(title), textProblem(description, LIMITS.instructionBytes)];

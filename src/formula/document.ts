@@ -1,30 +1,20 @@
 import { type JSONPath, printParseErrorCode, visit } from "jsonc-parser";
 import { parse as parseToml, TomlError } from "smol-toml";
-import { LIMITS } from "../core/limits.ts";
 import { tooDenseAt } from "./density.ts";
+import { DEEPEST, SyntaxFault, TOO_DEEP, TOO_DENSE } from "./syntax-fault.ts";
 import { type Path, scanToml } from "./toml-offsets.ts";
+import { readYaml } from "./yaml.ts";
 
-/** A TOML or JSON file. */
 export interface Document {
   file: string;
   text: string;
-  syntax: "toml" | "json";
+  /** Only other tools' files are YAML. */
+  syntax: "toml" | "json" | "yaml";
+  /** For another tool's file: the formula that it stands for, and where each part of that was written. */
+  translated?: { formula: Table; origin(path: Path): { document: Document; path: Path } };
 }
 
 export type Table = Record<string, unknown>;
-
-export class SyntaxFault extends Error {
-  constructor(
-    message: string,
-    readonly offset: number,
-  ) {
-    super(message);
-  }
-}
-
-// A level of steps takes up to three: `loop`, `body` and an item.
-const DEEPEST = LIMITS.nesting * 3 + 16;
-const TOO_DEEP = `It is nested over ${LIMITS.nesting} deep.`;
 
 export function documentOf(file: string, written: string): Document {
   const text = written.replace(/\r\n?/g, "\n");
@@ -37,10 +27,16 @@ export function isTable(value: unknown): value is Table {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
 }
 
-export function parseDocument({ text, syntax }: Document): Table {
+export function parseDocument({ text, syntax, translated }: Document): Table {
+  if (translated) return translated.formula;
+  if (syntax === "yaml") {
+    const keys = readYaml(text) ?? {};
+    if (isTable(keys)) return keys;
+    throw new SyntaxFault("The file must hold keys with their values, as in name: value.", 0);
+  }
   const dense = tooDenseAt(text);
   if (dense !== undefined) {
-    throw new SyntaxFault("The file has more tables and keys than 10,000 steps could need.", dense);
+    throw new SyntaxFault(TOO_DENSE, dense);
   }
   const value = syntax === "toml" ? readToml(text) : readJson(text);
   if (!isTable(value)) throw new SyntaxFault("The file must hold one object, in braces.", 0);
@@ -111,6 +107,7 @@ export function offsetsOf({ text, syntax }: Document, paths: Path[]): number[] {
     if (offsets.has(name) && offsets.get(name) === undefined) offsets.set(name, offset);
   };
   if (syntax === "toml") scanToml(text, found);
+  else if (syntax === "yaml") readYaml(text, found);
   else {
     const onValue = (offset: number, _length: number, _line: number, _column: number, path: () => JSONPath): void =>
       found(path(), offset);

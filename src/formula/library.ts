@@ -1,6 +1,7 @@
 import { mergeSettings } from "../core/settings.ts";
 import { documentOf } from "./document.ts";
 import { type Composition, type Draft, type Formula, isHuman, type Ref } from "./draft.ts";
+import { translate } from "./foreign/translate.ts";
 import type { SourceFile } from "./loader.ts";
 import { GiveUp } from "./problems.ts";
 import { nameInPath, readFormula } from "./read-formula.ts";
@@ -33,15 +34,17 @@ export class Library {
     return formula;
   }
 
-  open({ file, text, byName }: SourceFile): Formula {
+  open(source: SourceFile): Formula {
+    const { file, text, byName } = source;
     const known = this.#merged.get(file);
     if (known) return known;
-    const document = documentOf(file, text);
     const { budget } = this.workshop;
-    budget.spend("files", 1, { document, path: [] });
-    budget.spend("sourceBytes", text.length, { document: { ...document, text: "" }, path: [] });
+    const top = { document: documentOf(file, ""), path: [] };
+    budget.spend("files", 1, top);
+    budget.spend("sourceBytes", text.length, top);
+    const document = translate(source, this.workshop) ?? documentOf(file, text);
     const own = readFormula(document, this.workshop);
-    if (byName && !/\.formula\.\w+$/i.test(file)) {
+    if (byName && !document.translated && !/\.formula\.\w+$/i.test(file)) {
       const name = `${nameInPath(file)}.formula.${document.syntax}`;
       this.workshop.report.warn(
         own.place,

@@ -1,5 +1,6 @@
 import { ConvoyError, type ErrorCode } from "../core/errors.ts";
-import { type Document, offsetsOf, parseDocument, SyntaxFault, type Table } from "./document.ts";
+import { type Document, offsetsOf, parseDocument, type Table } from "./document.ts";
+import { SyntaxFault } from "./syntax-fault.ts";
 import type { Path } from "./toml-offsets.ts";
 
 /** A spot in a file. Its line is worked out only if something is wrong there. */
@@ -72,7 +73,7 @@ export class Report {
     } catch (error) {
       if (!(error instanceof SyntaxFault)) throw error;
       const { message, offset } = error;
-      const suggestion = adviceOn(lineAt(document.text, offset).source);
+      const suggestion = adviceOn(lineAt(document.text, offset).source, document);
       this.#add({ severity: "error", place: { document, path: [] }, offset, message, suggestion });
       return undefined;
     }
@@ -100,7 +101,8 @@ export class Report {
     });
   }
 
-  #add(note: Note): void {
+  #add(made: Note): void {
+    const note = { ...made, place: made.place.document.translated?.origin(made.place.path) ?? made.place };
     const clip = (text: string): string =>
       text.length > LONGEST_MESSAGE ? `${text.slice(0, LONGEST_MESSAGE).toWellFormed()}…` : text;
     const message = clip(note.message);
@@ -124,13 +126,14 @@ function lineAt(text: string, offset: number): Pick<Problem, "line" | "column" |
   return { line, column: offset - start + 1, source: source.toWellFormed() };
 }
 
-function adviceOn(source: string): string | undefined {
+function adviceOn(source: string, { syntax }: Document): string | undefined {
   if (/[“”‘’]/.test(source)) return "This line has curly quotes, as word processors make them. Use straight ones.";
   if (/[\u00a0\u200b\u202f\u3000]/.test(source)) {
     return "This line has a no-break or invisible space. Use an ordinary one.";
   }
   if (source.startsWith("```")) return "This is a Markdown fence. Remove it, and the one at the end.";
   if (/^(?:<{7}|={7}|>{7})/.test(source)) return "This is a merge conflict that was not resolved.";
+  if (syntax === "yaml") return /: .*: /.test(source) ? "Put text that has a colon in quotes." : undefined;
   if (/^\s*[\w-]+:(?:\s|$)/.test(source)) return "This looks like YAML. Write TOML (key = value) or JSON.";
   return /"[^"]*\\[^"\\nt]/.test(source)
     ? "Between double quotes, write a backslash twice. TOML's single quotes take it as it is."

@@ -3,7 +3,7 @@ import { closest } from "../core/wording.ts";
 import { isTable, type Table } from "./document.ts";
 import { type Place, type Report, within } from "./problems.ts";
 
-type Shape = Record<string, z.ZodMiniType>;
+export type Shape = Record<string, z.ZodMiniType>;
 
 export interface TableRules<S extends Shape, N extends string> {
   /** For messages: "a step". */
@@ -19,6 +19,8 @@ export interface TableRules<S extends Shape, N extends string> {
   mistaken?: Record<string, string>;
   /** Keys that convoy cannot carry out, each with what happens instead. */
   unsupported?: Record<string, string>;
+  /** Sees first to any other key that is no slip of a weighty one. True if it has. */
+  onUnknown?(key: string, value: unknown, place: Place): boolean;
 }
 
 export interface ReadTable<S extends Shape, N extends string> {
@@ -29,6 +31,8 @@ export interface ReadTable<S extends Shape, N extends string> {
 
 const own = (record: Record<string, string> | undefined, key: string): string | undefined =>
   record && Object.hasOwn(record, key) ? record[key] : undefined;
+
+const keysOf = ({ fields, nested = [] }: TableRules<Shape, string>): string[] => [...Object.keys(fields), ...nested];
 
 /** Checks a table key by key, so that one bad value hides no other. */
 export function readTable<S extends Shape, N extends string = never>(
@@ -46,7 +50,10 @@ export function readTable<S extends Shape, N extends string = never>(
   for (const [written, value] of Object.entries(isTable(raw) ? raw : {})) {
     // bd takes a key in any case.
     const lower = written.trim().toLowerCase();
-    const key = isKnown(lower) ? lower : own(rules.aliases, lower);
+    const key =
+      [written, lower].find(isKnown) ??
+      own(rules.aliases, lower) ??
+      keysOf(rules).find((each) => each.toLowerCase() === lower);
     const here = (): Place => within(place, written);
     if (key === undefined) reportUnknown(written, value, here(), rules, report);
     else if (spelling.has(key)) {
@@ -104,13 +111,13 @@ function reportUnknown(
   const instead = own(rules.unsupported, word);
   const advice = own(rules.mistaken, word);
   const unknown = `"${key}" is not a key of ${rules.name}`;
-  const meant = closest(key, [...Object.keys(rules.fields), ...(rules.nested ?? [])]);
+  const meant = closest(key, keysOf(rules));
   const marksGate = meant === "labels" && /human/i.test(JSON.stringify(value));
   const suggestion = advice ?? (meant && `Did you mean "${meant}"?`);
 
   if (instead) report.warn(place, `convoy does not carry out "${key}". ${instead}`);
   else if (advice || marksGate || rules.weighty?.includes(meant ?? "")) report.error(place, `${unknown}.`, suggestion);
-  else report.warn(place, `${unknown}, and is ignored.`, suggestion);
+  else if (!rules.onUnknown?.(key, value, place)) report.warn(place, `${unknown}, and is ignored.`, suggestion);
 }
 
 /** The items of a list of tables. One table stands for a list of one, as `[steps]` does for `[[steps]]`. */

@@ -15,6 +15,14 @@ export type Purpose = "pour" | "check" | "check-all" | "recognize";
 const PLACEHOLDER = /\{\{ ?([\p{L}_][\p{L}\p{M}\p{N}_-]{0,100}) ?\}\}/gu;
 const OTHER_TEMPLATES_WORDS = ["end", "else"];
 
+/** The variables that keep each `{{name}}` in some text as it is written. */
+export function keptAsText(text: string): Record<string, { default: string }> {
+  const names = [...text.matchAll(PLACEHOLDER)].flatMap(([whole, name = ""]) =>
+    whole.includes(" ") ? [] : name.normalize(),
+  );
+  return Object.fromEntries(names.map((name) => [name, { default: `{{${name}}}` }]));
+}
+
 /** The values of one pour, and the only place where `{{name}}` is filled in. */
 export class Variables {
   readonly declared: Map<string, Variable>;
@@ -66,6 +74,11 @@ export class Variables {
     return this.#value(name);
   }
 
+  /** A variable whose value is its own placeholder only keeps that as text. */
+  isText(name: string): boolean {
+    return this.#value(name) === `{{${name}}}`;
+  }
+
   /** The shell takes an unset variable for an empty one, and says nothing. */
   checkCommand(command: string, place: Place): void {
     if (!command.includes("CONVOY_VAR_")) return;
@@ -109,7 +122,7 @@ export class Variables {
       );
     }
 
-    const names = [...new Set([...this.declared.keys(), ...given.keys()])];
+    const names = [...new Set([...this.declared.keys(), ...given.keys()])].filter((name) => !this.isText(name));
     const carriers = new Map<string, string>();
     for (const name of commands.length > 0 ? names : []) {
       const other = carriers.get(variableName(name));
@@ -172,7 +185,7 @@ export class Variables {
 
   /** Spaces mark another tool's template, such as a GitHub workflow's. */
   #noteSpaces(whole: string, name: string, place: Place): undefined {
-    if (this.declared.has(name)) {
+    if (this.declared.has(name) && !this.isText(name)) {
       this.workshop.report.warn(
         place,
         `${whole} has spaces, so it stays as it is written.`,

@@ -10,6 +10,8 @@ export interface Workshop {
   loader: Loader;
   /** The values passed with --var. */
   given: ReadonlyMap<string, string>;
+  /** Another tool's limit that convoy cannot keep is dropped with a warning. */
+  lossy?: boolean;
 }
 
 /** Undefined, with the cause on the report, if the loader refuses. */

@@ -4,7 +4,7 @@ import { stringify } from "smol-toml";
 import { isIsolated, isRed } from "../core/checks.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
-import { type Check, definitionsIn } from "../core/settings.ts";
+import { type Check, definitionsIn, type Settings } from "../core/settings.ts";
 import { didYouMean } from "../core/wording.ts";
 import { requireNotWorker } from "../core/workers.ts";
 import { ifPresent, statIfPresent } from "../system/files.ts";
@@ -15,11 +15,13 @@ import { proposeChecks } from "../work/check-proposals.ts";
 import { type CheckRun, repairBrief, runChecks } from "../work/checks.ts";
 import { makeScratch, stepEnvironment } from "../work/command.ts";
 import { loadConfig, projectConfigPath } from "../work/config.ts";
+import { looksLikeFile } from "../work/formula-files.ts";
 import { configIsPinned, pinConfig } from "../work/trust.ts";
 import type { Watch } from "../work/workbench.ts";
 import { workerIn } from "../work/worker.ts";
 import { worktreePlace, worktreesFolder } from "../work/worktree-places.ts";
 import type { Context } from "./context.ts";
+import { compiled } from "./formulas.ts";
 import { look } from "./look.ts";
 import { requireTrustedRoot } from "./loop.ts";
 
@@ -39,10 +41,16 @@ export async function check(
   request: { names: string[]; mol?: string; ofProject?: boolean; watch: Watch },
 ): Promise<Checked> {
   const { workspace, config, projectConfig, caller } = context;
-  const molecule = request.ofProject ? undefined : await convoyWithChecks(context, request.mol);
-  const checks = select(definitionsIn(molecule ? molecule.root.frozen.settings : config), request.names);
+  const [first = "", ...rest] = request.names;
+  // Whoever names a file vouches for its commands, as at a pour.
+  const ofFile = looksLikeFile(first) || first.includes("/") ? settingsIn(context, first) : undefined;
+  const molecule = request.ofProject || ofFile ? undefined : await convoyWithChecks(context, request.mol);
+  const checks = select(
+    definitionsIn(ofFile ?? (molecule ? molecule.root.frozen.settings : config)),
+    ofFile ? rest : request.names,
+  );
   if (molecule) await requireTrustedRoot(context, molecule);
-  else if (projectConfig.checks && !configIsPinned(workspace, projectConfig)) {
+  else if (!ofFile && projectConfig.checks && !configIsPinned(workspace, projectConfig)) {
     throw new ConvoyError(
       "not_trusted",
       "The checks in .convoy/config.toml have not been trusted here as they now stand. Nothing was run.",
@@ -72,6 +80,13 @@ export async function check(
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }
+}
+
+/** Undefined for a check that is only named like a file. */
+function settingsIn(context: Context, typed: string): Settings | undefined {
+  if (definitionsIn(context.config).some(({ name }) => name === typed)) return undefined;
+  requireNotWorker(context.caller, "run the checks of a file");
+  return compiled(context, typed, { purpose: "check" }).plan.settings;
 }
 
 /** In a step's worktree, they would be committed as its work. */

@@ -1,12 +1,37 @@
 import { ConvoyError } from "../core/errors.ts";
 import { frozenPlan } from "../core/freezing.ts";
-import { checkPlanFits } from "../core/plan.ts";
+import { checkPlanFits, type Plan } from "../core/plan.ts";
 import type { Settings } from "../core/settings.ts";
-import { check as checkSource, type VariableInfo } from "../formula/compile.ts";
-import type { Problem } from "../formula/problems.ts";
+import {
+  type Compiled,
+  type CompileOptions,
+  check as checkSource,
+  compile,
+  type VariableInfo,
+} from "../formula/compile.ts";
+import { pipelinesIn } from "../formula/foreign/translate.ts";
+import { formatProblem, type Problem, ProblemsError } from "../formula/problems.ts";
 import { loadConfig } from "../work/config.ts";
 import { type FormulaFile, FormulaFiles, type Origin } from "../work/formula-files.ts";
 import type { Surroundings } from "./context.ts";
+
+/** A formula by name or path, with its warnings told. `hint` is for the error, given the variables that it lacks. */
+export function compiled(
+  surroundings: Surroundings,
+  typed: string,
+  options: CompileOptions,
+  hint = (_missing: string[]): string => "Mend that, then repeat the command.",
+): Compiled & { plan: Plan; file: string } {
+  const files = new FormulaFiles(surroundings);
+  const source = files.read(files.find(typed));
+  const { plan, ...rest } = compile(source, files, options);
+  if (!plan) {
+    const missing = rest.variables.filter(({ name, required }) => required && !options.vars?.has(name));
+    throw new ProblemsError("bad_formula", rest.problems, hint(missing.map(({ name }) => name)));
+  }
+  for (const problem of rest.problems) surroundings.warn(formatProblem(problem).replace(": warning: ", ": "));
+  return { ...rest, plan, file: source.file };
+}
 
 export interface Checked {
   name: string;
@@ -28,7 +53,7 @@ function check(
   const checked: Checked = { name: typed, file: typed, description: "", variables: [], problems: [] };
   try {
     const file = find();
-    Object.assign(checked, { name: file.name, file: files.shown(file.path) });
+    Object.assign(checked, { name: file.name, file: `${files.shown(file.path)}${file.part ? `:${file.part}` : ""}` });
     const { plan, variables, problems } = checkSource(files.read(file), files, vars);
     Object.assign(checked, { variables, problems });
     const warn = (message: string): number =>
@@ -55,6 +80,17 @@ export interface Validation {
   formulas: (Checked & { ok: boolean })[];
 }
 
+/** A file of several pipelines stands for all of them. */
+function eachPipeline(files: FormulaFiles, typed: string): string[] {
+  try {
+    const names = /\.ya?ml$/i.test(typed) ? pipelinesIn(files.read(files.find(typed))) : [];
+    return names.length > 1 ? names.map((name) => `${typed}:${name}`) : [typed];
+  } catch (error) {
+    if (error instanceof ConvoyError) return [typed];
+    throw error;
+  }
+}
+
 /** Needs no store, and no values for the variables. */
 export async function validate(
   surroundings: Surroundings,
@@ -62,10 +98,12 @@ export async function validate(
 ): Promise<Validation> {
   const { config } = await loadConfig(surroundings.workspace, surroundings.env);
   const files = new FormulaFiles(surroundings);
-  const formulas = request.names.map((name) => {
-    const checked = check(files, () => files.find(name), name, config, request.vars);
-    return { ok: checked.problems.every(({ severity }) => severity === "warning" && !request.strict), ...checked };
-  });
+  const formulas = request.names
+    .flatMap((name) => eachPipeline(files, name))
+    .map((name) => {
+      const checked = check(files, () => files.find(name), name, config, request.vars);
+      return { ok: checked.problems.every(({ severity }) => severity === "warning" && !request.strict), ...checked };
+    });
   return { ok: formulas.every(({ ok }) => ok), formulas };
 }
 

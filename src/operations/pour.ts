@@ -4,14 +4,13 @@ import { beadsFor, checkPlanFits, type Plan } from "../core/plan.ts";
 import { type Preview, previewOf } from "../core/preview.ts";
 import { FIXED_AT_POUR, type Settings } from "../core/settings.ts";
 import { requireNotWorker } from "../core/workers.ts";
-import { type CompileOptions, compile } from "../formula/compile.ts";
-import { formatProblem, ProblemsError } from "../formula/problems.ts";
+import type { CompileOptions } from "../formula/compile.ts";
 import type { StoreName, StoreWriter } from "../store/port.ts";
 import { type Configs, loadConfig } from "../work/config.ts";
-import { FormulaFiles } from "../work/formula-files.ts";
 import { Repository } from "../work/repository.ts";
 import { configIsPinned, pin, powersIn } from "../work/trust.ts";
 import type { Context, Surroundings } from "./context.ts";
+import { compiled } from "./formulas.ts";
 
 export interface PourRequest extends Omit<CompileOptions, "purpose"> {
   formula: string;
@@ -28,16 +27,10 @@ export interface Poured {
 }
 
 export function planFor(surroundings: Surroundings & Pick<Configs, "config">, request: PourRequest): Plan {
-  const files = new FormulaFiles(surroundings);
-  const source = files.read(files.find(request.formula));
-  const { plan, problems, variables } = compile(source, files, { ...request, purpose: "pour" });
-  if (!plan) {
-    const missing = variables.filter(({ name, required }) => required && !request.vars?.has(name));
-    const flags = missing.map(({ name }) => ` --var ${name}=VALUE`).join("");
-    const hint = `Nothing was poured. ${flags ? `Repeat the command with${flags}` : "Mend that, then repeat the command. --dry-run tries it and writes nothing."}`;
-    throw new ProblemsError("bad_formula", problems, hint);
-  }
-  for (const problem of problems) surroundings.warn(formatProblem(problem).replace(": warning: ", ": "));
+  const { plan } = compiled(surroundings, request.formula, { ...request, purpose: "pour" }, (missing) => {
+    const flags = missing.map((name) => ` --var ${name}=VALUE`).join("");
+    return `Nothing was poured. ${flags ? `Repeat the command with${flags}` : "Mend that, then repeat the command. --dry-run tries it and writes nothing."}`;
+  });
   const frozen = frozenPlan(plan, surroundings.config, request.isolation, surroundings.warn);
   checkPlanFits(frozen);
   return frozen;

@@ -15,6 +15,7 @@ import { type PourRequest, planFor, pourPlan, vetIsolation } from "../operations
 import type { StoreReader } from "../store/port.ts";
 import { Git } from "../system/git.ts";
 import { here } from "../system/liveness.ts";
+import { looksLikeFile } from "../work/formula-files.ts";
 import { patienceIn } from "./deadlines.ts";
 import { leftOn } from "./line.ts";
 import type { Lineup, RunOptions } from "./options.ts";
@@ -68,7 +69,7 @@ export async function findTargets(context: Context, request: RunRequest): Promis
 }
 
 async function convoyNamed(context: Context, name: string): Promise<Molecule | undefined> {
-  if (name.trim() !== "" && (!isWellFormedId(name) || /\.(?:toml|json)$/i.test(name))) return undefined;
+  if (name.trim() !== "" && (!isWellFormedId(name) || looksLikeFile(name))) return undefined;
   try {
     return (await look(context, { mol: name })).molecule;
   } catch (error) {

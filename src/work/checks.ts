@@ -78,8 +78,9 @@ async function runCheck(check: Check, options: CheckOptions): Promise<CheckRun> 
 }
 
 /** An independent check is worth something only if no worker can edit what it tests with. Links are followed. */
-function vetAsset(written: string, { root, reach }: CheckOptions): { path?: string; fault?: string } {
-  const path = resolve(root, written.replace(/^~(?=\/)/, homedir()));
+function vetAsset(written: string, { root, reach, env }: CheckOptions): { path?: string; fault?: string } {
+  const filled = written.replace(/^\$\{(\w+)\}/, (whole, name: string) => env[name] || whole);
+  const path = resolve(root, filled.replace(/^~(?=\/)/, homedir()));
   const real = ifPresent(() => realpathSync(path));
   if (!real) return { fault: `its asset ${path} does not exist` };
   const isWithin = (inner: string, outer: string): boolean =>

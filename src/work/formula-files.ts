@@ -1,12 +1,12 @@
-import { realpathSync } from "node:fs";
+import { readdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, isAbsolute, join, relative, resolve } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import { ConvoyError } from "../core/errors.ts";
 import { LIMITS } from "../core/limits.ts";
 import { didYouMean } from "../core/wording.ts";
 import type { Loader, SourceFile } from "../formula/loader.ts";
 import { nameInPath } from "../formula/read-formula.ts";
-import { explainFileError, namesIn, statIfPresent } from "../system/files.ts";
+import { errnoOf, explainFileError, namesIn, statIfPresent } from "../system/files.ts";
 import { readTextFile } from "../system/text-file.ts";
 import { packageFolder, userConfigFolder, type Workspace } from "../system/workspace.ts";
 
@@ -16,6 +16,8 @@ export interface FormulaFile {
   name: string;
   path: string;
   origin: Origin;
+  /** Which of the file's pipelines is meant. */
+  part?: string;
 }
 
 export interface Where {
@@ -25,6 +27,8 @@ export interface Where {
 }
 
 const EXTENSIONS = [".formula.toml", ".formula.json", ".formula.jsonc", ".toml", ".json", ".jsonc"];
+/** Other tools' files are taken only by path. */
+export const looksLikeFile = (typed: string): boolean => /\.(?:toml|jsonc?|ya?ml|md)(?::[^/]+)?$/i.test(typed);
 const rank = (file: string): number => EXTENSIONS.findIndex((extension) => file.toLowerCase().endsWith(extension));
 const isFile = (path: string): boolean => statIfPresent(path)?.isDirectory() === false;
 const isUnder = (folder: string, path: string): boolean => !/^\.\.(?:\/|$)/.test(relative(folder, path));
@@ -57,13 +61,15 @@ export class FormulaFiles implements Loader {
   /** What a user typed: a path, else a name. */
   find(typed: string): FormulaFile {
     const path = resolve(this.where.cwd, typed);
-    const looksLikePath = typed.includes("/") || rank(typed) >= 0;
+    const looksLikePath = typed.includes("/") || looksLikeFile(typed);
     const named = this.all().find(({ name }) => name === typed.normalize());
     // A script called `release` in the current folder is not the formula of that name.
     if (typed !== "" && (looksLikePath || !named) && isFile(path)) {
       return { name: nameInPath(path), path, origin: "path" };
     }
     if (named) return named;
+    const [, whole = "", part] = /^(.+?\.\w+):([^/]+)$/.exec(typed) ?? [];
+    if (part && isFile(resolve(this.where.cwd, whole))) return { ...this.find(whole), name: part, part };
     const sibling = filesIn(dirname(path), "path").find(({ name }) => name === path.split("/").at(-1));
     if (sibling && looksLikePath) return sibling;
     if (sibling) {
@@ -85,10 +91,11 @@ export class FormulaFiles implements Loader {
     );
   }
 
-  read({ path, origin }: FormulaFile): SourceFile {
+  read({ path, origin, part }: FormulaFile): SourceFile {
     const file = this.shown(path);
     return {
       file,
+      part,
       byName: origin !== "path",
       text: readTextFile(path, {
         label: file,
@@ -103,12 +110,27 @@ export class FormulaFiles implements Loader {
   formula(name: string, namedIn: string): SourceFile {
     const from = resolve(this.where.cwd, namedIn);
     const position = this.all().findIndex(({ path }) => path === from);
+    if (this.all()[position]?.origin === "built-in") return this.builtIn(name);
     const beside = position < 0 ? filesIn(dirname(from), "path") : [];
     const candidates = [...beside, ...this.all()].filter((file) => file.name === name);
     const shadowed = candidates.slice(candidates.findLastIndex(({ path }) => path === from) + 1);
     const found = shadowed[0] ?? candidates[0];
     if (found) return this.read(found);
     throw this.#unknown(name, beside);
+  }
+
+  builtIn(name: string): SourceFile {
+    return this.read({ name, path: join(packageFolder(), "formulas", `${name}.formula.toml`), origin: "built-in" });
+  }
+
+  names(folder: string, namedIn: string): string[] {
+    const path = resolve(this.where.cwd, dirname(namedIn), folder.replaceAll("\\", "/"));
+    try {
+      return readdirSync(path);
+    } catch (error) {
+      if (errnoOf(error) === "EACCES") throw explainFileError(error, folder);
+      return [];
+    }
   }
 
   /** A formula that came with a clone must not read a user's other files into a shared database. */
@@ -122,7 +144,7 @@ export class FormulaFiles implements Loader {
     }
     const pack = dirname(realpathSync(folder));
     const allowed = [this.where.workspace.checkout, realpathSync(folder), ...(isUnder(pack, homedir()) ? [] : [pack])];
-    if (isAbsolute(path) || !allowed.some((each) => isUnder(each, real)) || !statIfPresent(real)?.isFile()) {
+    if (!allowed.some((each) => isUnder(each, real)) || !statIfPresent(real)?.isFile()) {
       throw new ConvoyError(
         "file_error",
         `${path} is not a file of the project, or one beside the formula's folder.`,

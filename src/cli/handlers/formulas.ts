@@ -1,4 +1,5 @@
 import * as catalogue from "../../operations/formulas.ts";
+import { importFile } from "../../operations/import.ts";
 import * as pouring from "../../operations/pour.ts";
 import { outcome } from "../outcome.ts";
 import { pouringOf, varsOf } from "../pouring.ts";
@@ -30,3 +31,6 @@ export const validate: Handler = async (call) => {
 
 export const formulas: Handler = async ({ surroundings }) =>
   outcome(await catalogue.formulas(surroundings), renderFormulas);
+
+export const importing: Handler = async ({ args: [file = ""], flags, surroundings }) =>
+  outcome(importFile(surroundings, file, flags.lossy === true), ({ toml }) => toml.trimEnd());

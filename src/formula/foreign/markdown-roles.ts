@@ -1,0 +1,92 @@
+import type { Tier } from "../../core/choice.ts";
+
+// The roles of a Markdown convoy, in their usual order. Those that plan or audit only read.
+
+export interface Role {
+  id: string;
+  stage: "plan" | "audit" | "release";
+  /** The entry of `skip` that leaves it out. */
+  flag: string;
+  tier: Tier;
+  title: string;
+  instructions: string;
+  /** It takes part only where the file names it. */
+  isExtra?: boolean;
+}
+
+const FINDINGS = "Hand on each finding, worst first, with its file and line and its fix. None is a fine answer.";
+
+export const ROLES: Role[] = [
+  {
+    ...{ id: "ia-architect", stage: "plan", flag: "ia", tier: "standard", title: "Place it in the product" },
+    instructions:
+      "Work out where this belongs among the product's existing screens and routes, how a user gets there, and what content it needs. Hand that on.",
+  },
+  {
+    ...{
+      id: "ui-designer",
+      stage: "plan",
+      flag: "ui-design",
+      tier: "standard",
+      title: "Design its screens",
+      isExtra: true,
+    },
+    instructions: "Describe each screen's layout and states, in the product's own visual language. Hand that on.",
+  },
+  {
+    ...{ id: "ux-reviewer", stage: "plan", flag: "ux", tier: "standard", title: "Review the experience" },
+    instructions:
+      "Name the existing components to use, the empty, loading and error states to build, and what the keyboard and a screen reader need. Hand that on.",
+  },
+  {
+    ...{ id: "architect", stage: "plan", flag: "arch", tier: "premium", title: "Plan the code" },
+    instructions:
+      "Work out the files to change, the changes to data and interfaces, their order, the tests and the risks. Hand that on, with each question that only the user can settle.",
+  },
+  {
+    ...{ id: "reviewer", stage: "audit", flag: "review", tier: "standard", title: "Review the change" },
+    instructions: `Read the change against its plan and its measure of success. Look for what is missing, wrong, untested or out of scope. ${FINDINGS}`,
+  },
+  {
+    ...{
+      id: "security-auditor",
+      stage: "audit",
+      flag: "security",
+      tier: "premium",
+      title: "Audit its security",
+      isExtra: true,
+    },
+    instructions: `Follow outside data through the change, and find the line that enforces who may do each new thing. ${FINDINGS}`,
+  },
+  {
+    ...{
+      id: "design-system-auditor",
+      stage: "audit",
+      flag: "design",
+      tier: "economy",
+      title: "Audit its use of the design system",
+    },
+    instructions: `Look in the change for raw values where the project has tokens, and for components that it already has. ${FINDINGS}`,
+  },
+  {
+    ...{ id: "a11y-auditor", stage: "audit", flag: "a11y", tier: "economy", title: "Audit its accessibility" },
+    instructions: `Look in the change at names and labels, the keyboard, focus, contrast and the meaning of its markup. ${FINDINGS}`,
+  },
+  {
+    ...{ id: "doc-writer", stage: "release", flag: "docs", tier: "economy", title: "Bring the docs up to date" },
+    instructions:
+      "Rewrite whatever the change made untrue, and the changelog if the project keeps one. Hand on the files that you changed.",
+  },
+];
+
+/** A role that only the project knows. */
+export function otherRole(id: string): Role {
+  const instructions = `Look at the change as the project's ${id} would. If the project describes that role, as in .cursor/agents, go by that. ${FINDINGS}`;
+  return { id, stage: "audit", flag: id, tier: "standard", title: `Review it as the ${id}`, instructions };
+}
+
+/** What a person sees to before a gate, by the entry of `skip` that leaves it out. */
+export const BY_HAND = {
+  "pr-merge": { visual: "a visual diff" },
+  "prod-promote": { smoke: "a smoke test on staging", qa: "manual QA", flag: "the rollout of its flag" },
+};

@@ -1,0 +1,170 @@
+import * as z from "zod/mini";
+import { headWithin } from "../../core/limits.ts";
+import { closest } from "../../core/wording.ts";
+import { type Place, within } from "../problems.ts";
+import { paragraphs } from "../read-step.ts";
+import { readBriefs } from "./markdown-briefs.ts";
+import { BY_HAND, otherRole, ROLES, type Role } from "./markdown-roles.ts";
+import { ANYTHING, at, headingOf, TEXT, TEXTS, type Translation, type Translator } from "./translation.ts";
+
+// .convoys/<slug>.md: roles that plan, a person's approval, the briefs in order, audits, and two more approvals.
+
+const GATES = ["plan-approval", "pr-merge", "prod-promote"];
+const FLAGS = [...ROLES.map(({ flag }) => flag), "test", ...Object.values(BY_HAND).flatMap(Object.keys)];
+const MOST_QUOTED_BYTES = 24_000;
+const bare = (role: string): string => role.toLowerCase().replace(/^role-/, "");
+
+export const fromMarkdown =
+  (body: string): Translator =>
+  (raw, top, translation) => {
+    const { values, placeOf, from } = translation.read(raw, top, {
+      name: "a convoy's front matter",
+      fields: { name: TEXT, classification: TEXT, success_metric: TEXT, skip: TEXTS, status: TEXT, created: ANYTHING },
+      nested: ["model_policy"],
+      slight: ["name", "classification", "status", "created"],
+    });
+    const { report } = translation.workshop;
+    const { success_metric: metric, status = "open", classification } = values;
+    if ([metric, classification, values.skip, values.model_policy].every((each) => each === undefined)) {
+      const message = "This front matter has no success_metric, classification or skip, so the file is no convoy.";
+      report.giveUp(top, message, "To have it planned: convoy plan --file FILE");
+    }
+    if (!["open", "in-progress"].includes(status))
+      translation.drop(placeOf("status"), "status", `It says "${status}", and every step is poured.`);
+    else if (status !== "open")
+      translation.drop(placeOf("status"), "status", "Leave out what is done already with --skip.");
+    const skip = readSkips(values.skip ?? [], placeOf("skip"), translation);
+    const policy = readPolicy(values.model_policy, placeOf("model_policy"), translation);
+    const slug = /([^/]*?)(?:\.\w+)?$/.exec(top.document.file)?.[1] ?? "";
+    const briefs = readBriefs([slug, values.name ?? slug], top, translation);
+
+    const success = metric && `It succeeds if: ${metric}`;
+    const plan = headWithin(body, MOST_QUOTED_BYTES);
+    if (plan !== body) report.warn(top, "The text is too long to store whole, so agents get its start and its path.");
+    const whole = paragraphs(
+      "The convoy's own text:",
+      plan,
+      plan === body ? undefined : `All of it is in ${top.document.file}.`,
+    );
+    const steps: unknown[] = [];
+    let needs: string[] = [];
+    /** Side by side, after all before. */
+    const add = (...stage: { id: string; place?: Place; [key: string]: unknown }[]): void => {
+      steps.push(...stage.map(({ place = top, id, title, ...step }) => at(place, { id, title, needs, ...step })));
+      if (stage.length > 0) needs = stage.map(({ id }) => id);
+    };
+    const roles = rolesIn(body).filter(({ flag }) => !skip.has(flag));
+    const stepsOf = (stage: Role["stage"], more?: string) =>
+      roles
+        .filter((role) => role.stage === stage)
+        .map(({ id, title, tier, instructions }) => ({
+          ...{ id, title },
+          convoy: {
+            model: policy.modelOf(id) ?? tier,
+            inputs: "all",
+            ...(stage === "release" ? { checks: ["*"] } : { readonly: true }),
+          },
+          description: paragraphs(instructions, more, success, whole),
+        }));
+    const gate = (id: string, title: string, rework?: string, duties: Record<string, string> = {}) => {
+      const due = Object.entries(duties).flatMap(([flag, duty]) => (skip.has(flag) ? [] : duty));
+      const description = paragraphs(success, due.length > 0 ? `First see to ${due.join(", ")}.` : undefined);
+      return { id, title, type: "human", convoy: { rework }, description };
+    };
+
+    const briefsNote =
+      briefs.length > 0 ? ` Its briefs are written, in ${briefs[0]?.folder}. Do not plan them anew.` : "";
+    const planners = stepsOf(
+      "plan",
+      `Where the text below has your part already, check it against the code, and hand on only what is wrong or missing.${briefsNote}`,
+    );
+    for (const step of planners) add(step);
+    add(gate("plan-approval", "Is this the right plan?", planners.at(-1)?.id));
+    const tests = skip.has("test") ? undefined : "Write tests for what you build.";
+    const convoy = { model: policy.modelOf("implementer") ?? "standard", checks: ["*"], inputs: "all" };
+    for (const { id, title, place, text, model, files } of briefs)
+      add({
+        id,
+        title,
+        place,
+        convoy: { ...convoy, ...(model && { model }), files },
+        description: paragraphs(text, "Do this brief and no other.", tests, success),
+      });
+    if (briefs.length === 0)
+      add({
+        id: "implementer",
+        title: "Build it",
+        convoy,
+        description: paragraphs("Build what the approved plan says.", tests, success, whole),
+      });
+    add(...stepsOf("audit", "The change is the commits at the top of `git log` that have a Convoy-Step line."));
+    add(gate("pr-merge", "Is it fit to merge?", briefs[0]?.id ?? "implementer", BY_HAND["pr-merge"]));
+    for (const step of stepsOf("release")) add(step);
+    add(gate("prod-promote", "May it go to production?", undefined, BY_HAND["prod-promote"]));
+
+    const description = paragraphs(headingOf(body), classification && `Kind of work: ${classification}.`, success);
+    return {
+      formula: from("name") ?? slug,
+      description,
+      convoy: { isolation: "worktree", escalate_to: policy.escalateTo },
+      steps,
+    };
+  };
+
+function readSkips(written: string[], place: Place, { workshop: { report } }: Translation): Set<string> {
+  const flags = written.map((flag) => flag.trim().toLowerCase());
+  for (const [index, flag] of flags.entries()) {
+    const meant = closest(flag, FLAGS);
+    if (GATES.includes(flag)) report.warn(within(place, index), `"${flag}" is a gate, and is never skipped.`);
+    else if (!FLAGS.includes(flag))
+      report.warn(
+        within(place, index),
+        `"${flag}" names nothing that can be skipped.`,
+        meant && `Did you mean "${meant}"?`,
+      );
+  }
+  return new Set(flags);
+}
+
+function readPolicy(raw: unknown, place: Place, translation: Translation) {
+  const { values, placeOf, from } = translation.read(raw, place, {
+    name: "the model_policy",
+    fields: { roles: z.record(z.string(), TEXT, "a model for each role"), escalate_to: TEXT, never_premium: TEXTS },
+    dropped: { default_session: "A role that is not named has its usual tier." },
+  });
+  const models = new Map(
+    Object.entries(values.roles ?? {}).map(([role, model]) => [
+      bare(role),
+      at(within(placeOf("roles"), role), model === "auto" ? "default" : model),
+    ]),
+  );
+  const frugal = new Set(values.never_premium?.map(bare));
+  if (frugal.size > 0 && values.escalate_to)
+    translation.dropLimit(placeOf("never_premium"), "never_premium", "escalate_to here applies to every role");
+  const isDear = (role: string): boolean =>
+    frugal.has(role) && ROLES.some(({ id, tier }) => id === role && tier === "premium");
+  return {
+    escalateTo: from("escalate_to"),
+    modelOf: (role: string) => models.get(role) ?? (isDear(role) ? "standard" : undefined),
+  };
+}
+
+/** Those that "Roles invoked" lists, in its order, or else the usual ones. */
+function rolesIn(body: string): Role[] {
+  const section = body.split(/^(?=#{1,2} )/m).find((part) => /^## +roles\b/i.test(part)) ?? "";
+  const known = [...ROLES.map(({ id }) => id), "conductor", "implementer"];
+  const ids = section
+    .split("\n")
+    .slice(1)
+    .flatMap((line) => {
+      const text = line.toLowerCase().replace(/~~.*?~~/g, "");
+      if (/\bskipped\b/.test(text) && !/\b(?:not|never) skipped/.test(text)) return [];
+      const tagged = text.match(/(?<=\brole-)[a-z0-9]+(?:-[a-z0-9]+)*/g);
+      // In plain words, as in "2. IA Architect".
+      const words = `-${text.replace(/[^a-z0-9]+/g, "-")}-`;
+      return tagged ?? [...words.matchAll(new RegExp(`(?<=-)(?:${known.join("|")})(?=-)`, "g"))].map(([id]) => id);
+    });
+  if (ids.length === 0) return ROLES.filter(({ isExtra }) => !isExtra);
+  const named = [...new Set(ids)].filter((id) => id !== "conductor" && id !== "implementer");
+  return named.map((id) => ROLES.find((role) => role.id === id) ?? otherRole(id));
+}

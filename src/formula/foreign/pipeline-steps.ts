@@ -1,0 +1,185 @@
+import * as z from "zod/mini";
+import { choiceOf } from "../../core/choice.ts";
+import { once } from "../../core/schemas.ts";
+import { closest, excerpt, freeName } from "../../core/wording.ts";
+import { isTable, type Table } from "../document.ts";
+import { type Place, within } from "../problems.ts";
+import { paragraphs } from "../read-step.ts";
+import { itemsOf } from "../table.ts";
+import { BUILT_IN_AGENTS, type BuiltInAgent, builtInAgent } from "./pipeline-agents.ts";
+import { at, COUNT, type Sourced, SWITCH, TEXT, TEXTS, type Translation, wordOf } from "./translation.ts";
+
+export const NO_ADVISOR = { advisor: "No second model is consulted.", advisorMaxCalls: "", advisorAuditPolicy: "" };
+const STEP_RULES = {
+  name: "a step",
+  fields: {
+    ...{ agent: TEXT, name: TEXT, description: TEXT, type: wordOf("human", "agent"), model: TEXT, models: TEXTS },
+    ...{ runner: wordOf("opencode", "claude-code"), maxAttempts: COUNT, readOnly: SWITCH, diff: SWITCH },
+    reports: z.union([TEXT, TEXTS], "previous, all, none or a list of steps"),
+  },
+  nested: ["parallel", "goal"] as const,
+  slight: ["description", "diff"],
+  dropped: { ...NO_ADVISOR, prdHistory: "", verify: "A read-only step runs no tests. Checks do." },
+};
+
+/** Its models are opencode's, as PROVIDER/MODEL#VARIANT, unless a step's runner is Claude Code. */
+export function targetOf(model: string | undefined, runner?: string): string | undefined {
+  if (runner === "claude-code") return model ? `claude:${model.replace(/^anthropic\//, "")}` : "claude";
+  return model ? `opencode:${model.replace(/#(?!(?:low|medium|high|xhigh|max)$).*/, "")}` : undefined;
+}
+
+export const settingsOf = (target: string | undefined): Table => (target ? choiceOf(target, {}) : {});
+
+interface Surroundings {
+  /** The file's `agents`. */
+  agents: unknown;
+  agentsPlace: Place;
+  /** Where their instructions are, from the file. */
+  agentsFolder: string;
+  /** What every agent is also told. */
+  closing?: string;
+}
+
+/** One pipeline's steps, each after the one before. */
+export class PipelineSteps {
+  readonly steps: (Sourced | undefined)[] = [];
+  writes = false;
+  /** An agent builds what a spec says, and is of no use without one. */
+  builds = false;
+  #previous: string[] = [];
+  readonly #ids = new Set<string>();
+  readonly #agents = new Map<string, ReturnType<PipelineSteps["readAgent"]>>();
+  readonly #promptFiles;
+
+  constructor(
+    private readonly translation: Translation,
+    private readonly around: Surroundings,
+  ) {
+    const { agentsFolder, agentsPlace } = around;
+    this.#promptFiles = once(() => translation.workshop.loader.names(agentsFolder, agentsPlace.document.file));
+  }
+
+  addAll(raw: unknown, place: Place): void {
+    for (const [item, where] of itemsOf(raw, place, this.translation.workshop.report))
+      this.#previous = this.#add(item, where, false);
+  }
+
+  /** Returns the ids of what the next step must wait for. */
+  #add(item: unknown, place: Place, isParallel: boolean): string[] {
+    const { translation } = this;
+    const { report, budget, loader } = translation.workshop;
+    budget.spend("drafts", 1, place);
+    const raw = item === "human-review" ? { type: "human" } : typeof item === "string" ? { agent: item } : item;
+    const { values, placeOf, from } = translation.read(raw, place, STEP_RULES);
+    const isGate = values.type === "human" || values.agent === "human-review";
+    if (isParallel && (isGate || values.parallel || values.goal)) {
+      report.error(place, "Only agents can stand under parallel.");
+      return [];
+    }
+    if (values.parallel !== undefined) {
+      const ids = itemsOf(values.parallel, placeOf("parallel"), report).flatMap(([each, where]) =>
+        this.#add(each, where, true),
+      );
+      return ids.length > 0 ? ids : this.#previous;
+    }
+    if (values.goal !== undefined) {
+      translation.drop(
+        placeOf("goal"),
+        "goal",
+        "What it measures is reported once, with no score, and nothing is improved.",
+      );
+      const measure = isTable(values.goal) && isTable(values.goal.measure) ? values.goal.measure.steps : undefined;
+      this.addAll(measure, within(placeOf("goal"), "measure", "steps"));
+      return this.#previous;
+    }
+
+    const name = values.name ?? values.agent ?? "human-review";
+    const id = /^\w[\w.-]*$/.test(name) && !this.#ids.has(name) ? name : freeName(name, this.#ids);
+    const { reports = "previous", runner, model, models = [], description } = values;
+    const isWord = typeof reports === "string" && ["previous", "all", "none"].includes(reports);
+    const named = isWord
+      ? []
+      : [reports].flat().map((each) => (this.#ids.has(each) ? each : freeName(each, new Set())));
+    const stray = named.find((each) => !this.#ids.has(each) || each === id);
+    if (stray !== undefined) report.error(placeOf("reports"), `No step "${stray}" comes before this one.`);
+    this.#ids.add(id);
+    const needs = [...new Set([...this.#previous, ...(stray === undefined ? named : [])])];
+    if (isGate) {
+      this.steps.push(
+        at(place, {
+          id,
+          title: excerpt(description || `Go on past ${name}?`, 200),
+          type: "human",
+          needs,
+          description: description?.includes("\n") || (description?.length ?? 0) > 200 ? description : undefined,
+        }),
+      );
+      return [id];
+    }
+
+    if (values.agent === undefined) report.error(place, "This step names no agent.", "For a gate, write type: human.");
+    if (values.diff === false) translation.drop(placeOf("diff"), "diff", "Every agent can see the earlier commits.");
+    const agent = this.#agents.get(values.agent ?? "") ?? this.readAgent(values.agent, placeOf("agent"));
+    this.#agents.set(values.agent ?? "", agent);
+    const isForced = isParallel || models.length > 0 || runner === "claude-code" || values.readOnly || agent.readOnly;
+    const known: Partial<BuiltInAgent> = builtInAgent(values.agent ?? "", isForced === true, loader) ?? {};
+    const reads = isForced || (agent.readOnly ?? known.reads);
+    const instructions = agent.instructions ?? known.instructions ?? "";
+    this.writes ||= !reads;
+    this.builds ||= !reads && known.title === "Build it";
+    const own = model ?? (runner === "claude-code" ? undefined : agent.model);
+    if ([own, ...models].some((each) => each?.includes("#") && !targetOf(each)?.includes("#")))
+      translation.drop(placeOf("model"), "#variant", "Only low, medium, high, xhigh and max are kept, as the effort.");
+    this.steps.push(
+      at(place, {
+        id,
+        title: excerpt(description ?? agent.description ?? known.title ?? name, 200),
+        needs,
+        convoy: {
+          ...(models.length > 0
+            ? {
+                fan_out: at(
+                  placeOf("models"),
+                  models.map((each) => targetOf(each, runner)),
+                ),
+              }
+            : { ...settingsOf(targetOf(own, runner)), readonly: reads || undefined }),
+          inputs: reports === "all" || reports === "none" ? reports : undefined,
+          checks: reads ? undefined : ["*"],
+          attempts: from("maxAttempts"),
+        },
+        description: paragraphs(
+          instructions.includes("{{spec}}") ? undefined : "The request:\n\n{{spec}}",
+          instructions,
+          reads && !known.reads
+            ? "You may only read. Where this says to change something, report what you would change."
+            : undefined,
+          this.around.closing,
+        ),
+      }),
+    );
+    return [id];
+  }
+
+  /** What the project says of an agent. A file of instructions takes the place of the built-in ones. */
+  private readAgent(name: string | undefined, place: Place) {
+    const { translation } = this;
+    const { agents, agentsPlace, agentsFolder } = this.around;
+    const entry = name !== undefined && isTable(agents) && Object.hasOwn(agents, name) ? agents[name] : undefined;
+    const { values } = translation.read(entry, within(agentsPlace, name ?? ""), {
+      name: "an agent",
+      fields: { description: TEXT, model: TEXT, readOnly: SWITCH },
+      slight: ["description"],
+      dropped: { ...NO_ADVISOR, temperature: "" },
+    });
+    const hasFile = this.#promptFiles().includes(`${name}.md`);
+    if (name !== undefined && !hasFile && !BUILT_IN_AGENTS.includes(name)) {
+      const meant = entry === undefined ? closest(name, BUILT_IN_AGENTS) : undefined;
+      const advice = meant
+        ? `Did you mean "${meant}"?`
+        : `Put its instructions in ${agentsFolder}/${name}.md, from this file.`;
+      translation.workshop.report.error(place, `The agent "${name}" is not built in, and has no instructions.`, advice);
+    }
+    return { ...values, instructions: hasFile ? translation.text(`${agentsFolder}/${name}.md`, place) : undefined };
+  }
+}

@@ -1,0 +1,117 @@
+import * as z from "zod/mini";
+import { isTable, type Table } from "../document.ts";
+import { type Place, within } from "../problems.ts";
+import { type ReadTable, readTable, type Shape, type TableRules } from "../table.ts";
+import { attemptLoad, type Workshop } from "../workshop.ts";
+
+/** A part of a translated formula, with where it was written, so that the compiler's problems point there. */
+export class Sourced {
+  constructor(
+    readonly value: unknown,
+    readonly place: Place,
+  ) {}
+}
+
+export const at = (place: Place, value: unknown): Sourced | undefined =>
+  value === undefined ? undefined : new Sourced(value, place);
+
+/** From another tool's file to a formula, whose undefined and empty parts are left out. */
+export type Translator = (raw: Table, top: Place, translation: Translation) => Table;
+
+export const TEXT = z.string("text");
+export const TEXTS = z.array(z.string("a list of text"), "a list of text");
+export const SWITCH = z.boolean("true or false");
+export const COUNT = z.int("a whole number, 0 or more").check(z.gte(0, "a whole number, 0 or more"));
+/** For what the compiler checks later, or what only describes. */
+export const ANYTHING = z.unknown();
+export const wordOf = <const T extends string>(...words: [T, ...T[]]) => z.enum(words, `one of ${words.join(", ")}`);
+
+interface Rules<S extends Shape, N extends string> extends Pick<TableRules<S, N>, "name" | "fields" | "nested"> {
+  /** Fields whose slips would only lose a description. A slip of any other is an error. */
+  slight?: string[];
+  /** Fields with no equivalent, each with what happens instead. */
+  dropped?: Record<string, string>;
+  /** Those that limit an agent, though their names do not say so. */
+  limits?: string[];
+}
+
+/** A key that nobody has told convoy of is taken for a limit if it, or one inside it, sounds like one. */
+const SOUNDS_LIKE_LIMIT =
+  /budget|cost|spend|usd|limit|^max|_max|deny|allow|forbid|never|permission|tools|sandbox|timeout|read_?only|gate|approv|guard/i;
+
+function soundsLikeLimit(key: string, value: unknown): boolean {
+  const inner = typeof value === "object" && value !== null ? Object.entries(value) : [];
+  return SOUNDS_LIKE_LIMIT.test(key) || inner.some(([name, each]) => soundsLikeLimit(name, each));
+}
+
+const saysNothing = (value: unknown): boolean =>
+  value === null || (typeof value === "object" && !(value instanceof Date) && Object.keys(value).length === 0);
+
+export interface Fields<S extends Shape, N extends string> extends ReadTable<S, N> {
+  /** A field as it is, for the formula. */
+  from(key: (keyof S & string) | N): Sourced | undefined;
+}
+
+/** What the translators share: reading a table, and telling what is lost. */
+export class Translation {
+  readonly #told = new Set<string>();
+
+  constructor(
+    readonly workshop: Workshop,
+    /** Which of the file's pipelines is meant. */
+    readonly part?: string,
+  ) {}
+
+  read<S extends Shape, N extends string = never>(raw: unknown, place: Place, rules: Rules<S, N>): Fields<S, N> {
+    const { slight = [], dropped = {}, limits = [] } = rules;
+    const known = [...Object.keys(rules.fields), ...(rules.nested ?? [])];
+    const isForeign = ([key]: [string, unknown]): boolean => Object.hasOwn(dropped, key) || limits.includes(key);
+    const entries = Object.entries(isTable(raw) ? raw : {});
+    for (const [key] of entries.filter(isForeign).filter(([, each]) => each !== false && !saysNothing(each))) {
+      const here = within(place, key);
+      if (limits.includes(key)) this.dropLimit(here, key);
+      else this.drop(here, key, dropped[key]);
+    }
+    const onUnknown = (key: string, value: unknown, here: Place): boolean => {
+      if (saysNothing(value) || !soundsLikeLimit(key, value)) return false;
+      this.dropLimit(here, key);
+      return true;
+    };
+    const rest = isTable(raw) ? Object.fromEntries(entries.filter((entry) => !isForeign(entry))) : (raw ?? {});
+    const weighty = known.filter((key) => !slight.includes(key));
+    const table = readTable(rest, place, { ...rules, weighty, onUnknown }, this.workshop.report);
+    return { ...table, from: (key) => at(table.placeOf(key), table.values[key]) };
+  }
+
+  /** Told once, where it first stands. */
+  drop(place: Place, field: string, instead = ""): void {
+    if (!this.#told.has(field))
+      this.workshop.report.warn(place, `"${field}" has no equivalent in convoy. ${instead || "It is ignored."}`);
+    this.#told.add(field);
+  }
+
+  dropLimit(place: Place, field: string, why = "convoy has no equivalent"): void {
+    const { report, lossy } = this.workshop;
+    const message = `"${field}" limits what an agent may do or spend, and ${why}.`;
+    if (lossy) report.warn(place, `${message} It is dropped.`);
+    else report.error(place, message, "Remove it, or go without it: convoy import --lossy prints a formula that does.");
+  }
+
+  /** A file that the one at `place` names. Undefined, with the cause on the report, if it cannot be had. */
+  text(path: string, place: Place, namedIn = place.document.file): string | undefined {
+    const { budget, loader } = this.workshop;
+    const text = attemptLoad(this.workshop, place, () => loader.text(path, namedIn));
+    budget.spend("files", 1, place);
+    budget.spend("sourceBytes", text?.length ?? 0, place);
+    return text?.replace(/\r\n?/g, "\n").trim();
+  }
+}
+
+/** A Markdown text's first heading, if it opens with one. */
+export const headingOf = (text = ""): string | undefined => /^#{1,3} +(.{1,200}?)[ #]*(?:\n|$)/.exec(text)?.[1];
+
+export const PERMISSION_MODE = wordOf("default", "acceptEdits", "auto", "dontAsk", "bypassPermissions", "plan");
+
+/** Claude Code's modes. `plan` is `readonly`, which only a step can be. */
+export const permissionOf = (mode: z.infer<typeof PERMISSION_MODE> | undefined): string | undefined =>
+  mode && (mode === "bypassPermissions" ? "full" : "restricted");
