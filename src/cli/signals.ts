@@ -23,3 +23,8 @@ export function firstSignal(kill?: () => void): AbortSignal {
   }
   return controller.signal;
 }
+
+/** For when there is nothing left to undo. */
+export function exitOnNextSignal(): void {
+  responses.length = 0;
+}

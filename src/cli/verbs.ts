@@ -16,6 +16,19 @@ const VARS: Flag[] = [
   { flags: "--var <name=value>", help: "a variable's value", repeats: true },
   { flags: "--var-file <name=file>", help: "a variable's value from a file", repeats: true },
 ];
+const AGENT: Flag = {
+  flags: "--agent <name>",
+  help: "claude, codex, opencode, gemini, copilot, cursor or one from the config",
+};
+const OWN_CONFIG: Flag = {
+  flags: "--no-config-isolation",
+  help: "let workers have your own hooks, memory and MCP servers",
+};
+const JOBS: Flag = { flags: "--jobs <n>", help: "how many workers at once (default: 4)" };
+const DETACH: Flag = { flags: "--detach", help: "go on in the background, and print the run's id" };
+const STRICT: Flag = { flags: "--strict", help: "exit 3 if gated, and 2 if parked, stopped, occupied or waiting" };
+const VERBOSE: Flag = { flags: "--verbose", help: "also show what workers say and do" };
+const QUIET: Flag = { flags: "--quiet", help: "show only the summary" };
 const reason = (help: string): Flag => ({ flags: "--reason <text>", help, required: true });
 
 const POURING: Flag[] = [
@@ -58,6 +71,23 @@ export const OVERVIEW: Verb = {
 
 export const VERBS: Verb[] = [
   {
+    usage: "plan [request...]",
+    group: START,
+    summary: "have a read-only agent plan a request as a formula, and offer to run it",
+    details: "The formula is saved in .convoy/formulas. With no terminal and no --yes, nothing is run.",
+    flags: [
+      { flags: "--file <file>", help: "the request from a file, or - for standard input" },
+      { flags: "--yes", help: "run it without asking" },
+      { flags: "--dry-run", help: "plan and save it, and do not ask" },
+      AGENT,
+      { flags: "--model <model>", help: "the planner's model; the steps have their tiers" },
+      { flags: "--budget <usd>", help: "the most that planning and the run may spend together" },
+      ...[JOBS, OWN_CONFIG, DETACH, STRICT, VERBOSE, QUIET],
+    ],
+    examples: ['convoy plan "Export a report as CSV"', "convoy plan --file prd.md --yes --budget 20"],
+    load: async () => (await import("./handlers/plan.ts")).plan,
+  },
+  {
     usage: "pour <formula>",
     group: START,
     summary: "make a convoy from a formula's name or file, and print its id",
@@ -98,7 +128,7 @@ export const VERBS: Verb[] = [
       "A formula is poured first, unless the same convoy is open. Running it again resumes.\nExits 1 failed, 2 stuck, 130 interrupted, and otherwise 0.",
     flags: [
       OPEN,
-      { flags: "--agent <name>", help: "claude, codex, opencode, gemini, copilot, cursor or one from the config" },
+      AGENT,
       { flags: "--model <model>", help: "a model, an alias, or economy, standard or premium" },
       { flags: "--allow <rule>", help: 'lift a built-in denial, such as "git push" or WebFetch', repeats: true },
       {
@@ -106,18 +136,18 @@ export const VERBS: Verb[] = [
         help: "a fresh agent for each step (default), or one for a whole convoy",
         choices: ["step", "molecule"],
       },
-      { flags: "--no-config-isolation", help: "let workers have your own hooks, memory and MCP servers" },
-      { flags: "--jobs <n>", help: "how many workers at once (default: 4)" },
+      OWN_CONFIG,
+      JOBS,
       { flags: "--attempts <n>", help: "how often an agent may fail at a step (default: 4)" },
       { flags: "--retry-delay <duration>", help: "the pause after a first failure, which then doubles (default: 30s)" },
       { flags: "--budget <usd>", help: "the most that this run may spend" },
       { flags: "--follow", help: "stay at gates, and with --open take new convoys" },
       EVERY,
-      { flags: "--detach", help: "go on in the background, and print the run's id" },
+      DETACH,
       { flags: "--dry-run", help: "show who would do what, and start nothing" },
-      { flags: "--strict", help: "exit 3 if gated, and 2 if parked, stopped, occupied or waiting" },
-      { flags: "--verbose", help: "also show what workers say and do" },
-      { flags: "--quiet", help: "show only the summary" },
+      STRICT,
+      VERBOSE,
+      QUIET,
       { flags: "--new", help: "pour the formula even if the same convoy is open" },
       ...POURING,
     ],

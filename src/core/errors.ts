@@ -6,6 +6,7 @@ export const EXIT_CODES = {
   too_large: 1,
   bad_formula: 1,
   bad_config: 1,
+  bad_plan: 1,
   file_error: 1,
   store_damaged: 1,
   store_unavailable: 1,

@@ -1,5 +1,6 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { LIMITS } from "../core/limits.ts";
 import type { Usage } from "../core/records.ts";
 import type { Resolved } from "../core/settings.ts";
 import type { Surroundings } from "../operations/context.ts";
@@ -39,6 +40,8 @@ export interface Consultation {
   report?: Report;
   /** Its structured output, if it ended its turn with one. */
   structured?: unknown;
+  /** What it said after its last tool call. */
+  lastWords: string;
   /** How it ended, for when neither holds an answer. */
   failure: Unreported;
   usage: Usage;
@@ -77,11 +80,20 @@ export async function consult({ workspace, env: own }: Surroundings, question: Q
     };
     writeFileSync(ticketPath(folder), JSON.stringify(ticket));
     const started = performance.now();
-    const running = session.run(prompt, log, question.onActivity);
+    let lastWords = "";
+    const running = session.run(prompt, log, (activity) => {
+      question.onActivity?.(activity);
+      for (const event of typeof activity === "string" ? [] : activity) {
+        if (event.is === "tool") lastWords = "";
+        if (event.is === "text")
+          lastWords = (event.partial ? lastWords + event.text : event.text).slice(-LIMITS.reportBytes);
+      }
+    });
     if (signal.aborted) stop();
     const failure = unreportedEnding(speaker, await running);
     const { transcript } = session;
     return {
+      lastWords,
       report: reportIn(folder),
       structured: transcript.isOver ? transcript.structured : undefined,
       failure: { ...failure, reason: mask(failure.reason) },

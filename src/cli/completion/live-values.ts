@@ -91,7 +91,7 @@ export class LiveValues {
       case "agent":
         return bare([
           ...AGENT_KINDS,
-          ...(verb === "run" ? Object.keys((await this.#context()).config.agents ?? {}) : []),
+          ...(verb === "run" || verb === "plan" ? Object.keys((await this.#context()).config.agents ?? {}) : []),
         ]);
       case "name": {
         const frozen = (await this.#convoys()).map(({ root }) => root.frozen.settings);

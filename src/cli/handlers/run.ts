@@ -4,7 +4,7 @@ import type { Context } from "../../operations/context.ts";
 import { detach } from "../../run/detach.ts";
 import { dryRun } from "../../run/dry-run.ts";
 import type { Lineup, RunOptions } from "../../run/options.ts";
-import { preflight } from "../../run/preflight.ts";
+import { preflight, type RunRequest } from "../../run/preflight.ts";
 import { newRunId } from "../../run/records.ts";
 import { Supervisor } from "../../run/supervisor.ts";
 import { killAllJobs } from "../../system/job.ts";
@@ -27,9 +27,13 @@ export const run: Handler = async (call) => {
     const plan = await dryRun(context, request);
     return outcome(plan, renderRunPlan, plan.problems.length > 0 ? 1 : 0);
   }
-  const lineup = await preflight(context, request);
-  return (flags.detach ? inBackground : inForeground)(context, lineup, options, flags);
+  return start(context, request, flags);
 };
+
+export async function start(context: Context, request: RunRequest, flags: Flags): Promise<Outcome> {
+  const lineup = await preflight(context, request);
+  return (flags.detach ? inBackground : inForeground)(context, lineup, request.options, flags);
+}
 
 async function inForeground(context: Context, lineup: Lineup, options: RunOptions, flags: Flags): Promise<Outcome> {
   const interrupted = firstSignal(killAllJobs);

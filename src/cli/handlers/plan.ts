@@ -1,0 +1,95 @@
+import { resolve } from "node:path";
+import { ConvoyError } from "../../core/errors.ts";
+import { shellWord } from "../../core/wording.ts";
+import { plan as makePlan, type PlanRequest } from "../../run/planning/planner.ts";
+import { killAllJobs } from "../../system/job.ts";
+import { keepHeapSmall } from "../../system/memory.ts";
+import { maskFor } from "../../system/secrets.ts";
+import { readTextFile, readTextStream } from "../../system/text-file.ts";
+import { outcome } from "../outcome.ts";
+import { printable, printableCopy, write } from "../output.ts";
+import { confirm, hasTerminal } from "../prompt.ts";
+import { ActivityRenderer } from "../render/activity.ts";
+import { renderPlanned } from "../render/plan.ts";
+import { lines, nextLine, oneLine } from "../render/style.ts";
+import { runOptionsOf } from "../run-options.ts";
+import { exitOnNextSignal, firstSignal } from "../signals.ts";
+import type { Flags, Handler, Invocation } from "../verb.ts";
+import { start } from "./run.ts";
+
+const USAGE = 'convoy plan "Export a report as CSV", or convoy plan --file prd.md';
+
+export const plan: Handler = async (call) => {
+  const { flags } = call;
+  if (flags.yes && flags.dryRun) throw new ConvoyError("usage", "--yes and --dry-run are both given.", "Give one.");
+  const options = runOptionsOf(flags);
+  const asked = await requestOf(call);
+  const context = await call.context();
+  const renderer = new ActivityRenderer(false, maskFor(context.env));
+  const source = { folder: "", mol: "" };
+  const planned = await makePlan(context, {
+    ...{ ...asked, options, signal: firstSignal(killAllJobs) },
+    onProgress: (line) =>
+      void (flags.quiet || process.stderr.write(`${renderer.flush()}${printable(oneLine(line))}\n`)),
+    onActivity: flags.verbose ? (activity) => process.stderr.write(renderer.activity(source, activity)) : undefined,
+  });
+  exitOnNextSignal();
+
+  const hint = laterCommand(planned.formula, flags);
+  const notStarted = lines("Not started.", nextLine(printable(hint)));
+  const data = { ...planned, started: false, hint };
+  if (!flags.yes && (flags.dryRun || !hasTerminal()))
+    return outcome(data, (shown) => lines(renderPlanned(shown), "", notStarted));
+  if (!flags.json || !flags.yes) {
+    // A question stands on the terminal, with what it is about.
+    const isAsked = !flags.yes && (flags.json || !process.stdout.isTTY);
+    await write(isAsked ? "stderr" : "stdout", `${renderPlanned(printableCopy(planned))}\n\n`);
+  }
+  if (!flags.yes && !(await confirm("Run it?").catch(() => false))) return outcome(data, () => notStarted);
+
+  keepHeapSmall();
+  // --model chose the planner, and the steps have their tiers.
+  const { model: _, ...settings } = options.settings;
+  const budgetUsd = options.budgetUsd && Math.max(0, options.budgetUsd - (planned.planning.costUsd ?? 0));
+  const request = { names: [planned.file], pour: {}, fresh: true, options: { ...options, settings, budgetUsd } };
+  const ran = await start(context, request, flags).catch((error: unknown) => {
+    if (error instanceof ConvoyError) context.warn(`The plan is saved. Once this is mended: ${hint}`);
+    throw error;
+  });
+  return { ...ran, data: { ...planned, started: true, ...ran.data } };
+};
+
+async function requestOf({
+  args,
+  flags: { file },
+  surroundings,
+}: Invocation): Promise<Pick<PlanRequest, "text" | "file">> {
+  const source = { limitBytes: 1_000_000, limit: "1 MB", tooLargeHint: "Name the file in a short request instead." };
+  const path = file === undefined || file === "-" ? undefined : resolve(surroundings.cwd, file);
+  const read = path
+    ? readTextFile(path, { ...source, label: file ?? path })
+    : file && (await readTextStream(process.stdin, { ...source, label: "Standard input" }));
+  if (file !== undefined && !read?.trim())
+    throw new ConvoyError("usage", `${file === "-" ? "Standard input" : file} is empty.`, USAGE);
+  const words = args.join(" ").trim();
+  if (file === undefined && /^\S+\.(?:md|txt)$/i.test(words))
+    throw new ConvoyError(
+      "usage",
+      `"${words}" is the name of a file, and no request.`,
+      `convoy plan --file ${shellWord(words)}`,
+    );
+  const text = [words, read?.trim()].filter(Boolean).join("\n\n");
+  if (text === "") throw new ConvoyError("usage", "Say what to plan.", USAGE);
+  if (text.includes("\0")) throw new ConvoyError("usage", `${file} holds a NUL byte, so it is not text.`, USAGE);
+  return { text, file: path };
+}
+
+function laterCommand(formula: string, { C, agent, jobs, budget, detach, configIsolation }: Flags): string {
+  const valued = Object.entries({ "-C": C, "--agent": agent?.toString(), "--jobs": jobs, "--budget": budget });
+  const words = [
+    ...valued.flatMap(([flag, value]) => (value === undefined ? [] : [flag, value])),
+    ...(detach ? ["--detach"] : []),
+    ...(configIsolation === false ? ["--no-config-isolation"] : []),
+  ];
+  return ["convoy", "run", formula, ...words].map(shellWord).join(" ");
+}

@@ -1,0 +1,52 @@
+import { formatDuration } from "../../core/duration.ts";
+import type { PreviewStep } from "../../core/preview.ts";
+import { definitionsIn } from "../../core/settings.ts";
+import { formatUsd } from "../../core/usage.ts";
+import { count, excerpt, someOf } from "../../core/wording.ts";
+import type { Planned } from "../../run/planning/planner.ts";
+import { indent, lines, oneLine, quote, style, table } from "./style.ts";
+
+function whoDoes({ kind, model, readonly, review }: PreviewStep): string {
+  if (kind !== "agent") return kind === "human" ? "you (gate)" : kind;
+  return [model ?? "agent", readonly && "read-only", review && review !== "auto" && `${review} review`]
+    .filter(Boolean)
+    .join(", ");
+}
+
+export function renderPlanned({ formula, description, steps, settings, file, planning }: Planned): string {
+  const rows = steps
+    .toSorted((a, b) => a.stage - b.stage)
+    .map((step) =>
+      [
+        step.key,
+        excerpt(step.title, 44),
+        whoDoes(step),
+        someOf(step.needs, 3) || "–",
+        someOf(step.files ?? [], 4) || "–",
+      ].map(oneLine),
+    );
+  const [head = "", ...body] = table([["STEP", "TITLE", "BY", "NEEDS", "FILES"], ...rows]).split("\n");
+  const checks = definitionsIn(settings);
+  const commands = [
+    ...(settings.setup ? [["setup, in each worktree", settings.setup]] : []),
+    ...checks.map(({ name, run, when }) => [
+      `the check ${name}, ${when === "final" ? "at the end" : "before each merge"}`,
+      run,
+    ]),
+    ...steps.flatMap(({ key, run }) => (run === undefined ? [] : [[`the step ${key}`, run]])),
+  ];
+  const { agent, model, sessions, seconds, costUsd, estimated } = planning;
+  const cost = costUsd === null ? "cost unknown" : `${estimated ? "~" : ""}${formatUsd(costUsd)}`;
+  return lines(
+    `${style.bold(formula)}: ${excerpt(description, 200).replace(/…$/, "")}`,
+    "",
+    indent(lines(style.dim(head), ...body)),
+    "",
+    ...commands.map(([label = "", command = ""]) => `Runs ${oneLine(label)}:\n${quote(command)}`),
+    checks.length === 0 &&
+      style.yellow("No check was found, so nothing tests the work. Add [[convoy.checks]] to the formula."),
+    `The work lands on ${settings.branch ?? "a new branch"}. Your checkout is not touched.`,
+    `Planned by ${oneLine([agent, model].filter(Boolean).join(" "))} in ${count(sessions, "session")}, ${formatDuration(Math.max(1000, seconds * 1000))}, ${cost}.`,
+    `Saved as ${file}`,
+  );
+}

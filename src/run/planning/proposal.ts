@@ -1,0 +1,168 @@
+import * as z from "zod/mini";
+import { TIERS } from "../../core/choice.ts";
+import { BUILT_IN_DENIALS } from "../../core/rules.ts";
+import type { Check, Settings } from "../../core/settings.ts";
+import { excerpt } from "../../core/wording.ts";
+import type { Table } from "../../formula/document.ts";
+import { keptAsText } from "../../formula/variables.ts";
+
+// What a planner answers with, what is asked of that, and the formula that it becomes.
+
+export const MOST_STEPS = 40;
+
+const stepFields = {
+  id: z.string(),
+  title: z.string(),
+  kind: z.enum(["agent", "study", "command", "gate"]),
+  instructions: z.string(),
+  needs: z.array(z.string()),
+  files: z.array(z.string()),
+  tier: z.enum(TIERS),
+  review: z.enum(["auto", "fast", "panel"]),
+  command: z.string(),
+  irreversible: z.boolean(),
+};
+const planFields = {
+  name: z.string(),
+  summary: z.string(),
+  question: z.string(),
+  setup: z.string(),
+  checks: z.array(z.strictObject({ name: z.string(), run: z.string() })),
+};
+
+/** Every key is required, since some models' structured output allows nothing else. */
+export function proposalJsonSchema(): string {
+  const { $schema: _, ...schema } = z.toJSONSchema(
+    z.strictObject({ ...planFields, steps: z.array(z.strictObject(stepFields)) }),
+  );
+  return JSON.stringify(schema);
+}
+
+/** An agent with no such output may leave out what does not apply. A key that is not known may be a lost `needs`. */
+const proposalSchema = z.extend(z.partial(z.strictObject(planFields)), {
+  steps: z.array(z.extend(z.partial(z.strictObject(stepFields)), { id: stepFields.id, title: stepFields.title })),
+});
+export type Proposal = z.infer<typeof proposalSchema>;
+type ProposedStep = Proposal["steps"][number];
+
+const withOptions = (command: string): string => command.replaceAll(" ", "\\s+(?:\\S+\\s+){0,4}?");
+/** A backstop for a planner that does not own up. It cannot see into a script. */
+const IRREVERSIBLE = new RegExp(
+  [
+    `\\b(?:${[...Object.values(BUILT_IN_DENIALS).flat(), "gh pr merge", "gh pr create", "terraform apply", "terraform destroy", "kubectl apply", "kubectl delete"].map(withOptions).join("|")})(?![\\w-])`,
+    "(?:^|[\\s/:])(?:deploy|publish)(?:\\.sh)?(?![\\w./-])",
+    "\\|\\s*(?:ba|z)?sh\\b",
+    "\\brm\\s+(?:-\\S+\\s+)*[\"']?(?:[/~$]|\\.\\.)",
+  ].join("|"),
+);
+
+export function readProposal(answer: unknown): { proposal?: Proposal; problems: string[] } {
+  const { data: proposal, error } = proposalSchema.safeParse(answer);
+  if (!proposal) return { problems: error.issues.map(describe) };
+  const { steps, checks = [], setup = "" } = proposal;
+  const problems = [
+    !steps.some(({ kind }) => kind !== "gate") && "It has no step that does anything.",
+    steps.length > MOST_STEPS && `It has ${steps.length} steps, and may have ${MOST_STEPS}.`,
+    ...steps
+      .slice(0, MOST_STEPS)
+      .flatMap((step) => faultsOf(step, steps).map((fault) => `The step "${step.id}" ${fault}`)),
+    ...[setup, ...checks.map(({ run }) => run)].map(
+      (command) =>
+        IRREVERSIBLE.test(command) &&
+        `"${excerpt(command)}" would run before any gate, and may not be undone. It can be no setup or check.`,
+    ),
+  ];
+  return { proposal, problems: problems.flatMap((problem) => problem || []) };
+}
+
+function describe(issue: z.core.$ZodIssue): string {
+  const where = issue.path.join(".") || "The plan";
+  if (issue.code === "unrecognized_keys") return `${where} has keys that a plan does not: ${issue.keys.join(", ")}.`;
+  if (issue.code === "invalid_value") return `${where} must be one of ${issue.values.join(", ")}.`;
+  return issue.code === "invalid_type"
+    ? `${where} must be there, as a JSON ${issue.expected}.`
+    : `${where} is not valid.`;
+}
+
+function faultsOf(step: ProposedStep, all: ProposedStep[]): string[] {
+  const { id, kind = "agent", instructions = "", needs = [], files = [], command = "", irreversible } = step;
+  const isGated = all.some((other) => other.kind === "gate" && needs.includes(other.id));
+  const faults = [
+    !/^[A-Za-z0-9][\w-]{0,59}$/.test(id) && "needs an id of up to 60 letters, digits and dashes.",
+    kind !== "command" && instructions.trim() === "" && "has no instructions.",
+    kind === "agent" && files.length === 0 && 'lists no files. If it changes none, its kind is "study".',
+    (kind === "command") !== (command.trim() !== "") && 'must have a command if its kind is "command", and only then.',
+    kind !== "gate" &&
+      (irreversible || IRREVERSIBLE.test(command)) &&
+      !isGated &&
+      "cannot be undone, so its needs must include a gate.",
+  ];
+  return faults.flatMap((fault) => fault || []);
+}
+
+/** What the project has settled, and a planner can add to but not take from. */
+export interface Given {
+  request: string;
+  config: Settings;
+  /** Those that its files suggest, if its config has none. */
+  found: Check[];
+}
+
+export function formulaOf(
+  { summary, setup, checks = [], steps }: Proposal,
+  name: string,
+  { request, config, found }: Given,
+): Table {
+  const isNew = (check: Check): boolean => !found.some((known) => known.name === check.name || known.run === check.run);
+  const own = config.checks?.length ? [] : [...found, ...checks.filter(isNew)];
+  const stepOf = ({
+    id,
+    title,
+    kind = "agent",
+    instructions,
+    needs,
+    files,
+    tier,
+    review,
+    command,
+  }: ProposedStep): Table => {
+    const model = tier ?? "standard";
+    const checked = own.length > 0 || config.checks?.length ? ["*"] : undefined;
+    const settings = {
+      agent: { model, files, checks: checked, review: review === "auto" || config.review ? undefined : review },
+      study: { model, readonly: true },
+      command: { run: command, files: files?.length ? files : undefined, checks: files?.length ? checked : undefined },
+      // With several steps before it, only the person can say which is at fault.
+      gate: {
+        rework:
+          needs?.length === 1 &&
+          steps.some((step) => step.id === needs[0] && step.kind !== "gate" && step.kind !== "command")
+            ? needs[0]
+            : undefined,
+      },
+    };
+    const type = kind === "gate" ? "human" : undefined;
+    return {
+      id,
+      title,
+      type,
+      needs: needs?.length ? needs : undefined,
+      convoy: settings[kind],
+      description: instructions?.trim() || undefined,
+    };
+  };
+  const description = `${summary?.trim() ?? ""}\n\nThe request:\n\n${request}`.trim();
+  const made = steps.map(stepOf);
+  return {
+    formula: name,
+    description,
+    vars: keptAsText(JSON.stringify([description, made])),
+    convoy: {
+      isolation: "worktree",
+      review: config.review ? undefined : "auto",
+      setup: (!config.setup && setup?.trim()) || undefined,
+      checks: own.length > 0 ? own : undefined,
+    },
+    steps: made,
+  };
+}
