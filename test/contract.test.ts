@@ -43,7 +43,7 @@ function keysIn(value, path: string): string[] {
 /** The JSON keys and exit codes of a session that uses every verb which needs no bd. */
 async function observed() {
   const { rig } = await repositoryRig({ "package.json": '{"scripts":{"test":"true"}}' });
-  rig.configure('agents.own.command = ["sh", "-c", "touch $CONVOY_STEP_KEY; convoy done --result ok"]');
+  rig.configure('agent = "own"\nagents.own.command = ["sh", "-c", "touch $CONVOY_STEP_KEY; convoy done --result ok"]');
   const steps = [
     { id: "a", convoy: { checks: ["test"], files: ["a"] } },
     { id: "ok", type: "human", needs: ["a"], convoy: { rework: "a" } },
@@ -52,8 +52,13 @@ async function observed() {
   ];
   const checks = [{ name: "test", run: 'test "$CONVOY_STEP_KEY" != c' }];
   rig.write("f.formula.json", formulaOf(steps, { ...isolated({ checks }), vars: { x: "1" } }));
+  rig.write("t.yml", "name: t\ntasks: [{id: a, prompt: A, hooks: [x]}]");
+  rig.write("../plan.json", { steps: [{ id: "a", title: "A", instructions: "A", files: ["a"] }] });
+  rig.configure(
+    'agents.planner = { command = ["sh", "-c", "convoy done --result-file ../plan.json"], enforces = ["readonly"] }',
+  );
   const seen = [];
-  const session = `init --agent claude; check --init; formulas; validate f.formula.json; pour f.formula.json --dry-run; pour f.formula.json
+  const session = `init --agent claude; check --init; import t.yml; plan x --agent planner; formulas; validate f.formula.json; pour f.formula.json --dry-run; pour f.formula.json
     run --dry-run; run --strict; runs; logs a; report; gates; wait; next; status; list; show a; reject ok --reason x
     claim a; next; check; unclaim a; claim a; done a --result x; approve ok; wait --timeout 0; exec b; claim b; claim c; done c --result x; show c; ask why
     approve ask-c; fail c --reason x; wait; run; retry; add d; skip d --reason x; reopen d --reason x; set c attempts=2; trust; doctor; stop; clean; pour tour; next`;

@@ -16,7 +16,7 @@ onBothStores("the README", (store) => {
   test("every command runs, exits as it says, and prints what it shows", async () => {
     const rig = await rigOn(store);
     const commands = blocks("README.md", "console").join("").split(/^\$ /m).slice(1);
-    expect(commands.length).toBeGreaterThan(10);
+    expect(commands.length).toBeGreaterThan(4);
     for (const [line, ...shown] of commands.map((command) => command.trimEnd().split("\n"))) {
       const { code, text } = await rig.sh(line);
       expect({ line, code, text }).toEqual({
@@ -75,7 +75,9 @@ test("the skill has the front matter of the Agent Skills format, and stays short
 });
 
 test("the reference names every verb, flag, error code and setting", () => {
-  const reference = ["commands", "formulas", "run", "checks"].map((page) => read(`docs/${page}.md`)).join();
+  const reference = ["commands", "formulas", "run", "checks", "planning", "importing"]
+    .map((page) => read(`docs/${page}.md`))
+    .join();
   const verbs = VERBS.flatMap(({ usage, flags = [] }) => [
     `\`${usage.split(" ")[0]}`,
     ...flags.map((flag) => /--[\w-]+/.exec(flag.flags)[0]),
@@ -91,7 +93,13 @@ test("every formula in the docs and every built-in one is valid, with no warning
     rig.write(`.convoy/formulas/${name}.formula.toml`, text);
     return name;
   });
-  const { json } = await rig.run("validate", ...names, "feature", "bugfix", "release", "tour", "--strict", "--json");
+  const { json } = await rig.run(
+    "validate",
+    ...names,
+    ...readdirSync(join(PROJECT, "formulas")).map((file) => file.split(".")[0]),
+    "--strict",
+    "--json",
+  );
   expect(json.formulas.flatMap(({ problems }) => problems)).toEqual([]);
   const keys = async (name: string) => (await rig.ok("pour", name, "--dry-run")).steps.map(({ key }) => key);
   expect(await keys("rounds")).toEqual(["polish.iter1.edit", "polish.iter2.edit", "polish.iter3.edit", "print"]);

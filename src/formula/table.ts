@@ -132,7 +132,9 @@ export function itemsOf(raw: unknown, place: Place, report: Report): [item: unkn
   report.error(
     place,
     `"${key}" must be a list of tables.`,
-    `In TOML, begin each with double brackets, as in [[${key}]].`,
+    place.document.syntax === "yaml"
+      ? "Begin each with a dash."
+      : `In TOML, begin each with double brackets, as in [[${key}]].`,
   );
   return [];
 }

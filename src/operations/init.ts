@@ -29,6 +29,9 @@ const CONFIG = `# convoy's settings for this project. A formula's or a step's ow
 # "worktree" gives each step a checkout of its own, and lands the work on one branch.
 # isolation = "none"
 
+# With worktrees, "auto", "fast" or "panel" has other agents review each step before it is merged.
+# review = "none"
+
 # How many times one gate may send work back before a rejection fails it.
 # max_rework = 3
 `;

@@ -56,7 +56,12 @@ export async function consult({ workspace, env: own }: Surroundings, question: Q
   const speaker = { run: about.run, agent: agent.name, kind: agent.kind, model, price, step };
   mkdirSync(outboxIn(folder), { recursive: true });
   const scratch = makeScratch();
-  const env = { ...workerEnvironment(question.env?.(scratch) ?? agent.env, folder, cwd), CONVOY_ROLE: role };
+  const env = {
+    ...workerEnvironment(question.env?.(scratch) ?? agent.env, folder, cwd),
+    CONVOY_ROLE: role,
+    CONVOY_STEP: about.id,
+    CONVOY_STEP_KEY: about.key,
+  };
   const launch = agentLaunch(assignment, cwd, {
     ...{ env, scratch, answerSchema: question.answerSchema },
     isolated: question.isolateConfig,

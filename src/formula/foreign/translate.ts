@@ -58,7 +58,7 @@ function recognized(plain: Document, { report }: Workshop): { document: Document
 
   const firstLine = /^[ \t]*[^\s#].*/m.exec(text)?.[0] ?? "";
   const isTomlOrJson = /^\s*(?:[[{/]|[\w."'-]+\s*=)/.test(firstLine);
-  if (!isTomlOrJson && /\.(?:md|markdown)$/i.test(file) && !TELLING_KEY.test(firstLine)) {
+  if (!isTomlOrJson && /\.(?:md|markdown)$/i.test(file)) {
     const message = "This Markdown file has no front matter, so it is no convoy.";
     report.giveUp({ document: plain, path: [] }, message, "To have it planned: convoy plan --file FILE");
   }
