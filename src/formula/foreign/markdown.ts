@@ -151,7 +151,7 @@ function readPolicy(raw: unknown, place: Place, translation: Translation) {
 
 /** Those that "Roles invoked" lists, in its order, or else the usual ones. */
 function rolesIn(body: string): Role[] {
-  const section = body.split(/^(?=#{1,2} )/m).find((part) => /^## +roles\b/i.test(part)) ?? "";
+  const section = body.split(/^(?=#{1,2}\s)/m).find((part) => /^##\s+roles\b/i.test(part)) ?? "";
   const known = [...ROLES.map(({ id }) => id), "conductor", "implementer"];
   const ids = section
     .split("\n")

@@ -3,10 +3,12 @@ import type { Loader } from "../loader.ts";
 
 // The agents that a pipeline can name without defining them. Most take the instructions of a built-in formula's step.
 
-export interface BuiltInAgent {
+interface BuiltInAgent {
   title: string;
   instructions: string;
   reads: boolean;
+  /** It is of no use without a spec. */
+  builds?: boolean;
 }
 
 const VALIDATE = `Look at this: {{scope}}
@@ -64,5 +66,6 @@ export function builtInAgent(name: string, mustRead: boolean, loader: Loader): B
     title: String(step?.title),
     instructions: `${step?.description}${focus ? `\n\nKeep to faults of this kind: ${focus}.` : ""}`,
     reads: formula !== "implement" && id !== "fix",
+    builds: id === "build",
   };
 }

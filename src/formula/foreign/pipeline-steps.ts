@@ -6,8 +6,8 @@ import { isTable, type Table } from "../document.ts";
 import { type Place, within } from "../problems.ts";
 import { paragraphs } from "../read-step.ts";
 import { itemsOf } from "../table.ts";
-import { BUILT_IN_AGENTS, type BuiltInAgent, builtInAgent } from "./pipeline-agents.ts";
-import { at, COUNT, type Sourced, SWITCH, TEXT, TEXTS, type Translation, wordOf } from "./translation.ts";
+import { BUILT_IN_AGENTS, builtInAgent } from "./pipeline-agents.ts";
+import { at, COUNT, type Fields, type Sourced, SWITCH, TEXT, TEXTS, type Translation, wordOf } from "./translation.ts";
 
 export const NO_ADVISOR = { advisor: "No second model is consulted.", advisorMaxCalls: "", advisorAuditPolicy: "" };
 const STEP_RULES = {
@@ -30,6 +30,23 @@ export function targetOf(model: string | undefined, runner?: string): string | u
 
 export const settingsOf = (target: string | undefined): Table => (target ? choiceOf(target, {}) : {});
 
+const keywordIn = (reports: unknown): string | undefined =>
+  ["previous", "all", "none"].find((word) => typeof reports === "string" && word === reports.toLowerCase());
+
+function gateOf(name: string, question = `Go on past ${name}?`): Table {
+  const title = excerpt(question, 200);
+  return { title, type: "human", description: title === question.trim() ? undefined : question };
+}
+
+type Written = Fields<typeof STEP_RULES.fields, (typeof STEP_RULES.nested)[number]>;
+
+interface ProjectAgent {
+  description?: string;
+  model?: string;
+  readOnly?: boolean;
+  instructions?: string;
+}
+
 interface Surroundings {
   /** The file's `agents`. */
   agents: unknown;
@@ -48,7 +65,7 @@ export class PipelineSteps {
   builds = false;
   #previous: string[] = [];
   readonly #ids = new Set<string>();
-  readonly #agents = new Map<string, ReturnType<PipelineSteps["readAgent"]>>();
+  readonly #agents = new Map<string, ProjectAgent>();
   readonly #promptFiles;
 
   constructor(
@@ -67,10 +84,11 @@ export class PipelineSteps {
   /** Returns the ids of what the next step must wait for. */
   #add(item: unknown, place: Place, isParallel: boolean): string[] {
     const { translation } = this;
-    const { report, budget, loader } = translation.workshop;
+    const { report, budget } = translation.workshop;
     budget.spend("drafts", 1, place);
     const raw = item === "human-review" ? { type: "human" } : typeof item === "string" ? { agent: item } : item;
-    const { values, placeOf, from } = translation.read(raw, place, STEP_RULES);
+    const step = translation.read(raw, place, STEP_RULES);
+    const { values, placeOf } = step;
     const isGate = values.type === "human" || values.agent === "human-review";
     if (isParallel && (isGate || values.parallel || values.goal)) {
       report.error(place, "Only agents can stand under parallel.");
@@ -94,86 +112,87 @@ export class PipelineSteps {
     }
 
     const name = values.name ?? values.agent ?? "human-review";
+    const needs = [...new Set([...this.#previous, ...this.#reportedOn(step)])];
     const id = /^\w[\w.-]*$/.test(name) && !this.#ids.has(name) ? name : freeName(name, this.#ids);
-    const { reports = "previous", runner, model, models = [], description } = values;
-    const isWord = typeof reports === "string" && ["previous", "all", "none"].includes(reports);
-    const named = isWord
-      ? []
-      : [reports].flat().map((each) => (this.#ids.has(each) ? each : freeName(each, new Set())));
-    const stray = named.find((each) => !this.#ids.has(each) || each === id);
-    if (stray !== undefined) report.error(placeOf("reports"), `No step "${stray}" comes before this one.`);
     this.#ids.add(id);
-    const needs = [...new Set([...this.#previous, ...(stray === undefined ? named : [])])];
-    if (isGate) {
-      this.steps.push(
-        at(place, {
-          id,
-          title: excerpt(description || `Go on past ${name}?`, 200),
-          type: "human",
-          needs,
-          description: description?.includes("\n") || (description?.length ?? 0) > 200 ? description : undefined,
-        }),
-      );
-      return [id];
-    }
-
-    if (values.agent === undefined) report.error(place, "This step names no agent.", "For a gate, write type: human.");
-    if (values.diff === false) translation.drop(placeOf("diff"), "diff", "Every agent can see the earlier commits.");
-    const agent = this.#agents.get(values.agent ?? "") ?? this.readAgent(values.agent, placeOf("agent"));
-    this.#agents.set(values.agent ?? "", agent);
-    const isForced = isParallel || models.length > 0 || runner === "claude-code" || values.readOnly || agent.readOnly;
-    const known: Partial<BuiltInAgent> = builtInAgent(values.agent ?? "", isForced === true, loader) ?? {};
-    const reads = isForced || (agent.readOnly ?? known.reads);
-    const instructions = agent.instructions ?? known.instructions ?? "";
-    this.writes ||= !reads;
-    this.builds ||= !reads && known.title === "Build it";
-    const own = model ?? (runner === "claude-code" ? undefined : agent.model);
-    if ([own, ...models].some((each) => each?.includes("#") && !targetOf(each)?.includes("#")))
-      translation.drop(placeOf("model"), "#variant", "Only low, medium, high, xhigh and max are kept, as the effort.");
-    this.steps.push(
-      at(place, {
-        id,
-        title: excerpt(description ?? agent.description ?? known.title ?? name, 200),
-        needs,
-        convoy: {
-          ...(models.length > 0
-            ? {
-                fan_out: at(
-                  placeOf("models"),
-                  models.map((each) => targetOf(each, runner)),
-                ),
-              }
-            : { ...settingsOf(targetOf(own, runner)), readonly: reads || undefined }),
-          inputs: reports === "all" || reports === "none" ? reports : undefined,
-          checks: reads ? undefined : ["*"],
-          attempts: from("maxAttempts"),
-        },
-        description: paragraphs(
-          instructions.includes("{{spec}}") ? undefined : "The request:\n\n{{spec}}",
-          instructions,
-          reads && !known.reads
-            ? "You may only read. Where this says to change something, report what you would change."
-            : undefined,
-          this.around.closing,
-        ),
-      }),
-    );
+    const { title, ...rest } = isGate ? gateOf(name, values.description) : this.#agentStep(step, place, isParallel);
+    this.steps.push(at(place, { id, title, needs, ...rest }));
     return [id];
   }
 
+  #reportedOn({ values: { reports = "previous" }, placeOf }: Written): string[] {
+    if (keywordIn(reports)) return [];
+    return [reports].flat().flatMap((name) => {
+      const id = [name, freeName(name, new Set())].find((each) => this.#ids.has(each));
+      if (id === undefined)
+        this.translation.workshop.report.error(placeOf("reports"), `No step "${name}" comes before this one.`);
+      return id ?? [];
+    });
+  }
+
+  #agentStep({ values, placeOf, from }: Written, place: Place, isParallel: boolean): Table {
+    const { translation } = this;
+    const { report, loader } = translation.workshop;
+    const { agent: name = "", runner, models = [] } = values;
+    if (name === "") report.error(place, "This step names no agent.", "For a gate, write type: human.");
+    if (values.diff === false) translation.drop(placeOf("diff"), "diff", "Every agent can see the earlier commits.");
+    const agent = this.#agents.get(name) ?? this.#readAgent(name, placeOf("agent"));
+    this.#agents.set(name, agent);
+
+    const mustRead = Boolean(
+      isParallel || models.length > 0 || runner === "claude-code" || values.readOnly || agent.readOnly,
+    );
+    const known = builtInAgent(name, mustRead, loader);
+    const reads = mustRead || (agent.readOnly ?? known?.reads);
+    const instructions = agent.instructions ?? known?.instructions ?? "";
+    this.writes ||= !reads;
+    this.builds ||= !reads && known?.builds === true;
+
+    const model = values.model ?? (runner === "claude-code" ? undefined : agent.model);
+    if ([model, ...models].some((each) => each?.includes("#") && !targetOf(each)?.includes("#")))
+      translation.drop(placeOf("model"), "#variant", "Only low, medium, high, xhigh and max are kept, as the effort.");
+    const who =
+      models.length > 0
+        ? {
+            fan_out: at(
+              placeOf("models"),
+              models.map((each) => targetOf(each, runner)),
+            ),
+          }
+        : { ...settingsOf(targetOf(model, runner)), readonly: reads || undefined };
+    const keyword = keywordIn(values.reports);
+    return {
+      title: excerpt(values.description ?? agent.description ?? known?.title ?? name, 200),
+      convoy: {
+        ...who,
+        inputs: keyword === "previous" ? undefined : keyword,
+        checks: reads ? undefined : ["*"],
+        attempts: from("maxAttempts"),
+      },
+      description: paragraphs(
+        instructions.includes("{{spec}}") ? undefined : "The request:\n\n{{spec}}",
+        instructions,
+        reads && !known?.reads
+          ? "You may only read. Where this says to change something, report what you would change."
+          : undefined,
+        this.around.closing,
+      ),
+    };
+  }
+
   /** What the project says of an agent. A file of instructions takes the place of the built-in ones. */
-  private readAgent(name: string | undefined, place: Place) {
+  #readAgent(name: string, place: Place): ProjectAgent {
     const { translation } = this;
     const { agents, agentsPlace, agentsFolder } = this.around;
-    const entry = name !== undefined && isTable(agents) && Object.hasOwn(agents, name) ? agents[name] : undefined;
-    const { values } = translation.read(entry, within(agentsPlace, name ?? ""), {
+    const entry = isTable(agents) && Object.hasOwn(agents, name) ? agents[name] : undefined;
+    const { values } = translation.read(entry, within(agentsPlace, name), {
       name: "an agent",
       fields: { description: TEXT, model: TEXT, readOnly: SWITCH },
       slight: ["description"],
       dropped: { ...NO_ADVISOR, temperature: "" },
     });
     const hasFile = this.#promptFiles().includes(`${name}.md`);
-    if (name !== undefined && !hasFile && !BUILT_IN_AGENTS.includes(name)) {
+    if (name !== "" && !hasFile && !BUILT_IN_AGENTS.includes(name)) {
       const meant = entry === undefined ? closest(name, BUILT_IN_AGENTS) : undefined;
       const advice = meant
         ? `Did you mean "${meant}"?`

@@ -24,7 +24,12 @@ export const SWITCH = z.boolean("true or false");
 export const COUNT = z.int("a whole number, 0 or more").check(z.gte(0, "a whole number, 0 or more"));
 /** For what the compiler checks later, or what only describes. */
 export const ANYTHING = z.unknown();
-export const wordOf = <const T extends string>(...words: [T, ...T[]]) => z.enum(words, `one of ${words.join(", ")}`);
+/** In any case, as convoy's own keywords are. */
+export const wordOf = <const T extends string>(...words: [T, ...T[]]) =>
+  z.pipe(
+    z.transform((typed: unknown) => words.find((word) => word.toLowerCase() === String(typed).toLowerCase()) ?? typed),
+    z.enum(words, `one of ${words.join(", ")}`),
+  );
 
 interface Rules<S extends Shape, N extends string> extends Pick<TableRules<S, N>, "name" | "fields" | "nested"> {
   /** Fields whose slips would only lose a description. A slip of any other is an error. */
@@ -108,7 +113,8 @@ export class Translation {
 }
 
 /** A Markdown text's first heading, if it opens with one. */
-export const headingOf = (text = ""): string | undefined => /^#{1,3} +(.{1,200}?)[ #]*(?:\n|$)/.exec(text)?.[1];
+export const headingOf = (text = ""): string | undefined =>
+  /^#{1,3}[ \t\u00a0]+(.{1,200}?)[ #]*(?:\n|$)/.exec(text)?.[1];
 
 export const PERMISSION_MODE = wordOf("default", "acceptEdits", "auto", "dontAsk", "bypassPermissions", "plan");
 
