@@ -52,6 +52,8 @@ export interface Abilities {
   readonly: boolean;
   /** Whether it can deny commands of the user's choice, a pipe into a shell, tools by name, and the network. */
   commands: boolean;
+  /** Also those with a star inside. */
+  patterns?: boolean;
   pipes: boolean;
   tools: boolean;
   network: boolean;

@@ -185,7 +185,16 @@ function readResult(event: z.infer<typeof result>): AgentEvent[] {
 
 export const claude: Adapter = {
   programs: ["claude"],
-  can: { effort: true, readonly: true, commands: true, pipes: true, tools: true, network: false, reports: "cost" },
+  can: {
+    effort: true,
+    readonly: true,
+    commands: true,
+    patterns: true,
+    pipes: true,
+    tools: true,
+    network: false,
+    reports: "cost",
+  },
   tiers: { economy: "haiku", standard: "sonnet", premium: "opus" },
   // After SIGTERM it tells no cost.
   stopWith: { signal: "SIGINT", group: false },

@@ -14,6 +14,7 @@ export function custom({ enforces = [] }: AgentEntry): Adapter {
       effort: true,
       readonly: enforces.includes("readonly"),
       commands: denies,
+      patterns: denies,
       pipes: denies,
       tools: denies,
       network: false,

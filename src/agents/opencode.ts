@@ -124,7 +124,16 @@ function readFailure({
 
 export const opencode: Adapter = {
   programs: ["opencode"],
-  can: { effort: true, readonly: true, commands: true, pipes: true, tools: false, network: false, reports: "cost" },
+  can: {
+    effort: true,
+    readonly: true,
+    commands: true,
+    patterns: true,
+    pipes: true,
+    tools: false,
+    network: false,
+    reports: "cost",
+  },
   signIn: "opencode auth login",
 
   launch(brief) {

@@ -48,6 +48,13 @@ function plain(rule: string): string {
   );
 }
 
+/** A star that is part of a word, as in `npm run deploy*`, denies more than the word alone would. */
+function denial(rule: string): string {
+  const command = plain(rule);
+  const isBuiltIn = Object.entries(BUILT_IN_DENIALS).flat(2).includes(command);
+  return /[^\s:(*]\*\)?$/.test(rule.trim()) && !isBuiltIn && !isTool(command) ? `${command}*` : command;
+}
+
 function isMistyped(rule: string): boolean {
   const names = [NETWORK, ...Object.entries(BUILT_IN_DENIALS).flat(2)];
   return !names.includes(rule) && closest(rule, names) !== undefined;
@@ -56,7 +63,7 @@ function isMistyped(rule: string): boolean {
 export function rulesOf({ permission, allow = [], deny = [], tools }: Settings): Rules {
   const expand = (rule: string): string[] =>
     (Object.hasOwn(BUILT_IN_DENIALS, rule) ? BUILT_IN_DENIALS[rule] : undefined) ?? [rule];
-  const [allowed, denied] = [allow.map(plain).flatMap(expand), deny.map(plain).flatMap(expand)];
+  const [allowed, denied] = [allow.map(plain).flatMap(expand), deny.map(denial).flatMap(expand)];
   const all = Object.values(BUILT_IN_DENIALS).flat();
   const builtIn = permission === "full" ? [] : all.filter((rule) => !allowed.includes(rule));
   const lifted = all.filter((rule) => !builtIn.includes(rule) && !denied.includes(rule));

@@ -55,7 +55,7 @@ export const checkFields = () => ({
   independent: z.optional(z.boolean("true or false")),
   asset: z.optional(text("a path")),
 });
-const MOST_CHECKS = 12;
+export const MOST_CHECKS = 12;
 
 /** The key `checks` holds definitions in a formula or config, and names on a step. */
 export const checkDefinitions = once(() =>

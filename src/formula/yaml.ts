@@ -5,6 +5,8 @@ import type { Path } from "./toml-offsets.ts";
 
 /** The parser takes about a kilobyte of memory for each. */
 const MOST_TOKENS = 250_000;
+/** And builds a quoted text a character at a time. No field can store this much. */
+const LONGEST_TEXT = 200_000;
 const MOST_VALUES = LIMITS.steps * 30;
 const TOO_MANY_COPIES = "With what its aliases repeat, the file is larger than a formula may be.";
 
@@ -19,16 +21,18 @@ function requireModest(text: string): void {
     if (type === "newline") inLine = 0;
     if (brackets + inLine > DEEPEST) throw new SyntaxFault(TOO_DEEP, offset);
     if (token === CST.SCALAR || token === CST.DOCUMENT || token === CST.FLOW_END) continue;
+    if (token.length > LONGEST_TEXT)
+      throw new SyntaxFault("This text is longer than any that a step can hold.", offset);
     if (++tokens > MOST_TOKENS) throw new SyntaxFault(TOO_DENSE, offset);
     offset += token.length;
   }
 }
 
-/**
- * The library only parses. Its own way to values counts aliases and not what they come to, and takes a time for
- * aliases and repeated keys that grows with the square. `found` is told where each key and item begins.
- */
-export function readYaml(text: string, found?: (path: Path, offset: number) => void): unknown {
+/** A file is read to tell its format, to translate it, for each of its pipelines, and to find the lines of problems. */
+let last: { text: string; tree: ParsedNode | null } | undefined;
+
+function treeOf(text: string): ParsedNode | null {
+  if (last?.text === text) return last.tree;
   requireModest(text);
   const { contents, errors, warnings } = parseDocument(text, {
     uniqueKeys: false,
@@ -39,7 +43,16 @@ export function readYaml(text: string, found?: (path: Path, offset: number) => v
   const fault = errors[0] ?? warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
   if (fault?.code === "MULTIPLE_DOCS") throw new SyntaxFault("A second YAML document begins here.", fault.pos[0]);
   if (fault) throw new SyntaxFault(`This is not valid YAML: ${fault.message.slice(0, 200)}.`, fault.pos[0]);
+  last = { text, tree: contents };
+  return contents;
+}
 
+/**
+ * The library only parses. Its own way to values counts aliases and not what they come to, and takes a time for
+ * aliases and repeated keys that grows with the square. `found` is told where each key and item begins.
+ */
+export function readYaml(text: string, found?: (path: Path, offset: number) => void): unknown {
+  const contents = treeOf(text);
   const anchors = new Map<string, { value: unknown; values: number; characters: number; depth: number } | undefined>();
   const size = { values: 0, characters: 0, depth: 0 };
   const pay = (values: number, characters: number, depth: number, offset: number): void => {

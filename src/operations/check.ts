@@ -49,6 +49,12 @@ export async function check(
     definitionsIn(ofFile ?? (molecule ? molecule.root.frozen.settings : config)),
     ofFile ? rest : request.names,
   );
+  if (ofFile && checks.every(({ blocking }) => blocking === false))
+    throw new ConvoyError(
+      "usage",
+      `None of those checks of ${first} is blocking, so nothing could be red.`,
+      "Name one that is.",
+    );
   if (molecule) await requireTrustedRoot(context, molecule);
   else if (!ofFile && projectConfig.checks && !configIsPinned(workspace, projectConfig)) {
     throw new ConvoyError(

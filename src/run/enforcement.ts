@@ -85,6 +85,7 @@ function canDeny(
   const isSandboxed = can.network && access !== "full";
   const isOffline = isSandboxed && (access === "readonly" || !rules.network);
   if (rule === NETWORK) return isOffline;
+  if (rule.includes("*")) return can.patterns === true;
   if (rule === PIPE_TO_SHELL) return can.pipes || isOffline;
   if (BUILT_IN_DENIALS.sudo?.includes(rule)) return can.commands || isSandboxed;
   return can.commands || (isOffline && Object.values(BUILT_IN_DENIALS).flat().includes(rule));

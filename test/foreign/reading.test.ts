@@ -109,6 +109,9 @@ test("a fault is told at its line of the original", async () => {
       /^error at reports: \[later\]: No step "later" comes before/,
     ],
     [SAMPLES.pipeline, "type: human", "type: humna", /^error at - type: humna/],
+    [SAMPLES.opencastle, "depends_on", "needs", /^error at needs: .*is not a key of a task/],
+    [SAMPLES.pipeline, "version: 1", "agents: { adversaial: { readOnly: true } }", /^error .*no agent "adversaial"/],
+    [SAMPLES.markdown, "role-architect: ", "role-architekt: ", /^error at role-architekt/],
     [SAMPLES.markdown, "- design", "- desing", /^warning at - desing/],
   ];
   for (const [file, from, to, expected] of cases)
@@ -172,6 +175,56 @@ test("anchors, merges and ids that look like numbers mean what they say, and a f
   expect((await rig.refused("run", "prd.md")).message).toContain("convoy plan --file");
 });
 
+test("what a pipeline says of an agent holds under its short name, and the default's effort stays with its model", async () => {
+  const { rig, preview } = await withSamples();
+  const agents = "defaults: {model: a/b#high}\nagents: {security-auditor: {readOnly: true, model: x/y}}";
+  rig.write("pipeline/.convoy/p.yaml", `${agents}\npipelines: {p: {steps: [implementer, security]}}`);
+  rig.write("pipeline/.convoy/agents/security-auditor.md", "Our own");
+  expect((await preview("pipeline/.convoy/p.yaml")).steps[1]).toMatchObject({
+    readonly: true,
+    model: "x/y",
+    description: expect.stringContaining("Our own"),
+  });
+  const { convoy, steps } = parse((await rig.ok("import", "pipeline/.convoy/p.yaml")).toml);
+  expect([convoy, ...steps.map((step) => step.convoy)].map(({ effort }) => effort)).toEqual([
+    undefined,
+    "high",
+    undefined,
+  ]);
+});
+
+test("a command keeps its commas, and a spec that may only plan gets no repair", async () => {
+  const { rig, preview } = await withSamples();
+  rig.write(
+    "a.yml",
+    "x-t: &t {timeout: 5m}\ndefaults: {permission_mode: plan}\ngates: echo a,b\ngate_retries: 2\ntasks: [{<<: *t, id: a, prompt: A}]",
+  );
+  expect(await preview("a.yml")).toMatchObject({
+    formula: "a",
+    settings: { checks: [{ run: "echo a,b" }] },
+    steps: [{ readonly: true }, { kind: "command" }],
+  });
+});
+
+test("prose about roles leaves none out, and a brief whose place is unclear is told of", async () => {
+  const { rig, preview } = await withSamples();
+  const keys = async () => (await preview(SAMPLES.markdown)).steps.map(({ key }) => key);
+  const listed = await keys();
+  rig.write(
+    SAMPLES.markdown,
+    rig.read(SAMPLES.markdown).replace(/1\. role-conductor.*/s, "The usual ones, except role-ux-reviewer."),
+  );
+  expect(await keys()).toEqual(listed);
+  const brief = "markdown/.convoys/tags/brief-1-first.md";
+  rig.write(brief, "---\ndepends_on: [10]\n---\nFirst");
+  expect((await keys()).filter((key) => key.startsWith("brief"))).toEqual(["brief-10", "brief-1", "brief-2"]);
+  rig.write(brief, "---\ndepends_on: [2-10]\n---\nFirst");
+  rig.write("markdown/.convoys/tags/06-brief.md", "Lost");
+  expect((await rig.run("validate", SAMPLES.markdown)).text).toMatch(
+    /(?=.*not done: 06-brief.md).*brief-1-first.md:2: error: "2-10" is not the number/s,
+  );
+});
+
 test("alias bombs and other hostile YAML are refused at once, in little memory", async () => {
   const rig = await rigOn();
   const bomb = (leaf: string, levels: number, wrap = (items: string) => `[${items}]`) =>
@@ -188,6 +241,7 @@ test("alias bombs and other hostile YAML are refused at once, in little memory",
     [`a:\n  ${"- ".repeat(100_000)}x`, /nested over/],
     [Array.from({ length: 3000 }, (_, n) => `${" ".repeat(n)}a:`).join("\n"), /nested over|not valid YAML/],
     [`a: [${"1,".repeat(2_000_000)}]`, /more tables and keys/],
+    [`a: "${"x".repeat(4_800_000)}"`, /longer than any/],
     [`a: ${"x".repeat(6_000_000)}`, /5 MB/],
   ];
   for (const [index, [text, expected]] of hostile.entries()) {

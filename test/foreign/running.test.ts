@@ -94,6 +94,7 @@ test("a gate-only file is for check", async () => {
   rig.write("lexer", "");
   expect((await rig.ok("check", "series/gate.toml")).checks.map(({ status }) => status)).toEqual(["passed", "failed"]);
   expect((await rig.ok("check", "series/gate.toml", "lexer")).checks).toHaveLength(1);
+  expect((await rig.refused("check", "series/gate.toml", "style")).message).toContain("is blocking");
   expect((await rig.ok("validate", "series/gate.toml", "--strict")).ok).toBe(true);
   expect((await rig.refused("run", "series/gate.toml")).message).toContain("convoy check series/gate.toml");
 });
@@ -152,7 +153,10 @@ test.skipIf(!agents)(
     );
     let run = startRun(rig, SAMPLES.pipeline, "--var", "spec=Add tags");
     const first = await touch(await fake.next("implementer"));
-    expect([first.prompt.includes("Add tags"), JSON.parse(first.env.CONVOY_DENY).at(-1)]).toEqual([true, "stripe"]);
+    expect([first.prompt.includes("Add tags"), JSON.parse(first.env.CONVOY_DENY).slice(-2)]).toEqual([
+      true,
+      ["stripe", "npm run deploy*"],
+    ]);
     const [patterns, wording] = [await fake.next("patterns"), await fake.next("wording")];
     expect(
       [patterns, wording].map(({ env, prompt }) => [env.CONVOY_ACCESS, prompt.includes("implementer result")]),

@@ -1,60 +1,95 @@
 import * as z from "zod/mini";
 import { dependencyOrder } from "../../core/graph.ts";
-import { excerpt } from "../../core/wording.ts";
+import { excerpt, someOf } from "../../core/wording.ts";
 import type { Document } from "../document.ts";
 import type { Place } from "../problems.ts";
 import { paragraphs } from "../read-step.ts";
 import { splitFrontMatter } from "./front-matter.ts";
-import { ANYTHING, at, headingOf, TEXT, TEXTS, type Translation } from "./translation.ts";
+import { ANYTHING, at, headingOf, LINES, TEXT, type Translation } from "./translation.ts";
 
-/** By their numbers, and each after those that it depends on. */
+const BRIEF_FILE = /^brief[-_ ]?0*(\d+(?:\.\d+)?[a-z]?)(?![a-z\d]).*\.md$/i;
+const BRIEF_NAME = /^(?:brief[-_ ]?)?0*(\d+(?:\.\d+)?[a-z]?)(?:-[a-z][\w.-]*)?$/i;
+const RULES = {
+  name: "a brief's front matter",
+  fields: {
+    ...{ convoy: TEXT, brief_number: ANYTHING, files: LINES, deletes: LINES, recommended_model: TEXT },
+    depends_on: z.array(ANYTHING, "a list of the numbers of briefs"),
+    cross_brief_commitments: ANYTHING,
+  },
+  slight: ["convoy", "brief_number", "cross_brief_commitments"],
+  dropped: { model_tier: "" },
+};
+
+const idIn = (text: string, pattern: RegExp): string | undefined =>
+  pattern.test(text) ? text.replace(pattern, "brief-$1").toLowerCase() : undefined;
+
+/** By their numbers, and each after those that it depends on. `folders` are where they may be, from the convoy's file. */
 export function readBriefs(folders: string[], top: Place, translation: Translation) {
   const { loader, report } = translation.workshop;
-  const inFolder = (folder: string) =>
-    loader.names(folder, top.document.file).filter((name) => /^brief[-_ ]?\d.*\.md$/i.test(name));
-  const folder = folders.find((each) => inFolder(each).length > 0) ?? "";
-  const numberOf = (name: string): string => /\d+[a-z]?(?![a-z])|\d+/i.exec(name)?.[0].replace(/^0+(?=\d)/, "") ?? "";
-  const names = folder
-    ? inFolder(folder).sort((a, b) => numberOf(a).localeCompare(numberOf(b), "en", { numeric: true }))
-    : [];
-  const shown = top.document.file.replace(/[^/]*$/, () => folder);
-  const briefs = names.map((name) => {
-    const { front = "", body: text } = splitFrontMatter(translation.text(`${folder}/${name}`, top) ?? "");
-    const document: Document = { file: `${shown}/${name}`, text: front, syntax: "yaml" };
-    const place = { document, path: [] };
-    const { values, placeOf, from } = translation.read(report.parse(document), place, {
-      name: "a brief's front matter",
-      fields: {
-        convoy: TEXT,
-        brief_number: ANYTHING,
-        depends_on: z.array(ANYTHING, "a list of briefs"),
-        files: TEXTS,
-        deletes: TEXTS,
-        recommended_model: TEXT,
-        cross_brief_commitments: ANYTHING,
-      },
-      slight: ["convoy", "brief_number", "cross_brief_commitments"],
-      dropped: { model_tier: "" },
-    });
-    const { files, deletes = [], cross_brief_commitments: promises } = values;
-    return {
-      ...{ place, folder: shown, id: `brief-${numberOf(name)}`, model: from("recommended_model") },
-      after: (values.depends_on ?? []).map((each) => `brief-${numberOf(String(each))}`),
-      afterPlace: placeOf("depends_on"),
-      title: headingOf(text) ?? excerpt(name.replace(/\.md$/i, ""), 200),
-      files: at(placeOf("files"), files?.length ? [...files, ...deletes] : undefined),
-      text: paragraphs(
-        text,
-        deletes.length > 0 ? `Delete ${deletes.join(", ")}.` : undefined,
-        promises ? `Its commitments to other briefs: ${JSON.stringify(promises)}` : undefined,
-      ),
-    };
-  });
-  const { order, cycles } = dependencyOrder(briefs, ({ after }) => briefs.filter(({ id }) => after.includes(id)));
+  const inFolder = (folder: string): string[] =>
+    loader.names(folder, top.document.file).filter((name) => /\.md$/i.test(name));
+  const folder = folders.find((each) => inFolder(each).length > 0);
+  if (folder === undefined) return [];
+  const others = inFolder(folder).filter((name) => !BRIEF_FILE.test(name));
+  if (others.length > 0)
+    report.warn(top, `Only files named brief-N-TITLE.md are briefs, so these are not done: ${someOf(others)}.`);
+
+  const briefs = inFolder(folder)
+    .filter((name) => BRIEF_FILE.test(name))
+    .map((name) => readBrief(folder, name, top, translation))
+    .sort((a, b) => a.id.localeCompare(b.id, "en", { numeric: true }));
+  const byId = new Map(briefs.map((brief) => [brief.id, brief]));
+  for (const brief of briefs) {
+    const twin = byId.get(brief.id);
+    if (twin !== brief)
+      report.giveUp(brief.place, `${twin?.place.document.file} has the same number.`, "Give each brief its own.");
+    for (const id of brief.after.filter((each) => !byId.has(each)))
+      report.error(brief.afterPlace, `There is no ${id}.`);
+  }
+  const { order, cycles } = dependencyOrder(briefs, ({ after }) => after.flatMap((id) => byId.get(id) ?? []));
   for (const [first] of cycles)
     if (first) report.error(first.afterPlace, "This brief depends, through others, on itself.");
-  for (const { after, afterPlace } of briefs)
-    for (const id of after.filter((each) => !briefs.some((brief) => brief.id === each)))
-      report.error(afterPlace, `There is no ${id}.`);
   return order;
+}
+
+function readBrief(folder: string, name: string, top: Place, translation: Translation) {
+  const { report } = translation.workshop;
+  const shown = top.document.file.replace(/[^/]*$/, () => folder);
+  const { front = "", body } = splitFrontMatter(translation.text(`${folder}/${name}`, top) ?? "");
+  const document: Document = { file: `${shown}/${name}`, text: front, syntax: "yaml" };
+  const place = { document, path: [] };
+  const { values, placeOf, from } = translation.read(report.parse(document), place, RULES);
+  const { files, deletes = [], brief_number: number, depends_on, cross_brief_commitments: promises } = values;
+  const id = idIn(name, BRIEF_FILE) ?? name;
+  if (number !== undefined && idIn(String(number), BRIEF_NAME) !== id)
+    report.warn(placeOf("brief_number"), `By its file's name this is ${id}, and that counts.`);
+  if (
+    (!depends_on && /^[ *#>-]{0,8}depends on\**:/im.test(body)) ||
+    (!files && /^[ *#>-]{0,8}files\b[^\n]{0,60}(?::|\))/im.test(body))
+  )
+    report.warn(
+      place,
+      "Its text speaks of its files or of what it depends on. Only files and depends_on in its front matter are enforced.",
+    );
+
+  const after = (depends_on ?? []).map(String).flatMap((written) => {
+    const other = idIn(written, BRIEF_NAME);
+    if (!other && !/^none$/i.test(written))
+      report.error(
+        placeOf("depends_on"),
+        `"${written}" is not the number of one brief.`,
+        "Write a list, as in [2, 3].",
+      );
+    return other ?? [];
+  });
+  return {
+    ...{ id, place, after, folder: shown, afterPlace: placeOf("depends_on"), model: from("recommended_model") },
+    title: headingOf(body) ?? excerpt(name.replace(/\.md$/i, ""), 200),
+    files: at(placeOf("files"), files?.length ? [...files, ...deletes] : undefined),
+    text: paragraphs(
+      body,
+      deletes.length > 0 ? `Delete ${deletes.join(", ")}.` : undefined,
+      promises ? `Its commitments to other briefs: ${JSON.stringify(promises)}` : undefined,
+    ),
+  };
 }

@@ -80,9 +80,53 @@ export const ROLES: Role[] = [
 ];
 
 /** A role that only the project knows. */
-export function otherRole(id: string): Role {
+function otherRole(id: string): Role {
   const instructions = `Look at the change as the project's ${id} would. If the project describes that role, as in .cursor/agents, go by that. ${FINDINGS}`;
   return { id, stage: "audit", flag: id, tier: "standard", title: `Review it as the ${id}`, instructions };
+}
+
+/** The conductor wrote the file, and the implementer does the briefs. */
+const ALWAYS = ["conductor", "implementer"];
+export const ROLE_NAMES = [...ROLES.map(({ id }) => id), ...ALWAYS];
+export const bare = (role: string): string => role.toLowerCase().replace(/^role-/, "");
+
+/** The roles of a line, as `role-reviewer` or, if it is an item of a list, as its first words. */
+function namedIn(line: string): string[] {
+  const words = `${line
+    .replace(/^\s*(?:\d+[.)]|[-*+])/, "")
+    .replace(/[^a-z0-9]+/g, "-")
+    .replace(/^-/, "")}-`;
+  return line.match(/(?<=\brole-)[a-z0-9]+(?:-[a-z0-9]+)*/g) ?? ROLE_NAMES.filter((id) => words.startsWith(`${id}-`));
+}
+
+/**
+ * A section "Roles invoked" that is a plain list, a role to an item, says which take part and in what order. Prose can
+ * mean anything, so it leaves none out.
+ */
+export function rolesIn(body: string, skip: Set<string>, warn: (message: string) => void): Role[] {
+  const section = body.split(/^(?=#{1,2}\s)/m).find((part) => /^##\s+roles\b/i.test(part)) ?? "";
+  const lines = section
+    .toLowerCase()
+    .replace(/<!--[\s\S]{0,2000}?-->/g, "")
+    .split("\n")
+    .slice(1)
+    .filter((line) => line.trim() !== "");
+  const isStruck = (line: string): boolean => /~~|(?<!not |never )\bskipped\b/.test(line);
+  const kept = lines.filter((line) => !isStruck(line));
+  const isItem = (line: string): boolean =>
+    /^\s*(?:\d+[.)]|[-*+])\s/.test(line) && namedIn(line).length === 1 && !/ \+ |→|->| \/ /.test(line);
+  const isList = kept.length > 0 && kept.every(isItem);
+  const named = [...new Set(kept.flatMap(namedIn))].filter((id) => !ALWAYS.includes(id)).slice(0, 100);
+  const listed = named.map((id) => ROLES.find((role) => role.id === id) ?? otherRole(id));
+  const usual = ROLES.filter(({ id, isExtra }) => !isExtra || named.includes(id));
+  const roles = isList ? listed : [...new Set([...usual, ...listed])];
+
+  const missing = usual.filter((role) => !roles.includes(role) && !skip.has(role.flag)).map(({ id }) => id);
+  if (missing.length > 0)
+    warn(`"Roles invoked" leaves out ${missing.join(", ")}, though skip does not. They do not take part.`);
+  if (kept.length > 0 && !isList)
+    warn('"Roles invoked" is no plain list with a role to an item, so only skip leaves roles out.');
+  return roles.filter(({ flag }) => !skip.has(flag));
 }
 
 /** What a person sees to before a gate, by the entry of `skip` that leaves it out. */

@@ -4,15 +4,14 @@ import { closest } from "../../core/wording.ts";
 import { type Place, within } from "../problems.ts";
 import { paragraphs } from "../read-step.ts";
 import { readBriefs } from "./markdown-briefs.ts";
-import { BY_HAND, otherRole, ROLES, type Role } from "./markdown-roles.ts";
-import { ANYTHING, at, headingOf, TEXT, TEXTS, type Translation, type Translator } from "./translation.ts";
+import { BY_HAND, bare, ROLE_NAMES, ROLES, type Role, rolesIn } from "./markdown-roles.ts";
+import { ANYTHING, at, headingOf, stemOf, TEXT, TEXTS, type Translation, type Translator } from "./translation.ts";
 
 // .convoys/<slug>.md: roles that plan, a person's approval, the briefs in order, audits, and two more approvals.
 
 const GATES = ["plan-approval", "pr-merge", "prod-promote"];
 const FLAGS = [...ROLES.map(({ flag }) => flag), "test", ...Object.values(BY_HAND).flatMap(Object.keys)];
 const MOST_QUOTED_BYTES = 24_000;
-const bare = (role: string): string => role.toLowerCase().replace(/^role-/, "");
 
 export const fromMarkdown =
   (body: string): Translator =>
@@ -35,7 +34,7 @@ export const fromMarkdown =
       translation.drop(placeOf("status"), "status", "Leave out what is done already with --skip.");
     const skip = readSkips(values.skip ?? [], placeOf("skip"), translation);
     const policy = readPolicy(values.model_policy, placeOf("model_policy"), translation);
-    const slug = /([^/]*?)(?:\.\w+)?$/.exec(top.document.file)?.[1] ?? "";
+    const slug = stemOf(top);
     const briefs = readBriefs([slug, values.name ?? slug], top, translation);
 
     const success = metric && `It succeeds if: ${metric}`;
@@ -53,7 +52,7 @@ export const fromMarkdown =
       steps.push(...stage.map(({ place = top, id, title, ...step }) => at(place, { id, title, needs, ...step })));
       if (stage.length > 0) needs = stage.map(({ id }) => id);
     };
-    const roles = rolesIn(body).filter(({ flag }) => !skip.has(flag));
+    const roles = rolesIn(body, skip, (message) => report.warn(top, message));
     const stepsOf = (stage: Role["stage"], more?: string) =>
       roles
         .filter((role) => role.stage === stage)
@@ -138,6 +137,15 @@ function readPolicy(raw: unknown, place: Place, translation: Translation) {
       at(within(placeOf("roles"), role), model === "auto" ? "default" : model),
     ]),
   );
+  for (const role of Object.keys(values.roles ?? {})) {
+    const meant = ROLE_NAMES.includes(bare(role)) ? undefined : closest(bare(role), ROLE_NAMES);
+    if (meant)
+      translation.workshop.report.error(
+        within(placeOf("roles"), role),
+        `There is no role "${role}".`,
+        `Did you mean "role-${meant}"?`,
+      );
+  }
   const frugal = new Set(values.never_premium?.map(bare));
   if (frugal.size > 0 && values.escalate_to)
     translation.dropLimit(placeOf("never_premium"), "never_premium", "escalate_to here applies to every role");
@@ -147,24 +155,4 @@ function readPolicy(raw: unknown, place: Place, translation: Translation) {
     escalateTo: from("escalate_to"),
     modelOf: (role: string) => models.get(role) ?? (isDear(role) ? "standard" : undefined),
   };
-}
-
-/** Those that "Roles invoked" lists, in its order, or else the usual ones. */
-function rolesIn(body: string): Role[] {
-  const section = body.split(/^(?=#{1,2}\s)/m).find((part) => /^##\s+roles\b/i.test(part)) ?? "";
-  const known = [...ROLES.map(({ id }) => id), "conductor", "implementer"];
-  const ids = section
-    .split("\n")
-    .slice(1)
-    .flatMap((line) => {
-      const text = line.toLowerCase().replace(/~~.*?~~/g, "");
-      if (/\bskipped\b/.test(text) && !/\b(?:not|never) skipped/.test(text)) return [];
-      const tagged = text.match(/(?<=\brole-)[a-z0-9]+(?:-[a-z0-9]+)*/g);
-      // In plain words, as in "2. IA Architect".
-      const words = `-${text.replace(/[^a-z0-9]+/g, "-")}-`;
-      return tagged ?? [...words.matchAll(new RegExp(`(?<=-)(?:${known.join("|")})(?=-)`, "g"))].map(([id]) => id);
-    });
-  if (ids.length === 0) return ROLES.filter(({ isExtra }) => !isExtra);
-  const named = [...new Set(ids)].filter((id) => id !== "conductor" && id !== "implementer");
-  return named.map((id) => ROLES.find((role) => role.id === id) ?? otherRole(id));
 }

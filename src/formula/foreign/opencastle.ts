@@ -1,15 +1,19 @@
+import * as z from "zod/mini";
 import type { Tier } from "../../core/choice.ts";
+import { MOST_CHECKS } from "../../core/settings.ts";
 import { excerpt, freeName } from "../../core/wording.ts";
-import { type Place, within } from "../problems.ts";
+import { type Place, type Report, within } from "../problems.ts";
 import { paragraphs } from "../read-step.ts";
 import { itemsOf } from "../table.ts";
 import {
   ANYTHING,
   at,
   COUNT,
+  LINES,
   PERMISSION_MODE,
   permissionOf,
   type Sourced,
+  stemOf,
   TEXT,
   TEXTS,
   type Translation,
@@ -106,23 +110,23 @@ const SHARED = {
   timeout: ANYTHING,
   max_retries: COUNT,
   review: wordOf("auto", "fast", "panel", "none"),
-  gates: TEXTS,
+  gates: LINES,
 };
 const AS_A_STEP = "Import the file, and add a command step or a check for it.";
 const LOST = { hooks: AS_A_STEP, browser_test: AS_A_STEP, detect_drift: "" };
 
 export const fromOpenCastle: Translator = (raw, top, translation) => {
-  const { report, budget } = translation.workshop;
+  const report: Report = translation.workshop.report;
   const { values, placeOf, from } = translation.read(raw, top, {
     name: "a convoy spec",
     fields: {
       name: TEXT,
       version: COUNT,
       branch: TEXT,
-      concurrency: ANYTHING,
+      concurrency: z.union([z.literal("auto"), z.int().check(z.positive())], "a whole number above 0, or auto"),
       on_failure: TEXT,
       adapter: TEXT,
-      gates: TEXTS,
+      gates: LINES,
       gate_retries: COUNT,
     },
     nested: ["defaults", "tasks"],
@@ -167,7 +171,7 @@ export const fromOpenCastle: Translator = (raw, top, translation) => {
     });
 
   const items = itemsOf(values.tasks ?? [], placeOf("tasks"), report);
-  budget.require("steps", items.length, placeOf("tasks"));
+  translation.workshop.budget.require("steps", items.length, placeOf("tasks"));
   if (items.length === 0) report.giveUp(placeOf("tasks"), "This spec has no tasks.");
   const tasks = items.map(([item, place]) => readTask(item, place, translation));
   const steps = tasks.map((task) => {
@@ -180,11 +184,12 @@ export const fromOpenCastle: Translator = (raw, top, translation) => {
       review = "auto",
     } = { ...defaults.values, ...task.values };
     if (!prompt?.trim()) report.error(task.place, "This task has no prompt.");
+    if (!id) report.giveUp(task.place, "This task has no id.");
     const role = roleOf(agent);
     const gating = task.values.gates ? task : defaults;
     return at(task.place, {
       id: task.from("id"),
-      title: excerpt(description || prompt || id || "", 120),
+      title: excerpt(description || prompt || id, 120),
       needs: task.from("depends_on"),
       convoy: {
         agent: agentOf(task.values.adapter),
@@ -201,7 +206,8 @@ export const fromOpenCastle: Translator = (raw, top, translation) => {
   });
 
   // The final checks always come with a repair. Gates that may have none are the checks of a command step.
-  const { gate_retries: repairs = 0, concurrency = 4 } = values;
+  const { concurrency = 4 } = values;
+  const repairs = mode === "plan" ? 0 : (values.gate_retries ?? 0);
   const gates = define(values.gates, placeOf("gates"), repairs > 0 ? "final" : undefined);
   if (gates.length > 0 && repairs === 0) {
     const ids = tasks.flatMap((task) => task.values.id ?? []);
@@ -210,6 +216,12 @@ export const fromOpenCastle: Translator = (raw, top, translation) => {
       at(placeOf("gates"), { id: freeName("gates", new Set(ids)), title: "Pass the gates", needs: ids, convoy }),
     );
   }
+  if (checks.size > MOST_CHECKS)
+    report.giveUp(
+      placeOf("gates"),
+      `With its tasks' own, it has ${checks.size} different gates, and a convoy can have ${MOST_CHECKS}.`,
+      "Join some with &&.",
+    );
   const convoy = {
     isolation: "worktree",
     branch: from("branch"),
@@ -224,14 +236,14 @@ export const fromOpenCastle: Translator = (raw, top, translation) => {
     reviewers: [defaults.from("reviewer_model") ?? "economy"],
     checks: at(placeOf("gates"), [...checks.values()]),
   };
-  return { formula: from("name"), convoy, steps };
+  return { formula: values.name?.trim() ? from("name") : stemOf(top), convoy, steps };
 };
 
 function readTask(raw: unknown, place: Place, translation: Translation) {
   const handedOn = "A task is handed the results of those that it depends on.";
   const rules = {
     name: "a task",
-    fields: { ...SHARED, id: TEXT, prompt: TEXT, description: TEXT, depends_on: TEXTS, files: TEXTS },
+    fields: { ...SHARED, id: TEXT, prompt: TEXT, description: TEXT, depends_on: TEXTS, files: LINES },
     slight: ["description"],
     dropped: {
       ...LOST,

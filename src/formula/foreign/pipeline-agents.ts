@@ -1,4 +1,4 @@
-import { documentOf, isTable, parseDocument } from "../document.ts";
+import { documentOf, isTable, parseDocument, type Table } from "../document.ts";
 import type { Loader } from "../loader.ts";
 
 // The agents that a pipeline can name without defining them. Most take the instructions of a built-in formula's step.
@@ -49,6 +49,31 @@ const AGENTS: [names: string, source: string, whenReading?: string][] = [
 
 export const BUILT_IN_AGENTS = AGENTS.flatMap(([names]) => names.split(" "));
 
+const SHORT_NAMES = {
+  patterns: "pattern-auditor",
+  security: "security-auditor",
+  design: "design-polisher",
+  tests: "test-engineer",
+  adversarial: "adversarial-reviewer",
+  bugs: "bug-auditor",
+  "clean-code": "clean-code-auditor",
+};
+
+/** What a project says under either name holds for both. */
+export const namesOf = (name: string): string[] =>
+  Object.entries(SHORT_NAMES).find((pair) => pair.includes(name)) ?? [name];
+
+const stepsByFormula = new Map<string, Table[]>();
+
+function stepsOf(formula: string, loader: Loader): Table[] {
+  const known = stepsByFormula.get(formula);
+  if (known) return known;
+  const { file, text } = loader.builtIn(formula);
+  const steps = [parseDocument(documentOf(file, text)).steps].flat().filter(isTable);
+  stepsByFormula.set(formula, steps);
+  return steps;
+}
+
 export function builtInAgent(name: string, mustRead: boolean, loader: Loader): BuiltInAgent | undefined {
   const [, own, whenReading] = AGENTS.find(([names]) => names.split(" ").includes(name)) ?? [];
   const source = (mustRead && whenReading) || own;
@@ -56,11 +81,7 @@ export function builtInAgent(name: string, mustRead: boolean, loader: Loader): B
   const [, formula, id] = /^(\w+)\.(\w+)$/.exec(source) ?? [];
   if (!formula) return { title: name, instructions: source, reads: source !== SYNC };
 
-  const { file, text } = loader.builtIn(formula);
-  const step = [parseDocument(documentOf(file, text)).steps]
-    .flat()
-    .filter(isTable)
-    .find((each) => each.id === id);
+  const step = stepsOf(formula, loader).find((each) => each.id === id);
   const focus = /^hunter-(memory|performance|reliability|supply-chain)$/.exec(name)?.[1];
   return {
     title: String(step?.title),

@@ -1,12 +1,12 @@
 import * as z from "zod/mini";
-import { choiceOf } from "../../core/choice.ts";
+import { type Choice, choiceOf } from "../../core/choice.ts";
 import { once } from "../../core/schemas.ts";
 import { closest, excerpt, freeName } from "../../core/wording.ts";
 import { isTable, type Table } from "../document.ts";
 import { type Place, within } from "../problems.ts";
 import { paragraphs } from "../read-step.ts";
 import { itemsOf } from "../table.ts";
-import { BUILT_IN_AGENTS, builtInAgent } from "./pipeline-agents.ts";
+import { BUILT_IN_AGENTS, builtInAgent, namesOf } from "./pipeline-agents.ts";
 import { at, COUNT, type Fields, type Sourced, SWITCH, TEXT, TEXTS, type Translation, wordOf } from "./translation.ts";
 
 export const NO_ADVISOR = { advisor: "No second model is consulted.", advisorMaxCalls: "", advisorAuditPolicy: "" };
@@ -28,7 +28,7 @@ export function targetOf(model: string | undefined, runner?: string): string | u
   return model ? `opencode:${model.replace(/#(?!(?:low|medium|high|xhigh|max)$).*/, "")}` : undefined;
 }
 
-export const settingsOf = (target: string | undefined): Table => (target ? choiceOf(target, {}) : {});
+export const settingsOf = (target: string | undefined): Choice => (target ? choiceOf(target, {}) : {});
 
 const keywordIn = (reports: unknown): string | undefined =>
   ["previous", "all", "none"].find((word) => typeof reports === "string" && word === reports.toLowerCase());
@@ -53,6 +53,8 @@ interface Surroundings {
   agentsPlace: Place;
   /** Where their instructions are, from the file. */
   agentsFolder: string;
+  /** That of the default model, which is not for a step with another. */
+  effort?: Choice["effort"];
   /** What every agent is also told. */
   closing?: string;
 }
@@ -65,6 +67,7 @@ export class PipelineSteps {
   builds = false;
   #previous: string[] = [];
   readonly #ids = new Set<string>();
+  readonly #uses = new Map<string, number>();
   readonly #agents = new Map<string, ProjectAgent>();
   readonly #promptFiles;
 
@@ -74,6 +77,18 @@ export class PipelineSteps {
   ) {
     const { agentsFolder, agentsPlace } = around;
     this.#promptFiles = once(() => translation.workshop.loader.names(agentsFolder, agentsPlace.document.file));
+    for (const name of Object.keys(isTable(around.agents) ? around.agents : {})) {
+      const meant =
+        BUILT_IN_AGENTS.includes(name) || this.#promptFiles().includes(`${name}.md`)
+          ? undefined
+          : closest(name, BUILT_IN_AGENTS);
+      if (meant)
+        translation.workshop.report.error(
+          within(agentsPlace, name),
+          `There is no agent "${name}".`,
+          `Did you mean "${meant}"?`,
+        );
+    }
   }
 
   addAll(raw: unknown, place: Place): void {
@@ -85,7 +100,7 @@ export class PipelineSteps {
   #add(item: unknown, place: Place, isParallel: boolean): string[] {
     const { translation } = this;
     const { report, budget } = translation.workshop;
-    budget.spend("drafts", 1, place);
+    budget.require("steps", this.steps.length + 1, place);
     const raw = item === "human-review" ? { type: "human" } : typeof item === "string" ? { agent: item } : item;
     const step = translation.read(raw, place, STEP_RULES);
     const { values, placeOf } = step;
@@ -94,6 +109,21 @@ export class PipelineSteps {
       report.error(place, "Only agents can stand under parallel.");
       return [];
     }
+    const kind = isGate
+      ? "a gate"
+      : values.parallel !== undefined
+        ? "parallel"
+        : values.goal !== undefined
+          ? "goal"
+          : undefined;
+    const own = isGate
+      ? ["type", "name", "description", "reports", ...(values.agent === "human-review" ? ["agent"] : [])]
+      : [kind];
+    for (const key of Object.keys(values).filter((each) => kind && !own.includes(each)))
+      report[["readOnly", "maxAttempts"].includes(key) ? "error" : "warn"](
+        within(place, key),
+        `"${key}" does nothing on ${kind}.`,
+      );
     if (values.parallel !== undefined) {
       const ids = itemsOf(values.parallel, placeOf("parallel"), report).flatMap(([each, where]) =>
         this.#add(each, where, true),
@@ -113,7 +143,10 @@ export class PipelineSteps {
 
     const name = values.name ?? values.agent ?? "human-review";
     const needs = [...new Set([...this.#previous, ...this.#reportedOn(step)])];
-    const id = /^\w[\w.-]*$/.test(name) && !this.#ids.has(name) ? name : freeName(name, this.#ids);
+    const uses = (this.#uses.get(name) ?? 0) + 1;
+    this.#uses.set(name, uses);
+    const wanted = uses > 1 ? `${name}-${uses}` : name;
+    const id = /^\w[\w.-]*$/.test(wanted) && !this.#ids.has(wanted) ? wanted : freeName(wanted, this.#ids);
     this.#ids.add(id);
     const { title, ...rest } = isGate ? gateOf(name, values.description) : this.#agentStep(step, place, isParallel);
     this.steps.push(at(place, { id, title, needs, ...rest }));
@@ -159,7 +192,12 @@ export class PipelineSteps {
               models.map((each) => targetOf(each, runner)),
             ),
           }
-        : { ...settingsOf(targetOf(model, runner)), readonly: reads || undefined };
+        : {
+            ...(model || runner === "claude-code"
+              ? settingsOf(targetOf(model, runner))
+              : { effort: this.around.effort }),
+            readonly: reads || undefined,
+          };
     const keyword = keywordIn(values.reports);
     return {
       title: excerpt(values.description ?? agent.description ?? known?.title ?? name, 200),
@@ -184,21 +222,24 @@ export class PipelineSteps {
   #readAgent(name: string, place: Place): ProjectAgent {
     const { translation } = this;
     const { agents, agentsPlace, agentsFolder } = this.around;
-    const entry = isTable(agents) && Object.hasOwn(agents, name) ? agents[name] : undefined;
-    const { values } = translation.read(entry, within(agentsPlace, name), {
+    const key = namesOf(name).find((each) => isTable(agents) && Object.hasOwn(agents, each));
+    const entry = key !== undefined && isTable(agents) ? agents[key] : undefined;
+    const { values } = translation.read(entry, within(agentsPlace, key ?? name), {
       name: "an agent",
       fields: { description: TEXT, model: TEXT, readOnly: SWITCH },
       slight: ["description"],
       dropped: { ...NO_ADVISOR, temperature: "" },
     });
-    const hasFile = this.#promptFiles().includes(`${name}.md`);
-    if (name !== "" && !hasFile && !BUILT_IN_AGENTS.includes(name)) {
+    const file = namesOf(name)
+      .map((each) => `${each}.md`)
+      .find((each) => this.#promptFiles().includes(each));
+    if (name !== "" && !file && !BUILT_IN_AGENTS.includes(name)) {
       const meant = entry === undefined ? closest(name, BUILT_IN_AGENTS) : undefined;
       const advice = meant
         ? `Did you mean "${meant}"?`
         : `Put its instructions in ${agentsFolder}/${name}.md, from this file.`;
       translation.workshop.report.error(place, `The agent "${name}" is not built in, and has no instructions.`, advice);
     }
-    return { ...values, instructions: hasFile ? translation.text(`${agentsFolder}/${name}.md`, place) : undefined };
+    return { ...values, instructions: file && translation.text(`${agentsFolder}/${file}`, place) };
   }
 }

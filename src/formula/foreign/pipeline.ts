@@ -2,7 +2,18 @@ import { closest, shellWord } from "../../core/wording.ts";
 import { isTable, type Table } from "../document.ts";
 import { type Place, within } from "../problems.ts";
 import { NO_ADVISOR, PipelineSteps, settingsOf, targetOf } from "./pipeline-steps.ts";
-import { ANYTHING, at, COUNT, SWITCH, TEXT, TEXTS, type Translation, type Translator } from "./translation.ts";
+import {
+  ANYTHING,
+  at,
+  COUNT,
+  LINES,
+  SWITCH,
+  stemOf,
+  TEXT,
+  TEXTS,
+  type Translation,
+  type Translator,
+} from "./translation.ts";
 
 // The pipelines of .convoy/config.yaml: agents one after another on one spec, with a commit each.
 
@@ -54,7 +65,7 @@ export const fromPipeline: Translator = (raw, top, translation) => {
   });
   const permissions = translation.read(values.permissions, placeOf("permissions"), {
     name: "the permissions",
-    fields: { deny: TEXTS },
+    fields: { deny: LINES },
     dropped: { allow: "A worker may run whatever is not denied." },
   });
   const isGuarded = !isTable(values.loopGuard) || values.loopGuard.enabled !== false;
@@ -64,17 +75,21 @@ export const fromPipeline: Translator = (raw, top, translation) => {
     limits: GUARDS,
   });
 
+  const { effort, ...choice } = settingsOf(targetOf(defaults.values.model));
   const made = new PipelineSteps(translation, {
+    effort,
     agents: values.agents,
     agentsPlace: placeOf("agents"),
     agentsFolder: isAlone ? "../agents" : "agents",
     closing: values.attachments?.length ? `Read these first: ${values.attachments.join(", ")}` : undefined,
   });
+  if (!Array.isArray(pipeline.values.steps) || pipeline.values.steps.length === 0)
+    translation.workshop.report.giveUp(pipeline.placeOf("steps"), "This pipeline has no list of steps.");
   made.addAll(pipeline.values.steps, pipeline.placeOf("steps"));
   const { baseRef = "the project's main branch", worktree = made.writes } = defaults.values;
   const spec = pipeline.values.defaultPrompt ?? (made.builds ? undefined : "No more than this step says.");
   return {
-    formula: pipeline.from("name") ?? chosen.place.path.at(-1),
+    formula: pipeline.from("name") ?? chosen.place.path.at(-1) ?? stemOf(top),
     description: pipeline.from("description"),
     vars: {
       spec: {
@@ -86,7 +101,7 @@ export const fromPipeline: Translator = (raw, top, translation) => {
     },
     convoy: {
       isolation: worktree && made.writes ? "worktree" : "none",
-      ...settingsOf(targetOf(defaults.values.model)),
+      ...choice,
       attempts: defaults.from("maxAttempts"),
       jobs: pipeline.from("maxConcurrentAgents") ?? defaults.from("maxConcurrentAgents"),
       deny: permissions.from("deny"),
@@ -105,7 +120,7 @@ function choose(
 ): { raw: unknown; place: Place } {
   const pipelines: Table = isTable(all) ? all : {};
   const names = Object.keys(pipelines);
-  const name = part ?? (names.length === 1 ? names[0] : (fallback ?? "implement"));
+  const name = part ?? fallback ?? (names.length === 1 ? names[0] : "implement");
   if (name !== undefined && names.includes(name)) return { raw: pipelines[name], place: within(place, name) };
   if (names.length === 0)
     workshop.report.giveUp(

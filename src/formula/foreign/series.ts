@@ -11,6 +11,7 @@ import {
   PERMISSION_MODE,
   permissionOf,
   SWITCH,
+  stemOf,
   TEXT,
   TEXTS,
   type Translation,
@@ -39,7 +40,7 @@ export const fromSeries: Translator = (raw, top, translation) => {
   const series = section("series", { id: TEXT, version: ANYTHING });
   const prs = readPrs(values.prs, placeOf("prs"), translation);
   const checks = readChecks(values.checks, placeOf("checks"), prs, translation);
-  const name = { formula: series.from("id") };
+  const name = { formula: series.from("id") ?? stemOf(top) };
   const definitions = at(
     placeOf("checks"),
     checks.map(({ definition }) => definition),
@@ -147,7 +148,7 @@ function readChecks(raw: unknown, place: Place, prs: Pr[], translation: Translat
     if (asset && !independent) translation.drop(placeOf("asset"), "asset", "It counts only for an independent check.");
     if (hint && hint.length > 500) report.warn(placeOf("repair_hint"), '"repair_hint" is cut to 500 characters.');
 
-    const isFit = /^\w[\w.-]{0,39}$/.test(values.name ?? "") && !taken.has(values.name ?? "");
+    const isFit = /^\w[\w.: -]{0,39}$/.test(values.name ?? "") && !taken.has(values.name ?? "");
     const name = isFit ? (values.name ?? "") : freeName(values.name ?? "check", taken, 36);
     taken.add(name);
     const definition = at(where, {

@@ -20,6 +20,11 @@ export type Translator = (raw: Table, top: Place, translation: Translation) => T
 
 export const TEXT = z.string("text");
 export const TEXTS = z.array(z.string("a list of text"), "a list of text");
+/** Commands or paths. One alone may hold commas of its own. */
+export const LINES = z.pipe(
+  z.transform((typed: unknown) => (typeof typed === "string" ? [typed] : typed)),
+  TEXTS,
+);
 export const SWITCH = z.boolean("true or false");
 export const COUNT = z.int("a whole number, 0 or more").check(z.gte(0, "a whole number, 0 or more"));
 /** For what the compiler checks later, or what only describes. */
@@ -42,12 +47,19 @@ interface Rules<S extends Shape, N extends string> extends Pick<TableRules<S, N>
 
 /** A key that nobody has told convoy of is taken for a limit if it, or one inside it, sounds like one. */
 const SOUNDS_LIKE_LIMIT =
-  /budget|cost|spend|usd|limit|^max|_max|deny|allow|forbid|never|permission|tools|sandbox|timeout|read_?only|gate|approv|guard/i;
+  /budget|cost|spend|usd|limit|^max|_max|deny|allow|forbid|never|permission|tools|sandbox|timeout|read_?only|gate|approv|guard|retries|^checks$|^human$/i;
 
 function soundsLikeLimit(key: string, value: unknown): boolean {
   const inner = typeof value === "object" && value !== null ? Object.entries(value) : [];
   return SOUNDS_LIKE_LIMIT.test(key) || inner.some(([name, each]) => soundsLikeLimit(name, each));
 }
+
+const MEANING_ORDER = Object.fromEntries(
+  ["needs", "after", "requires", "deps", "depends", "dependencies", "blocked_by"].map((key) => [
+    key,
+    'Did you mean "depends_on"?',
+  ]),
+);
 
 const saysNothing = (value: unknown): boolean =>
   value === null || (typeof value === "object" && !(value instanceof Date) && Object.keys(value).length === 0);
@@ -78,13 +90,20 @@ export class Translation {
       else this.drop(here, key, dropped[key]);
     }
     const onUnknown = (key: string, value: unknown, here: Place): boolean => {
+      // By custom, such a key only holds an anchor.
+      if (key.startsWith("x-")) return true;
       if (saysNothing(value) || !soundsLikeLimit(key, value)) return false;
       this.dropLimit(here, key);
       return true;
     };
     const rest = isTable(raw) ? Object.fromEntries(entries.filter((entry) => !isForeign(entry))) : (raw ?? {});
     const weighty = known.filter((key) => !slight.includes(key));
-    const table = readTable(rest, place, { ...rules, weighty, onUnknown }, this.workshop.report);
+    const table = readTable(
+      rest,
+      place,
+      { ...rules, weighty, onUnknown, mistaken: known.includes("depends_on") ? MEANING_ORDER : {} },
+      this.workshop.report,
+    );
     return { ...table, from: (key) => at(table.placeOf(key), table.values[key]) };
   }
 
@@ -112,9 +131,12 @@ export class Translation {
   }
 }
 
-/** A Markdown text's first heading, if it opens with one. */
-export const headingOf = (text = ""): string | undefined =>
-  /^#{1,3}[ \t\u00a0]+(.{1,200}?)[ #]*(?:\n|$)/.exec(text)?.[1];
+/** For a file that gives itself no name. */
+export const stemOf = ({ document: { file } }: Place): string =>
+  /([^/]+?)(?:\.convoy)?(?:\.\w+)?$/.exec(file)?.[1] ?? file;
+
+/** A Markdown text's title, if it opens with one. */
+export const headingOf = (text = ""): string | undefined => /^#[ \t\u00a0]+(.{1,200}?)[ #]*(?:\n|$)/.exec(text)?.[1];
 
 export const PERMISSION_MODE = wordOf("default", "acceptEdits", "auto", "dontAsk", "bypassPermissions", "plan");
 
