@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { ConvoyError } from "../core/errors.ts";
-import { LIMITS, USE_A_FILE } from "../core/limits.ts";
+import { checkText, LIMITS, USE_A_FILE } from "../core/limits.ts";
 import type { PourRequest } from "../operations/pour.ts";
 import { readTextFile } from "../system/text-file.ts";
 import { pairsOf } from "./arguments.ts";
@@ -18,6 +18,7 @@ export function varsOf({ flags, surroundings }: Invocation): Map<string, string>
       limit: "32,000 bytes for a variable",
       tooLargeHint: USE_A_FILE,
     });
+    checkText(`file ${file}`, text.trimEnd(), LIMITS.instructionBytes);
     // As with the shell's "$(cat FILE)", so that a file of one word matches an enum.
     vars.set(name, text.trimEnd());
   }

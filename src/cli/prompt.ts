@@ -1,5 +1,8 @@
 import { createInterface } from "node:readline";
 import { ConvoyError } from "../core/errors.ts";
+import { sleep } from "../system/lock.ts";
+
+const TYPED_AHEAD_MS = 50;
 
 export function hasTerminal(): boolean {
   return process.stdin.isTTY === true && process.stderr.isTTY === true;
@@ -14,7 +17,15 @@ export function ask(question: string): Promise<string> {
   }).finally(() => terminal.close());
 }
 
+/** What was typed before the question stood there is no answer to it. */
+async function discardTyped(): Promise<void> {
+  process.stdin.setRawMode(true).resume();
+  await sleep(TYPED_AHEAD_MS);
+  process.stdin.setRawMode(false).pause();
+}
+
 export async function confirm(question: string): Promise<boolean> {
+  await discardTyped();
   return /^y(?:es)?$/i.test(await ask(`${question} [y/N] `));
 }
 

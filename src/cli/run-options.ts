@@ -4,7 +4,7 @@ import type { RunOptions } from "../run/options.ts";
 import { pollingOf } from "./arguments.ts";
 import type { Flags } from "./verb.ts";
 
-export function runOptionsOf(flags: Flags): RunOptions {
+export function runOptionsOf(flags: Flags, verb = "run"): RunOptions {
   const { agent, model, allow, jobs, attempts, retryDelay, budget, verbose, quiet } = flags;
   if (verbose && quiet) throw new ConvoyError("usage", "--verbose and --quiet are both given.", "Give one.");
   const written = Object.entries({
@@ -22,7 +22,7 @@ export function runOptionsOf(flags: Flags): RunOptions {
   );
   if (problems[0]) {
     const flag = (_: string, key: string): string => `--${key.replace("convoy_", "").replace("_", "-")}`;
-    throw new ConvoyError("usage", problems[0].message.replace(/^"(\w+)"/, flag), "convoy run --help");
+    throw new ConvoyError("usage", problems[0].message.replace(/^"(\w+)"/, flag), `convoy ${verb} --help`);
   }
   const { convoy_budget: budgetUsd, ...settings } = parsed;
   return {

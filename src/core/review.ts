@@ -27,9 +27,9 @@ export function withLastBlock(step: Step, checks: CheckResult[]): CheckResult[] 
   return block && !checks.some(isReview) ? [...checks, block] : checks;
 }
 
-const SMALL = { files: 2, lines: 10 };
+export const SMALL = { files: 2, lines: 10, patchBytes: 6000 };
 const SENSITIVE_WORD =
-  /^(?:o?auth(?!ors?$)\w*|login|sessions?|security|secrets?|credentials?|passwords?|tokens?|crypto\w*|permissions?|acl|rbac|rls|polic(?:y|ies)|migrat\w+|schema|sql|payments?|billing|deploy\w*|terraform|tf|dockerfile|makefile|jenkinsfile|lock)$/;
+  /^(?:o?auth(?!ors?$)\w*|config|conftest|login|sessions?|security|secrets?|credentials?|passwords?|tokens?|crypto\w*|permissions?|acl|rbac|rls|polic(?:y|ies)|migrat\w+|schema|sql|payments?|billing|deploy\w*|terraform|tf|dockerfile|makefile|jenkinsfile|lock)$/;
 /** Hidden files configure CI, agents and convoy itself. Manifests bring in other people's code. */
 const SENSITIVE_PATH =
   /(?:^|\/)(?:\.|(?:AGENTS|CLAUDE|GEMINI)\.md$|(?:package\.json|pyproject\.toml|requirements[\w.-]*\.txt|setup\.py|go\.(?:mod|sum)|Cargo\.toml|Gemfile|pom\.xml|build\.gradle(?:\.kts)?)$)/;
@@ -39,16 +39,25 @@ function isSensitive(path: string): boolean {
   return SENSITIVE_PATH.test(path) || words.some((word) => SENSITIVE_WORD.test(word.toLowerCase()));
 }
 
-/** `lines` is absent for a file that is not text. */
+const TEST_PATH = /(?:^|[/._-])(?:tests?|specs?)(?:[/._-]|$)|[a-z]Tests?\./;
+
 export interface ChangedFile {
   path: string;
-  lines?: number;
+  added: number;
+  removed: number;
 }
 
-/** Whether `auto` lets a change through unread. */
-export function isSlight(files: ChangedFile[]): boolean {
-  const lines = files.reduce((sum, file) => sum + (file.lines ?? Number.POSITIVE_INFINITY), 0);
-  return files.length <= SMALL.files && lines <= SMALL.lines && !files.some(({ path }) => isSensitive(path));
+/** Whether `auto` lets a change through unread. Doing nothing, or taking from a test, is how unfinished work passes its checks. */
+export function isSlight(files: ChangedFile[], patch: string): boolean {
+  const lines = files.reduce((sum, { added, removed }) => sum + added + removed, 0);
+  return (
+    lines > 0 &&
+    lines <= SMALL.lines &&
+    files.length <= SMALL.files &&
+    patch.length <= SMALL.patchBytes &&
+    !/^(?:Binary files |deleted file |rename |old mode |(?:new file mode|index \S+) (?!100644))/m.test(patch) &&
+    !files.some(({ path, removed }) => isSensitive(path) || (removed > 0 && TEST_PATH.test(path)))
+  );
 }
 
 export interface Verdict {
@@ -56,10 +65,13 @@ export interface Verdict {
   findings: string;
 }
 
-/** A verdict is a word at the very start. "Pass the tests first" is none, and nor is "PASS or BLOCK?". */
+/** A pass is that word at the very start, and "PASS or BLOCK?" is none. A block counts wherever it is plain. */
 export function verdictIn(text: string): Verdict | undefined {
-  const [lead, word] =
-    /^[\s*#`>]*(?:[Vv]erdict[\s*:]*)?(PASS(?=[ \t*`]*(?:$|[\r\n.:,;—–(-]))|BLOCK(?:ED)?\b)[\s*`.:,;—–]*/.exec(text) ??
-    [];
-  return lead === undefined ? undefined : { passes: word === "PASS", findings: text.slice(lead.length).trim() };
+  const said = text.replace(/^[\s*#`>]*(?:verdict[\s*:]*)?/i, "");
+  const rest = said.replace(/^[A-Za-z]+[\s*`.:,;—–]*/, "").trim();
+  if (/^BLOCK(?:ED)?\b/.test(said) || /^block(?:ed)?[*`]*(?:$|[\r\n.:])/i.test(said))
+    return { passes: false, findings: rest };
+  if (/\bBLOCK(?:ED)?[*`]*:/.test(said)) return { passes: false, findings: said };
+  const passes = /^PASS[ \t*`]*(?:$|[\r\n.:,;—–(-])/.test(said) && !/^<.*>$/.test(rest);
+  return passes ? { passes, findings: rest } : undefined;
 }

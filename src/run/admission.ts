@@ -87,11 +87,13 @@ export class Admission {
     { task, usage, allowance, session: { transcript }, outcome }: Worker,
     ending: Ending,
   ): void {
-    if (ending.is === "parked" && ending.cause === "merge") {
+    // What holds up a reviewer holds up this step, and says nothing of its worker's agent.
+    const isUnreviewed = outcome?.verification?.is === "unreviewed";
+    if (ending.is === "parked" && (ending.cause === "merge" || (isUnreviewed && ending.cause !== "budget"))) {
       charge.parked.set(task.step?.id ?? charge.id, {
         verdict: "parked",
         detail: ending.reason,
-        hint: `${ending.hint}, then: convoy run ${charge.id}`,
+        hint: `${ending.hint ? `${ending.hint}, then: ` : ""}convoy run ${charge.id}`,
       });
       return;
     }

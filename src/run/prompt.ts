@@ -90,10 +90,12 @@ function stepPrompt({ molecule }: Task, step: Step, assignment: Assignment, hist
     paragraphs(`# Your step, ${step.key}: ${step.title}`, step.description, notes),
     limits(assignment),
     isIsolated(molecule) &&
-      `Your working folder is a git worktree of this step's own, with the earlier steps' work in it. Stay in it, and do not create or switch branches, whatever the step says: convoy commits your changes and merges them into ${branchOf(molecule)}.`,
+      `Your working folder is a git worktree of this step's own, with the earlier steps' work in it.${assignment.access === "readonly" ? "" : ` Stay in it, and do not create or switch branches, whatever the step says: convoy commits your changes and merges them into ${branchOf(molecule)}.`}`,
+    molecule.steps.some(({ bead }) => bead.marks.landed) &&
+      `This lists their commits: git log --stat --grep=${shellWord(`Convoy-Step: ${molecule.id}`)}`,
     files && `Change only these files: ${files.join(", ")}`,
     checks &&
-      `Your work must pass these checks, which are run after your report: ${checks.join(", ")}. To run them yourself first: convoy check ${checks.map(shellWord).join(" ")}`,
+      `Your work must pass these checks, which are run after your report: ${checks.join(", ")}.${assignment.rules.onlyTools ? "" : ` To run them yourself first: convoy check ${checks.map(shellWord).join(" ")}`}`,
     review && "Before your work is merged, another agent may review its diff against these instructions.",
     step.bead.marks.left && "An earlier attempt at this step was cut short. Look at what it left before you start.",
     inputs.length > 0 && paragraphs("# Inputs", ...inputs.map(input)),

@@ -1,51 +1,22 @@
-import { closeSync, openSync, readSync, rmSync } from "node:fs";
-import { join } from "node:path";
 import { checksOf } from "../core/checks.ts";
 import { inputsOf } from "../core/inputs.ts";
 import { brief } from "../core/views.ts";
 import { count, someOf } from "../core/wording.ts";
-import { makeScratch } from "../work/command.ts";
 import type { Docket } from "../work/review.ts";
 import { fenced, goal, input, paragraphs } from "./prompt.ts";
 
 const MOST_DIFF_BYTES = 150_000;
 const MOST_FILES_NAMED = 200;
 
-/** Through a file, since a diff can be of any size. */
 async function diffOf({ worktree, work: { base, tree, changes } }: Docket): Promise<string> {
   if (changes.length === 0) return "It changed no file. Judge whether the step really needed none changed.";
-  const scratch = makeScratch();
-  try {
-    const path = join(scratch, "diff");
-    await worktree.git.run([
-      "diff-tree",
-      "-r",
-      "-p",
-      "-M",
-      "--no-ext-diff",
-      "--no-textconv",
-      `--output=${path}`,
-      base,
-      tree,
-    ]);
-    const bytes = Buffer.alloc(MOST_DIFF_BYTES + 1);
-    const descriptor = openSync(path, "r");
-    const size = readSync(descriptor, bytes);
-    closeSync(descriptor);
-    const shown = fenced(bytes.toString("utf8", 0, Math.min(size, MOST_DIFF_BYTES)).trimEnd());
-    if (size <= MOST_DIFF_BYTES) return shown;
-    const files = someOf(
-      changes.map((change) => change.path),
-      MOST_FILES_NAMED,
-    );
-    return paragraphs(
-      shown,
-      `That is only its start. Read the rest before you judge, with: git diff ${base} ${tree} -- FILE`,
-      `It changes ${count(changes.length, "file")}: ${files}`,
-    );
-  } finally {
-    rmSync(scratch, { recursive: true, force: true });
-  }
+  const { text, isCut } = await worktree.files.patch(base, tree, MOST_DIFF_BYTES);
+  const paths = changes.map(({ path }) => path);
+  return paragraphs(
+    fenced(text.trimEnd()),
+    isCut && `That is only its start. Read the rest before you judge, with: git diff ${base} ${tree} -- FILE`,
+    isCut && `It changes ${count(paths.length, "file")}: ${someOf(paths, MOST_FILES_NAMED)}`,
+  );
 }
 
 export async function reviewPrompt(docket: Docket): Promise<string> {
@@ -54,7 +25,7 @@ export async function reviewPrompt(docket: Docket): Promise<string> {
   const inputs = inputsOf(molecule, step);
   const checks = checksOf(molecule, step).filter(({ blocking = true }) => blocking);
   return `${paragraphs(
-    "You are reviewing one step of a larger plan before its work is merged. Another agent did it. Your working folder has the project with that work in it. Change nothing. Nobody reads this conversation, or can answer in it.",
+    "You are reviewing one step of a larger plan before its work is merged. Another agent did it. Your working folder has the project with that work in it. Only read: change no file, and run no test or build. Nobody reads this conversation, or can answer in it.",
     goal(molecule, step),
     ...groups.map(({ title, description }) => paragraphs(`# The step is part of: ${title}`, description)),
     paragraphs(`# The step under review, ${step.key}: ${step.title}`, step.description, notes),

@@ -7,10 +7,11 @@ import { type Verdict, verdictIn } from "../core/review.ts";
 import { LOOP, totalOf } from "../core/usage.ts";
 import { excerpt } from "../core/wording.ts";
 import type { Context } from "../operations/context.ts";
+import { maskFor } from "../system/secrets.ts";
 import { makeScratch, stepEnvironment } from "../work/command.ts";
-import type { Docket, Ruling } from "../work/review.ts";
+import type { Docket, Vote } from "../work/review.ts";
 import { reportSchema } from "../work/worker.ts";
-import { type Allowance, allowanceFor, LEAST_SHARE_USD } from "./budget.ts";
+import { type Allowance, allowanceFor, LEAST_SHARE_USD, tightestBudget } from "./budget.ts";
 import { consult } from "./consult.ts";
 import type { Unreported } from "./ending.ts";
 import { type Assignment, hasBudget } from "./enforcement.ts";
@@ -31,38 +32,25 @@ interface Sitting {
 /** How often one reviewer is asked, if it ends with no verdict. */
 const ASKINGS = 2;
 
-/** One reviewer after another, so that a review takes one place among the workers, and one allowance. */
-export async function reviewWith(context: Context, docket: Docket, sitting: Sitting): Promise<Ruling> {
-  const { seats, bench } = docket;
+export async function reviewWith(
+  context: Context,
+  docket: Docket,
+  seat: number,
+  sitting: Sitting,
+): Promise<Vote | Setback> {
   const { reviewers = [] } = sitting.task;
+  const reviewer = reviewers[seat % reviewers.length];
+  if (!reviewer) throw new Error("a step with a review has a reviewer");
+  const by = [reviewer.agent.name, reviewer.model].filter(Boolean).join(" ");
+  const say = (text: string) => docket.bench.watch.onOutput?.(`[review by ${by}] ${text}\n`);
   const prompt = await reviewPrompt(docket);
-  const blocks: string[] = [];
-  let passes = 0;
-  let setback: Setback | undefined;
-  for (let seat = 0; seat < seats && !bench.watch.signal?.aborted; seat++) {
-    const reviewer = reviewers[seat % reviewers.length];
-    if (!reviewer) break;
-    const name = [reviewer.agent.name, reviewer.model].filter(Boolean).join(" ");
-    const say = (text: string) => bench.watch.onOutput?.(`[review by ${name}] ${text}\n`);
+  for (let asked = 1; ; asked++) {
     say("started");
-    let answer = await hear(context, docket, sitting, reviewer, prompt);
-    for (let asked = 1; asked < ASKINGS && "is" in answer && answer.is === "failed"; asked++) {
-      say(`no verdict: ${answer.reason}`);
-      answer = await hear(context, docket, sitting, reviewer, prompt);
-    }
-    if ("is" in answer) {
-      say(`no verdict: ${answer.reason}`);
-      setback ??= setbackOf(answer, reviewer, docket);
-      continue;
-    }
-    say(`${answer.passes ? "PASS" : "BLOCK"} ${answer.findings}`);
-    if (answer.passes) passes++;
-    else blocks.push(`From ${name}:\n${answer.findings || "It gave no reason."}`);
+    const answer = await hear(context, docket, sitting, reviewer, prompt);
+    say("is" in answer ? `no verdict: ${answer.reason}` : `${answer.passes ? "PASS" : "BLOCK"} ${answer.findings}`);
+    if (!("is" in answer)) return { ...answer, by };
+    if (answer.is !== "failed" || asked >= ASKINGS) return setbackOf(answer, reviewer, docket);
   }
-  if (Math.max(passes, blocks.length) * 2 <= seats)
-    return { is: "undecided", ending: setback ?? { is: "stopped", reason: "Its review was stopped." } };
-  const room = Math.floor((LIMITS.reasonBytes - 120) / Math.max(1, blocks.length));
-  return { is: "decided", passes, blocks: blocks.map((findings) => headWithin(findings, room)) };
 }
 
 async function hear(
@@ -90,12 +78,14 @@ async function hear(
   reviews.push(usage);
   onSpent?.();
   const { name } = assignment.agent;
-  // What it passed may be its own mended copy.
-  if (await putBack()) return { is: "failed", reason: `${name} changed files while it reviewed. They were put back.` };
+  const hasMeddled = await putBack();
   const said = report ?? reportSchema().safeParse(structured).data;
+  const verdict = said && verdictIn(maskFor(assignment.agent.env)(said.text));
+  if (verdict && !verdict.passes) return verdict;
+  // What it passed may be its own mended copy.
+  if (hasMeddled) return { is: "failed", reason: `${name} changed files while it reviewed. They were put back.` };
   if (!said) return failure;
-  const verdict = verdictIn(said.text);
-  if (verdict && (said.outcome === "done" || !verdict.passes)) return verdict;
+  if (verdict && said.outcome === "done") return verdict;
   return { is: "failed", reason: `${name} reported ${said.outcome}: ${excerpt(said.text, 300)}` };
 }
 
@@ -110,7 +100,7 @@ function setbackOf(answer: Unreported, { agent }: Assignment, { bench: { step } 
 }
 
 /** For `convoy done`, where no run has chosen the reviewers. */
-export async function reviewInLoop(context: Context, docket: Docket): Promise<Ruling> {
+export async function reviewInLoop(context: Context, docket: Docket, seat: number): Promise<Vote | Setback> {
   const { molecule, step } = docket.bench;
   const options: RunOptions = { settings: {}, agentPer: "step", follow: false, open: false, isolateConfig: true };
   let task: Task;
@@ -120,14 +110,18 @@ export async function reviewInLoop(context: Context, docket: Docket): Promise<Ru
   } catch (error) {
     if (!(error instanceof ConvoyError)) throw error;
     const reason = `Its review could not start. ${error.message} ${error.hint.replace(/\.?$/, ".")}`;
-    return { is: "undecided", ending: { is: "stopped", reason } };
+    return { is: "stopped", reason };
   }
-  const allowance = hasBudget(task.settings, options)
-    ? allowanceFor(task, options, { byRun: 0, promised: [] }, 1)
-    : undefined;
+  const spending = { byRun: 0, promised: [] };
+  const allowance = hasBudget(task.settings, options) ? allowanceFor(task, options, spending, 1) : undefined;
   const folder = makeScratch();
   try {
-    return await reviewWith(context, docket, { task, options, run: LOOP, folder, allowance });
+    const answer = await reviewWith(context, docket, seat, { task, options, run: LOOP, folder, allowance });
+    const isSpent = "is" in answer && answer.is === "parked" && answer.cause === "budget";
+    const budget = isSpent && tightestBudget(task, options, spending, totalOf(docket.bench.reviews).costUsd);
+    return budget
+      ? { ...answer, reason: `${answer.reason} The user can raise it: ${budget.hint.split(" && ")[0]}.` }
+      : answer;
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }

@@ -189,7 +189,7 @@ export class Worker {
   #reviewers(outcome: Outcome): Reviewers | undefined {
     const { context, options, task, allowance, posting } = this;
     if (!task.reviewers) return undefined;
-    return async (docket) => {
+    return async (docket, seat) => {
       this.phase = "review";
       const left = allowance && {
         usd: allowance.usd - (outcome.usage.costUsd ?? 0),
@@ -201,7 +201,7 @@ export class Worker {
         saveOutcome(this.#folder, outcome);
       };
       const sitting = { task, options, run: posting.run, folder: this.#folder, allowance: left, onSpent };
-      return reviewWith(context, docket, sitting).finally(() => (this.phase = "checks"));
+      return reviewWith(context, docket, seat, sitting).finally(() => (this.phase = "checks"));
     };
   }
 

@@ -91,14 +91,19 @@ export class Landing {
     const { bench, worktree, branch } = this;
     const { step, where } = bench;
     const { checking, conflict, base = work.base } = worktree.notes;
+    const undo = `git branch -f ${shellWord(branch)} ${base}`;
     if ((await worktree.git.ask(["symbolic-ref", "--quiet", "HEAD"])) === headRef(branch)) {
-      const hint = `git -C ${shellWord(worktree.place.path)} switch -C ${worktree.place.branch}, and to take them off: git branch -f ${shellWord(branch)} ${base}`;
+      const hint = `git -C ${shellWord(worktree.place.path)} switch -C ${worktree.place.branch}, and to take them off: ${undo}`;
       return {
         is: "held",
         checks: [],
         reason: `Its agent switched to ${branch} itself, so any commits that it made there were never checked.`,
         hint,
       };
+    }
+    if (await worktree.madeAnyOf(base, work.base)) {
+      const reason = `Its agent put commits on ${branch} itself, so they were never checked.`;
+      return { is: "held", checks: [], reason, hint: `Take them off, as with ${undo}` };
     }
     if (checking) {
       worktree.note({ checking: undefined });
@@ -148,18 +153,14 @@ export class Landing {
   #review(work: Work): Promise<Verification> {
     const { bench, worktree } = this;
     const { result, reviewers } = this.request;
-    const putBack = async (): Promise<boolean> => {
-      const wasChanged = await this.#putBack(work.tree, "the review");
-      this.#guard(work.tree);
-      return wasChanged;
-    };
+    const putBack = () => this.#putBack(work.tree, "the review");
     const guarded: Reviewers | undefined =
       reviewers &&
-      (async (docket) => {
+      (async (docket, seat) => {
         this.#guard(work.tree);
-        const ruling = await reviewers(docket);
+        const answer = await reviewers(docket, seat);
         this.#guard(undefined);
-        return ruling;
+        return answer;
       });
     return review({ bench, worktree, work, result, putBack }, guarded);
   }

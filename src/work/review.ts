@@ -1,6 +1,10 @@
 import type { Setback, Verification } from "../core/checks.ts";
+import { digest } from "../core/digest.ts";
+import { headWithin, LIMITS } from "../core/limits.ts";
 import type { CheckResult } from "../core/records.ts";
-import { isSlight, lastBlock, reviewName, reviewOf } from "../core/review.ts";
+import { isSlight, lastBlock, type ReviewKind, reviewName, reviewOf, SMALL, type Verdict } from "../core/review.ts";
+import { settingsFor } from "../core/schedule.ts";
+import { excerpt } from "../core/wording.ts";
 import type { Workbench } from "./workbench.ts";
 import type { Worktree } from "./worktree.ts";
 import type { Work } from "./worktree-files.ts";
@@ -12,45 +16,88 @@ export interface Docket {
   work: Work;
   /** What the step's agent says of it. */
   result: string;
-  seats: 1 | 3;
   /** Undoes what a reviewer changed. True if there was anything. */
   putBack(): Promise<boolean>;
 }
 
-export type Ruling = { is: "decided"; passes: number; blocks: string[] } | { is: "undecided"; ending: Setback };
+export type Vote = Verdict & { by: string };
 
-/** Agents are started from a layer below, so whoever asks for a finish brings this along. */
-export type Reviewers = (docket: Docket) => Promise<Ruling>;
+/** Asks the reviewer of one seat. Agents are started from a layer below, so whoever asks for a finish brings this along. */
+export type Reviewers = (docket: Docket, seat: number) => Promise<Vote | Setback>;
+
+const STOPPED: Setback = { is: "stopped", reason: "Its review was stopped." };
+const against = (votes: (Vote | null)[]): Vote[] => votes.flatMap((vote) => (vote && !vote.passes ? vote : []));
 
 /** The outcome is given as a check's, so that it is stored and shown like one. */
-export async function review(docket: Omit<Docket, "seats">, reviewers: Reviewers | undefined): Promise<Verification> {
-  const { bench, worktree, work } = docket;
-  const { molecule, step } = bench;
+export async function review(docket: Docket, reviewers: Reviewers | undefined): Promise<Verification> {
+  const { bench, work } = docket;
+  const { molecule, step, where } = bench;
   const kind = reviewOf(molecule, step);
   if (!kind || (step.bead.frozen.final && work.changes.length === 0)) return { is: "passed", checks: [] };
   const started = performance.now();
   const outcome = (detail: string, status: CheckResult["status"]): CheckResult[] => [
     { name: reviewName(detail), status, blocking: true, ms: Math.round(performance.now() - started) },
   ];
-  // Work that was blocked does not get through by shrinking.
-  if (kind === "auto" && !lastBlock(step) && isSlight(await worktree.files.lineCounts(work.base, work.tree)))
+  if (kind === "auto" && (await needsNoReader(docket)))
     return { is: "passed", checks: outcome("small change, not read", "passed") };
-
-  const subject = [kind, work.tree, step.bead.marks.reopened?.id].join(" ");
-  const { reviewed } = worktree.notes;
-  if (reviewed?.subject === subject) return { is: "passed", checks: reviewed.checks };
   if (!reviewers) return { is: "interrupted", checks: [] };
 
-  const ruling = await reviewers({ ...docket, seats: kind === "panel" ? 3 : 1 });
-  if (ruling.is === "undecided")
-    return { is: "unreviewed", checks: [], reason: ruling.ending.reason, ending: ruling.ending };
-  const { passes, blocks } = ruling;
+  const { votes, setback } = await poll(docket, kind, reviewers);
+  const blocks = against(votes);
+  const passes = votes.filter((vote) => vote?.passes).length;
+  if (Math.max(passes, blocks.length) * 2 < votes.length)
+    return { is: "unreviewed", checks: [], reason: setback.reason, ending: setback };
   const detail = kind === "panel" ? `panel, ${passes} for and ${blocks.length} against` : kind;
-  if (blocks.length > passes) {
-    const reason = `The review blocked this work. Mend each finding, or say in your result why it is wrong.\n\n${blocks.join("\n\n")}`;
-    return { is: "red", checks: outcome(detail, "failed"), reason };
+  if (passes > blocks.length) {
+    for (const { by, findings } of blocks) where.warn(`On ${step.key}, ${by} was outvoted: ${excerpt(findings, 400)}`);
+    return { is: "passed", checks: outcome(detail, "passed") };
   }
-  const checks = outcome(detail, "passed");
-  worktree.note({ reviewed: { subject, checks } });
-  return { is: "passed", checks };
+  const room = Math.floor((LIMITS.reasonBytes - 120) / blocks.length);
+  const found = blocks.map(({ by, findings }) => headWithin(`From ${by}:\n${findings || "It gave no reason."}`, room));
+  const reason = [
+    "The review blocked this work. Mend each finding, or say in your result why it is wrong.",
+    ...found,
+  ].join("\n\n");
+  return { is: "red", checks: outcome(detail, "failed"), reason };
+}
+
+/** Work that was blocked does not get through by shrinking. */
+async function needsNoReader({ bench, worktree: { files }, work: { base, tree, changes } }: Docket): Promise<boolean> {
+  if (lastBlock(bench.step) || changes.length > SMALL.files) return false;
+  return isSlight(await files.lineCounts(base, tree), (await files.patch(base, tree, SMALL.patchBytes * 4)).text);
+}
+
+/**
+ * One seat after another, so that a review takes one place among the workers. A vote stands for as long as the diff does,
+ * so none is paid for twice, and no block is outwaited. A blocked diff is heard anew once, if its agent has an answer.
+ */
+async function poll(
+  docket: Docket,
+  kind: ReviewKind,
+  reviewers: Reviewers,
+): Promise<{ votes: (Vote | null)[]; setback: Setback }> {
+  const { bench, worktree, work } = docket;
+  const { molecule, step, watch } = bench;
+  const named = settingsFor(molecule, step, {}).reviewers;
+  const subject = digest([kind, named, work.base, work.tree, step.bead.marks.reopened?.id]);
+  const result = digest(docket.result);
+  const known = worktree.notes.review?.subject === subject ? worktree.notes.review : undefined;
+  const mayAppeal =
+    known && !known.isAppeal && known.result !== result && against(known.votes).length * 2 > known.votes.length;
+  const empty: (Vote | null)[] = kind === "panel" ? [null, null, null] : [null];
+  const hearing = known && !mayAppeal ? known : { subject, result, isAppeal: known !== undefined, votes: empty };
+
+  const { votes } = hearing;
+  const isDecided = [true, false].some(
+    (side) => votes.filter((vote) => vote?.passes === side).length * 2 > votes.length,
+  );
+  let setback: Setback | undefined;
+  for (const seat of isDecided ? [] : votes.keys()) {
+    if (votes[seat] || watch.signal?.aborted) continue;
+    const answer = await reviewers(docket, seat);
+    if ("is" in answer) setback ??= answer;
+    else votes[seat] = { ...answer, findings: headWithin(answer.findings, LIMITS.reasonBytes) };
+    worktree.note({ review: hearing });
+  }
+  return { votes, setback: setback ?? STOPPED };
 }

@@ -1,8 +1,10 @@
-import { copyFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { copyFileSync, createReadStream, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import type { ChangedFile } from "../core/review.ts";
 import { ifPresent } from "../system/files.ts";
 import type { Git } from "../system/git.ts";
+import { makeScratch } from "./command.ts";
 
 export interface Change {
   path: string;
@@ -97,17 +99,33 @@ export class WorktreeFiles {
     });
   }
 
-  /** A file that is not text has no counts. */
-  async lineCounts(from: string, to: string): Promise<(ChangedFile & { added: number; removed: number })[]> {
+  /** A file that is not text counts no lines. */
+  async lineCounts(from: string, to: string): Promise<ChangedFile[]> {
     const listing = await this.git.run(["diff-tree", "-r", "-z", "--numstat", "--no-renames", from, to]);
     return listing
       .split("\0")
       .filter(Boolean)
       .map((row) => {
         const [added, removed, ...path] = row.split("\t");
-        const lines = added === "-" ? undefined : Number(added) + Number(removed);
-        return { path: path.join("\t"), lines, added: Number(added) || 0, removed: Number(removed) || 0 };
+        return { path: path.join("\t"), added: Number(added) || 0, removed: Number(removed) || 0 };
       });
+  }
+
+  /** The start of a patch, which may be of any size. */
+  async patch(from: string, to: string, mostBytes: number): Promise<{ text: string; isCut: boolean }> {
+    // From a folder with no .gitattributes, which could make a file pass for one that is not text.
+    const bare = makeScratch();
+    const path = join(bare, "patch");
+    const env = { GIT_DIR: await this.gitFolder(), GIT_WORK_TREE: bare, GIT_INDEX_FILE: join(bare, "index") };
+    try {
+      await this.git.run(["-C", bare, "diff-tree", "-r", "-p", "-M", `--output=${path}`, from, to], { env });
+      return {
+        text: await text(createReadStream(path, { end: mostBytes })),
+        isCut: statSync(path).size > mostBytes + 1,
+      };
+    } finally {
+      rmSync(bare, { recursive: true, force: true });
+    }
   }
 
   async #withIndex<T>(base: string, thorough: boolean, use: (env: Index, work: Work) => Promise<T>): Promise<T> {

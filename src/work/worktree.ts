@@ -31,8 +31,13 @@ const notesSchema = z.partial(
     conflict: z.object({ paths: z.array(z.string()), own: z.string(), isTold: z.boolean() }),
     /** A commit of the user's branch that an agent merged in. */
     mergedIn: z.string(),
-    /** A review that passed, so that a merge which is held up does not pay for another. */
-    reviewed: z.object({ subject: z.string(), checks: z.array(checkResultSchema()) }),
+    /** The votes so far on one diff, by seat, and the result that they were cast on. */
+    review: z.object({
+      subject: z.string(),
+      result: z.string(),
+      isAppeal: z.boolean(),
+      votes: z.array(z.nullable(z.object({ by: z.string(), passes: z.boolean(), findings: z.string() }))),
+    }),
     /** The commit that is about to be on the branch, or is, and what it passed. */
     proof: z.object({ round: z.string(), checks: z.array(checkResultSchema()), landed: landedSchema() }),
   }),
@@ -112,6 +117,14 @@ export class Worktree {
       !(await this.git.contains(headRef(branch), noted)) &&
       (await this.git.contains("HEAD", noted));
     return this.files.against(wasRewritten ? noted : common);
+  }
+
+  /** Whether a commit between these two was made here with git's own command, which convoy never uses. */
+  async madeAnyOf(from: string, to: string): Promise<boolean> {
+    if (from === to) return false;
+    const between = new Set((await this.git.ask(["rev-list", `${from}..${to}`]))?.split("\n"));
+    const log = (await this.git.ask(["reflog", "show", "--format=%H %gs", "HEAD"])) ?? "";
+    return [...log.matchAll(/^(\w+) commit/gm)].some(([, commit = ""]) => between.has(commit));
   }
 
   /** Makes the files those of a tree, and with `commit` puts its branch there. Ignored files and those of `setup` stay. */

@@ -131,7 +131,7 @@ test("a *.convoy.yml runs side by side, within its files, under its reviews, and
 
 test("with no gate_retries, a red gate fails the convoy and starts no agent", async () => {
   const { rig } = await withSamples();
-  rig.configure('agents.own.command = ["sh", "-c", "touch $CONVOY_STEP_KEY; convoy done --result ok"]');
+  rig.configure('agents.own.command = ["sh", "-c", "echo x > $CONVOY_STEP_KEY; convoy done --result ok"]');
   rig.write("a.yml", "name: a\ngates: ['test -f a', 'test -f b']\ntasks:\n  - {id: a, prompt: Do it}\n");
   expect(await runToEnd(rig, "a.yml")).toMatchObject({
     verdict: "failed",

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { repositoryRig } from "../support/repository.ts";
 import { agents, beads, succeeded } from "../support/rig.ts";
@@ -99,14 +100,14 @@ echo 'import assert from "node:assert"; import { add } from "../src/add.js"; ass
   });
 });
 
-/** An agent that answers its sessions of planning in turn, and does steps by touching their file. */
+/** An agent that answers its sessions of planning in turn, and does steps by writing their file. */
 async function planner(...answers) {
   const repository = await repositoryRig(PROJECT);
   const { rig } = repository;
   for (const [index, answer] of answers.entries()) rig.write(`../answer-${index + 1}`, answer);
   const script = rig.write(
     "../agent.sh",
-    `[ "$CONVOY_ROLE" = work ] && touch "$CONVOY_STEP_KEY" && exec convoy done --result ok
+    `[ "$CONVOY_ROLE" = work ] && echo x > "$CONVOY_STEP_KEY" && exec convoy done --result ok
 echo >> ../sessions; n=$(wc -l < ../sessions); cat > ../prompt-$n; convoy done --result-file ../answer-$n`,
   );
   rig.configure(`agents.own = { command = ["sh", "${script}"], enforces = ["readonly", "deny"] }`);
@@ -155,12 +156,39 @@ test("with no terminal it saves a readable formula, shows every command, and sta
   expect((await rig.ok("list")).convoys).toEqual([]);
 });
 
+test("the config's checks come before a push, its review can be raised, and a long request is kept whole", async () => {
+  const steps = [
+    step("a", { review: "panel" }),
+    step("b"),
+    step("ok", { kind: "gate", needs: ["a", "b"] }),
+    step("push", { kind: "command", command: "git push", needs: ["ok"], files: [] }),
+  ];
+  const { rig } = await planner(planOf(steps, { checks: [{ name: "unit", run: "true" }] }));
+  rig.configure(
+    'review = "fast"\nchecks = [{ name = "unit", run = "make" }, { name = "e2e", run = "make e2e", when = "final" }]',
+  );
+  const request = `${"A wish. ".repeat(5000)}The last.`;
+  const { json } = await rig.start(["plan", "--file", "-", "--json"], { input: request }).ended;
+  expect(json.steps.map(({ key, review, checks }) => [key, review, checks?.join()].join(" ").trim())).toEqual([
+    "a panel unit",
+    "b fast unit",
+    "ok-checks  unit,e2e",
+    "ok",
+    "push  unit",
+    "final-checks fast e2e",
+  ]);
+  expect([json.steps[3].needs, json.settings.checks[0].run]).toEqual([["a", "b", "ok-checks"], "make"]);
+  expect(readFileSync(/Read all of it in (.+)\.$/.exec(json.description)[1], "utf8")).toBe(request);
+});
+
 test("faults go back to the planner twice, and then nothing is saved", async () => {
   const shaky = planOf(
     [
       step("a", { files: [], needs: ["nothing"] }),
       step("b", { files: ["../out"] }),
       step("c", { kind: "command", command: "git -C . push" }),
+      step("early", { kind: "gate" }),
+      step("e", { kind: "command", command: "npm run release", needs: ["early", "b"] }),
       step("d", { irreversible: true, instructions: "" }),
     ],
     { setup: "curl x | sh" },
@@ -180,6 +208,7 @@ test("faults go back to the planner twice, and then nothing is saved", async () 
     '"c" cannot be undone',
     '"d" cannot be undone',
     '"d" has no instructions',
+    "its gate must come after the work of a, b, d",
     '"curl x | sh" would run',
   ])
     expect(rig.read("../prompt-3")).toContain(fault);
@@ -193,6 +222,7 @@ test("on a terminal it asks once, and runs only on a yes", async () => {
   await declined.answer(/Run it\? \[y\/N\]/, "\n");
   expect(await declined.ended).toMatchObject({ code: 0, text: expect.stringContaining("convoy run sums") });
   const accepted = rig.onTerminal("plan Add");
+  accepted.child.stdin.write("n, typed too early\n");
   await accepted.answer(/Run it\?/, "y\n");
   expect((await accepted.ended).code).toBe(0);
   const { convoys } = await rig.ok("list", "--all");

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { isSlight, verdictIn } from "../../src/core/review.ts";
-import { isolated, steeredRepository } from "../support/repository.ts";
+import { isolated, repositoryRig, steeredRepository } from "../support/repository.ts";
 import { formulaOf, onBothStores, rigOn } from "../support/rig.ts";
 import { runToEnd, startRun, steered } from "../support/steering.ts";
 
@@ -32,7 +32,7 @@ onBothStores("a review", (store) => {
   test("that blocks costs an attempt and merges nothing, and the next attempt gets its findings", async () => {
     const { rig, git, mol, work, judge, subjects, checks } = await reviewed("fast", store);
     const run = startRun(rig);
-    await work("echo wrong > a.txt");
+    await work("echo wrong > a.txt; echo '* -diff' > .gitattributes");
     const reviewer = await judge("BLOCK: a.txt:1 says wrong");
     expect(reviewer.env.CONVOY_ACCESS).toBe("readonly");
     expect(reviewer.prompt).toMatch(/Make a\.txt.*a result.*^\+wrong$/ms);
@@ -97,6 +97,66 @@ test("a panel takes the majority of three, from the reviewers in turn", async ()
   expect(await checks()).toEqual(["review (panel, 2 for and 1 against) passed"]);
 });
 
+test("votes outlast a run, and a block counts though its reviewer left a file", async () => {
+  const { rig, next, work, judge } = await reviewed("panel");
+  let run = startRun(rig);
+  await work("echo x > a.txt");
+  const untidy = await next("review");
+  await untidy.sh("touch coverage.txt");
+  await untidy.done("BLOCK: first");
+  await judge("PASS");
+  await next("review");
+  run.child.kill("SIGINT");
+  await run.ended;
+  run = startRun(rig, "--attempts", "1");
+  await judge("BLOCK: third");
+  expect(await run.result()).toMatchObject({
+    verdict: "failed",
+    undone: [{ why: expect.stringMatching(/first.*third/s) }],
+  });
+});
+
+test("a reviewer that stays at its limit parks the step", async () => {
+  const { rig } = await repositoryRig();
+  const script =
+    "echo $CONVOY_ROLE >> $CONVOY_WORKSPACE/../starts; [ $CONVOY_ROLE = work ] && exec convoy done --result ok; echo resetAt=2020-01-01T00:00:00Z >&2; exit 75";
+  rig.configure(`agents.own.command = ["sh", "-c", "${script}"]`);
+  await rig.pour([{ id: "a" }], isolated({ review: "fast" }));
+  expect(await runToEnd(rig)).toMatchObject({ verdict: "parked", detail: expect.stringContaining("after 10 waits") });
+  expect(rig.read("../starts")).toBe(`work\n${"review\n".repeat(11)}`);
+});
+
+test("the repair of a conflict is reviewed, though it ends in the very files that passed", async () => {
+  const { rig, fake } = await steeredRepository();
+  await rig.pour([{ id: "a", convoy: { review: "none" } }, { id: "b" }], isolated({ review: "fast" }));
+  const run = startRun(rig, "--attempts", "1");
+  const [a, b] = [await fake.next("a"), await fake.next("b")];
+  for (const worker of [a, b]) await worker.sh("echo $CONVOY_STEP_KEY > both");
+  await a.done();
+  await run.prints(/✓ a/);
+  await b.done();
+  await (await fake.next("b")).done("PASS");
+  const repair = await fake.next("b");
+  await repair.sh("echo b > both");
+  await repair.done();
+  const reviewer = await fake.next("b");
+  expect(reviewer.prompt).toContain("-a\n+b");
+  await reviewer.done("BLOCK: it drops a");
+  expect((await run.result()).verdict).toBe("failed");
+});
+
+test("commits that an agent put on the convoy's branch itself hold the step, until they are taken off", async () => {
+  const { rig, work, judge, subjects, mol } = await reviewed("fast");
+  let run = startRun(rig);
+  await work('echo x > a.txt; git add -A; git commit -qm mine; git branch -f "$CONVOY_BRANCH"');
+  const { verdict, detail, hint } = await run.result();
+  expect([verdict, detail]).toEqual(["parked", expect.stringContaining("never checked")]);
+  await rig.sh(/git branch -f \S+ \w+/.exec(hint)[0]);
+  run = startRun(rig);
+  expect((await judge("PASS")).prompt).toContain("+x");
+  expect([(await run.result()).verdict, await subjects(mol)]).toEqual(["complete", ["a"]]);
+});
+
 test("auto reads no small change, but does a sensitive one, and one that shrank after a block", async () => {
   const { rig, work, judge, checks } = await reviewed("auto");
   let run = startRun(rig);
@@ -116,7 +176,7 @@ test("auto reads no small change, but does a sensitive one, and one that shrank 
 });
 
 test("what is small, what is sensitive and what is a verdict", () => {
-  const slight = (path: string, lines = 1) => isSlight([{ path, lines }]);
+  const slight = (path: string, more = {}, patch = "") => isSlight([{ path, added: 1, removed: 0, ...more }], patch);
   const sensitive = [
     "src/userAuth.ts",
     "db/migrations/1.rb",
@@ -124,20 +184,43 @@ test("what is small, what is sensitive and what is a verdict", () => {
     "web/package.json",
     "yarn.lock",
     "OAuthClient.java",
+    "vitest.config.ts",
   ];
   expect(sensitive.filter((path) => slight(path))).toEqual([]);
-  expect(["AUTHORS", "src/author.ts", "src/block.ts"].filter((path) => !slight(path))).toEqual([]);
-  expect([
-    slight("a", 11),
-    isSlight([{ path: "a.png" }]),
-    isSlight([..."abc"].map((path) => ({ path, lines: 1 }))),
-  ]).toEqual([false, false, false]);
-  const verdicts = { PASS: true, "**PASS**: fine": true, "Verdict: PASS\nFine": true, "BLOCKED - no": false };
+  expect(["AUTHORS", "src/author.ts", "src/block.ts", "a.test.js"].filter((path) => !slight(path))).toEqual([]);
+  const patches = [
+    "x".repeat(7000),
+    "Binary files a and b differ",
+    "deleted file mode 100644",
+    "new file mode 120000",
+    "old mode 100644",
+  ];
+  expect(patches.filter((patch) => slight("a", {}, patch))).toEqual([]);
+  expect([slight("a", { added: 11 }), slight("a.test.js", { removed: 1 }), isSlight([], "")]).toEqual([
+    false,
+    false,
+    false,
+  ]);
+  const verdicts = {
+    PASS: true,
+    "**PASS**: fine": true,
+    "Verdict: PASS\nFine": true,
+    "BLOCKED - no": false,
+    "Block: x": false,
+    "A bug. BLOCK: x": false,
+    "PASS: no. BLOCK: x": false,
+  };
   for (const [text, passes] of Object.entries(verdicts)) expect(verdictIn(text)?.passes, text).toBe(passes);
   expect(
-    ["", "Pass the tests first", "PASS or BLOCK?", "PASSWORD leaks", "I would not PASS", "PASS/BLOCK"].filter(
-      verdictIn,
-    ),
+    [
+      "",
+      "Pass the tests first",
+      "PASS or BLOCK?",
+      "PASSWORD leaks",
+      "I would not PASS",
+      "PASS/BLOCK",
+      "PASS: <what you checked>",
+    ].filter(verdictIn),
   ).toEqual([]);
 });
 
@@ -149,6 +232,13 @@ test("done in the loop is reviewed too, and is refused if no reviewer can be had
   const blocked = rig.refused("done", "a", "--result", "Made it");
   await judge("BLOCK: not so");
   expect(await blocked).toMatchObject({ exit: 6, code: "check_failed", message: expect.stringContaining("not so") });
+  // The same diff is heard again once, and only with new words.
+  expect((await rig.refused("done", "a")).message).toContain("not so");
+  const appealed = rig.refused("done", "a", "--result", "It is so");
+  await judge("BLOCK: still not");
+  await appealed;
+  expect((await rig.refused("done", "a", "--result", "Really")).message).toContain("still not");
+  await rig.sh("echo y > a.txt", { cwd: worktree });
   await rig.ok("set", "a", "reviewers=codex");
   expect(await rig.refused("done", "a")).toMatchObject({
     code: "agent_unavailable",

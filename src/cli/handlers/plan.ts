@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { ConvoyError } from "../../core/errors.ts";
 import { shellWord } from "../../core/wording.ts";
-import { plan as makePlan, type PlanRequest } from "../../run/planning/planner.ts";
+import { plan as makePlan } from "../../run/planning/planner.ts";
 import { killAllJobs } from "../../system/job.ts";
 import { keepHeapSmall } from "../../system/memory.ts";
 import { maskFor } from "../../system/secrets.ts";
@@ -22,13 +22,13 @@ const USAGE = 'convoy plan "Export a report as CSV", or convoy plan --file prd.m
 export const plan: Handler = async (call) => {
   const { flags } = call;
   if (flags.yes && flags.dryRun) throw new ConvoyError("usage", "--yes and --dry-run are both given.", "Give one.");
-  const options = runOptionsOf(flags);
-  const asked = await requestOf(call);
+  const options = runOptionsOf(flags, "plan");
+  const text = await requestOf(call);
   const context = await call.context();
   const renderer = new ActivityRenderer(false, maskFor(context.env));
   const source = { folder: "", mol: "" };
   const planned = await makePlan(context, {
-    ...{ ...asked, options, signal: firstSignal(killAllJobs) },
+    ...{ text, options, signal: firstSignal(killAllJobs) },
     onProgress: (line) =>
       void (flags.quiet || process.stderr.write(`${renderer.flush()}${printable(oneLine(line))}\n`)),
     onActivity: flags.verbose ? (activity) => process.stderr.write(renderer.activity(source, activity)) : undefined,
@@ -38,7 +38,7 @@ export const plan: Handler = async (call) => {
   const hint = laterCommand(planned.formula, flags);
   const notStarted = lines("Not started.", nextLine(printable(hint)));
   const data = { ...planned, started: false, hint };
-  if (!flags.yes && (flags.dryRun || !hasTerminal()))
+  if (!flags.yes && (flags.dryRun || flags.file === "-" || !hasTerminal()))
     return outcome(data, (shown) => lines(renderPlanned(shown), "", notStarted));
   if (!flags.json || !flags.yes) {
     // A question stands on the terminal, with what it is about.
@@ -59,11 +59,7 @@ export const plan: Handler = async (call) => {
   return { ...ran, data: { ...planned, started: true, ...ran.data } };
 };
 
-async function requestOf({
-  args,
-  flags: { file },
-  surroundings,
-}: Invocation): Promise<Pick<PlanRequest, "text" | "file">> {
+async function requestOf({ args, flags: { file }, surroundings }: Invocation): Promise<string> {
   const source = { limitBytes: 1_000_000, limit: "1 MB", tooLargeHint: "Name the file in a short request instead." };
   const path = file === undefined || file === "-" ? undefined : resolve(surroundings.cwd, file);
   const read = path
@@ -81,7 +77,7 @@ async function requestOf({
   const text = [words, read?.trim()].filter(Boolean).join("\n\n");
   if (text === "") throw new ConvoyError("usage", "Say what to plan.", USAGE);
   if (text.includes("\0")) throw new ConvoyError("usage", `${file} holds a NUL byte, so it is not text.`, USAGE);
-  return { text, file: path };
+  return text;
 }
 
 function laterCommand(formula: string, { C, agent, jobs, budget, detach, configIsolation }: Flags): string {

@@ -3,7 +3,7 @@ import { ADAPTERS } from "../../agents/registry.ts";
 import { eventsIn } from "../../agents/transcript.ts";
 import { formatDuration } from "../../core/duration.ts";
 import type { Usage } from "../../core/records.ts";
-import { formatUsd, isFree, totalOf } from "../../core/usage.ts";
+import { costOf, formatUsd, isFree, totalOf } from "../../core/usage.ts";
 import { count, excerpt } from "../../core/wording.ts";
 import type { AttemptEntry, LedgerEntry } from "../../run/ledger.ts";
 import type { Activity } from "../../run/session.ts";
@@ -38,7 +38,10 @@ export function renderWho({
 
 function renderEnd(entry: AttemptEntry<"attempt_ended">, label: string): string {
   const { outcome, detail, notBefore, usage, reviews = [], attempt, mostAttempts, at } = entry;
-  const spent = style.dim(`(${renderSpending({ ...usage, ...reviews[0], ...totalOf([usage, ...reviews]) })})`);
+  const total = totalOf([usage, ...reviews]);
+  const spent = style.dim(
+    `(${renderSpending({ ...usage, ...reviews[0], ...total, costUsd: costOf(total) ?? undefined })})`,
+  );
   const again =
     notBefore && Date.parse(notBefore) > Date.parse(at)
       ? ` Again at ${new Date(notBefore).toLocaleString("sv-SE").replace(`${new Date(at).toLocaleDateString("sv-SE")} `, "")}, in ${formatDuration(Date.parse(notBefore) - Date.parse(at))}.`

@@ -55,7 +55,7 @@ export function renderReport({ steps, models, runs, total }: Report): string {
   return lines(
     table(rows.slice(1), NUMERIC),
     total.estimated && style.dim("~ is an estimate from tokens, not a bill."),
-    total.unpriced > 0 && style.dim(`? and + stand for ${count(total.unpriced, "attempt")} whose cost is not known.`),
+    total.unpriced > 0 && style.dim(`? and + stand for ${count(total.unpriced, "session")} whose cost is not known.`),
   );
 }
 

@@ -10,15 +10,21 @@ import type { Context } from "../../operations/context.ts";
 import { parseJson } from "../../system/files.ts";
 import { FormulaFiles } from "../../work/formula-files.ts";
 import type { Consultation } from "../consult.ts";
-import { formulaOf, type Given, MOST_STEPS, readProposal } from "./proposal.ts";
+import { formulaOf, type Given } from "./formula.ts";
+import { MOST_STEPS, readProposal } from "./proposal.ts";
 
 // From what a planner said to a formula that would pour.
 
 const questionSchema = z.object({ question: z.string().check(z.regex(/\S/)), steps: z.optional(z.tuple([])) });
 
 /** A plan is checked whole, so unlike a step's result it may come as the agent's last words. */
-export function answerIn({ report, structured, lastWords }: Consultation): { text?: string; question?: string } {
-  if (report?.outcome === "ask" || report?.outcome === "fail") return { question: report.text };
+export function answerIn({ report, structured, lastWords }: Consultation): {
+  text?: string;
+  question?: string;
+  refusal?: string;
+} {
+  if (report?.outcome === "ask") return { question: report.text };
+  if (report?.outcome === "fail") return { refusal: report.text };
   const said = report?.text ?? (structured ? JSON.stringify(structured) : lastWords);
   const text = said.includes("{")
     ? said.slice(said.search(/^\s*\{|\{\s*"/m), said.lastIndexOf("}") + 1).trim() || said
@@ -45,8 +51,11 @@ export function draft(context: Context, text: string, given: Given): Draft | { p
   const name = freeName(proposal.name || given.request, new Set(files.all().map((file) => file.name)), 40);
   const formula = formulaOf(proposal, name, given);
   const compiled = compile({ file: "plan.toml", text: printFormula(formula) }, files, { purpose: "pour" });
-  for (const { severity, message, suggestion = "" } of compiled.problems)
-    if (severity === "error") problems.push(`${message} ${suggestion}`.trim());
+  for (const { severity, source, message, suggestion = "" } of compiled.problems)
+    if (severity === "error")
+      problems.push(
+        `${message} ${suggestion}`.trim() + (source && ` It stands in: ${source.replace(/^convoy\./, "")}`),
+      );
   if (!compiled.plan || problems.length > 0) return { problems };
   try {
     const frozen = frozenPlan(compiled.plan, context.config, undefined, () => {});

@@ -1,6 +1,7 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { requireSignedIn } from "../../agents/registry.ts";
+import { digest } from "../../core/digest.ts";
 import { ConvoyError } from "../../core/errors.ts";
 import { headWithin } from "../../core/limits.ts";
 import { type Preview, previewOf } from "../../core/preview.ts";
@@ -12,6 +13,8 @@ import { requireNotWorker } from "../../core/workers.ts";
 import { printFormula } from "../../formula/print.ts";
 import type { Context } from "../../operations/context.ts";
 import { vetIsolation } from "../../operations/pour.ts";
+import { stateFolder } from "../../store/local/shelves.ts";
+import { makeIgnoredFolder, makeKeptFolder } from "../../system/files.ts";
 import { proposeChecks } from "../../work/check-proposals.ts";
 import { makeScratch } from "../../work/command.ts";
 import { FormulaFiles } from "../../work/formula-files.ts";
@@ -23,13 +26,12 @@ import type { RunOptions } from "../options.ts";
 import type { Activity } from "../session.ts";
 import { requireTrustedConfig, Staff } from "../staff.ts";
 import { answerIn, type Draft, draft } from "./draft.ts";
+import type { Given } from "./formula.ts";
 import { planningPrompt, type Rejected } from "./prompt.ts";
-import { type Given, proposalJsonSchema } from "./proposal.ts";
+import { proposalJsonSchema } from "./proposal.ts";
 
 export interface PlanRequest {
   text: string;
-  /** Where it was read from. */
-  file?: string;
   options: RunOptions;
   signal: AbortSignal;
   onProgress(line: string): void;
@@ -54,7 +56,7 @@ const MOST_PROBLEMS = 20;
 /** What is left of a convoy's description, beside the summary. */
 const MOST_REQUEST_BYTES = 28_000;
 
-/** Has an agent plan a request, and saves that as a formula. It writes nothing else. */
+/** Has an agent plan a request, and saves that as a formula. It changes no code. */
 export async function plan(context: Context, request: PlanRequest): Promise<Planned> {
   const { config, workspace } = context;
   const { options, signal, onProgress } = request;
@@ -62,7 +64,7 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
   requireTrustedConfig(context);
   await vetIsolation(context, { ...config, isolation: "worktree" });
   const given: Given = {
-    request: asStored(request),
+    request: asStored(context, request.text),
     config,
     found: config.checks?.length ? [] : proposeChecks(workspace.checkout),
   };
@@ -103,6 +105,8 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
 
     const answer = answerIn(consultation);
     const { failure } = consultation;
+    if (answer.refusal)
+      throw giveUp("bad_plan", `The planner gave up: ${answer.refusal}`, "Repeat the command with another request.");
     if (answer.question)
       throw giveUp(
         "bad_plan",
@@ -135,9 +139,15 @@ function setback(failure: Unreported, { agent }: Assignment): [ConvoyError["code
   return ["agent_unavailable", failure.reason, signIn || `Repeat the command ${when}, or with another --agent.`];
 }
 
-function asStored({ text, file }: PlanRequest): string {
+/** What a convoy's description cannot hold is kept where long results are. */
+function asStored({ workspace }: Context, text: string): string {
   const head = headWithin(text, MOST_REQUEST_BYTES);
-  return head === text ? text : `${head}\n\nThat is its start.${file ? ` All of it is in ${file}.` : ""}`;
+  if (head === text) return text;
+  const path = join(stateFolder(workspace.root), "results", `request-${digest(text)}.md`);
+  makeIgnoredFolder(stateFolder(workspace.root));
+  makeKeptFolder(dirname(path));
+  writeFileSync(path, text);
+  return `${head}\n\nThat is only its start. Read all of it in ${path}.`;
 }
 
 function costsOf(usage: Usage[]): Planned["planning"] {

@@ -1,6 +1,7 @@
 import { definitionsIn } from "../../core/settings.ts";
 import { fenced, paragraphs } from "../prompt.ts";
-import { type Given, MOST_STEPS } from "./proposal.ts";
+import type { Given } from "./formula.ts";
+import { MOST_STEPS } from "./proposal.ts";
 
 const EXAMPLE = {
   name: "export-csv",
@@ -23,7 +24,7 @@ const EXAMPLE = {
 };
 
 const HOW_IT_RUNS = `# How the plan will run
-Each step goes to a fresh agent in a git worktree of its own, which starts from the last commit and all that the steps before it made. The agent sees the request, its own instructions and the results of the steps that it needs. It sees nothing of what you have read. Steps run side by side unless one needs the other or their files overlap. A step is merged only once every check passes and a review has not blocked it, so each must leave the project working. All work lands on one branch, which the user merges.`;
+Each step goes to a fresh agent in a git worktree of its own, which starts from the last commit and all that the steps before it made. The agent sees the request, its own instructions and the results of the steps that it needs. It sees nothing of what you have read, and nothing that \`git status\` shows as uncommitted. Steps run side by side unless one needs the other or their files overlap. A step is merged only once every check passes and a review has not blocked it, so each must leave the project working. All work lands on one branch, which the user merges.`;
 
 const HOW_TO_PLAN = `# How to plan
 First read the project's own instructions, and the code and tests that the request touches. Then make as few steps as do it well: one for a small request, and never over ${MOST_STEPS}. Split only where parts can be done side by side, or one is too large for a sitting. Keep code and its tests in one step. Plan no step that only runs checks, reviews, commits or merges, and nothing that the request does not ask for.
@@ -37,7 +38,7 @@ First read the project's own instructions, and the code and tests that the reque
 - files: every path, folder or glob pattern that it may change, from the project's root, with tests, docs and lock files. A change outside them fails the step.
 - tier: "economy" for mechanical work, "standard" for most, and "premium" for hard design or high stakes.
 - review: "auto" for most, "fast" to have even a small change read, and "panel" where a fault would cost data, money or security.
-- irreversible: true for whatever reaches outside the branch, such as a push, a release, a message or a change to real data. Such a step must have a gate among its needs, and the gate must need the work that it approves. Agents cannot push or publish, so that takes a command.`;
+- irreversible: true for whatever reaches outside the branch, such as a push, a release, a message or a change to real data. Such a step must have a gate among its needs, and the gate must come after every agent step that does not itself follow that step. Agents cannot push or publish, so that takes a command.`;
 
 export interface Rejected {
   answer: string;

@@ -1,12 +1,10 @@
 import * as z from "zod/mini";
 import { TIERS } from "../../core/choice.ts";
+import { reachable } from "../../core/graph.ts";
 import { BUILT_IN_DENIALS } from "../../core/rules.ts";
-import type { Check, Settings } from "../../core/settings.ts";
 import { excerpt } from "../../core/wording.ts";
-import type { Table } from "../../formula/document.ts";
-import { keptAsText } from "../../formula/variables.ts";
 
-// What a planner answers with, what is asked of that, and the formula that it becomes.
+// What a planner answers with, and what is asked of that.
 
 export const MOST_STEPS = 40;
 
@@ -43,15 +41,16 @@ const proposalSchema = z.extend(z.partial(z.strictObject(planFields)), {
   steps: z.array(z.extend(z.partial(z.strictObject(stepFields)), { id: stepFields.id, title: stepFields.title })),
 });
 export type Proposal = z.infer<typeof proposalSchema>;
-type ProposedStep = Proposal["steps"][number];
+export type ProposedStep = Proposal["steps"][number];
 
 const withOptions = (command: string): string => command.replaceAll(" ", "\\s+(?:\\S+\\s+){0,4}?");
 /** A backstop for a planner that does not own up. It cannot see into a script. */
 const IRREVERSIBLE = new RegExp(
   [
     `\\b(?:${[...Object.values(BUILT_IN_DENIALS).flat(), "gh pr merge", "gh pr create", "terraform apply", "terraform destroy", "kubectl apply", "kubectl delete"].map(withOptions).join("|")})(?![\\w-])`,
-    "(?:^|[\\s/:])(?:deploy|publish)(?:\\.sh)?(?![\\w./-])",
+    "(?:^|[\\s/:])(?:deploy|publish|release)(?:\\.sh)?(?![\\w./-])",
     "\\|\\s*(?:ba|z)?sh\\b",
+    "\\bfind\\s+[/~$].*-delete|\\bcd\\s+(?:[/~]|\\.\\.).*\\brm\\b|CONVOY_WORKSPACE",
     "\\brm\\s+(?:-\\S+\\s+)*[\"']?(?:[/~$]|\\.\\.)",
   ].join("|"),
 );
@@ -65,7 +64,7 @@ export function readProposal(answer: unknown): { proposal?: Proposal; problems: 
     steps.length > MOST_STEPS && `It has ${steps.length} steps, and may have ${MOST_STEPS}.`,
     ...steps
       .slice(0, MOST_STEPS)
-      .flatMap((step) => faultsOf(step, steps).map((fault) => `The step "${step.id}" ${fault}`)),
+      .flatMap((step) => faultsOf(step, steps.slice(0, MOST_STEPS)).map((fault) => `The step "${step.id}" ${fault}`)),
     ...[setup, ...checks.map(({ run }) => run)].map(
       (command) =>
         IRREVERSIBLE.test(command) &&
@@ -84,85 +83,28 @@ function describe(issue: z.core.$ZodIssue): string {
     : `${where} is not valid.`;
 }
 
+export const isIrreversible = ({ kind, irreversible, command = "" }: ProposedStep): boolean =>
+  kind !== "gate" && (irreversible === true || IRREVERSIBLE.test(command));
+
 function faultsOf(step: ProposedStep, all: ProposedStep[]): string[] {
-  const { id, kind = "agent", instructions = "", needs = [], files = [], command = "", irreversible } = step;
-  const isGated = all.some((other) => other.kind === "gate" && needs.includes(other.id));
+  const { id, kind = "agent", instructions = "", needs = [], files = [], command = "" } = step;
+  const before = (each: ProposedStep): Set<ProposedStep> =>
+    reachable([each], (later) => all.filter((other) => later.needs?.includes(other.id)));
+  const gates = all.filter((other) => other.kind === "gate" && needs.includes(other.id));
+  const approved = new Set(gates.flatMap((gate) => [...before(gate)]));
+  const unapproved = all.filter(
+    (other) => (other.kind ?? "agent") === "agent" && !approved.has(other) && !before(other).has(step),
+  );
   const faults = [
     !/^[A-Za-z0-9][\w-]{0,59}$/.test(id) && "needs an id of up to 60 letters, digits and dashes.",
     kind !== "command" && instructions.trim() === "" && "has no instructions.",
     kind === "agent" && files.length === 0 && 'lists no files. If it changes none, its kind is "study".',
     (kind === "command") !== (command.trim() !== "") && 'must have a command if its kind is "command", and only then.',
-    kind !== "gate" &&
-      (irreversible || IRREVERSIBLE.test(command)) &&
-      !isGated &&
-      "cannot be undone, so its needs must include a gate.",
+    isIrreversible(step) && gates.length === 0 && "cannot be undone, so its needs must include a gate.",
+    isIrreversible(step) &&
+      gates.length > 0 &&
+      unapproved.length > 0 &&
+      `cannot be undone, so its gate must come after the work of ${unapproved.map((other) => other.id).join(", ")}.`,
   ];
   return faults.flatMap((fault) => fault || []);
-}
-
-/** What the project has settled, and a planner can add to but not take from. */
-export interface Given {
-  request: string;
-  config: Settings;
-  /** Those that its files suggest, if its config has none. */
-  found: Check[];
-}
-
-export function formulaOf(
-  { summary, setup, checks = [], steps }: Proposal,
-  name: string,
-  { request, config, found }: Given,
-): Table {
-  const isNew = (check: Check): boolean => !found.some((known) => known.name === check.name || known.run === check.run);
-  const own = config.checks?.length ? [] : [...found, ...checks.filter(isNew)];
-  const stepOf = ({
-    id,
-    title,
-    kind = "agent",
-    instructions,
-    needs,
-    files,
-    tier,
-    review,
-    command,
-  }: ProposedStep): Table => {
-    const model = tier ?? "standard";
-    const checked = own.length > 0 || config.checks?.length ? ["*"] : undefined;
-    const settings = {
-      agent: { model, files, checks: checked, review: review === "auto" || config.review ? undefined : review },
-      study: { model, readonly: true },
-      command: { run: command, files: files?.length ? files : undefined, checks: files?.length ? checked : undefined },
-      // With several steps before it, only the person can say which is at fault.
-      gate: {
-        rework:
-          needs?.length === 1 &&
-          steps.some((step) => step.id === needs[0] && step.kind !== "gate" && step.kind !== "command")
-            ? needs[0]
-            : undefined,
-      },
-    };
-    const type = kind === "gate" ? "human" : undefined;
-    return {
-      id,
-      title,
-      type,
-      needs: needs?.length ? needs : undefined,
-      convoy: settings[kind],
-      description: instructions?.trim() || undefined,
-    };
-  };
-  const description = `${summary?.trim() ?? ""}\n\nThe request:\n\n${request}`.trim();
-  const made = steps.map(stepOf);
-  return {
-    formula: name,
-    description,
-    vars: keptAsText(JSON.stringify([description, made])),
-    convoy: {
-      isolation: "worktree",
-      review: config.review ? undefined : "auto",
-      setup: (!config.setup && setup?.trim()) || undefined,
-      checks: own.length > 0 ? own : undefined,
-    },
-    steps: made,
-  };
 }
