@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
 import { fileServerPort } from "./support/file-server.ts";
-import { beads, chain, onBeads, onServer, type Rig, rigOn, scratch } from "./support/rig.ts";
+import { beads, chain, long, onBeads, onServer, type Rig, rigOn, scratch } from "./support/rig.ts";
 
+// More than the 50 that bd lists unless it is told otherwise.
+const MANY = long ? 129 : 52;
 const chainOf = (length: number) => chain(...Array.from({ length }, (_, index) => `s${index}`));
 
 /** The second step is counted, so that the read before it follows a write, as it does all through a loop. */
@@ -20,20 +22,20 @@ async function callsForOneStep(rig: Rig, length: number, named: boolean) {
 }
 
 onServer("bd processes, with no fingerprint", () => {
-  test("next, claim and done start at most 8, for 129 steps as for 5", async () => {
+  test(`next, claim and done start at most 8, for ${MANY} steps as for 5`, async () => {
     const rig = await rigOn("beads");
     const small = await callsForOneStep(rig, 5, false);
     expect(small.loop).toBeLessThanOrEqual(8);
-    expect(await callsForOneStep(rig, 129, false)).toEqual(small);
+    expect(await callsForOneStep(rig, MANY, false)).toEqual(small);
   });
 });
 
 onBeads("bd processes, with a fingerprint", () => {
-  test("next, claim and done start at most 6, for 129 steps as for 5", async () => {
+  test(`next, claim and done start at most 6, for ${MANY} steps as for 5`, async () => {
     const rig = await rigOn("beads", { ownServer: true });
     const small = await callsForOneStep(rig, 5, false);
     expect(small.loop).toBeLessThanOrEqual(6);
-    expect(await callsForOneStep(rig, 129, false)).toEqual(small);
+    expect(await callsForOneStep(rig, MANY, false)).toEqual(small);
     expect((await callsForOneStep(rig, 5, true)).loop).toBeLessThan(small.loop);
   });
 

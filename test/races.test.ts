@@ -12,7 +12,7 @@ onBothStores("races", (store) => {
     expect((await rig.ok("show", "a")).token).toBe(results.find(({ code }) => code === 0).json.token);
   });
 
-  const size = store === "local" || long ? 100 : 24;
+  const size = store === "local" || long ? 100 : 16;
   test(`8 processes finish ${size} steps, each exactly once, with every result intact`, async () => {
     const rig = await rigOn(store);
     const mol = await rig.pour(independent(size));

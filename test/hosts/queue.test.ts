@@ -4,7 +4,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { startCluster } from "../support/cluster.ts";
 import { LAZY_GO } from "../support/dolt.ts";
 import { systemBin } from "../support/guard.ts";
-import { beads, chain, formulaOf, hasHosts, scratch } from "../support/rig.ts";
+import { beads, chain, formulaOf, hasHosts, long, scratch } from "../support/rig.ts";
 
 async function clusterOf(...names: string[]) {
   const cluster = await startCluster(mkdtempSync(join(scratch, "hosts-")), names, beads, systemBin(scratch), LAZY_GO);
@@ -31,14 +31,15 @@ const closedBy = (host) =>
 const takenBy = (host) => host.ledger().flatMap(({ event, mol }) => (event === "convoy_taken" ? mol : []));
 
 describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
-  test("three finish 12 convoys, each step once, though one is killed and another cut off, taken over and let back in", async () => {
+  const count = long ? 12 : 6;
+  test(`three finish ${count} convoys, each step once, though one is killed and another cut off, taken over and let back in`, async () => {
     const { hub, hosts, pour } = await clusterOf("ash", "birch", "cedar");
     const [ash, birch, cedar] = hosts;
     const keys = ["s1", "s2", "s3", "s4", "s5"];
     const run = `${PAUSABLE}\necho "$CONVOY_STEP_KEY" >> steps.txt; hostname`;
     const mols = await pour(
       formulaOf(commands(keys, run), { convoy: { isolation: "worktree", remote: "origin" } }),
-      12,
+      count,
     );
 
     for (const host of hosts) pause(host, "s3");
@@ -76,7 +77,9 @@ describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
     await cedar.letIn();
     await expect.poll(() => closedBy(cedar).some(({ mol }) => mol !== ofCedar), { timeout: 600_000 }).toBe(true);
     resume(ash, "s5");
-    await expect.poll(() => hosts.flatMap(closedBy).length, { timeout: 900_000 }).toBeGreaterThanOrEqual(60);
+    await expect
+      .poll(() => hosts.flatMap(closedBy).length, { timeout: 900_000 })
+      .toBeGreaterThanOrEqual(count * keys.length);
     await ash.sh(`convoy wait ${mols.join(" ")}`);
     for (const host of [ash, cedar]) await host.sh("convoy stop");
     await Promise.all(runs.map(({ ended }) => ended));
@@ -92,7 +95,7 @@ describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
       expect(stdout.trim().split("\n")).toEqual([...keys, "5"]);
     }
     expect(closes.sort()).toEqual(stored.sort());
-    expect(stored).toHaveLength(60);
+    expect(stored).toHaveLength(count * keys.length);
     const late = await ash.json(`show ${ofCedar}.3`);
     expect(late.step.result).toBe("ash");
     const { steps, total } = await ash.json(`report ${ofCedar}`);
