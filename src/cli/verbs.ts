@@ -14,7 +14,7 @@ const EVERY: Flag = {
 };
 const VARS: Flag[] = [
   { flags: "--var <name=value>", help: "a variable's value", repeats: true },
-  { flags: "--var-file <name=file>", help: "a variable's value from a file", repeats: true },
+  { flags: "--var-file <name=file>", help: "a variable's value from a file, or - for standard input", repeats: true },
 ];
 const AGENT: Flag = {
   flags: "--agent <name>",

@@ -97,6 +97,7 @@ export const SETTINGS = {
       line(A_PATH).check(z.refine((path) => !/^[/~!]|(?:^|\/)\.\.(?:\/|$)/.test(path), A_PATH)),
       "a list of paths",
     ),
+  skippable: () => z.boolean("true or false"),
   fan_out: choices,
   inputs: () => oneOf("needs", "all", "none"),
   checks: () => z.union([checkNames(), checkDefinitions()]),
@@ -148,7 +149,7 @@ const DEFAULTABLE: SettingKey[] = [
 export const FIXED_AT_POUR = ["checks", "isolation", "branch", "base", "remote", "setup", "review"] as const;
 const CONVOY_WIDE: SettingKey[] = [...DEFAULTABLE, "jobs", "convoy_budget", "on_failure", ...FIXED_AT_POUR];
 export const SETTING_KEYS: Record<SettingScope, readonly SettingKey[]> = {
-  step: ["run", "rework", "readonly", "files", "checks", "fan_out", "inputs", "review", ...DEFAULTABLE],
+  step: ["run", "rework", "readonly", "files", "checks", "skippable", "fan_out", "inputs", "review", ...DEFAULTABLE],
   formula: CONVOY_WIDE,
   config: ["store", ...CONVOY_WIDE, "max_concurrent", "retry_delay", "notify", "agents", "models", "prices"],
 };

@@ -147,6 +147,11 @@ export function adjust(
         "Nothing skips a gate.",
       );
     }
+    if (!entry.removed && entry.draft.settings.skippable === false)
+      report.error(
+        entry.draft.place,
+        `--skip ${name} would remove "${entry.key}", which this formula cannot do without.`,
+      );
     entry.removed = true;
     entry.gate = undefined;
     for (const part of entry.inner) remove(part, name);

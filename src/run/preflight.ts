@@ -1,7 +1,6 @@
 import { requireSignedIn } from "../agents/registry.ts";
 import { isClosed, isWellFormedId } from "../core/bead.ts";
-import { isIsolated } from "../core/checks.ts";
-import { ConvoyError, isOfOneConvoy } from "../core/errors.ts";
+import { ConvoyError } from "../core/errors.ts";
 import { homeOf } from "../core/hosts.ts";
 import type { Molecule } from "../core/molecule.ts";
 import type { Plan } from "../core/plan.ts";
@@ -12,13 +11,13 @@ import { requireNotWorker } from "../core/workers.ts";
 import type { Context } from "../operations/context.ts";
 import { look, lookAtAll } from "../operations/look.ts";
 import { type PourRequest, planFor, pourPlan, vetIsolation } from "../operations/pour.ts";
-import type { StoreReader } from "../store/port.ts";
 import { Git } from "../system/git.ts";
 import { here } from "../system/liveness.ts";
 import { looksLikeFile } from "../work/formula-files.ts";
 import { patienceIn } from "./deadlines.ts";
 import { leftOn } from "./line.ts";
 import type { Lineup, RunOptions } from "./options.ts";
+import { convoyToResume, openConvoyOf } from "./resuming.ts";
 import { requireTrustedConfig, Staff } from "./staff.ts";
 
 export interface RunRequest {
@@ -80,35 +79,8 @@ async function convoyNamed(context: Context, name: string): Promise<Molecule | u
 
 async function fromFormula(context: Context, { pour, fresh }: RunRequest, formula: string): Promise<Target> {
   const plan = planFor(context, { ...pour, formula });
-  const mol = fresh ? undefined : await context.store.reading((reader) => openConvoyOf(reader, plan));
-  if (!mol) return { molecule: unpouredMolecule(plan), plan };
-  const { molecule } = await look(context, { mol });
-  const shape = (of: Molecule): string =>
-    JSON.stringify([
-      isIsolated(of),
-      of.steps.flatMap(({ bead: { frozen } }) => (frozen.added ? [] : [[frozen.key, frozen.human]])),
-    ]);
-  if (shape(molecule) !== shape(unpouredMolecule(plan))) {
-    const message = `${mol} is open, from the same formula and variables, but has other steps, gates or isolation than this would pour.`;
-    if (pour.skip || pour.human?.length || pour.isolation)
-      throw new ConvoyError("ambiguous", message, `convoy run ${mol}, or add --new`);
-    context.warn(`${message} It is resumed as it was poured. --new pours another.`);
-  }
-  return { molecule };
-}
-
-async function openConvoyOf(reader: StoreReader, plan: Plan): Promise<string | undefined> {
-  const sorted = (vars: Record<string, string> = {}): string => JSON.stringify(Object.entries(vars).sort());
-  for (const { id } of (await reader.roots("open")).reverse()) {
-    const { frozen, marks } =
-      (
-        await reader
-          .read(id, "quick")
-          .catch((error: unknown) => (isOfOneConvoy(error) ? undefined : Promise.reject(error)))
-      )?.root ?? {};
-    if (frozen?.formula === plan.formula && sorted(frozen.vars) === sorted(plan.vars) && !marks?.cancelled) return id;
-  }
-  return undefined;
+  const molecule = fresh ? undefined : await convoyToResume(context, plan, pour);
+  return molecule ? { molecule } : { molecule: unpouredMolecule(plan), plan };
 }
 
 /** One that only `--open` brought in does not hold up the rest, where another host or a later trust can see to it. */

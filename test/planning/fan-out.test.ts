@@ -84,6 +84,12 @@ test("implement makes a commit for each pass, from a spec in a file, and any but
   expect((await rig.ok("pour", "implement", "--var", "spec=x", "--dry-run", ...skips)).steps).toMatchObject([
     { key: "build" },
   ]);
+  expect((await rig.refused("pour", "implement", "--var", "spec=x", "--skip", "build")).message).toContain(
+    "cannot do without",
+  );
+  const piped = (input: string) => rig.sh(`${input} | convoy pour implement --var-file spec=- --dry-run --json`);
+  expect((await piped("echo A piped spec")).json.vars).toEqual({ spec: "A piped spec" });
+  expect((await piped("true")).json.error.message).toBe("Standard input is empty.");
   expect((await rig.refused("pour", "implement", "--var-file", "spec=none.md")).message).toContain("none.md");
   expect((await rig.refused("pour", "implement", "--var", "spec=x", "--var-file", "spec=../prd.md")).code).toBe(
     "usage",

@@ -270,6 +270,26 @@ test("a formula is poured once and then resumed, unless its variables differ or 
   expect((await rig.ok("list")).convoys).toHaveLength(3);
 });
 
+onBothStores("two files with one name", (store) => {
+  test("each resume their own convoy, and an edit of one is told", async () => {
+    const rig = await rigOn(store);
+    const gate = (id: string, description: string) => formulaOf([{ id, type: "human", description }]);
+    const [one, two] = ["one", "two"].map((id) => rig.write(`${id}.json`, gate(id, "Ready?\n")));
+    const first = await runToEnd(rig, one);
+    expect((await runToEnd(rig, two)).mol).not.toBe(first.mol);
+    const again = await runToEnd(rig, one);
+    expect([again.mol, again.warnings]).toEqual([first.mol, undefined]);
+
+    const edited = rig.write("edited.json", gate("one", "Really?"));
+    expect(await runToEnd(rig, edited)).toMatchObject({
+      mol: first.mol,
+      warnings: [expect.stringContaining("has other instructions or commands")],
+    });
+    await runToEnd(rig, edited, "--new");
+    expect((await runToEnd(rig, one)).mol).toBe(first.mol);
+  });
+});
+
 describe("--follow", () => {
   test("goes on when the gate is answered, and a rework's worker gets the reason and its earlier result", async () => {
     const { rig, fake } = await steeredRig();

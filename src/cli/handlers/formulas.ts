@@ -13,7 +13,7 @@ export const pour: Handler = async (call) => {
     surroundings,
     context,
   } = call;
-  const request = { formula, ...pouringOf(call) };
+  const request = { formula, ...(await pouringOf(call)) };
   if (flags.dryRun) return outcome(await pouring.dryRun(surroundings, request), renderPreview);
   const poured = await pouring.pour(await context(), request);
   // Standard output is the id alone, for scripts.
@@ -24,7 +24,7 @@ export const pour: Handler = async (call) => {
 };
 
 export const validate: Handler = async (call) => {
-  const request = { names: call.args, vars: varsOf(call), strict: call.flags.strict };
+  const request = { names: call.args, vars: await varsOf(call), strict: call.flags.strict };
   const validation = await catalogue.validate(call.surroundings, request);
   return outcome(validation, renderValidation, validation.ok ? 0 : 1);
 };

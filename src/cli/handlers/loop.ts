@@ -1,11 +1,10 @@
-import { resolve } from "node:path";
 import { ConvoyError } from "../../core/errors.ts";
 import { LIMITS, USE_A_FILE } from "../../core/limits.ts";
 import * as operations from "../../operations/loop.ts";
 import { reporterOf, submit } from "../../operations/submit.ts";
 import { reviewersFor } from "../../run/loop-reviewers.ts";
-import { readTextFile, readTextStream } from "../../system/text-file.ts";
 import { molOf, stepOf } from "../arguments.ts";
+import { readGivenText } from "../given-text.ts";
 import { watchedOnTerminal } from "../output.ts";
 import type { Handler, Invocation } from "../verb.ts";
 
@@ -45,7 +44,5 @@ async function resultOf(
     limit: `${most.toLocaleString("en-US")} bytes for a result`,
     tooLargeHint: USE_A_FILE,
   };
-  if (resultFile !== "-") return readTextFile(resolve(surroundings.cwd, resultFile), { ...source, label: resultFile });
-  if (process.stdin.isTTY) process.stderr.write("Type the result, then Ctrl+D.\n");
-  return readTextStream(process.stdin, { ...source, label: "Standard input" });
+  return readGivenText(surroundings.cwd, resultFile, source);
 }

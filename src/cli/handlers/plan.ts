@@ -1,11 +1,10 @@
-import { resolve } from "node:path";
 import { ConvoyError } from "../../core/errors.ts";
 import { shellWord } from "../../core/wording.ts";
 import { plan as makePlan } from "../../run/planning/planner.ts";
 import { killAllJobs } from "../../system/job.ts";
 import { keepHeapSmall } from "../../system/memory.ts";
 import { maskFor } from "../../system/secrets.ts";
-import { readTextFile, readTextStream } from "../../system/text-file.ts";
+import { labelOf, readGivenText } from "../given-text.ts";
 import { outcome } from "../outcome.ts";
 import { printable, printableCopy, write } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
@@ -61,12 +60,8 @@ export const plan: Handler = async (call) => {
 
 async function requestOf({ args, flags: { file }, surroundings }: Invocation): Promise<string> {
   const source = { limitBytes: 1_000_000, limit: "1 MB", tooLargeHint: "Name the file in a short request instead." };
-  const path = file === undefined || file === "-" ? undefined : resolve(surroundings.cwd, file);
-  const read = path
-    ? readTextFile(path, { ...source, label: file ?? path })
-    : file && (await readTextStream(process.stdin, { ...source, label: "Standard input" }));
-  if (file !== undefined && !read?.trim())
-    throw new ConvoyError("usage", `${file === "-" ? "Standard input" : file} is empty.`, USAGE);
+  const read = file && (await readGivenText(surroundings.cwd, file, source));
+  if (file !== undefined && !read?.trim()) throw new ConvoyError("usage", `${labelOf(file)} is empty.`, USAGE);
   const words = args.join(" ").trim();
   if (file === undefined && /^\S+\.(?:md|txt)$/i.test(words))
     throw new ConvoyError(

@@ -29,6 +29,7 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
     if (["isolation", "branch", "base", "remote"].includes(key))
       throw refuse(`${key} is fixed at the pour, since work may stand on it.`);
     if (key === "fan_out") throw refuse("fan_out makes steps at the pour. Set the agent or model of one of those.");
+    if (key === "skippable") throw refuse("skippable counts only at the pour. convoy skip passes over a step.");
     checkText(`value of ${key}`, value, LIMITS.resultBytes);
     if (value === "") delete written[key];
     else written[key] = value;
