@@ -87,6 +87,7 @@ onBeads("what bd's users do counts at once", () => {
     const { id: first } = await rig.bdJson("create", "First", "--parent", `${mol}.1`);
     const { id: second } = await rig.bdJson("create", "Second", "--parent", `${mol}.1`, "--no-inherit-labels");
     expect(keysOf((await rig.ok("done", "spawn", "--result", "two made")).ready)).toEqual([first, second]);
+    expect((await rig.run("status")).stdout).toMatch(/ spawn .*\n.* First.*\n.* Second.*\n.* join /);
     await rig.finish(first);
     expect((await rig.ok("done", second, "--result", "last")).inputs.map(({ result }) => result)).toEqual([
       "two made",

@@ -67,7 +67,7 @@ function firstInstalled(config: Settings, env: NodeJS.ProcessEnv): string {
   throw new ConvoyError(
     "agent_unavailable",
     `No agent CLI is installed. convoy looked for ${AGENT_KINDS.join(", ")}.`,
-    "Install one, or give [agents.NAME] a command in the config. To do the steps yourself: convoy next",
+    "Install one, or give [agents.NAME] a command in the config. A poured convoy also works by hand: convoy next",
   );
 }
 

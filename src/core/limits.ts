@@ -35,7 +35,8 @@ export function textProblem(text: string, limit: number): string | undefined {
   if (text.includes("\0")) return "holds a NUL byte, so it is not text";
   const bytes = storedBytes(text);
   if (bytes <= limit) return undefined;
-  return `takes ${bytes.toLocaleString("en-US")} bytes as stored, and the limit is ${limit.toLocaleString("en-US")}`;
+  const why = Buffer.byteLength(text) <= limit ? " (a newline or quote takes 2, and <, > or & takes 6)" : "";
+  return `takes ${bytes.toLocaleString("en-US")} bytes as stored${why}, and the limit is ${limit.toLocaleString("en-US")}`;
 }
 
 export function titleProblem(title: string): string | undefined {

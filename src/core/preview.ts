@@ -5,11 +5,13 @@ import { dependencyOrder } from "./graph.ts";
 import { type Molecule, prerequisites } from "./molecule.ts";
 import { beadsFor, type Plan, type PlannedStep } from "./plan.ts";
 import type { ReviewKind } from "./review.ts";
+import { type Rights, rightsIn } from "./settings.ts";
 import { isFinished, type Step, type StepKind } from "./step.ts";
 import { brief } from "./views.ts";
 
 export interface PreviewStep
-  extends Pick<PlannedStep, "key" | "description" | "priority" | "labels" | "parent" | "needs" | "waitsFor"> {
+  extends Pick<PlannedStep, "key" | "description" | "priority" | "labels" | "parent" | "needs" | "waitsFor">,
+    Rights {
   title: string;
   kind: StepKind;
   /** Steps of one stage can be worked on side by side. A group is in the stage of its last step. */
@@ -76,6 +78,7 @@ export function previewOf(plan: Plan): Preview {
         ...{ checks, review, files, readonly },
         agent: settings.agent,
         model: settings.model,
+        ...rightsIn(settings),
       },
     ];
   });

@@ -196,3 +196,12 @@ export function resolveSettings(...layers: (Settings | undefined)[]): Resolved {
 export function entryOf<T>(table: Record<string, T> | undefined, name: string): T | undefined {
   return table && Object.hasOwn(table, name) ? table[name] : undefined;
 }
+
+/** What lets an agent do more than it could. */
+export type Rights = Pick<Settings, "allow" | "tools" | "permission">;
+
+export const rightsIn = ({ allow, tools, permission }: Rights): Rights => ({
+  ...(allow && { allow }),
+  ...(tools && { tools }),
+  ...(permission === "full" && { permission }),
+});

@@ -47,7 +47,7 @@ export function someOf(names: readonly string[], most = 5): string {
 export function excerpt(text: string, most = 80): string {
   const trimmed = text.trim();
   const line = [...(trimmed.split("\n", 1)[0] ?? "").slice(0, most * 2)].slice(0, most).join("");
-  return line.length < trimmed.length ? `${line}…` : line;
+  return line.length < trimmed.length ? `${line.replace(/\.$/, "")}…` : line;
 }
 
 /** One word of a suggested command, safe to paste into a shell. */

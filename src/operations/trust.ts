@@ -39,8 +39,8 @@ async function convoyUnderReview(context: Context, mol: string | undefined): Pro
     const { molecule, fallback } = await look(context, { mol });
     return fallback && configWillDo ? undefined : molecule;
   } catch (error) {
-    if (configWillDo && error instanceof ConvoyError && ["not_found", "ambiguous"].includes(error.code))
-      return undefined;
+    const code = error instanceof ConvoyError && error.code;
+    if ((code === "not_found" && mol === undefined) || (code === "ambiguous" && configWillDo)) return undefined;
     throw error;
   }
 }

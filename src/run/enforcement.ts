@@ -40,7 +40,7 @@ export function checkEnforceable(
     adapter: { can },
   } = agent;
   const refuse = (what: string, fix = "Give it to an agent that can, or remove that setting."): ConvoyError =>
-    new ConvoyError("unenforceable", `${name} cannot enforce ${what}, which is set for ${subject}.`, fix);
+    new ConvoyError("unenforceable", `${name} cannot enforce ${what}, which applies to ${subject}.`, fix);
   const declare = (ability: string) =>
     kind ? undefined : `If its program sees to that, add enforces = ["${ability}"] to [agents.${name}].`;
 

@@ -3,8 +3,8 @@ import * as z from "zod/mini";
 import { ConvoyError } from "../core/errors.ts";
 import { FORMAT, processSchema, VERDICTS } from "../core/records.ts";
 import { didYouMean } from "../core/wording.ts";
-import { stateFolder } from "../store/local/shelves.ts";
-import { makeFolder, makeIgnoredFolder, makeKeptFolder, namesIn, readJson, replaceFile } from "../system/files.ts";
+import { makeStateFolder, stateFolder } from "../store/local/shelves.ts";
+import { makeFolder, makeKeptFolder, namesIn, readJson, replaceFile } from "../system/files.ts";
 import { lifeOf } from "../system/liveness.ts";
 import { randomId } from "../system/random.ts";
 import type { Workspace } from "../system/workspace.ts";
@@ -48,7 +48,7 @@ export const runFolder = (workspace: Workspace, id: string): string => join(runs
 export const stopFolder = (workspace: Workspace, id: string): string => join(runFolder(workspace, id), "stop");
 
 export function makeRunFolder(workspace: Workspace, id: string): void {
-  makeIgnoredFolder(stateFolder(workspace.root));
+  makeStateFolder(stateFolder(workspace.root));
   makeKeptFolder(runsFolder(workspace));
   makeFolder(stopFolder(workspace, id));
 }

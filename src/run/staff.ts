@@ -10,7 +10,7 @@ import { entryOf, mergeSettings, type Resolved } from "../core/settings.ts";
 import { isFinished, isWork, nameOf, type Step } from "../core/step.ts";
 import type { Context } from "../operations/context.ts";
 import { pendingHere } from "../work/pending.ts";
-import { configIsPinned, unpinned } from "../work/trust.ts";
+import { configIsPinned, powersIn, unpinned } from "../work/trust.ts";
 import { type Assignment, checkEnforceable, checkFitsOneAgent } from "./enforcement.ts";
 import type { RunOptions } from "./options.ts";
 
@@ -141,7 +141,7 @@ export function requireTrustedConfig({ workspace, projectConfig }: Context): voi
   if (configIsPinned(workspace, projectConfig)) return;
   throw new ConvoyError(
     "not_trusted",
-    "The project's .convoy/config.toml names programs or widens an agent's rights, and has not been trusted here as it now stands.",
+    `The project's .convoy/config.toml sets ${Object.keys(powersIn(projectConfig)).join(", ")}, and has not been trusted here as it now stands.`,
     "convoy trust",
   );
 }

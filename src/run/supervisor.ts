@@ -8,8 +8,8 @@ import { awaitsClockOrGithub, type Judgement, judge } from "../core/verdict.ts";
 import type { Context } from "../operations/context.ts";
 import { survey } from "../operations/look.ts";
 import { Watcher } from "../operations/watcher.ts";
-import { stateFolder } from "../store/local/shelves.ts";
-import { explainFileError, makeIgnoredFolder, namesIn } from "../system/files.ts";
+import { makeStateFolder, stateFolder } from "../store/local/shelves.ts";
+import { explainFileError, namesIn } from "../system/files.ts";
 import { processRef } from "../system/liveness.ts";
 import { Admission, type Outlook } from "./admission.ts";
 import type { Charge, ConvoyResult } from "./charge.ts";
@@ -225,7 +225,7 @@ export class Supervisor {
         rmSync(join(folder, name), { force: true });
       }
       // A worker's `git clean -x` takes the file that hides the state from git.
-      makeIgnoredFolder(stateFolder(workspace.root));
+      makeStateFolder(stateFolder(workspace.root));
     } catch {
       // A disk that fails is met, and told of, by the next write that matters.
     }

@@ -83,11 +83,12 @@ export function makeKeptFolder(path: string): void {
   writeFileSync(join(path, ".git", "HEAD"), "ref: refs/heads/none\n");
 }
 
-/** Makes a folder that git never sees, without touching the project's own ignore file. */
-export function makeIgnoredFolder(path: string): void {
-  if (statIfPresent(join(path, ".gitignore"))?.size) return;
+/** Makes a folder that git never sees, without touching the project's own ignore file. False if it was there. */
+export function makeIgnoredFolder(path: string): boolean {
+  if (statIfPresent(join(path, ".gitignore"))?.size) return false;
   makeFolder(path);
   writeFileSync(join(path, ".gitignore"), "*\n");
+  return true;
 }
 
 export function syncPath(path: string): void {

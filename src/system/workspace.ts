@@ -1,9 +1,9 @@
-import { realpathSync } from "node:fs";
+import { appendFileSync, mkdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { ConvoyError } from "../core/errors.ts";
 import { once } from "../core/schemas.ts";
-import { ifPresent, readIfPresent, statIfPresent } from "./files.ts";
+import { errnoOf, ifPresent, readIfPresent, statIfPresent } from "./files.ts";
 
 export interface Workspace {
   /** Where `.convoy` and `.beads` are. Linked git worktrees share the main checkout's. */
@@ -60,12 +60,32 @@ function hasBeads(folder: string): boolean {
 
 /** The main checkout of a linked worktree. A bare repository has none, so its own folder serves. */
 function sharedTop(top: string): string {
-  if (isFolder(join(top, ".git"))) return top;
-  const gitFolder = /^gitdir: (.+)$/m.exec(readIfPresent(join(top, ".git")) ?? "")?.[1]?.trim();
-  const common = gitFolder && readIfPresent(resolve(top, gitFolder, "commondir"))?.trim();
+  const gitFolder = linkedGitFolder(top);
+  const common = gitFolder && readIfPresent(join(gitFolder, "commondir"))?.trim();
   if (!gitFolder || !common) return top;
-  const repository = realpathSync(resolve(top, gitFolder, common));
+  const repository = realpathSync(resolve(gitFolder, common));
   return basename(repository) === ".git" ? dirname(repository) : repository;
+}
+
+/** Has git ignore a pattern in this clone alone. A sandbox may forbid it, and it is never needed at once. */
+export function excludeFromGit(folder: string, pattern: string): void {
+  const top = upwards(folder).find(hasGit);
+  if (!top) return;
+  try {
+    const file = join(linkedGitFolder(top) ?? join(top, ".git"), "info", "exclude");
+    if (readIfPresent(file)?.split(/\r?\n/).includes(pattern)) return;
+    mkdirSync(dirname(file), { recursive: true });
+    appendFileSync(file, `\n${pattern}\n`);
+  } catch (error) {
+    if (!errnoOf(error)) throw error;
+  }
+}
+
+/** Where a `.git` that is a file points. */
+function linkedGitFolder(top: string): string | undefined {
+  if (isFolder(join(top, ".git"))) return undefined;
+  const link = /^gitdir: (.+)$/m.exec(readIfPresent(join(top, ".git")) ?? "")?.[1]?.trim();
+  return link && resolve(top, link);
 }
 
 /** bd lets a `.beads` folder point to another. */

@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import { unescape as decoded } from "node:querystring";
 import { stripVTControlCharacters } from "node:util";
+import * as z from "zod/mini";
 import { act, actionSchema } from "../board/actions.ts";
 import { Attempts } from "../board/attempts.ts";
 import { type Diff, diffOf } from "../board/diff.ts";
@@ -96,9 +97,12 @@ export class Routes {
       return this.#board();
     },
     "POST api/actions": async (_, body) => {
-      const action = parseJson(body, actionSchema);
-      if (!action)
-        throw new ConvoyError("usage", "The request is not an action that convoy knows.", "Reload the page.");
+      const { data: action, error } = actionSchema.safeParse(parseJson(body, z.unknown()));
+      if (!action) {
+        const field = error?.issues[0]?.path[0];
+        const why = field === undefined ? "" : ` Its "${String(field)}" is missing or wrong.`;
+        throw new ConvoyError("usage", `The request is not an action that convoy knows.${why}`, "Reload the page.");
+      }
       return act(await this.openContext(), action).finally(() => this.feed.refresh());
     },
   };

@@ -3,8 +3,8 @@ import { digest } from "../core/digest.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { Settings } from "../core/settings.ts";
 import { count, someOf } from "../core/wording.ts";
-import { stateFolder } from "../store/local/shelves.ts";
-import { makeIgnoredFolder, readIfPresent, statIfPresent } from "../system/files.ts";
+import { makeStateFolder, stateFolder } from "../store/local/shelves.ts";
+import { readIfPresent, statIfPresent } from "../system/files.ts";
 import { Git, uncommittedFiles } from "../system/git.ts";
 import { Lock } from "../system/lock.ts";
 import type { Workspace } from "../system/workspace.ts";
@@ -118,7 +118,7 @@ export class Repository {
   }
 
   #lockFolder(name: string): string {
-    makeIgnoredFolder(stateFolder(this.workspace.root));
+    makeStateFolder(stateFolder(this.workspace.root));
     return join(stateFolder(this.workspace.root), "locks", name);
   }
 

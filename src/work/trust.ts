@@ -4,9 +4,9 @@ import { homedir, hostname } from "node:os";
 import { join } from "node:path";
 import type { Bead } from "../core/bead.ts";
 import { isRecord } from "../core/schemas.ts";
-import { definitionsIn, type Settings } from "../core/settings.ts";
-import { stateFolder } from "../store/local/shelves.ts";
-import { makeIgnoredFolder, makeKeptFolder, readIfPresent, statIfPresent } from "../system/files.ts";
+import { definitionsIn, rightsIn, type Settings } from "../core/settings.ts";
+import { makeStateFolder, stateFolder } from "../store/local/shelves.ts";
+import { makeKeptFolder, readIfPresent, statIfPresent } from "../system/files.ts";
 import { machineId } from "../system/liveness.ts";
 import type { Workspace } from "../system/workspace.ts";
 
@@ -30,7 +30,7 @@ function hash(workspace: Workspace, pinned: unknown[]): string {
 
 /** The settings that run or push something, or let an agent do more than it could. Empty if there are none. */
 export function powersIn(settings: Settings = {}): Settings {
-  const { run, setup, notify, agents, allow, tools, permission, remote, branch } = settings;
+  const { run, setup, notify, agents, remote, branch } = settings;
   const defined = definitionsIn(settings);
   const powers = {
     run,
@@ -40,9 +40,7 @@ export function powersIn(settings: Settings = {}): Settings {
     branch: remote && branch,
     notify,
     agents,
-    allow,
-    tools,
-    permission: permission === "full" ? permission : undefined,
+    ...rightsIn(settings),
   };
   return Object.fromEntries(Object.entries(powers).filter(([, value]) => value !== undefined));
 }
@@ -70,7 +68,7 @@ function pinsOf(workspace: Workspace, name: string): Set<string> {
 
 function addPins(workspace: Workspace, name: string, pins: string[]): void {
   if (pins.length === 0) return;
-  makeIgnoredFolder(stateFolder(workspace.root));
+  makeStateFolder(stateFolder(workspace.root));
   makeKeptFolder(pinsFolder(workspace));
   appendFileSync(join(pinsFolder(workspace), name), `\n${pins.join("\n")}\n`);
 }

@@ -124,6 +124,32 @@ Nothing was started.
 });
 
 describe("trust", () => {
+  test("--open pins the config of a host whose queue is still empty", async () => {
+    const rig = await rigOn();
+    expect((await rig.run("trust")).stdout).toBe("There is nothing to trust here.\n");
+    rig.write(".convoy/config.toml", 'remote = "origin"');
+    expect((await rig.refused("run", "--open")).message).toContain("sets remote");
+    expect(await rig.run("trust", "--open")).toMatchObject({
+      code: 5,
+      stdout: expect.stringMatching(/remote = "origin".*next: convoy trust --open --yes\n$/s),
+    });
+    expect(await rig.ok("trust", "--open", "--yes")).toMatchObject({ convoys: [], config: { trusted: true } });
+    await rig.ok("run", "--open");
+  });
+
+  test("a dry run of a pour shows every right that the pour would trust", async () => {
+    const rig = await rigOn();
+    const group = {
+      id: "group",
+      convoy: { allow: ["git push"] },
+      children: [{ id: "a", convoy: { tools: ["WebFetch"] } }],
+    };
+    const convoy = { permission: "full", isolation: "worktree", remote: "origin" };
+    const { stdout } = await rig.run("pour", rig.write("f.json", formulaOf([group], { convoy })), "--dry-run");
+    for (const right of ['permission = "full"', 'allow = ["git push"]', 'tools = ["WebFetch"]', "pushed to origin"])
+      expect(stdout).toContain(right);
+  });
+
   test("a project's config runs its agents only once it is trusted, and again after a change", async () => {
     const rig = await rigOn();
     rig.write(".convoy/config.toml", `[agents.own]\n${REPORTS}`);

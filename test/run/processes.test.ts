@@ -256,7 +256,7 @@ test("a command that waits for all its children ends, and git clean -fdx takes n
   expect(await runToEnd(rig)).toMatchObject({ verdict: "complete" });
   expect((await rig.ok("list", "--all")).convoys).toHaveLength(2);
   expect((await rig.ok("logs", "a")).entries).toHaveLength(2);
-  expect(succeeded(await rig.sh("git add -A; git status --porcelain")).stdout).toBe("");
+  expect(succeeded(await rig.sh("git clean -fdxq; git add -A; git status --porcelain")).stdout).toBe("");
 });
 
 onLinux("a worker that prints 1 GB", () => {

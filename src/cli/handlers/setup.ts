@@ -10,6 +10,7 @@ import { outcome } from "../outcome.ts";
 import { printableCopy } from "../output.ts";
 import { confirm, hasTerminal } from "../prompt.ts";
 import { renderCommands, renderFindings, renderInitialized, renderMigration, trustVerdict } from "../render/setup.ts";
+import { lines, nextLine } from "../render/style.ts";
 import type { Handler, Invocation, Outcome } from "../verb.ts";
 
 export const init: Handler = async ({ flags, surroundings }) => {
@@ -25,15 +26,23 @@ export const trust: Handler = async (call) => {
   const { molecules } = await lookAtAll(context, "unfinished");
   const outcomes: Outcome[] = [];
   for (const { id } of molecules) outcomes.push(await trustOne(call, context, id));
-  const exitCode = Math.max(0, ...outcomes.map((each) => each.exitCode ?? 0));
+  // A convoy's review includes the config, which a host with an empty queue must trust too.
+  const config = molecules.length === 0 ? await trustOne(call, context, undefined) : undefined;
+  const all = config ? [config] : outcomes;
+  const exitCode = Math.max(0, ...all.map((each) => each.exitCode ?? 0));
   return {
-    data: { convoys: outcomes.map(({ data }) => data), trusted: exitCode === 0 },
-    text: () => outcomes.map(({ text }) => text?.()).join("\n\n") || "No convoy is open.",
+    data: { convoys: outcomes.map(({ data }) => data), config: config?.data, trusted: exitCode === 0 },
+    text: () =>
+      lines(all.map(({ text }) => text?.()).join("\n\n"), exitCode !== 0 && nextLine("convoy trust --open --yes")),
     exitCode,
   };
 };
 
-async function trustOne({ flags: { yes } }: Invocation, context: Context, mol: string | undefined): Promise<Outcome> {
+async function trustOne(
+  { flags: { yes, open } }: Invocation,
+  context: Context,
+  mol: string | undefined,
+): Promise<Outcome> {
   let shown = false;
   const review = await reviewAndPin(context, mol, async (pending) => {
     if (yes || !hasTerminal()) return yes === true;
@@ -46,6 +55,7 @@ async function trustOne({ flags: { yes } }: Invocation, context: Context, mol: s
     [
       ...(shown || data.commands.length + data.settings.length === 0 ? [] : [renderCommands(data), ""]),
       trustVerdict(data),
+      ...(trusted || open ? [] : [nextLine(`convoy trust ${data.mol ? `${data.mol} ` : ""}--yes`)]),
     ].join("\n");
   return outcome({ ...review, trusted }, render, trusted ? 0 : EXIT_CODES.not_trusted);
 }

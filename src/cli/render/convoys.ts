@@ -1,3 +1,4 @@
+import { inverted } from "../../core/graph.ts";
 import type { StepNode } from "../../core/views.ts";
 import { excerpt, someOf } from "../../core/wording.ts";
 import type { ConvoySummary, Listing, Status } from "../../operations/inspect.ts";
@@ -53,7 +54,8 @@ export function renderOverview(listing: Listing): string {
 }
 
 export function renderStatus(status: Status): string {
-  const { mol, title, progress, steps, missing, fallback, run, elsewhere = [] } = status;
+  const { mol, title, progress, missing, fallback, run, elsewhere = [] } = status;
+  const steps = underTheirGroups(status.steps);
   const byKey = new Map(steps.map((step) => [step.key, step]));
   const depthOf = ({ parent }: StepNode): number => {
     const outer = byKey.get(parent ?? "");
@@ -83,6 +85,14 @@ export function renderStatus(status: Status): string {
     ),
     !status.hint.startsWith("convoy status") && nextLine(status.hint),
   );
+}
+
+/** A child that was added later comes last in the convoy's order. */
+function underTheirGroups(steps: StepNode[]): StepNode[] {
+  const keys = new Set(steps.map(({ key }) => key));
+  const childrenOf = inverted(steps, ({ parent }) => (parent === undefined ? [] : [parent]));
+  const withChildren = (step: StepNode): StepNode[] => [step, ...childrenOf(step.key).flatMap(withChildren)];
+  return steps.filter(({ parent }) => !keys.has(parent ?? "")).flatMap(withChildren);
 }
 
 function remarks(step: StepNode, withHost: boolean): string[] {

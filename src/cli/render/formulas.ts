@@ -1,11 +1,12 @@
 import { formatDuration } from "../../core/duration.ts";
 import { inverted } from "../../core/graph.ts";
 import type { Preview, PreviewStep } from "../../core/preview.ts";
-import { definitionsIn } from "../../core/settings.ts";
+import { definitionsIn, rightsIn } from "../../core/settings.ts";
 import { count, excerpt, someOf } from "../../core/wording.ts";
 import type { VariableInfo } from "../../formula/compile.ts";
 import { formatProblem } from "../../formula/problems.ts";
 import type { ListedFormula, Validation } from "../../operations/formulas.ts";
+import { settingLines } from "./setup.ts";
 import { lines, oneLine, quote, style, widthOf } from "./style.ts";
 
 export function renderValidation({ formulas }: Validation): string {
@@ -61,13 +62,18 @@ export function renderPreview({ title, steps, vars, settings }: Preview): string
   const widest = stages.reduce((most, stage) => Math.max(most, inStage(stage).length), 0);
   const of = (kind: PreviewStep["kind"]): number => work.filter((step) => step.kind === kind).length;
   return lines(
-    `${style.bold(oneLine(title))}: ${count(work.length, "step")} in ${count(stages.length, "stage")}, up to ${widest} side by side, ${count(of("human"), "gate")}, ${count(of("command"), "command")}`,
+    `${style.bold(oneLine(title))}: ${count(work.length, "step")}${work.length < steps.length ? ` and ${count(steps.length - work.length, "group")}` : ""} in ${count(stages.length, "stage")}, up to ${widest} side by side, ${count(of("human"), "gate")}, ${count(of("command"), "command")}`,
     ...Object.entries(vars).map(([name, value]) => style.dim(`  ${name} = ${excerpt(JSON.stringify(value), 100)}`)),
     "",
     ...stages.flatMap((stage) => inStage(stage).map(row)),
     "",
     settings.isolation === "worktree" &&
       `Each step gets a worktree, and the work lands on ${settings.branch ?? "a new branch"}.`,
+    settings.remote && `Each commit is pushed to ${settings.remote}.`,
+    ...[{ ...rightsIn(settings), key: "every step" }, ...steps].flatMap((step) => {
+      const rights = settingLines(rightsIn(step));
+      return rights.length > 0 ? `The rights of ${oneLine(step.key)}:\n${quote(rights.join("\n"))}` : [];
+    }),
     settings.setup && `In each worktree, first:\n${quote(settings.setup)}`,
     ...definitionsIn(settings).map(({ name, run }) => `The check ${name}:\n${quote(run)}`),
     "This was a dry run. Nothing was written.",

@@ -32,7 +32,7 @@ export function renderCommands({ commands, vars, settings }: TrustReview): strin
   );
 }
 
-function settingLines({ agents = {}, checks = [], ...others }: Settings): string[] {
+export function settingLines({ agents = {}, checks = [], ...others }: Settings): string[] {
   const named = Object.entries(agents).map(([name, entry]) => [`agents.${name}`, entry]);
   return [...Object.entries(others), ...named, ...checks.map((check) => ["check", check])].map(
     ([key, value]) => `${key} = ${JSON.stringify(value)}`,
@@ -41,12 +41,12 @@ function settingLines({ agents = {}, checks = [], ...others }: Settings): string
 
 export function trustVerdict(review: TrustReview): string {
   const { mol, commands, settings } = review;
-  if (commands.length + settings.length === 0) return `${mol} has no commands.`;
+  if (commands.length + settings.length === 0)
+    return mol ? `${mol} has no commands.` : "There is nothing to trust here.";
   const whose = [mol, settings.some(({ place }) => place === "config") && "the project's config"]
     .filter(Boolean)
     .join(" and ");
-  if (isTrusted(review)) return `The commands of ${whose} may run here.`;
-  return lines(`The commands of ${whose} may not run here yet.`, nextLine(`convoy trust ${mol ? `${mol} ` : ""}--yes`));
+  return `The commands of ${whose} ${isTrusted(review) ? "may run here" : "may not run here yet"}.`;
 }
 
 export function renderMigration({ migrated, left }: Migration): string {

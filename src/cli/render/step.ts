@@ -23,7 +23,11 @@ export function renderInputs(inputs: Input[]): string {
 
 function renderEvent({ at, event, by, via, holder, reason, result }: HistoryEvent): string {
   const when = new Date(at).toLocaleString("sv-SE");
-  const who = [by && `by ${by}`, via && via !== "cli" && `through ${via}`, holder && !result && `from ${holder}`]
+  const who = [
+    by && `${event === "refused" ? "from" : "by"} ${by}`,
+    via && via !== "cli" && `through ${via}`,
+    holder && !result && event !== "refused" && `from ${holder}`,
+  ]
     .filter(Boolean)
     .join(" ");
   return lines(

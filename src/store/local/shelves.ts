@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { isWellFormedId } from "../../core/bead.ts";
-import { namesIn } from "../../system/files.ts";
+import { makeIgnoredFolder, namesIn } from "../../system/files.ts";
+import { excludeFromGit } from "../../system/workspace.ts";
 
 /**
  * The folders that a molecule's file moves through. Finished ones are set apart so that they cost nothing.
@@ -12,6 +13,11 @@ const EXTENSION = ".jsonl";
 
 export function stateFolder(workspaceRoot: string): string {
   return join(workspaceRoot, ".convoy", "state");
+}
+
+/** `git clean -fdx` takes the folder's own ignore file, and `git add` would then trip over the folders that it spares. */
+export function makeStateFolder(state: string): void {
+  if (makeIgnoredFolder(state)) excludeFromGit(state, "**/.convoy/state/");
 }
 
 export function shelfPath(state: string, shelf: Shelf, rootId: string): string {

@@ -12,7 +12,7 @@ import {
 import { isoTime } from "../../core/duration.ts";
 import { ConvoyError } from "../../core/errors.ts";
 import { Draft, effectOf, type Write } from "../../core/write.ts";
-import { makeIgnoredFolder, makeKeptFolder, moveSynced, statIfPresent } from "../../system/files.ts";
+import { makeKeptFolder, moveSynced, statIfPresent } from "../../system/files.ts";
 import { Lock } from "../../system/lock.ts";
 import { randomId } from "../../system/random.ts";
 import {
@@ -27,7 +27,7 @@ import {
 } from "../port.ts";
 import { appendRows, createMoleculeFile, loadMoleculeFile, type MoleculeFile, stampAt } from "./molecule-file.ts";
 import { unseal } from "./seal.ts";
-import { idsOn, type Shelf, shelfPath } from "./shelves.ts";
+import { idsOn, makeStateFolder, type Shelf, shelfPath } from "./shelves.ts";
 
 const PREFIX = "cv";
 
@@ -61,7 +61,7 @@ export class LocalStore implements Store {
   }
 
   async writing<T>(use: (writer: StoreWriter) => Promise<T>): Promise<T> {
-    makeIgnoredFolder(this.location);
+    makeStateFolder(this.location);
     const lock = await Lock.acquire(this.lockFolder, this.timeouts.lockMs);
     try {
       return await use(new LocalSession(this.location, this.#kept, lock));

@@ -173,7 +173,8 @@ function Event({ at, event, by, via, reason, result }: HistoryEvent): JSX.Elemen
   return (
     <li key={`${at} ${event}`}>
       <time>{clock(at)}</time>
-      <strong>{event}</strong> {by && `by ${by}`} {via && via !== "cli" && via !== "run" && `through ${via}`}
+      <strong>{event}</strong> {by && `${event === "refused" ? "from" : "by"} ${by}`}{" "}
+      {via && via !== "cli" && via !== "run" && `through ${via}`}
       {reason && <pre>{reason}</pre>}
       {result && (
         <details>
