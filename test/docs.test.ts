@@ -115,7 +115,7 @@ test("every formula in the docs and every built-in one is valid, with no warning
 
 test("every config that the docs show is valid", async () => {
   const rig = await rigOn();
-  for (const config of [...blocks("docs/run.md", "toml"), ...blocks("docs/agents.md", "toml")]) {
+  for (const config of ["run", "agents", "planning"].flatMap((page) => blocks(`docs/${page}.md`, "toml"))) {
     rig.write(".convoy/config.toml", config);
     expect((await rig.run("list")).stderr).toBe("");
   }

@@ -127,6 +127,7 @@ export const VERBS: Verb[] = [
     details:
       "A formula is poured first, unless the same convoy is open. Running it again resumes.\nExits 1 failed, 2 stuck, 130 interrupted, and otherwise 0.",
     flags: [
+      MOL,
       OPEN,
       AGENT,
       { flags: "--model <model>", help: "a model, an alias, or economy, standard or premium" },

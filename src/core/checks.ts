@@ -75,3 +75,9 @@ export function pendingOffer(molecule: Molecule, step: Step): Marks["offer"] {
   const { offer } = step.bead.marks;
   return offer?.stamp !== undefined && offer.stamp === offerStamp(molecule, step) ? offer : undefined;
 }
+
+const TELLING = /\b(?:fail(?:ed|ure|ing)?|errors?|not ok|panic(?:ked)?)\b|Error\b|[✗✖×]/i;
+
+/** Where a check's output first names a failure, or -1. */
+export const firstTelling = (lines: string[]): number =>
+  lines.findIndex((line) => TELLING.test(line) && !/^\s*(?:ok\b|[✓✔]|# Subtest)/.test(line));

@@ -92,7 +92,9 @@ function badValue(key: SettingKey, value: unknown, scope: SettingScope): Setting
   if (issue?.code === "unrecognized_keys") {
     const [stray = ""] = issue.keys;
     const known = Object.keys(key === "agents" ? agentFields() : key === "checks" ? checkFields() : priceFields());
-    const advice = didYouMean(stray, known) || ` Its keys are ${known.join(", ")}.`;
+    const misplaced =
+      Object.hasOwn(SETTINGS, stray) && " If it is meant as a setting, move it above this table's heading.";
+    const advice = misplaced || didYouMean(stray, known) || ` Its keys are ${known.join(", ")}.`;
     return { path: [...path, stray], message: `"${stray}" is not a key of ${name}.${advice}` };
   }
   if (issue) return { path, message: `"${name}" must be ${issue.message}.` };

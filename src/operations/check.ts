@@ -1,22 +1,18 @@
-import { appendFileSync, mkdirSync, readFileSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { stringify } from "smol-toml";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { isIsolated, isRed } from "../core/checks.ts";
 import { ConvoyError } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
 import { type Check, definitionsIn, type Settings } from "../core/settings.ts";
 import { didYouMean } from "../core/wording.ts";
 import { requireNotWorker } from "../core/workers.ts";
-import { ifPresent, statIfPresent } from "../system/files.ts";
+import { statIfPresent } from "../system/files.ts";
 import { Git } from "../system/git.ts";
-import { encodingOf } from "../system/text-file.ts";
 import { findWorkspace } from "../system/workspace.ts";
-import { proposeChecks } from "../work/check-proposals.ts";
 import { type CheckRun, repairBrief, runChecks } from "../work/checks.ts";
 import { makeScratch, stepEnvironment } from "../work/command.ts";
-import { loadConfig, projectConfigPath } from "../work/config.ts";
 import { looksLikeFile } from "../work/formula-files.ts";
-import { configIsPinned, pinConfig } from "../work/trust.ts";
+import { configIsPinned } from "../work/trust.ts";
 import type { Watch } from "../work/workbench.ts";
 import { workerIn } from "../work/worker.ts";
 import { worktreePlace, worktreesFolder } from "../work/worktree-places.ts";
@@ -126,42 +122,4 @@ function select(defined: Check[], names: string[]): Check[] {
     `There is no check "${unknown}".${didYouMean(unknown, known) || ` The checks are ${known.join(", ")}.`}`,
     "convoy check",
   );
-}
-
-export interface Proposed {
-  checks: Check[];
-  toml: string;
-  /** The file that they were added to. Absent if it has checks already, or for a dry run. */
-  written?: string;
-}
-
-export async function proposeFor(context: Context, dryRun: boolean): Promise<Proposed> {
-  const { workspace, projectConfig, caller, env } = context;
-  const checks = proposeChecks(workspace.checkout);
-  if (checks.length === 0) {
-    const message = `No package.json, pyproject.toml, Cargo.toml, go.mod or Makefile in ${workspace.checkout} names a test or lint command.`;
-    throw new ConvoyError(
-      "not_found",
-      message,
-      'Add [[checks]] with name = "test" and run = "COMMAND" to .convoy/config.toml.',
-    );
-  }
-  const toml = stringify({ checks }).trim();
-  if (dryRun || projectConfig.checks) return { checks, toml };
-  requireNotWorker(caller, "change the config");
-  const path = projectConfigPath(workspace);
-  const wasPinned = configIsPinned(workspace, projectConfig);
-  mkdirSync(dirname(path), { recursive: true });
-  appendText(path, `${toml}\n`);
-  if (wasPinned) pinConfig(workspace, (await loadConfig(workspace, env)).projectConfig);
-  return { checks, toml, written: path };
-}
-
-/** In the encoding and with the line ends that the file has. */
-function appendText(path: string, text: string): void {
-  const bytes = ifPresent(() => readFileSync(path)) ?? Buffer.alloc(0);
-  const added = `${bytes.length > 0 ? "\n\n" : ""}${text}`.replaceAll("\n", bytes.includes("\r") ? "\r\n" : "\n");
-  const encoding = encodingOf(bytes);
-  const wide = Buffer.from(added, "utf16le");
-  appendFileSync(path, encoding === "utf-8" ? added : encoding === "utf-16le" ? wide : wide.swap16());
 }

@@ -3,7 +3,7 @@ import { reviewCommands } from "../core/evidence.ts";
 import { keysOf } from "../core/molecule.ts";
 import type { Usage } from "../core/records.ts";
 import type { Settled } from "../core/settle.ts";
-import { isFinished, type StepState } from "../core/step.ts";
+import { isFinished, isWork, type StepState } from "../core/step.ts";
 import { costOf, totalOf } from "../core/usage.ts";
 import type { Judgement } from "../core/verdict.ts";
 import { someOf } from "../core/wording.ts";
@@ -25,6 +25,8 @@ export interface ConvoyResult extends RecordedResult, Judgement {
   branch: string | null;
   /** The commands to read and take that work, once there is some. */
   review?: ReturnType<typeof reviewCommands>;
+  /** The command that shows its last result, where a complete convoy has no branch to review. */
+  show?: string;
   undone: Undone[];
 }
 
@@ -82,6 +84,9 @@ export class Charge {
       };
       return { id, key, state, why: whys[state] ?? state };
     });
-    return { ...this.recorded, ...judgement, branch: branchOf(molecule), review: reviewCommands(molecule), undone };
+    const review = reviewCommands(molecule);
+    const last = molecule.steps.findLast((step) => isWork(step) && step.state === "done" && !step.bead.frozen.final);
+    const show = judgement.verdict === "complete" && !review && last ? `convoy show ${last.id}` : undefined;
+    return { ...this.recorded, ...judgement, branch: branchOf(molecule), review, show, undone };
   }
 }

@@ -4,6 +4,7 @@ import { type ReviewKind, reviewOf } from "../core/review.ts";
 import { isFinished, isWork, type Step, type StepKind } from "../core/step.ts";
 import { runOn } from "../core/supervision.ts";
 import type { Context } from "../operations/context.ts";
+import { forewarn } from "./forewarning.ts";
 import { findTargets, isPassedOver, type RunRequest, type Target } from "./preflight.ts";
 import { requireTrustedConfig, Staff } from "./staff.ts";
 
@@ -58,6 +59,7 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
     const open = molecule.steps.filter((step) => !isFinished(step) && step.kind !== "group");
     if (!plan) noting(() => staff.requireTrusted(molecule, open), target);
     noting(() => staff.tasksIn(molecule), target);
+    forewarn(context, target);
     const stages = stagesOf(molecule);
     const steps = open.map((step): PlannedAttempt => {
       const { key, title, kind, state, bead } = step;

@@ -63,7 +63,7 @@ export function checkEnforceable(
   const open =
     access === "readonly" && can.readonly ? [] : namesOf(rules.builtIn.filter((rule) => !canDeny(assignment, rule)));
   if (open.length > 0) {
-    const fix = `${kind ? "Use another agent, or allow" : "Allow"} what you accept with --allow. permission = "full" allows all.`;
+    const fix = `${kind ? "Use another agent, or allow" : "Allow"} what you accept, with one --allow for each. permission = "full" allows all.`;
     if (settings.permission === "restricted") throw refuse(`permission "restricted" (${open.join(", ")})`, fix);
     warn(`${name} cannot be kept from: ${open.join(", ")}. Its workers are only told not to.`);
   }

@@ -15,6 +15,7 @@ import { Git } from "../system/git.ts";
 import { here } from "../system/liveness.ts";
 import { looksLikeFile } from "../work/formula-files.ts";
 import { patienceIn } from "./deadlines.ts";
+import { forewarn } from "./forewarning.ts";
 import { leftOn } from "./line.ts";
 import type { Lineup, RunOptions } from "./options.ts";
 import { convoyToResume, openConvoyOf } from "./resuming.ts";
@@ -115,6 +116,7 @@ export async function preflight(context: Context, request: RunRequest): Promise<
       if (!plan) staff.requireTrusted(molecule, unfinished);
       if (!isClosed(molecule.root)) await vetIsolation(context, molecule.root.frozen.settings);
       if (!isUnnamed) await requireWorkHere(context, molecule);
+      forewarn(context, target);
       for (const { agent } of staff
         .tasksIn(molecule)
         .flatMap((task) => [task.assignment ?? [], task.reviewers ?? []].flat())) {

@@ -45,7 +45,7 @@ export async function reviewPrompt(docket: Docket): Promise<string> {
       "Taste, names and other ways to do it are no grounds. If an earlier review blocked it, see first whether each finding is mended or rightly refuted.",
     ].join("\n"),
     "# How to report",
-    "End with one of these shell commands, or give the same as your structured output, with the outcome done. The first word is your verdict, and without it the review counts for nothing.",
+    "End with one of these shell commands, or give the same as your structured output, with the outcome done. Begin with PASS: or BLOCK:, colon included. Without that the review counts for nothing.",
     fenced(
       [
         "convoy done --result 'PASS: <what you checked>'",

@@ -86,7 +86,8 @@ async function hear(
   if (hasMeddled) return { is: "failed", reason: `${name} changed files while it reviewed. They were put back.` };
   if (!said) return failure;
   if (verdict && said.outcome === "done") return verdict;
-  return { is: "failed", reason: `${name} reported ${said.outcome}: ${excerpt(said.text, 300)}` };
+  const lack = verdict ? "" : ', with no "PASS:" or "BLOCK:" first';
+  return { is: "failed", reason: `${name} reported ${said.outcome}${lack}: ${excerpt(said.text, 300)}` };
 }
 
 /** The result is kept and no attempt is spent, whatever kept the reviewer from a verdict. */

@@ -16,9 +16,9 @@ const PYTHON_TOOLS = {
 } as const;
 
 type Proposal = [name: string, run: string];
-const manifestSchema = z.object({ scripts: z.record(z.string(), z.unknown()) });
+const manifestSchema = z.record(z.string(), z.catch(z.record(z.string(), z.unknown()), {}));
 
-function manifestIn(text = "{}"): Partial<z.infer<typeof manifestSchema>> {
+function manifestIn(text = "{}"): z.infer<typeof manifestSchema> {
   try {
     return manifestSchema.safeParse(JSON.parse(text)).data ?? {};
   } catch (error) {
@@ -30,8 +30,14 @@ function manifestIn(text = "{}"): Partial<z.infer<typeof manifestSchema>> {
   }
 }
 
-/** The checks that a project's own files suggest. A name that two toolchains want is given the second's as a prefix. */
-export function proposeChecks(folder: string): Check[] {
+interface Project {
+  names: string[];
+  read: (name: string) => string | undefined;
+  /** The value for the first of the table's files that the project has. */
+  pick: (table: Record<string, string>) => string | undefined;
+}
+
+function projectIn(folder: string): Project {
   const names = namesIn(folder);
   const read = (name: string): string | undefined =>
     statIfPresent(join(folder, name))?.isFile()
@@ -44,7 +50,26 @@ export function proposeChecks(folder: string): Check[] {
       : undefined;
   const pick = (table: Record<string, string>): string | undefined =>
     Object.entries(table).find(([file]) => names.includes(file))?.[1];
+  return { names, read, pick };
+}
 
+/** What installs a project's dependencies in a fresh checkout. cargo, go and uv fetch theirs unasked. */
+export function proposeSetup(folder: string): string | undefined {
+  const { names, read, pick } = projectIn(folder);
+  const { dependencies, devDependencies, workspaces } = manifestIn(read("package.json"));
+  const runner = pick(RUNNERS);
+  const npm = names.includes("package-lock.json") ? "npm ci" : "npm install";
+  const needsPackages = workspaces || Object.keys({ ...dependencies, ...devDependencies }).length > 0;
+  const commands = [
+    needsPackages && (runner ? `${runner} install --frozen-lockfile` : npm),
+    names.includes("poetry.lock") && "poetry install",
+  ];
+  return commands.filter(Boolean).join(" && ") || undefined;
+}
+
+/** The checks that a project's own files suggest. A name that two toolchains want is given the second's as a prefix. */
+export function proposeChecks(folder: string): Check[] {
+  const { names, read, pick } = projectIn(folder);
   const { scripts = {} } = manifestIn(read("package.json"));
   const isReal = (script: unknown): boolean => typeof script === "string" && !script.includes("no test specified");
   const pyproject = read("pyproject.toml")?.replace(/#.*/g, "") ?? "";

@@ -2,7 +2,7 @@ import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve, sep } from "node:path";
 import { stripVTControlCharacters } from "node:util";
-import { isRed, type Verification } from "../core/checks.ts";
+import { firstTelling, isRed, type Verification } from "../core/checks.ts";
 import { formatDuration, parseDuration } from "../core/duration.ts";
 import { headWithin, LIMITS, storedBytes, tailWithin } from "../core/limits.ts";
 import type { CheckResult } from "../core/records.ts";
@@ -35,7 +35,6 @@ const DEFAULT_TIMEOUT = "30m";
 const OUTPUT_KEPT = 64_000;
 /** What a shell exits with for a program that it cannot start. */
 const CANNOT_START = [126, 127];
-const TELLING = /\b(?:fail(?:ed|ure|ing)?|errors?|not ok|panic(?:ked)?)\b|Error\b|[✗✖×]/i;
 
 /** One after another, and all of them, so that one repair can mend everything. */
 export async function runChecks(checks: Check[], options: CheckOptions): Promise<CheckRun[]> {
@@ -117,7 +116,7 @@ function tellingEnd(output: string, room: number): string {
   if (storedBytes(output) <= room) return output;
   const end = tailWithin(output, Math.floor(room * 0.6));
   const lines = output.slice(0, -end.length).split("\n");
-  const first = lines.findIndex((line) => TELLING.test(line) && !/^\s*(?:ok\b|[✓✔]|# Subtest)/.test(line));
+  const first = firstTelling(lines);
   return first < 0
     ? tailWithin(output, room)
     : `${headWithin(lines.slice(first).join("\n"), room - storedBytes(end) - 2)}\n${end}`;

@@ -57,7 +57,7 @@ onBothStores("the count of attempts", (store) => {
     const second = startRun(rig, "--attempts", "2");
     await expect.poll(async () => (await rig.ok("status")).detail).toMatch(/has it: a is tried again in/);
     await rig.ok("stop");
-    await second.ended;
+    expect((await second.ended).stderr).toMatch(/still pauses a for .*convoy retry/);
     expect(await runToEnd(rig, "--attempts", "1")).toMatchObject({ verdict: "failed", attempts: 0 });
     expect(fake.starts).toHaveLength(1);
 

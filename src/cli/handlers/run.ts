@@ -22,7 +22,12 @@ export const run: Handler = async (call) => {
   keepHeapSmall();
   const options = runOptionsOf(flags);
   const context = await open();
-  const request = { names: args, pour: await pouringOf(call), fresh: flags.new === true, options };
+  const request = {
+    names: [...args, ...(flags.mol === undefined ? [] : [flags.mol])],
+    pour: await pouringOf(call),
+    fresh: flags.new === true,
+    options,
+  };
   if (flags.dryRun) {
     const plan = await dryRun(context, request);
     return outcome(plan, renderRunPlan, plan.problems.length > 0 ? 1 : 0);

@@ -1,5 +1,6 @@
 import { ConvoyError, EXIT_CODES } from "../../core/errors.ts";
-import { proposeFor, check as runChecks } from "../../operations/check.ts";
+import { check as runChecks } from "../../operations/check.ts";
+import { proposeFor } from "../../operations/init-checks.ts";
 import { clean as removeLeftovers } from "../../run/clean.ts";
 import { outcome } from "../outcome.ts";
 import { watchedOnTerminal } from "../output.ts";

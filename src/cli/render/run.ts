@@ -1,3 +1,4 @@
+import { firstTelling } from "../../core/checks.ts";
 import { formatDuration } from "../../core/duration.ts";
 import { formatUsd } from "../../core/usage.ts";
 import type { Verdict } from "../../core/verdict.ts";
@@ -24,15 +25,18 @@ function renderUndone({ id, key, state, why }: Undone): string {
   const head = `  ${glyph(state)} ${oneLine(key)}`;
   if (state !== "failed") return `${head}  ${style.dim(excerpt(oneLine(why), 200))}`;
   const [cause = "", ...evidence] = why.split("\n");
+  // A test runner ends in counts, which say less than its first failure.
+  const telling = cause.includes('The check "') ? firstTelling(evidence) : -1;
+  const shown = evidence.slice(telling < 0 ? -REASON_LINES : telling).slice(0, REASON_LINES);
   return lines(
     `${head}  ${cause}`,
-    evidence.length > 0 && quote(evidence.slice(-REASON_LINES).join("\n"), "    "),
+    shown.length > 0 && quote(shown.join("\n"), "    "),
     style.dim(`    convoy logs ${id}`),
   );
 }
 
 function renderConvoy(result: ConvoyResult): string {
-  const { mol, title, verdict, detail, hint, undone, review } = result;
+  const { mol, title, verdict, detail, hint, undone, review, show } = result;
   // What only waits for another step is named, and needs no line of its own.
   const named = undone
     .filter(({ state }) => state !== "cancelled" && (state !== "blocked" || undone.length <= MOST_NAMED))
@@ -40,7 +44,12 @@ function renderConvoy(result: ConvoyResult): string {
   const rest = undone.filter((step) => !named.includes(step)).map(({ key }) => oneLine(key));
   const isToldBelow = /^(?:failed|waiting for a person): /.test(detail);
   return lines(
-    [style.bold(mol), oneLine(title), `${toned(verdict)}${isToldBelow ? "" : `: ${oneLine(detail)}`}`, cost(result)]
+    [
+      style.bold(mol),
+      oneLine(title),
+      `${toned(verdict)}${isToldBelow ? "" : `: ${oneLine(detail)}`}`,
+      cost(result) && `(${cost(result)})`,
+    ]
       .filter(Boolean)
       .join("  "),
     ...named.map(renderUndone),
@@ -48,6 +57,7 @@ function renderConvoy(result: ConvoyResult): string {
     review?.fetch && `${style.dim("in another clone:")} ${review.fetch}`,
     review && `${style.dim("review:")} ${review.log}, or ${review.diff}`,
     review && verdict === "complete" && `${style.dim("merge:")} ${review.merge}`,
+    show && `${style.dim("result:")} ${show}`,
     verdict !== "complete" && nextLine(hint),
   );
 }

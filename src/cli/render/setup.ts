@@ -7,9 +7,11 @@ import { isTrusted, type TrustReview } from "../../operations/trust.ts";
 import { lines, nextLine, oneLine, quote, style } from "./style.ts";
 
 export function renderInitialized({ files, notes }: Initialized): string {
-  const why = ({ action, reason }: Initialized["files"][number]): string => {
+  const why = ({ path, action, reason }: Initialized["files"][number]): string => {
     if (reason) return ` (nothing was added, since ${reason}; mend that and repeat this)`;
-    return action === "kept" ? " (yours differs; delete it and repeat this for a new one)" : "";
+    return action === "kept" && path.endsWith("SKILL.md")
+      ? " (yours differs; delete it and repeat this for a new one)"
+      : "";
   };
   return lines(
     ...files.map((file) => `${file.action.padEnd(9)} ${file.path}${why(file)}`),

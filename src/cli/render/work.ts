@@ -2,7 +2,8 @@ import { describeCheck } from "../../core/checks.ts";
 import type { Evidence } from "../../core/evidence.ts";
 import type { CheckResult, Landed } from "../../core/records.ts";
 import { count } from "../../core/wording.ts";
-import type { Checked, Proposed } from "../../operations/check.ts";
+import type { Checked } from "../../operations/check.ts";
+import type { Proposed } from "../../operations/init-checks.ts";
 import type { Cleaned } from "../../run/clean.ts";
 import { glyph, indent, lines, nextLine, oneLine, quote, style } from "./style.ts";
 
