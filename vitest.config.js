@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
@@ -52,8 +53,8 @@ export default defineConfig({
     testTimeout: 1_800_000,
     hookTimeout: 300_000,
     expect: { requireAssertions: true, poll: { timeout: 120_000, interval: 25 } },
-    // The work is in child processes, so a worker for each core is not too many.
-    maxWorkers: "100%",
+    // The work is in child processes, and some tests sit out a deadline. One worker more fills those gaps.
+    maxWorkers: availableParallelism() + 1,
     sequence: { sequencer: SlowestFirst },
   },
 });

@@ -226,7 +226,7 @@ describe("what a run prints", () => {
     await terminal.prints(/ {2}◐ build {2}[\d.]+s, ~\$0.50 {2}fake/);
     await worker.done();
     expect((await terminal.ended).stdout).toMatch(
-      /✓ build \([\d.]+s, ~\$0.50\).*complete: 1 step done {2}~\$0.50\s*$/s,
+      /✓ build \([\d.]+s, ~\$0.50\).*complete: 1 step done {2}\(~\$0.50\)\s+result: convoy show \S+\s*$/s,
     );
   });
 });

@@ -1,7 +1,8 @@
-import { execFileSync } from "node:child_process";
-import { existsSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { execFile, execFileSync } from "node:child_process";
+import { existsSync, mkdtempSync, realpathSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { chromiumPath } from "./browser.ts";
 import { buildGuard } from "./guard.ts";
 import { canMakeHosts } from "./network.ts";
@@ -58,9 +59,9 @@ export default async function setup({ provide }) {
   buildGuard(scratch);
   provide("setup", { scratch, beads, agents, hasHosts, missing });
 
-  return () => {
-    execFileSync("chmod", ["-R", "u+w", scratch]);
-    rmSync(scratch, { recursive: true, force: true });
+  return async () => {
+    // Blocking for this long would make vitest think that its last worker hangs.
+    await promisify(execFile)("sh", ["-c", 'chmod -R u+w "$0"; rm -rf "$0"', scratch]);
     const rule = "!".repeat(100);
     if (skipped.length > 0) console.warn([rule, ...skipped.map((what) => `SKIPPED: ${what}`), rule].join("\n"));
   };
