@@ -85,7 +85,7 @@ export async function agents() {
   const [fewest, most] = [Math.min(...eight.counts), Math.max(...eight.counts)];
   row(
     `8 agents, 40 steps, ${embedded.name}`,
-    `${time(eight.ms)} and ${eight.calls} calls of bd, with ${fewest} to ${most} steps each`,
+    `${time(eight.ms)} and ${eight.calls} calls of bd, with ${fewest === most ? most : `${fewest} to ${most}`} steps each`,
     `${time(one.ms)} and ${one.calls} calls, 1 agent`,
     `${(eight.ms / one.ms).toFixed(2)} times`,
     "no slower, none starved",

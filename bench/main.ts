@@ -17,5 +17,5 @@ if (unknown) {
 process.on("SIGINT", () => process.exit(130));
 
 console.log(`Node ${process.versions.node}, ${availableParallelism()} cores of ${cpus()[0]?.model}\n`);
-console.log("| work | convoy | beside | ratio | goal |\n|---|---|---|---|---|");
+console.log("| work | convoy | compared with | ratio | goal |\n|---|---|---|---|---|");
 for (const name of names) await PARTS[name]();
