@@ -1,4 +1,5 @@
 export { main } from "./main.ts";
 
 export const detached = async (): Promise<never> => (await import("./detached.ts")).detached();
+export const watchdog = async (): Promise<void> => (await import("../run/watchdog.ts")).serveWatchdog();
 export const mcpCall = async (): Promise<void> => (await import("../mcp/calls.ts")).serveOneCall();

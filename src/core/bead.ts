@@ -27,8 +27,18 @@ export interface Bead {
   metadata: Record<string, unknown>;
   /** Differs after each guarded write on a server. */
   revision?: string;
+  /** On a root in a shared store: the lease of the run that last took it. */
+  lease?: Lease;
   /** bd lists issues without them, so ask the store for an issue's history. */
   comments: Comment[];
+}
+
+export interface Lease {
+  run: string;
+  /** Set once the server has found it run out. It cannot be renewed after that. */
+  expired: boolean;
+  /** On the server's clock, so on another it only hints at when to ask. */
+  endsAt?: number;
 }
 
 export interface Edge {
@@ -109,7 +119,7 @@ export function isOrdering(edge: Edge): boolean {
 
 /** Before 1.0.1, bd typed the root of a pour `epic`, and only its id tells it from any other. */
 export function isMoleculeRoot(bead: Bead): boolean {
-  return bead.type === "molecule" || (bead.type === "epic" && /-mol-[^.]+$/.test(bead.id) && !parentOf(bead));
+  return bead.type === "molecule" || (bead.type === "epic" && /-(?:mol|wisp)-[^.]+$/.test(bead.id) && !parentOf(bead));
 }
 
 export function isPouredByConvoy(root: Bead): boolean {

@@ -8,6 +8,8 @@ export const LIMITS = {
   edges: 100_000,
   nesting: 32,
   titleCharacters: 500,
+  /** As much of a title as bd holds. */
+  bdTitleBytes: 500,
   labelCharacters: 255,
   holderCharacters: 120,
   instructionBytes: 32_000,
@@ -44,6 +46,13 @@ export function titleProblem(title: string): string | undefined {
   const length = [...title].length;
   if (length > LIMITS.titleCharacters) return `has ${length} characters, and the limit is ${LIMITS.titleCharacters}`;
   return textProblem(title, LIMITS.instructionBytes);
+}
+
+/** A title as bd can hold it, cut between characters. */
+export function titleForBd(title: string): string {
+  if (Buffer.byteLength(title) <= LIMITS.bdTitleBytes) return title;
+  const { read } = new TextEncoder().encodeInto(title, new Uint8Array(LIMITS.bdTitleBytes - Buffer.byteLength("…")));
+  return `${title.slice(0, read)}…`;
 }
 
 export function checkText(name: string, text: string, limit: number): void {

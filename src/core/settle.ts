@@ -7,7 +7,7 @@ import { isComplete, type Molecule, perGraph } from "./molecule.ts";
 import { beadIn } from "./readiness.ts";
 import type { Marks } from "./records.ts";
 import { isFinished, type Step } from "./step.ts";
-import { runOn } from "./supervision.ts";
+import { expiredRun, isWorkerOf, runOn } from "./supervision.ts";
 import { finishAdding } from "./transitions/add.ts";
 import { finishCancelling } from "./transitions/cancel.ts";
 import { close } from "./transitions/finish.ts";
@@ -46,7 +46,8 @@ export function settle(snapshot: Snapshot, facts: Facts, adoption?: Adoption): S
   const wasCut = [finishAdding, finishReopening, reopenFinalChecks, finishCancelling, labelStrays].filter((rule) =>
     take(rule(molecule)),
   );
-  const dead = molecule.index.all("held").filter((step) => holderIsDead(step, facts));
+  const dead = molecule.index.all("held").filter((step) => holderIsDead(step, facts) || outlivesLease(molecule, step));
+  const abandoned = dead.filter((step) => holderIsDead(step, facts)).map(({ id }) => id);
   take(dead.flatMap((step) => release(molecule, step)));
   take(releaseRoot(molecule, facts));
   while (take(molecule.index.all("waiting").flatMap((step) => closeIfMet(molecule, step))));
@@ -54,7 +55,7 @@ export function settle(snapshot: Snapshot, facts: Facts, adoption?: Adoption): S
 
   // Looking at someone's epic must not close it.
   const rootIsDue = isMoleculeRoot(snapshot.root) && !isClosed(snapshot.root) && isClosed(molecule.root);
-  return { ...molecule, pending, overdue: wasCut.length > 0 || rootIsDue, abandoned: dead.map(({ id }) => id) };
+  return { ...molecule, pending, overdue: wasCut.length > 0 || rootIsDue, abandoned };
 }
 
 /** A worker or command that outlives its holder is still at work, so the step cannot be offered yet. */
@@ -63,15 +64,27 @@ export function holderIsDead({ claim }: Step, facts: Facts): boolean {
   return Boolean(claim && process && facts.isDead(process, claim.since) && !(exec && facts.isAlive(exec, claim.since)));
 }
 
+/** Only a run's own workers hold their steps by its lease. */
+function outlivesLease({ root }: Molecule, { claim }: Step): boolean {
+  const run = expiredRun(root);
+  return run !== undefined && isWorkerOf(run.id, claim?.holder ?? "");
+}
+
 export function runIsDead({ root }: Molecule, facts: Facts): boolean {
   const run = runOn(root);
   return run !== undefined && facts.isDead(run.process, run.at);
 }
 
 function releaseRoot(molecule: Molecule, facts: Facts): Write[] {
-  const id = molecule.root.marks.run?.id;
-  if (!id || !runIsDead(molecule, facts)) return [];
-  return leaveRoot(molecule, id, { verdict: "died", detail: `${id} died`, hint: `convoy run ${molecule.id}` });
+  const run = runOn(molecule.root);
+  if (!run) return [];
+  const hint = `convoy run ${molecule.id}`;
+  if (runIsDead(molecule, facts))
+    return leaveRoot(molecule, run.id, { verdict: "died", detail: `${run.id} died`, hint });
+  if (!expiredRun(molecule.root)) return [];
+  // Another host is expected to take it, so it is not stuck.
+  const detail = `The lease of ${run.id} on ${run.process.host} ran out.`;
+  return leaveRoot(molecule, run.id, { verdict: "waiting", detail, hint });
 }
 
 function adopt({ root, index }: Molecule, adoption?: Adoption): Write[] {
@@ -116,7 +129,7 @@ function closeIfMet(molecule: Molecule, step: Step): Write[] {
   return [close(bead, `${target.id} is closed.`, { how: "done", ...CONVOY, at: isoTime(molecule.now) })];
 }
 
-/** bd neither closes a molecule's root with its last step nor reopens it with one. */
+/** The root follows its steps. Of bd's own commands only `close` does that, and only in some versions. */
 function reconcileRoot(molecule: Molecule): Write[] {
   const { root, steps } = molecule;
   if (root.marks.cancelled) return [];

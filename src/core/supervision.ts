@@ -11,6 +11,11 @@ export function runOn({ marks: { run }, status, assignee }: Bead): RunMark | und
   return run && !run.ended && status === "in_progress" && assignee === run.id ? run : undefined;
 }
 
+/** The convoy's latest run, if its lease on it has run out. By then it has ended its workers. */
+export function expiredRun({ lease, marks: { run } }: Bead): RunMark | undefined {
+  return lease?.expired && lease.run === run?.id ? run : undefined;
+}
+
 /** Differs once someone has done anything to a step. A timer that runs out is nobody's doing. */
 export function stepsDigest({ steps }: Molecule): string {
   return digest(

@@ -21,6 +21,8 @@ export interface Update {
   /** These replace the stored record. */
   marks?: Marks;
   frozen?: Frozen;
+  /** Gives the new assignee, a run, a lease of this length. */
+  leaseMs?: number;
 }
 
 type Changes = Omit<Update, "op" | "id">;
@@ -77,6 +79,7 @@ function updated(bead: Bead, changes: Changes, at: string): Bead {
     marks: changes.marks ?? bead.marks,
     frozen: changes.frozen ?? bead.frozen,
   };
+  if (changes.leaseMs !== undefined) next.lease = { run: next.assignee, expired: false };
   if (changes.status === undefined) return next;
   const closedAt = changes.status === "closed" ? at : undefined;
   return { ...next, status: changes.status, closedAt, closeReason: changes.closeReason ?? "" };

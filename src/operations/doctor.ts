@@ -6,6 +6,7 @@ import { whyBlocked } from "../core/standing.ts";
 import { nameOf } from "../core/step.ts";
 import { leftByRun } from "../core/supervision.ts";
 import { count } from "../core/wording.ts";
+import { abilitiesOf } from "../store/beads/abilities.ts";
 import { hazardsOf } from "../store/beads/hazards.ts";
 import { BeadsStore } from "../store/beads/store.ts";
 import { explainFileError } from "../system/files.ts";
@@ -88,12 +89,11 @@ async function checkBd({ store, env }: Context): Promise<Finding[]> {
       ),
     ];
   }
-  const version = await store.bd.version();
-  const layout = store.layout();
+  const abilities = await abilitiesOf(store.bd);
   const signal = store.fingerprint() ? "changes are seen without starting bd" : "changes are found by polling";
   return [
-    ok("bd", `bd ${version.join(".")}, ${layout.mode} mode; ${signal}`),
-    ...hazardsOf(version, layout, store.location).map(
+    ok("bd", `bd ${abilities.version.join(".")}, ${abilities.columns ? "server" : "embedded"} mode; ${signal}`),
+    ...hazardsOf(abilities, store.location).map(
       ({ fatal, message, fix }): Finding => ({ check: "bd", status: fatal ? "fail" : "warn", message, fix }),
     ),
   ];

@@ -1,5 +1,7 @@
+import type { Bead } from "../core/bead.ts";
 import { ConvoyError } from "../core/errors.ts";
 import { type Settled, settle } from "../core/settle.ts";
+import { runOn } from "../core/supervision.ts";
 import type { RootScope, StoreReader } from "../store/port.ts";
 import { explainFileError } from "../system/files.ts";
 import { currentFacts } from "../system/liveness.ts";
@@ -14,8 +16,29 @@ export interface Sight {
 
 /** Reads a convoy. A change that was cut short is finished on the way, where the store can be written. */
 export async function look(context: Context, target: Target): Promise<Sight> {
-  const located = await context.store.reading((reader) => locate(context, reader, target));
+  const read = (): Promise<Located> => context.store.reading((reader) => locate(context, reader, target));
+  let located = await read();
+  if (await expireIfDue(context, [located.snapshot.root])) located = await read();
   return { molecule: await finished(context, await settled(context, located)), fallback: located.fallback };
+}
+
+/** This host's clock only tells when to ask the store, whose own decides. True if it was asked. */
+async function expireIfDue({ store }: Context, roots: Bead[]): Promise<boolean> {
+  const { now, isAlive } = currentFacts();
+  const isDue = (root: Bead): boolean => {
+    const run = runOn(root);
+    if (!run || root.lease?.run !== run.id || root.lease.expired || isAlive(run.process, run.at)) return false;
+    return (root.lease.endsAt ?? now) < now;
+  };
+  if (!roots.some(isDue)) return false;
+  try {
+    await (await store.leases())?.expire();
+    return true;
+  } catch (error) {
+    // A reader that may not write still gets an answer, in which the run holds its convoy.
+    if (explainFileError(error) instanceof ConvoyError) return false;
+    throw error;
+  }
 }
 
 async function settled(context: Context, { snapshot }: Pick<Located, "snapshot">): Promise<Settled> {
@@ -64,7 +87,9 @@ export async function survey(context: Context, scope: RootScope, wanted = (_id: 
 
 /** As `survey`, finishing cut changes as `look` does. */
 export async function lookAtAll(context: Context, scope: RootScope): Promise<Survey> {
-  const { molecules, unreadable } = await survey(context, scope);
+  const first = await survey(context, scope);
+  const roots = first.molecules.map(({ root }) => root);
+  const { molecules, unreadable } = (await expireIfDue(context, roots)) ? await survey(context, scope) : first;
   const current: Settled[] = [];
   for (const molecule of molecules) current.push(await finished(context, molecule));
   return { molecules: current, unreadable };

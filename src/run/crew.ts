@@ -7,14 +7,14 @@ import { isFinished, type Step } from "../core/step.ts";
 import { runOn, workerName } from "../core/supervision.ts";
 import { claim, unclaim } from "../core/transitions/claim.ts";
 import { markFailed, signature } from "../core/transitions/finish.ts";
-import { leaveRoot, takeRoot } from "../core/transitions/supervise.ts";
+import { leaveRoot } from "../core/transitions/supervise.ts";
 import type { Judgement } from "../core/verdict.ts";
 import type { Write } from "../core/write.ts";
 import type { Context } from "../operations/context.ts";
 import { change } from "../operations/transaction.ts";
-import { processRef } from "../system/liveness.ts";
 import type { Admission, Outlook } from "./admission.ts";
 import type { Charge } from "./charge.ts";
+import type { Lease } from "./lease.ts";
 import type { RunEvent } from "./ledger.ts";
 import { isStillInLine } from "./line.ts";
 import { attemptFacts, storeOutcome } from "./outcome.ts";
@@ -39,10 +39,14 @@ export class Crew {
 
   constructor(
     private readonly context: Context,
-    private readonly run: string,
+    private readonly lease: Lease,
     private readonly admission: Admission,
     private readonly hooks: CrewHooks,
   ) {}
+
+  private get run(): string {
+    return this.lease.run;
+  }
 
   async start(charge: Charge, { prepared, exhausted }: Outlook): Promise<void> {
     if (prepared.length + exhausted.length === 0) return;
@@ -53,7 +57,7 @@ export class Crew {
       const { molecule } = await change(this.context, { mol: charge.id }, (current) => ({
         writes: this.#mayStart(charge, current)
           ? [
-              ...(charge.inLine ? takeRoot(current, this.run, processRef(process.pid), true) : []),
+              ...(charge.inLine ? this.lease.take(current) : []),
               ...prepared.flatMap((worker) => this.#claim(current, worker)),
               ...exhausted.flatMap((step) => this.#giveUp(current, step)),
             ]
@@ -159,7 +163,8 @@ export class Crew {
   }
 
   #mayStart(charge: Charge, molecule: Molecule): boolean {
-    return !charge.stopping && (runOn(molecule.root)?.id === this.run || isStillInLine(charge, molecule));
+    if (charge.stopping || !this.lease.isHeld) return false;
+    return runOn(molecule.root)?.id === this.run || isStillInLine(charge, molecule);
   }
 
   /** Nothing, unless the step is still as it was when its worker was prepared. */

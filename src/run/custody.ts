@@ -2,15 +2,15 @@ import { isClosed } from "../core/bead.ts";
 import type { ConvoyError } from "../core/errors.ts";
 import type { Molecule } from "../core/molecule.ts";
 import type { Settled } from "../core/settle.ts";
-import { runOn } from "../core/supervision.ts";
-import { leaveRoot, takeRoot } from "../core/transitions/supervise.ts";
+import { expiredRun, runOn } from "../core/supervision.ts";
+import { leaveRoot } from "../core/transitions/supervise.ts";
 import { type Judgement, judge, occupiedBy } from "../core/verdict.ts";
 import type { Context } from "../operations/context.ts";
 import { change } from "../operations/transaction.ts";
 import { oldestFirst } from "../store/port.ts";
-import { processRef } from "../system/liveness.ts";
 import { Charge } from "./charge.ts";
 import type { Journal } from "./journal.ts";
+import type { Lease } from "./lease.ts";
 import { isWorthTaking, outOfReach, runElsewhere } from "./line.ts";
 import type { Notifier } from "./notify.ts";
 import type { Lineup, RunOptions } from "./options.ts";
@@ -31,11 +31,15 @@ export class Custody {
 
   constructor(
     private readonly context: Context,
-    private readonly run: string,
+    private readonly lease: Lease,
     private readonly options: RunOptions,
     private readonly charges: Map<string, Charge>,
     private readonly observers: Observers,
   ) {}
+
+  private get run(): string {
+    return this.lease.run;
+  }
 
   /** Those that it holds, and then those in line, oldest first. */
   get active(): Charge[] {
@@ -104,7 +108,7 @@ export class Custody {
     return charge.inLine !== undefined;
   }
 
-  /** The root can be closed and opened again under a run, or be taken from it by force. */
+  /** The root can be closed and opened again under a run, outlive its lease, or be taken from it by force. */
   async keep(charge: Charge): Promise<void> {
     const { root } = charge.molecule;
     const isOurs = runOn(root)?.id === this.run;
@@ -117,7 +121,9 @@ export class Custody {
       return;
     }
     if (charge.stopping || isClosed(root) || isOurs) return;
-    if (root.marks.run?.id === this.run && !root.marks.run.ended) await this.#take(charge.id);
+    const { run } = root.marks;
+    const isUntaken = run?.id === this.run && (!run.ended || (expiredRun(root) && !run.ended.takenBy));
+    if (isUntaken) await this.#take(charge.id);
     else this.stop("It was taken from this run.", charge.id);
   }
 
@@ -163,7 +169,7 @@ export class Custody {
 
   async #take(mol: string): Promise<void> {
     const { molecule } = await change(this.context, { mol }, (current) => ({
-      writes: takeRoot(current, this.run, processRef(process.pid), this.options.open),
+      writes: this.lease.take(current),
     }));
     const charge = this.#chargeFor(molecule);
     const run = runOn(molecule.root);

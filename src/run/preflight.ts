@@ -16,6 +16,7 @@ import { here } from "../system/liveness.ts";
 import { looksLikeFile } from "../work/formula-files.ts";
 import { patienceIn } from "./deadlines.ts";
 import { forewarn } from "./forewarning.ts";
+import { leaseLengthIn } from "./lease.ts";
 import { leftOn } from "./line.ts";
 import type { Lineup, RunOptions } from "./options.ts";
 import { convoyToResume, openConvoyOf } from "./resuming.ts";
@@ -106,6 +107,9 @@ export async function preflight(context: Context, request: RunRequest): Promise<
   requireNotWorker(context.caller, "start a run");
   requireTrustedConfig(context);
   patienceIn(context.env, true);
+  leaseLengthIn(context.env);
+  // A convoy whose host has died is then checked like any other that is free.
+  await (await context.store.leases())?.expire();
   const targets = await findTargets(context, request);
   const staff = new Staff(context, options);
   const signedIn = new Set<string>();

@@ -1,10 +1,12 @@
 import { ADAPTERS } from "../agents/registry.ts";
 import { eventsIn, Transcript } from "../agents/transcript.ts";
 import { ConvoyError, type ErrorCode } from "../core/errors.ts";
+import { expiredRun } from "../core/supervision.ts";
 import type { Context } from "../operations/context.ts";
+import { survey } from "../operations/look.ts";
 import { Family } from "../system/family.ts";
 import { readIfPresent, statIfPresent } from "../system/files.ts";
-import { lifeOf } from "../system/liveness.ts";
+import { type Life, lifeOf } from "../system/liveness.ts";
 import { maskFor } from "../system/secrets.ts";
 import { reportedEnding, usageOf } from "./ending.ts";
 import { appendToLedger } from "./ledger.ts";
@@ -15,11 +17,17 @@ import { attemptFolder, discharge, othersOnRoster, type Posting, withRoster } fr
 const ORPHAN_GRACE_MS = 2000;
 const MAY_PASS: ErrorCode[] = ["store_unavailable", "store_unsafe", "bd_missing", "file_error", "bad_config"];
 
-const isOrphan = ({ supervisor, startedAt }: Posting): boolean => lifeOf(supervisor, Date.parse(startedAt)) === "dead";
+const lifeOfRun = ({ supervisor, startedAt }: Posting): Life => lifeOf(supervisor, Date.parse(startedAt));
 
 /** Ends what dead runs left running, and stores what their workers had reported and spent. Returns how many there were. */
 export async function recoverOrphans(context: Context, ownRun = ""): Promise<number> {
-  const orphans = (): Posting[] => othersOnRoster(context.workspace, ownRun).filter(isOrphan);
+  const others = (): Posting[] => othersOnRoster(context.workspace, ownRun);
+  const expired = await expiredAmong(
+    context,
+    others().filter((posting) => lifeOfRun(posting) === "unknown"),
+  );
+  const orphans = (): Posting[] =>
+    others().filter((posting) => lifeOfRun(posting) === "dead" || expired.includes(posting.token));
   if (orphans().length === 0) return 0;
   return withRoster(context, async () => {
     const postings = orphans();
@@ -27,6 +35,15 @@ export async function recoverOrphans(context: Context, ownRun = ""): Promise<num
     for (const posting of postings) await recover(context, posting);
     return postings.length;
   });
+}
+
+/** A container comes back under a new name, with the attempts of a run that only its lease shows dead. Returns their tokens. */
+async function expiredAmong(context: Context, postings: Posting[]): Promise<string[]> {
+  if (postings.length === 0 || !context.store.isShared()) return [];
+  const { molecules } = await survey(context, "open", (id) => postings.some(({ mol }) => mol === id));
+  const hasExpired = ({ mol, run }: Posting): boolean =>
+    molecules.some(({ id, root }) => id === mol && expiredRun(root)?.id === run);
+  return postings.filter(hasExpired).map(({ token }) => token);
 }
 
 /** For a run that cannot be seen from here, and that the user says is gone. */

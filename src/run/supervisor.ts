@@ -16,6 +16,7 @@ import type { Charge, ConvoyResult } from "./charge.ts";
 import { Crew, type CrewHooks } from "./crew.ts";
 import { Custody } from "./custody.ts";
 import { Journal } from "./journal.ts";
+import { Lease } from "./lease.ts";
 import type { LedgerEntry } from "./ledger.ts";
 import { Notifier } from "./notify.ts";
 import type { Lineup, RunOptions } from "./options.ts";
@@ -40,6 +41,7 @@ export class Supervisor {
   readonly charges = new Map<string, Charge>();
   readonly #context: Context;
   readonly #journal: Journal;
+  readonly #lease: Lease;
   readonly #admission: Admission;
   readonly #custody: Custody;
   readonly #crew: Crew;
@@ -58,9 +60,10 @@ export class Supervisor {
     this.#journal = new Journal(context, id, hooks.onEntry);
     const caller = { holder: id, via: "run", process: processRef(process.pid) };
     this.#context = { ...context, caller, warn: (message) => this.#journal.warn(message) };
+    this.#lease = new Lease(this.#context, id, options.open);
     this.#admission = new Admission(this.#context, options, id, this.charges);
     this.#notifier = new Notifier(this.#context, id);
-    this.#custody = new Custody(this.#context, id, options, this.charges, {
+    this.#custody = new Custody(this.#context, this.#lease, options, this.charges, {
       journal: this.#journal,
       notifier: this.#notifier,
       nudge: () => this.#watcher.nudge(),
@@ -71,7 +74,7 @@ export class Supervisor {
       options.everyMs,
       (mol, error) => this.#custody.lose(mol, error),
     );
-    this.#crew = new Crew(this.#context, id, this.#admission, {
+    this.#crew = new Crew(this.#context, this.#lease, this.#admission, {
       log: (event) => this.#journal.log(event),
       onActivity: hooks.onActivity,
       onTaken: (charge) => this.#custody.hold(charge),
@@ -89,6 +92,7 @@ export class Supervisor {
     if (interrupted.aborted) interrupt();
     const glances = setInterval(() => this.#glance(), STOP_GLANCE_MS);
     try {
+      await this.#lease.begin();
       await recoverOrphans(this.#context, this.id);
       await this.#custody.begin(lineup);
       this.#others = await this.#otherConvoys();
@@ -109,6 +113,7 @@ export class Supervisor {
     } finally {
       clearInterval(glances);
       this.#watcher.close();
+      await this.#lease.end();
     }
   }
 
@@ -154,6 +159,7 @@ export class Supervisor {
       await this.#crew.reconcile(charge);
     });
 
+    this.#lease.requireHeld();
     this.#admission.noteLimits([...this.#others, ...[...this.charges.values()].map(({ molecule }) => molecule)]);
     const outlooks = new Map<Charge, Outlook>();
     let mayWrite = true;
@@ -217,6 +223,10 @@ export class Supervisor {
   }
 
   #glance(): void {
+    if (!this.#lease.isHeld) {
+      for (const { workers } of this.charges.values())
+        for (const worker of workers) worker.stop({ why: "stopped", text: "Its run could not renew its lease." });
+    }
     const { workspace } = this.#context;
     const folder = stopFolder(workspace, this.id);
     try {

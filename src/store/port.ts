@@ -13,6 +13,8 @@ export interface Store {
   exists(): boolean;
   /** Whether other hosts may be using it too. */
   isShared(): boolean;
+  /** Undefined where runs hold their convoys without a lease. */
+  leases(): Promise<Leases | undefined>;
   reading<T>(use: (reader: StoreReader) => Promise<T>): Promise<T>;
   /** Holds convoy's lock throughout, so that what is read stays true for every convoy on this machine. */
   writing<T>(use: (writer: StoreWriter) => Promise<T>): Promise<T>;
@@ -22,6 +24,14 @@ export interface Store {
   watchedFolders(): string[];
 }
 
+/** The store's own clock decides when a lease is out. Neither call waits for the lock. */
+export interface Leases {
+  /** Marks every lease that has run out, after which its convoy reads as free. */
+  expire(): Promise<void>;
+  /** Extends those of a run's leases that are not yet marked, and expires the others' on the way. */
+  renew(run: string, ms: number, timeoutMs: number): Promise<void>;
+}
+
 export type RootScope = "open" | "unfinished" | "all";
 
 export interface RootEntry {
@@ -29,7 +39,7 @@ export interface RootEntry {
   createdAt: string;
   /** Absent while the root is open. */
   closedAt?: string;
-  /** The run that holds it, dead or alive. Only a shared store tells. */
+  /** The run that holds it, dead or alive, until its lease is out. Only a shared store tells. */
   run?: RunMark;
 }
 

@@ -1,12 +1,19 @@
 import * as z from "zod/mini";
-import type { Bead, Comment, Edge } from "../core/bead.ts";
+import type { Bead, Comment, Edge, Lease } from "../core/bead.ts";
 import { ConvoyError } from "../core/errors.ts";
+import { titleForBd } from "../core/limits.ts";
 import { FORMAT, frozenSchema, marksSchema } from "../core/records.ts";
 import { isRecord, once } from "../core/schemas.ts";
 
 // One issue in the JSON of bd's list, import and export. The local store keeps the same rows.
 
-export const METADATA_KEYS = { frozen: "convoy", marks: "convoy_state", revision: "convoy_rev" } as const;
+export const METADATA_KEYS = {
+  frozen: "convoy",
+  marks: "convoy_state",
+  revision: "convoy_rev",
+  lease: "convoy_lease",
+  title: "convoy_title",
+} as const;
 const OWN_KEYS: string[] = Object.values(METADATA_KEYS);
 const NANOSECONDS_PER_MS = 1e6;
 
@@ -15,6 +22,9 @@ const flag = once(() => z.nullish(z.boolean()));
 const time = once(() => z.string().check(z.refine((value) => !Number.isNaN(Date.parse(value)))));
 
 export const commentSchema = once(() => z.object({ author: text(), text: z.string(), created_at: time() }));
+
+/** `until` is in seconds on the server's clock, and 0 once the lease has been found run out. */
+const leaseSchema = once(() => z.object({ run: z.string(), until: z.number() }));
 
 const rowSchema = once(() =>
   z.object({
@@ -65,10 +75,11 @@ export function checkedToBead(checked: RawRow): Bead {
   const stored = asObject(row.metadata);
   const metadata: Bead["metadata"] = {};
   for (const key in stored) if (!OWN_KEYS.includes(key)) metadata[key] = stored[key];
-  const revision = stored[METADATA_KEYS.revision];
+  const { [METADATA_KEYS.revision]: revision, [METADATA_KEYS.title]: wholeTitle } = stored;
   return {
     id: row.id,
-    title: row.title,
+    // A title that someone has changed in bd since counts as it is there.
+    title: typeof wholeTitle === "string" && titleForBd(wholeTitle) === row.title ? wholeTitle : row.title,
     description: row.description ?? "",
     notes: row.notes ?? "",
     status: row.status,
@@ -91,6 +102,7 @@ export function checkedToBead(checked: RawRow): Bead {
     marks: stored[METADATA_KEYS.marks] ?? {},
     metadata,
     revision: typeof revision === "string" ? revision : undefined,
+    lease: toLease(stored[METADATA_KEYS.lease]),
     comments: row.comments?.map(toComment) ?? [],
   };
 }
@@ -100,6 +112,11 @@ export function toComment(row: z.infer<ReturnType<typeof commentSchema>>): Comme
 }
 
 const asObject = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
+
+function toLease(stored: unknown): Lease | undefined {
+  const lease = stored === undefined ? undefined : leaseSchema().safeParse(stored).data;
+  return lease && { run: lease.run, expired: lease.until === 0, endsAt: lease.until * 1000 };
+}
 
 function toEdge({ depends_on_id: to, type, metadata }: NonNullable<Row["dependencies"]>[number]): Edge {
   if (type !== "waits-for") return { to, type };
@@ -168,6 +185,13 @@ export function toRow(bead: Bead): Record<string, unknown> & { dependencies: obj
       bead.comments.map(({ author, text, at }) => ({ issue_id: bead.id, author, text, created_at: at })),
     ),
   };
+}
+
+/** A row from bd, with all that an update can change taken from the bead. */
+export function withWork(row: RawRow, bead: Bead): RawRow {
+  const { status, assignee, updated_at, closed_at, close_reason, metadata } = toRow(bead);
+  const merged = { ...asObject(row.metadata), ...asObject(metadata) };
+  return { ...row, status, assignee, updated_at, closed_at, close_reason, metadata: merged };
 }
 
 export function edgeRow(from: string, { to, type, any, alsoBlocks }: Edge): object {

@@ -98,6 +98,15 @@ export class Lock {
     this.#move("new", "wait");
   }
 
+  get ticket(): string {
+    return this.#name;
+  }
+
+  /** The tickets of those who wait behind this one. */
+  queued(): string[] {
+    return ticketsIn(this.#folder).flatMap(({ name }) => (name === this.#name ? [] : name));
+  }
+
   /** Call before each write: a lock whose owner could not be seen, and was silent, may have been passed on. */
   assertHeld(): void {
     if (existsSync(this.#path("hold"))) return;

@@ -1,5 +1,5 @@
 import type { Caller } from "../caller.ts";
-import { checkQuestion } from "../limits.ts";
+import { checkQuestion, titleForBd } from "../limits.ts";
 import type { Molecule } from "../molecule.ts";
 import type { Step } from "../step.ts";
 import { excerpt } from "../wording.ts";
@@ -15,7 +15,7 @@ export function ask(molecule: Molecule, step: Step, caller: Caller, question: st
   requireHolder(molecule, step, caller);
   if (!step.claim) requireReady(molecule, step);
 
-  const title = excerpt(question, 400);
+  const title = titleForBd(excerpt(question, 400));
   const key = keyFor(molecule, { title: `ask ${step.key}` });
   const description = title === question.trim() ? "" : question;
   const gate = { key, title, description, human: true, question: true, needs: [], blocks: [step.id] };

@@ -10,6 +10,7 @@ import type { Molecule } from "../molecule.ts";
 import type { Marks, Usage } from "../records.ts";
 import { readyWork } from "../standing.ts";
 import type { Step } from "../step.ts";
+import { runOn } from "../supervision.ts";
 import { withUsage } from "../usage.ts";
 import { update, type Write, withMarks } from "../write.ts";
 import { ask } from "./ask.ts";
@@ -93,13 +94,13 @@ export function concludeStep(molecule: Molecule, step: Step, caller: Caller, att
   return { ...conclusion, writes: withMarks(conclusion.writes, step.bead, { spent }) };
 }
 
-/** A claim that ended only because its run died is as good as held, unless the step has moved on. */
+/** A claim that ended only because its run died is as good as held, unless the step or its convoy has moved on. */
 function isStillOurs(molecule: Molecule, step: Step, { token, briefed }: Attempt): boolean {
   if (step.claim) return step.claim.token === token;
   const { claim, left } = step.bead.marks;
-  return (
-    step.state === "ready" && claim?.token === token && left?.why === "died" && gateToken(molecule, step) === briefed
-  );
+  if (step.state !== "ready" || claim?.token !== token || left?.why !== "died") return false;
+  const host = runOn(molecule.root)?.process.host;
+  return (host === undefined || host === claim.process?.host) && gateToken(molecule, step) === briefed;
 }
 
 function concludeLost(molecule: Molecule, step: Step, caller: Caller, { ending, token }: Attempt): Conclusion {

@@ -8,6 +8,9 @@ import { isComplete, type Molecule, prerequisites } from "../molecule.ts";
 import { cancelText } from "../step.ts";
 import { update, type Write } from "../write.ts";
 
+/** What `bd close` writes on a root when it closes the last open step. */
+const BD_AUTO_CLOSE_REASON = "all steps complete";
+
 /** One mark on the root cancels the convoy. Closing its steps only tells bd's users. */
 export function cancel(molecule: Molecule, caller: Caller, reason: string): Write[] {
   checkReason(reason);
@@ -29,6 +32,9 @@ export function finishCancelling(molecule: Molecule): Write[] {
     .map(({ id }) => id)
     .reverse();
   const writes: Write[] = ids.length > 0 ? [{ op: "closeAll", ids, reason }] : [];
-  if (!isClosed(root)) writes.push(update(root, { status: "closed", closeReason: reason }));
+  // bd keeps the first reason of a closed issue, so its own has to be taken back.
+  const readsComplete = isClosed(root) && root.closeReason === BD_AUTO_CLOSE_REASON;
+  if (readsComplete) writes.push(update(root, { status: "open" }));
+  if (readsComplete || !isClosed(root)) writes.push(update(root, { status: "closed", closeReason: reason }));
   return writes;
 }

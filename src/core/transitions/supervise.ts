@@ -7,8 +7,18 @@ import type { Step } from "../step.ts";
 import { type RunEnding, runOn, stepsDigest } from "../supervision.ts";
 import { update, type Write } from "../write.ts";
 
+/** A run, as it signs for a convoy. */
+export interface Taker {
+  id: string;
+  process: ProcessRef;
+  /** It takes any open convoy that it has room for. */
+  open: boolean;
+  /** Absent where no other host could take the convoy from it. */
+  leaseMs?: number;
+}
+
 /** No write where another run holds it, or it is over. */
-export function takeRoot({ root, now }: Molecule, id: string, process: ProcessRef, open: boolean): Write[] {
+export function takeRoot({ root, now }: Molecule, { id, process, open, leaseMs }: Taker): Write[] {
   if (runOn(root) || isClosed(root)) return [];
   const { assignee, status, marks } = root;
   const isOthers = assignee !== marks.run?.id && (assignee !== "" || status === "in_progress");
@@ -17,6 +27,7 @@ export function takeRoot({ root, now }: Molecule, id: string, process: ProcessRe
     update(root, {
       status: "in_progress",
       assignee: id,
+      leaseMs,
       marks: { run: { id, at: isoTime(now), process, open: open || undefined, was } },
     }),
   ];

@@ -1,13 +1,9 @@
-import { realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type * as z from "zod/mini";
 import { formatDuration } from "../../core/duration.ts";
 import { ConvoyError } from "../../core/errors.ts";
-import { readIfPresent } from "../../system/files.ts";
 import { type Lock, sleep } from "../../system/lock.ts";
 import { findProgram, type ProgramResult, runProgram } from "../../system/program.ts";
-import { StampedCache } from "./cache.ts";
-import { parseVersion, type Version } from "./version.ts";
 
 const CONTENTION = /Error 12(?:13|05)|serializ|deadlock|try restarting|exclusive lock|database is locked|lock wait/i;
 const UNREACHABLE = /Dolt server unreachable at (\S+:\d+): dial/;
@@ -29,6 +25,8 @@ export interface CallOptions {
   lock?: Lock;
   writes?: boolean;
   extraMs?: number;
+  /** A deadline that may be shorter than the usual one. */
+  mostMs?: number;
 }
 
 /** The bd program, aimed at one `.beads` folder. */
@@ -55,8 +53,8 @@ export class Bd {
   }
 
   /** One attempt. Returns what bd printed. */
-  async call(args: string[], { lock, writes, extraMs = 0 }: CallOptions = {}): Promise<string> {
-    const timeoutMs = this.timeoutMs + extraMs;
+  async call(args: string[], { lock, writes, extraMs = 0, mostMs = Infinity }: CallOptions = {}): Promise<string> {
+    const timeoutMs = Math.min(this.timeoutMs + extraMs, mostMs);
     const result = await runProgram(this.path(), args, {
       cwd: dirname(this.folder),
       env: this.#environment(),
@@ -104,25 +102,6 @@ export class Bd {
     }
   }
 
-  /** Asked once for each binary. bd notes its own version in the workspace, which shows an upgrade behind a shim. */
-  async version(): Promise<Version> {
-    const path = realpathSync(this.path());
-    const { size, mtimeMs } = statSync(path);
-    const stamp = [path, size, mtimeMs, readIfPresent(join(this.folder, ".local_version"))].join(" ");
-    const cache = new StampedCache<string>(join(this.ownFolder, "version.json"));
-    const cached = cache.get(stamp, "version");
-    const text = cached ?? (await this.call(["--version"]));
-    const version = parseVersion(text);
-    if (!version) {
-      throw new BdFailure(
-        `${path} --version printed ${JSON.stringify(text.slice(0, 80))}.`,
-        "Put beads' bd first on PATH.",
-      );
-    }
-    if (text !== cached) cache.put(stamp, "version", text);
-    return version;
-  }
-
   #environment(): NodeJS.ProcessEnv {
     return {
       ...this.env,
@@ -131,6 +110,11 @@ export class Bd {
       BD_NON_INTERACTIVE: "1",
       BD_DISABLE_METRICS: "1",
       NO_COLOR: "1",
+      // In a fork, bd would list another database than the one that it imports into.
+      BD_ROUTING_MODE: "explicit",
+      BD_ROUTING_DEFAULT: ".",
+      // A result is kept as it was given, however short.
+      BD_VALIDATION_ON_CLOSE: "none",
       // These two would silently narrow a listing, or fail it.
       BD_DIRECTORY_LABELS: "{}",
       BEADS_MAX_ROWS: undefined,

@@ -9,12 +9,21 @@ export class StampedCache<T> {
   constructor(private readonly path: string) {}
 
   get(stamp: string, question: string): T | undefined {
-    if (this.#answers(stamp)?.[question] === undefined) this.#load();
-    return this.#answers(stamp)?.[question];
+    return this.#answers(stamp)?.[question] ?? this.all(stamp)[question];
   }
 
-  put(stamp: string, question: string, answer: T): void {
-    this.#loaded = { stamp: `${buildStamp()} ${stamp}`, answers: { ...this.#answers(stamp), [question]: answer } };
+  /** As the file has them now. */
+  all(stamp: string): Record<string, T> {
+    try {
+      this.#loaded = JSON.parse(readFileSync(this.path, "utf8"));
+    } catch {
+      this.#loaded = undefined;
+    }
+    return this.#answers(stamp) ?? {};
+  }
+
+  put(stamp: string, answers: Record<string, T>): void {
+    this.#loaded = { stamp: `${buildStamp()} ${stamp}`, answers: { ...this.#answers(stamp), ...answers } };
     try {
       replaceFile(this.path, JSON.stringify(this.#loaded), { sync: false });
     } catch {}
@@ -27,13 +36,5 @@ export class StampedCache<T> {
 
   #answers(stamp: string): Record<string, T> | undefined {
     return this.#loaded?.stamp === `${buildStamp()} ${stamp}` ? this.#loaded.answers : undefined;
-  }
-
-  #load(): void {
-    try {
-      this.#loaded = JSON.parse(readFileSync(this.path, "utf8"));
-    } catch {
-      this.#loaded = undefined;
-    }
   }
 }

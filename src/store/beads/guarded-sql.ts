@@ -1,28 +1,36 @@
-import type { Bead } from "../../core/bead.ts";
+import { type Bead, isClosed } from "../../core/bead.ts";
 import type { Update } from "../../core/write.ts";
+import { randomWords } from "../../system/random.ts";
 import { METADATA_KEYS } from "../row.ts";
+import { refreshBlocked } from "./blocked-sql.ts";
+import { newLease } from "./leases.ts";
+import { anyOf, jsonText, literal, TABLES, type Tables, tablesOf } from "./sql.ts";
 import { changedMetadata } from "./update-calls.ts";
-import { atLeast, BD, type Version } from "./version.ts";
 
-// Before 1.3, bd closes, releases and reassigns without looking at what is stored. Machines that share a server share
-// no lock, so there each change is one UPDATE that holds only if the row and its root are still as they were read.
-// It gives both a new revision, so no decision is ever stored that missed another change to the same convoy.
+// Hosts that share a server share no lock. No bd can make a close conditional, and its `--if-*` flags see one issue's
+// status and assignee alone. So each change is one UPDATE that holds only if the row and its root are still as they
+// were read. It gives both a new revision, so no decision is ever stored that missed another change to the convoy.
 
-/** As hex, so that no text can become SQL. */
-function literal(text: string): string {
-  return `CONVERT(UNHEX('${Buffer.from(text).toString("hex")}') USING utf8mb4)`;
+/** What one write leaves on its rows, and the server's columns as `table.column`. */
+export interface Stamp {
+  at: string;
+  revision: string;
+  columns: string[];
 }
 
 const timestamp = (iso: string): string => literal(iso.slice(0, 19).replace("T", " "));
-const REVISION_PATH = `'$.${METADATA_KEYS.revision}'`;
 
 /** Dolt merges concurrent transactions cell by cell. A new revision in every write makes any two collide. */
-function newMetadata(records: Record<string, object>, revision: string): string {
-  const pairs = Object.entries(records).map(
-    ([key, value]) => `'$.${key}', CAST(${literal(JSON.stringify(value))} AS JSON)`,
-  );
-  return `JSON_SET(COALESCE(metadata, JSON_OBJECT()), ${[...pairs, `${REVISION_PATH}, ${literal(revision)}`].join(", ")})`;
+function newMetadata(values: Record<string, string>, revision: string): string {
+  const pairs = Object.entries({ ...values, [METADATA_KEYS.revision]: literal(revision) });
+  return `JSON_SET(COALESCE(metadata, JSON_OBJECT()), ${pairs.map(([key, value]) => `'$.${key}', ${value}`).join(", ")})`;
 }
+
+/** bd's own writes collide on `row_lock` in the same way, where it has that column. */
+const everyWrite = ({ rows }: Tables, { at, columns }: Stamp): Record<string, string> => ({
+  updated_at: timestamp(at),
+  ...(columns.includes(`${rows}.row_lock`) && { row_lock: String((randomWords(1)[0] ?? 0) + 1) }),
+});
 
 const statusColumns = (status: string, closeReason: string, at: string): Record<string, string> => ({
   status: literal(status),
@@ -35,21 +43,26 @@ const isAsRead = ({ id, status, assignee, revision = "" }: Bead): string =>
     `id = ${literal(id)}`,
     `status = ${literal(status)}`,
     `COALESCE(assignee, '') = ${literal(assignee)}`,
-    `COALESCE(JSON_UNQUOTE(JSON_EXTRACT(metadata, ${REVISION_PATH})), '') = ${literal(revision)}`,
+    `COALESCE(${jsonText("metadata", METADATA_KEYS.revision)}, '') = ${literal(revision)}`,
   ].join(" AND ");
 
-/** It changes all its rows or none. */
-export function guardedUpdate(
-  write: Update,
-  read: { bead: Bead; root: Bead },
-  stamp: { at: string; revision: string },
-  version: Version,
-): string {
-  const { status, assignee, closeReason = "" } = write;
-  const startsWork = status === "in_progress" && atLeast(version, BD.startedAt);
+/** The rows that guard a change to `bead`. One UPDATE reaches one table, so a wisp under a lasting root stands alone. */
+export const guardsOf = (bead: Bead, root: Bead): Bead[] =>
+  bead.id === root.id || tablesOf(bead) !== tablesOf(root) ? [bead] : [bead, root];
+
+/** It changes all its rows or none, and bd reports no affected row in the second case. */
+export function guardedUpdate(write: Update, bead: Bead, root: Bead, stamp: Stamp): string {
+  const { status, assignee, closeReason = "", leaseMs } = write;
+  const tables = tablesOf(bead);
+  const records = Object.entries(changedMetadata(write)).map(([key, record]): [string, string] => [
+    key,
+    `CAST(${literal(JSON.stringify(record))} AS JSON)`,
+  ]);
+  if (leaseMs !== undefined && !bead.wisp) records.push([METADATA_KEYS.lease, newLease(assignee ?? "", leaseMs)]);
+  const startsWork = status === "in_progress" && stamp.columns.includes(`${tables.rows}.started_at`);
   const columns = {
-    updated_at: timestamp(stamp.at),
-    metadata: newMetadata(changedMetadata(write), stamp.revision),
+    ...everyWrite(tables, stamp),
+    metadata: newMetadata(Object.fromEntries(records), stamp.revision),
     ...(status !== undefined && statusColumns(status, closeReason, stamp.at)),
     ...(assignee !== undefined && { assignee: literal(assignee) }),
     ...(startsWork && { started_at: `COALESCE(started_at, ${timestamp(stamp.at)})` }),
@@ -58,17 +71,44 @@ export function guardedUpdate(
     const onRoot = column === "metadata" ? newMetadata({}, stamp.revision) : column;
     return `${column} = CASE WHEN id = ${literal(write.id)} THEN ${value} ELSE ${onRoot} END`;
   });
-  const rows = write.id === read.root.id ? [read.bead] : [read.bead, read.root];
-  const isMeant = `id IN (${rows.map(({ id }) => literal(id)).join(", ")})`;
-  const unchanged = `SELECT id FROM issues WHERE ${isMeant} AND (${rows.map((row) => `(${isAsRead(row)})`).join(" OR ")})`;
-  return `UPDATE issues SET ${assignments.join(", ")} WHERE ${isMeant} AND (SELECT COUNT(*) FROM (${unchanged}) AS unchanged) = ${rows.length}`;
+  const guards = guardsOf(bead, root);
+  const isMeant = `id IN ${anyOf(guards.map(({ id }) => id))}`;
+  const unchanged = `SELECT id FROM ${tables.rows} WHERE ${isMeant} AND (${guards.map((row) => `(${isAsRead(row)})`).join(" OR ")})`;
+  const change = `UPDATE ${tables.rows} SET ${assignments.join(", ")} WHERE ${isMeant} AND (SELECT COUNT(*) FROM (${unchanged}) AS unchanged) = ${guards.length}`;
+  return inOneTransaction(change, [
+    ...(status !== undefined || assignee !== undefined ? endBdLeases([write.id], stamp) : []),
+    ...(status !== undefined && (status === "closed") !== isClosed(bead) ? blocking([write.id], tables, stamp) : []),
+  ]);
 }
 
-export function guardedCloseAll(ids: string[], reason: string, stamp: { at: string; revision: string }): string {
+export function guardedCloseAll(ids: string[], tables: Tables, reason: string, stamp: Stamp): string {
   const assignments = Object.entries({
-    updated_at: timestamp(stamp.at),
+    ...everyWrite(tables, stamp),
     metadata: newMetadata({}, stamp.revision),
     ...statusColumns("closed", reason, stamp.at),
   }).map(([column, value]) => `${column} = ${value}`);
-  return `UPDATE issues SET ${assignments.join(", ")} WHERE id IN (${ids.map(literal).join(", ")}) AND status <> 'closed'`;
+  const change = `UPDATE ${tables.rows} SET ${assignments.join(", ")} WHERE id IN ${anyOf(ids)} AND status <> 'closed'`;
+  return inOneTransaction(change, [...endBdLeases(ids, stamp), ...blocking(ids, tables, stamp)]);
+}
+
+/** The lease of a claim that was made with bd would let `bd reclaim` take the step from its next holder. */
+function endBdLeases(ids: string[], { columns }: Stamp): string[] {
+  return columns.includes("leases.issue_id")
+    ? [`DELETE FROM leases WHERE issue_id IN ${anyOf(ids)} AND @changed > 0`]
+    : [];
+}
+
+function blocking(ids: string[], tables: Tables, { columns }: Stamp): string[] {
+  const needed = Object.values(TABLES).flatMap(({ rows, edges }) => [
+    `${rows}.is_blocked`,
+    `${edges}.${tables.target}`,
+  ]);
+  return needed.every((column) => columns.includes(column)) ? refreshBlocked(ids, tables) : [];
+}
+
+/** bd reports the rows of the last statement alone, so that one repeats whether the change found any. */
+function inOneTransaction(change: string, consequences: string[]): string {
+  if (consequences.length === 0) return change;
+  const outcome = "SELECT 1 INTO @found FROM dual WHERE @changed > 0";
+  return ["START TRANSACTION", change, "SET @changed = ROW_COUNT()", ...consequences, "COMMIT", outcome].join("; ");
 }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { statIfPresent } from "../../system/files.ts";
-import type { Layout } from "./layout.ts";
+import type { Abilities } from "./abilities.ts";
 import { atLeast, BD, compareVersions, type Version } from "./version.ts";
 
 export interface Hazard {
@@ -13,16 +13,19 @@ export interface Hazard {
 const UPGRADE = "Upgrade bd to 1.3.2 or later.";
 
 /** The known faults by which this bd, set up this way, can lose or undo a write. */
-export function hazardsOf(version: Version, { mode }: Layout, folder: string): Hazard[] {
+export function hazardsOf({ version, columns }: Abilities, folder: string): Hazard[] {
   const name = `bd ${version.join(".")}`;
   const is = (...other: Version): boolean => compareVersions(version, other) === 0;
   const before = (...other: Version): boolean => !atLeast(version, other);
-  const onServer = mode === "server";
+  const onServer = columns !== undefined;
   const exportFile = join(folder, "issues.jsonl");
   const hasExport = Boolean(statIfPresent(exportFile)?.size);
 
   const hazards: (Hazard | false)[] = [
-    before(...BD.oldestSupported) && { fatal: true, message: `${name} is too old for convoy.`, fix: UPGRADE },
+    compareVersions(version, BD.newestTried) > 0 && {
+      message: `${name} is newer than any that convoy has been tried with, which is ${BD.newestTried.join(".")}. convoy asks it what it can do, and uses that.`,
+      fix: "None is needed. If bd ready and convoy status ever disagree, upgrade convoy.",
+    },
     onServer &&
       is(...BD.reimportsExport) && {
         fatal: hasExport,
@@ -39,19 +42,9 @@ export function hazardsOf(version: Version, { mode }: Layout, folder: string): H
         message: `On a server, a write by ${name} can revert what another client has just committed. convoy's own changes to steps are guarded, and those made with bd itself are not.`,
         fix: `Do not write with bd while agents work on the same database. Or: ${UPGRADE}`,
       },
-    onServer &&
-      atLeast(version, BD.storesBlocked) &&
-      before(...BD.guards) && {
-        message: `${name} stores whether an issue is blocked, and convoy's guarded writes do not refresh that. bd ready may lag; convoy computes its own answer.`,
-        fix: UPGRADE,
-      },
     before(1, 0, 4) && {
       message: `With ${name}, a bd update --claim run by hand reopens a closed step, and a second bd close overwrites its result.`,
       fix: `Claim and close a convoy's steps through convoy. Or: ${UPGRADE}`,
-    },
-    atLeast(version, BD.guards) && {
-      message: "bd reclaim frees any claim that has sent no heartbeat, and convoy's claims send none.",
-      fix: "Give bd reclaim the ids that you mean, with --id.",
     },
     {
       message:

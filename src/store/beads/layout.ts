@@ -6,7 +6,10 @@ import { inspectProcess } from "../../system/process-table.ts";
 
 /** How bd reaches its database, told from its files so that no bd need start. */
 export interface Layout {
-  mode: "embedded" | "server" | "other";
+  /** `unsure`: the settings mean one thing to one bd and another to the next, so only bd can tell. */
+  mode: "embedded" | "server" | "unsure";
+  /** Differs when a setting changes that says where the database is. */
+  address: string;
   /** Dolt's files, where they are on this machine and are certainly the ones in use. */
   nomsFolder?: string;
 }
@@ -40,14 +43,18 @@ export function layoutOf(folder: string, env: NodeJS.ProcessEnv): Layout {
   const shared = SERVER_VARIABLE.test(variables) || SHARED_SERVER_SETTING.test(settings);
   const hasEmbeddedFiles = statIfPresent(join(folder, "embeddeddolt")) !== undefined;
   const written = metadata.dolt_mode?.toLowerCase() || (hasEmbeddedFiles ? "embedded" : "server");
-  const mode = shared || written === "server" ? "server" : written === "embedded" ? "embedded" : "other";
+  const redirected = shared || REDIRECTING_VARIABLE.test(variables) || REDIRECTING_SETTING.test(settings);
+  const isEmbedded = written === "embedded" && !redirected && (metadata.dolt_mode || !metadata.dolt_server_host);
+  const mode = shared || written === "server" ? "server" : isEmbedded ? "embedded" : "unsure";
 
-  const redirected =
-    shared || REDIRECTING_VARIABLE.test(variables) || REDIRECTING_SETTING.test(settings) || metadata.dolt_data_dir;
-  if (redirected || mode === "other" || !metadata.dolt_database) return { mode };
-  if (mode === "server" && !runsOwnServer(folder, metadata.dolt_server_host)) return { mode };
+  const addresses = `${variables}\n${settings}`
+    .split("\n")
+    .filter((line) => REDIRECTING_VARIABLE.test(line) || REDIRECTING_SETTING.test(line));
+  const layout = { mode, address: JSON.stringify([mode, metadata, addresses]) } as const;
+  if (redirected || mode === "unsure" || metadata.dolt_data_dir || !metadata.dolt_database) return layout;
+  if (mode === "server" && !runsOwnServer(folder, metadata.dolt_server_host)) return layout;
   const data = mode === "embedded" ? "embeddeddolt" : "dolt";
-  return { mode, nomsFolder: join(folder, data, metadata.dolt_database, ".dolt", "noms") };
+  return { ...layout, nomsFolder: join(folder, data, metadata.dolt_database, ".dolt", "noms") };
 }
 
 function readMetadata(folder: string): z.infer<typeof metadataSchema> {

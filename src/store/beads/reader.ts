@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import * as z from "zod/mini";
 import {
   type Bead,
@@ -15,23 +14,24 @@ import {
   toSnapshot,
 } from "../../core/bead.ts";
 import { LIMITS } from "../../core/limits.ts";
-import { runOn } from "../../core/supervision.ts";
+import { expiredRun, runOn } from "../../core/supervision.ts";
 import type { Lock } from "../../system/lock.ts";
 import { oldestFirst, type RootEntry, type RootScope, type StoreReader } from "../port.ts";
 import { checkedToBead, commentSchema, METADATA_KEYS, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
 import { type Bd, BdFailure } from "./bd.ts";
-import { StampedCache } from "./cache.ts";
-import { fingerprintOf, layoutOf } from "./layout.ts";
+import { ListingCache } from "./listings.ts";
 
-const EVERY_ROW = ["--include-gates", "--limit", "0"];
+// Without --include-infra, newer bd hides wisps and issues that keep no history.
+const EVERY_ROW = ["--include-gates", "--include-infra", "--limit", "0"];
+/** bd's own records, which that flag brings along. They can block a step, and are never one. */
+const NO_INFRA = "--exclude-type=agent,rig,role,message";
 // bd filters on one type only, and a root is a molecule or, poured by an old bd, an epic.
 const ROOTS_ONLY = "--exclude-type=task,bug,feature,chore,decision,gate";
 const IDS_PER_CALL = 1000;
 
 /** Reads for one command. It asks bd nothing twice, until something is written. */
 export class BeadsReader implements StoreReader {
-  /** It holds only listings whose every row has passed the schemas. */
-  readonly #cache: StampedCache<RawRow[]>;
+  protected readonly cache: ListingCache;
   readonly #checked = new WeakSet<RawRow>();
   readonly #listings = new Map<string, RawRow[]>();
   readonly #rows = new Map<string, RawRow>();
@@ -41,7 +41,7 @@ export class BeadsReader implements StoreReader {
     /** Called before bd starts, to take the lock if this read needs it. */
     private readonly takeTurn: () => Promise<Lock | undefined>,
   ) {
-    this.#cache = new StampedCache(join(bd.ownFolder, "reads.json"));
+    this.cache = new ListingCache(bd);
   }
 
   async roots(scope: RootScope): Promise<RootEntry[]> {
@@ -52,7 +52,12 @@ export class BeadsReader implements StoreReader {
       .map((row) => this.#toBead(this.#checked.has(row) || isSound(row) ? row : { ...row, metadata: undefined }))
       .filter(isMoleculeRoot);
     return roots
-      .map((root) => ({ id: root.id, createdAt: root.createdAt, closedAt: root.closedAt, run: runOn(root) }))
+      .map((root) => ({
+        id: root.id,
+        createdAt: root.createdAt,
+        closedAt: root.closedAt,
+        run: expiredRun(root) ? undefined : runOn(root),
+      }))
       .sort(oldestFirst);
   }
 
@@ -109,7 +114,7 @@ export class BeadsReader implements StoreReader {
   protected forget(): void {
     this.#listings.clear();
     this.#rows.clear();
-    this.#cache.clear();
+    this.cache.clear();
   }
 
   /** By a filter, since every other way of naming an id to bd also matches parts of ids. */
@@ -146,13 +151,8 @@ export class BeadsReader implements StoreReader {
     return rows;
   }
 
-  #fingerprint(): string | undefined {
-    return fingerprintOf(layoutOf(this.bd.folder, this.bd.env));
-  }
-
-  #cached(question: string): RawRow[] | undefined {
-    const fingerprint = this.#fingerprint();
-    const rows = fingerprint === undefined ? undefined : this.#cache.get(fingerprint, question);
+  #cached(question: string, lock?: Lock): RawRow[] | undefined {
+    const rows = this.cache.get(question, lock);
     for (const row of rows ?? []) this.#checked.add(row);
     return rows;
   }
@@ -162,18 +162,19 @@ export class BeadsReader implements StoreReader {
   }
 
   async #ask(filter: string[], question: string): Promise<RawRow[]> {
-    await this.takeTurn();
+    const lock = await this.takeTurn();
     // Whoever had the lock before us may have asked the same.
-    const cached = this.#cached(question);
+    const cached = this.#cached(question, lock);
     if (cached) return cached;
-    const before = this.#fingerprint();
+    const [before, queued] = [this.cache.fingerprint(), lock?.queued() ?? []];
+    const args = ["list", ...filter, ...(question.includes("--id=") ? [] : [NO_INFRA]), ...EVERY_ROW];
     const rows = await this.bd.patiently(async () => {
-      const listed = (await this.bd.json(["list", ...filter, ...EVERY_ROW], z.nullable(z.array(rawRowSchema())))) ?? [];
+      const listed = (await this.bd.json(args, z.nullable(z.array(rawRowSchema())))) ?? [];
       requireEdgesAndLabels(listed, filter);
       return listed;
     });
-    if (before !== undefined && before === this.#fingerprint() && rows.every(isSound))
-      this.#cache.put(before, question, rows);
+    if (before !== undefined && before === this.cache.fingerprint() && rows.every(isSound))
+      this.cache.put(before, question, rows, queued);
     return rows;
   }
 }

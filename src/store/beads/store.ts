@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { ConvoyError } from "../../core/errors.ts";
 import { errnoOf, makeIgnoredFolder, statIfPresent } from "../../system/files.ts";
 import { Lock } from "../../system/lock.ts";
-import type { Store, StoreReader, StoreWriter, Timeouts } from "../port.ts";
+import type { Leases, Store, StoreReader, StoreWriter, Timeouts } from "../port.ts";
 import { Bd } from "./bd.ts";
 import { fingerprintOf, type Layout, layoutOf } from "./layout.ts";
 import { BeadsReader } from "./reader.ts";
@@ -29,6 +29,16 @@ export class BeadsStore implements Store {
     return this.layout().mode !== "embedded";
   }
 
+  /** A server that bd runs in `.beads` serves this machine alone, where a run's death can be seen. */
+  async leases(): Promise<Leases | undefined> {
+    const { mode, nomsFolder } = this.layout();
+    if (mode === "embedded" || nomsFolder) return undefined;
+    this.#requireUsable();
+    const [{ abilitiesOf }, { ServerLeases }] = await Promise.all([import("./abilities.ts"), import("./leases.ts")]);
+    makeIgnoredFolder(this.bd.ownFolder);
+    return (await abilitiesOf(this.bd)).columns ? new ServerLeases(this.bd) : undefined;
+  }
+
   async reading<T>(use: (reader: StoreReader) => Promise<T>): Promise<T> {
     this.#requireUsable();
     let turn: Promise<Lock | undefined> | undefined;
@@ -43,7 +53,7 @@ export class BeadsStore implements Store {
   async #turnToRead(): Promise<Lock | undefined> {
     try {
       makeIgnoredFolder(this.bd.ownFolder);
-      return this.layout().mode === "embedded" ? await Lock.acquire(this.lockFolder, this.timeouts.lockMs) : undefined;
+      return this.layout().mode === "server" ? undefined : await Lock.acquire(this.lockFolder, this.timeouts.lockMs);
     } catch (error) {
       // A read is safe without the lock, which a read-only folder cannot give.
       if (errnoOf(error) === undefined) throw error;

@@ -1,34 +1,43 @@
 import type { Bead } from "../../core/bead.ts";
 import type { Update } from "../../core/write.ts";
 import { METADATA_KEYS } from "../row.ts";
-import { atLeast, BD, type Version } from "./version.ts";
+import type { Abilities } from "./abilities.ts";
+
+// bd's own commands for a change, where no SQL guards it. Values are joined to their flags, so that none can be
+// taken for a flag.
+
+type Flags = Pick<Abilities, "guardsUpdates" | "closesAlone">;
 
 export function changedMetadata({ frozen, marks }: Update): Record<string, object> {
   return { ...(frozen && { [METADATA_KEYS.frozen]: frozen }), ...(marks && { [METADATA_KEYS.marks]: marks }) };
 }
 
-/** bd's own commands for one update. Values are joined to their flags, so that none can be taken for a flag. */
-export function updateCalls(write: Update, stored: Bead, version: Version, onServer: boolean): string[][] {
+/** From 1.3, bd lets only the assignee close or hand on an issue. */
+export const actorFor = (write: Update, stored: Bead): string => stored.assignee || write.marks?.ended?.by || "convoy";
+
+/** All of an update but a close. Undefined if that is nothing. */
+export function updateCall(write: Update, stored: Bead, { guardsUpdates }: Flags): string[] | undefined {
   const { id, status, assignee } = write;
   const metadata = changedMetadata(write);
   const metadataFlags = Object.keys(metadata).length > 0 ? [`--metadata=${JSON.stringify(metadata)}`] : [];
+  const isClaim = status === "in_progress" && assignee && stored.status === "open" && stored.assignee === "";
+  // A bd that has guards gives `--claim` a lease, by which `bd reclaim` would take the step from a live holder.
+  if (isClaim && !guardsUpdates) return ["update", id, "--claim", `--actor=${assignee}`, ...metadataFlags];
 
-  if (status === "in_progress" && assignee && stored.status === "open" && stored.assignee === "") {
-    return [["update", id, "--claim", `--actor=${assignee}`, ...metadataFlags]];
-  }
-
-  // From 1.3, bd lets only the assignee close or hand on an issue.
-  const actor = `--actor=${stored.assignee || write.marks?.ended?.by || "convoy"}`;
-  const fields = [
+  const flags = [
     ...(status !== undefined && status !== "closed" ? [`--status=${status}`] : []),
     ...(assignee !== undefined ? [`--assignee=${assignee}`] : []),
+    ...metadataFlags,
   ];
-  const guarded = atLeast(version, BD.guards) && (onServer || fields.length > 0);
-  const guards = guarded ? [`--if-assignee=${stored.assignee}`, `--if-status=${stored.status}`] : [];
-  const flags = [...fields, ...metadataFlags];
-  return [
-    ...(flags.length > 0 ? [["update", id, actor, ...flags, ...guards]] : []),
-    // Forced, because the rules have been applied already, and bd's would refuse a timer or a skipped gate.
-    ...(status === "closed" ? [["close", id, actor, "--force", `--reason=${write.closeReason}`]] : []),
-  ];
+  const guards = guardsUpdates ? [`--if-assignee=${stored.assignee}`, `--if-status=${stored.status}`] : [];
+  const actor = isClaim ? assignee : actorFor(write, stored);
+  return flags.length > 0 ? ["update", id, `--actor=${actor}`, ...flags, ...guards] : undefined;
+}
+
+/**
+ * `bd close` loads the whole molecule to see whether its root should close too, and `bd todo done` is the same close
+ * without that. `bd close` is forced, because its rules would refuse a timer or a skipped gate.
+ */
+export function closeCall(ids: string[], reason: string, actor: string, { closesAlone }: Flags): string[] {
+  return [...(closesAlone ? ["todo", "done"] : ["close", "--force"]), ...ids, `--actor=${actor}`, `--reason=${reason}`];
 }

@@ -1,14 +1,12 @@
 export type Version = readonly [major: number, minor: number, patch: number];
 
-/** The releases at which bd's behaviour changes in a way that matters here. */
+/** The releases that differ in a way that bd cannot be asked about. */
 export const BD = {
   oldestSupported: [0, 62, 0],
-  startedAt: [1, 0, 1],
   gateType: [1, 0, 3],
   reimportsExport: [1, 0, 4],
-  storesBlocked: [1, 0, 5],
-  // 1.2.2 is the code of 1.1.2, so nothing between them can be taken to have the guards.
-  guards: [1, 3, 0],
+  /** The newest that the tests have been run on. */
+  newestTried: [1, 3, 0],
 } as const satisfies Record<string, Version>;
 
 export function parseVersion(text: string): Version | undefined {

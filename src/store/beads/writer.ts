@@ -4,31 +4,26 @@ import { isDeepStrictEqual } from "node:util";
 import * as z from "zod/mini";
 import { type Bead, isClosed, type Snapshot } from "../../core/bead.ts";
 import { isoTime } from "../../core/duration.ts";
-import { ConvoyError } from "../../core/errors.ts";
-import { dependencyOrder } from "../../core/graph.ts";
 import { someOf } from "../../core/wording.ts";
 import { Draft, effectOf, type Update, type Write } from "../../core/write.ts";
 import { statIfPresent } from "../../system/files.ts";
 import type { Lock } from "../../system/lock.ts";
 import { randomId } from "../../system/random.ts";
 import { ROOT_HASH_LENGTH, StaleRead, type StoreWriter } from "../port.ts";
-import { edgeRow, rawRowSchema, toBead, toRow } from "../row.ts";
+import { rawRowSchema, toBead } from "../row.ts";
+import { type Abilities, abilitiesOf } from "./abilities.ts";
 import { type Bd, BdFailure, reimportError } from "./bd.ts";
-import { guardedCloseAll, guardedUpdate } from "./guarded-sql.ts";
-import { layoutOf } from "./layout.ts";
+import { guardedCloseAll, guardedUpdate, guardsOf, type Stamp } from "./guarded-sql.ts";
+import { importParts } from "./import-parts.ts";
 import { BeadsReader } from "./reader.ts";
-import { updateCalls } from "./update-calls.ts";
-import { atLeast, BD, compareVersions, type Version } from "./version.ts";
+import { TABLES, tablesOf } from "./sql.ts";
+import { actorFor, closeCall, updateCall } from "./update-calls.ts";
+import { BD, compareVersions } from "./version.ts";
 
 const affectedSchema = z.object({ rows_affected: z.number() });
-const CLOSES_PER_CALL = 200;
+const closedSchema = z.object({ closed: z.array(z.string()) });
+const CLOSES_PER_CALL = 50;
 const EXTRA_MS_PER_ROW = 500;
-
-interface Abilities {
-  version: Version;
-  onServer: boolean;
-  guardsWithSql: boolean;
-}
 
 export class BeadsWriter extends BeadsReader implements StoreWriter {
   #abilities: Abilities | undefined;
@@ -77,21 +72,22 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
         return this.#closeAll(expected, write.reason, at);
       case "create": {
         // An import cannot be guarded, so the convoy is first shown to be as it was read.
-        if ((await this.#check()).guardsWithSql)
+        if ((await this.#check()).columns)
           beads.put(await this.#update({ op: "update", id: beads.root.id }, beads, at));
-        await this.#import([write.bead], write.blocks);
+        // An import cannot carry the edge of a wisp. The step's own record asks for it, so it is linked next.
+        await this.#import(
+          [write.bead],
+          write.blocks.filter((id) => !beads.get(id)?.wisp),
+        );
         return this.#fresh([write.bead.id, ...write.blocks]);
       }
-      case "comment":
-        await this.#repeatable([
-          "comments",
-          "add",
-          write.id,
-          `--author=${write.comment.author}`,
-          "--",
-          write.comment.text,
-        ]);
+      case "comment": {
+        const { author, text } = write.comment;
+        const add = (): Promise<string> =>
+          this.#repeatable(["comments", "add", write.id, `--author=${author}`, "--", text]);
+        await this.cache.across(this.lock, add, () => undefined);
         return expected;
+      }
       case "label":
         await this.#repeatable(["update", write.id, `--add-label=${write.label}`]);
         return expected;
@@ -101,68 +97,84 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     }
   }
 
-  /** A call that fails may still have written, so what is stored decides whether to go on, repeat or give up. */
   async #update(write: Update, beads: Draft, at: string): Promise<Bead[]> {
-    const { root } = beads;
     const [read, [wanted]] = [beads.get(write.id), effectOf(write, beads, at)];
     if (!read || !wanted) return [];
-    const { guardsWithSql } = await this.#check();
-    const revision = guardsWithSql && !read.wisp && !root.wisp ? randomId(10) : undefined;
-    let stored = read;
-    const written = await this.bd.patiently(async () => {
-      try {
-        if (revision === undefined) return await this.#updateWithBd(write, stored, wanted);
-        await this.#updateWithSql(write, { bead: stored, root }, { at, revision });
-        return { ...wanted, revision };
-      } catch (error) {
-        if (!(error instanceof BdFailure)) throw error;
-        const [now] = await this.#fresh([write.id]);
-        const isAs = (bead: Bead): boolean => now !== undefined && sameWork(now, bead) && sameRecords(now, bead);
-        if (now && isAs(wanted) && (!revision || now.revision === revision || !isAs(read))) return now;
-        const onlyOurs = now && now.revision === stored.revision && (sameWork(now, read) || sameWork(now, wanted));
-        if (!now || !onlyOurs) throw new StaleRead();
-        stored = now;
-        throw error;
-      }
+    const { columns } = await this.#check();
+    if (columns) return this.#updateWithSql(write, read, wanted, beads.root, { at, revision: randomId(10), columns });
+    const update = (): Promise<Bead> => this.#updateWithBd(write, read, wanted);
+    return [await this.cache.across(this.lock, update, (after) => ({ before: read, after }))];
+  }
+
+  /** A call that fails may still have written, so what is stored decides whether to go on, repeat or give up. */
+  #updateWithSql(write: Update, read: Bead, wanted: Bead, root: Bead, stamp: Stamp): Promise<Bead[]> {
+    const { revision } = stamp;
+    const guards = guardsOf(read, root);
+    const written = guards.map((bead) => ({ ...(bead === read ? wanted : bead), revision }));
+    return this.bd.patiently(async () => {
+      const outcome = await orFailure(this.#write(["sql", guardedUpdate(write, read, root, stamp)], affectedSchema));
+      if (!(outcome instanceof BdFailure) && outcome.rows_affected > 0) return written;
+      const stored = await this.#fresh(guards.map(({ id }) => id));
+      const now = stored.find(({ id }) => id === read.id);
+      const mayHaveLanded = outcome instanceof BdFailure && now && isSame(now, wanted);
+      if (mayHaveLanded && (now.revision === revision || !isSame(now, read))) return [...written, now];
+      const stands = (was: Bead): boolean =>
+        stored.some((bead) => bead.id === was.id && bead.revision === was.revision && sameWork(bead, was));
+      if (!guards.every(stands)) throw new StaleRead();
+      throw outcome instanceof BdFailure ? outcome : notStored(write);
     });
-    return revision === undefined ? [written] : [{ ...root, revision }, written];
   }
 
-  async #updateWithSql(
-    write: Update,
-    read: { bead: Bead; root: Bead },
-    stamp: { at: string; revision: string },
-  ): Promise<void> {
-    const statement = guardedUpdate(write, read, stamp, (await this.#check()).version);
-    if ((await this.#write(["sql", statement], affectedSchema)).rows_affected > 0) return;
-    const now = await this.#fresh([...new Set([read.bead.id, read.root.id])]);
-    const stands = (was: Bead): boolean =>
-      now.some((bead) => bead.id === was.id && bead.revision === was.revision && sameWork(bead, was));
-    throw stands(read.bead) && stands(read.root) ? notStored(write) : new StaleRead();
+  /** As above. A close takes a second call, so a repeat may find the first one made. */
+  #updateWithBd(write: Update, read: Bead, wanted: Bead): Promise<Bead> {
+    let stored = read;
+    return this.bd.patiently(async () => {
+      const isStored = await orFailure(this.#callBd(write, stored, wanted));
+      if (isStored === true) return wanted;
+      const [now] = await this.#fresh([write.id]);
+      if (now && isSame(now, wanted)) return now;
+      if (!now || !(sameWork(now, read) || sameWork(now, wanted))) throw new StaleRead();
+      stored = now;
+      throw isStored instanceof BdFailure ? isStored : notStored(write);
+    });
   }
 
-  async #updateWithBd(write: Update, stored: Bead, wanted: Bead): Promise<Bead> {
-    const { version, onServer } = await this.#check();
-    let echoed: Bead | undefined = stored;
-    for (const args of updateCalls(write, stored, version, onServer)) {
+  /** True if bd's answer shows the change to be stored. */
+  async #callBd(write: Update, stored: Bead, wanted: Bead): Promise<boolean> {
+    const abilities = await this.#check();
+    const echoes = async (args: string[], expected: Bead): Promise<boolean> => {
       const [row] = await this.#write(args, z.array(rawRowSchema()));
       // Its edges come in another shape, and are not needed.
-      echoed = row?.id === write.id ? toBead({ ...row, dependencies: undefined }, row.id) : undefined;
-    }
-    if (echoed && sameWork(echoed, wanted)) return wanted;
-    throw notStored(write);
+      return row?.id === write.id && sameWork(toBead({ ...row, dependencies: undefined }, row.id), expected);
+    };
+    const update = updateCall(write, stored, abilities);
+    const closes = write.status === "closed";
+    if (update && !(await echoes(update, closes ? { ...stored, assignee: wanted.assignee } : wanted))) return false;
+    if (!closes) return true;
+
+    const close = closeCall([write.id], wanted.closeReason, actorFor(write, stored), abilities);
+    if (!abilities.closesAlone) return echoes(close, wanted);
+    // `todo done` answers the same for an issue that someone has just closed, and then keeps their reason.
+    const [fingerprint, traces] = [this.cache.fingerprint(), tracesOfBdClose(this.bd.folder)];
+    const { closed } = await this.#write(close, closedSchema);
+    const hasWritten = fingerprint !== undefined && fingerprint !== this.cache.fingerprint();
+    return closed.includes(write.id) && hasWritten && traces === tracesOfBdClose(this.bd.folder);
   }
 
   async #closeAll(beads: Bead[], reason: string, at: string): Promise<Bead[]> {
-    const { guardsWithSql } = await this.#check();
+    const abilities = await this.#check();
+    const { columns } = abilities;
     const ids = beads.map(({ id }) => id);
-    for (let start = 0; start < ids.length; start += CLOSES_PER_CALL) {
-      const some = ids.slice(start, start + CLOSES_PER_CALL);
-      const args =
-        guardsWithSql && !beads[0]?.wisp
-          ? ["sql", guardedCloseAll(some, reason, { at, revision: randomId(10) })]
-          : ["close", ...some, "--actor=convoy", "--force", `--reason=${reason}`];
-      await this.#repeatable(args, some.length);
+    for (let start = 0; start < beads.length; start += CLOSES_PER_CALL) {
+      const some = beads.slice(start, start + CLOSES_PER_CALL);
+      for (const tables of Object.values(TABLES)) {
+        const these = some.flatMap((bead) => (tablesOf(bead) === tables ? bead.id : []));
+        if (these.length === 0) continue;
+        const args = columns
+          ? ["sql", guardedCloseAll(these, tables, reason, { at, revision: randomId(10), columns })]
+          : closeCall(these, reason, "convoy", abilities);
+        await this.#repeatable(args, these.length);
+      }
     }
     // bd exits 0 if it closed any one of them.
     const stored = await this.#fresh(ids);
@@ -173,18 +185,17 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
 
   /** An import overwrites what is there, and silently drops an edge that it cannot place. So look before and after. */
   async #import(beads: Bead[], blocked: string[]): Promise<void> {
-    const { version } = await this.#check();
+    const abilities = await this.#check();
     const ids = beads.map(({ id }) => id);
     const file = join(this.bd.ownFolder, "import.jsonl");
     await this.bd.patiently(async () => {
       const present = new Set((await this.#fresh(ids)).map(({ id }) => id));
-      const rows = targetsFirst(beads.filter(({ id }) => !present.has(id))).map((bead) =>
-        importRow(bead, blocked, version),
-      );
-      if (rows.length === 0) return;
-      writeFileSync(file, rows.map((row) => `${JSON.stringify(row)}\n`).join(""));
+      const absent = beads.filter(({ id }) => !present.has(id));
       try {
-        await this.#call(["import", file], rows.length);
+        for (const rows of importParts(absent, blocked, abilities)) {
+          writeFileSync(file, rows.map((row) => `${JSON.stringify(row)}\n`).join(""));
+          await this.#call(["import", file], rows.length);
+        }
       } catch (error) {
         if (!(error instanceof BdFailure) || (await this.#fresh(ids)).length < ids.length) throw error;
       } finally {
@@ -224,27 +235,21 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
   /** Refuses a bd that is known to lose writes, and learns which calls this one has. */
   async #check(): Promise<Abilities> {
     if (this.#abilities) return this.#abilities;
-    const { folder, env } = this.bd;
-    const version = await this.bd.version();
-    if (!atLeast(version, BD.oldestSupported)) {
-      throw new ConvoyError(
-        "store_unsafe",
-        `bd ${version.join(".")} is too old for convoy.`,
-        "Install bd 0.62 or later.",
-      );
-    }
-    const { mode } = layoutOf(folder, env);
-    const hasExport = Boolean(statIfPresent(join(folder, "issues.jsonl"))?.size);
-    if (mode === "server" && hasExport && compareVersions(version, BD.reimportsExport) === 0) {
-      throw reimportError(folder);
-    }
-    this.#abilities = {
-      version,
-      onServer: mode !== "embedded",
-      guardsWithSql: mode === "server" && !atLeast(version, BD.guards),
-    };
-    return this.#abilities;
+    const { folder } = this.bd;
+    const abilities = await abilitiesOf(this.bd);
+    const reimports = abilities.columns && compareVersions(abilities.version, BD.reimportsExport) === 0;
+    if (reimports && statIfPresent(join(folder, "issues.jsonl"))?.size) throw reimportError(folder);
+    this.#abilities = abilities;
+    return abilities;
   }
+}
+
+const orFailure = <T>(call: Promise<T>): Promise<T | BdFailure> =>
+  call.catch((error: unknown) => (error instanceof BdFailure ? error : Promise.reject(error)));
+
+/** `bd close` and `bd update` write one of these files, and `bd todo done` writes neither. */
+function tracesOfBdClose(folder: string): string {
+  return ["last-touched", "interactions.jsonl"].map((name) => statIfPresent(join(folder, name))?.mtimeMs).join();
 }
 
 function notStored({ id }: Update): BdFailure {
@@ -255,21 +260,7 @@ function sameWork(a: Bead, b: Bead): boolean {
   return a.status === b.status && a.assignee === b.assignee && a.closeReason === b.closeReason;
 }
 
-function sameRecords(a: Bead, b: Bead): boolean {
+function isSame(a: Bead, b: Bead): boolean {
   const records = ({ frozen, marks }: Bead): unknown => JSON.parse(JSON.stringify([frozen, marks]));
-  return isDeepStrictEqual(records(a), records(b));
-}
-
-/** Newer bd commits a large import in parts, and an edge needs its target to be there. */
-function targetsFirst(beads: Bead[]): Bead[] {
-  const byId = new Map(beads.map((bead) => [bead.id, bead]));
-  return dependencyOrder(beads, ({ edges }) => edges.flatMap(({ to }) => byId.get(to) ?? [])).order;
-}
-
-function importRow(bead: Bead, blocked: string[], version: Version): object {
-  // Without the type, a task keeps the await fields and the label that make it a gate.
-  const type = bead.type === "gate" && !atLeast(version, BD.gateType) ? "task" : bead.type;
-  const row = toRow({ ...bead, type });
-  const reverse = blocked.map((id) => edgeRow(id, { to: bead.id, type: "blocks" }));
-  return { ...row, dependencies: [...row.dependencies, ...reverse] };
+  return sameWork(a, b) && isDeepStrictEqual(records(a), records(b));
 }

@@ -52,6 +52,8 @@ export class LocalStore implements Store {
     return existsSync(this.location);
   }
 
+  async leases(): Promise<undefined> {}
+
   isShared(): boolean {
     return false;
   }

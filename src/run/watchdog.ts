@@ -1,0 +1,58 @@
+import { type ChildProcessByStdio, spawn } from "node:child_process";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import type { Writable } from "node:stream";
+import { Family } from "../system/family.ts";
+import { Stopwatch } from "../system/stopwatch.ts";
+import { findWorkspace, packageFolder, type Workspace } from "../system/workspace.ts";
+import { othersOnRoster } from "./roster.ts";
+
+const GLANCE_MS = 250;
+
+/**
+ * A process beside a run, which ends the run's workers if its lease is about to run out. A run does that itself,
+ * unless it is suspended, as by Ctrl+Z: its workers then go on, and another host would do their steps too.
+ */
+export class Watchdog {
+  readonly #child: ChildProcessByStdio<Writable, null, null>;
+  readonly #exited: Promise<unknown>;
+
+  /** `graceMs` is how long a worker gets to end before it is killed. */
+  constructor(workspace: Workspace, run: string, graceMs: number) {
+    this.#child = spawn(process.execPath, [join(packageFolder(), "bin", "watchdog.js"), run, String(graceMs)], {
+      cwd: workspace.checkout,
+      detached: true,
+      stdio: ["pipe", "ignore", "ignore"],
+    });
+    this.#child.stdin.on("error", () => {});
+    this.#exited = new Promise((resolve) => this.#child.once("exit", resolve).once("error", resolve));
+  }
+
+  /** The workers may go on for this long from now. */
+  allow(ms: number): void {
+    this.#child.stdin.write(`${ms}\n`);
+  }
+
+  async dismiss(): Promise<void> {
+    this.#child.stdin.end();
+    await this.#exited;
+  }
+}
+
+/** The other side. It exits with its input, since the workers of a run that has died end by themselves. */
+export function serveWatchdog(): void {
+  const [run = "", graceMs] = process.argv.slice(2);
+  const workspace = findWorkspace(process.cwd(), process.env);
+  let allowance: { ms: number; since: Stopwatch } | undefined;
+  createInterface({ input: process.stdin })
+    .on("line", (line) => {
+      allowance = { ms: Number(line), since: new Stopwatch() };
+    })
+    .on("close", () => process.exit());
+  setInterval(() => {
+    if (!allowance || allowance.since.elapsedMs < allowance.ms) return;
+    allowance = undefined;
+    const postings = othersOnRoster(workspace, "").filter((posting) => posting.run === run);
+    for (const { family } of postings) void new Family(family).end(Number(graceMs));
+  }, GLANCE_MS);
+}

@@ -1,0 +1,36 @@
+import type { Bead } from "../../core/bead.ts";
+import { dependencyOrder } from "../../core/graph.ts";
+import { titleForBd } from "../../core/limits.ts";
+import { edgeRow, METADATA_KEYS, toRow } from "../row.ts";
+import type { Abilities } from "./abilities.ts";
+import { atLeast, BD } from "./version.ts";
+
+/** A bd that stores is_blocked works it out for all new rows in one statement, and gives a server's 10 s. */
+const ROWS_ON_SERVER = 50;
+/** bd 1.3 sorts a longer file itself, into the order that is slowest. */
+const ROWS_EMBEDDED = 250;
+
+/**
+ * The files of an import, in order. An edge needs its target, so targets are in the same part or an earlier one.
+ * Within a part they come last: for each edge bd walks all that its target already waits for, looking for a cycle.
+ */
+export function importParts(beads: Bead[], blocked: string[], abilities: Abilities): object[][] {
+  const { version, columns, guardsUpdates } = abilities;
+  const byId = new Map(beads.map((bead) => [bead.id, bead]));
+  const { order } = dependencyOrder(beads, ({ edges }) => edges.flatMap(({ to }) => byId.get(to) ?? []));
+  const rows = order.map((bead) => importRow(bead, blocked, atLeast(version, BD.gateType)));
+  const size = columns?.includes("issues.is_blocked") ? ROWS_ON_SERVER : guardsUpdates ? ROWS_EMBEDDED : rows.length;
+  const parts: object[][] = [];
+  for (let start = 0; start < rows.length; start += size) parts.push(rows.slice(start, start + size).reverse());
+  return parts;
+}
+
+function importRow(bead: Bead, blocked: string[], hasGateType: boolean): object {
+  // Without the type, a task keeps the await fields and the label that make it a gate.
+  const type = bead.type === "gate" && !hasGateType ? "task" : bead.type;
+  const title = titleForBd(bead.title);
+  const metadata = title === bead.title ? bead.metadata : { ...bead.metadata, [METADATA_KEYS.title]: bead.title };
+  const row = toRow({ ...bead, type, title, metadata });
+  const reverse = blocked.map((id) => edgeRow(id, { to: bead.id, type: "blocks" }));
+  return { ...row, dependencies: [...row.dependencies, ...reverse] };
+}
