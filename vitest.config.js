@@ -18,6 +18,8 @@ const SLOWEST = [
   "scheduling",
   "landing",
   "bd-calls",
+  "bd-versions",
+  "leases",
   "installing",
 ];
 

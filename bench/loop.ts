@@ -1,7 +1,7 @@
 import { rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { faster, NEEDS_EMBEDDED, NEEDS_TOOLS, notMeasured, row, sideBySide, time, timed } from "./measure.ts";
-import { chainOf, embedded, onServer, stepsOf, Workspace } from "./workspace.ts";
+import { atMost, faster, NEEDS_EMBEDDED, NEEDS_TOOLS, notMeasured, row, sideBySide, time, timed } from "./measure.ts";
+import { chainOf, embedded, everyEmbedded, everyServer, onServer, stepsOf, Workspace } from "./workspace.ts";
 
 const ROUNDS = 3;
 const GOALS = { 10: { bro: 4, bare: 1 }, 100: { bro: 12, bare: 4 } };
@@ -59,13 +59,49 @@ export async function loop() {
   }
 }
 
+async function poured(beads, length: number) {
+  const workspace = await Workspace.onBeads(beads);
+  const file = join(workspace.top, "chain.json");
+  writeFileSync(file, JSON.stringify({ formula: "bench", steps: chainOf(length) }));
+  const { code, stdout, text } = await workspace.start("pour", file).ended;
+  if (code !== 0) throw new Error(`${beads.name}: ${text}`);
+  return { workspace, mol: stdout.trim(), length };
+}
+
+/** Each `done --claim` follows another, so none finds a read in the cache. */
+async function inRunningLoop({ workspace, mol, length }) {
+  workspace.convoy("done", `${mol}.1`, "--result", "Done.", "--claim");
+  const ms = await sideBySide(7, {
+    ours: (round) => workspace.convoy("done", `${mol}.${round + 2}`, "--result", "Done.\nSee the notes.", "--claim"),
+    update: (round) => workspace.run("bd", "update", `${mol}.${length}`, "--priority", String(round % 2)),
+  });
+  await workspace.close();
+  return ms;
+}
+
+export async function step() {
+  if (!embedded) notMeasured("`done --claim`, embedded", NEEDS_EMBEDDED);
+  const everyBd = [...everyEmbedded, ...everyServer];
+  // These pours take minutes, so they are made together, before anything is timed.
+  const largest = await Promise.all(everyBd.map((beads) => poured(beads, 1000)));
+  for (const [index, beads] of everyBd.entries()) {
+    const work = (length: string) => `\`done --claim\`, ${length} steps, ${beads.name}`;
+    let ms: { ours: number; update: number };
+    for (const length of [10, 100]) {
+      ms = await inRunningLoop(await poured(beads, length));
+      atMost(beads.mode === "embedded" ? 4 : 6, work(String(length)), ms.ours, "one `bd update`", ms.update);
+    }
+    atMost(4, work("1,000"), (await inRunningLoop(largest[index])).ours, "at 100", ms.ours);
+  }
+}
+
 /** Agents that take no time to think. Returns how many steps each did. */
-async function finish40(agents: number) {
-  const workspace = await Workspace.onBeads(embedded);
+async function finish40(beads, agents: number) {
+  const workspace = await Workspace.onBeads(beads);
   const mol = workspace.pour(stepsOf(40));
   const [bd, log] = ["bd", "bd-calls"].map((name) => join(workspace.top, name));
   rmSync(bd);
-  writeFileSync(bd, `#!/bin/sh\nprintf . >> '${log}'\nexec '${embedded.bd}' "$@"\n`, { mode: 0o755 });
+  writeFileSync(bd, `#!/bin/sh\nprintf . >> '${log}'\nexec '${beads.bd}' "$@"\n`, { mode: 0o755 });
   const counts = Array(agents).fill(0);
   const work = async (_: number, agent: number) => {
     const ask = async (...args: string[]) => (await workspace.start(...args, "--as", `agent-${agent}`).ended).json;
@@ -80,11 +116,15 @@ async function finish40(agents: number) {
 }
 
 export async function agents() {
-  if (!embedded) return notMeasured("8 agents, 40 steps", NEEDS_EMBEDDED);
-  const [one, eight] = [await finish40(1), await finish40(8)];
+  if (!embedded) notMeasured("8 agents, 40 steps", NEEDS_EMBEDDED);
+  for (const beads of everyEmbedded) await eightBesideOne(beads);
+}
+
+async function eightBesideOne(beads) {
+  const [one, eight] = [await finish40(beads, 1), await finish40(beads, 8)];
   const [fewest, most] = [Math.min(...eight.counts), Math.max(...eight.counts)];
   row(
-    `8 agents, 40 steps, ${embedded.name}`,
+    `8 agents, 40 steps, ${beads.name}`,
     `${time(eight.ms)} and ${eight.calls} calls of bd, with ${fewest === most ? most : `${fewest} to ${most}`} steps each`,
     `${time(one.ms)} and ${one.calls} calls, 1 agent`,
     `${(eight.ms / one.ms).toFixed(2)} times`,

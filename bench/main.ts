@@ -2,12 +2,12 @@
 import { availableParallelism, cpus } from "node:os";
 import { calls, sizes } from "./calls.ts";
 import { hosts } from "./hosts.ts";
-import { agents, loop } from "./loop.ts";
+import { agents, loop, step } from "./loop.ts";
 import { page } from "./page.ts";
 import { make, run } from "./run.ts";
 import { wait } from "./wait.ts";
 
-const PARTS = { calls, loop, agents, wait, make, sizes, run, hosts, page };
+const PARTS = { calls, step, loop, agents, wait, make, sizes, run, hosts, page };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
 const unknown = names.find((name) => !Object.hasOwn(PARTS, name));
 if (unknown) {

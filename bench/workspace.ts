@@ -6,7 +6,7 @@ import { startChild } from "../test/support/child.ts";
 import { startDolt } from "../test/support/dolt.ts";
 import { BIN, makeHome } from "../test/support/places.ts";
 
-const { CONVOY_TEST_BD, CONVOY_TEST_TOOLS, XDG_CACHE_HOME } = process.env;
+const { CONVOY_TEST_BD = "", CONVOY_TEST_TOOLS, XDG_CACHE_HOME } = process.env;
 const tools = join(CONVOY_TEST_TOOLS || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "convoy-test-tools"), "bin");
 
 export const scratch = realpathSync(mkdtempSync(join(tmpdir(), "convoy-bench-")));
@@ -19,7 +19,11 @@ function toolsWith(bd: string | undefined, mode: string) {
   const [version] = /\d+\.\d+\.\d+/.exec(execFileSync(bd, ["--version"], { env, encoding: "utf8" }));
   return { bd, dolt: join(tools, "dolt"), version, mode, name: `bd ${version}, ${mode}` };
 }
-export const embedded = toolsWith(CONVOY_TEST_BD, "embedded");
+/** Several can be named, apart by colons as in PATH. The last is measured on a server too. */
+const atHand = CONVOY_TEST_BD.split(":");
+export const everyEmbedded = atHand.flatMap((bd) => toolsWith(bd, "embedded") ?? []);
+export const everyServer = [join(tools, "bd"), ...atHand.slice(-1)].flatMap((bd) => toolsWith(bd, "on a server") ?? []);
+export const embedded = everyEmbedded.at(-1);
 export const onServer = toolsWith(join(tools, "bd"), "on a server");
 
 export const stepsOf = (length: number, more = (_index: number) => ({})) =>
@@ -53,9 +57,10 @@ export class Workspace {
   static async onBeads(beads, { ownServer = false } = {}) {
     const workspace = new Workspace();
     for (const name of ["bd", "dolt"]) symlinkSync(beads[name], join(workspace.top, name));
-    const address = [];
-    if (beads === onServer && ownServer) workspace.close = async () => void workspace.run("bd", "dolt", "stop");
-    else if (beads === onServer) {
+    const hasServer = beads.mode !== "embedded";
+    const address = hasServer && !beads.version.startsWith("0.62") ? ["--server"] : [];
+    if (hasServer && ownServer) workspace.close = async () => void workspace.run("bd", "dolt", "stop");
+    else if (hasServer) {
       const { port, stop } = await startDolt(beads.dolt, join(workspace.top, "server"), workspace.env);
       address.push("--server-host", "127.0.0.1", "--server-port", String(port));
       workspace.close = stop;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { newBead } from "../src/core/bead.ts";
 import { update } from "../src/core/write.ts";
-import { updateCalls } from "../src/store/beads/update-calls.ts";
+import { actorFor, closeCall, updateCall } from "../src/store/beads/update-calls.ts";
 import { isRunning } from "./support/child.ts";
 import { chain, onBeads, onServer, rigOn } from "./support/rig.ts";
 
@@ -123,22 +123,35 @@ onServer("a bd that undoes writes", () => {
   });
 });
 
-describe("the calls for bd 1.3, as its documentation has them", () => {
+describe("the calls for an embedded bd", () => {
   const held = newBead("a-1", "T", "", { status: "in_progress", assignee: "bob#0123456789" });
+  const [older, newer] = [false, true].map((guardsUpdates) => ({ guardsUpdates, closesAlone: true }));
 
-  test("a release is guarded by what was read, and only from 1.3", () => {
+  test("a release is guarded by what was read, where bd has guards", () => {
     const release = update(held, { status: "open", assignee: "" });
     const plain = ["update", "a-1", "--actor=bob#0123456789", "--status=open", "--assignee="];
-    expect(updateCalls(release, held, [1, 2, 2], false)).toEqual([plain]);
-    expect(updateCalls(release, held, [1, 3, 0], false)).toEqual([
-      [...plain, "--if-assignee=bob#0123456789", "--if-status=in_progress"],
+    expect(updateCall(release, held, older)).toEqual(plain);
+    expect(updateCall(release, held, newer)).toEqual([
+      ...plain,
+      "--if-assignee=bob#0123456789",
+      "--if-status=in_progress",
     ]);
   });
 
-  test("a close is made under the claim's own name", () => {
+  test("a claim is made without --claim where that would give it a lease", () => {
+    const free = newBead("a-1", "T", "");
+    const claim = update(free, { status: "in_progress", assignee: "bob" });
+    expect(updateCall(claim, free, older)).toEqual(["update", "a-1", "--claim", "--actor=bob"]);
+    expect(updateCall(claim, free, newer).join(" ")).toBe(
+      "update a-1 --actor=bob --status=in_progress --assignee=bob --if-assignee= --if-status=open",
+    );
+  });
+
+  test("a close is one call, under the claim's own name", () => {
     const close = update(held, { status: "closed", closeReason: "-x" });
-    expect(updateCalls(close, held, [1, 3, 2], true)).toEqual([
-      ["close", "a-1", "--actor=bob#0123456789", "--force", "--reason=-x"],
-    ]);
+    expect(updateCall(close, held, newer)).toBeUndefined();
+    expect(closeCall(["a-1"], "-x", actorFor(close, held), newer).join(" ")).toBe(
+      "todo done a-1 --actor=bob#0123456789 --reason=-x",
+    );
   });
 });

@@ -180,7 +180,7 @@ export const VERBS: Verb[] = [
     group: RUN,
     summary: "put all that a dead host holds back in the queue",
     details:
-      "convoy cannot tell a dead host from one that is cut off. If it comes back, it stops its workers, and their results go to the history.",
+      "Other hosts go on by themselves once its lease is out, where they can reach its work. This is for the rest. If it comes back, it stops its workers, and their results go to the history.",
     examples: ["convoy takeover build-2"],
     load: async () => (await runs()).takeover,
   },

@@ -23,11 +23,11 @@ export async function look(context: Context, target: Target): Promise<Sight> {
 }
 
 /** This host's clock only tells when to ask the store, whose own decides. True if it was asked. */
-async function expireIfDue({ store }: Context, roots: Bead[]): Promise<boolean> {
-  const { now, isAlive } = currentFacts();
+async function expireIfDue({ store, caller }: Context, roots: Bead[]): Promise<boolean> {
+  const now = Date.now();
   const isDue = (root: Bead): boolean => {
     const run = runOn(root);
-    if (!run || root.lease?.run !== run.id || root.lease.expired || isAlive(run.process, run.at)) return false;
+    if (!run || root.lease?.run !== run.id || root.lease.expired || run.id === caller.holder) return false;
     return (root.lease.endsAt ?? now) < now;
   };
   if (!roots.some(isDue)) return false;

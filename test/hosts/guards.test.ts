@@ -43,6 +43,17 @@ onServer("clones that share a server and no lock", () => {
     }
   });
 
+  test("a result that was decided on before a rework on another host does not close its step", async () => {
+    const { rig, other } = await twoClones(chain("a", "b"));
+    await rig.finish("a");
+    await rig.ok("claim", "b");
+    const goOn = await decidedBy(rig, "done", "b", "--result", "On the old inputs");
+    await other.ok("reopen", "a", "--reason", "Again");
+    await other.finish("a");
+    expect((await goOn()).json.error.code).toBe("outdated");
+    expect(await other.states()).toEqual({ a: "done", b: "ready" });
+  });
+
   test("a change to one step is decided again if another step has changed meanwhile", async () => {
     const { rig, other } = await twoClones([...chain("a", "b"), { id: "gate", type: "human", needs: ["a"] }]);
     await rig.finish("a");

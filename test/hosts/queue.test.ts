@@ -6,8 +6,9 @@ import { LAZY_GO } from "../support/dolt.ts";
 import { systemBin } from "../support/guard.ts";
 import { beads, chain, formulaOf, hasHosts, long, scratch } from "../support/rig.ts";
 
-async function clusterOf(...names: string[]) {
-  const cluster = await startCluster(mkdtempSync(join(scratch, "hosts-")), names, beads, systemBin(scratch), LAZY_GO);
+async function clusterOf(names: string[], env = {}) {
+  const top = mkdtempSync(join(scratch, "hosts-"));
+  const cluster = await startCluster(top, names, beads, systemBin(scratch), { ...LAZY_GO, ...env });
   onTestFinished(cluster.close);
   return cluster;
 }
@@ -32,8 +33,8 @@ const takenBy = (host) => host.ledger().flatMap(({ event, mol }) => (event === "
 
 describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
   const count = long ? 12 : 6;
-  test(`three finish ${count} convoys, each step once, though one is killed and another cut off, taken over and let back in`, async () => {
-    const { hub, hosts, pour } = await clusterOf("ash", "birch", "cedar");
+  test(`three finish ${count} convoys, each step once and with nobody's help, though one is killed and another cut off and let back in`, async () => {
+    const { hub, hosts, pour } = await clusterOf(["ash", "birch", "cedar"], { CONVOY_LEASE: "40s" });
     const [ash, birch, cedar] = hosts;
     const keys = ["s1", "s2", "s3", "s4", "s5"];
     const run = `${PAUSABLE}\necho "$CONVOY_STEP_KEY" >> steps.txt; hostname`;
@@ -64,12 +65,10 @@ describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
     ]) {
       const { stdout } = await ash.sh(`convoy status ${mol}`);
       expect(stdout).toMatch(new RegExp(`held by run-\\w+ on ${name} for \\d`));
-      const [command] = /convoy takeover .*/.exec(stdout);
-      expect((await ash.sh(`${command} --json`)).json).toMatchObject({
-        host: name,
-        molecules: [{ mol, steps: ["s3"] }],
-      });
+      expect(stdout).toContain(`convoy takeover ${name}`);
     }
+    const holders = async () => (await ash.json("list")).convoys.flatMap(({ run: held }) => held?.host ?? []);
+    await expect.poll(holders, { interval: 2000, timeout: 600_000 }).toEqual(["ash"]);
     resume(ash, "s3");
     await ash.sh(`convoy wait ${ofBirch} ${ofCedar}`);
 
@@ -104,7 +103,7 @@ describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
   });
 
   test("a convoy goes to a host that trusts it and has room, stays with its work, and outlasts a restart of the server", async () => {
-    const { hosts, pour, killServer, startServer } = await clusterOf("ash", "birch");
+    const { hosts, pour, killServer, startServer } = await clusterOf(["ash", "birch"]);
     const [ash, birch] = hosts;
     const [first, ...rest] = commands(["build", "agree", "ship"], `${PAUSABLE}\nhostname`);
     const [gated] = await pour(formulaOf([first, { id: "agree", type: "human", needs: ["build"] }, rest[1]]), 1, []);
@@ -139,8 +138,24 @@ describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
     expect((await ash.json(`status ${gated}`)).steps.map(({ result }) => result)).toEqual(["ash", "approved", "birch"]);
   });
 
+  test("takeover frees a dead host's convoy without waiting for its lease", async () => {
+    const { hosts, pour } = await clusterOf(["ash", "birch"], { CONVOY_LEASE: "1h" });
+    const [ash, birch] = hosts;
+    const [mol] = await pour(formulaOf(commands(["only"], `${PAUSABLE}\nhostname`)));
+    pause(birch, "only");
+    follow(birch);
+    await pausedIn(birch);
+    await birch.kill();
+    const [command] = /convoy takeover .*/.exec((await ash.sh(`convoy status ${mol}`)).stdout);
+    expect((await ash.sh(`${command} --json`)).json).toMatchObject({
+      host: "birch",
+      molecules: [{ mol, steps: ["only"] }],
+    });
+    expect((await ash.json("run --open")).molecules).toMatchObject([{ mol, verdict: "complete" }]);
+  });
+
   test("a host refuses work that is elsewhere, passes over what it has no agent for, and cannot finish its namesake's step", async () => {
-    const { hosts, pour } = await clusterOf("ash", "birch");
+    const { hosts, pour } = await clusterOf(["ash", "birch"]);
     const [ash, birch] = hosts;
     const refused = async (host, ...args: string[]) =>
       (await host.start(["convoy", ...args, "--json"]).ended).json.error;

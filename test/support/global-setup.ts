@@ -3,6 +3,7 @@ import { existsSync, mkdtempSync, realpathSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { leftOut } from "./bd-versions.ts";
 import { chromiumPath } from "./browser.ts";
 import { buildGuard } from "./guard.ts";
 import { canMakeHosts } from "./network.ts";
@@ -34,6 +35,7 @@ export default async function setup({ provide }) {
     if (!hasServer)
       skipped.push("The tests that need a Dolt server. CONVOY_TEST_BD_MODE=server runs them with this bd.");
     beads = { bd, dolt, version, mode };
+    skipped.push(...leftOut(beads));
     console.log(`Testing with bd ${version}, ${mode}.`);
   }
 

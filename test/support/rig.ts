@@ -1,7 +1,18 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
-import { describe, inject, onTestFinished } from "vitest";
+import { describe, inject, onTestFinished, test } from "vitest";
+import { canRun, type NeedsNewerBd } from "./bd-versions.ts";
 import { startChild } from "./child.ts";
 import { fileServerPort } from "./file-server.ts";
 import { systemBin } from "./guard.ts";
@@ -22,6 +33,9 @@ export const long = Boolean(process.env.CONVOY_TEST_LONG);
 export const onBeads = describe.skipIf(!beads);
 export const onServer = describe.skipIf(beads?.mode !== "server");
 
+export const testOnNewerBd = (title: NeedsNewerBd, run: () => Promise<void>) =>
+  test.skipIf(!canRun(title, beads))(title, run);
+
 export function onBothStores(name: string, tests: (store: "local" | "beads") => void) {
   describe(`${name}, on the local store`, () => tests("local"));
   onBeads(`${name}, on beads`, () => tests("beads"));
@@ -41,6 +55,8 @@ export const chain = (...ids: string[]) =>
   ids.map((id, index) => ({ id, needs: ids.slice(Math.max(0, index - 1), index) }));
 export const independent = (length: number) => Array.from({ length }, (_, index) => ({ id: `s${index + 1}` }));
 
+let emptyEmbedded: string | undefined;
+
 /** A workspace of its own, with a new HOME and nothing from the environment that the tests run in. */
 export class Rig {
   readonly top = mkdtempSync(join(scratch, "rig-"));
@@ -50,17 +66,20 @@ export class Rig {
     HOME: makeHome(join(this.top, "home")),
     PATH: `${this.bin}:${systemBin(scratch)}`,
     TMPDIR: this.top,
+    BD_DISABLE_METRICS: "1",
   };
   #children = [];
   #files = 0;
+  #database: string | undefined;
 
   constructor() {
     mkdirSync(this.dir);
     mkdirSync(this.bin);
     symlinkSync(process.execPath, join(this.bin, "node"));
     symlinkSync(BIN, join(this.bin, "convoy"));
-    onTestFinished(() => {
+    onTestFinished(async () => {
       for (const child of this.#children) child.kill();
+      if (this.#database) await this.spawn(beads.bd, ["sql", `DROP DATABASE ${this.#database}`]).ended;
     });
   }
 
@@ -155,7 +174,10 @@ export class Rig {
     const script = `#!/bin/sh
 BD=${JSON.stringify(beads.bd)} RIG=${JSON.stringify(this.top)}
 echo "$1" >> "$RIG/bd-calls"
-case $1 in update|close|sql|import|dep) WRITES=1 ;; comments) [ "$2" = add ] && WRITES=1 ;; esac
+case "$1 $2 $3" in
+  "sql --json SELECT"* | "sql UPDATE issues SET updated_at = updated_at,"*) ;;
+  update* | close* | todo* | sql* | import* | dep* | "comments add"*) WRITES=1 ;;
+esac
 [ -f "$RIG/bd-fault" ] && . "$RIG/bd-fault"
 exec "$BD" "$@"
 `;
@@ -166,6 +188,9 @@ exec "$BD" "$@"
   /** `ownServer` lets bd start a server in `.beads`, which unlike the shared one has a fingerprint. */
   async initBeads({ ownServer = false } = {}) {
     if (!existsSync(join(this.bin, "bd"))) this.installBd();
+    // A newer bd takes seconds to make a database, and a copy of an empty one is as good.
+    const isPlain = beads.mode === "embedded" && readdirSync(this.dir).length === 0;
+    if (isPlain && emptyEmbedded) return cpSync(emptyEmbedded, this.dir, { recursive: true });
     const server = beads.mode !== "server" ? [] : beads.version.startsWith("0.62") ? [] : ["--server"];
     const address =
       beads.mode === "server" && !ownServer
@@ -173,15 +198,13 @@ exec "$BD" "$@"
         : [];
     if (ownServer && beads.mode === "server") onTestFinished(async () => void (await this.bd("dolt", "stop")));
     succeeded(await this.sh("git init --quiet"));
-    await this.bd(
-      "init",
-      "--stealth",
-      "--quiet",
-      "--prefix",
-      `t${randomBytes(3).toString("hex")}`,
-      ...server,
-      ...address,
-    );
+    const prefix = `t${randomBytes(3).toString("hex")}`;
+    await this.bd("init", "--stealth", "--quiet", "--prefix", prefix, ...server, ...address);
+    // Every database on a server slows every call of bd.
+    if (address.length > 0) this.#database = prefix;
+    if (!isPlain) return;
+    emptyEmbedded = mkdtempSync(join(scratch, "beads-"));
+    cpSync(this.dir, emptyEmbedded, { recursive: true });
   }
 
   /** The real bd, as a user would run it beside convoy. */
@@ -192,7 +215,7 @@ exec "$BD" "$@"
 
   bdJson = async (...args: string[]) => (await this.bd(...args, "--json")).json;
 
-  /** Shell code that runs before each call of bd. It has $BD, $RIG, and $WRITES if the call writes. */
+  /** Shell code that runs before each call of bd. It has $BD, $RIG, and $WRITES if the call writes more than a lease. */
   injectFault(script?: string) {
     if (script === undefined) rmSync(join(this.top, "bd-fault"), { force: true });
     else writeFileSync(join(this.top, "bd-fault"), script);

@@ -32,5 +32,5 @@ function importRow(bead: Bead, blocked: string[], hasGateType: boolean): object 
   const metadata = title === bead.title ? bead.metadata : { ...bead.metadata, [METADATA_KEYS.title]: bead.title };
   const row = toRow({ ...bead, type, title, metadata });
   const reverse = blocked.map((id) => edgeRow(id, { to: bead.id, type: "blocks" }));
-  return { ...row, dependencies: [...row.dependencies, ...reverse] };
+  return { ...row, ephemeral: bead.wisp, dependencies: [...row.dependencies, ...reverse] };
 }

@@ -74,10 +74,12 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
         // An import cannot be guarded, so the convoy is first shown to be as it was read.
         if ((await this.#check()).columns)
           beads.put(await this.#update({ op: "update", id: beads.root.id }, beads, at));
-        // An import cannot carry the edge of a wisp. The step's own record asks for it, so it is linked next.
+        // A step that is added to a wisp is one too.
+        const bead = { ...write.bead, wisp: beads.root.wisp };
+        // An import cannot carry an edge from the other table. The step's own record asks for it, so it is linked next.
         await this.#import(
-          [write.bead],
-          write.blocks.filter((id) => !beads.get(id)?.wisp),
+          [bead],
+          write.blocks.filter((id) => beads.get(id)?.wisp === bead.wisp),
         );
         return this.#fresh([write.bead.id, ...write.blocks]);
       }
