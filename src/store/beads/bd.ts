@@ -5,7 +5,8 @@ import { ConvoyError } from "../../core/errors.ts";
 import { type Lock, sleep } from "../../system/lock.ts";
 import { findProgram, type ProgramResult, runProgram } from "../../system/program.ts";
 
-const CONTENTION = /Error 12(?:13|05)|serializ|deadlock|try restarting|exclusive lock|database is locked|lock wait/i;
+const CONTENTION =
+  /Error 12(?:13|05)|serializ|deadlock (?:found|detected)|try restarting|exclusive lock|database is locked|lock wait/i;
 const UNREACHABLE = /Dolt server unreachable at (\S+:\d+): dial/;
 const REIMPORT = /auto-importing .* into empty database/;
 

@@ -1,4 +1,4 @@
-import type { Bead } from "../../core/bead.ts";
+import { type Bead, type Edge, PARENT_EDGE } from "../../core/bead.ts";
 import type { Update } from "../../core/write.ts";
 import { METADATA_KEYS } from "../row.ts";
 import type { Abilities } from "./abilities.ts";
@@ -40,4 +40,9 @@ export function updateCall(write: Update, stored: Bead, { guardsUpdates }: Flags
  */
 export function closeCall(ids: string[], reason: string, actor: string, { closesAlone }: Flags): string[] {
   return [...(closesAlone ? ["todo", "done"] : ["close", "--force"]), ...ids, `--actor=${actor}`, `--reason=${reason}`];
+}
+
+/** `bd dep add` refuses a parent that the child's id already names. */
+export function linkCall(id: string, { to, type }: Edge): string[] {
+  return type === PARENT_EDGE ? ["update", id, `--parent=${to}`] : ["dep", "add", id, to, `--type=${type}`];
 }

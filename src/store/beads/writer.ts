@@ -17,7 +17,7 @@ import { guardedCloseAll, guardedUpdate, guardsOf, type Stamp } from "./guarded-
 import { importParts } from "./import-parts.ts";
 import { BeadsReader } from "./reader.ts";
 import { TABLES, tablesOf } from "./sql.ts";
-import { actorFor, closeCall, updateCall } from "./update-calls.ts";
+import { actorFor, closeCall, linkCall, updateCall } from "./update-calls.ts";
 import { BD, compareVersions } from "./version.ts";
 
 const affectedSchema = z.object({ rows_affected: z.number() });
@@ -94,7 +94,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
         await this.#repeatable(["update", write.id, `--add-label=${write.label}`]);
         return expected;
       case "link":
-        await this.#repeatable(["dep", "add", write.id, write.edge.to, `--type=${write.edge.type}`]);
+        await this.#repeatable(linkCall(write.id, write.edge));
         return expected;
     }
   }
@@ -210,7 +210,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
       const kept = stored.get(id)?.edges.map(({ to }) => to);
       if (!kept) throw new BdFailure(`bd did not import ${id}.`, `convoy status ${ids[0]}`);
       const dropped = edges.filter(({ to }) => !kept.includes(to));
-      for (const { to, type } of dropped) await this.#repeatable(["dep", "add", id, to, `--type=${type}`]);
+      for (const edge of dropped) await this.#repeatable(linkCall(id, edge));
     }
   }
 
