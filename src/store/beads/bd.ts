@@ -58,7 +58,8 @@ export class Bd {
     const timeoutMs = Math.min(this.timeoutMs + extraMs, mostMs);
     const result = await runProgram(this.path(), args, {
       cwd: dirname(this.folder),
-      env: this.#environment(),
+      // bd gives a server 10 s for a statement, which those of a large write can exceed.
+      env: { ...(extraMs > 0 && { BEADS_DOLT_POOL_READ_TIMEOUT: `${timeoutMs}ms` }), ...this.#environment() },
       timeoutMs,
       outlives: writes,
       onStart: (pid) => (writes ? lock?.childStarted(pid, Date.now() + timeoutMs) : undefined),
