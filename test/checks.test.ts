@@ -90,6 +90,16 @@ test.each([
   expect(await rig.states()).toEqual({ a: "in_progress" });
 });
 
+test.fails("a missing asset fails the step, and after a retry its result is checked again", async () => {
+  const rig = await rigOn();
+  await rig.pour([checked("a")], defining({ name: "test", run: "true", independent: true, asset: "../oracle" }));
+  expect((await rig.refused("done", "a", "--result", "ok")).hint).toContain("convoy retry");
+  expect(await rig.states()).toEqual({ a: "failed" });
+  rig.write("../oracle", "");
+  await rig.ok("retry");
+  expect((await rig.ok("done", "a")).state).toBe("complete");
+});
+
 test("an independent check gets its asset, and one that does not block is only recorded", async () => {
   const rig = await rigOn();
   rig.write("../oracle", "exit 0");

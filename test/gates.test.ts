@@ -130,6 +130,26 @@ describe("gates", () => {
     expect((await rig.ok("show", "ok")).history).toMatchObject([{ event: "approved", via: "cli:done" }]);
   });
 
+  test.fails("a group's max_rework holds for its gates", async () => {
+    const rig = await rigOn();
+    const children = [{ id: "draft" }, { id: "ok", type: "human", needs: ["draft"], convoy: { rework: "draft" } }];
+    await rig.pour([{ id: "group", convoy: { max_rework: 0 }, children }]);
+    await rig.finish("group.draft");
+    expect(await rig.ok("reject", "group.ok", "--reason", "no")).toMatchObject({ exhausted: true });
+  });
+
+  test.fails("a failure on inputs that were reopened gives the step back", async () => {
+    const rig = await rigOn();
+    await rig.pour([{ id: "a" }, { id: "b", needs: ["a"] }]);
+    await rig.finish("a");
+    await rig.ok("claim", "b");
+    await rig.ok("reopen", "a", "--reason", "wrong");
+    await rig.ok("fail", "b", "--reason", "its input is wrong");
+    await rig.finish("a");
+    expect(await rig.states()).toEqual({ a: "done", b: "ready" });
+    expect(JSON.stringify((await rig.ok("show", "b")).history)).toContain("its input is wrong");
+  });
+
   test("a gate's own rework is bounded by max_rework, and then fails", async () => {
     const rig = await rigOn();
     await rig.pour([{ id: "draft" }, { id: "ok", type: "human", needs: ["draft"], convoy: { rework: "draft" } }], {

@@ -73,6 +73,23 @@ test("a commit that reaches the remote first is merged, checked with the step's 
   expect(rig.read("../home/seen")).toBe("README.md\nlog\nREADME.md\nlog\ntheirs\n");
 });
 
+test.fails.each(["receivepack", "uploadpack"])("a remote whose %s is slow holds up no other convoy", async (end) => {
+  const { rig, git } = await withOrigin();
+  const slow = await rig.pour(appending("a"), travelling);
+  const other = await rig.pour(chain("b"), isolated());
+  const program = `git-${end.replace("pack", "-pack")}`;
+  rig.write("../slow", `#!/bin/sh\ntouch ~/asked; until [ -e ~/go ]; do sleep 0.02; done; ${program} "$@"\n`, 0o755);
+  await git(`config remote.origin.${end} ${rig.top}/slow`);
+  const exec = rig.start(["exec", `${slow}.1`]);
+  await expect.poll(() => rig.has("../home/asked")).toBe(true);
+  const giveUp = setTimeout(() => rig.write("../home/go", ""), 30_000);
+  expect(await rig.ok("next", other, "--claim")).toMatchObject({ claimed: true });
+  clearTimeout(giveUp);
+  expect(rig.has("../home/go")).toBe(false);
+  rig.write("../home/go", "");
+  expect((await exec.ended).json.state).toBe("complete");
+});
+
 test("a result whose worktree is gone is not taken for done", async () => {
   const { rig, onOrigin, git } = await withOrigin();
   const mol = await rig.pour(appending("a"), travelling);

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { isolated, repositoryRig } from "../support/repository.ts";
 import { chain, succeeded } from "../support/rig.ts";
-import { runToEnd } from "../support/steering.ts";
+import { runToEnd, startRun, steered } from "../support/steering.ts";
 
 // What real repositories have, and what people and agents do to them halfway.
 
@@ -125,6 +125,17 @@ describe("checks judge the files that would land", () => {
     expect(await landed()).toBe("a");
   });
 
+  test.fails("and a file that appears during convoy check is kept, in a place that it names", async () => {
+    const { rig, a } = await claimed(checking("touch ~/checking; until [ -e ~/written ]; do sleep 0.02; done"));
+    const check = rig.start(["check", "--json"], { cwd: a.worktree });
+    await expect.poll(() => rig.has("../home/checking")).toBe(true);
+    await a.sh("mkdir notes; echo mine > notes/new.md; touch ~/written");
+    const { ok, warnings } = (await check.ended).json;
+    expect([ok, warnings]).toEqual([true, [expect.stringContaining("notes/new.md")]]);
+    await a.sh(/To bring them back: (.*)/.exec(warnings[0])[1]);
+    expect(await a.sh("cat notes/new.md")).toBe("mine\n");
+  });
+
   test("with setup's changes to tracked files still in place after a merge", async () => {
     const { settings } = checking("grep -q local README.md");
     const steps = [{ id: "a" }, { id: "b", convoy: { checks: ["*"] } }];
@@ -135,6 +146,23 @@ describe("checks judge the files that would land", () => {
     expect(await b.done()).toMatchObject({ state: "complete" });
     expect(await landed()).toBe("a\nb");
   });
+});
+
+test.fails("a step that a worker adds keeps to that worker's files and tools", async () => {
+  const { rig, subjects } = await repositoryRig();
+  const limits = { files: ["docs"], tools: ["Edit"] };
+  const agent = await steered(rig);
+  const mol = await rig.pour([{ id: "group", convoy: limits, children: [{ id: "a" }] }], isolated());
+  const run = startRun(rig, "--attempts", "1");
+  const first = await agent.next();
+  await first.sh("mkdir docs; touch docs/a; convoy add More --key more --needs group.a");
+  await first.done();
+  const added = await agent.next("more");
+  await added.sh("touch docs/b outside");
+  await added.done();
+  expect(await run.result()).toMatchObject({ verdict: "failed", detail: expect.stringContaining("changed outside") });
+  expect((await rig.ok("show", "more")).step.settings).toEqual(limits);
+  expect(await subjects(mol)).toEqual(["group.a"]);
 });
 
 test("a conflict with no markers is told, also one that is found at a claim, and so is work that then vanishes", async () => {
