@@ -17,25 +17,25 @@ const SLOWEST = [
   "failures",
   "scheduling",
   "landing",
-  "bd-calls",
-  "bd-versions",
+  "calls",
+  "versions",
   "leases",
   "installing",
 ];
 
 /** What the quick subset keeps: the rules, the loop, and one file each of runs and of checks. */
 const QUICK = [
-  "architecture",
-  "docs",
-  "loop",
-  "claims",
-  "gates",
-  "wait",
-  "store-conformance",
+  "package/architecture",
+  "package/docs",
+  "operations/steps/loop",
+  "operations/steps/claims",
+  "operations/steps/gates",
+  "operations/convoys/wait",
+  "store/conformance",
   "formula/language",
   "formula/problems",
   "run/scheduling",
-  "checks",
+  "attempt/checks",
 ];
 
 /** A long file that starts last would leave the other cores idle. */

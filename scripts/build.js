@@ -82,7 +82,12 @@ writeFileSync("dist/THIRD-PARTY-LICENSES.txt", notices.join(`\n${"-".repeat(80)}
 
 warmUp();
 
-const generator = await build({ ...common, format: "esm", entryPoints: ["src/formula/json-schema.ts"], write: false });
+const generator = await build({
+  ...common,
+  format: "esm",
+  entryPoints: ["src/formula/read/json-schema.ts"],
+  write: false,
+});
 const { jsonSchemas } = await import(`data:text/javascript,${encodeURIComponent(generator.outputFiles[0].text)}`);
 mkdirSync("schemas", { recursive: true });
 for (const [name, schema] of Object.entries(jsonSchemas())) {

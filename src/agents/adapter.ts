@@ -1,10 +1,10 @@
 import * as z from "zod/mini";
-import type { Tier } from "../core/choice.ts";
-import type { Rules } from "../core/rules.ts";
-import type { Settings } from "../core/settings.ts";
-import type { Tokens } from "../core/usage.ts";
-import type { Exit, JobOptions } from "../system/job.ts";
-import type { ProgramResult } from "../system/program.ts";
+import type { Tokens } from "../core/policy/usage.ts";
+import type { Tier } from "../core/settings/choice.ts";
+import type { Rules } from "../core/settings/rules.ts";
+import type { Settings } from "../core/settings/settings.ts";
+import type { Exit, JobOptions } from "../system/processes/job.ts";
+import type { ProgramResult } from "../system/processes/program.ts";
 import type { Fault } from "./faults.ts";
 
 /** What a worker is to be like. */

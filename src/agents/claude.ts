@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
-import { deniedCommands, deniesPipes } from "../core/rules.ts";
-import { addTokens } from "../core/usage.ts";
+import { addTokens } from "../core/policy/usage.ts";
+import { deniedCommands, deniesPipes } from "../core/settings/rules.ts";
 import {
   type Adapter,
   type AgentEvent,

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
-import { deniedCommands } from "../core/rules.ts";
-import { addTokens } from "../core/usage.ts";
+import { addTokens } from "../core/policy/usage.ts";
+import { deniedCommands } from "../core/settings/rules.ts";
 import { readJson } from "../system/files.ts";
-import { findProgram } from "../system/program.ts";
+import { findProgram } from "../system/processes/program.ts";
 import { type Adapter, type AgentEvent, amount, type Brief, byType, gistOf, maybe, on } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
 import { homeIn, mirror, readTable } from "./user-files.ts";

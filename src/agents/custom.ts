@@ -1,4 +1,4 @@
-import type { AgentEntry } from "../core/settings.ts";
+import type { AgentEntry } from "../core/settings/settings.ts";
 import type { Adapter } from "./adapter.ts";
 import { resetTimeIn } from "./reset-time.ts";
 

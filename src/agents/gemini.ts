@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { stringify } from "smol-toml";
 import * as z from "zod/mini";
-import { deniedCommands, deniesPipes } from "../core/rules.ts";
+import { deniedCommands, deniesPipes } from "../core/settings/rules.ts";
 import { namesIn } from "../system/files.ts";
 import {
   type Adapter,

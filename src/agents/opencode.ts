@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import { parse as parseJsonc } from "jsonc-parser";
 import * as z from "zod/mini";
-import { deniedCommands, deniesPipes } from "../core/rules.ts";
+import { deniedCommands, deniesPipes } from "../core/settings/rules.ts";
 import {
   type Adapter,
   type AgentEvent,

@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
-import { agentNames } from "../core/choice.ts";
-import { ConvoyError } from "../core/errors.ts";
-import { AGENT_KINDS, type AgentKind, entryOf, type Settings } from "../core/settings.ts";
-import { didYouMean } from "../core/wording.ts";
-import { findProgram, isExecutable, runProgram } from "../system/program.ts";
+import { agentNames } from "../core/settings/choice.ts";
+import { AGENT_KINDS, type AgentKind, entryOf, type Settings } from "../core/settings/settings.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { didYouMean } from "../core/text/wording.ts";
+import { findProgram, isExecutable, runProgram } from "../system/processes/program.ts";
 import type { Adapter } from "./adapter.ts";
 import { claude } from "./claude.ts";
 import { codex } from "./codex.ts";

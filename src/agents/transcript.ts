@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { addTokens, type Tokens } from "../core/usage.ts";
+import { addTokens, type Tokens } from "../core/policy/usage.ts";
 import { parseJson } from "../system/files.ts";
 import type { Adapter, AgentEvent } from "./adapter.ts";
 import type { Fault } from "./faults.ts";

@@ -1,7 +1,7 @@
-import { serveDetached } from "../run/detach.ts";
-import { killAllJobs } from "../system/job.ts";
-import { keepHeapSmall } from "../system/memory.ts";
-import { exitOnSignals, firstSignal } from "./signals.ts";
+import { serveDetached } from "../operations/runs/detach.ts";
+import { killAllJobs } from "../system/processes/job.ts";
+import { keepHeapSmall } from "../system/processes/memory.ts";
+import { exitOnSignals, firstSignal } from "../system/processes/signals.ts";
 
 export async function detached(): Promise<never> {
   keepHeapSmall();

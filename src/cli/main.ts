@@ -1,12 +1,12 @@
 import { resolve } from "node:path";
-import { EXIT_CODES } from "../core/errors.ts";
-import { openContext, strandedNote, surroundingsOf } from "../operations/context.ts";
+import { EXIT_CODES } from "../core/text/errors.ts";
+import { asConvoyError, failureOf } from "../present/failure.ts";
+import { hintAs } from "../present/hints.ts";
+import { guardStreams, printable, toJson, write } from "../present/output.ts";
 import { errnoOf } from "../system/files.ts";
-import { asConvoyError, failureOf } from "./failure.ts";
-import { hintAs } from "./hints.ts";
-import { guardStreams, printable, toJson, write } from "./output.ts";
+import { exitOnSignals } from "../system/processes/signals.ts";
+import { openContext, strandedNote, surroundingsOf } from "../transactions/context.ts";
 import { parse, verbIn } from "./parse.ts";
-import { exitOnSignals } from "./signals.ts";
 
 /** Runs one command line and exits. */
 export async function main(argv: string[]): Promise<void> {

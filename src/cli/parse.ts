@@ -1,7 +1,7 @@
 import { Command, CommanderError, Option } from "commander";
-import { ConvoyError } from "../core/errors.ts";
-import { didYouMean } from "../core/wording.ts";
-import type { Flag, Flags, Verb } from "./verb.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { didYouMean } from "../core/text/wording.ts";
+import type { Flag, Flags, Verb } from "./input/verb.ts";
 import { OVERVIEW, VERBS } from "./verbs.ts";
 
 declare const CONVOY_VERSION: string;

@@ -1,4 +1,4 @@
-import type { Flag, Verb } from "./verb.ts";
+import type { Flag, Verb } from "./input/verb.ts";
 
 const MOL: Flag = { flags: "--mol <id>", help: "the convoy, when several are open" };
 const TOKEN: Flag = { flags: "--token <token>", help: "refuse unless this is the token of the present claim" };
@@ -492,7 +492,7 @@ export const VERBS: Verb[] = [
       'eval "$(convoy completion zsh)"',
       "convoy completion fish | source",
     ],
-    load: async () => (await import("./handlers/completion.ts")).completion,
+    load: async () => (await import("./completion.ts")).completion,
   },
   {
     usage: "trust [mol]",

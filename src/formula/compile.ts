@@ -1,19 +1,19 @@
-import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../core/limits.ts";
-import type { Plan } from "../core/plan.ts";
-import { definitionsIn } from "../core/settings.ts";
-import { shellWord } from "../core/wording.ts";
-import { assemble } from "./assemble.ts";
-import { Budget } from "./budget.ts";
-import type { Table } from "./document.ts";
-import type { Formula } from "./draft.ts";
-import { linkSteps } from "./edges.ts";
-import { Library } from "./library.ts";
-import type { Loader, SourceFile } from "./loader.ts";
-import { type Adjustments, adjust, outline } from "./outline.ts";
-import { plannedSteps } from "./planned-steps.ts";
-import { GiveUp, type Problem, Report, within } from "./problems.ts";
-import { type Purpose, Variables } from "./variables.ts";
-import type { Workshop } from "./workshop.ts";
+import type { Plan } from "../core/model/plan.ts";
+import { definitionsIn } from "../core/settings/settings.ts";
+import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../core/text/limits.ts";
+import { shellWord } from "../core/text/wording.ts";
+import { assemble } from "./expand/assemble.ts";
+import { Library } from "./expand/library.ts";
+import { linkSteps } from "./link/edges.ts";
+import { type Adjustments, adjust, outline } from "./link/outline.ts";
+import { plannedSteps } from "./link/planned-steps.ts";
+import type { Workshop } from "./read/compilation.ts";
+import type { Formula } from "./read/draft.ts";
+import { Budget } from "./syntax/budget.ts";
+import type { Table } from "./syntax/document.ts";
+import type { Loader, SourceFile } from "./syntax/loader.ts";
+import { GiveUp, type Problem, Report, within } from "./syntax/problems.ts";
+import { type Purpose, Variables } from "./values/variables.ts";
 
 export interface CompileOptions extends Partial<Adjustments> {
   purpose: Purpose;

@@ -1,15 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
-import { commandFor } from "../core/answer.ts";
-import { isIsolated, isRed } from "../core/checks.ts";
-import { inputsOf } from "../core/inputs.ts";
-import type { Molecule } from "../core/molecule.ts";
-import { type Claim, nameOf, type Step } from "../core/step.ts";
-import { brief } from "../core/views.ts";
-import { shellWord } from "../core/wording.ts";
-import type { Context } from "../operations/context.ts";
-import { holdersOfSession } from "../system/identity.ts";
-import { currentFacts } from "../system/liveness.ts";
-import { worktreePlace } from "../work/worktree-places.ts";
+import { commandFor } from "../core/answers/answer.ts";
+import { brief } from "../core/answers/views.ts";
+import { inputsOf } from "../core/model/inputs.ts";
+import type { Molecule } from "../core/model/molecule.ts";
+import { type Claim, nameOf, type Step } from "../core/model/step.ts";
+import { isIsolated, isRed } from "../core/policy/checks.ts";
+import { shellWord } from "../core/text/wording.ts";
+import { worktreePlace } from "../git/worktree-places.ts";
+import { holdersOfSession } from "../system/processes/identity.ts";
+import { currentFacts } from "../system/processes/liveness.ts";
+import type { Context } from "../transactions/context.ts";
 import type { HookEvent } from "./dialects.ts";
 import type { Transcript } from "./transcript.ts";
 

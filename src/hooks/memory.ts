@@ -1,6 +1,6 @@
 import { mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { digest } from "../core/digest.ts";
+import { digest } from "../core/text/digest.ts";
 import { errnoOf, ifPresent, namesIn, readIfPresent, replaceFile, statIfPresent } from "../system/files.ts";
 import { userStateFolder } from "../system/workspace.ts";
 

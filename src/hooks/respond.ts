@@ -1,6 +1,6 @@
-import { nameOf } from "../core/step.ts";
-import type { Context } from "../operations/context.ts";
-import { survey } from "../operations/look.ts";
+import { nameOf } from "../core/model/step.ts";
+import type { Context } from "../transactions/context.ts";
+import { survey } from "../transactions/look.ts";
 import type { HookEvent, Reply } from "./dialects.ts";
 import { briefOf, canGoOn, type Holding, holdingsOf, lostBy, subagentHolder } from "./holdings.ts";
 import { SessionMemory } from "./memory.ts";

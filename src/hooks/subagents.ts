@@ -1,12 +1,12 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
-import { digest } from "../core/digest.ts";
-import { ConvoyError } from "../core/errors.ts";
-import { definitionsIn } from "../core/settings.ts";
-import { check } from "../operations/check.ts";
-import type { Context } from "../operations/context.ts";
+import { definitionsIn } from "../core/settings/settings.ts";
+import { digest } from "../core/text/digest.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { Git, uncommittedFiles } from "../git/git.ts";
+import { check } from "../operations/steps/check.ts";
 import { ifPresent } from "../system/files.ts";
-import { Git, uncommittedFiles } from "../system/git.ts";
+import type { Context } from "../transactions/context.ts";
 import type { HookEvent } from "./dialects.ts";
 import type { SessionMemory } from "./memory.ts";
 import type { Transcript } from "./transcript.ts";

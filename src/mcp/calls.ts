@@ -1,10 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
-import { asConvoyError, failureOf } from "../cli/failure.ts";
-import { exitOnSignals, firstSignal } from "../cli/signals.ts";
-import { openContext, strandedNote, surroundingsOf } from "../operations/context.ts";
+import { asConvoyError, failureOf } from "../present/failure.ts";
+import { exitOnSignals, firstSignal } from "../system/processes/signals.ts";
 import { packageFolder } from "../system/workspace.ts";
+import { openContext, strandedNote, surroundingsOf } from "../transactions/context.ts";
 import { CONVOY_TOOLS } from "./convoy-tools.ts";
 import { GATE_TOOLS } from "./gate-tools.ts";
 import { LOOP_TOOLS } from "./loop-tools.ts";

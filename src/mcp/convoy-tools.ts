@@ -1,13 +1,13 @@
 import * as z from "zod/mini";
-import { runOptionsOf } from "../cli/run-options.ts";
-import { check } from "../operations/check.ts";
-import { formulas } from "../operations/formulas.ts";
-import { list, show, status } from "../operations/inspect.ts";
-import { pour } from "../operations/pour.ts";
-import { DEFAULT_IDLE_MS, wait } from "../operations/wait.ts";
-import { detach } from "../run/detach.ts";
-import { preflight } from "../run/preflight.ts";
-import { newRunId } from "../run/records.ts";
+import { formulas } from "../operations/convoys/formulas.ts";
+import { list, show, status } from "../operations/convoys/inspect.ts";
+import { pour } from "../operations/convoys/pour.ts";
+import { DEFAULT_IDLE_MS, wait } from "../operations/convoys/wait.ts";
+import { detach } from "../operations/runs/detach.ts";
+import { preflight } from "../operations/runs/preflight.ts";
+import { runOptionsOf } from "../operations/runs/run-flags.ts";
+import { check } from "../operations/steps/check.ts";
+import { newRunId } from "../run/records/run-record.ts";
 import { withoutCommands } from "./gate-tools.ts";
 import { AS, inputsShape, MOL, maybe, STEP, stepShape, text, tool, VARS } from "./tool.ts";
 

@@ -1,19 +1,19 @@
 import * as z from "zod/mini";
-import { type Question, questionOf } from "../board/views.ts";
-import { printable } from "../cli/output.ts";
-import { describeCheck } from "../core/checks.ts";
-import { ConvoyError } from "../core/errors.ts";
-import { requireStep } from "../core/molecule.ts";
-import { nameOf, type Step } from "../core/step.ts";
+import type { GateView } from "../core/answers/views.ts";
+import { requireStep } from "../core/model/molecule.ts";
+import { nameOf, type Step } from "../core/model/step.ts";
+import { describeCheck } from "../core/policy/checks.ts";
+import { requireNotWorker } from "../core/policy/workers.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { count } from "../core/text/wording.ts";
 import { readsAsRefusal, requireGate } from "../core/transitions/gates.ts";
 import { requireReady } from "../core/transitions/guards.ts";
-import type { GateView } from "../core/views.ts";
-import { count } from "../core/wording.ts";
-import { requireNotWorker } from "../core/workers.ts";
-import type { Context } from "../operations/context.ts";
-import { approve, gates, reject } from "../operations/gates.ts";
-import { look } from "../operations/look.ts";
-import { stepChange } from "../operations/steps.ts";
+import { approve, gates, reject } from "../operations/steps/gates.ts";
+import { stepChange } from "../operations/steps/mend.ts";
+import { type Question, questionOf } from "../present/board/views.ts";
+import { printable } from "../present/output.ts";
+import type { Context } from "../transactions/context.ts";
+import { look } from "../transactions/look.ts";
 import { type Call, CHANGE, type Form, inputsShape, MOL, maybe, text, tool } from "./tool.ts";
 
 interface Reply {

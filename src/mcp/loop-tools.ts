@@ -1,11 +1,11 @@
 import * as z from "zod/mini";
-import { failureOf } from "../cli/failure.ts";
-import type { Answer } from "../core/answer.ts";
-import { exec } from "../operations/exec.ts";
-import { claim, done, next } from "../operations/loop.ts";
-import { add, ask, fail, unclaim } from "../operations/steps.ts";
-import { reporterOf, submit } from "../operations/submit.ts";
-import { reviewersFor } from "../run/loop-reviewers.ts";
+import { reviewersFor } from "../attempt/loop-reviewers.ts";
+import type { Answer } from "../core/answers/answer.ts";
+import { exec } from "../operations/steps/exec.ts";
+import { claim, done, next } from "../operations/steps/loop.ts";
+import { add, ask, fail, unclaim } from "../operations/steps/mend.ts";
+import { reporterOf, submit } from "../operations/steps/submit.ts";
+import { failureOf } from "../present/failure.ts";
 import { AS, CHANGE, inputsShape, MOL, maybe, STEP, stepShape, tool } from "./tool.ts";
 
 const ANSWER = {

@@ -8,7 +8,7 @@ import type {
   ToolAnnotations,
 } from "@modelcontextprotocol/sdk/types.js";
 import * as z from "zod/mini";
-import { sessionHolder } from "../system/identity.ts";
+import { sessionHolder } from "../system/processes/identity.ts";
 import { type Order, perform, performApart, TOOLS } from "./calls.ts";
 import type { Call, Effect } from "./tool.ts";
 

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
-import type { Context } from "../operations/context.ts";
-import type { Watch } from "../work/workbench.ts";
+import type { Watch } from "../attempt/step-workspace.ts";
+import type { Context } from "../transactions/context.ts";
 
 export interface Call {
   context: Context;

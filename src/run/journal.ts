@@ -1,12 +1,12 @@
-import { isoTime } from "../core/duration.ts";
-import { FORMAT } from "../core/records.ts";
-import type { Context } from "../operations/context.ts";
+import { FORMAT } from "../core/model/records.ts";
+import { isoTime } from "../core/text/duration.ts";
 import { errnoOf } from "../system/files.ts";
-import { processRef } from "../system/liveness.ts";
+import { processRef } from "../system/processes/liveness.ts";
 import { maskFor } from "../system/secrets.ts";
-import type { Charge } from "./charge.ts";
-import { appendToLedger, type LedgerEntry, type RunEvent } from "./ledger.ts";
-import { makeRunFolder, type RunRecord, saveRun } from "./records.ts";
+import type { Context } from "../transactions/context.ts";
+import type { Charge } from "./convoy-run.ts";
+import { appendToLedger, type LedgerEntry, type RunEvent } from "./records/ledger.ts";
+import { makeRunFolder, type RunRecord, saveRun } from "./records/run-record.ts";
 
 /** Writes a run's own record and ledger. */
 export class Journal {

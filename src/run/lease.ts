@@ -1,14 +1,14 @@
 import { setTimeout } from "node:timers/promises";
-import { formatDuration } from "../core/duration.ts";
-import { ConvoyError, messageOf } from "../core/errors.ts";
-import type { Molecule } from "../core/molecule.ts";
+import type { Molecule } from "../core/model/molecule.ts";
+import type { Write } from "../core/model/write.ts";
+import { formatDuration } from "../core/text/duration.ts";
+import { ConvoyError, messageOf } from "../core/text/errors.ts";
 import { takeRoot } from "../core/transitions/supervise.ts";
-import type { Write } from "../core/write.ts";
-import type { Context } from "../operations/context.ts";
+import { durationFrom } from "../project/config.ts";
 import type { Leases } from "../store/port.ts";
-import { processRef } from "../system/liveness.ts";
+import { processRef } from "../system/processes/liveness.ts";
 import { Stopwatch } from "../system/stopwatch.ts";
-import { durationFrom } from "../work/config.ts";
+import type { Context } from "../transactions/context.ts";
 import { Watchdog } from "./watchdog.ts";
 
 const SHORTEST_MS = 10_000;

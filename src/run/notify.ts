@@ -1,17 +1,17 @@
 import { appendFileSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isoTime } from "../core/duration.ts";
-import { messageOf } from "../core/errors.ts";
-import type { Molecule } from "../core/molecule.ts";
-import { readyGates } from "../core/standing.ts";
-import { stepsDigest } from "../core/supervision.ts";
-import type { Judgement } from "../core/verdict.ts";
-import { type GateView, gateView, summarize } from "../core/views.ts";
-import { excerpt } from "../core/wording.ts";
-import type { Context } from "../operations/context.ts";
+import { readyGates } from "../core/answers/convoy-status.ts";
+import type { Judgement } from "../core/answers/verdict.ts";
+import { type GateView, gateView, summarize } from "../core/answers/views.ts";
+import type { Molecule } from "../core/model/molecule.ts";
+import { stepsDigest } from "../core/policy/supervision.ts";
+import { isoTime } from "../core/text/duration.ts";
+import { messageOf } from "../core/text/errors.ts";
+import { excerpt } from "../core/text/wording.ts";
 import { readIfPresent } from "../system/files.ts";
-import { describeExit, runShell, succeeded } from "../system/shell.ts";
-import { runsFolder } from "./records.ts";
+import { describeExit, runShell, succeeded } from "../system/processes/shell.ts";
+import type { Context } from "../transactions/context.ts";
+import { runsFolder } from "./records/run-record.ts";
 
 const TIMEOUT_MS = 60_000;
 

@@ -1,23 +1,23 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
-import type { Verification } from "../core/checks.ts";
-import { isoTime } from "../core/duration.ts";
-import { requireStep } from "../core/molecule.ts";
-import { type Usage, usageSchema } from "../core/records.ts";
-import type { Settled } from "../core/settle.ts";
-import { workerName } from "../core/supervision.ts";
+import { removeMerged } from "../attempt/pipeline.ts";
+import { requireStep } from "../core/model/molecule.ts";
+import { type Usage, usageSchema } from "../core/model/records.ts";
+import type { Verification } from "../core/policy/checks.ts";
+import { workerName } from "../core/policy/supervision.ts";
+import { isoTime } from "../core/text/duration.ts";
+import { excerpt } from "../core/text/wording.ts";
 import { concludeMolecule, concludeStep, type Ending } from "../core/transitions/attempt.ts";
-import { excerpt } from "../core/wording.ts";
-import type { Context } from "../operations/context.ts";
-import { removeMerged } from "../operations/finishing.ts";
-import { change } from "../operations/transaction.ts";
+import type { Settled } from "../core/transitions/pending-writes.ts";
+import { outboxIn } from "../project/worker-files.ts";
 import { readJson, replaceFile } from "../system/files.ts";
 import type { Mask } from "../system/secrets.ts";
-import { outboxIn } from "../work/worker.ts";
-import { noteEdits } from "./checkout.ts";
-import type { AttemptEntry, RunEvent } from "./ledger.ts";
-import { attemptFolder, discharge, type Posting } from "./roster.ts";
+import type { Context } from "../transactions/context.ts";
+import { change } from "../transactions/transaction.ts";
+import { noteEdits } from "./checkout-turns.ts";
+import { attemptFolder, discharge, type Posting } from "./records/active-attempts.ts";
+import type { AttemptEntry, RunEvent } from "./records/ledger.ts";
 
 export interface Outcome {
   ending: Ending;

@@ -1,18 +1,18 @@
 import { ADAPTERS } from "../agents/registry.ts";
+import { reportedEnding, usageOf } from "../agents/session/ending.ts";
+import { logPath } from "../agents/session/output-log.ts";
 import { eventsIn, Transcript } from "../agents/transcript.ts";
-import { ConvoyError, type ErrorCode } from "../core/errors.ts";
-import { expiredRun } from "../core/supervision.ts";
-import type { Context } from "../operations/context.ts";
-import { survey } from "../operations/look.ts";
-import { Family } from "../system/family.ts";
+import { expiredRun } from "../core/policy/supervision.ts";
+import { ConvoyError, type ErrorCode } from "../core/text/errors.ts";
 import { readIfPresent, statIfPresent } from "../system/files.ts";
-import { type Life, lifeOf } from "../system/liveness.ts";
+import { type Life, lifeOf } from "../system/processes/liveness.ts";
+import { Family } from "../system/processes/process-tree.ts";
 import { maskFor } from "../system/secrets.ts";
-import { reportedEnding, usageOf } from "./ending.ts";
-import { appendToLedger } from "./ledger.ts";
+import type { Context } from "../transactions/context.ts";
+import { survey } from "../transactions/look.ts";
 import { loadOutcome, type Outcome, storeOutcome } from "./outcome.ts";
-import { logPath } from "./output-log.ts";
-import { attemptFolder, discharge, othersOnRoster, type Posting, withRoster } from "./roster.ts";
+import { attemptFolder, discharge, othersOnRoster, type Posting, withRoster } from "./records/active-attempts.ts";
+import { appendToLedger } from "./records/ledger.ts";
 
 const ORPHAN_GRACE_MS = 2000;
 const MAY_PASS: ErrorCode[] = ["store_unavailable", "store_unsafe", "bd_missing", "file_error", "bad_config"];

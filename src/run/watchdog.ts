@@ -2,10 +2,10 @@ import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Writable } from "node:stream";
-import { Family } from "../system/family.ts";
+import { Family } from "../system/processes/process-tree.ts";
 import { Stopwatch } from "../system/stopwatch.ts";
 import { findWorkspace, packageFolder, type Workspace } from "../system/workspace.ts";
-import { othersOnRoster } from "./roster.ts";
+import { othersOnRoster } from "./records/active-attempts.ts";
 
 const GLANCE_MS = 250;
 

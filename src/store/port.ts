@@ -1,6 +1,6 @@
-import type { Bead, Comment, Snapshot } from "../core/bead.ts";
-import type { RunMark } from "../core/supervision.ts";
-import type { Write } from "../core/write.ts";
+import type { Bead, Comment, Snapshot } from "../core/model/bead.ts";
+import type { Write } from "../core/model/write.ts";
+import type { RunMark } from "../core/policy/supervision.ts";
 
 export type StoreName = "beads" | "local";
 

@@ -1,9 +1,9 @@
 import * as z from "zod/mini";
-import type { Bead, Comment, Edge, Lease } from "../core/bead.ts";
-import { ConvoyError } from "../core/errors.ts";
-import { titleForBd } from "../core/limits.ts";
-import { FORMAT, frozenSchema, marksSchema } from "../core/records.ts";
-import { isRecord, once } from "../core/schemas.ts";
+import type { Bead, Comment, Edge, Lease } from "../core/model/bead.ts";
+import { FORMAT, frozenSchema, marksSchema } from "../core/model/records.ts";
+import { isRecord, once } from "../core/settings/schemas.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { titleForBd } from "../core/text/limits.ts";
 
 // One issue in the JSON of bd's list, import and export. The local store keeps the same rows.
 

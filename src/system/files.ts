@@ -13,7 +13,7 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import type { ZodMiniType } from "zod/mini";
-import { ConvoyError } from "../core/errors.ts";
+import { ConvoyError } from "../core/text/errors.ts";
 
 export function errnoOf(error: unknown): string | undefined {
   const isSystemError = error instanceof Error && "syscall" in error && "code" in error;

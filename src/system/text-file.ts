@@ -1,5 +1,5 @@
 import { closeSync, openSync, readSync } from "node:fs";
-import { ConvoyError } from "../core/errors.ts";
+import { ConvoyError } from "../core/text/errors.ts";
 import { explainFileError } from "./files.ts";
 
 export interface TextSource {

@@ -15,7 +15,7 @@ export async function buildWithoutLock() {
   const builder = new Rig();
   for (const name of COPIED) cpSync(join(PROJECT, name), join(builder.dir, name), { recursive: true });
   symlinkSync(join(PROJECT, "node_modules"), join(builder.dir, "node_modules"));
-  const lock = join(builder.dir, "src/system/lock.ts");
+  const lock = join(builder.dir, "src/system/lock/lock.ts");
   for (const [pattern, replacement] of PATCHES) {
     const source = readFileSync(lock, "utf8");
     expect(source).toMatch(pattern);

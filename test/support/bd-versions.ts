@@ -1,4 +1,4 @@
-import { atLeast, parseVersion } from "../../src/store/beads/version.ts";
+import { atLeast, parseVersion } from "../../src/store/beads/program/version.ts";
 
 /** The tests of what only a newer bd does, by title, each with the first bd that it runs on. */
 export const NEEDS_NEWER_BD = {

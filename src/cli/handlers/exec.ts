@@ -1,10 +1,10 @@
-import { EXIT_CODES } from "../../core/errors.ts";
-import * as operations from "../../operations/exec.ts";
-import { stepOf } from "../arguments.ts";
-import { failureOf } from "../failure.ts";
-import { showOutput } from "../output.ts";
-import { firstSignal } from "../signals.ts";
-import type { Handler } from "../verb.ts";
+import { EXIT_CODES } from "../../core/text/errors.ts";
+import * as operations from "../../operations/steps/exec.ts";
+import { failureOf } from "../../present/failure.ts";
+import { showOutput } from "../../present/output.ts";
+import { firstSignal } from "../../system/processes/signals.ts";
+import { stepOf } from "../input/arguments.ts";
+import type { Handler } from "../input/verb.ts";
 
 export const exec: Handler = async (call) => {
   const { token, claim } = call.flags;

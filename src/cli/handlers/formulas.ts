@@ -1,10 +1,10 @@
-import * as catalogue from "../../operations/formulas.ts";
-import { importFile } from "../../operations/import.ts";
-import * as pouring from "../../operations/pour.ts";
-import { outcome } from "../outcome.ts";
-import { pouringOf, varsOf } from "../pouring.ts";
+import * as catalogue from "../../operations/convoys/formulas.ts";
+import { importFile } from "../../operations/convoys/import.ts";
+import * as pouring from "../../operations/convoys/pour.ts";
+import { pouringOf, varsOf } from "../input/pouring.ts";
+import type { Handler } from "../input/verb.ts";
 import { renderFormulas, renderPreview, renderValidation } from "../render/formulas.ts";
-import type { Handler } from "../verb.ts";
+import { outcome } from "../render/outcome.ts";
 
 export const pour: Handler = async (call) => {
   const {

@@ -1,16 +1,16 @@
-import { ConvoyError } from "../../core/errors.ts";
-import type { GateView } from "../../core/views.ts";
-import { someOf } from "../../core/wording.ts";
-import type { Context } from "../../operations/context.ts";
-import * as operations from "../../operations/gates.ts";
-import type { StepTarget } from "../../operations/loop.ts";
-import { molOf, stepOf } from "../arguments.ts";
-import { outcome } from "../outcome.ts";
-import { printableCopy } from "../output.ts";
-import { ask, confirm, hasTerminal, nothingDone } from "../prompt.ts";
+import type { GateView } from "../../core/answers/views.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { someOf } from "../../core/text/wording.ts";
+import * as operations from "../../operations/steps/gates.ts";
+import type { StepTarget } from "../../operations/steps/loop.ts";
+import { printableCopy } from "../../present/output.ts";
+import type { Context } from "../../transactions/context.ts";
+import { molOf, stepOf } from "../input/arguments.ts";
+import { ask, confirm, hasTerminal, nothingDone } from "../input/prompt.ts";
+import type { Handler, Invocation } from "../input/verb.ts";
 import { renderRejection, renderStepChange } from "../render/changes.ts";
 import { gateHeading, renderGate, renderGates } from "../render/gates.ts";
-import type { Handler, Invocation } from "../verb.ts";
+import { outcome } from "../render/outcome.ts";
 
 export const gates: Handler = async (call) =>
   outcome(await operations.gates(await call.context(), molOf(call)), renderGates);

@@ -1,15 +1,15 @@
-import { ConvoyError } from "../../core/errors.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
 import { eventOf, payloadSchema, replyFor } from "../../hooks/dialects.ts";
 import { SessionMemory } from "../../hooks/memory.ts";
 import { respond } from "../../hooks/respond.ts";
-import { openContext, surroundingsOf } from "../../operations/context.ts";
+import { asConvoyError } from "../../present/failure.ts";
+import { toJson } from "../../present/output.ts";
+import { WORKER_VARIABLE } from "../../project/worker-files.ts";
 import { parseJson, statIfPresent } from "../../system/files.ts";
+import { firstSignal } from "../../system/processes/signals.ts";
 import { readTextStream } from "../../system/text-file.ts";
-import { WORKER_VARIABLE } from "../../work/worker.ts";
-import { asConvoyError } from "../failure.ts";
-import { toJson } from "../output.ts";
-import { firstSignal } from "../signals.ts";
-import type { Handler, Outcome } from "../verb.ts";
+import { openContext, surroundingsOf } from "../../transactions/context.ts";
+import type { Handler, Outcome } from "../input/verb.ts";
 
 const EVENT = { label: "The event", limitBytes: 50_000_000, limit: "50 MB", tooLargeHint: "convoy hook --help" };
 

@@ -1,10 +1,10 @@
-import * as operations from "../../operations/inspect.ts";
-import { molOf, stepOf } from "../arguments.ts";
-import { outcome } from "../outcome.ts";
+import * as operations from "../../operations/convoys/inspect.ts";
+import { molOf, stepOf } from "../input/arguments.ts";
+import type { Handler } from "../input/verb.ts";
 import { renderList, renderOverview, renderStatus } from "../render/convoys.ts";
 import { toDot, toMermaid } from "../render/diagrams.ts";
+import { outcome } from "../render/outcome.ts";
 import { renderStep } from "../render/step.ts";
-import type { Handler } from "../verb.ts";
 
 export const overview: Handler = async (call) =>
   outcome(await operations.list(await call.context(), {}), renderOverview);

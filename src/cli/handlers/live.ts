@@ -1,12 +1,12 @@
-import { Feed } from "../../board/feed.ts";
-import { ConvoyError } from "../../core/errors.ts";
-import { type Context, openContext } from "../../operations/context.ts";
-import { personHolder } from "../../system/identity.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { Feed } from "../../present/board/feed.ts";
+import { toJson, write } from "../../present/output.ts";
+import { personHolder } from "../../system/processes/identity.ts";
+import { type Context, openContext } from "../../transactions/context.ts";
 import { Routes } from "../../ui/routes.ts";
 import { serve } from "../../ui/server.ts";
-import { molOf, pollingOf } from "../arguments.ts";
-import { toJson, write } from "../output.ts";
-import type { Handler, Invocation } from "../verb.ts";
+import { molOf, pollingOf } from "../input/arguments.ts";
+import type { Handler, Invocation } from "../input/verb.ts";
 
 /** A person answers here, even if an agent started the view for them. */
 function personsContext({ surroundings, flags }: Invocation, via: string): Promise<Context> {

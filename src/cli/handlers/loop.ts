@@ -1,12 +1,12 @@
-import { ConvoyError } from "../../core/errors.ts";
-import { LIMITS, USE_A_FILE } from "../../core/limits.ts";
-import * as operations from "../../operations/loop.ts";
-import { reporterOf, submit } from "../../operations/submit.ts";
-import { reviewersFor } from "../../run/loop-reviewers.ts";
-import { molOf, stepOf } from "../arguments.ts";
-import { readGivenText } from "../given-text.ts";
-import { watchedOnTerminal } from "../output.ts";
-import type { Handler, Invocation } from "../verb.ts";
+import { reviewersFor } from "../../attempt/loop-reviewers.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { LIMITS, USE_A_FILE } from "../../core/text/limits.ts";
+import * as operations from "../../operations/steps/loop.ts";
+import { reporterOf, submit } from "../../operations/steps/submit.ts";
+import { watchedOnTerminal } from "../../present/output.ts";
+import { molOf, stepOf } from "../input/arguments.ts";
+import { readGivenText } from "../input/given-text.ts";
+import type { Handler, Invocation } from "../input/verb.ts";
 
 export const next: Handler = async (call) => ({
   data: await operations.next(await call.context(), {

@@ -1,6 +1,6 @@
 import { serve } from "../../mcp/server.ts";
-import { firstSignal } from "../signals.ts";
-import type { Handler } from "../verb.ts";
+import { firstSignal } from "../../system/processes/signals.ts";
+import type { Handler } from "../input/verb.ts";
 
 export const mcp: Handler = async ({ surroundings, flags }) => {
   if (process.stdin.isTTY)

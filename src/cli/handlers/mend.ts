@@ -1,10 +1,10 @@
-import { ConvoyError } from "../../core/errors.ts";
-import * as convoys from "../../operations/convoys.ts";
-import * as steps from "../../operations/steps.ts";
-import { reporterOf, submit } from "../../operations/submit.ts";
-import { molOf, pairsOf, requireNoneBesideOpen, stepOf } from "../arguments.ts";
-import { outcome } from "../outcome.ts";
-import { printable } from "../output.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import * as convoys from "../../operations/convoys/mend.ts";
+import * as steps from "../../operations/steps/mend.ts";
+import { reporterOf, submit } from "../../operations/steps/submit.ts";
+import { printable } from "../../present/output.ts";
+import { molOf, pairsOf, requireNoneBesideOpen, stepOf } from "../input/arguments.ts";
+import type { Handler } from "../input/verb.ts";
 import {
   renderAsked,
   renderCancelled,
@@ -14,7 +14,7 @@ import {
   renderStepChange,
   renderSubmitted,
 } from "../render/changes.ts";
-import type { Handler } from "../verb.ts";
+import { outcome } from "../render/outcome.ts";
 
 export const unclaim: Handler = async (call) => {
   const { force, token } = call.flags;

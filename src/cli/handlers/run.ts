@@ -1,21 +1,21 @@
-import { EXIT_CODES } from "../../core/errors.ts";
-import { exitCodeOf } from "../../core/verdict.ts";
-import type { Context } from "../../operations/context.ts";
-import { detach } from "../../run/detach.ts";
-import { dryRun } from "../../run/dry-run.ts";
-import type { Lineup, RunOptions } from "../../run/options.ts";
-import { preflight, type RunRequest } from "../../run/preflight.ts";
-import { newRunId } from "../../run/records.ts";
+import { exitCodeOf } from "../../core/answers/verdict.ts";
+import type { Lineup, RunOptions } from "../../core/settings/run-options.ts";
+import { EXIT_CODES } from "../../core/text/errors.ts";
+import { detach } from "../../operations/runs/detach.ts";
+import { dryRun } from "../../operations/runs/dry-run.ts";
+import { preflight, type RunRequest } from "../../operations/runs/preflight.ts";
+import { runOptionsOf } from "../../operations/runs/run-flags.ts";
+import { newRunId } from "../../run/records/run-record.ts";
 import { Supervisor } from "../../run/supervisor.ts";
-import { killAllJobs } from "../../system/job.ts";
-import { keepHeapSmall } from "../../system/memory.ts";
-import { outcome } from "../outcome.ts";
-import { pouringOf } from "../pouring.ts";
-import { Progress } from "../progress.ts";
+import { killAllJobs } from "../../system/processes/job.ts";
+import { keepHeapSmall } from "../../system/processes/memory.ts";
+import { firstSignal } from "../../system/processes/signals.ts";
+import type { Context } from "../../transactions/context.ts";
+import { pouringOf } from "../input/pouring.ts";
+import type { Flags, Handler, Outcome } from "../input/verb.ts";
+import { outcome } from "../render/outcome.ts";
+import { Progress } from "../render/progress.ts";
 import { renderRunPlan, renderRunResult } from "../render/run.ts";
-import { runOptionsOf } from "../run-options.ts";
-import { firstSignal } from "../signals.ts";
-import type { Flags, Handler, Outcome } from "../verb.ts";
 
 export const run: Handler = async (call) => {
   const { args, flags, context: open } = call;

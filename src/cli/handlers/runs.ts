@@ -1,17 +1,17 @@
-import { ConvoyError } from "../../core/errors.ts";
-import { readLogs, selectLogs } from "../../run/logs.ts";
-import { logPath } from "../../run/output-log.ts";
-import { report as reportOn } from "../../run/report.ts";
-import { attemptFolder } from "../../run/roster.ts";
-import * as operations from "../../run/runs.ts";
-import { takeover as takeOver } from "../../run/takeover.ts";
-import { molOf, requireNoneBesideOpen } from "../arguments.ts";
-import { outcome } from "../outcome.ts";
-import { printable, write } from "../output.ts";
-import { ActivityRenderer, renderEntry } from "../render/activity.ts";
+import { logPath } from "../../agents/session/output-log.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { readLogs, selectLogs } from "../../operations/runs/logs.ts";
+import { report as reportOn } from "../../operations/runs/report.ts";
+import * as operations from "../../operations/runs/runs.ts";
+import { takeover as takeOver } from "../../operations/runs/takeover.ts";
+import { ActivityRenderer, renderEntry } from "../../present/activity.ts";
+import { printable, write } from "../../present/output.ts";
+import { attemptFolder } from "../../run/records/active-attempts.ts";
+import { molOf, requireNoneBesideOpen } from "../input/arguments.ts";
+import type { Handler } from "../input/verb.ts";
+import { outcome } from "../render/outcome.ts";
 import { renderReport, toCsv } from "../render/report.ts";
 import { renderRuns, renderStopped, renderTakenOver } from "../render/run.ts";
-import type { Handler } from "../verb.ts";
 
 export const runs: Handler = async ({ surroundings, flags }) =>
   outcome(operations.runs(surroundings, flags.all), renderRuns);

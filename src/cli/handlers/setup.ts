@@ -1,17 +1,17 @@
-import { EXIT_CODES } from "../../core/errors.ts";
-import type { Context } from "../../operations/context.ts";
-import { doctor as examine } from "../../operations/doctor.ts";
-import { init as initialize } from "../../operations/init.ts";
-import { lookAtAll } from "../../operations/look.ts";
-import { migrate as moveToBeads } from "../../operations/migrate.ts";
-import { isTrusted, trust as reviewAndPin } from "../../operations/trust.ts";
-import { molOf, requireNoneBesideOpen } from "../arguments.ts";
-import { outcome } from "../outcome.ts";
-import { printableCopy } from "../output.ts";
-import { confirm, hasTerminal } from "../prompt.ts";
+import { EXIT_CODES } from "../../core/text/errors.ts";
+import { doctor as examine } from "../../operations/setup/doctor.ts";
+import { init as initialize } from "../../operations/setup/init.ts";
+import { migrate as moveToBeads } from "../../operations/setup/migrate.ts";
+import { isTrusted, trust as reviewAndPin } from "../../operations/setup/trust.ts";
+import { printableCopy } from "../../present/output.ts";
+import { lines, nextLine } from "../../present/style.ts";
+import type { Context } from "../../transactions/context.ts";
+import { lookAtAll } from "../../transactions/look.ts";
+import { molOf, requireNoneBesideOpen } from "../input/arguments.ts";
+import { confirm, hasTerminal } from "../input/prompt.ts";
+import type { Handler, Invocation, Outcome } from "../input/verb.ts";
+import { outcome } from "../render/outcome.ts";
 import { renderCommands, renderFindings, renderInitialized, renderMigration, trustVerdict } from "../render/setup.ts";
-import { lines, nextLine } from "../render/style.ts";
-import type { Handler, Invocation, Outcome } from "../verb.ts";
 
 export const init: Handler = async ({ flags, surroundings }) => {
   const agents = [flags.agent ?? []].flat().flatMap((names) => names.split(","));

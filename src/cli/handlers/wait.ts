@@ -1,10 +1,10 @@
-import { shellWord } from "../../core/wording.ts";
-import * as operations from "../../operations/wait.ts";
-import { durationOf, pollingOf } from "../arguments.ts";
-import { outcome } from "../outcome.ts";
-import { printable } from "../output.ts";
+import { shellWord } from "../../core/text/wording.ts";
+import * as operations from "../../operations/convoys/wait.ts";
+import { printable } from "../../present/output.ts";
+import { durationOf, pollingOf } from "../input/arguments.ts";
+import type { Flags, Handler } from "../input/verb.ts";
+import { outcome } from "../render/outcome.ts";
 import { renderSleep, renderWoken } from "../render/wait.ts";
-import type { Flags, Handler } from "../verb.ts";
 
 const EXIT_CODES: Record<operations.Woken["verdict"], number> = {
   complete: 0,

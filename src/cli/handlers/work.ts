@@ -1,11 +1,11 @@
-import { ConvoyError, EXIT_CODES } from "../../core/errors.ts";
-import { check as runChecks } from "../../operations/check.ts";
-import { proposeFor } from "../../operations/init-checks.ts";
-import { clean as removeLeftovers } from "../../run/clean.ts";
-import { outcome } from "../outcome.ts";
-import { watchedOnTerminal } from "../output.ts";
+import { ConvoyError, EXIT_CODES } from "../../core/text/errors.ts";
+import { clean as removeLeftovers } from "../../operations/runs/clean.ts";
+import { proposeFor } from "../../operations/setup/init-checks.ts";
+import { check as runChecks } from "../../operations/steps/check.ts";
+import { watchedOnTerminal } from "../../present/output.ts";
+import type { Handler } from "../input/verb.ts";
+import { outcome } from "../render/outcome.ts";
 import { renderChecked, renderCleaned, renderProposed } from "../render/work.ts";
-import type { Handler } from "../verb.ts";
 
 export const check: Handler = async ({ args: names, flags: { init, dryRun, mol }, context }) => {
   if (init ? names.length > 0 : dryRun) {

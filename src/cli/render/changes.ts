@@ -1,10 +1,10 @@
-import type { StepSummary } from "../../core/views.ts";
-import { count, someOf } from "../../core/wording.ts";
-import type { Cancelled, Retried, SettingsChange } from "../../operations/convoys.ts";
-import type { Rejection } from "../../operations/gates.ts";
-import type { Reopened, StepChange } from "../../operations/steps.ts";
-import type { Submitted } from "../../operations/submit.ts";
-import { lines, nextLine, oneLine } from "./style.ts";
+import type { StepSummary } from "../../core/answers/views.ts";
+import { count, someOf } from "../../core/text/wording.ts";
+import type { Cancelled, Retried, SettingsChange } from "../../operations/convoys/mend.ts";
+import type { Rejection } from "../../operations/steps/gates.ts";
+import type { Reopened, StepChange } from "../../operations/steps/mend.ts";
+import type { Submitted } from "../../operations/steps/submit.ts";
+import { lines, nextLine, oneLine } from "../../present/style.ts";
 
 const named = ({ key, id }: StepSummary): string => oneLine(key === id ? id : `${key} (${id})`);
 const whatNext = ({ state, mol, hint }: StepChange): string =>

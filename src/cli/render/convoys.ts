@@ -1,8 +1,8 @@
-import { inverted } from "../../core/graph.ts";
-import type { StepNode } from "../../core/views.ts";
-import { excerpt, someOf } from "../../core/wording.ts";
-import type { ConvoySummary, Listing, Status } from "../../operations/inspect.ts";
-import { age, glyph, lines, nextLine, oneLine, style, widthOf } from "./style.ts";
+import type { StepNode } from "../../core/answers/views.ts";
+import { inverted } from "../../core/model/graph.ts";
+import { excerpt, someOf } from "../../core/text/wording.ts";
+import type { ConvoySummary, Listing, Status } from "../../operations/convoys/inspect.ts";
+import { age, glyph, lines, nextLine, oneLine, style, widthOf } from "../../present/style.ts";
 
 const TONES = {
   complete: style.green,

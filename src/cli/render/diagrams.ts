@@ -1,8 +1,8 @@
-import type { StepState } from "../../core/step.ts";
-import type { StepNode } from "../../core/views.ts";
-import { excerpt } from "../../core/wording.ts";
-import type { Status } from "../../operations/inspect.ts";
-import { GLYPHS, oneLine } from "./style.ts";
+import type { StepNode } from "../../core/answers/views.ts";
+import type { StepState } from "../../core/model/step.ts";
+import { excerpt } from "../../core/text/wording.ts";
+import type { Status } from "../../operations/convoys/inspect.ts";
+import { GLYPHS, oneLine } from "../../present/style.ts";
 
 const FILLS: Record<StepState, string> = {
   done: "#d3f2d8",

@@ -1,13 +1,13 @@
-import { formatDuration } from "../../core/duration.ts";
-import { inverted } from "../../core/graph.ts";
-import type { Preview, PreviewStep } from "../../core/preview.ts";
-import { definitionsIn, rightsIn } from "../../core/settings.ts";
-import { count, excerpt, someOf } from "../../core/wording.ts";
+import type { Preview, PreviewStep } from "../../core/answers/preview.ts";
+import { inverted } from "../../core/model/graph.ts";
+import { definitionsIn, rightsIn } from "../../core/settings/settings.ts";
+import { formatDuration } from "../../core/text/duration.ts";
+import { count, excerpt, someOf } from "../../core/text/wording.ts";
 import type { VariableInfo } from "../../formula/compile.ts";
-import { formatProblem } from "../../formula/problems.ts";
-import type { ListedFormula, Validation } from "../../operations/formulas.ts";
+import { formatProblem } from "../../formula/syntax/problems.ts";
+import type { ListedFormula, Validation } from "../../operations/convoys/formulas.ts";
+import { lines, oneLine, quote, style, widthOf } from "../../present/style.ts";
 import { settingLines } from "./setup.ts";
-import { lines, oneLine, quote, style, widthOf } from "./style.ts";
 
 export function renderValidation({ formulas }: Validation): string {
   const one = ({ ok, file, steps, problems, variables }: Validation["formulas"][number]): string => {

@@ -1,6 +1,6 @@
-import type { GateView } from "../../core/views.ts";
+import type { GateView } from "../../core/answers/views.ts";
+import { age, indent, lines, oneLine, style } from "../../present/style.ts";
 import { renderInputs } from "./step.ts";
-import { age, indent, lines, oneLine, style } from "./style.ts";
 import { renderEvidence } from "./work.ts";
 
 export function gateHeading({ title, id, since }: GateView): string {

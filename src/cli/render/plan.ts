@@ -1,10 +1,10 @@
-import { formatDuration } from "../../core/duration.ts";
-import type { PreviewStep } from "../../core/preview.ts";
-import { definitionsIn } from "../../core/settings.ts";
-import { formatUsd } from "../../core/usage.ts";
-import { count, excerpt, someOf } from "../../core/wording.ts";
-import type { Planned } from "../../run/planning/planner.ts";
-import { indent, lines, oneLine, quote, style, table } from "./style.ts";
+import type { PreviewStep } from "../../core/answers/preview.ts";
+import { formatUsd } from "../../core/policy/usage.ts";
+import { definitionsIn } from "../../core/settings/settings.ts";
+import { formatDuration } from "../../core/text/duration.ts";
+import { count, excerpt, someOf } from "../../core/text/wording.ts";
+import type { Planned } from "../../operations/planning/planner.ts";
+import { indent, lines, oneLine, quote, style, table } from "../../present/style.ts";
 
 function whoDoes({ kind, model, readonly, review }: PreviewStep): string {
   if (kind !== "agent") return kind === "human" ? "you (gate)" : kind;

@@ -1,9 +1,9 @@
 import { stringify } from "csv-stringify/sync";
-import { formatDuration } from "../../core/duration.ts";
-import { formatUsd } from "../../core/usage.ts";
-import { count } from "../../core/wording.ts";
-import type { Figures, Report } from "../../run/report.ts";
-import { lines, oneLine, style, table } from "./style.ts";
+import { formatUsd } from "../../core/policy/usage.ts";
+import { formatDuration } from "../../core/text/duration.ts";
+import { count } from "../../core/text/wording.ts";
+import type { Figures, Report } from "../../operations/runs/report.ts";
+import { lines, oneLine, style, table } from "../../present/style.ts";
 
 const HEADINGS = ["attempts", "time", "input", "cached", "output", "cost"];
 const NUMERIC = HEADINGS.map((_, index) => index + 1);

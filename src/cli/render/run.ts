@@ -1,14 +1,14 @@
-import { firstTelling } from "../../core/checks.ts";
-import { formatDuration } from "../../core/duration.ts";
-import { formatUsd } from "../../core/usage.ts";
-import type { Verdict } from "../../core/verdict.ts";
-import { count, excerpt, someOf } from "../../core/wording.ts";
-import type { ConvoyResult, Undone } from "../../run/charge.ts";
-import type { PlannedAttempt, RunPlan } from "../../run/dry-run.ts";
-import type { RecordedResult } from "../../run/records.ts";
-import type { RunSummary, Stopped } from "../../run/runs.ts";
-import type { TakenOver } from "../../run/takeover.ts";
-import { age, glyph, lines, nextLine, oneLine, quote, style, table, widthOf } from "./style.ts";
+import type { Verdict } from "../../core/answers/verdict.ts";
+import { firstTelling } from "../../core/policy/checks.ts";
+import { formatUsd } from "../../core/policy/usage.ts";
+import { formatDuration } from "../../core/text/duration.ts";
+import { count, excerpt, someOf } from "../../core/text/wording.ts";
+import type { PlannedAttempt, RunPlan } from "../../operations/runs/dry-run.ts";
+import type { RunSummary, Stopped } from "../../operations/runs/runs.ts";
+import type { TakenOver } from "../../operations/runs/takeover.ts";
+import { age, glyph, lines, nextLine, oneLine, quote, style, table, widthOf } from "../../present/style.ts";
+import type { ConvoyResult, Undone } from "../../run/convoy-run.ts";
+import type { RecordedResult } from "../../run/records/run-record.ts";
 
 const MOST_NAMED = 20;
 const REASON_LINES = 8;

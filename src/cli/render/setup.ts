@@ -1,10 +1,10 @@
-import type { Settings } from "../../core/settings.ts";
-import { count } from "../../core/wording.ts";
-import type { Finding } from "../../operations/doctor.ts";
-import type { Initialized } from "../../operations/init.ts";
-import type { Migration } from "../../operations/migrate.ts";
-import { isTrusted, type TrustReview } from "../../operations/trust.ts";
-import { lines, nextLine, oneLine, quote, style } from "./style.ts";
+import type { Settings } from "../../core/settings/settings.ts";
+import { count } from "../../core/text/wording.ts";
+import type { Finding } from "../../operations/setup/doctor.ts";
+import type { Initialized } from "../../operations/setup/init.ts";
+import type { Migration } from "../../operations/setup/migrate.ts";
+import { isTrusted, type TrustReview } from "../../operations/setup/trust.ts";
+import { lines, nextLine, oneLine, quote, style } from "../../present/style.ts";
 
 export function renderInitialized({ files, notes }: Initialized): string {
   const why = ({ path, action, reason }: Initialized["files"][number]): string => {

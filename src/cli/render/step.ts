@@ -1,7 +1,7 @@
-import type { HistoryEvent } from "../../core/history.ts";
-import type { Input } from "../../core/inputs.ts";
-import type { StepDetail } from "../../operations/inspect.ts";
-import { age, glyph, indent, lines, nextLine, oneLine, quote, style } from "./style.ts";
+import type { HistoryEvent } from "../../core/model/history.ts";
+import type { Input } from "../../core/model/inputs.ts";
+import type { StepDetail } from "../../operations/convoys/inspect.ts";
+import { age, glyph, indent, lines, nextLine, oneLine, quote, style } from "../../present/style.ts";
 import { renderChanges, renderCheck } from "./work.ts";
 
 const SOURCES = {

@@ -1,7 +1,7 @@
-import type { Woken } from "../../operations/wait.ts";
+import type { Woken } from "../../operations/convoys/wait.ts";
+import { lines, nextLine, oneLine, style } from "../../present/style.ts";
 import { standingLine } from "./convoys.ts";
 import { renderGate } from "./gates.ts";
-import { lines, nextLine, oneLine, style } from "./style.ts";
 
 export function renderWoken({ verdict, molecules, again }: Woken & { again?: string }): string {
   const one = (molecule: Woken["molecules"][number]): string =>

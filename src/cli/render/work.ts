@@ -1,11 +1,11 @@
-import { describeCheck } from "../../core/checks.ts";
-import type { Evidence } from "../../core/evidence.ts";
-import type { CheckResult, Landed } from "../../core/records.ts";
-import { count } from "../../core/wording.ts";
-import type { Checked } from "../../operations/check.ts";
-import type { Proposed } from "../../operations/init-checks.ts";
-import type { Cleaned } from "../../run/clean.ts";
-import { glyph, indent, lines, nextLine, oneLine, quote, style } from "./style.ts";
+import type { Evidence } from "../../core/answers/evidence.ts";
+import type { CheckResult, Landed } from "../../core/model/records.ts";
+import { describeCheck } from "../../core/policy/checks.ts";
+import { count } from "../../core/text/wording.ts";
+import type { Cleaned } from "../../operations/runs/clean.ts";
+import type { Proposed } from "../../operations/setup/init-checks.ts";
+import type { Checked } from "../../operations/steps/check.ts";
+import { glyph, indent, lines, nextLine, oneLine, quote, style } from "../../present/style.ts";
 
 export function renderCheck(check: CheckResult): string {
   const mark = check.status === "passed" ? glyph("done") : check.blocking ? glyph("failed") : style.yellow("!");

@@ -1,6 +1,6 @@
 import stringWidth from "string-width";
 import wrapAnsi from "wrap-ansi";
-import { style } from "../render/style.ts";
+import { style } from "../../present/style.ts";
 import type { Size } from "./terminal.ts";
 
 export interface Frame {

@@ -1,13 +1,13 @@
-import type { Attempts } from "../../board/attempts.ts";
-import type { Feed } from "../../board/feed.ts";
-import type { Comment } from "../../core/bead.ts";
-import { detailOf } from "../../operations/inspect.ts";
-import { printableCopy } from "../output.ts";
+import type { Comment } from "../../core/model/bead.ts";
+import { detailOf } from "../../operations/convoys/inspect.ts";
+import type { Attempts } from "../../present/board/attempts.ts";
+import type { Feed } from "../../present/board/feed.ts";
+import { printableCopy } from "../../present/output.ts";
+import { renderStepLog } from "../../present/step-log.ts";
+import { lines, nextLine, style } from "../../present/style.ts";
 import { standingLine } from "../render/convoys.ts";
 import { renderGate } from "../render/gates.ts";
 import { renderStep } from "../render/step.ts";
-import { renderStepLog } from "../render/step-log.ts";
-import { lines, nextLine, style } from "../render/style.ts";
 import type { Frame } from "./frame.ts";
 import { plain, type Row } from "./rows.ts";
 

@@ -1,5 +1,5 @@
-import type { Action } from "../../board/actions.ts";
-import { someOf } from "../../core/wording.ts";
+import { someOf } from "../../core/text/wording.ts";
+import type { Action } from "../../present/board/actions.ts";
 import { plain, type Row } from "./rows.ts";
 
 /** A question on the last lines. Enter gives its text to `onAnswer`, and Esc drops it. */

@@ -1,11 +1,11 @@
-import type { ConvoyView } from "../../board/views.ts";
-import { formatDuration } from "../../core/duration.ts";
-import type { Settled } from "../../core/settle.ts";
-import type { Step } from "../../core/step.ts";
-import { formatUsd } from "../../core/usage.ts";
-import { excerpt } from "../../core/wording.ts";
-import { printable } from "../output.ts";
-import { age, glyph, oneLine, style } from "../render/style.ts";
+import type { Step } from "../../core/model/step.ts";
+import { formatUsd } from "../../core/policy/usage.ts";
+import { formatDuration } from "../../core/text/duration.ts";
+import { excerpt } from "../../core/text/wording.ts";
+import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { ConvoyView } from "../../present/board/views.ts";
+import { printable } from "../../present/output.ts";
+import { age, glyph, oneLine, style } from "../../present/style.ts";
 
 /** A line of the list: a convoy, or with `step` one of its steps. */
 export interface Row {

@@ -1,6 +1,6 @@
-import type { Feed } from "../../board/feed.ts";
-import type { Settled } from "../../core/settle.ts";
-import { isRunId, loadRun, requireRun } from "../../run/records.ts";
+import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { Feed } from "../../present/board/feed.ts";
+import { isRunId, loadRun, requireRun } from "../../run/records/run-record.ts";
 
 /** Which convoys are listed: the one named, a run's, or every open one. One that finishes stays. */
 export async function scopeOf(feed: Feed, name: string | undefined): Promise<() => Promise<Settled[]>> {

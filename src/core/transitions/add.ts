@@ -1,15 +1,15 @@
-import { isClosed } from "../bead.ts";
-import type { Caller } from "../caller.ts";
-import { EVERY_CHECK } from "../checks.ts";
-import { isoTime } from "../duration.ts";
-import { ConvoyError } from "../errors.ts";
-import { reachable } from "../graph.ts";
-import { checkText, LIMITS, titleProblem } from "../limits.ts";
-import { findStep, type Molecule, perGraph, prerequisites, requireStep } from "../molecule.ts";
-import { checkFits, stepBead } from "../plan.ts";
-import { definitionsIn, mergeSettings, type Settings } from "../settings.ts";
-import { nameOf, type Step } from "../step.ts";
-import { update, type Write } from "../write.ts";
+import { isClosed } from "../model/bead.ts";
+import type { Caller } from "../model/caller.ts";
+import { reachable } from "../model/graph.ts";
+import { findStep, type Molecule, perGraph, prerequisites, requireStep } from "../model/molecule.ts";
+import { checkFits, stepBead } from "../model/plan.ts";
+import { nameOf, type Step } from "../model/step.ts";
+import { update, type Write } from "../model/write.ts";
+import { EVERY_CHECK } from "../policy/checks.ts";
+import { definitionsIn, mergeSettings, type Settings } from "../settings/settings.ts";
+import { isoTime } from "../text/duration.ts";
+import { ConvoyError } from "../text/errors.ts";
+import { checkText, LIMITS, titleProblem } from "../text/limits.ts";
 import { requireNotCancelled, requireOpen } from "./guards.ts";
 
 export interface NewStep {

@@ -1,9 +1,9 @@
-import type { Caller } from "../caller.ts";
-import { checkQuestion, titleForBd } from "../limits.ts";
-import type { Molecule } from "../molecule.ts";
-import type { Step } from "../step.ts";
-import { excerpt } from "../wording.ts";
-import { update, type Write } from "../write.ts";
+import type { Caller } from "../model/caller.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { Step } from "../model/step.ts";
+import { update, type Write } from "../model/write.ts";
+import { checkQuestion, titleForBd } from "../text/limits.ts";
+import { excerpt } from "../text/wording.ts";
 import { add, keyFor } from "./add.ts";
 import { requireHolder, requireOpen, requireReady, requireWork } from "./guards.ts";
 

@@ -1,12 +1,12 @@
-import { isClosed } from "../bead.ts";
-import type { Caller } from "../caller.ts";
-import { isoTime } from "../duration.ts";
-import { ConvoyError } from "../errors.ts";
-import { dependencyOrder } from "../graph.ts";
-import { checkReason } from "../limits.ts";
-import { isComplete, type Molecule, prerequisites } from "../molecule.ts";
-import { cancelText } from "../step.ts";
-import { update, type Write } from "../write.ts";
+import { isClosed } from "../model/bead.ts";
+import type { Caller } from "../model/caller.ts";
+import { dependencyOrder } from "../model/graph.ts";
+import { isComplete, type Molecule, prerequisites } from "../model/molecule.ts";
+import { cancelText } from "../model/step.ts";
+import { update, type Write } from "../model/write.ts";
+import { isoTime } from "../text/duration.ts";
+import { ConvoyError } from "../text/errors.ts";
+import { checkReason } from "../text/limits.ts";
 
 /** What `bd close` writes on a root when it closes the last open step. */
 const BD_AUTO_CLOSE_REASON = "all steps complete";

@@ -1,13 +1,13 @@
-import { commandFor } from "../answer.ts";
-import type { Caller, Facts } from "../caller.ts";
-import { isoTime } from "../duration.ts";
-import { ConvoyError } from "../errors.ts";
-import { record } from "../history.ts";
-import type { Molecule } from "../molecule.ts";
-import type { ProcessRef } from "../records.ts";
-import { actorFor, nameOf, oustedFrom, type Step } from "../step.ts";
-import { isWorkerOf } from "../supervision.ts";
-import { update, type Write } from "../write.ts";
+import { commandFor } from "../answers/answer.ts";
+import type { Caller, Facts } from "../model/caller.ts";
+import { record } from "../model/history.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { ProcessRef } from "../model/records.ts";
+import { actorFor, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import { update, type Write } from "../model/write.ts";
+import { isWorkerOf } from "../policy/supervision.ts";
+import { isoTime } from "../text/duration.ts";
+import { ConvoyError } from "../text/errors.ts";
 import { isFromOtherHost, requireHolder, requireOpen, requireReady, requireUnblocked, requireWork } from "./guards.ts";
 
 /** A step's record must stay small. */

@@ -1,15 +1,15 @@
-import { commandFor } from "../answer.ts";
-import type { Bead } from "../bead.ts";
-import type { Caller } from "../caller.ts";
-import { describeCheck, needsVerifying, type Verification } from "../checks.ts";
-import { isoTime } from "../duration.ts";
-import { ConvoyError } from "../errors.ts";
-import { record } from "../history.ts";
-import { checkReason, checkResult, LIMITS } from "../limits.ts";
-import type { Molecule } from "../molecule.ts";
-import type { Marks } from "../records.ts";
-import { holderIn, nameOf, oustedFrom, type Step } from "../step.ts";
-import { update, type Write, withMarks } from "../write.ts";
+import { commandFor } from "../answers/answer.ts";
+import type { Bead } from "../model/bead.ts";
+import type { Caller } from "../model/caller.ts";
+import { record } from "../model/history.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { Marks } from "../model/records.ts";
+import { holderIn, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import { update, type Write, withMarks } from "../model/write.ts";
+import { describeCheck, needsVerifying, type Verification } from "../policy/checks.ts";
+import { isoTime } from "../text/duration.ts";
+import { ConvoyError } from "../text/errors.ts";
+import { checkReason, checkResult, LIMITS } from "../text/limits.ts";
 import { requireHolder, requireOpen, requireReady, requireUnblocked, requireWhole, requireWork } from "./guards.ts";
 
 type Ending = Omit<NonNullable<Marks["ended"]>, "opening">;

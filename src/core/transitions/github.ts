@@ -1,8 +1,8 @@
-import { formatDuration, isoTime } from "../duration.ts";
-import type { Molecule } from "../molecule.ts";
-import { readySince } from "../readiness.ts";
-import type { Step } from "../step.ts";
-import type { Write } from "../write.ts";
+import type { Molecule } from "../model/molecule.ts";
+import { readySince } from "../model/readiness.ts";
+import type { Step } from "../model/step.ts";
+import type { Write } from "../model/write.ts";
+import { formatDuration, isoTime } from "../text/duration.ts";
 import { close, markFailed } from "./finish.ts";
 
 export interface GithubReport {

@@ -1,12 +1,12 @@
-import { commandFor } from "../answer.ts";
-import type { Caller } from "../caller.ts";
-import { formatDuration } from "../duration.ts";
-import { ConvoyError } from "../errors.ts";
-import { keysOf, type Molecule } from "../molecule.ts";
-import { whyBlocked } from "../standing.ts";
-import { hostOfClaim, isFinished, isWork, nameOf, oustedFrom, type Step } from "../step.ts";
-import { excerpt, someOf } from "../wording.ts";
-import type { Write } from "../write.ts";
+import { commandFor } from "../answers/answer.ts";
+import { whyBlocked } from "../answers/convoy-status.ts";
+import type { Caller } from "../model/caller.ts";
+import { keysOf, type Molecule } from "../model/molecule.ts";
+import { hostOfClaim, isFinished, isWork, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import type { Write } from "../model/write.ts";
+import { formatDuration } from "../text/duration.ts";
+import { ConvoyError } from "../text/errors.ts";
+import { excerpt, someOf } from "../text/wording.ts";
 
 // The refusals that transitions share. Each throws or returns.
 

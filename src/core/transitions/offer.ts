@@ -1,13 +1,13 @@
-import { commandFor } from "../answer.ts";
-import type { Caller } from "../caller.ts";
-import { isIsolated, offerStamp, pendingOffer, type Verification } from "../checks.ts";
-import { ConvoyError } from "../errors.ts";
-import { record } from "../history.ts";
-import type { Molecule } from "../molecule.ts";
-import type { Marks, ProcessRef } from "../records.ts";
-import { withLastBlock } from "../review.ts";
-import { actorFor, hostOfClaim, nameOf, type Step } from "../step.ts";
-import { update, type Write, withMarks } from "../write.ts";
+import { commandFor } from "../answers/answer.ts";
+import type { Caller } from "../model/caller.ts";
+import { record } from "../model/history.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { Marks, ProcessRef } from "../model/records.ts";
+import { actorFor, hostOfClaim, nameOf, type Step } from "../model/step.ts";
+import { update, type Write, withMarks } from "../model/write.ts";
+import { isIsolated, offerStamp, pendingOffer, type Verification } from "../policy/checks.ts";
+import { withLastBlock } from "../policy/review.ts";
+import { ConvoyError } from "../text/errors.ts";
 import { claim } from "./claim.ts";
 import { checkHistory, type Finish, finish, markFailed, type Offer, signature } from "./finish.ts";
 

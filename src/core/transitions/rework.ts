@@ -1,14 +1,14 @@
-import { isClosed } from "../bead.ts";
-import type { Caller } from "../caller.ts";
-import { isoTime } from "../duration.ts";
-import { ConvoyError } from "../errors.ts";
-import { dependencyOrder, inverted, reachable } from "../graph.ts";
-import { record } from "../history.ts";
-import { checkReason } from "../limits.ts";
-import { type Molecule, perGraph, prerequisites } from "../molecule.ts";
-import type { Reopening } from "../records.ts";
-import { endingOf, holderIn, isFinished, nameOf, oustedFrom, type Step } from "../step.ts";
-import { update, type Write } from "../write.ts";
+import { isClosed } from "../model/bead.ts";
+import type { Caller } from "../model/caller.ts";
+import { dependencyOrder, inverted, reachable } from "../model/graph.ts";
+import { record } from "../model/history.ts";
+import { type Molecule, perGraph, prerequisites } from "../model/molecule.ts";
+import type { Reopening } from "../model/records.ts";
+import { endingOf, holderIn, isFinished, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import { update, type Write } from "../model/write.ts";
+import { isoTime } from "../text/duration.ts";
+import { ConvoyError } from "../text/errors.ts";
+import { checkReason } from "../text/limits.ts";
 import { signature } from "./finish.ts";
 import { requireNotCancelled } from "./guards.ts";
 

@@ -1,11 +1,11 @@
-import { isClosed } from "../bead.ts";
-import { isoTime } from "../duration.ts";
-import { headWithin, LIMITS } from "../limits.ts";
-import type { Molecule } from "../molecule.ts";
-import type { ProcessRef } from "../records.ts";
-import type { Step } from "../step.ts";
-import { type RunEnding, runOn, stepsDigest } from "../supervision.ts";
-import { update, type Write } from "../write.ts";
+import { isClosed } from "../model/bead.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { ProcessRef } from "../model/records.ts";
+import type { Step } from "../model/step.ts";
+import { update, type Write } from "../model/write.ts";
+import { type RunEnding, runOn, stepsDigest } from "../policy/supervision.ts";
+import { isoTime } from "../text/duration.ts";
+import { headWithin, LIMITS } from "../text/limits.ts";
 
 /** A run, as it signs for a convoy. */
 export interface Taker {

@@ -1,9 +1,9 @@
 import * as z from "zod/mini";
-import { dependencyOrder } from "../../core/graph.ts";
-import { excerpt, someOf } from "../../core/wording.ts";
-import type { Document } from "../document.ts";
-import type { Place } from "../problems.ts";
-import { paragraphs } from "../read-step.ts";
+import { dependencyOrder } from "../../core/model/graph.ts";
+import { excerpt, someOf } from "../../core/text/wording.ts";
+import { paragraphs } from "../read/read-step.ts";
+import type { Document } from "../syntax/document.ts";
+import type { Place } from "../syntax/problems.ts";
 import { splitFrontMatter } from "./front-matter.ts";
 import { ANYTHING, at, headingOf, LINES, TEXT, type Translation } from "./translation.ts";
 

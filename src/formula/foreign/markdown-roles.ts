@@ -1,4 +1,4 @@
-import type { Tier } from "../../core/choice.ts";
+import type { Tier } from "../../core/settings/choice.ts";
 
 // The roles of a Markdown convoy, in their usual order. Those that plan or audit only read.
 

@@ -1,8 +1,8 @@
 import * as z from "zod/mini";
-import { headWithin } from "../../core/limits.ts";
-import { closest } from "../../core/wording.ts";
-import { type Place, within } from "../problems.ts";
-import { paragraphs } from "../read-step.ts";
+import { headWithin } from "../../core/text/limits.ts";
+import { closest } from "../../core/text/wording.ts";
+import { paragraphs } from "../read/read-step.ts";
+import { type Place, within } from "../syntax/problems.ts";
 import { readBriefs } from "./markdown-briefs.ts";
 import { BY_HAND, bare, ROLE_NAMES, ROLES, type Role, rolesIn } from "./markdown-roles.ts";
 import { ANYTHING, at, headingOf, stemOf, TEXT, TEXTS, type Translation, type Translator } from "./translation.ts";

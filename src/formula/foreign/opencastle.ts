@@ -1,10 +1,10 @@
 import * as z from "zod/mini";
-import type { Tier } from "../../core/choice.ts";
-import { MOST_CHECKS } from "../../core/settings.ts";
-import { excerpt, freeName } from "../../core/wording.ts";
-import { type Place, type Report, within } from "../problems.ts";
-import { paragraphs } from "../read-step.ts";
-import { itemsOf } from "../table.ts";
+import type { Tier } from "../../core/settings/choice.ts";
+import { MOST_CHECKS } from "../../core/settings/settings.ts";
+import { excerpt, freeName } from "../../core/text/wording.ts";
+import { paragraphs } from "../read/read-step.ts";
+import { type Place, type Report, within } from "../syntax/problems.ts";
+import { itemsOf } from "../syntax/table.ts";
 import {
   ANYTHING,
   at,

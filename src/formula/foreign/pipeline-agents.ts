@@ -1,5 +1,5 @@
-import { documentOf, isTable, parseDocument, type Table } from "../document.ts";
-import type { Loader } from "../loader.ts";
+import { documentOf, isTable, parseDocument, type Table } from "../syntax/document.ts";
+import type { Loader } from "../syntax/loader.ts";
 
 // The agents that a pipeline can name without defining them. Most take the instructions of a built-in formula's step.
 

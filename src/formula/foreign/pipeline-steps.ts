@@ -1,11 +1,11 @@
 import * as z from "zod/mini";
-import { type Choice, choiceOf } from "../../core/choice.ts";
-import { once } from "../../core/schemas.ts";
-import { closest, excerpt, freeName } from "../../core/wording.ts";
-import { isTable, type Table } from "../document.ts";
-import { type Place, within } from "../problems.ts";
-import { paragraphs } from "../read-step.ts";
-import { itemsOf } from "../table.ts";
+import { type Choice, choiceOf } from "../../core/settings/choice.ts";
+import { once } from "../../core/settings/schemas.ts";
+import { closest, excerpt, freeName } from "../../core/text/wording.ts";
+import { paragraphs } from "../read/read-step.ts";
+import { isTable, type Table } from "../syntax/document.ts";
+import { type Place, within } from "../syntax/problems.ts";
+import { itemsOf } from "../syntax/table.ts";
 import { BUILT_IN_AGENTS, builtInAgent, namesOf } from "./pipeline-agents.ts";
 import { at, COUNT, type Fields, type Sourced, SWITCH, TEXT, TEXTS, type Translation, wordOf } from "./translation.ts";
 

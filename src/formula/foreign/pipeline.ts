@@ -1,6 +1,6 @@
-import { closest, shellWord } from "../../core/wording.ts";
-import { isTable, type Table } from "../document.ts";
-import { type Place, within } from "../problems.ts";
+import { closest, shellWord } from "../../core/text/wording.ts";
+import { isTable, type Table } from "../syntax/document.ts";
+import { type Place, within } from "../syntax/problems.ts";
 import { NO_ADVISOR, PipelineSteps, settingsOf, targetOf } from "./pipeline-steps.ts";
 import {
   ANYTHING,

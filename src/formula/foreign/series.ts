@@ -1,8 +1,8 @@
 import * as z from "zod/mini";
-import { headWithin } from "../../core/limits.ts";
-import { freeName } from "../../core/wording.ts";
-import { type Place, within } from "../problems.ts";
-import { itemsOf } from "../table.ts";
+import { headWithin } from "../../core/text/limits.ts";
+import { freeName } from "../../core/text/wording.ts";
+import { type Place, within } from "../syntax/problems.ts";
+import { itemsOf } from "../syntax/table.ts";
 import {
   ANYTHING,
   at,

@@ -1,10 +1,10 @@
-import { type Document, documentOf, isTable, parseDocument, type Table } from "../document.ts";
-import type { SourceFile } from "../loader.ts";
-import { GiveUp, type Place, within } from "../problems.ts";
-import { SyntaxFault } from "../syntax-fault.ts";
-import type { Path } from "../toml-offsets.ts";
-import { keptAsText } from "../variables.ts";
-import type { Workshop } from "../workshop.ts";
+import type { Workshop } from "../read/compilation.ts";
+import { type Document, documentOf, isTable, parseDocument, type Table } from "../syntax/document.ts";
+import type { SourceFile } from "../syntax/loader.ts";
+import { GiveUp, type Place, within } from "../syntax/problems.ts";
+import { SyntaxFault } from "../syntax/syntax-fault.ts";
+import type { Path } from "../syntax/toml-offsets.ts";
+import { keptAsText } from "../values/variables.ts";
 import { splitFrontMatter } from "./front-matter.ts";
 import { fromMarkdown } from "./markdown.ts";
 import { fromOpenCastle } from "./opencastle.ts";

@@ -1,8 +1,8 @@
 import * as z from "zod/mini";
-import { isTable, type Table } from "../document.ts";
-import { type Place, within } from "../problems.ts";
-import { type ReadTable, readTable, type Shape, type TableRules } from "../table.ts";
-import { attemptLoad, type Workshop } from "../workshop.ts";
+import { attemptLoad, type Workshop } from "../read/compilation.ts";
+import { isTable, type Table } from "../syntax/document.ts";
+import { type Place, within } from "../syntax/problems.ts";
+import { type ReadTable, readTable, type Shape, type TableRules } from "../syntax/table.ts";
 
 /** A part of a translated formula, with where it was written, so that the compiler's problems point there. */
 export class Sourced {

@@ -1,5 +1,5 @@
-import { type Bead, isClosed } from "../../core/bead.ts";
-import type { Update } from "../../core/write.ts";
+import { type Bead, isClosed } from "../../core/model/bead.ts";
+import type { Update } from "../../core/model/write.ts";
 import { randomWords } from "../../system/random.ts";
 import { METADATA_KEYS } from "../row.ts";
 import { refreshBlocked } from "./blocked-sql.ts";

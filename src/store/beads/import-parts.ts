@@ -1,9 +1,9 @@
-import type { Bead } from "../../core/bead.ts";
-import { dependencyOrder } from "../../core/graph.ts";
-import { titleForBd } from "../../core/limits.ts";
+import type { Bead } from "../../core/model/bead.ts";
+import { dependencyOrder } from "../../core/model/graph.ts";
+import { titleForBd } from "../../core/text/limits.ts";
 import { edgeRow, METADATA_KEYS, toRow } from "../row.ts";
-import type { Abilities } from "./abilities.ts";
-import { atLeast, BD } from "./version.ts";
+import type { Abilities } from "./program/abilities.ts";
+import { atLeast, BD } from "./program/version.ts";
 
 /** A bd that stores is_blocked works it out for all new rows in one statement, and gives a server's 10 s. */
 const ROWS_ON_SERVER = 50;

@@ -1,7 +1,7 @@
 import { randomId } from "../../system/random.ts";
 import type { Leases } from "../port.ts";
 import { METADATA_KEYS } from "../row.ts";
-import type { Bd } from "./bd.ts";
+import type { Bd } from "./program/bd.ts";
 import { jsonText, literal } from "./sql.ts";
 
 // bd's own leases last five minutes on the caller's clock, and only from 1.3. These are on the server's.

@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { type Bead, isClosed } from "../../core/bead.ts";
-import type { Lock } from "../../system/lock.ts";
+import { type Bead, isClosed } from "../../core/model/bead.ts";
+import type { Lock } from "../../system/lock/lock.ts";
 import { type RawRow, withWork } from "../row.ts";
-import type { Bd } from "./bd.ts";
-import { StampedCache } from "./cache.ts";
-import { fingerprintOf, layoutOf } from "./layout.ts";
+import type { Bd } from "./program/bd.ts";
+import { StampedCache } from "./program/cache.ts";
+import { fingerprintOf, layoutOf } from "./program/layout.ts";
 
 interface Listing {
   /** Every one has passed the schemas. */

@@ -12,14 +12,14 @@ import {
   rootInId,
   type Snapshot,
   toSnapshot,
-} from "../../core/bead.ts";
-import { LIMITS } from "../../core/limits.ts";
-import { expiredRun, runOn } from "../../core/supervision.ts";
-import type { Lock } from "../../system/lock.ts";
+} from "../../core/model/bead.ts";
+import { expiredRun, runOn } from "../../core/policy/supervision.ts";
+import { LIMITS } from "../../core/text/limits.ts";
+import type { Lock } from "../../system/lock/lock.ts";
 import { oldestFirst, type RootEntry, type RootScope, type StoreReader } from "../port.ts";
 import { checkedToBead, commentSchema, METADATA_KEYS, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
-import { type Bd, BdFailure } from "./bd.ts";
 import { ListingCache } from "./listings.ts";
+import { type Bd, BdFailure } from "./program/bd.ts";
 
 // Without --include-infra, newer bd hides wisps and issues that keep no history.
 const EVERY_ROW = ["--include-gates", "--include-infra", "--limit", "0"];

@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { ConvoyError } from "../../core/errors.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
 import { errnoOf, makeIgnoredFolder, statIfPresent } from "../../system/files.ts";
-import { Lock } from "../../system/lock.ts";
+import { Lock } from "../../system/lock/lock.ts";
 import type { Leases, Store, StoreReader, StoreWriter, Timeouts } from "../port.ts";
-import { Bd } from "./bd.ts";
-import { fingerprintOf, type Layout, layoutOf } from "./layout.ts";
+import { Bd } from "./program/bd.ts";
+import { fingerprintOf, type Layout, layoutOf } from "./program/layout.ts";
 import { BeadsReader } from "./reader.ts";
 
 export class BeadsStore implements Store {
@@ -34,7 +34,10 @@ export class BeadsStore implements Store {
     const { mode, nomsFolder } = this.layout();
     if (mode === "embedded" || nomsFolder) return undefined;
     this.#requireUsable();
-    const [{ abilitiesOf }, { ServerLeases }] = await Promise.all([import("./abilities.ts"), import("./leases.ts")]);
+    const [{ abilitiesOf }, { ServerLeases }] = await Promise.all([
+      import("./program/abilities.ts"),
+      import("./leases.ts"),
+    ]);
     makeIgnoredFolder(this.bd.ownFolder);
     return (await abilitiesOf(this.bd)).columns ? new ServerLeases(this.bd) : undefined;
   }

@@ -1,7 +1,7 @@
-import { type Bead, type Edge, PARENT_EDGE } from "../../core/bead.ts";
-import type { Update } from "../../core/write.ts";
+import { type Bead, type Edge, PARENT_EDGE } from "../../core/model/bead.ts";
+import type { Update } from "../../core/model/write.ts";
 import { METADATA_KEYS } from "../row.ts";
-import type { Abilities } from "./abilities.ts";
+import type { Abilities } from "./program/abilities.ts";
 
 // bd's own commands for a change, where no SQL guards it. Values are joined to their flags, so that none can be
 // taken for a flag.

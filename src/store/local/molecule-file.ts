@@ -8,10 +8,10 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
-import type { Bead } from "../../core/bead.ts";
+import type { Bead } from "../../core/model/bead.ts";
 import { explainFileError, ifPresent, replaceFile } from "../../system/files.ts";
 import { checkedToBead, damaged, type RawRow, toBead, toRow } from "../row.ts";
-import { isSealed, seal, stampOf } from "./seal.ts";
+import { isSealed, seal, stampOf } from "./validation-cache.ts";
 
 /** One molecule: a row per line, only ever appended to. The last row with an id is that issue. */
 export interface MoleculeFile {

@@ -8,12 +8,12 @@ import {
   rootInId,
   type Snapshot,
   toSnapshot,
-} from "../../core/bead.ts";
-import { isoTime } from "../../core/duration.ts";
-import { ConvoyError } from "../../core/errors.ts";
-import { Draft, effectOf, type Write } from "../../core/write.ts";
+} from "../../core/model/bead.ts";
+import { Draft, effectOf, type Write } from "../../core/model/write.ts";
+import { isoTime } from "../../core/text/duration.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
 import { makeKeptFolder, moveSynced, statIfPresent } from "../../system/files.ts";
-import { Lock } from "../../system/lock.ts";
+import { Lock } from "../../system/lock/lock.ts";
 import { randomId } from "../../system/random.ts";
 import {
   oldestFirst,
@@ -25,9 +25,9 @@ import {
   type StoreWriter,
   type Timeouts,
 } from "../port.ts";
+import { idsOn, makeStateFolder, type Shelf, shelfPath } from "./folders.ts";
 import { appendRows, createMoleculeFile, loadMoleculeFile, type MoleculeFile, stampAt } from "./molecule-file.ts";
-import { unseal } from "./seal.ts";
-import { idsOn, makeStateFolder, type Shelf, shelfPath } from "./shelves.ts";
+import { unseal } from "./validation-cache.ts";
 
 const PREFIX = "cv";
 

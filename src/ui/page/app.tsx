@@ -1,15 +1,15 @@
 import { type JSX, render } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Acted } from "../../board/actions.ts";
+import type { Acted } from "../../present/board/actions.ts";
 import type { Board } from "../routes.ts";
-import { useLive } from "./api.ts";
 import { ConvoyPage } from "./convoy.tsx";
-import { ActionDialog, Begin, type Intent, Modal } from "./dialog.tsx";
 import { Home } from "./home.tsx";
-import { onKey, SHORTCUTS } from "./keys.ts";
 import { needsIn } from "./needs.tsx";
-import { Command, Pending, Trouble } from "./parts.tsx";
-import { usePlace } from "./place.ts";
+import { useLive } from "./parts/api.ts";
+import { Command, Pending, Trouble } from "./parts/basics.tsx";
+import { ActionDialog, Begin, type Intent, Modal } from "./parts/dialog.tsx";
+import { onKey, SHORTCUTS } from "./parts/keys.ts";
+import { usePlace } from "./parts/place.ts";
 
 const NOTICE_MS = 6000;
 

@@ -1,9 +1,8 @@
 import type { JSX } from "preact";
-import type { ConvoyView } from "../../board/views.ts";
+import type { ConvoyView } from "../../present/board/views.ts";
 import type { GraphStep } from "../routes.ts";
-import { convoyPath, useLive } from "./api.ts";
-import { ConvoyButtons } from "./buttons.tsx";
 import { Graph } from "./graph.tsx";
+import { convoyPath, useLive } from "./parts/api.ts";
 import {
   Command,
   Cost,
@@ -16,10 +15,11 @@ import {
   Standing,
   toneOf,
   withLocalTimes,
-} from "./parts.tsx";
-import { linkTo, type Place } from "./place.ts";
+} from "./parts/basics.tsx";
+import { ConvoyButtons } from "./parts/buttons.tsx";
+import { linkTo, type Place } from "./parts/place.ts";
+import { Tabs } from "./parts/tabs.tsx";
 import { StepPanel } from "./step.tsx";
-import { Tabs } from "./tabs.tsx";
 import { TimelineView } from "./timeline.tsx";
 
 /** Above this many steps, laying out the graph takes long enough that it waits to be asked for. */

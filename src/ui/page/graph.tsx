@@ -3,7 +3,7 @@ import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/ho
 import type { GraphStep } from "../routes.ts";
 import type { StepsShown } from "./convoy.tsx";
 import { type Drawing, NODE } from "./drawing.ts";
-import { Mark, TONE_WORDS, toneOf } from "./parts.tsx";
+import { Mark, TONE_WORDS, toneOf } from "./parts/basics.tsx";
 
 const ZOOM = { least: 0.05, leastUnasked: 0.65, most: 1.5, by: 1.25 };
 const KINDS = { agent: "", human: "gate", command: "command", external: "external", group: "group" };

@@ -1,11 +1,11 @@
 import type { JSX } from "preact";
-import type { ConvoyView } from "../../board/views.ts";
-import { count } from "../../core/wording.ts";
+import { count } from "../../core/text/wording.ts";
+import type { ConvoyView } from "../../present/board/views.ts";
 import type { Board } from "../routes.ts";
-import { post } from "./api.ts";
 import { Needs, needsIn } from "./needs.tsx";
-import { Command, Cost, Elapsed, nameOf, Progress, Standing, Trouble, withLocalTimes } from "./parts.tsx";
-import { linkTo } from "./place.ts";
+import { post } from "./parts/api.ts";
+import { Command, Cost, Elapsed, nameOf, Progress, Standing, Trouble, withLocalTimes } from "./parts/basics.tsx";
+import { linkTo } from "./parts/place.ts";
 
 export function Home({ board: { convoys, older, unreadable, project } }: { board: Board }): JSX.Element {
   if (convoys.length + unreadable.length === 0) {

@@ -11,7 +11,7 @@ import {
   type SugiNode,
   sugiyama,
 } from "d3-dag";
-import { dependencyOrder } from "../../core/graph.ts";
+import { dependencyOrder } from "../../core/model/graph.ts";
 import { type Drawing, NODE } from "./drawing.ts";
 
 type Point = Drawing["nodes"][number];

@@ -1,11 +1,11 @@
 import type { ComponentChildren, JSX } from "preact";
-import type { ConvoyView } from "../../board/views.ts";
-import { excerpt } from "../../core/wording.ts";
-import { ConvoyButtons, StepButtons } from "./buttons.tsx";
-import { Inputs, Work } from "./inputs.tsx";
-import { Text } from "./markdown.tsx";
-import { Command, Elapsed, Mark, nameOf, type Tone, withLocalTimes } from "./parts.tsx";
-import { linkTo } from "./place.ts";
+import { excerpt } from "../../core/text/wording.ts";
+import type { ConvoyView } from "../../present/board/views.ts";
+import { Command, Elapsed, Mark, nameOf, type Tone, withLocalTimes } from "./parts/basics.tsx";
+import { ConvoyButtons, StepButtons } from "./parts/buttons.tsx";
+import { Inputs, Work } from "./parts/inputs.tsx";
+import { Text } from "./parts/markdown.tsx";
+import { linkTo } from "./parts/place.ts";
 
 /** A convoy with hundreds of failures must not bury the others. */
 const MOST_FAILURES = 5;

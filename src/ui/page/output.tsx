@@ -1,8 +1,8 @@
 import type { JSX, TargetedEvent } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { Diff } from "../../board/diff.ts";
-import { useLive } from "./api.ts";
-import { Pending } from "./parts.tsx";
+import type { Diff } from "../../present/board/diff.ts";
+import { useLive } from "./parts/api.ts";
+import { Pending } from "./parts/basics.tsx";
 
 /** It follows the end, unless the reader has scrolled away from there. */
 export function LogView({ path }: { path: string }): JSX.Element {

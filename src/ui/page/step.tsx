@@ -1,18 +1,18 @@
 import type { JSX } from "preact";
-import type { ConvoyView } from "../../board/views.ts";
-import type { HistoryEvent } from "../../core/history.ts";
-import type { Usage } from "../../core/records.ts";
-import { formatUsd, isFree } from "../../core/usage.ts";
-import { count } from "../../core/wording.ts";
+import type { HistoryEvent } from "../../core/model/history.ts";
+import type { Usage } from "../../core/model/records.ts";
+import { formatUsd, isFree } from "../../core/policy/usage.ts";
+import { count } from "../../core/text/wording.ts";
+import type { ConvoyView } from "../../present/board/views.ts";
 import type { StepPage } from "../routes.ts";
-import { stepPath, useLive } from "./api.ts";
-import { StepButtons } from "./buttons.tsx";
-import { Inputs, Work } from "./inputs.tsx";
-import { Text } from "./markdown.tsx";
 import { DiffView, LogView } from "./output.tsx";
-import { Changes, Checks, Elapsed, lengthOf, Pending, Pill, Section, toneOf, withLocalTimes } from "./parts.tsx";
-import { linkTo, type Place } from "./place.ts";
-import { Tabs } from "./tabs.tsx";
+import { stepPath, useLive } from "./parts/api.ts";
+import { Changes, Checks, Elapsed, lengthOf, Pending, Pill, Section, toneOf, withLocalTimes } from "./parts/basics.tsx";
+import { StepButtons } from "./parts/buttons.tsx";
+import { Inputs, Work } from "./parts/inputs.tsx";
+import { Text } from "./parts/markdown.tsx";
+import { linkTo, type Place } from "./parts/place.ts";
+import { Tabs } from "./parts/tabs.tsx";
 
 const WORK_TABS = ["details", "log", "diff"];
 const TABS = {

@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
-import type { Span, Timeline } from "../../board/timeline.ts";
-import { convoyPath, useLive } from "./api.ts";
+import type { Span, Timeline } from "../../present/board/timeline.ts";
 import type { StepsShown } from "./convoy.tsx";
-import { lengthOf, Pending, useNow } from "./parts.tsx";
+import { convoyPath, useLive } from "./parts/api.ts";
+import { lengthOf, Pending, useNow } from "./parts/basics.tsx";
 
 /** Where spans overlap, the time counts for the first of these. */
 const KINDS = {

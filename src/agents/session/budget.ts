@@ -1,0 +1,101 @@
+import type { Task } from "../../attempt/agent-selector.ts";
+import type { Judgement } from "../../core/answers/verdict.ts";
+import { formatUsd, spentOn } from "../../core/policy/usage.ts";
+import type { RunOptions } from "../../core/settings/run-options.ts";
+
+/** What one attempt may spend. */
+export interface Allowance {
+  usd: number;
+  /** It is a part of what is left, and the rest is set aside for other workers. */
+  isShare: boolean;
+}
+
+export interface Spending {
+  /** By this run's attempts that have ended. */
+  byRun: number;
+  /** What the workers under way may still come to. */
+  promised: { mol: string; usd: number }[];
+}
+
+/** A share that is smaller would be gone with the first call of a model. */
+export const LEAST_SHARE_USD = 0.01;
+
+interface Budget {
+  name: string;
+  cap: number;
+  spent: number;
+  /** Absent from one that no other worker draws on. */
+  promised?: number;
+  raise: string;
+}
+
+function budgetsOf(
+  { molecule, step, settings, attempt }: Task,
+  { budgetUsd }: RunOptions,
+  { byRun, promised }: Spending,
+  byAttempt = 0,
+): Budget[] {
+  const { id, root, snapshot } = molecule;
+  const sum = (some: Spending["promised"]): number => some.reduce((total, { usd }) => total + usd, 0);
+  const budgets: Budget[] = [];
+  const again = ` && convoy run ${id}`;
+  const [bead, name] = step ? [step.bead, step.key] : [root, id];
+  const own = [
+    { key: "attempt_budget", cap: settings.attempt_budget?.slice(0, attempt).at(-1), spent: byAttempt },
+    { key: "step_budget", cap: settings.step_budget, spent: spentOn([bead]) },
+  ];
+  for (const { key, cap, spent } of own) {
+    const raise = `convoy set ${bead.id} ${key}=AMOUNT${again}`;
+    if (cap !== undefined) budgets.push({ name: `the ${key} of ${name}`, cap, spent, raise });
+  }
+  if (settings.convoy_budget !== undefined) {
+    const [spent, ours] = [spentOn([root, ...snapshot.steps]), promised.filter(({ mol }) => mol === id)];
+    const raise = `convoy set ${id} convoy_budget=AMOUNT${again}`;
+    budgets.push({ name: "the convoy_budget", cap: settings.convoy_budget, spent, promised: sum(ours), raise });
+  }
+  if (budgetUsd !== undefined) {
+    const raise = `convoy run ${id} --budget AMOUNT`;
+    budgets.push({ name: "the run's --budget", cap: budgetUsd, spent: byRun, promised: sum(promised), raise });
+  }
+  return budgets;
+}
+
+/** The budget with the least left, as a reason to park. */
+export function tightestBudget(
+  task: Task,
+  options: RunOptions,
+  spending: Spending,
+  byAttempt?: number,
+): (Judgement & { left: number }) | undefined {
+  const [budget] = budgetsOf(task, options, spending, byAttempt).sort((a, b) => a.cap - a.spent - (b.cap - b.spent));
+  if (!budget) return undefined;
+  const { name, cap, spent, raise } = budget;
+  return {
+    verdict: "parked",
+    detail: `${name} is spent: ${formatUsd(spent)} of ${formatUsd(cap)}`,
+    hint: raise,
+    left: cap - spent,
+  };
+}
+
+/**
+ * Workers side by side must not each be promised all that is left, so those that start together share it.
+ * Undefined if the others have it all for now.
+ */
+export function allowanceFor(
+  task: Task,
+  options: RunOptions,
+  spending: Spending,
+  startingTogether: number,
+): Allowance | undefined {
+  const budgets = budgetsOf(task, options, spending);
+  const whole = Math.min(...budgets.map(({ cap, spent }) => cap - spent));
+  const free = Math.min(...budgets.map(({ cap, spent, promised = 0 }) => cap - spent - promised));
+  const shared = budgets.filter(({ promised }) => promised !== undefined);
+  const share = Math.min(
+    free,
+    ...shared.map(({ cap, spent, promised = 0 }) => (cap - spent - promised) / startingTogether),
+  );
+  const usd = share >= LEAST_SHARE_USD ? share : free;
+  return usd < whole && usd < LEAST_SHARE_USD ? undefined : { usd, isShare: usd < whole };
+}

@@ -1,0 +1,114 @@
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { makeScratch } from "../../attempt/command.ts";
+import type { Usage } from "../../core/model/records.ts";
+import type { Resolved } from "../../core/settings/settings.ts";
+import { LIMITS } from "../../core/text/limits.ts";
+import { outboxIn, type Report, reportIn, type Ticket, ticketPath } from "../../project/worker-files.ts";
+import { Job } from "../../system/processes/job.ts";
+import { maskFor } from "../../system/secrets.ts";
+import type { Surroundings } from "../../transactions/context.ts";
+import type { Allowance } from "./budget.ts";
+import { type Unreported, unreportedEnding, usageOf } from "./ending.ts";
+import type { Assignment } from "./enforcement.ts";
+import { agentLaunch, workerEnvironment } from "./launch.ts";
+import { OutputLog } from "./output-log.ts";
+import { type Activity, Session } from "./session.ts";
+
+export interface Question {
+  role: "review" | "plan";
+  prompt: string;
+  answerSchema?: string;
+  assignment: Assignment;
+  settings: Resolved;
+  cwd: string;
+  /** Its variables, given a private folder. */
+  env?(scratch: string): NodeJS.ProcessEnv;
+  /** For its prompt, its log and its report. */
+  folder: string;
+  /** What it names in `convoy done`. */
+  about: { run: string; mol: string; id: string; key: string };
+  isolateConfig: boolean;
+  allowance?: Allowance;
+  signal?: AbortSignal;
+  /** That of the family of processes which it joins. */
+  mark?: string;
+  onActivity?(activity: Activity): void;
+}
+
+export interface Consultation {
+  report?: Report;
+  /** Its structured output, if it ended its turn with one. */
+  structured?: unknown;
+  /** What it said after its last tool call. */
+  lastWords: string;
+  /** How it ended, for when neither holds an answer. */
+  failure: Unreported;
+  usage: Usage;
+}
+
+/** Puts one question to a read-only agent, which holds no step. */
+export async function consult({ workspace, env: own }: Surroundings, question: Question): Promise<Consultation> {
+  const { role, prompt, assignment, settings, cwd, folder, about, allowance, mark } = question;
+  const { signal = new AbortController().signal } = question;
+  const { agent, model, price } = assignment;
+  const step = { id: about.id, key: about.key, title: "" };
+  const speaker = { run: about.run, agent: agent.name, kind: agent.kind, model, price, step };
+  mkdirSync(outboxIn(folder), { recursive: true });
+  const scratch = makeScratch();
+  const env = {
+    ...workerEnvironment(question.env?.(scratch) ?? agent.env, folder, cwd),
+    CONVOY_ROLE: role,
+    CONVOY_STEP: about.id,
+    CONVOY_STEP_KEY: about.key,
+  };
+  const launch = agentLaunch(assignment, cwd, {
+    ...{ env, scratch, answerSchema: question.answerSchema },
+    isolated: question.isolateConfig,
+    budgetUsd: allowance?.usd,
+    writable: [outboxIn(folder)],
+  });
+  const mask = maskFor(launch.job.env);
+  writeFileSync(join(folder, "prompt.md"), mask(prompt));
+  const log = new OutputLog(folder, mask);
+  const job = await Job.prepare(launch.command, { ...launch.job, mark });
+  const session = new Session(job, { assignment, settings, speaker, folder, scratch, allowance, signal, env: own });
+  const stop = (): void => session.stop({ why: "stopped", text: "It was stopped." });
+  signal.addEventListener("abort", stop);
+  try {
+    const ticket: Ticket = {
+      role: "step",
+      workspace: workspace.root,
+      mol: about.mol,
+      step,
+      process: job.family.ref.leader,
+    };
+    writeFileSync(ticketPath(folder), JSON.stringify(ticket));
+    const started = performance.now();
+    let lastWords = "";
+    const running = session.run(prompt, log, (activity) => {
+      question.onActivity?.(activity);
+      for (const event of typeof activity === "string" ? [] : activity) {
+        if (event.is === "tool") lastWords = "";
+        if (event.is === "text")
+          lastWords = (event.partial ? lastWords + event.text : event.text).slice(-LIMITS.reportBytes);
+      }
+    });
+    if (signal.aborted) stop();
+    const failure = unreportedEnding(speaker, await running);
+    const { transcript } = session;
+    return {
+      lastWords,
+      report: reportIn(folder),
+      structured: transcript.isOver ? transcript.structured : undefined,
+      failure: { ...failure, reason: mask(failure.reason) },
+      // It is no attempt at the step.
+      usage: { ...usageOf(speaker, transcript, performance.now() - started), attempts: 0 },
+    };
+  } finally {
+    signal.removeEventListener("abort", stop);
+    job.discard();
+    log.close();
+    for (const path of [scratch, outboxIn(folder)]) rmSync(path, { recursive: true, force: true });
+  }
+}

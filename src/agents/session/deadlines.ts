@@ -1,0 +1,62 @@
+import type { Task } from "../../attempt/agent-selector.ts";
+import { formatDuration, parseDuration } from "../../core/text/duration.ts";
+import { durationFrom } from "../../project/config.ts";
+import type { Transcript } from "../transcript.ts";
+import type { Stop } from "./ending.ts";
+
+/** After its last event, an agent has nothing left to say. */
+const AFTER_FINAL_MS = 5000;
+
+export function patienceIn(env: NodeJS.ProcessEnv, hasStream: boolean): { silenceMs: number; graceMs: number } {
+  return {
+    silenceMs: durationFrom(env, "CONVOY_SILENCE_TIMEOUT", "10m"),
+    // A model writes a last message after its report, and its cost comes only with that.
+    graceMs: durationFrom(env, "CONVOY_EXIT_GRACE", hasStream ? "30s" : "10s"),
+  };
+}
+
+/** The clocks that end a worker. */
+export class Deadlines {
+  readonly timeoutMs: number;
+  /** Set by the run, while the store shows nothing left for this worker to do. */
+  isRedundant = false;
+  readonly #silenceMs: number;
+  readonly #graceMs: number;
+  #renewedAt = 0;
+  #heardAt = 0;
+  #overAt: number | undefined;
+
+  constructor({ settings, assignment }: Pick<Task, "settings" | "assignment">, env: NodeJS.ProcessEnv) {
+    const hasStream = assignment?.agent.adapter.read !== undefined;
+    const { silenceMs, graceMs } = patienceIn(env, hasStream);
+    this.timeoutMs = parseDuration(settings.timeout) || Number.POSITIVE_INFINITY;
+    this.#silenceMs = hasStream ? silenceMs : Number.POSITIVE_INFINITY;
+    this.#graceMs = graceMs;
+  }
+
+  /** At the start, and for an agent with a whole convoy, after each step. */
+  renew(): void {
+    this.#renewedAt = performance.now();
+    this.heard();
+  }
+
+  heard(): void {
+    this.#heardAt = performance.now();
+  }
+
+  passed(transcript: Transcript, hasReported: boolean): Stop | undefined {
+    const now = performance.now();
+    this.#overAt = hasReported || this.isRedundant ? (this.#overAt ?? now) : undefined;
+    const silentMs = now - this.#heardAt;
+    if (
+      now - (this.#overAt ?? now) >= this.#graceMs ||
+      (transcript.isOver && silentMs >= (hasReported ? Math.min(AFTER_FINAL_MS, this.#graceMs) : this.#graceMs))
+    ) {
+      return { why: "over", text: "did not exit" };
+    }
+    if (now - this.#renewedAt >= this.timeoutMs)
+      return { why: "timeout", text: `timed out after ${formatDuration(this.timeoutMs)}` };
+    if (silentMs < this.#silenceMs || transcript.inTool) return undefined;
+    return { why: "silence", text: `timed out after ${formatDuration(this.#silenceMs)} without an event` };
+  }
+}

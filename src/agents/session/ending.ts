@@ -1,0 +1,112 @@
+import { writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { withEvidence } from "../../attempt/command.ts";
+import type { Usage } from "../../core/model/records.ts";
+import { isFree, priced } from "../../core/policy/usage.ts";
+import { headWithin, isPlaceholder, LIMITS, storedBytes } from "../../core/text/limits.ts";
+import { shellWord } from "../../core/text/wording.ts";
+import type { Ending } from "../../core/transitions/attempt.ts";
+import { reportIn, reportSchema } from "../../project/worker-files.ts";
+import type { Posting } from "../../run/records/active-attempts.ts";
+import { makeKeptFolder, syncPath } from "../../system/files.ts";
+import type { Exit } from "../../system/processes/job.ts";
+import { describeExit, succeeded } from "../../system/processes/shell.ts";
+import type { Transcript } from "../transcript.ts";
+
+/** Why the run ended a worker. `over` is for one that had nothing more to do, and did not exit. */
+export type Stop = { why: "stopped" | "timeout" | "silence" | "budget" | "fault" | "over"; text: string };
+
+export type Speaker = Pick<Posting, "run" | "agent" | "kind" | "model" | "price" | "step">;
+
+const PREVIEW_BYTES = 4000;
+
+/** The explicit report, if there is one. It outranks however the process ended. */
+export function reportedEnding(posting: Posting, folder: string, transcript: Transcript): Ending | undefined {
+  const structured =
+    posting.structured && transcript.isOver ? reportSchema().safeParse(transcript.structured).data : undefined;
+  const report = reportIn(folder) ?? structured;
+  if (!report || report.text.trim() === "" || isPlaceholder(report.text)) return undefined;
+  const within = (limit: number): string => {
+    if (storedBytes(report.text) <= limit) return headWithin(report.text, limit);
+    // Not among the logs, which are cleared away.
+    const path = join(folder, "..", "..", "..", "results", `${posting.step?.id}-${posting.token}.md`);
+    makeKeptFolder(dirname(path));
+    writeFileSync(path, report.text);
+    syncPath(path);
+    return `This is too long to store. All of it is in ${path}. It begins:\n\n${headWithin(report.text, Math.min(PREVIEW_BYTES, limit / 2))}`;
+  };
+  if (report.outcome === "done") return { is: "done", result: within(LIMITS.resultBytes) };
+  if (report.outcome === "ask") return { is: "asked", question: within(LIMITS.resultBytes) };
+  return { is: "failed", reason: within(LIMITS.reasonBytes) };
+}
+
+export interface Evidence {
+  exit: Exit;
+  stop?: Stop;
+  transcript: Transcript;
+  /** The end of standard error, or of an unknown program's output. It is shown, and decides nothing. */
+  tail: string;
+  /** Its cap was a share of the budget, and more may be left. */
+  hadShare: boolean;
+}
+
+export type Unreported = Extract<Ending, { reason: string }>;
+
+/** For an agent that made no report. */
+export function unreportedEnding(
+  { agent, kind, step }: Speaker,
+  { exit, stop, transcript, tail, hadShare }: Evidence,
+): Unreported {
+  if (stop?.why === "stopped") return { is: "stopped", reason: stop.text };
+  // A fault that the agent got over, and went on to exit well, is none.
+  const fault = stop || !succeeded(exit) ? transcript.fault : undefined;
+  const said = (cause: string): string => withEvidence(cause, fault?.text ?? "");
+  if (stop?.why === "budget" || fault?.kind === "budget") {
+    if (hadShare) return { is: "stopped", reason: "It spent its share of the budget." };
+    return { is: "parked", cause: "budget", reason: "The budget is spent." };
+  }
+  if (fault?.kind === "login") return { is: "parked", cause: "login", reason: said(`${agent} could not sign in.`) };
+  if (fault?.kind === "quota") return { is: "parked", cause: "quota", reason: said(`${agent} has no quota left.`) };
+  if (fault?.kind === "limit") {
+    if (fault.until) return { is: "limited", until: fault.until, reason: said(`${agent} reached a rate limit.`) };
+    return { is: "parked", cause: "limit", reason: said(`${agent} reached a limit that has no reset time.`) };
+  }
+
+  const how = stop && stop.why !== "over" ? stop.text : stop ? "ended its turn" : describeExit(exit);
+  const cause = `${agent} ${how}${step ? ", and made no report" : ", with steps still to do"}.`;
+  const denials = [...transcript.denials].map(
+    (tool) => `It was denied ${tool}.${kind === "claude" ? ` ${howToAllow(tool)}` : ""}`,
+  );
+  const lead = headWithin([cause, ...denials].join(" "), LIMITS.reasonBytes / 2);
+  return {
+    is: "failed",
+    reason: withEvidence(
+      lead,
+      kind && stop?.why === "timeout" ? "" : (fault?.text ?? (kind && succeeded(exit) ? "" : tail)),
+    ),
+  };
+}
+
+function howToAllow(tool: string): string {
+  const command = /^Bash\((.*)/s.exec(tool)?.[1];
+  if (command === undefined) return `To allow it: --allow ${shellWord(tool)}`;
+  const builtIn = [
+    ["git push", /\bgit\b.*\bpush\b/],
+    ["sudo", /\b(?:sudo|doas)\b/],
+    ["pipe-to-shell", /\|\s*(?:ba|z)?sh\b/],
+    ["publish", /\b(?:publish|upload|push|release create)\b/],
+  ] as const;
+  const name = builtIn.find(([, pattern]) => pattern.test(command))?.[0];
+  return name ? `To allow it: --allow ${shellWord(name)}` : "To allow it, take it out of deny, or unset readonly.";
+}
+
+export function usageOf({ run, agent, model, price }: Speaker, transcript: Transcript, ms: number): Usage {
+  const { costUsd: reported, ...tokens } = transcript.usage;
+  const costUsd = isFree(agent) ? 0 : (reported ?? (price && priced(tokens, price)));
+  return {
+    ...{ run, agent, attempts: 1, ms: Math.round(ms), ...tokens, costUsd },
+    model: (transcript.model ?? model)?.slice(0, 100),
+    estimated: (Boolean(costUsd) && (reported === undefined || transcript.estimated)) || undefined,
+    unpriced: costUsd === undefined ? 1 : undefined,
+  };
+}

@@ -1,0 +1,147 @@
+import { type Agent, findAgent } from "../agents/registry.ts";
+import { type Assignment, checkEnforceable, checkFitsOneAgent } from "../agents/session/enforcement.ts";
+import type { Molecule } from "../core/model/molecule.ts";
+import { isFinished, isWork, nameOf, type Step } from "../core/model/step.ts";
+import { isIsolated } from "../core/policy/checks.ts";
+import { reviewOf } from "../core/policy/review.ts";
+import { settingsFor } from "../core/policy/schedule.ts";
+import { AGENTS_OWN, choiceOf, TIERS } from "../core/settings/choice.ts";
+import { NETWORK, rulesOf } from "../core/settings/rules.ts";
+import type { RunOptions } from "../core/settings/run-options.ts";
+import { entryOf, mergeSettings, type Resolved } from "../core/settings/settings.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { configIsPinned, powersIn, unpinned } from "../project/trust.ts";
+import type { Context } from "../transactions/context.ts";
+import { pendingHere } from "./phase.ts";
+
+/** One attempt that could be made. With no step, it is at the whole convoy. With no assignment, it needs no agent. */
+export interface Task {
+  molecule: Molecule;
+  step?: Step;
+  settings: Resolved;
+  /** From 1, counting only those that failed before it. */
+  attempt: number;
+  assignment?: Assignment;
+  /** A result that needs no work, only its checks and its merge. */
+  result?: string;
+  /** Who judge its work before the merge, in turn. */
+  reviewers?: Assignment[];
+}
+
+/** Decides who does a step, and refuses what could not be done as the user asked. */
+export class Staff {
+  readonly #agents = new Map<string | undefined, Agent>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly options: RunOptions,
+  ) {}
+
+  /** Every attempt that a convoy may come to, in one of each kind. */
+  tasksIn(molecule: Molecule): Task[] {
+    const open = molecule.steps.filter((step) => isWork(step) && !isFinished(step) && step.state !== "cancelled");
+    if (open.length === 0) return [];
+    return (this.options.agentPer === "molecule" ? [undefined] : open).flatMap((step) => {
+      // Whether the final checks will need a repair, and so an agent, is not known yet.
+      if (step?.bead.frozen.final) return [];
+      const first = this.task(molecule, step, 1);
+      const { escalate_to, attempts } = first.settings;
+      return escalate_to && attempts > 1 ? [first, this.task(molecule, step, attempts)] : first;
+    });
+  }
+
+  task(
+    molecule: Molecule,
+    step: Step | undefined,
+    attempt = ((step?.bead ?? molecule.root).marks.attempts?.used ?? 0) + 1,
+  ): Task {
+    const settings = settingsFor(molecule, step, this.context.config, this.options.settings);
+    if (!step) checkFitsOneAgent(molecule, this.context.warn);
+    const task = { molecule, step, settings, attempt };
+    const pending = step && pendingHere(this.context, molecule, step);
+    const isFirstOfFinal = step?.bead.frozen.final && attempt === 1 && !step.bead.marks.conflicted;
+    if (pending === undefined && isFirstOfFinal) return { ...task, result: "The final checks passed." };
+    const reviewers = step && this.#reviewersOf(molecule, step, settings);
+    if (pending !== undefined || step?.kind === "command") return { ...task, result: pending, reviewers };
+    const { escalate_to: target, attempts } = settings;
+    const chosen = { ...settings, ...(target && attempt > 1 && attempt >= attempts && choiceOf(target, settings)) };
+    return { ...task, reviewers, assignment: this.assign(chosen, step?.key ?? "the convoy", isIsolated(molecule)) };
+  }
+
+  /** The review alone, of work that was done in the loop. */
+  reviewing(molecule: Molecule, step: Step): Task {
+    const settings = settingsFor(molecule, step, this.context.config);
+    return { molecule, step, settings, attempt: 1, reviewers: this.#reviewersOf(molecule, step, settings) };
+  }
+
+  /** `isInspected`: it works in a worktree. */
+  assign(settings: Resolved, subject: string, isInspected: boolean): Assignment {
+    const { config, env, workspace, warn } = this.context;
+    const agent = this.#agents.get(settings.agent) ?? findAgent(settings.agent, { config, env, cwd: workspace.root });
+    this.#agents.set(settings.agent, agent);
+    const model = this.#modelFor(agent, settings);
+    const assignment: Assignment = {
+      agent,
+      model,
+      effort: settings.effort,
+      rules: rulesOf(this.#needsServer(agent) ? mergeSettings(settings, { allow: [NETWORK] }) : settings),
+      access: settings.readonly ? "readonly" : (settings.permission ?? "restricted"),
+      price: entryOf(settings.prices, model ?? "") ?? entryOf(settings.prices, agent.name),
+    };
+    checkEnforceable({ ...assignment, isInspected }, settings, this.options, subject, warn);
+    return assignment;
+  }
+
+  /** Before anything that a synced convoy or a cloned config says is acted on. */
+  requireTrusted(molecule: Molecule, steps: Step[]): void {
+    const involved = new Set<Step>();
+    for (const step of steps) for (let at: Step | undefined = step; at; at = at.parent) involved.add(at);
+    const beads = [molecule.root, ...[...involved].map(({ bead }) => bead)];
+    const [first] = unpinned(this.context.workspace, molecule.root, beads);
+    if (!first) return;
+    const step = molecule.index.get(first.id);
+    throw new ConvoyError(
+      "not_trusted",
+      `The command or rights of ${step ? nameOf(step) : molecule.id} were not poured in this workspace, or have changed since.`,
+      `convoy trust ${molecule.id}`,
+    );
+  }
+
+  /** They keep the step's denials, and none of its further rights. */
+  #reviewersOf(molecule: Molecule, step: Step, settings: Resolved): Assignment[] | undefined {
+    const kind = reviewOf(molecule, step);
+    if (!kind) return undefined;
+    const reading = { ...settings, readonly: true, allow: undefined, tools: undefined, permission: undefined };
+    const named = settings.reviewers?.slice(0, kind === "panel" ? 3 : 1) ?? [];
+    const choices = named.length > 0 ? named.map((written) => choiceOf(written, settings)) : [{}];
+    return choices.map((choice) => this.assign({ ...reading, ...choice }, `the review of ${step.key}`, true));
+  }
+
+  /** An agent with a whole convoy reaches the store itself, also from inside its sandbox. */
+  #needsServer({ adapter }: Agent): boolean {
+    return this.options.agentPer === "molecule" && adapter.can.network && this.context.store.isShared();
+  }
+
+  #modelFor({ name, kind, adapter }: Agent, { model, models }: Resolved): string | undefined {
+    if (model === undefined) return undefined;
+    const alias = entryOf(models, model);
+    if (model === AGENTS_OWN && !alias) return undefined;
+    const meant = typeof alias === "object" ? (entryOf(alias, name) ?? entryOf(alias, kind ?? "")) : alias;
+    const tier = TIERS.find((each) => each === (meant ?? model));
+    const found = tier ? adapter.tiers?.[tier] : (meant ?? (alias ? undefined : model));
+    if (!found)
+      this.context.warn(
+        `${name} has no model for "${model}", and uses its default. Name one in the config: models.${model}.${name} = "MODEL"`,
+      );
+    return found;
+  }
+}
+
+export function requireTrustedConfig({ workspace, projectConfig }: Context): void {
+  if (configIsPinned(workspace, projectConfig)) return;
+  throw new ConvoyError(
+    "not_trusted",
+    `The project's .convoy/config.toml sets ${Object.keys(powersIn(projectConfig)).join(", ")}, and has not been trusted here as it now stands.`,
+    "convoy trust",
+  );
+}

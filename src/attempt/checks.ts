@@ -1,0 +1,123 @@
+import { realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { resolve, sep } from "node:path";
+import { stripVTControlCharacters } from "node:util";
+import type { CheckResult } from "../core/model/records.ts";
+import { firstTelling, isRed, type Verification } from "../core/policy/checks.ts";
+import type { Check } from "../core/settings/settings.ts";
+import { formatDuration, parseDuration } from "../core/text/duration.ts";
+import { headWithin, LIMITS, storedBytes, tailWithin } from "../core/text/limits.ts";
+import { excerpt } from "../core/text/wording.ts";
+import { ifPresent } from "../system/files.ts";
+import { describeExit, runShell, type ShellOptions, succeeded } from "../system/processes/shell.ts";
+import { maskFor } from "../system/secrets.ts";
+
+export interface CheckRun extends CheckResult {
+  run: string;
+  /** How it ended, as the end of a sentence about it. */
+  how: string;
+  /** The end of it, with secrets masked. */
+  output: string;
+  repairHint?: string;
+  /** Its asset was refused, so it was never started. */
+  unfit?: boolean;
+}
+
+export interface CheckOptions extends Pick<ShellOptions, "cwd" | "env" | "signal" | "mark" | "onOutput"> {
+  /** The workspace's root, from which an asset's path is taken. */
+  root: string;
+  /** Every place that a worker writes in. */
+  reach: string[];
+  between?(): Promise<void>;
+}
+
+const DEFAULT_TIMEOUT = "30m";
+const OUTPUT_KEPT = 64_000;
+/** What a shell exits with for a program that it cannot start. */
+const CANNOT_START = [126, 127];
+
+/** One after another, and all of them, so that one repair can mend everything. */
+export async function runChecks(checks: Check[], options: CheckOptions): Promise<CheckRun[]> {
+  const runs: CheckRun[] = [];
+  for (const check of checks) {
+    if (options.signal?.aborted) break;
+    if (runs.length > 0) await options.between?.();
+    runs.push(await runCheck(check, options));
+  }
+  return runs;
+}
+
+async function runCheck(check: Check, options: CheckOptions): Promise<CheckRun> {
+  const { name, run, blocking = true, repair_hint: repairHint, timeout = DEFAULT_TIMEOUT } = check;
+  const facts = { name, run, blocking, repairHint };
+  const asset = check.asset === undefined ? {} : vetAsset(check.asset, options);
+  if (asset.fault)
+    return { ...facts, status: "error", ms: 0, how: `was not run: ${asset.fault}`, output: "", unfit: true };
+
+  options.onOutput?.(`[check ${name}] ${excerpt(run, 200)}\n`);
+  const timeoutMs = parseDuration(timeout) || Number.POSITIVE_INFINITY;
+  const started = performance.now();
+  const { exit, stoppedBy, tail } = await runShell(run, {
+    ...options,
+    env: { ...options.env, CONVOY_ASSET: asset.path },
+    timeoutMs,
+    keep: OUTPUT_KEPT,
+  });
+  const ran = {
+    ...facts,
+    ms: Math.round(performance.now() - started),
+    output: maskFor(options.env)(stripVTControlCharacters(tail)).toWellFormed().trim(),
+  };
+  if (stoppedBy === "timeout")
+    return { ...ran, status: "timeout", how: `was ended at its timeout of ${formatDuration(timeoutMs)}` };
+  if (stoppedBy) return { ...ran, status: "error", how: "was stopped" };
+  if ("code" in exit && CANNOT_START.includes(exit.code))
+    return { ...ran, status: "error", how: `could not be run: it ${describeExit(exit)}` };
+  return { ...ran, status: succeeded(exit) ? "passed" : "failed", how: describeExit(exit) };
+}
+
+/** An independent check is worth something only if no worker can edit what it tests with. Links are followed. */
+function vetAsset(written: string, { root, reach, env }: CheckOptions): { path?: string; fault?: string } {
+  const filled = written.replace(/^\$\{(\w+)\}/, (whole, name: string) => env[name] || whole);
+  const path = resolve(root, filled.replace(/^~(?=\/)/, homedir()));
+  const real = ifPresent(() => realpathSync(path));
+  if (!real) return { fault: `its asset ${path} does not exist` };
+  const isWithin = (inner: string, outer: string): boolean =>
+    `${inner}${sep}`.startsWith(outer.endsWith(sep) ? outer : `${outer}${sep}`);
+  const inside = reach
+    .map((folder) => ifPresent(() => realpathSync(folder)) ?? folder)
+    .find((folder) => isWithin(real, folder) || isWithin(path, folder));
+  return inside ? { fault: `its asset ${path} lies inside ${inside}, where a worker can change it` } : { path: real };
+}
+
+export function judged(runs: CheckRun[], lead?: string): Verification {
+  const checks = runs.map(resultOf);
+  if (!runs.some(isRed)) return { is: "passed", checks };
+  return { is: "red", checks, reason: repairBrief(runs, lead), hopeless: runs.some((run) => isRed(run) && run.unfit) };
+}
+
+const resultOf = ({ name, status, blocking, ms }: CheckRun): CheckResult => ({ name, status, blocking, ms });
+
+/** What an agent needs to mend the red ones, short enough to be stored. */
+export function repairBrief(runs: CheckRun[], lead = ""): string {
+  const red = runs.filter(isRed);
+  const share = Math.floor((LIMITS.reasonBytes - 400 - storedBytes(lead)) / Math.max(1, red.length)) - 4;
+  const one = ({ name, how, run, output, repairHint }: CheckRun): string => {
+    const head = headWithin(`The check "${name}" ${how}.\n$ ${excerpt(run, 200)}`, share);
+    const hint = repairHint ? headWithin(`\nHint: ${repairHint}`, Math.max(4, share - storedBytes(head))) : "";
+    const room = share - storedBytes(head + hint) - 2;
+    return `${head}${output && room > 100 ? `\n${tellingEnd(output, room)}` : ""}${hint}`;
+  };
+  return lead + red.map(one).join("\n\n");
+}
+
+/** A test runner often ends in a long list of what passed, so lines from before that name a failure are kept too. */
+function tellingEnd(output: string, room: number): string {
+  if (storedBytes(output) <= room) return output;
+  const end = tailWithin(output, Math.floor(room * 0.6));
+  const lines = output.slice(0, -end.length).split("\n");
+  const first = firstTelling(lines);
+  return first < 0
+    ? tailWithin(output, room)
+    : `${headWithin(lines.slice(first).join("\n"), room - storedBytes(end) - 2)}\n${end}`;
+}

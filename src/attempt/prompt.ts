@@ -1,0 +1,127 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Assignment } from "../agents/session/enforcement.ts";
+import { brief } from "../core/answers/views.ts";
+import type { HistoryEvent } from "../core/model/history.ts";
+import { type Input, inputsOf } from "../core/model/inputs.ts";
+import type { Molecule } from "../core/model/molecule.ts";
+import type { Step } from "../core/model/step.ts";
+import { branchOf, isIsolated } from "../core/policy/checks.ts";
+import { BUILT_IN_DENIALS } from "../core/settings/rules.ts";
+import { shellWord } from "../core/text/wording.ts";
+import { packageFolder } from "../system/workspace.ts";
+import type { Task } from "./agent-selector.ts";
+
+type Part = string | false | undefined;
+export const paragraphs = (...parts: Part[]): string => parts.filter(Boolean).join("\n\n");
+
+/** Byte for byte, inside a fence that nothing in it can close. */
+export function fenced(text: string): string {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}\n${text}\n${fence}`;
+}
+
+/** A page of text that the step's own instructions hold is not paid for twice. */
+export function goal({ root: { title, description, frozen } }: Molecule, step?: Step): string {
+  const isRepeated = (value: string): boolean => value.length > 200 && step?.description.includes(value) === true;
+  const vars = Object.entries(frozen.vars ?? {}).filter(([, value]) => value !== "" && !isRepeated(value));
+  return paragraphs(
+    `# The convoy's goal: ${title}`,
+    description,
+    ...vars.map(([name, value]) => `${name}:\n${fenced(value)}`),
+  );
+}
+
+export function input({ key, title, result, source }: Input): string {
+  const headings = {
+    gate: `A person's answer to "${title}"`,
+    external: `From ${key}`,
+    skipped: `${key} was skipped`,
+    rework: `Why this work was sent back, at ${key}. Mend what is there, and do not start over`,
+    failure: "Why the last attempt at this step failed. Its changes to files are still there",
+  };
+  return `## ${source ? headings[source] : `From ${key}: ${title}`}\n${fenced(result)}`;
+}
+
+function limits({ access, rules }: Assignment): Part {
+  if (access === "readonly") return "This step is read-only. Change no file, and run nothing that would.";
+  const builtIn = Object.entries(BUILT_IN_DENIALS).flatMap(([name, commands]) => {
+    const left = commands.filter((command) => rules.builtIn.includes(command));
+    return left.length === commands.length ? name : left;
+  });
+  const denied = [...new Set([...builtIn, ...rules.denied, ...rules.deniedTools])];
+  return paragraphs(
+    rules.onlyTools &&
+      `Apart from reading and reporting, you have only these tools: ${rules.onlyTools.join(", ") || "none"}.`,
+    denied.length > 0 &&
+      `These are denied to you: ${denied.join(", ")}. If the step needs one, ask. Do not look for a way round.`,
+  );
+}
+
+function howToReport({ id }: Step, { access, agent }: Assignment): string {
+  const heredoc = `For text with quotes or several lines:\n${fenced(`convoy done ${id} --result-file - <<'END'\n...\nEND`)}`;
+  const structured = agent.kind === "claude" || agent.kind === "codex";
+  return paragraphs(
+    "# How to report",
+    "End with exactly one of these shell commands, as your last action. Without one the step counts as failed, whatever you say.",
+    fenced(
+      [`convoy done ${id} --result '<handoff>'`, `convoy fail ${id} --reason '<why>'`, "convoy ask '<question>'"].join(
+        "\n",
+      ),
+    ),
+    [
+      "- done: only if the step is wholly done and you have checked it. The next agent gets your handoff and nothing else from you. Say what now exists and where, what you decided and why, and what is still open.",
+      "- fail: if you cannot finish. The next attempt gets your reason.",
+      "- ask: if only a person can decide. Say all that they need to know. The step starts again with their answer.",
+    ].join("\n"),
+    access === "readonly" ? structured && "The same report as your structured output counts too." : heredoc,
+  );
+}
+
+function stepPrompt({ molecule }: Task, step: Step, assignment: Assignment, history: HistoryEvent[]): string {
+  const { groups = [], notes, checks, files, review } = brief(molecule, step, "");
+  const inputs = inputsOf(molecule, step);
+  const earlier = step.bead.marks.offer?.result ?? history.findLast(({ result }) => result)?.result;
+  return paragraphs(
+    "You are doing one step of a convoy: a plan whose other steps belong to other agents and people. Do this step and no more. Nobody reads this conversation, or can answer in it.",
+    goal(molecule, step),
+    ...groups.map(({ title, description }) => paragraphs(`# Your step is part of: ${title}`, description)),
+    paragraphs(`# Your step, ${step.key}: ${step.title}`, step.description, notes),
+    limits(assignment),
+    isIsolated(molecule) &&
+      `Your working folder is a git worktree of this step's own, with the earlier steps' work in it.${assignment.access === "readonly" ? "" : ` Stay in it, and do not create or switch branches, whatever the step says: convoy commits your changes and merges them into ${branchOf(molecule)}.`}`,
+    molecule.steps.some(({ bead }) => bead.marks.landed) &&
+      `This lists their commits: git log --stat --grep=${shellWord(`Convoy-Step: ${molecule.id}`)}`,
+    files && `Change only these files: ${files.join(", ")}`,
+    checks &&
+      `Your work must pass these checks, which are run after your report: ${checks.join(", ")}.${assignment.rules.onlyTools ? "" : ` To run them yourself first: convoy check ${checks.map(shellWord).join(" ")}`}`,
+    review && "Before your work is merged, another agent may review its diff against these instructions.",
+    step.bead.marks.left && "An earlier attempt at this step was cut short. Look at what it left before you start.",
+    inputs.length > 0 && paragraphs("# Inputs", ...inputs.map(input)),
+    earlier && `# What this step handed on before\n${fenced(earlier)}`,
+    howToReport(step, assignment),
+  );
+}
+
+function moleculePrompt({ molecule, attempt }: Task, assignment: Assignment): string {
+  const skill = readFileSync(join(packageFolder(), "skills", "convoy", "SKILL.md"), "utf8");
+  const sections = skill.split(/^(?=## )/m).filter((section) => /^## The (?:loop|handoff)\n/.test(section));
+  const { failure } = molecule.root.marks;
+  return paragraphs(
+    `Work through the convoy ${molecule.id}, a stored plan of steps, with the convoy command. It is poured already, and is MOL below. Begin with:`,
+    fenced(`convoy next ${molecule.id} --claim`),
+    ...sections.map((section) => section.trim()),
+    "## You are unattended",
+    "Nobody reads this conversation, or can answer in it. Once the state is gate, blocked or complete, and you hold no step, end your turn. Do not wait, and never answer a gate: the run tells the user, and starts an agent again. Do not end your turn while a step is ready.",
+    limits(assignment),
+    goal(molecule),
+    attempt > 1 && failure && `# Why the last agent did not finish\n${fenced(failure.reason)}`,
+  );
+}
+
+export function promptFor(task: Task, history: HistoryEvent[]): string {
+  const { step, assignment } = task;
+  if (!assignment) return "";
+  return `${step ? stepPrompt(task, step, assignment, history) : moleculePrompt(task, assignment)}\n`;
+}

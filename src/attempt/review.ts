@@ -1,0 +1,111 @@
+import type { CheckResult } from "../core/model/records.ts";
+import type { Setback, Verification } from "../core/policy/checks.ts";
+import {
+  isSlight,
+  lastBlock,
+  type ReviewKind,
+  reviewName,
+  reviewOf,
+  SMALL,
+  type Verdict,
+} from "../core/policy/review.ts";
+import { settingsFor } from "../core/policy/schedule.ts";
+import { digest } from "../core/text/digest.ts";
+import { headWithin, LIMITS } from "../core/text/limits.ts";
+import { excerpt } from "../core/text/wording.ts";
+import type { Worktree } from "../git/worktree.ts";
+import type { Work } from "../git/worktree-files.ts";
+import type { Workbench } from "./step-workspace.ts";
+
+/** What reviewers are to judge. */
+export interface Docket {
+  bench: Workbench;
+  worktree: Worktree;
+  work: Work;
+  /** What the step's agent says of it. */
+  result: string;
+  /** Undoes what a reviewer changed. True if there was anything. */
+  putBack(): Promise<boolean>;
+}
+
+export type Vote = Verdict & { by: string };
+
+/** Asks the reviewer of one seat. Agents are started from a layer below, so whoever asks for a finish brings this along. */
+export type Reviewers = (docket: Docket, seat: number) => Promise<Vote | Setback>;
+
+const STOPPED: Setback = { is: "stopped", reason: "Its review was stopped." };
+const against = (votes: (Vote | null)[]): Vote[] => votes.flatMap((vote) => (vote && !vote.passes ? vote : []));
+
+/** The outcome is given as a check's, so that it is stored and shown like one. */
+export async function review(docket: Docket, reviewers: Reviewers | undefined): Promise<Verification> {
+  const { bench, work } = docket;
+  const { molecule, step, where } = bench;
+  const kind = reviewOf(molecule, step);
+  if (!kind || (step.bead.frozen.final && work.changes.length === 0)) return { is: "passed", checks: [] };
+  const started = performance.now();
+  const outcome = (detail: string, status: CheckResult["status"]): CheckResult[] => [
+    { name: reviewName(detail), status, blocking: true, ms: Math.round(performance.now() - started) },
+  ];
+  if (kind === "auto" && (await needsNoReader(docket)))
+    return { is: "passed", checks: outcome("small change, not read", "passed") };
+  if (!reviewers) return { is: "interrupted", checks: [] };
+
+  const { votes, setback } = await poll(docket, kind, reviewers);
+  const blocks = against(votes);
+  const passes = votes.filter((vote) => vote?.passes).length;
+  if (Math.max(passes, blocks.length) * 2 < votes.length)
+    return { is: "unreviewed", checks: [], reason: setback.reason, ending: setback };
+  const detail = kind === "panel" ? `panel, ${passes} for and ${blocks.length} against` : kind;
+  if (passes > blocks.length) {
+    for (const { by, findings } of blocks) where.warn(`On ${step.key}, ${by} was outvoted: ${excerpt(findings, 400)}`);
+    return { is: "passed", checks: outcome(detail, "passed") };
+  }
+  const room = Math.floor((LIMITS.reasonBytes - 120) / blocks.length);
+  const found = blocks.map(({ by, findings }) => headWithin(`From ${by}:\n${findings || "It gave no reason."}`, room));
+  const reason = [
+    "The review blocked this work. Mend each finding, or say in your result why it is wrong.",
+    ...found,
+  ].join("\n\n");
+  return { is: "red", checks: outcome(detail, "failed"), reason };
+}
+
+/** Work that was blocked does not get through by shrinking. */
+async function needsNoReader({ bench, worktree: { files }, work: { base, tree, changes } }: Docket): Promise<boolean> {
+  if (lastBlock(bench.step) || changes.length > SMALL.files) return false;
+  return isSlight(await files.lineCounts(base, tree), (await files.patch(base, tree, SMALL.patchBytes * 4)).text);
+}
+
+/**
+ * One seat after another, so that a review takes one place among the workers. A vote stands for as long as the diff does,
+ * so none is paid for twice, and no block is outwaited. A blocked diff is heard anew once, if its agent has an answer.
+ */
+async function poll(
+  docket: Docket,
+  kind: ReviewKind,
+  reviewers: Reviewers,
+): Promise<{ votes: (Vote | null)[]; setback: Setback }> {
+  const { bench, worktree, work } = docket;
+  const { molecule, step, watch } = bench;
+  const named = settingsFor(molecule, step, {}).reviewers;
+  const subject = digest([kind, named, work.base, work.tree, step.bead.marks.reopened?.id]);
+  const result = digest(docket.result);
+  const known = worktree.notes.review?.subject === subject ? worktree.notes.review : undefined;
+  const mayAppeal =
+    known && !known.isAppeal && known.result !== result && against(known.votes).length * 2 > known.votes.length;
+  const empty: (Vote | null)[] = kind === "panel" ? [null, null, null] : [null];
+  const hearing = known && !mayAppeal ? known : { subject, result, isAppeal: known !== undefined, votes: empty };
+
+  const { votes } = hearing;
+  const isDecided = [true, false].some(
+    (side) => votes.filter((vote) => vote?.passes === side).length * 2 > votes.length,
+  );
+  let setback: Setback | undefined;
+  for (const seat of isDecided ? [] : votes.keys()) {
+    if (votes[seat] || watch.signal?.aborted) continue;
+    const answer = await reviewers(docket, seat);
+    if ("is" in answer) setback ??= answer;
+    else votes[seat] = { ...answer, findings: headWithin(answer.findings, LIMITS.reasonBytes) };
+    worktree.note({ review: hearing });
+  }
+  return { votes, setback: setback ?? STOPPED };
+}

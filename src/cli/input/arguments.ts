@@ -1,0 +1,49 @@
+import { DURATION_HELP, parseDuration } from "../../core/text/duration.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import type { StepTarget } from "../../operations/steps/loop.ts";
+import type { Flags, Invocation } from "./verb.ts";
+
+export function molOf({ args: [mol], flags }: Invocation): string | undefined {
+  if (mol === undefined || flags.mol === undefined || mol === flags.mol) return mol ?? flags.mol;
+  throw new ConvoyError("usage", `Two convoys are named: ${mol} and ${flags.mol}.`, "Name one.");
+}
+
+/** Only a worker of a run may leave its step out. */
+export function stepOf({ args: [step], flags }: Invocation): StepTarget {
+  if (step === undefined) throw new ConvoyError("usage", "Name the step, by its id or key.", "convoy next");
+  return { step, mol: flags.mol };
+}
+
+/** Split at the first `=`, so that a value may hold more. */
+export function pairsOf(written: string[] | undefined, example: string): Map<string, string> {
+  const pairs = new Map<string, string>();
+  for (const pair of written ?? []) {
+    const split = pair.indexOf("=");
+    if (split < 1) throw new ConvoyError("usage", `"${pair}" is not a name and a value.`, `Write it as in ${example}`);
+    const name = pair.slice(0, split).trim().normalize();
+    if (pairs.has(name)) throw new ConvoyError("usage", `"${name}" is given twice.`, "Give it once.");
+    pairs.set(name, pair.slice(split + 1));
+  }
+  return pairs;
+}
+
+export function durationOf(flag: string, written: string | undefined): number | undefined {
+  const ms = written === undefined ? undefined : parseDuration(written);
+  if (ms !== undefined || written === undefined) return ms;
+  throw new ConvoyError("usage", `${flag} ${written} is not a length of time.`, `Give ${DURATION_HELP}.`);
+}
+
+export function pollingOf({ every }: Flags): number | undefined {
+  const ms = durationOf("--every", every);
+  if (ms === 0) throw new ConvoyError("usage", "--every 0 would never pause.", "Give at least --every 0.1");
+  return ms;
+}
+
+export function requireNoneBesideOpen(verb: string, { open }: Flags, name: string | undefined): void {
+  if (!open || name === undefined) return;
+  throw new ConvoyError(
+    "usage",
+    "--open means every open convoy, so none can be named beside it.",
+    `convoy ${verb} --open`,
+  );
+}

@@ -1,0 +1,38 @@
+import { ConvoyError } from "../../core/text/errors.ts";
+import { checkText, LIMITS, USE_A_FILE } from "../../core/text/limits.ts";
+import type { PourRequest } from "../../operations/convoys/pour.ts";
+import { pairsOf } from "./arguments.ts";
+import { labelOf, readGivenText } from "./given-text.ts";
+import type { Invocation } from "./verb.ts";
+
+export async function varsOf({ flags, surroundings }: Invocation): Promise<Map<string, string>> {
+  const vars = pairsOf(flags.var, "--var name=value");
+  const files = pairsOf(flags.varFile, "--var-file spec=prd.md");
+  if ([...files.values()].filter((file) => file === "-").length > 1)
+    throw new ConvoyError("usage", "Standard input is given for two variables.", "Put one of them in a file.");
+  for (const [name, file] of files) {
+    if (vars.has(name))
+      throw new ConvoyError("usage", `"${name}" is given by --var and by --var-file.`, "Give it once.");
+    const text = await readGivenText(surroundings.cwd, file, {
+      // UTF-16 with Windows line ends takes up to four times the bytes of the text that is stored.
+      limitBytes: LIMITS.instructionBytes * 4,
+      limit: "32,000 bytes for a variable",
+      tooLargeHint: USE_A_FILE,
+    });
+    if (file === "-" && text.trim() === "")
+      throw new ConvoyError(
+        "usage",
+        `${labelOf(file)} is empty.`,
+        `Pipe the text in, or for no text pass --var ${name}=`,
+      );
+    checkText(`value of ${name}`, text.trimEnd(), LIMITS.instructionBytes);
+    // As with the shell's "$(cat FILE)", so that a file of one word matches an enum.
+    vars.set(name, text.trimEnd());
+  }
+  return vars;
+}
+
+export async function pouringOf(call: Invocation): Promise<Omit<PourRequest, "formula">> {
+  const { skip, human, title, isolation } = call.flags;
+  return { vars: await varsOf(call), skip, human: Array.isArray(human) ? human : [], title, isolation };
+}

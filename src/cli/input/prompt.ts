@@ -1,0 +1,34 @@
+import { createInterface } from "node:readline";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { sleep } from "../../system/lock/lock.ts";
+
+const TYPED_AHEAD_MS = 50;
+
+export function hasTerminal(): boolean {
+  return process.stdin.isTTY === true && process.stderr.isTTY === true;
+}
+
+/** Asks on standard error, which leaves standard output to the answer of the command. */
+export function ask(question: string): Promise<string> {
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  return new Promise<string>((resolve, reject) => {
+    terminal.on("close", () => reject(nothingDone()));
+    terminal.question(question, (answer) => resolve(answer.trim()));
+  }).finally(() => terminal.close());
+}
+
+/** What was typed before the question stood there is no answer to it. */
+async function discardTyped(): Promise<void> {
+  process.stdin.setRawMode(true).resume();
+  await sleep(TYPED_AHEAD_MS);
+  process.stdin.setRawMode(false).pause();
+}
+
+export async function confirm(question: string): Promise<boolean> {
+  await discardTyped();
+  return /^y(?:es)?$/i.test(await ask(`${question} [y/N] `));
+}
+
+export function nothingDone(): ConvoyError {
+  return new ConvoyError("interrupted", "No answer was given, and nothing was changed.", "convoy");
+}

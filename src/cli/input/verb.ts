@@ -1,0 +1,102 @@
+import type { Context, Surroundings } from "../../transactions/context.ts";
+
+/** Every flag of every verb, as commander hands them over. */
+export interface Flags {
+  C?: string;
+  json?: boolean;
+  as?: string;
+  mol?: string;
+  token?: string;
+  claim?: boolean;
+  result?: string;
+  resultFile?: string;
+  reason?: string;
+  note?: string;
+  rework?: string | false;
+  force?: boolean;
+  all?: boolean;
+  open?: boolean;
+  any?: boolean;
+  yes?: boolean;
+  strict?: boolean;
+  dryRun?: boolean;
+  format?: "mermaid" | "dot";
+  title?: string;
+  key?: string;
+  description?: string;
+  var?: string[];
+  varFile?: string[];
+  file?: string;
+  lossy?: boolean;
+  skip?: string[];
+  /** Keys for `pour`, a switch for `add`. */
+  human?: string[] | boolean;
+  needs?: string[];
+  blocks?: string[];
+  /** Several for `init`, one for `run`. */
+  agent?: string[] | string;
+  model?: string;
+  allow?: string[];
+  agentPer?: "step" | "molecule";
+  jobs?: string;
+  attempts?: string;
+  budget?: string;
+  retryDelay?: string;
+  configIsolation?: boolean;
+  new?: boolean;
+  follow?: boolean;
+  detach?: boolean;
+  verbose?: boolean;
+  quiet?: boolean;
+  raw?: boolean;
+  csv?: boolean;
+  step?: string;
+  init?: boolean;
+  isolation?: "none" | "worktree";
+  seen?: string[];
+  until?: "settled" | "ready" | "complete";
+  every?: string;
+  timeout?: string;
+  idle?: string;
+  port?: string;
+  skillOnly?: boolean;
+}
+
+export interface Invocation {
+  args: string[];
+  flags: Flags;
+  surroundings: Surroundings;
+  /** Opens the store, which some verbs never need. */
+  context(): Promise<Context>;
+}
+
+export interface Outcome {
+  data: object;
+  /** Absent where the verb only prints JSON. */
+  text?: () => string;
+  exitCode?: number;
+}
+
+export type Handler = (invocation: Invocation) => Promise<Outcome>;
+
+export interface Flag {
+  flags: string;
+  help: string;
+  repeats?: boolean;
+  required?: boolean;
+  choices?: string[];
+}
+
+export interface Verb {
+  /** Its name and arguments. */
+  usage: string;
+  group: string;
+  summary: string;
+  details?: string;
+  flags?: Flag[];
+  examples: string[];
+  /** For agents, so it prints JSON on a terminal too. */
+  alwaysJson?: boolean;
+  /** A verb loads only the code that it uses. */
+  load(): Promise<Handler>;
+}

@@ -1,0 +1,93 @@
+import { parentOf } from "../model/bead.ts";
+import type { Caller } from "../model/caller.ts";
+import { type Input, inputsOf } from "../model/inputs.ts";
+import { isComplete, type Molecule, progressOf } from "../model/molecule.ts";
+import type { CheckResult } from "../model/records.ts";
+import type { Step } from "../model/step.ts";
+import { gateCommands } from "../policy/gate-token.ts";
+import { type BlockedReason, readyGates, readyWork, whyBlocked } from "./convoy-status.ts";
+import { type Evidence, evidenceFor } from "./evidence.ts";
+import { brief, type StepBrief, type StepSummary, summarize } from "./views.ts";
+
+/** What `next`, `claim`, `done` and `exec` print. */
+export interface Answer {
+  mol: string;
+  state: "step" | "gate" | "blocked" | "complete";
+  reason?: BlockedReason;
+  detail?: string;
+  claimed: boolean;
+  token?: string;
+  /** Where the claimed step is to be done, if not in the checkout. */
+  worktree?: string;
+  step?: StepBrief;
+  /** For a gate: the checks and changes that it approves. */
+  work?: Evidence;
+  inputs: Input[];
+  ready: StepSummary[];
+  gates: StepSummary[];
+  inProgress: StepSummary[];
+  failed: StepSummary[];
+  /** After a `done`: what its step passed, and the commit that it became. */
+  checks?: CheckResult[];
+  commit?: string;
+  progress: { done: number; total: number };
+  hint: string;
+  /** No convoy was named or open, so the newest finished one answered. */
+  fallback?: true;
+}
+
+/** `claimed` is the step that this call took. */
+export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): Answer {
+  const work = readyWork(molecule);
+  const gates = readyGates(molecule);
+  const held = molecule.index.all("held");
+  const step = claimed ?? work[0] ?? gates[0];
+  const blockage = step || isComplete(molecule) ? undefined : whyBlocked(molecule);
+  // A held step that waits for another, as after `add --blocks`, is not the one to go back to.
+  const canGoOn = ({ claim, blockers }: Step): boolean =>
+    claim?.holder === caller.holder && (blockers.length === 0 || !step);
+  const mine = claimed ? undefined : held.find(canGoOn);
+  const summaries = (steps: Step[]): StepSummary[] => steps.map((each) => summarize(each, caller.holder));
+
+  let hint = blockage?.hint ?? `convoy status ${molecule.id}`;
+  if (mine) hint = commandFor("show", molecule, mine);
+  else if (step) hint = hintFor(molecule, step, caller);
+
+  return {
+    mol: molecule.id,
+    state: step ? (step.kind === "human" ? "gate" : "step") : blockage ? "blocked" : "complete",
+    reason: blockage?.reason,
+    detail: blockage && (mine ? `you hold ${mine.key}; ${blockage.detail}` : blockage.detail),
+    claimed: claimed !== undefined,
+    token: claimed?.claim?.token,
+    step: step && brief(molecule, step, caller.holder),
+    work: step?.kind === "human" ? evidenceFor(molecule, step) : undefined,
+    inputs: step ? inputsOf(molecule, step) : [],
+    ready: summaries(work),
+    gates: summaries(gates),
+    inProgress: summaries(held),
+    failed: summaries(molecule.index.all("failed")),
+    progress: progressOf(molecule),
+    hint,
+  };
+}
+
+/** What to type to move this step on. */
+export function hintFor(molecule: Molecule, step: Step, caller: Caller): string {
+  const command = (verb: string): string => commandFor(verb, molecule, step);
+  if (step.state === "failed") return command("retry");
+  if (step.state !== "ready" && step.claim?.holder !== caller.holder) return `convoy next ${molecule.id}`;
+  if (step.claim?.outdated) return command("unclaim");
+  if (step.blockers.length > 0) return `convoy next ${molecule.id} --claim`;
+  if (step.kind === "human") {
+    const { approve, reject } = gateCommands(molecule, step);
+    return `Ask the user. With their answer: ${approve}, or ${reject}`;
+  }
+  if (step.kind === "command") return command("exec");
+  return step.claim ? `${command("done")} --result "<handoff>"` : command("claim");
+}
+
+export function commandFor(verb: string, molecule: Molecule, step: Step): string {
+  // From the step's id alone, an epic inside another would lead to the outer one.
+  return `convoy ${verb} ${step.id}${parentOf(molecule.root) ? ` --mol ${molecule.id}` : ""}`;
+}

@@ -1,0 +1,43 @@
+import { reachable } from "../model/graph.ts";
+import { type Molecule, prerequisites } from "../model/molecule.ts";
+import type { CheckResult, Landed } from "../model/records.ts";
+import type { Step } from "../model/step.ts";
+import { branchOf, remoteOf } from "../policy/checks.ts";
+import { shellWord } from "../text/wording.ts";
+
+export interface Evidence {
+  steps: { key: string; checks?: CheckResult[]; changes?: Landed }[];
+  branch?: string;
+  /** The command that shows the whole diff. */
+  diff?: string;
+}
+
+/** The checks and changes of the steps that lead to a gate, back to the gates before it. */
+export function evidenceFor(molecule: Molecule, gate: Step): Evidence | undefined {
+  const before = reachable([gate], (step) =>
+    step !== gate && step.kind === "human" ? [] : prerequisites(molecule, step),
+  );
+  const steps = [...before]
+    .filter(({ bead: { marks } }) => marks.checked ?? marks.landed)
+    .sort((a, b) => a.position - b.position)
+    .map(({ key, bead: { marks } }) => ({ key, checks: marks.checked, changes: marks.landed }));
+  const { fetch, diff } = reviewCommands(molecule) ?? {};
+  return steps.length > 0
+    ? { steps, branch: branchOf(molecule) ?? undefined, diff: fetch ? `${fetch} && ${diff}` : diff }
+    : undefined;
+}
+
+export function reviewCommands(
+  molecule: Molecule,
+): { fetch?: string; log: string; diff: string; merge: string } | undefined {
+  const branch = branchOf(molecule);
+  if (!branch || !molecule.steps.some(({ bead }) => bead.marks.landed)) return undefined;
+  const base = molecule.root.frozen.settings?.base ?? "HEAD";
+  const remote = remoteOf(molecule);
+  return {
+    fetch: remote && `git fetch ${remote} ${shellWord(`${branch}:${branch}`)}`,
+    log: `git log --stat ${shellWord(`${base}..${branch}`)}`,
+    diff: `git diff ${shellWord(`${base}...${branch}`)}`,
+    merge: `git merge ${shellWord(branch)}`,
+  };
+}

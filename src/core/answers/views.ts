@@ -1,0 +1,158 @@
+import { type Input, inputsOf } from "../model/inputs.ts";
+import { keysOf, type Molecule } from "../model/molecule.ts";
+import { readySince } from "../model/readiness.ts";
+import type { Marks } from "../model/records.ts";
+import { filesOf, isReadonly } from "../model/scope.ts";
+import { holderIn, hostOfClaim, isFinished, type Step, type StepKind, type StepState } from "../model/step.ts";
+import { checksOf } from "../policy/checks.ts";
+import { gateCommands, gateToken } from "../policy/gate-token.ts";
+import { type ReviewKind, reviewOf } from "../policy/review.ts";
+import { isoTime } from "../text/duration.ts";
+import { type Evidence, evidenceFor } from "./evidence.ts";
+
+// How a step appears in JSON. Keys may be added, and never removed or renamed.
+
+export interface StepSummary {
+  id: string;
+  key: string;
+  title: string;
+  kind: StepKind;
+  state: StepState;
+  /** The formula's advice on who should do it. */
+  assignee?: string;
+  holder?: string;
+  mine?: boolean;
+  since?: string;
+  /** Its inputs were reopened after it was claimed. */
+  outdated?: boolean;
+  /** Who held it last, if they did not give it back themselves. */
+  left?: Marks["left"];
+  /** Why it failed. */
+  reason?: string;
+}
+
+export interface StepBrief extends StepSummary {
+  description: string;
+  notes?: string;
+  run?: string;
+  /** The names of the checks that it must pass. */
+  checks?: string[];
+  review?: ReviewKind;
+  files?: string[];
+  readonly?: boolean;
+  /** For a gate table: the key of the step that it stands before. */
+  holds?: string;
+  /** What the groups around it say, outermost first. A group is never offered, so this is who reads it. */
+  groups?: { key: string; title: string; description: string }[];
+}
+
+export interface StepNode extends StepSummary {
+  parent?: string;
+  needs: string[];
+  blockedBy: string[];
+  waitingFor?: string;
+  result?: string;
+  /** Where its claim was made. */
+  host?: string;
+}
+
+export interface GateView {
+  mol: string;
+  id: string;
+  key: string;
+  title: string;
+  description: string;
+  holds?: string;
+  inputs: Input[];
+  /** What it approves: the checks and changes of the steps before it. */
+  work?: Evidence;
+  since: string;
+  ageSeconds: number;
+  /** The step that a rejection sends the work back to. */
+  rework?: string;
+  /** An answer that carries it is refused if the work has changed since. */
+  token: string;
+  commands: { approve: string; reject: string };
+}
+
+export function summarize(step: Step, holder: string): StepSummary {
+  const { id, key, title, kind, state, claim, bead } = step;
+  const summary: StepSummary = { id, key, title, kind, state };
+  if (claim) {
+    const outdated = claim.outdated || undefined;
+    return {
+      ...summary,
+      holder: claim.holder,
+      mine: claim.holder === holder,
+      since: claim.since,
+      outdated,
+      left: bead.marks.left,
+    };
+  }
+  if (state === "failed") {
+    return { ...summary, reason: bead.marks.failure?.reason ?? "Its status was set to blocked in bd." };
+  }
+  if (state !== "ready" && state !== "blocked") return summary;
+  // bd's reopen leaves the old claim in the assignee field.
+  const advised = holderIn(bead.assignee) === bead.assignee ? bead.assignee : "";
+  return { ...summary, assignee: bead.frozen.assignee ?? (advised || undefined), left: bead.marks.left };
+}
+
+const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+
+export function brief(molecule: Molecule, step: Step, holder: string): StepBrief {
+  const groups: StepBrief["groups"] = [];
+  for (let group = step.parent; group; group = group.parent) {
+    if (group.description.trim() !== "") {
+      groups.unshift({ key: group.key, title: group.title, description: group.description });
+    }
+  }
+  return {
+    ...summarize(step, holder),
+    description: step.description,
+    notes: step.bead.notes || undefined,
+    run: step.bead.frozen.settings?.run,
+    checks: unlessEmpty(checksOf(molecule, step).map(({ name }) => name)),
+    review: reviewOf(molecule, step),
+    files: unlessEmpty(filesOf(step)),
+    readonly: isReadonly(step) || undefined,
+    holds: step.holds?.key,
+    groups: unlessEmpty(groups),
+  };
+}
+
+export function node(molecule: Molecule, step: Step, holder: string): StepNode {
+  const isOpen = !isFinished(step) && step.state !== "cancelled";
+  return {
+    ...summarize(step, holder),
+    parent: step.parent?.key,
+    needs: keysOf(
+      molecule,
+      [...new Set(step.needs)].filter((id) => !step.parent?.needs.includes(id)),
+    ).sort(),
+    blockedBy: isOpen ? keysOf(molecule, [...new Set(step.blockers)]).sort() : [],
+    host: step.claim && hostOfClaim(step.bead),
+    waitingFor: step.waitingFor,
+    result: isFinished(step) ? step.bead.closeReason : undefined,
+  };
+}
+
+export function gateView(molecule: Molecule, gate: Step): GateView {
+  const { id, key, title, description } = gate;
+  const since = Math.min(readySince(molecule, gate), molecule.now);
+  return {
+    mol: molecule.id,
+    id,
+    key,
+    title,
+    description,
+    holds: gate.holds?.key,
+    inputs: inputsOf(molecule, gate),
+    work: evidenceFor(molecule, gate),
+    since: isoTime(since),
+    ageSeconds: Math.floor((molecule.now - since) / 1000),
+    rework: gate.bead.frozen.settings?.rework,
+    token: gateToken(molecule, gate),
+    commands: gateCommands(molecule, gate),
+  };
+}

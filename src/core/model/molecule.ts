@@ -1,0 +1,67 @@
+import { ConvoyError } from "../text/errors.ts";
+import { didYouMean, someOf } from "../text/wording.ts";
+import type { Bead, Snapshot } from "./bead.ts";
+import type { Step } from "./step.ts";
+import type { StepIndex } from "./step-index.ts";
+
+/** A snapshot as it stands at one moment. */
+export interface Molecule {
+  id: string;
+  root: Bead;
+  snapshot: Snapshot;
+  now: number;
+  /** In formula order. */
+  steps: Step[];
+  index: StepIndex;
+  outside: Map<string, Bead>;
+  /** Steps that the root records and the store does not have. */
+  missing: string[];
+}
+
+export function isComplete({ root, steps, missing, index }: Molecule): boolean {
+  return !root.marks.cancelled && missing.length === 0 && steps.length > 0 && !index.hasUnfinished;
+}
+
+export function progressOf({ steps, missing, index }: Molecule): { done: number; total: number } {
+  return { done: index.count("finished"), total: steps.length + missing.length };
+}
+
+/** Remembers what does not change as steps are claimed and closed. It must hold ids or positions, and no step. */
+export function perGraph<T>(compute: (molecule: Molecule) => T): (molecule: Molecule) => T {
+  const known = new WeakMap<object, { value: T }>();
+  return (molecule) => {
+    const entry = known.get(molecule.index.graph) ?? { value: compute(molecule) };
+    known.set(molecule.index.graph, entry);
+    return entry.value;
+  };
+}
+
+/** By id, else by key. Never by part of either. */
+export function findStep(molecule: Molecule, name: string): Step | undefined {
+  return molecule.index.get(name) ?? molecule.steps.find((step) => step.key === name.normalize());
+}
+
+export function requireStep(molecule: Molecule, name: string): Step {
+  const step = findStep(molecule, name);
+  if (step) return step;
+  const hint = `convoy status ${molecule.id}`;
+  if (name === molecule.id) throw new ConvoyError("usage", `${name} is a convoy, not a step.`, hint);
+  if (molecule.missing.includes(name)) {
+    throw new ConvoyError("not_found", `The step ${name} has been deleted from the store.`, hint);
+  }
+  const keys = molecule.steps.map(({ key }) => key);
+  const nested = keys.find((key) => key.endsWith(`.${name}`));
+  const advice =
+    didYouMean(nested ?? name, [...keys, ...molecule.index.graph.keys()]) || ` Its steps are ${someOf(keys, 8)}.`;
+  throw new ConvoyError("not_found", `${molecule.id} has no step "${name}".${keys.length > 0 ? advice : ""}`, hint);
+}
+
+export function keysOf(molecule: Molecule, ids: readonly string[]): string[] {
+  return ids.map((id) => molecule.index.get(id)?.key ?? id);
+}
+
+/** The steps that must close before this one can. */
+export function prerequisites(molecule: Molecule, step: Step): Step[] {
+  const needed = step.needs.flatMap((id) => molecule.index.get(id) ?? []);
+  return step.kind === "group" ? [...needed, ...step.children] : needed;
+}

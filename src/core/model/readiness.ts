@@ -1,0 +1,118 @@
+import { isoTime, latestMeaning } from "../text/duration.ts";
+import { someOf } from "../text/wording.ts";
+import { type Bead, type Edge, isClosed, isOrdering } from "./bead.ts";
+import { inverted } from "./graph.ts";
+import type { Molecule } from "./molecule.ts";
+import { endingOf, type Step } from "./step.ts";
+
+type Links = Pick<Step, "needs" | "blockers">;
+
+export function beadIn(molecule: Molecule, id: string): Bead | undefined {
+  return molecule.index.get(id)?.bead ?? molecule.outside.get(id);
+}
+
+/** Fills in each step's needs and blockers, from edges alone and by bd's rules. */
+export function linkNeeds(molecule: Molecule, children: Map<string, Bead[]>): void {
+  const link = (links: Links, bead: Bead, inherited: Links): void => {
+    if (inherited.needs.length > 0)
+      Object.assign(links, { needs: [...inherited.needs], blockers: [...inherited.blockers] });
+    for (const edge of bead.edges) if (isOrdering(edge)) follow(molecule, children, bead, edge, links);
+  };
+  const fromRoot: Links = { needs: [], blockers: [] };
+  link(fromRoot, molecule.root, fromRoot);
+  const parentsFirst = molecule.steps.filter((step) => !step.parent);
+  for (const step of parentsFirst) {
+    link(step, step.bead, step.parent ?? fromRoot);
+    for (const child of step.children) parentsFirst.push(child);
+  }
+  placeGates(molecule);
+  holdFinalChecks(molecule);
+}
+
+/** They judge all the work, also that of a step which was added with no edge to them. */
+function holdFinalChecks({ steps }: Molecule): void {
+  const final = steps.find(({ bead }) => bead.frozen.final);
+  if (!final) return;
+  const isLate = ({ bead }: Step): boolean => bead.frozen.order === undefined;
+  const known = new Set(final.needs);
+  for (const { id, bead } of steps.filter((step) => step !== final && isLate(step) && !known.has(step.id))) {
+    final.needs.push(id);
+    if (!isClosed(bead)) final.blockers.push(id);
+  }
+}
+
+function follow(molecule: Molecule, children: Map<string, Bead[]>, from: Bead, edge: Edge, links: Links): void {
+  const target = beadIn(molecule, edge.to);
+  const frozen = from.frozen.waitsFor?.spawner === edge.to ? from.frozen.waitsFor : undefined;
+  // A target that could not be read may be open.
+  if (edge.type !== "waits-for" || !target || edge.alsoBlocks || frozen?.alsoBlocks) {
+    links.needs.push(edge.to);
+    if (!target || !isClosed(target)) links.blockers.push(edge.to);
+  }
+  if (edge.type !== "waits-for") return;
+  const spawned = (children.get(edge.to) ?? []).filter((child) => child.id !== from.id);
+  const satisfied = (edge.any || frozen?.any) && spawned.some(isClosed);
+  for (const child of spawned) {
+    if (isClosed(child)) links.needs.push(child.id);
+    else if (!satisfied) {
+      links.needs.push(child.id);
+      links.blockers.push(child.id);
+    }
+  }
+}
+
+/** bd pours a gate with no needs, open from the start. Here it waits for what its step waits for. */
+function placeGates({ steps, index }: Molecule): void {
+  const isBare = ({ bead }: Step): boolean =>
+    bead.await !== undefined && bead.frozen.key === undefined && bead.title.startsWith("Gate: ");
+  for (const step of steps) if (step.bead.frozen.holds) step.holds = index.get(step.bead.frozen.holds);
+  const bare = new Set(steps.filter(isBare));
+  if (bare.size === 0) return;
+
+  const heldBy = inverted(steps, (step) => step.bead.edges.filter(isOrdering).flatMap(({ to }) => index.get(to) ?? []));
+  for (const gate of bare) {
+    const [held, ...others] = heldBy(gate);
+    if (!held || others.length > 0) continue;
+    const isNew = (id: string): boolean => {
+      const need = index.get(id);
+      return !gate.needs.includes(id) && !(need && bare.has(need));
+    };
+    gate.holds = held;
+    gate.blockers.push(...held.blockers.filter(isNew));
+    gate.needs.push(...held.needs.filter(isNew));
+  }
+}
+
+/** What keeps an open, unclaimed step waiting once nothing inside the convoy blocks it. */
+export function waitOf(molecule: Molecule, step: Step): Pick<Step, "waitingFor" | "wakesAt"> {
+  if (step.blockers.some((id) => molecule.index.has(id))) return {};
+  if (step.blockers.length > 0) return { waitingFor: `${someOf(step.blockers)}, outside this convoy` };
+
+  const { bead } = step;
+  let deferredTo = Date.parse(molecule.root.deferUntil ?? "") || 0;
+  for (let at: Step | undefined = step; at; at = at.parent) {
+    deferredTo = Math.max(deferredTo, Date.parse(at.bead.deferUntil ?? "") || 0);
+  }
+  if (deferredTo > molecule.now) return { waitingFor: `its deferral to ${isoTime(deferredTo)}`, wakesAt: deferredTo };
+  const deferralIsOver = bead.status === "deferred" && bead.deferUntil !== undefined;
+  if (bead.status !== "open" && !deferralIsOver) return { waitingFor: `a change of its status, "${bead.status}"` };
+  if (bead.pinned) return { waitingFor: "its pin to be removed" };
+  if (step.kind !== "external" || !bead.await) return {};
+
+  const { type, id, timeoutMs } = bead.await;
+  const wakesAt = timeoutMs > 0 ? readySince(molecule, step) + timeoutMs : undefined;
+  if (type === "timer") return { waitingFor: `a timer that ends at ${isoTime(wakesAt ?? 0)}`, wakesAt };
+  if (type === "bead") return { waitingFor: `${id} to close` };
+  return { waitingFor: type === "gh:run" ? `the GitHub run ${id}` : `the pull request ${id}`, wakesAt };
+}
+
+/** When the last of a step's needs closed, or it was last put back to be done again. */
+export function readySince(molecule: Molecule, step: Step): number {
+  const { createdAt, marks } = step.bead;
+  const times = [createdAt, marks.reopened?.at, marks.failure && step.bead.updatedAt];
+  for (const id of step.needs) {
+    const need = beadIn(molecule, id);
+    if (need) times.push(endingOf(need)?.at ?? need.closedAt);
+  }
+  return times.reduce((latest: number, time) => Math.max(latest, time ? latestMeaning(time) : 0), 0);
+}

@@ -1,0 +1,214 @@
+import * as z from "zod/mini";
+import { once, sparseObject } from "../settings/schemas.ts";
+import { settingsSchema } from "../settings/settings.ts";
+
+// What convoy keeps in an issue's metadata. Every object is strict: a key from a later release may ask for
+// something that this one would not enforce, and rewriting the record would drop it.
+
+export const FORMAT = 1;
+
+/** Enough to tell later whether this very process still runs. */
+export const processSchema = once(() =>
+  z.strictObject({
+    host: z.string(),
+    machine: z.string(),
+    boot: z.string(),
+    namespace: z.string(),
+    pid: z.int().check(z.positive()),
+    start: z.string(),
+  }),
+);
+export type ProcessRef = z.infer<ReturnType<typeof processSchema>>;
+
+const signed = () => ({ by: z.string(), at: z.string() });
+const reasoned = () => z.strictObject({ reason: z.string(), ...signed() });
+const reopening = once(() =>
+  z.strictObject({
+    id: z.string(),
+    from: z.string(),
+    /** The gate whose rejection caused it. */
+    gate: z.optional(z.string()),
+    reason: z.string(),
+    via: z.string(),
+    ...signed(),
+  }),
+);
+export type Reopening = z.infer<ReturnType<typeof reopening>>;
+
+/** What some attempts took. An absent figure is unknown. */
+export const usageSchema = once(() =>
+  z.strictObject({
+    run: z.string(),
+    agent: z.string(),
+    model: z.optional(z.string()),
+    attempts: z.int(),
+    ms: z.number(),
+    /** Without those that came from a cache. */
+    inputTokens: z.optional(z.number()),
+    cachedTokens: z.optional(z.number()),
+    outputTokens: z.optional(z.number()),
+    costUsd: z.optional(z.number()),
+    estimated: z.optional(z.boolean()),
+    /** How many of the attempts `costUsd` leaves out. */
+    unpriced: z.optional(z.int()),
+  }),
+);
+export type Usage = z.infer<ReturnType<typeof usageSchema>>;
+
+/** `error`: it could not be run, or was not judged fit to. */
+export const checkResultSchema = once(() =>
+  z.strictObject({
+    name: z.string(),
+    status: z.enum(["passed", "failed", "timeout", "error"]),
+    blocking: z.boolean(),
+    ms: z.number(),
+  }),
+);
+export type CheckResult = z.infer<ReturnType<typeof checkResultSchema>>;
+
+/** What a step put on its convoy's branch. `paths` names only the first few files. */
+export const landedSchema = once(() =>
+  z.strictObject({
+    commit: z.string(),
+    files: z.int(),
+    insertions: z.int(),
+    deletions: z.int(),
+    paths: z.array(z.string()),
+  }),
+);
+export type Landed = z.infer<ReturnType<typeof landedSchema>>;
+
+export const VERDICTS = ["failed", "stuck", "parked", "stopped", "occupied", "waiting", "gated", "complete"] as const;
+
+/** `metadata.convoy`: fixed when the issue is made. Only `set` changes it. */
+export const frozenSchema = once(() =>
+  sparseObject({
+    v: () => z.literal(FORMAT),
+    settings: settingsSchema,
+
+    // On a step.
+    key: () => z.string(),
+    order: () => z.number(),
+    human: () => z.boolean(),
+    /** It comes after every other step, and must pass the checks whose `when` is final. */
+    final: () => z.boolean(),
+    /** The formula's advice. In bd's own field it would bar everyone else's claim. */
+    assignee: () => z.string(),
+    /** The step that this gate stands before. */
+    holds: () => z.string(),
+    /** bd's import drops an edge's own metadata. */
+    waitsFor: () => z.strictObject({ spawner: z.string(), any: z.boolean(), alsoBlocks: z.boolean() }),
+    /** For a step made by `add`: the steps that must wait for it. */
+    added: () =>
+      z.strictObject({
+        blocks: z.array(z.string()),
+        question: z.optional(z.boolean()),
+        byWorker: z.optional(z.boolean()),
+        ...signed(),
+      }),
+
+    // On the root.
+    formula: () => z.string(),
+    vars: () => z.record(z.string(), z.string()),
+    /** The pour made ROOT.1 to ROOT.steps. */
+    steps: () => z.int(),
+  }),
+);
+export type Frozen = z.infer<ReturnType<typeof frozenSchema>>;
+
+/** `metadata.convoy_state`: what bd's own fields cannot say about the work. */
+export const marksSchema = once(() =>
+  sparseObject({
+    v: () => z.literal(FORMAT),
+
+    // On a step.
+    /** Counts only while the assignee carries the same token. */
+    claim: () =>
+      z.strictObject({
+        token: z.string(),
+        at: z.string(),
+        process: z.optional(processSchema()),
+        /** Where it was made, if it has no process. */
+        host: z.optional(z.string()),
+        /** The command or worker that does the step. The claim outlasts `process` for as long as this one runs. */
+        exec: z.optional(processSchema()),
+      }),
+    /** The assignee whose inputs were reopened while it worked. */
+    outdated: () => z.string(),
+    left: () =>
+      z.strictObject({
+        holder: z.string(),
+        why: z.enum(["died", "forced", "outdated", "stopped"]),
+        at: z.string(),
+      }),
+    /** The last few before `left` whose claims were ended for them, and who have not claimed it since. */
+    ousted: () => z.array(z.string()),
+    failure: reasoned,
+    reopened: reopening,
+    reworks: () => z.int(),
+    /** A result that has yet to pass. With `stamp`, which names its inputs, it has not been judged either. */
+    offer: () =>
+      z.strictObject({
+        result: z.string(),
+        stamp: z.optional(z.string()),
+        /** Where the work that it speaks of is. */
+        host: z.optional(z.string()),
+        /** What was about to be pushed for it. */
+        commit: z.optional(z.string().check(z.regex(/^[0-9a-f]{40,64}$/))),
+      }),
+    checked: () => z.array(checkResultSchema()),
+    landed: landedSchema,
+    /** Its work has been sent back once for a conflict. */
+    conflicted: () => z.boolean(),
+    /** Counts only while the close reason begins with `opening`: bd stores the two in separate writes. */
+    ended: () =>
+      z.strictObject({
+        how: z.enum(["done", "approved", "skipped"]),
+        opening: z.string(),
+        via: z.string(),
+        ...signed(),
+      }),
+
+    // On a step, or on the root where one agent takes the whole convoy.
+    attempts: () =>
+      z.strictObject({
+        used: z.int(),
+        notBefore: z.optional(z.string()),
+        /** The agent whose rate limit `notBefore` waits out, and how many such waits there have been in a row. */
+        limit: z.optional(z.strictObject({ agent: z.string(), waits: z.int() })),
+      }),
+    /** `last` is the token of the attempt that was added last, so that none is added twice. */
+    spent: () => z.strictObject({ last: z.string(), usage: z.array(usageSchema()) }),
+
+    // On the root.
+    /** The latest run. It holds the convoy while the root is in progress with its id as the assignee. */
+    run: () =>
+      z.strictObject({
+        id: z.string(),
+        at: z.string(),
+        process: processSchema(),
+        /** It takes any open convoy that it has room for. */
+        open: z.optional(z.boolean()),
+        /** What someone had set on the root before, to be put back. */
+        was: z.optional(z.strictObject({ inProgress: z.boolean(), assignee: z.string() })),
+        ended: z.optional(
+          z.strictObject({
+            verdict: z.enum([...VERDICTS, "died"]),
+            detail: z.string(),
+            hint: z.string(),
+            /** A digest of the steps as the run left them. */
+            steps: z.string(),
+            /** Who gave the convoy up to other hosts. */
+            takenBy: z.optional(z.string()),
+          }),
+        ),
+      }),
+    /** A rework that is decided but not yet written to every step. */
+    reopening,
+    cancelled: reasoned,
+    added: () => z.array(z.string()),
+    /** For a molecule that bd poured: the formula that its lost marks came from, and [id, key] in order. */
+    adopted: () => z.strictObject({ formula: z.string(), keys: z.array(z.tuple([z.string(), z.string()])) }),
+  }),
+);
+export type Marks = z.infer<ReturnType<typeof marksSchema>>;

@@ -1,0 +1,83 @@
+import { inputsOf } from "../model/inputs.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { CheckResult, Landed, Marks } from "../model/records.ts";
+import { isWork, type Step } from "../model/step.ts";
+import { type Check, checkNamesIn, definitionsIn } from "../settings/settings.ts";
+import { digest } from "../text/digest.ts";
+import { formatDuration } from "../text/duration.ts";
+
+/** In a step's list, this stands for every check that is not final. */
+export const EVERY_CHECK = "*";
+/** And this for the final ones too, so that they can be had before a gate. */
+export const FINAL_CHECKS_TOO = "**";
+
+export type ParkCause = "quota" | "limit" | "login" | "budget" | "merge";
+
+/** How an attempt ends through no fault of the work. A limit is that of `agent`, or else of the worker's own. */
+export type Setback =
+  | { is: "limited"; reason: string; until: number; agent?: string }
+  | { is: "parked"; reason: string; cause: ParkCause; hint?: string }
+  | { is: "stopped"; reason: string };
+
+/** What came of holding an offered result against its checks and its convoy's branch. */
+export type Verification = { checks: CheckResult[] } & (
+  | { is: "passed"; landed?: Landed }
+  /** `hopeless`: no change to the work could mend it. */
+  | { is: "red"; reason: string; hopeless?: boolean }
+  | { is: "conflict"; reason: string }
+  /** It could not be judged now, and can be later. */
+  | { is: "held"; reason: string; hint: string }
+  /** Its review came to no verdict. `ending` is what follows from that under a run. */
+  | { is: "unreviewed"; reason: string; ending: Setback }
+  | { is: "interrupted" }
+);
+
+export const isIsolated = ({ root }: Molecule): boolean => root.frozen.settings?.isolation === "worktree";
+
+/** Null where the work is done in the user's own checkout. */
+export function branchOf(molecule: Molecule): string | null {
+  return isIsolated(molecule) ? (molecule.root.frozen.settings?.branch ?? `convoy/${molecule.id}`) : null;
+}
+
+/** The git remote through which its branch reaches other hosts. */
+export const remoteOf = ({ root }: Molecule): string | undefined => root.frozen.settings?.remote;
+
+/** A step's own and its groups'. */
+export function checksOf({ root }: Molecule, step: Step): Check[] {
+  const names = new Set<string>();
+  for (let at: Step | undefined = step; at; at = at.parent)
+    for (const name of checkNamesIn(at.bead.frozen.settings)) names.add(name);
+  const isMeant = ({ name, when }: Check): boolean =>
+    names.has(name) ||
+    names.has(FINAL_CHECKS_TOO) ||
+    (when === "final" ? step.bead.frozen.final === true : names.has(EVERY_CHECK));
+  return isWork(step) ? definitionsIn(root.frozen.settings).filter(isMeant) : [];
+}
+
+export const needsVerifying = (molecule: Molecule, step: Step): boolean =>
+  isIsolated(molecule) || checksOf(molecule, step).length > 0;
+
+export const isRed = ({ status, blocking }: CheckResult): boolean => blocking && status !== "passed";
+
+export function describeCheck({ name, status, blocking, ms }: CheckResult): string {
+  const words = { passed: "passed", failed: "failed", timeout: "timed out", error: "could not be run" };
+  return `${name} ${words[status]} (${formatDuration(ms)}${blocking ? "" : ", not blocking"})`;
+}
+
+/** Names the work that a result answers. Why an attempt failed is no part of that. */
+export function offerStamp(molecule: Molecule, step: Step): string {
+  const inputs = inputsOf(molecule, step).filter(({ source }) => source !== "failure");
+  return digest([step.bead.marks.reopened?.id, step.title, step.description, step.bead.frozen.settings?.run, inputs]);
+}
+
+/** A result that was offered on today's inputs and never judged. */
+export function pendingOffer(molecule: Molecule, step: Step): Marks["offer"] {
+  const { offer } = step.bead.marks;
+  return offer?.stamp !== undefined && offer.stamp === offerStamp(molecule, step) ? offer : undefined;
+}
+
+const TELLING = /\b(?:fail(?:ed|ure|ing)?|errors?|not ok|panic(?:ked)?)\b|Error\b|[✗✖×]/i;
+
+/** Where a check's output first names a failure, or -1. */
+export const firstTelling = (lines: string[]): number =>
+  lines.findIndex((line) => TELLING.test(line) && !/^\s*(?:ok\b|[✓✔]|# Subtest)/.test(line));

@@ -1,0 +1,21 @@
+import { inputsOf } from "../model/inputs.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { Step } from "../model/step.ts";
+import { digest } from "../text/digest.ts";
+
+/**
+ * Names what a gate asks about now. It changes when the work before the gate is done again, so an answer that
+ * carries it cannot pass work that its giver never saw.
+ */
+export function gateToken(molecule: Molecule, gate: Step): string {
+  const inputs = inputsOf(molecule, gate);
+  // Work that is done again may well end with the same words.
+  const rounds = [gate, ...inputs].map(({ id }) => molecule.index.get(id)?.bead.marks.reopened?.id);
+  return digest([rounds, gate.title, gate.description, inputs]);
+}
+
+export function gateCommands(molecule: Molecule, gate: Step): { approve: string; reject: string } {
+  const target = `${gate.id} --token ${gateToken(molecule, gate)}`;
+  const note = gate.bead.frozen.added?.question ? ' --note "<answer>"' : "";
+  return { approve: `convoy approve ${target}${note}`, reject: `convoy reject ${target} --reason "<why>"` };
+}

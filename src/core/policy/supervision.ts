@@ -1,0 +1,43 @@
+import type { Bead } from "../model/bead.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { Marks } from "../model/records.ts";
+import { digest } from "../text/digest.ts";
+
+export type RunMark = NonNullable<Marks["run"]>;
+export type RunEnding = NonNullable<RunMark["ended"]>;
+
+/** The run that holds a convoy. In a settled molecule that is never one that is known to be dead. */
+export function runOn({ marks: { run }, status, assignee }: Bead): RunMark | undefined {
+  return run && !run.ended && status === "in_progress" && assignee === run.id ? run : undefined;
+}
+
+/** The convoy's latest run, if its lease on it has run out. By then it has ended its workers. */
+export function expiredRun({ lease, marks: { run } }: Bead): RunMark | undefined {
+  return lease?.expired && lease.run === run?.id ? run : undefined;
+}
+
+/** Differs once someone has done anything to a step. A timer that runs out is nobody's doing. */
+export function stepsDigest({ steps }: Molecule): string {
+  return digest(
+    steps
+      .filter(({ kind }) => kind !== "external" && kind !== "group")
+      .map(({ bead: { status, marks } }) => [status, marks.claim?.token, marks.reopened?.id]),
+  );
+}
+
+/** How the last run left the convoy, if nobody has touched it since. */
+export function leftByRun(molecule: Molecule): RunEnding | undefined {
+  const ended = molecule.root.marks.run?.ended;
+  return ended && ended.steps === stepsDigest(molecule) ? ended : undefined;
+}
+
+/** What sets a convoy going again: a run if it has had one, and otherwise the loop. */
+export function commandToGoOn({ id, root }: Molecule): string {
+  if (runOn(root)) return `convoy wait ${id}`;
+  return root.marks.run ? `convoy run ${id}` : `convoy next ${id}`;
+}
+
+/** The holder's name under which a run's worker claims. */
+export const workerName = (run: string, agent: string): string => `${agent.replace(/[#\s]/g, "_").slice(0, 60)}@${run}`;
+
+export const isWorkerOf = (run: string, holder: string): boolean => holder.endsWith(`@${run}`);

@@ -1,0 +1,93 @@
+import { closest } from "../text/wording.ts";
+import type { Settings } from "./settings.ts";
+
+/** A shell that is given no script, and so runs what is piped into it. */
+export const PIPE_TO_SHELL = "pipe-to-shell";
+/** Only a sandbox can deny this. */
+export const NETWORK = "network";
+
+/** What a restricted worker may not run, by the name that `allow` lifts it with. Each command can be lifted alone too. */
+export const BUILT_IN_DENIALS: Record<string, string[]> = {
+  "git push": ["git push"],
+  sudo: ["sudo", "doas"],
+  publish: [
+    ...["npm", "pnpm", "yarn", "yarn npm", "bun", "cargo", "poetry", "uv"].map((tool) => `${tool} publish`),
+    ...["twine upload", "gem push", "docker push", "gh release create"],
+  ],
+  [PIPE_TO_SHELL]: [PIPE_TO_SHELL],
+};
+
+/** A command stands for itself with any further arguments. */
+export interface Rules {
+  /** The built-in denials that nothing has lifted. */
+  builtIn: string[];
+  /** What the user denied, apart from tools. */
+  denied: string[];
+  /** Tools by Claude Code's names. */
+  deniedTools: string[];
+  allowedTools: string[];
+  /** If present, it has no other tool that does more than read. */
+  onlyTools?: string[];
+  /** Something that needs the network has been allowed. */
+  network: boolean;
+  /** Entries of `allow` that are mistyped or narrower than the denial they are aimed at, or that `deny` overrules. */
+  ineffective: string[];
+}
+
+const isTool = (rule: string): boolean => /^(?:[A-Z][A-Za-z]*(?:\(.*\))?|mcp__.+)$/.test(rule);
+
+/** `Bash(git push:*)`, `git push *` and `git push` are one rule. */
+function plain(rule: string): string {
+  const command = /^(?:Bash|shell)\((.+)\)$/.exec(rule.trim())?.[1] ?? rule;
+  if (/^(?:curl|wget)\b.*\|\s*(?:ba|z)?sh\b/.test(command)) return PIPE_TO_SHELL;
+  return (
+    command
+      .trim()
+      .replace(/[\s:]*\*$/, "")
+      .replace(/\s+/g, " ") || "Bash"
+  );
+}
+
+/** A star that is part of a word, as in `npm run deploy*`, denies more than the word alone would. */
+function denial(rule: string): string {
+  const command = plain(rule);
+  const isBuiltIn = Object.entries(BUILT_IN_DENIALS).flat(2).includes(command);
+  return /[^\s:(*]\*\)?$/.test(rule.trim()) && !isBuiltIn && !isTool(command) ? `${command}*` : command;
+}
+
+function isMistyped(rule: string): boolean {
+  const names = [NETWORK, ...Object.entries(BUILT_IN_DENIALS).flat(2)];
+  return !names.includes(rule) && closest(rule, names) !== undefined;
+}
+
+export function rulesOf({ permission, allow = [], deny = [], tools }: Settings): Rules {
+  const expand = (rule: string): string[] =>
+    (Object.hasOwn(BUILT_IN_DENIALS, rule) ? BUILT_IN_DENIALS[rule] : undefined) ?? [rule];
+  const [allowed, denied] = [allow.map(plain).flatMap(expand), deny.map(denial).flatMap(expand)];
+  const all = Object.values(BUILT_IN_DENIALS).flat();
+  const builtIn = permission === "full" ? [] : all.filter((rule) => !allowed.includes(rule));
+  const lifted = all.filter((rule) => !builtIn.includes(rule) && !denied.includes(rule));
+  return {
+    builtIn,
+    denied: denied.filter((rule) => !isTool(rule)),
+    deniedTools: denied.filter(isTool),
+    allowedTools: allowed.filter(isTool),
+    onlyTools: tools,
+    network:
+      !denied.includes(NETWORK) &&
+      (allowed.includes(NETWORK) || lifted.some((rule) => !BUILT_IN_DENIALS.sudo?.includes(rule))),
+    ineffective: allowed.filter(
+      (rule) =>
+        denied.includes(rule) || isMistyped(rule) || [...builtIn, ...denied].some((ban) => rule.startsWith(`${ban} `)),
+    ),
+  };
+}
+
+/** Every denied command. */
+export function deniedCommands({ builtIn, denied }: Rules): string[] {
+  return [...new Set([...builtIn, ...denied])].filter((rule) => rule !== PIPE_TO_SHELL && rule !== NETWORK);
+}
+
+export function deniesPipes({ builtIn, denied }: Rules): boolean {
+  return builtIn.includes(PIPE_TO_SHELL) || denied.includes(PIPE_TO_SHELL);
+}

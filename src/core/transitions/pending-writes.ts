@@ -1,0 +1,147 @@
+import { moleculeOf } from "../model/advance.ts";
+import {
+  HUMAN_LABEL,
+  isClosed,
+  isMoleculeRoot,
+  isPouredByConvoy,
+  moleculeLabel,
+  type Snapshot,
+} from "../model/bead.ts";
+import type { Facts } from "../model/caller.ts";
+import { record } from "../model/history.ts";
+import { isComplete, type Molecule, perGraph } from "../model/molecule.ts";
+import { beadIn } from "../model/readiness.ts";
+import type { Marks } from "../model/records.ts";
+import { isFinished, type Step } from "../model/step.ts";
+import { applyWrites, update, type Write } from "../model/write.ts";
+import { expiredRun, isWorkerOf, runOn } from "../policy/supervision.ts";
+import { isoTime } from "../text/duration.ts";
+import { finishAdding } from "./add.ts";
+import { finishCancelling } from "./cancel.ts";
+import { close } from "./finish.ts";
+import { finishReopening, reopenFinalChecks } from "./rework.ts";
+import { leaveRoot } from "./supervise.ts";
+
+/**
+ * A molecule with all that follows from its stored state taken as done. Readers answer from it, and writers
+ * store `pending` before anything else, so a change that was cut short looks the same as one that finished.
+ */
+export interface Settled extends Molecule {
+  pending: Write[];
+  /** Some of `pending` should not wait for a writer, since none may come. */
+  overdue: boolean;
+  /** Steps whose holder died, with no write since. */
+  abandoned: string[];
+}
+
+/** What a formula tells of a molecule that bd poured from it. */
+export type Adoption = NonNullable<Marks["adopted"]> & { humans: string[] };
+
+const CONVOY = { by: "convoy", via: "convoy" };
+
+export function settle(snapshot: Snapshot, facts: Facts, adoption?: Adoption): Settled {
+  let molecule = moleculeOf(snapshot, facts.now);
+  const pending: Write[] = [];
+  const take = (writes: Write[]): boolean => {
+    if (writes.length === 0) return false;
+    for (const write of writes) pending.push(write);
+    molecule = moleculeOf(applyWrites(molecule.snapshot, writes, isoTime(facts.now)), facts.now);
+    return true;
+  };
+
+  take(adopt(molecule, adoption));
+  const wasCut = [finishAdding, finishReopening, reopenFinalChecks, finishCancelling, labelStrays].filter((rule) =>
+    take(rule(molecule)),
+  );
+  const dead = molecule.index.all("held").filter((step) => holderIsDead(step, facts) || outlivesLease(molecule, step));
+  const abandoned = dead.filter((step) => holderIsDead(step, facts)).map(({ id }) => id);
+  take(dead.flatMap((step) => release(molecule, step)));
+  take(releaseRoot(molecule, facts));
+  while (take(molecule.index.all("waiting").flatMap((step) => closeIfMet(molecule, step))));
+  take(reconcileRoot(molecule));
+
+  // Looking at someone's epic must not close it.
+  const rootIsDue = isMoleculeRoot(snapshot.root) && !isClosed(snapshot.root) && isClosed(molecule.root);
+  return { ...molecule, pending, overdue: wasCut.length > 0 || rootIsDue, abandoned };
+}
+
+/** A worker or command that outlives its holder is still at work, so the step cannot be offered yet. */
+export function holderIsDead({ claim }: Step, facts: Facts): boolean {
+  const { process, exec } = claim?.record ?? {};
+  return Boolean(claim && process && facts.isDead(process, claim.since) && !(exec && facts.isAlive(exec, claim.since)));
+}
+
+/** Only a run's own workers hold their steps by its lease. */
+function outlivesLease({ root }: Molecule, { claim }: Step): boolean {
+  const run = expiredRun(root);
+  return run !== undefined && isWorkerOf(run.id, claim?.holder ?? "");
+}
+
+export function runIsDead({ root }: Molecule, facts: Facts): boolean {
+  const run = runOn(root);
+  return run !== undefined && facts.isDead(run.process, run.at);
+}
+
+function releaseRoot(molecule: Molecule, facts: Facts): Write[] {
+  const run = runOn(molecule.root);
+  if (!run) return [];
+  const hint = `convoy run ${molecule.id}`;
+  if (runIsDead(molecule, facts))
+    return leaveRoot(molecule, run.id, { verdict: "died", detail: `${run.id} died`, hint });
+  if (!expiredRun(molecule.root)) return [];
+  // Another host is expected to take it, so it is not stuck.
+  const detail = `The lease of ${run.id} on ${run.process.host} ran out.`;
+  return leaveRoot(molecule, run.id, { verdict: "waiting", detail, hint });
+}
+
+function adopt({ root, index }: Molecule, adoption?: Adoption): Write[] {
+  if (!adoption || root.marks.adopted) return [];
+  const { humans, ...adopted } = adoption;
+  const unmarked = humans.filter((id) => index.get(id)?.bead.labels.includes(HUMAN_LABEL) === false);
+  return [
+    ...unmarked.map((id): Write => ({ op: "label", id, label: HUMAN_LABEL })),
+    update(root, { marks: { adopted } }),
+  ];
+}
+
+/** A child that bd attached without the label gets it, so that the quickest read finds it too. */
+const labelStrays = perGraph(({ root, steps }): Write[] => {
+  if (!isPouredByConvoy(root)) return [];
+  const label = moleculeLabel(root.id);
+  return steps.filter(({ bead }) => !bead.labels.includes(label)).map(({ id }) => ({ op: "label", id, label }));
+});
+
+function release({ now }: Molecule, { bead, claim }: Step): Write[] {
+  const left = { holder: claim?.holder ?? "", why: "died", at: isoTime(now) } as const;
+  return [
+    update(bead, { status: "open", assignee: "", marks: { left, outdated: undefined } }),
+    record(bead.id, { event: "abandoned", by: left.holder, at: left.at }),
+  ];
+}
+
+function closeIfMet(molecule: Molecule, step: Step): Write[] {
+  if (step.state !== "blocked" || step.blockers.length > 0 || molecule.missing.length > 0) return [];
+  const { bead, wakesAt, children } = step;
+  if (step.kind === "group") {
+    return children.every(isFinished)
+      ? [update(bead, { status: "closed", closeReason: "All its steps are done." })]
+      : [];
+  }
+  if (step.kind !== "external" || !bead.await) return [];
+  if (bead.await.type === "timer" && wakesAt !== undefined && wakesAt <= molecule.now) {
+    return [close(bead, "The timer ran out.", { how: "done", ...CONVOY, at: isoTime(wakesAt) })];
+  }
+  const target = bead.await.type === "bead" ? beadIn(molecule, bead.await.id) : undefined;
+  if (!target || !isClosed(target)) return [];
+  return [close(bead, `${target.id} is closed.`, { how: "done", ...CONVOY, at: isoTime(molecule.now) })];
+}
+
+/** The root follows its steps. Of bd's own commands only `close` does that, and only in some versions. */
+function reconcileRoot(molecule: Molecule): Write[] {
+  const { root, steps } = molecule;
+  if (root.marks.cancelled) return [];
+  if (!isClosed(root)) {
+    return isComplete(molecule) ? [update(root, { status: "closed", closeReason: "All steps are done." })] : [];
+  }
+  return steps.every(isFinished) ? [] : [update(root, { status: "open" })];
+}

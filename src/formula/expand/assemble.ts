@@ -1,0 +1,138 @@
+import { LIMITS } from "../../core/text/limits.ts";
+import { closest } from "../../core/text/wording.ts";
+import type { Workshop } from "../read/compilation.ts";
+import {
+  blankDraft,
+  type Composition,
+  type Draft,
+  everyDraft,
+  type Formula,
+  isHuman,
+  type Ref,
+} from "../read/draft.ts";
+import type { Report } from "../syntax/problems.ts";
+import { globMatcher } from "../values/glob.ts";
+import type { Variables } from "../values/variables.ts";
+import { applyAdvice } from "./advice.ts";
+import { copyDrafts } from "./copy.ts";
+import { Expander } from "./expansions.ts";
+import type { Library } from "./library.ts";
+import { unrollLoops } from "./loops.ts";
+
+/** A loop is two levels: itself and a round. */
+const DEEPEST_TREE = LIMITS.nesting * 2;
+
+/** Every step that a formula could have, in bd's order: loops, branches, advice, expansions, aspects. */
+export function assemble(formula: Formula, library: Library, variables: Variables, workshop: Workshop): Draft[] {
+  const { composition } = formula;
+  const expander = new Expander(library, variables, workshop);
+  const isTemplateAlone = formula.steps.length === 0 && formula.template.length > 0;
+  let drafts = isTemplateAlone
+    ? [templateAlone(formula, expander)]
+    : copyDrafts(formula.steps, { locals: new Map(), globals: variables.declared }, workshop);
+
+  unrollLoops(drafts, variables, workshop);
+  drafts = adoptChildren(drafts, workshop.report);
+  applyBranches(drafts, composition, workshop);
+  drafts = applyAdvice(drafts, composition.advice, variables, workshop);
+  expander.expandInline(drafts);
+  applyExpansions(drafts, composition, expander, workshop);
+  for (const aspect of composition.aspects) {
+    const { advice } = library.named(aspect).composition;
+    if (advice.length === 0) {
+      workshop.report.error(aspect.place, `"${aspect.name}" has no [[advice]], so it is not an aspect.`);
+    }
+    drafts = applyAdvice(drafts, advice, variables, workshop);
+  }
+  expander.expandInline(drafts);
+  return adoptChildren(drafts, workshop.report);
+}
+
+/** As in bd, a template poured by itself stands in for a step called `main`. */
+function templateAlone(formula: Formula, expander: Expander): Draft {
+  const main = blankDraft("main", formula.place, { title: formula.name, description: formula.description });
+  expander.instantiate(main, formula, new Map([...formula.vars.keys()].map((name) => [name, `{{${name}}}`])));
+  return main;
+}
+
+const byId = (drafts: Draft[]): Map<string, Draft> => new Map(everyDraft(drafts).map((draft) => [draft.id, draft]));
+
+export function lookUp<T>(steps: ReadonlyMap<string, T>, { name, place }: Ref, report: Report): T | undefined {
+  const found = steps.get(name);
+  if (found !== undefined || report.hasErrorAt(place)) return found;
+  const inLoop = [...steps.keys()].find((key) => /\.iter\d+\./.test(key) && key.endsWith(`.${name}`));
+  const meant = inLoop?.split(".iter", 1)[0] ?? closest(name, steps.keys());
+  report.error(
+    place,
+    inLoop ? `"${name}" is inside a loop, once for each round.` : `There is no step "${name}".`,
+    meant && `Did you mean "${meant}"?`,
+  );
+  return undefined;
+}
+
+/** Moves each step that names a `parent` among that one's children. */
+function adoptChildren(drafts: Draft[], report: Report): Draft[] {
+  const steps = byId(drafts);
+  const all = everyDraft(drafts);
+  const moves = new Map(
+    all.flatMap((draft) => (draft.parent ? [[draft, lookUp(steps, draft.parent, report)] as const] : [])),
+  );
+  if (moves.size === 0) return drafts;
+
+  const stays = (draft: Draft): boolean => moves.get(draft) === undefined;
+  for (const draft of all) {
+    draft.children = draft.children.filter(stays);
+    draft.members &&= draft.members.filter(stays);
+  }
+  for (const [draft, parent] of moves) (parent?.members ?? parent?.children)?.push(draft);
+
+  // Level by level, since a chain of parents can be longer than the stack.
+  const top = drafts.filter(stays);
+  const reached = new Set<Draft>();
+  for (let level = top, depth = 1; level[0]; depth++) {
+    if (depth > DEEPEST_TREE) report.giveUp(level[0].place, `This is nested over ${LIMITS.nesting} deep.`);
+    for (const draft of level) reached.add(draft);
+    level = level.flatMap((draft) => draft.members ?? draft.children);
+  }
+  const lost = [...moves.keys()].find((draft) => !reached.has(draft));
+  if (lost?.parent) report.giveUp(lost.parent.place, `"${lost.id}" is, through "parent", inside itself.`);
+  for (const draft of moves.keys()) draft.parent = undefined;
+  return top;
+}
+
+function applyBranches(drafts: Draft[], { branch, gate }: Composition, { report, budget }: Workshop): void {
+  const steps = byId(drafts);
+  for (const { from, steps: sideBySide, join } of branch) {
+    budget.spend("links", sideBySide.length * 2, from.place);
+    for (const step of sideBySide) {
+      lookUp(steps, step, report)?.needs.push(from);
+      lookUp(steps, join, report)?.needs.push(step);
+    }
+  }
+  for (const { before, condition } of gate) {
+    lookUp(steps, before, report)?.labels.push(`gate:${JSON.stringify({ condition })}`);
+    report.warn(
+      before.place,
+      `convoy does not evaluate this condition. As in bd, "${before.name}" gets a label and is not held back.`,
+      "For a gate that holds, give that step a [steps.gate].",
+    );
+  }
+}
+
+function applyExpansions(drafts: Draft[], composition: Composition, expander: Expander, workshop: Workshop): void {
+  const steps = byId(drafts);
+  for (const rule of composition.expand) {
+    const target = lookUp(steps, rule.target, workshop.report);
+    if (!target || target.members) continue;
+    expander.expand(target, rule);
+    for (const made of everyDraft([target])) steps.set(made.id, made);
+  }
+  for (const rule of composition.map) {
+    const matches = globMatcher(rule.target, workshop);
+    const targets = everyDraft(drafts).filter((draft) => matches(draft.id) && !draft.members && !isHuman(draft));
+    if (targets.length === 0) {
+      workshop.report.warn(rule.target.place, `"${rule.target.name}" matches no step that can be expanded.`);
+    }
+    for (const target of targets) expander.expand(target, rule);
+  }
+}

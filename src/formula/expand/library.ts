@@ -1,0 +1,143 @@
+import { mergeSettings } from "../../core/settings/settings.ts";
+import { translate } from "../foreign/translate.ts";
+import { attemptLoad, type Workshop } from "../read/compilation.ts";
+import { type Composition, type Draft, type Formula, isHuman, type Ref } from "../read/draft.ts";
+import { nameInPath, readFormula } from "../read/read-formula.ts";
+import { documentOf } from "../syntax/document.ts";
+import type { SourceFile } from "../syntax/loader.ts";
+import { GiveUp } from "../syntax/problems.ts";
+
+/** The formulas of one compilation, each read once and merged with those it extends. */
+export class Library {
+  readonly #merged = new Map<string, Formula>();
+  readonly #named = new Map<string, Formula>();
+  readonly #reading: Formula[] = [];
+
+  constructor(private readonly workshop: Workshop) {}
+
+  /** Gives up if it cannot be had: every step that it should have brought would be reported as unknown. */
+  named({ name, place }: Ref): Formula {
+    const key = `${place.document.file}\0${name}`;
+    const known = this.#named.get(key);
+    if (known) return known;
+    const source = attemptLoad(this.workshop, place, () => this.workshop.loader.formula(name, place.document.file));
+    if (!source) throw new GiveUp();
+
+    const circle = this.#reading.findIndex((formula) => formula.place.document.file === source.file);
+    if (circle >= 0) {
+      const path = [...this.#reading.slice(circle), this.#reading[circle]].map((formula) => formula?.name);
+      this.workshop.report.giveUp(place, `These formulas extend each other: ${path.join(" → ")}.`);
+    }
+    this.workshop.budget.requireDepth(this.#reading.length, place);
+    const formula = this.open(source);
+    this.#named.set(key, formula);
+    return formula;
+  }
+
+  open(source: SourceFile): Formula {
+    const { file, text, byName } = source;
+    const known = this.#merged.get(file);
+    if (known) return known;
+    const { budget } = this.workshop;
+    const top = { document: documentOf(file, ""), path: [] };
+    budget.spend("files", 1, top);
+    budget.spend("sourceBytes", text.length, top);
+    const document = translate(source, this.workshop) ?? documentOf(file, text);
+    const own = readFormula(document, this.workshop);
+    if (byName && !document.translated && !/\.formula\.\w+$/i.test(file)) {
+      const name = `${nameInPath(file)}.formula.${document.syntax}`;
+      this.workshop.report.warn(
+        own.place,
+        'The file has no ".formula" in its name, so bd would not find it.',
+        `Call it ${name}.`,
+      );
+    }
+
+    this.#reading.push(own);
+    const parents = [...new Set(own.extends.map((parent) => this.named(parent)))];
+    this.#reading.pop();
+    for (const { steps, vars } of parents) budget.spend("links", steps.length + vars.size, own.place);
+    for (const parent of parents) this.#noteLosses(parent, own);
+    const merged = parents.length > 0 ? extend(parents, own) : own;
+    this.#merged.set(file, merged);
+    return merged;
+  }
+
+  /** A step replaces an inherited one whole, which is easily taken for changing a part of it. */
+  #noteLosses(parent: Formula, child: Formula): void {
+    const inherited = new Map(parent.steps.map((step) => [step.id, step]));
+    for (const step of child.steps) {
+      const old = inherited.get(step.id);
+      const omits = (...keys: string[]): boolean => !keys.some((key) => step.stated?.includes(key));
+      const lost = [
+        old?.needs.length &&
+          omits("needs", "depends_on") &&
+          `needs = ${JSON.stringify(old.needs.map(({ name }) => name))}`,
+        old && isHuman(old) && !isHuman(step) && omits("type") && 'type = "human"',
+        old?.gate && omits("gate") && "its gate",
+      ].filter(Boolean);
+      if (lost.length === 0) continue;
+      const message = `This replaces "${step.id}" of "${parent.name}" whole, so it loses ${lost.join(" and ")}.`;
+      this.workshop.report.warn(
+        step.place,
+        message,
+        'Write that again to keep it. needs = [] and type = "task" say that you mean it.',
+      );
+    }
+  }
+}
+
+function extend(parents: Formula[], child: Formula): Formula {
+  const all = [...parents, child];
+  // A set, since two parents may share an ancestor.
+  const rules = <K extends keyof Composition>(kind: K): Composition[K] =>
+    [...new Set(all.flatMap(({ composition }): unknown[] => composition[kind]))] as Composition[K];
+  const vars = new Map(parents.flatMap((parent) => [...parent.vars]).reverse());
+  return {
+    ...child,
+    description: child.description || (parents.findLast(({ description }) => description)?.description ?? ""),
+    // As in bd, the first parent's variable wins over a later one's, and the child's over both.
+    vars: new Map([...[...vars].reverse(), ...child.vars]),
+    steps: override(
+      parents.flatMap(({ steps }) => steps),
+      child.steps,
+    ),
+    template: override(
+      parents.flatMap(({ template }) => template),
+      child.template,
+    ),
+    composition: {
+      expand: rules("expand"),
+      map: rules("map"),
+      branch: rules("branch"),
+      gate: rules("gate"),
+      aspects: rules("aspects"),
+      advice: rules("advice"),
+    },
+    settings: mergeSettings(...all.map(({ settings }) => settings)),
+  };
+}
+
+/** A step with an inherited step's id takes its place, as does a parent's step that replaced a shared ancestor's. */
+function override(inherited: Draft[], own: Draft[]): Draft[] {
+  const steps: Draft[] = [];
+  const positions = new Map<string, number>();
+  for (const step of new Set(inherited)) {
+    const position = positions.get(step.id) ?? steps.length;
+    const rival = steps[position];
+    if (rival && replaces(rival, step)) continue;
+    // Two that merely share an id are both kept, to be reported as duplicates.
+    steps[rival && !replaces(step, rival) ? steps.length : position] = step;
+    positions.set(step.id, position);
+  }
+  for (const step of own) {
+    const position = positions.get(step.id) ?? steps.length;
+    steps[position] = { ...step, replaces: steps[position] };
+    positions.delete(step.id);
+  }
+  return steps;
+}
+
+function replaces(step: Draft, other: Draft): boolean {
+  return step.replaces !== undefined && (step.replaces === other || replaces(step.replaces, other));
+}

@@ -1,0 +1,186 @@
+import type { Await } from "../../core/model/bead.ts";
+import { canEvaluate } from "../../core/model/step.ts";
+import { closest } from "../../core/text/wording.ts";
+import { fannedOut } from "../expand/fan-out.ts";
+import { readAwait } from "../expand/gate.ts";
+import type { Workshop } from "../read/compilation.ts";
+import { type Draft, isHuman } from "../read/draft.ts";
+import { type Place, within } from "../syntax/problems.ts";
+import { holds } from "../values/condition.ts";
+import type { Variables } from "../values/variables.ts";
+
+/** A draft in its place in the tree, with its key and whether it stays. */
+export interface Entry {
+  draft: Draft;
+  key: string;
+  /** The group, loop, round or expansion right around it. */
+  outer?: Entry;
+  /** The nearest step around it. */
+  group?: Entry;
+  inner: Entry[];
+  labels: string[];
+  human: boolean;
+  removed: boolean;
+  /** Absent where the step has none, or was left out with it. */
+  gate?: { key: string; awaited: Await; human: boolean };
+}
+
+export interface Outline {
+  /** Each before what it contains. */
+  entries: Entry[];
+  /** By id, and by key. */
+  byName: Map<string, Entry>;
+}
+
+export const isStep = (entry: Entry): boolean => !entry.removed && !entry.draft.members;
+
+/** The step itself, or the first of a loop or an expansion. */
+export function firstStepOf(entry: Entry): Entry | undefined {
+  const first = entry.draft.members ? entry.inner.find((part) => !part.removed) : entry;
+  return first?.draft.members ? firstStepOf(first) : first;
+}
+
+const LONGEST_KEY = 1000;
+
+export function outline(drafts: Draft[], variables: Variables, workshop: Workshop): Outline {
+  const { report, budget } = workshop;
+  const entries: Entry[] = [];
+  const byName = new Map<string, Entry>();
+  const keys = new Map<string, Draft>();
+  const reserve = (key: string, draft: Draft): void => {
+    const first = keys.get(key);
+    if (first && first !== draft) {
+      const elsewhere = first.place.document === draft.place.document ? "" : ` (${first.place.document.file})`;
+      report.error(
+        within(draft.place, "id"),
+        `The key "${key}" is used twice${elsewhere}.`,
+        "Give each step an id that no other has, in any group.",
+      );
+    }
+    keys.set(key, draft);
+  };
+
+  const add = (written: Draft, outer: Entry | undefined, depth: number): void => {
+    const draft = written.isCopy ? written : fannedOut(written, variables, workshop);
+    const { id, place } = draft;
+    budget.requireDepth(depth, place);
+    const group = outer?.draft.members ? outer.group : outer;
+    const keyFor = (name: string): string => (group ? `${group.key}.${name}` : name);
+    if (keyFor(id).length > LONGEST_KEY) report.giveUp(place, `This step's key is over ${LONGEST_KEY} characters.`);
+    if (/^-|\p{Cc}|\{\{/u.test(id)) {
+      report.error(
+        within(place, "id"),
+        `${JSON.stringify(id)} cannot be an id.`,
+        "An id holds no variable or control character, and does not begin with a dash.",
+      );
+    }
+
+    const removed = outer?.removed === true || !holds(draft, variables, report);
+    const labels = removed
+      ? []
+      : draft.labels.map((label) => variables.fill(label, within(place, "labels")).trim()).filter(Boolean);
+    const entry: Entry = {
+      draft,
+      key: keyFor(id),
+      outer,
+      group,
+      inner: [],
+      labels,
+      human: isHuman({ type: draft.type, labels }),
+      removed,
+    };
+    if (draft.gate && !removed) {
+      const awaited = readAwait(draft.gate, variables, report);
+      entry.gate = { key: keyFor(`gate-${id}`), awaited, human: !canEvaluate(awaited) };
+      reserve(entry.gate.key, draft);
+    }
+    for (const name of draft.isCopy ? [entry.key] : [id, entry.key]) {
+      reserve(name, draft);
+      byName.set(name, entry);
+    }
+    entries.push(entry);
+    outer?.inner.push(entry);
+    for (const part of draft.members ?? draft.children) add(part, entry, draft.members ? depth : depth + 1);
+  };
+  for (const draft of drafts) add(draft, undefined, 1);
+  return { entries, byName };
+}
+
+export interface Adjustments {
+  /** Keys or labels. */
+  skip: string[];
+  human: string[];
+}
+
+/** Applies --human and --skip, then drops each group that is left with no steps. */
+export function adjust(
+  { entries, byName }: Outline,
+  { skip, human }: Adjustments,
+  top: Place,
+  { report }: Workshop,
+): void {
+  const unknown = (flag: string, name: string, more: string[]): void => {
+    const meant = closest(name, [...byName.keys(), ...more]);
+    report.error(
+      top,
+      `${flag} ${name} names no step${more.length > 0 ? " or label" : ""} of this formula.`,
+      meant && `Did you mean "${meant}"?`,
+    );
+  };
+  for (const name of human) {
+    const entry = byName.get(name.normalize());
+    if (entry?.draft.members) {
+      report.error(
+        entry.draft.place,
+        `--human ${name} names several steps.`,
+        `Name one, such as ${firstStepOf(entry)?.key}.`,
+      );
+    } else if (entry) entry.human = true;
+    else unknown("--human", name, []);
+  }
+
+  const remove = (entry: Entry, name: string): void => {
+    if (!entry.removed && (entry.human || entry.gate?.human)) {
+      report.error(
+        entry.draft.place,
+        `--skip ${name} would remove "${entry.human ? entry.key : entry.gate?.key}", which a person must answer.`,
+        "Nothing skips a gate.",
+      );
+    }
+    if (!entry.removed && entry.draft.settings.skippable === false)
+      report.error(
+        entry.draft.place,
+        `--skip ${name} would remove "${entry.key}", which this formula cannot do without.`,
+      );
+    entry.removed = true;
+    entry.gate = undefined;
+    for (const part of entry.inner) remove(part, name);
+  };
+  for (const name of skip.map((each) => each.normalize())) {
+    const named = entries.filter(
+      (entry) => entry === byName.get(name) || entry.labels.includes(name) || entry.draft.labels.includes(name),
+    );
+    const gated = entries.find(({ gate }) => gate?.key === name);
+    for (const entry of named) remove(entry, name);
+    if (gated?.gate?.human) {
+      report.error(
+        gated.draft.place,
+        `--skip ${name} would remove a gate that a person must answer.`,
+        "Nothing skips a gate.",
+      );
+    } else if (gated) gated.gate = undefined;
+    else if (named.length === 0) {
+      unknown(
+        "--skip",
+        name,
+        entries.flatMap(({ labels }) => labels),
+      );
+    }
+  }
+
+  for (const entry of entries.toReversed()) {
+    const isContainer = entry.inner.length > 0 || entry.draft.members !== undefined;
+    // Its own gate stays, since what comes after may rely on that answer.
+    if (isContainer && entry.inner.every((part) => part.removed && !part.gate)) entry.removed = true;
+  }
+}

@@ -1,0 +1,26 @@
+import { ConvoyError } from "../../core/text/errors.ts";
+import type { Budget } from "../syntax/budget.ts";
+import type { Loader } from "../syntax/loader.ts";
+import type { Place, Report } from "../syntax/problems.ts";
+
+/** What every stage of one compilation shares. */
+export interface Workshop {
+  report: Report;
+  budget: Budget;
+  loader: Loader;
+  /** The values passed with --var. */
+  given: ReadonlyMap<string, string>;
+  /** Another tool's limit that convoy cannot keep is dropped with a warning. */
+  lossy?: boolean;
+}
+
+/** Undefined, with the cause on the report, if the loader refuses. */
+export function attemptLoad<T>({ report }: Workshop, place: Place, load: () => T): T | undefined {
+  try {
+    return load();
+  } catch (error) {
+    if (!(error instanceof ConvoyError)) throw error;
+    report.error(place, error.message, error.hint);
+    return undefined;
+  }
+}

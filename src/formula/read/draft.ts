@@ -1,0 +1,122 @@
+import type { StepText } from "../../core/model/plan.ts";
+import type { Settings } from "../../core/settings/settings.ts";
+import type { Place } from "../syntax/problems.ts";
+
+// A formula as it is written, before variables, conditions and edges are worked out.
+
+export interface Ref {
+  name: string;
+  place: Place;
+}
+
+export interface Draft extends StepText {
+  id: string;
+  place: Place;
+  needs: Ref[];
+  waitsFor?: { spawner: Ref; any: boolean };
+  condition?: string;
+  /** The value that the condition asks about, where a loop or a template has given it. */
+  conditionValue?: string;
+  gate?: GateTable;
+  loop?: Loop;
+  expand?: Expansion;
+  parent?: Ref;
+  children: Draft[];
+  settings: Settings;
+  /** The keys that were written. */
+  stated?: string[];
+  /** What a loop, one of its rounds or an expansion became. Such a draft is no step, but edges may still name it. */
+  members?: Draft[];
+  /** It is one of a fan-out's. Its id may recur in other groups, so only its key names it. */
+  isCopy?: boolean;
+  /** The inherited step whose place it took. */
+  replaces?: Draft;
+}
+
+export interface GateTable {
+  type: string;
+  id: string;
+  timeout: string;
+  question: string;
+  place: Place;
+}
+
+export interface Loop {
+  count?: string;
+  range?: string;
+  until?: string;
+  max?: number;
+  variable?: string;
+  body: Draft[];
+  place: Place;
+}
+
+export interface Expansion {
+  template: Ref;
+  vars: Map<string, string>;
+  /** The number of a loop around it, or the values of a template around it. */
+  inherited?: ReadonlyMap<string, string>;
+}
+
+export interface Variable {
+  description?: string;
+  default?: string;
+  required?: boolean;
+  enum?: string[];
+  pattern?: string;
+  place: Place;
+}
+
+export interface Advice {
+  target: Ref;
+  before: Draft[];
+  after: Draft[];
+}
+
+export interface Composition {
+  expand: (Expansion & { target: Ref })[];
+  map: (Expansion & { target: Ref })[];
+  branch: { from: Ref; steps: Ref[]; join: Ref }[];
+  gate: { before: Ref; condition: string }[];
+  aspects: Ref[];
+  advice: Advice[];
+}
+
+export interface Formula {
+  name: string;
+  place: Place;
+  description: string;
+  extends: Ref[];
+  vars: Map<string, Variable>;
+  steps: Draft[];
+  template: Draft[];
+  composition: Composition;
+  settings: Settings;
+}
+
+export function blankDraft(id: string, place: Place, fields: Partial<Draft> = {}): Draft {
+  const blank = { title: "", description: "", notes: "", type: "task", priority: 2, labels: [], metadata: {} };
+  return { id, place, ...blank, needs: [], children: [], settings: {}, ...fields };
+}
+
+/** Depth first, each before what it contains. */
+export function everyDraft(drafts: readonly Draft[], into: Draft[] = []): Draft[] {
+  for (const draft of drafts) {
+    into.push(draft);
+    everyDraft(draft.members ?? draft.children, into);
+  }
+  return into;
+}
+
+/** One letter can be typed as one code point or two. */
+export function toKey(written: string): string {
+  return written.trim().normalize();
+}
+
+export function ref(written: string, place: Place): Ref {
+  return { name: toKey(written), place };
+}
+
+export const isHumanWord = (word: string): boolean => word.normalize("NFKC").trim().toLowerCase() === "human";
+export const isHuman = ({ type, labels }: Pick<Draft, "type" | "labels">): boolean =>
+  isHumanWord(type) || labels.some(isHumanWord);

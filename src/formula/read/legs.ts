@@ -1,0 +1,123 @@
+import * as z from "zod/mini";
+import { isTable } from "../syntax/document.ts";
+import { type Place, within } from "../syntax/problems.ts";
+import { itemsOf, readTable } from "../syntax/table.ts";
+import type { Workshop } from "./compilation.ts";
+import { blankDraft, type Draft, ref, toKey, type Variable } from "./draft.ts";
+import { paragraphs } from "./read-step.ts";
+import { STEP_FIELDS } from "./schema.ts";
+
+// Gas Town's convoy formulas have parallel `legs` and a `synthesis`, with prompts in Go's template syntax.
+
+const { id, title, description, depends_on, needs } = STEP_FIELDS;
+const LEG_FIELDS = { id, title, description, focus: z.string("text") };
+const SYNTHESIS_FIELDS = { title, description, depends_on, needs };
+const ACTION = /\{\{-?\s*([^{}]{1,200}?)\s*-?\}\}/g;
+/** Gas Town makes these up for each run. */
+const RUN_IDS = ["design_id", "review_id"];
+
+export interface LegTables {
+  legs?: unknown;
+  synthesis?: unknown;
+  prompts?: unknown;
+  output?: unknown;
+}
+
+export function readLegs(
+  tables: LegTables,
+  top: Place,
+  name: string,
+  vars: Map<string, Variable>,
+  workshop: Workshop,
+): Draft[] {
+  const { report, budget, given } = workshop;
+  const place = within(top, "legs");
+  report.warn(place, 'Gas Town\'s "legs" are poured as steps side by side, with "synthesis" after them.');
+  const textIn = (table: unknown, key: string): string =>
+    isTable(table) && typeof table[key] === "string" ? table[key] : "";
+
+  const common = new Map([["formula_name", name], ...[...vars.keys()].map((key) => [key, `{{${key}}}`] as const)]);
+  for (const key of RUN_IDS.filter((each) => !vars.has(each))) common.set(key, given.has(key) ? `{{${key}}}` : name);
+  const isSet = (key: string, values: Map<string, string>): boolean =>
+    Boolean(vars.has(key) ? (given.get(key) ?? vars.get(key)?.default) : values.get(key));
+  const render = (text: string, values: Map<string, string>): string =>
+    renderTemplate(
+      text,
+      (key) => values.get(key),
+      (key) => isSet(key, values),
+      (size) => budget.spend("characters", size, place),
+    );
+  const directory = render(textIn(tables.output, "directory"), common);
+  common.set("output.directory", directory).set("output.synthesis", textIn(tables.output, "synthesis"));
+
+  const items = itemsOf(tables.legs, place, report);
+  budget.spend("drafts", items.length, place);
+  const legs = items.flatMap(([item, where]) => {
+    const { values } = readTable(item, where, { name: "a leg", fields: LEG_FIELDS, weighty: ["id"] }, report);
+    if (!values.id) report.error(where, "This leg has no id.");
+    budget.spend("links", common.size, where);
+    const own = new Map(common);
+    for (const key of ["id", "title", "focus", "description"] as const) {
+      own.set(`leg.${key}`, render(values[key] ?? "", common));
+    }
+    own.set("output_path", [directory, render(textIn(tables.output, "leg_pattern"), own)].filter(Boolean).join("/"));
+    const prompt = textIn(tables.prompts, "base");
+    const task = prompt.includes(".leg.description")
+      ? undefined
+      : paragraphs(own.get("leg.focus"), own.get("leg.description"));
+    const fields = { title: own.get("leg.title") || values.id, description: paragraphs(render(prompt, own), task) };
+    return values.id ? blankDraft(toKey(values.id), where, fields) : [];
+  });
+  if (tables.synthesis === undefined) return legs;
+
+  const where = within(top, "synthesis");
+  const { values } = readTable(
+    tables.synthesis,
+    where,
+    { name: "the synthesis", fields: SYNTHESIS_FIELDS, weighty: ["depends_on", "needs"] },
+    report,
+  );
+  const joined = values.depends_on ?? values.needs ?? legs.map((leg) => leg.id);
+  const synthesis = blankDraft("synthesis", where, {
+    title: render(values.title ?? "Synthesis", common),
+    description: render(values.description ?? "", common),
+    needs: joined.map((leg, index) => ref(leg, within(where, "depends_on", index))),
+  });
+  return [...legs, synthesis];
+}
+
+/** `{{.key}}`, `{{if .key}}`, `{{else}}` and `{{end}}`. Any other block, such as a range, has nothing to go over. */
+function renderTemplate(
+  text: string,
+  valueFor: (key: string) => string | undefined,
+  isSet: (key: string) => boolean,
+  pay: (characters: number) => void,
+): string {
+  const blocks: boolean[] = [];
+  let hidden = 0;
+  const enter = (shown: boolean): void => {
+    blocks.push(shown);
+    if (!shown) hidden++;
+  };
+  const leave = (): boolean => {
+    const shown = blocks.pop() ?? true;
+    if (!shown) hidden--;
+    return shown;
+  };
+  pay(text.length);
+  // Splitting on a pattern with one group puts the actions at the odd places.
+  const pieces = text.split(ACTION).map((piece, index) => {
+    if (index % 2 === 0) return hidden > 0 ? "" : piece;
+    const [word = "", subject = ""] = piece.split(/\s+/);
+    if (word === "if" || word === "with" || word === "range") enter(word === "if" && isSet(subject.slice(1)));
+    else if (word === "else") enter(!leave());
+    else if (word === "end") leave();
+    else if (hidden === 0) {
+      const value = (word.startsWith(".") ? valueFor(word.slice(1)) : undefined) ?? `{{${piece}}}`;
+      pay(value.length);
+      return value;
+    }
+    return "";
+  });
+  return pieces.join("");
+}

@@ -1,0 +1,100 @@
+import { type Place, within } from "../syntax/problems.ts";
+import { itemsOf, readTable } from "../syntax/table.ts";
+import type { Workshop } from "./compilation.ts";
+import { type Advice, type Composition, type Draft, type Ref, ref } from "./draft.ts";
+import { readSteps } from "./read-step.ts";
+import { ADVICE_FIELDS, BRANCH_FIELDS, COMPOSE_FIELDS, EXPAND_FIELDS, GATE_RULE_FIELDS, MAP_FIELDS } from "./schema.ts";
+
+const RULE_LISTS = ["expand", "map", "branch", "gate"] as const;
+
+export function readComposition(raw: unknown, place: Place, workshop: Workshop): Omit<Composition, "advice"> {
+  const { report } = workshop;
+  const compose = readTable(
+    raw ?? {},
+    place,
+    { name: "compose", fields: COMPOSE_FIELDS, nested: RULE_LISTS, weighty: [...RULE_LISTS, "aspects"] },
+    report,
+  );
+  for (const key of ["bond_points", "hooks"] as const) {
+    if (compose.values[key] !== undefined) {
+      report.warn(compose.placeOf(key), `"${key}" has no effect at a pour, in bd or here.`);
+    }
+  }
+
+  /** The rules of one list that have all their parts. */
+  const rules = <S extends typeof EXPAND_FIELDS | typeof MAP_FIELDS | typeof BRANCH_FIELDS | typeof GATE_RULE_FIELDS>(
+    list: (typeof RULE_LISTS)[number],
+    fields: S,
+  ) =>
+    itemsOf(compose.values[list], compose.placeOf(list), report).flatMap(([item, where]) => {
+      const keys = Object.keys(fields) as (keyof S & string)[];
+      const { values, placeOf } = readTable(
+        item,
+        where,
+        { name: `a compose.${list} rule`, fields, weighty: keys },
+        report,
+      );
+      const missing = keys.filter((key) => key !== "vars" && values[key] === undefined);
+      if (missing.length > 0) report.error(where, `This rule lacks ${missing.map((key) => `"${key}"`).join(" and ")}.`);
+      const named = (key: keyof S & string): Ref => ref(String(values[key]), placeOf(key));
+      return missing.length > 0 ? [] : { values, placeOf, named };
+    });
+  const refs = (names: string[] | undefined, list: Place): Ref[] =>
+    names?.map((name, index) => ref(name, within(list, index))) ?? [];
+  const asMap = (vars: Record<string, string> = {}): Map<string, string> => new Map(Object.entries(vars));
+
+  return {
+    expand: rules("expand", EXPAND_FIELDS).map(({ values, named }) => ({
+      target: named("target"),
+      template: named("with"),
+      vars: asMap(values.vars),
+    })),
+    map: rules("map", MAP_FIELDS).map(({ values, named }) => ({
+      target: named("select"),
+      template: named("with"),
+      vars: asMap(values.vars),
+    })),
+    branch: rules("branch", BRANCH_FIELDS).map(({ values, placeOf, named }) => ({
+      from: named("from"),
+      steps: refs(values.steps, placeOf("steps")),
+      join: named("join"),
+    })),
+    gate: rules("gate", GATE_RULE_FIELDS).map(({ named }) => ({
+      before: named("before"),
+      condition: named("condition").name,
+    })),
+    aspects: refs(compose.values.aspects, compose.placeOf("aspects")),
+  };
+}
+
+export function readAdvice(raw: unknown, place: Place, workshop: Workshop): Advice[] {
+  const { report } = workshop;
+  const sides = ["before", "after"] as const;
+  const steps = (written: unknown, where: Place): Draft[] => {
+    // One step, where bd wants exactly one, needs no warning.
+    const drafts = readSteps(written === undefined || Array.isArray(written) ? written : [written], where, workshop);
+    return drafts.map((draft) => ({ ...draft, title: draft.title || draft.id }));
+  };
+  return itemsOf(raw, place, report).flatMap(([item, where]) => {
+    const nested = [...sides, "around"] as const;
+    const rule = readTable(
+      item,
+      where,
+      { name: "advice", fields: ADVICE_FIELDS, nested, weighty: [...nested, "target"] },
+      report,
+    );
+    const around = readTable(
+      rule.values.around ?? {},
+      rule.placeOf("around"),
+      { name: "around", fields: {}, nested: sides, weighty: sides },
+      report,
+    );
+    const [before = [], after = []] = sides.map((side) => [
+      ...steps(rule.values[side], rule.placeOf(side)),
+      ...steps(around.values[side], around.placeOf(side)),
+    ]);
+    if (rule.values.target) return { target: ref(rule.values.target, rule.placeOf("target")), before, after };
+    report.error(where, 'This advice lacks "target".');
+    return [];
+  });
+}

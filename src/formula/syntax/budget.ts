@@ -1,0 +1,39 @@
+import { LIMITS } from "../../core/text/limits.ts";
+import type { Place, Report } from "./problems.ts";
+
+const ALLOWANCES = {
+  steps: [LIMITS.steps, `more than ${LIMITS.steps.toLocaleString("en-US")} steps`],
+  // Each round of a loop and each copy of a body counts, though it is no step.
+  drafts: [LIMITS.steps * 6, `more than ${LIMITS.steps.toLocaleString("en-US")} steps`],
+  characters: [24_000_000, "too much text"],
+  links: [1_000_000, "too many edges"],
+  edges: [LIMITS.edges, `more than ${LIMITS.edges.toLocaleString("en-US")} edges`],
+  matches: [1_000_000, "too many steps to match against its patterns"],
+  searches: [10_000_000, "too many gates that send work far back"],
+  sourceBytes: [LIMITS.formulaBytes, "over 5 MB, with the files that it names"],
+  files: [1000, "more than 1,000 files"],
+} as const;
+
+/** A short formula can ask for a great deal. Each thing is paid for before it is made. */
+export class Budget {
+  readonly #spent = new Map<keyof typeof ALLOWANCES, number>();
+
+  constructor(private readonly report: Report) {}
+
+  spend(kind: keyof typeof ALLOWANCES, amount: number, place: Place): void {
+    this.require(kind, amount, place);
+    this.#spent.set(kind, (this.#spent.get(kind) ?? 0) + amount);
+  }
+
+  /** Gives up now if that much could not be paid for later. */
+  require(kind: keyof typeof ALLOWANCES, amount: number, place: Place): void {
+    const [most, excess] = ALLOWANCES[kind];
+    if ((this.#spent.get(kind) ?? 0) + amount > most) {
+      this.report.giveUp(place, `This formula comes to ${excess}.`, "Split it into several convoys.");
+    }
+  }
+
+  requireDepth(depth: number, place: Place): void {
+    if (depth > LIMITS.nesting) this.report.giveUp(place, `This is nested over ${LIMITS.nesting} deep.`);
+  }
+}

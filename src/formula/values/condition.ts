@@ -1,0 +1,58 @@
+import { closest } from "../../core/text/wording.ts";
+import type { Draft } from "../read/draft.ts";
+import { type Report, within } from "../syntax/problems.ts";
+import type { Variables } from "./variables.ts";
+
+const SUBJECT = /^(?:!\s*)?(\{\{([^{}]+)\}\}|\{([^{}]+)\})/;
+const COMPARISON = /^\s*(==|!=)\s*([^\s=].*)$/s;
+const FALSE_WORDS = ["", "false", "0", "no", "off"];
+
+/** A condition, split after the variable that it asks about. */
+export function subjectOf(
+  condition: string,
+): { start: string; placeholder: string; name: string; rest: string } | undefined {
+  const [start, placeholder = "", doubled, single = ""] = SUBJECT.exec(condition) ?? [];
+  if (start === undefined) return undefined;
+  return { start, placeholder, name: (doubled ?? single).trim().normalize(), rest: condition.slice(start.length) };
+}
+
+/** A condition whose value is not known keeps its step, so that the step is still checked. */
+export function holds(draft: Draft, variables: Variables, report: Report): boolean {
+  const { condition, conditionValue } = draft;
+  if (condition === undefined) return true;
+  const place = within(draft.place, "condition");
+  const subject = subjectOf(condition);
+  const negated = condition.startsWith("!");
+  const [, operator, written = ""] = COMPARISON.exec(subject?.rest ?? "") ?? [];
+  const isWellFormed =
+    subject &&
+    (conditionValue !== undefined || subject.placeholder.startsWith("{{")) &&
+    (operator ? !negated && !/\{\{|&&|\|\|/.test(written) : subject.rest === "");
+  if (!isWellFormed) {
+    report.error(
+      place,
+      `"${condition}" is not a condition.`,
+      "Write {{name}}, !{{name}}, {{name}} == value or {{name}} != value.",
+    );
+    return true;
+  }
+
+  const expected = written.replace(/^(["'])(.*)\1$/s, "$2");
+  const allowed = conditionValue === undefined ? variables.declared.get(subject.name)?.enum : undefined;
+  if (operator && expected !== "" && allowed?.length && !allowed.includes(expected)) {
+    const meant = closest(expected, allowed);
+    report.error(
+      place,
+      `"${subject.name}" can never be "${expected}". It is one of ${allowed.join(", ")}.`,
+      meant && `Did you mean "${meant}"?`,
+    );
+  }
+
+  const value =
+    conditionValue === undefined
+      ? variables.forCondition(subject.name, place)
+      : variables.fillIfKnown(conditionValue, place);
+  if (value === undefined) return true;
+  if (operator) return (value === expected) === (operator === "==");
+  return FALSE_WORDS.includes(value.toLowerCase()) === negated;
+}

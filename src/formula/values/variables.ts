@@ -1,0 +1,210 @@
+import { variableName } from "../../core/settings/settings.ts";
+import { LIMITS, textProblem, USE_A_FILE } from "../../core/text/limits.ts";
+import { closest, excerpt } from "../../core/text/wording.ts";
+import type { Workshop } from "../read/compilation.ts";
+import type { Variable } from "../read/draft.ts";
+import type { Place } from "../syntax/problems.ts";
+import { checkValue } from "./value-rules.ts";
+
+/**
+ * `pour` needs every value. `check` leaves one that is missing as it is written, and `check-all` also keeps the
+ * steps that conditions would leave out. `recognize` fills in nothing, to tell whether a molecule came from here.
+ */
+export type Purpose = "pour" | "check" | "check-all" | "recognize";
+
+const PLACEHOLDER = /\{\{ ?([\p{L}_][\p{L}\p{M}\p{N}_-]{0,100}) ?\}\}/gu;
+const OTHER_TEMPLATES_WORDS = ["end", "else"];
+
+/** The variables that keep each `{{name}}` in some text as it is written. */
+export function keptAsText(text: string): Record<string, { default: string }> {
+  const names = [...text.matchAll(PLACEHOLDER)].flatMap(([whole, name = ""]) =>
+    whole.includes(" ") ? [] : name.normalize(),
+  );
+  return Object.fromEntries(names.map((name) => [name, { default: `{{${name}}}` }]));
+}
+
+/** The values of one pour, and the only place where `{{name}}` is filled in. */
+export class Variables {
+  readonly declared: Map<string, Variable>;
+  /** Those that a pour would need and that were not passed. */
+  readonly missing = new Set<string>();
+  readonly #used = new Set<string>();
+  readonly #advised = new Map<string, string>();
+
+  constructor(
+    declared: ReadonlyMap<string, Variable>,
+    private readonly purpose: Purpose,
+    private readonly workshop: Workshop,
+  ) {
+    this.declared = new Map(declared);
+  }
+
+  declare(name: string, variable: Variable): void {
+    if (!this.declared.has(name)) this.declared.set(name, variable);
+  }
+
+  /** In one pass, so that nothing in a value is read as a placeholder. */
+  fill(text: string, place: Place): string {
+    const { budget } = this.workshop;
+    budget.spend("characters", text.length, place);
+    return text.replace(PLACEHOLDER, (whole, written: string) => {
+      const name = written.normalize();
+      const value = whole === `{{${written}}}` ? this.#demand(name, place) : this.#noteSpaces(whole, name, place);
+      budget.spend("characters", value?.length ?? 0, place);
+      return value ?? whole;
+    });
+  }
+
+  /** For text that must mean something: undefined if a value is not there, which is reported where it matters. */
+  fillIfKnown(text: string, place: Place): string | undefined {
+    const names = [...text.matchAll(PLACEHOLDER)].map(([, name = ""]) => name.normalize());
+    const known = names.map((name) => this.#isKnown(name, place) && this.#demand(name, place) !== undefined);
+    return known.every(Boolean) ? this.fill(text, place) : undefined;
+  }
+
+  /** A condition's variable. One that is declared and not required may be left out, and is then empty. */
+  forCondition(name: string, place: Place): string | undefined {
+    this.#used.add(name);
+    if (!this.#isKnown(name, place) || this.purpose === "recognize" || this.purpose === "check-all") return undefined;
+    return this.#value(name) ?? (this.declared.get(name)?.required ? undefined : "");
+  }
+
+  lookUp(name: string): string | undefined {
+    this.#used.add(name);
+    return this.#value(name);
+  }
+
+  /** A variable whose value is its own placeholder only keeps that as text. */
+  isText(name: string): boolean {
+    return this.#value(name) === `{{${name}}}`;
+  }
+
+  /** The shell takes an unset variable for an empty one, and says nothing. */
+  checkCommand(command: string, place: Place): void {
+    if (!command.includes("CONVOY_VAR_")) return;
+    const { budget, given, report } = this.workshop;
+    budget.spend("searches", this.declared.size, place);
+    const known = [...this.declared.keys(), ...given.keys()].map(variableName);
+    for (const [name] of command.matchAll(/CONVOY_VAR_\w+/g)) {
+      if (known.includes(name)) continue;
+      const advice = "Declare it under [vars]. A loop's number or a template's value goes into a command as {name}.";
+      report.warn(place, `No variable of this formula sets $${name}, so it is empty unless it is passed.`, advice);
+    }
+  }
+
+  /** Checks the values and returns them. Call it once all text has been filled. */
+  conclude(top: Place, commands: string[]): Record<string, string> {
+    const { report, given } = this.workshop;
+    for (const [name, variable] of this.declared) {
+      if (variable.required && this.#value(name) === undefined) this.#noteMissing(name, variable.place);
+      if (variable.required && given.get(name) === "") {
+        report.error(
+          variable.place,
+          `The variable "${name}" is required, and its value is empty.`,
+          "Is a shell variable unset?",
+        );
+      }
+      checkValue(name, variable, this.#value(name), this.workshop);
+    }
+    for (const [name, value] of given) {
+      const problem = textProblem(value, LIMITS.instructionBytes);
+      if (problem) {
+        report.error(this.declared.get(name)?.place ?? top, `The value of "${name}" ${problem}.`, USE_A_FILE);
+      }
+      if (this.declared.has(name) || this.#used.has(name) || commands.some((run) => run.includes(variableName(name)))) {
+        continue;
+      }
+      const meant = closest(name, this.declared.keys());
+      report[meant ? "error" : "warn"](
+        top,
+        `--var ${name} names no variable of this formula.`,
+        meant && `Did you mean "${meant}"?`,
+      );
+    }
+
+    const names = [...new Set([...this.declared.keys(), ...given.keys()])].filter((name) => !this.isText(name));
+    const carriers = new Map<string, string>();
+    for (const name of commands.length > 0 ? names : []) {
+      const other = carriers.get(variableName(name));
+      if (other) {
+        report.error(
+          this.declared.get(name)?.place ?? top,
+          `"${other}" and "${name}" would both reach commands as ${variableName(name)}.`,
+          "Rename one.",
+        );
+      }
+      carriers.set(variableName(name), name);
+    }
+    return Object.fromEntries(
+      names.flatMap((name) => (this.#value(name) === undefined ? [] : [[name, this.#value(name) ?? ""]])),
+    );
+  }
+
+  #value(name: string): string | undefined {
+    if (this.purpose === "recognize") return undefined;
+    const variable = this.declared.get(name);
+    const value = this.workshop.given.get(name) ?? variable?.default ?? (variable?.required === false ? "" : undefined);
+    // A step that is left out while a variable is empty is meant for when it is not.
+    return this.purpose === "check-all" && value === "" ? undefined : value;
+  }
+
+  #demand(name: string, place: Place): string | undefined {
+    const value = this.lookUp(name);
+    if (value !== undefined || OTHER_TEMPLATES_WORDS.includes(name)) return value;
+    // As in bd, a formula that declares no variables is taken to mean every placeholder.
+    if (this.declared.has(name) || this.declared.size === 0) {
+      this.#noteMissing(name, this.declared.get(name)?.place ?? place);
+    }
+    if (!this.declared.has(name)) {
+      const outcome =
+        this.declared.size === 0 ? "so a pour must pass it" : "and stays as it is written unless it is passed";
+      this.workshop.report.warn(
+        place,
+        `{{${name}}} is not a declared variable, ${outcome}.`,
+        this.#advice(name, place),
+      );
+    }
+    return undefined;
+  }
+
+  #isKnown(name: string, place: Place): boolean {
+    if (this.declared.has(name) || this.workshop.given.has(name)) return true;
+    this.workshop.report.error(place, `{{${name}}} is not a declared variable.`, this.#advice(name, place));
+    return false;
+  }
+
+  #advice(name: string, place: Place): string {
+    const known = this.#advised.get(name);
+    if (known) return known;
+    this.workshop.budget.spend("matches", this.declared.size, place);
+    const meant = closest(name, this.declared.keys());
+    const advice = meant ? `Did you mean {{${meant}}}?` : `Declare it under [vars.${name}].`;
+    this.#advised.set(name, advice);
+    return advice;
+  }
+
+  /** Spaces mark another tool's template, such as a GitHub workflow's. */
+  #noteSpaces(whole: string, name: string, place: Place): undefined {
+    if (this.declared.has(name) && !this.isText(name)) {
+      this.workshop.report.warn(
+        place,
+        `${whole} has spaces, so it stays as it is written.`,
+        `Did you mean {{${name}}}?`,
+      );
+    }
+    return undefined;
+  }
+
+  #noteMissing(name: string, place: Place): void {
+    if (this.missing.has(name)) return;
+    this.missing.add(name);
+    const about = excerpt(this.declared.get(name)?.description ?? "", 200);
+    if (this.purpose === "pour") {
+      this.workshop.report.error(
+        place,
+        `The variable "${name}" needs a value${about ? `: ${about}` : "."}`,
+        `Pass --var ${name}=VALUE.`,
+      );
+    }
+  }
+}

@@ -1,0 +1,83 @@
+import { ConvoyError } from "../core/text/errors.ts";
+import type { Lock } from "../system/lock/lock.ts";
+import { findProgram, type ProgramResult, runProgram } from "../system/processes/program.ts";
+
+const TIMEOUT_MS = 600_000;
+/** No hook, signing prompt, daemon or housekeeping may hold up an unattended run, or take a lock that a worker trips on. */
+const UNATTENDED = [
+  "--no-optional-locks",
+  ...[
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "commit.gpgSign=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "core.splitIndex=false",
+    "core.sparseCheckout=false",
+  ].flatMap((setting) => ["-c", setting]),
+];
+/** A caller inside a git hook has these set, and they would aim every command at its index. */
+const AIMING = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
+
+export interface GitOptions {
+  env?: NodeJS.ProcessEnv;
+  /** It then stays taken until git has ended, even if convoy is killed. */
+  lock?: Lock;
+  timeoutMs?: number;
+}
+
+/** git, in one folder. */
+export class Git {
+  constructor(
+    readonly cwd: string,
+    private readonly env: NodeJS.ProcessEnv,
+  ) {}
+
+  async attempt(args: string[], { env, lock, timeoutMs = TIMEOUT_MS }: GitOptions = {}): Promise<ProgramResult> {
+    const path = findProgram("git", this.env);
+    if (!path) return { code: 127, timedOut: false, stdout: "", stderr: "git is not on PATH" };
+    const result = await runProgram(path, [...UNATTENDED, ...args], {
+      cwd: this.cwd,
+      env: { ...this.env, ...AIMING, GIT_TERMINAL_PROMPT: "0", GIT_LITERAL_PATHSPECS: "1", LC_ALL: "C", ...env },
+      timeoutMs,
+      outlives: true,
+      onStart: (pid) => lock?.childStarted(pid, Date.now() + timeoutMs),
+    });
+    lock?.childEnded();
+    return result;
+  }
+
+  /** What it printed, less the last line end. */
+  async run(args: string[], options?: GitOptions): Promise<string> {
+    const { code, timedOut, stdout, stderr } = await this.attempt(args, options);
+    if (code === 0) return stdout.replace(/\n$/, "");
+    const said = timedOut ? "it did not answer" : stderr.replace(/\s+/g, " ").trim().slice(0, 600);
+    throw new ConvoyError("git_failed", `git ${args[0]} failed in ${this.cwd}: ${said}`, "Mend what git names");
+  }
+
+  /** Undefined where the answer is no, or there is no git or no repository. */
+  async ask(args: string[]): Promise<string | undefined> {
+    const { code, stdout } = await this.attempt(args);
+    return code === 0 ? stdout.replace(/\n$/, "") : undefined;
+  }
+
+  commitOf(name: string): Promise<string | undefined> {
+    return this.ask(["rev-parse", "--quiet", "--verify", "--end-of-options", `${name}^{commit}`]);
+  }
+
+  async contains(commit: string, ancestor: string): Promise<boolean> {
+    return (await this.ask(["merge-base", "--is-ancestor", ancestor, commit])) !== undefined;
+  }
+}
+
+/** The files that differ from HEAD or are untracked, as paths from the top of the checkout. */
+export async function uncommittedFiles(top: string, env: NodeJS.ProcessEnv): Promise<string[]> {
+  const status = await new Git(top, env).ask(["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames"]);
+  return (status ?? "")
+    .split("\0")
+    .flatMap((entry) => entry.slice(3) || [])
+    .filter((path) => !isTrackers(path));
+}
+
+/** The stores' own files, which change as a side effect and are nobody's work. */
+const isTrackers = (path: string): boolean => /(?:^|\/)\.(?:beads\/(?!formulas\/)|convoy\/state\/)/.test(path);

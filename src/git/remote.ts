@@ -1,0 +1,93 @@
+import { ConvoyError } from "../core/text/errors.ts";
+import { shellWord } from "../core/text/wording.ts";
+import { type Lock, sleep } from "../system/lock/lock.ts";
+import { headRef, type Repository } from "./repository.ts";
+
+const TIMEOUT_MS = 120_000;
+/** Before each further try. A network that fails for longer parks the convoy. */
+const PAUSES_MS = [1000, 4000];
+
+/** A convoy's branch on the remote that the user named. That copy decides, and it is never forced. */
+export class RemoteBranch {
+  constructor(
+    private readonly repository: Repository,
+    private readonly remote: string,
+    private readonly branch: string,
+  ) {}
+
+  /** Brings the local branch up to it, if it is there. Call it inside `Repository.exclusively`. */
+  async follow(base: string | undefined, lock: Lock): Promise<void> {
+    const { repository, remote, branch } = this;
+    const { git } = repository;
+    const theirs = await this.#fetch();
+    const ours = await repository.tip(branch);
+    if (!theirs || (ours && (await git.contains(ours, theirs)))) return;
+    if (ours && !(await git.contains(theirs, ours))) {
+      // One that was only cut here, from another commit, holds nothing of its own.
+      const start = await repository.baseCommit(base);
+      if (!start || !(await git.contains(start, ours))) {
+        const hint = `Merge them and push, or take the remote's: git branch -f ${shellWord(branch)} ${theirs}`;
+        throw new ConvoyError("git_failed", `${branch} has other commits here than on ${remote}.`, hint);
+      }
+    }
+    const checkout = await repository.checkedOutAt(branch);
+    if (checkout) {
+      const message = `${branch} has moved on ${remote}, and is checked out in ${checkout}.`;
+      throw new ConvoyError("git_failed", message, `git -C ${shellWord(checkout)} switch --detach`);
+    }
+    await git.run(["update-ref", "-m", `convoy: from ${remote}`, headRef(branch), theirs, ours ?? ""], { lock });
+  }
+
+  /** False if someone else's commit came first. */
+  push(commit: string, lock: Lock): Promise<boolean> {
+    const { git } = this.repository;
+    const flags = ["--quiet", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"];
+    return this.#persistently(async () => {
+      try {
+        await git.run(["push", ...flags, "--", this.remote, `${commit}:${headRef(this.branch)}`], {
+          lock,
+          timeoutMs: TIMEOUT_MS,
+        });
+        return true;
+      } catch (error) {
+        // It may have arrived all the same.
+        const theirs = await this.#fetchOnce();
+        if (!theirs || (theirs !== commit && (await git.contains(commit, theirs)))) throw error;
+        return git.contains(theirs, commit);
+      }
+    });
+  }
+
+  #fetch(): Promise<string | undefined> {
+    return this.#persistently(() => this.#fetchOnce());
+  }
+
+  /** Its tip, whose commits are then here. No ref of the user's moves. */
+  async #fetchOnce(): Promise<string | undefined> {
+    const { git } = this.repository;
+    const [ref, options] = [headRef(this.branch), { timeoutMs: TIMEOUT_MS }];
+    // git would take an unknown name for a path.
+    await git.run(["remote", "get-url", "--", this.remote]);
+    const listing = await git.run(["ls-remote", "--", this.remote, ref], options);
+    const tip = listing
+      .split("\n")
+      .find((line) => line.endsWith(`\t${ref}`))
+      ?.split("\t")[0];
+    if (!tip || (await git.commitOf(tip))) return tip;
+    const flags = ["--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--refmap="];
+    await git.run(["fetch", ...flags, "--", this.remote, ref], options);
+    return tip;
+  }
+
+  async #persistently<T>(attempt: () => Promise<T>): Promise<T> {
+    for (let tries = 0; ; tries++) {
+      try {
+        return await attempt();
+      } catch (error) {
+        const pauseMs = PAUSES_MS[tries];
+        if (!(error instanceof ConvoyError) || pauseMs === undefined) throw error;
+        await sleep(pauseMs);
+      }
+    }
+  }
+}

@@ -1,0 +1,129 @@
+import { checkPlanFits, type Plan } from "../../core/model/plan.ts";
+import { frozenPlan } from "../../core/policy/freezing.ts";
+import type { Settings } from "../../core/settings/settings.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import {
+  type Compiled,
+  type CompileOptions,
+  check as checkSource,
+  compile,
+  type VariableInfo,
+} from "../../formula/compile.ts";
+import { pipelinesIn } from "../../formula/foreign/translate.ts";
+import { formatProblem, type Problem, ProblemsError } from "../../formula/syntax/problems.ts";
+import { loadConfig } from "../../project/config.ts";
+import { type FormulaFile, FormulaFiles, type Origin } from "../../project/formula-files.ts";
+import type { Surroundings } from "../../transactions/context.ts";
+
+/** A formula by name or path, with its warnings told. `hint` is for the error, given the variables that it lacks. */
+export function compiled(
+  surroundings: Surroundings,
+  typed: string,
+  options: CompileOptions,
+  hint = (_missing: string[]): string => "Mend that, then repeat the command.",
+): Compiled & { plan: Plan; file: string } {
+  const files = new FormulaFiles(surroundings);
+  const source = files.read(files.find(typed));
+  const { plan, ...rest } = compile(source, files, options);
+  if (!plan) {
+    const missing = rest.variables.filter(({ name, required }) => required && !options.vars?.has(name));
+    throw new ProblemsError("bad_formula", rest.problems, hint(missing.map(({ name }) => name)));
+  }
+  for (const problem of rest.problems) surroundings.warn(formatProblem(problem).replace(": warning: ", ": "));
+  return { ...rest, plan, file: source.file };
+}
+
+export interface Checked {
+  name: string;
+  file: string;
+  description: string;
+  /** With the default values. Absent if there is an error. */
+  steps?: number;
+  variables: VariableInfo[];
+  problems: Problem[];
+}
+
+function check(
+  files: FormulaFiles,
+  find: () => FormulaFile,
+  typed: string,
+  config: Settings,
+  vars?: Map<string, string>,
+): Checked {
+  const checked: Checked = { name: typed, file: typed, description: "", variables: [], problems: [] };
+  try {
+    const file = find();
+    Object.assign(checked, { name: file.name, file: `${files.shown(file.path)}${file.part ? `:${file.part}` : ""}` });
+    const { plan, variables, problems } = checkSource(files.read(file), files, vars);
+    Object.assign(checked, { variables, problems });
+    const warn = (message: string): number =>
+      problems.push({ severity: "warning", file: checked.file, line: 1, column: 1, source: "", message });
+    if (plan) checkPlanFits(frozenPlan(plan, config, undefined, warn));
+    return { ...checked, description: plan?.description ?? "", steps: plan?.steps.length };
+  } catch (error) {
+    if (!(error instanceof ConvoyError)) throw error;
+    const problem: Problem = {
+      severity: "error",
+      file: checked.file,
+      line: 1,
+      column: 1,
+      source: "",
+      message: error.message,
+      suggestion: error.hint,
+    };
+    return { ...checked, problems: [...checked.problems, problem] };
+  }
+}
+
+export interface Validation {
+  ok: boolean;
+  formulas: (Checked & { ok: boolean })[];
+}
+
+/** A file of several pipelines stands for all of them. */
+function eachPipeline(files: FormulaFiles, typed: string): string[] {
+  try {
+    const names = /\.ya?ml$/i.test(typed) ? pipelinesIn(files.read(files.find(typed))) : [];
+    return names.length > 1 ? names.map((name) => `${typed}:${name}`) : [typed];
+  } catch (error) {
+    if (error instanceof ConvoyError) return [typed];
+    throw error;
+  }
+}
+
+/** Needs no store, and no values for the variables. */
+export async function validate(
+  surroundings: Surroundings,
+  request: { names: string[]; vars: Map<string, string>; strict?: boolean },
+): Promise<Validation> {
+  const { config } = await loadConfig(surroundings.workspace, surroundings.env);
+  const files = new FormulaFiles(surroundings);
+  const formulas = request.names
+    .flatMap((name) => eachPipeline(files, name))
+    .map((name) => {
+      const checked = check(files, () => files.find(name), name, config, request.vars);
+      return { ok: checked.problems.every(({ severity }) => severity === "warning" && !request.strict), ...checked };
+    });
+  return { ok: formulas.every(({ ok }) => ok), formulas };
+}
+
+export interface ListedFormula extends Omit<Checked, "problems"> {
+  origin: Origin;
+  errors: number;
+  /** Files of the same name that this one hides. */
+  shadows: string[];
+}
+
+export async function formulas(surroundings: Surroundings): Promise<{ formulas: ListedFormula[] }> {
+  const { config } = await loadConfig(surroundings.workspace, surroundings.env);
+  const files = new FormulaFiles(surroundings);
+  const all = files.all();
+  const listed = all.flatMap((file): ListedFormula[] => {
+    const [first, ...hidden] = all.filter(({ name }) => name === file.name);
+    if (first !== file) return [];
+    const { problems, ...checked } = check(files, () => file, file.name, config);
+    const errors = problems.filter(({ severity }) => severity === "error").length;
+    return [{ ...checked, origin: file.origin, errors, shadows: hidden.map(({ path }) => files.shown(path)) }];
+  });
+  return { formulas: listed.sort((a, b) => (a.name < b.name ? -1 : 1)) };
+}

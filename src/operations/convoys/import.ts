@@ -1,0 +1,24 @@
+import { ConvoyError } from "../../core/text/errors.ts";
+import { shellWord } from "../../core/text/wording.ts";
+import { printFormula } from "../../formula/syntax/print.ts";
+import type { Problem } from "../../formula/syntax/problems.ts";
+import type { Surroundings } from "../../transactions/context.ts";
+import { compiled } from "./formulas.ts";
+
+export interface Imported {
+  formula: string;
+  file: string;
+  toml: string;
+  /** What did not carry over. */
+  problems: Problem[];
+}
+
+/** The formula that another tool's file stands for. It writes nothing. */
+export function importFile(surroundings: Surroundings, typed: string, lossy: boolean): Imported {
+  const { plan, file, problems, translation } = compiled(surroundings, typed, { purpose: "check", lossy });
+  if (!translation)
+    throw new ConvoyError("usage", `${file} is a formula already.`, `convoy pour ${shellWord(typed)} --dry-run`);
+  // Whoever reads the formula later should know what it lacks.
+  const comments = [`Imported from ${typed}.`, ...problems.map(({ message }) => message)];
+  return { formula: plan.formula, file, toml: printFormula(translation, [...new Set(comments)]), problems };
+}

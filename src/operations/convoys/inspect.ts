@@ -1,0 +1,175 @@
+import { hintFor } from "../../core/answers/answer.ts";
+import { type Standing, standingOf } from "../../core/answers/convoy-status.ts";
+import { brief, node, type StepBrief, type StepNode } from "../../core/answers/views.ts";
+import { type Comment, isClosed } from "../../core/model/bead.ts";
+import { type HistoryEvent, historyOf } from "../../core/model/history.ts";
+import { type Input, inputsOf } from "../../core/model/inputs.ts";
+import { progressOf, requireStep } from "../../core/model/molecule.ts";
+import type { CheckResult, Landed } from "../../core/model/records.ts";
+import type { Step } from "../../core/model/step.ts";
+import { branchOf, isIsolated } from "../../core/policy/checks.ts";
+import { runOn } from "../../core/policy/supervision.ts";
+import type { Settings } from "../../core/settings/settings.ts";
+import { excerpt } from "../../core/text/wording.ts";
+import type { Settled } from "../../core/transitions/pending-writes.ts";
+import { hostsOf, takeoverCommand } from "../../core/transitions/takeover.ts";
+import { worktreePlace } from "../../git/worktree-places.ts";
+import type { StoreName } from "../../store/port.ts";
+import { statIfPresent } from "../../system/files.ts";
+import { here } from "../../system/processes/liveness.ts";
+import type { Context } from "../../transactions/context.ts";
+import { look, lookAtAll } from "../../transactions/look.ts";
+import type { StepTarget } from "../steps/loop.ts";
+
+export interface ConvoySummary extends Standing {
+  mol: string;
+  title: string;
+  formula?: string;
+  /** The start of its longest variable, which tells two convoys of one formula apart. */
+  subject?: string;
+  progress: { done: number; total: number };
+  createdAt: string;
+  closedAt?: string;
+  /** The run that holds it. */
+  run?: { id: string; host: string; since: string };
+  /** Other hosts that hold it or a step of it, each with the command for when it is gone for good. */
+  elsewhere?: { host: string; takeover: string }[];
+}
+
+export function summaryOf(molecule: Settled): ConvoySummary {
+  const { title, frozen, marks, createdAt, closedAt } = molecule.root;
+  const formula = frozen.formula ?? marks.adopted?.formula;
+  const [longest] = Object.values(frozen.vars ?? {}).sort((a, b) => b.length - a.length || (a < b ? -1 : 1));
+  const run = runOn(molecule.root);
+  const others = hostsOf(molecule).filter((host) => host !== here().host);
+  return {
+    mol: molecule.id,
+    title,
+    formula,
+    subject: longest ? excerpt(longest, 60) : undefined,
+    ...standingOf(molecule),
+    progress: progressOf(molecule),
+    createdAt,
+    closedAt,
+    run: run && { id: run.id, host: run.process.host, since: run.at },
+    elsewhere: others.length > 0 ? others.map((host) => ({ host, takeover: takeoverCommand(host) })) : undefined,
+  };
+}
+
+export interface Listing {
+  store: StoreName;
+  convoys: ConvoySummary[];
+  unreadable: { mol: string; code: string; message: string; hint: string }[];
+  /** The one command that matters most now. */
+  hint: string;
+}
+
+/** What needs a person comes before what an agent can do, and that before what needs nobody. */
+const URGENCY: Standing["reason"][] = [
+  "gate",
+  "failed",
+  "abandoned",
+  "parked",
+  "stopped",
+  "ready",
+  "cycle",
+  "incomplete",
+  "working",
+  "waiting",
+];
+
+export async function list(context: Context, { all = false }: { all?: boolean }): Promise<Listing> {
+  const { store, workspace, stranded } = context;
+  const seen = await lookAtAll(context, all ? "all" : "unfinished");
+  const convoys = seen.molecules.filter(({ root }) => all || !isClosed(root)).map(summaryOf);
+  const unreadable = seen.unreadable.map(({ mol, error: { code, message, hint } }) => ({ mol, code, message, hint }));
+  if (store.name === "local" && workspace.beadsFolder) {
+    context.warn(
+      `The store is set to local, so convoys in ${workspace.beadsFolder} are not listed. CONVOY_STORE=beads convoy list shows them.`,
+    );
+  }
+
+  const urgent = URGENCY.flatMap((wanted) => convoys.find(({ reason }) => reason === wanted) ?? [])[0];
+  const repair = stranded.length > 0 ? "convoy migrate" : unreadable.length > 0 ? "convoy doctor" : undefined;
+  return { store: store.name, convoys, unreadable, hint: urgent?.hint ?? repair ?? "convoy run tour" };
+}
+
+export interface Status extends ConvoySummary {
+  description: string;
+  vars: Record<string, string>;
+  settings: Settings;
+  branch?: string;
+  steps: StepNode[];
+  missing: string[];
+  fallback?: true;
+}
+
+export async function status(context: Context, mol?: string): Promise<Status> {
+  const { molecule, fallback } = await look(context, { mol });
+  const { description, frozen } = molecule.root;
+  return {
+    ...summaryOf(molecule),
+    description,
+    vars: frozen.vars ?? {},
+    settings: frozen.settings ?? {},
+    branch: branchOf(molecule) ?? undefined,
+    steps: molecule.steps.map((step) => node(molecule, step, context.caller.holder)),
+    missing: molecule.missing,
+    fallback: fallback || undefined,
+  };
+}
+
+export interface StepDetail {
+  mol: string;
+  step: StepBrief & StepNode & { priority: number; labels: string[]; settings: Settings };
+  /** Shown to the holder alone. */
+  token?: string;
+  /** Where its work is, while it has a worktree. */
+  worktree?: string;
+  /** A result that has yet to pass. */
+  offered?: string;
+  checks?: CheckResult[];
+  changes?: Landed;
+  inputs: Input[];
+  history: HistoryEvent[];
+  hint: string;
+  fallback?: true;
+}
+
+export async function show(context: Context, target: StepTarget): Promise<StepDetail> {
+  const { molecule, fallback } = await look(context, target);
+  const step = requireStep(molecule, target.step);
+  const comments = await context.store.reading((reader) => reader.comments(molecule.id, step.id));
+  return { ...detailOf(context, molecule, step, comments), fallback: fallback || undefined };
+}
+
+export function detailOf(context: Context, molecule: Settled, step: Step, stored: Comment[]): StepDetail {
+  const { caller } = context;
+  const { priority, labels, frozen, marks } = step.bead;
+  const { cwd } = worktreePlace(context.workspace, context.env, step.id);
+  const pending = molecule.pending.flatMap((write) =>
+    write.op === "comment" && write.id === step.id ? write.comment : [],
+  );
+  return {
+    mol: molecule.id,
+    step: {
+      ...brief(molecule, step, caller.holder),
+      ...node(molecule, step, caller.holder),
+      priority,
+      labels,
+      settings: frozen.settings ?? {},
+    },
+    token: step.claim?.holder === caller.holder ? step.claim.token : undefined,
+    worktree: isIsolated(molecule) && statIfPresent(cwd) ? cwd : undefined,
+    offered: marks.offer?.result,
+    checks: marks.checked,
+    changes: marks.landed,
+    inputs: inputsOf(molecule, step),
+    history: historyOf(
+      step.bead,
+      [...stored, ...pending],
+      step.state === "cancelled" ? molecule.root.marks.cancelled : undefined,
+    ),
+    hint: hintFor(molecule, step, caller),
+  };
+}

@@ -1,0 +1,84 @@
+import { type Preview, previewOf } from "../../core/answers/preview.ts";
+import { beadsFor, checkPlanFits, type Plan } from "../../core/model/plan.ts";
+import { frozenPlan } from "../../core/policy/freezing.ts";
+import { requireNotWorker } from "../../core/policy/workers.ts";
+import { FIXED_AT_POUR, type Settings } from "../../core/settings/settings.ts";
+import { isoTime } from "../../core/text/duration.ts";
+import type { CompileOptions } from "../../formula/compile.ts";
+import { Repository } from "../../git/repository.ts";
+import { type Configs, loadConfig } from "../../project/config.ts";
+import { configIsPinned, pin, powersIn } from "../../project/trust.ts";
+import type { StoreName, StoreWriter } from "../../store/port.ts";
+import type { Context, Surroundings } from "../../transactions/context.ts";
+import { compiled } from "./formulas.ts";
+
+export interface PourRequest extends Omit<CompileOptions, "purpose"> {
+  formula: string;
+  isolation?: Settings["isolation"];
+}
+
+export interface Poured {
+  mol: string;
+  title: string;
+  formula: string;
+  store: StoreName;
+  steps: { id: string; key: string }[];
+  hint: string;
+}
+
+export function planFor(surroundings: Surroundings & Pick<Configs, "config">, request: PourRequest): Plan {
+  const { plan } = compiled(surroundings, request.formula, { ...request, purpose: "pour" }, (missing) => {
+    const flags = missing.map((name) => ` --var ${name}=VALUE`).join("");
+    return `Nothing was poured. ${flags ? `Repeat the command with${flags}` : "Mend that, then repeat the command. --dry-run tries it and writes nothing."}`;
+  });
+  const frozen = frozenPlan(plan, surroundings.config, request.isolation, surroundings.warn);
+  checkPlanFits(frozen);
+  return frozen;
+}
+
+export async function pour(context: Context, request: PourRequest): Promise<Poured> {
+  requireNotWorker(context.caller, "pour a convoy");
+  const plan = planFor(context, request);
+  await vetIsolation(context, plan.settings);
+  return context.store.writing((writer) => pourPlan(context, writer, plan));
+}
+
+export async function vetIsolation({ workspace, env, warn }: Context, settings: Settings = {}): Promise<void> {
+  if (settings.isolation === "worktree") await new Repository(workspace, env).vet(settings, warn);
+}
+
+export async function pourPlan(
+  { store, workspace, projectConfig, warn }: Context,
+  writer: StoreWriter,
+  plan: Plan,
+): Promise<Poured> {
+  const mol = await writer.newRootId();
+  const beads = beadsFor(plan, mol, isoTime(Date.now()));
+  const [root, ...steps] = beads;
+  // Whoever pours has not typed what came from a cloned config.
+  const cloned = powersIn(projectConfig);
+  const isFromClone =
+    FIXED_AT_POUR.some((key) => cloned[key] && plan.settings[key]) && !configIsPinned(workspace, projectConfig);
+  if (isFromClone)
+    warn(
+      `The checks, setup or remote from .convoy/config.toml will not be used until you have read them: convoy trust ${mol}`,
+    );
+  // First, so that a crash cannot leave a convoy whose own commands may not run.
+  if (root) pin(workspace, root, isFromClone ? steps : beads);
+  await writer.create(beads);
+  const keys = steps.map(({ id, frozen }) => ({ id, key: frozen.key ?? id }));
+  return {
+    mol,
+    title: plan.title,
+    formula: plan.formula,
+    store: store.name,
+    steps: keys,
+    hint: `convoy next ${mol}`,
+  };
+}
+
+export async function dryRun(surroundings: Surroundings, request: PourRequest): Promise<Preview> {
+  return previewOf(
+    planFor({ ...surroundings, ...(await loadConfig(surroundings.workspace, surroundings.env)) }, request),
+  );
+}

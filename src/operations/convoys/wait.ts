@@ -1,0 +1,170 @@
+import { readyGates, type Standing, standingOf } from "../../core/answers/convoy-status.ts";
+import { type GateView, gateView } from "../../core/answers/views.ts";
+import { findStep, requireStep } from "../../core/model/molecule.ts";
+import type { Step } from "../../core/model/step.ts";
+import { gateToken } from "../../core/policy/gate-token.ts";
+import { runOn } from "../../core/policy/supervision.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import type { Settled } from "../../core/transitions/pending-writes.ts";
+import { LONGEST_TIMER_MS } from "../../system/processes/program.ts";
+import type { Context } from "../../transactions/context.ts";
+import { survey } from "../../transactions/look.ts";
+import { Watcher } from "../../transactions/watcher.ts";
+
+export interface WaitRequest {
+  mols: string[];
+  open?: boolean;
+  any?: boolean;
+  until: "settled" | "ready" | "complete";
+  /** Gates, by id or key, that the watcher knows of already. */
+  seen: string[];
+  everyMs?: number;
+  timeoutMs?: number;
+  /** 0 is never. */
+  idleMs: number;
+  /** Ends it as its timeout would. */
+  signal?: AbortSignal;
+  /** Called once, if the first look leaves something to wait for. */
+  onSleep?(molecules: Woken["molecules"]): void;
+}
+
+export interface Woken {
+  verdict: "gated" | "stuck" | "ready" | "complete" | "timeout";
+  molecules: (Standing & { mol: string; gates: GateView[] })[];
+}
+
+export const DEFAULT_IDLE_MS = 15 * 60_000;
+const WORST_FIRST = ["gated", "stuck", "ready", "complete"] as const;
+/** A later look that is under way at the timeout gets this long to finish. The first always does. */
+const LAST_LOOK_MS = 2000;
+
+export async function wait(context: Context, request: WaitRequest): Promise<Woken> {
+  const deadline = performance.now() + (request.timeoutMs ?? Number.POSITIVE_INFINITY);
+  const findIds = async () =>
+    watcher.molecules.length > 0 ? watcher.molecules.map(({ id }) => id) : idsFor(context, request);
+  const watcher: Watcher = new Watcher(context, findIds, request.everyMs);
+  request.signal?.addEventListener("abort", () => watcher.nudge());
+  const idleness = new Idleness(request.idleMs);
+  let seen: IsSeen | undefined;
+  let molecules: Woken["molecules"] = [];
+  try {
+    for (;;) {
+      const isFirstLook = seen === undefined;
+      if (await (isFirstLook ? watcher.refresh() : before(deadline + LAST_LOOK_MS, watcher.refresh()))) {
+        const isSeen = seen ?? seenGates(request, watcher.molecules);
+        seen = isSeen;
+        if (
+          watcher.molecules.some(
+            (molecule) => standingOf(molecule, { idleForMs: idleness.of(molecule) }).reason === "unattended",
+          ) &&
+          (await isQueueBusy(context))
+        )
+          idleness.reset();
+        molecules = watcher.molecules.map((molecule) => ({
+          mol: molecule.id,
+          ...standingOf(molecule, {
+            isSeen: (gate) => isSeen(molecule, gate),
+            untilReady: request.until === "ready",
+            idleForMs: idleness.of(molecule),
+          }),
+          gates: readyGates(molecule).map((gate) => gateView(molecule, gate)),
+        }));
+        const verdict = verdictOn(molecules, request);
+        if (verdict) return { verdict, molecules };
+        if (isFirstLook && performance.now() < deadline) request.onSleep?.(molecules);
+      }
+      if (performance.now() >= deadline) break;
+      await watcher.changed(watcher.trouble ? deadline : Math.min(deadline, idleness.nextDue()));
+      if (request.signal?.aborted) break;
+    }
+  } finally {
+    watcher.close();
+  }
+  if (molecules.length === 0 && watcher.trouble) throw watcher.trouble;
+  return { verdict: "timeout", molecules };
+}
+
+async function idsFor({ store }: Context, { mols, open }: WaitRequest): Promise<(string | undefined)[]> {
+  const opened = open ? (await store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id) : [];
+  const ids = [...new Set([...mols, ...opened])];
+  return ids.length > 0 ? ids : [undefined];
+}
+
+/** On a shared store, a convoy that no run has taken may only be waiting for one to have room. */
+async function isQueueBusy(context: Context): Promise<boolean> {
+  if (!context.store.isShared()) return false;
+  try {
+    const { molecules } = await survey(context, "open");
+    return molecules.some(({ root, index }) => runOn(root)?.open && (index.any("held") || index.any("work")));
+  } catch (error) {
+    // A store that fails is waited for.
+    if (error instanceof ConvoyError && error.code === "store_unavailable") return true;
+    throw error;
+  }
+}
+
+type IsSeen = (molecule: Settled, gate: Step) => boolean;
+
+/** A gate that is asked again, about work that was redone, is a new question even to one who saw it before. */
+function seenGates({ until, seen }: WaitRequest, molecules: Settled[]): IsSeen {
+  const tokens = new Map<string, string | undefined>();
+  for (const name of seen) {
+    if (molecules[0] && !molecules.some((molecule) => findStep(molecule, name))) requireStep(molecules[0], name);
+    for (const molecule of molecules) {
+      const gate = findStep(molecule, name);
+      if (gate?.state === "ready") tokens.set(gate.id, gateToken(molecule, gate));
+      // One that is named before it was ever asked is seen the first time it comes.
+      else if (gate && !gate.bead.marks.reopened) tokens.set(gate.id, undefined);
+    }
+  }
+  return (molecule, gate) => {
+    if (until === "complete") return true;
+    const token = tokens.get(gate.id);
+    return token ? token === gateToken(molecule, gate) : tokens.has(gate.id) && !gate.bead.marks.reopened;
+  };
+}
+
+function verdictOn(molecules: Standing[], { any }: WaitRequest): Woken["verdict"] | undefined {
+  const verdicts = new Set(molecules.map(({ verdict }) => verdict));
+  const isOver = any || verdicts.has("ready") || !verdicts.has("unsettled");
+  return isOver ? WORST_FIRST.find((verdict) => verdicts.has(verdict)) : undefined;
+}
+
+/** False if the work is still going at that time, on the monotonic clock. */
+async function before(time: number, work: Promise<boolean>): Promise<boolean> {
+  const ms = time - performance.now();
+  if (ms > LONGEST_TIMER_MS) return work;
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<boolean>((resolve) => {
+    timer = setTimeout(resolve, ms, false);
+  });
+  return Promise.race([work, late]).finally(() => clearTimeout(timer));
+}
+
+/** How long this wait has seen each convoy stay as it is. */
+class Idleness {
+  readonly #last = new Map<string, { look: string; due: number; reached: boolean }>();
+
+  constructor(private readonly limitMs: number) {}
+
+  /** The limit, once it has been reached. */
+  of({ id, steps }: Settled): number | undefined {
+    if (this.limitMs === 0) return undefined;
+    const look = steps
+      .map(({ state, bead }) => `${state} ${bead.marks.claim?.token} ${bead.marks.reopened?.id}`)
+      .join();
+    const last = this.#last.get(id);
+    const due = last?.look === look ? last.due : performance.now() + this.limitMs;
+    const reached = performance.now() >= due;
+    this.#last.set(id, { look, due, reached });
+    return reached ? this.limitMs : undefined;
+  }
+
+  reset(): void {
+    this.#last.clear();
+  }
+
+  nextDue(): number {
+    return Math.min(...[...this.#last.values()].filter(({ reached }) => !reached).map(({ due }) => due));
+  }
+}

@@ -1,0 +1,68 @@
+import * as z from "zod/mini";
+import type { Consultation } from "../../agents/session/consult.ts";
+import { checkPlanFits, type Plan } from "../../core/model/plan.ts";
+import { frozenPlan } from "../../core/policy/freezing.ts";
+import { ConvoyError, messageOf } from "../../core/text/errors.ts";
+import { freeName } from "../../core/text/wording.ts";
+import { compile } from "../../formula/compile.ts";
+import type { Table } from "../../formula/syntax/document.ts";
+import { printFormula } from "../../formula/syntax/print.ts";
+import { FormulaFiles } from "../../project/formula-files.ts";
+import { parseJson } from "../../system/files.ts";
+import type { Context } from "../../transactions/context.ts";
+import { formulaOf, type Given } from "./formula.ts";
+import { MOST_STEPS, readProposal } from "./proposal.ts";
+
+// From what a planner said to a formula that would pour.
+
+const questionSchema = z.object({ question: z.string().check(z.regex(/\S/)), steps: z.optional(z.tuple([])) });
+
+/** A plan is checked whole, so unlike a step's result it may come as the agent's last words. */
+export function answerIn({ report, structured, lastWords }: Consultation): {
+  text?: string;
+  question?: string;
+  refusal?: string;
+} {
+  if (report?.outcome === "ask") return { question: report.text };
+  if (report?.outcome === "fail") return { refusal: report.text };
+  const said = report?.text ?? (structured ? JSON.stringify(structured) : lastWords);
+  const text = said.includes("{")
+    ? said.slice(said.search(/^\s*\{|\{\s*"/m), said.lastIndexOf("}") + 1).trim() || said
+    : (report?.text ?? "");
+  return { text: text || undefined, question: parseJson(text, questionSchema)?.question };
+}
+
+export interface Draft {
+  plan: Plan;
+  formula: Table;
+}
+
+/** Judged as the very text that would be saved, by all that a pour would hold it to. */
+export function draft(context: Context, text: string, given: Given): Draft | { problems: string[] } {
+  let answer: unknown;
+  try {
+    answer = JSON.parse(text);
+  } catch (error) {
+    return { problems: [`It is not JSON: ${messageOf(error)}`] };
+  }
+  const { proposal, problems } = readProposal(answer);
+  if (!proposal || proposal.steps.length > MOST_STEPS) return { problems };
+  const files = new FormulaFiles(context);
+  const name = freeName(proposal.name || given.request, new Set(files.all().map((file) => file.name)), 40);
+  const formula = formulaOf(proposal, name, given);
+  const compiled = compile({ file: "plan.toml", text: printFormula(formula) }, files, { purpose: "pour" });
+  for (const { severity, source, message, suggestion = "" } of compiled.problems)
+    if (severity === "error")
+      problems.push(
+        `${message} ${suggestion}`.trim() + (source && ` It stands in: ${source.replace(/^convoy\./, "")}`),
+      );
+  if (!compiled.plan || problems.length > 0) return { problems };
+  try {
+    const frozen = frozenPlan(compiled.plan, context.config, undefined, () => {});
+    checkPlanFits(frozen);
+    return { plan: frozen, formula };
+  } catch (error) {
+    if (error instanceof ConvoyError) return { problems: [error.message] };
+    throw error;
+  }
+}

@@ -1,0 +1,83 @@
+import { EVERY_CHECK, FINAL_CHECKS_TOO } from "../../core/policy/checks.ts";
+import { type Check, definitionsIn, type Settings } from "../../core/settings/settings.ts";
+import type { Table } from "../../formula/syntax/document.ts";
+import { keptAsText } from "../../formula/values/variables.ts";
+import { isIrreversible, type Proposal, type ProposedStep } from "./proposal.ts";
+
+/** What the project has settled, and a planner can add to but not take from. */
+export interface Given {
+  request: string;
+  config: Settings;
+  /** Those that its files suggest, if its config has none. */
+  found: Check[];
+}
+
+const STRICTER = ["auto", "fast", "panel"];
+
+export function formulaOf(
+  { summary = "", setup = "", checks = [], steps }: Proposal,
+  name: string,
+  { request, config, found }: Given,
+): Table {
+  const isNew = (check: Check): boolean => !found.some((known) => known.name === check.name || known.run === check.run);
+  const own = config.checks?.length ? [] : [...found, ...checks.filter(isNew)];
+  const hasChecks = own.length + definitionsIn(config).length > 0;
+  const made = steps.flatMap((step) => {
+    const table = stepOf(step, steps, config, hasChecks ? [EVERY_CHECK] : undefined);
+    const guards =
+      step.kind === "gate" && steps.some((other) => isIrreversible(other) && other.needs?.includes(step.id));
+    if (!guards || !definitionsIn(config).some(({ when }) => when === "final")) return table;
+    // At the very end, the final checks would come too late.
+    const id = `${step.id}-checks`;
+    const convoy = { run: "echo The checks passed.", checks: [FINAL_CHECKS_TOO] };
+    return [
+      { id, title: "Pass every check", needs: table.needs, convoy },
+      { ...table, needs: [...(step.needs ?? []), id] },
+    ];
+  });
+  const description = `${summary.trim()}\n\nThe request:\n\n${request}`.trim();
+  return {
+    formula: name,
+    description,
+    vars: keptAsText(JSON.stringify([description, made])),
+    convoy: {
+      isolation: "worktree",
+      review: config.review ? undefined : "auto",
+      setup: (!config.setup && setup.trim()) || undefined,
+      checks: own.length > 0 ? own : undefined,
+    },
+    steps: made,
+  };
+}
+
+function stepOf(
+  step: ProposedStep,
+  all: ProposedStep[],
+  { review: usual = "auto" }: Settings,
+  checks: string[] | undefined,
+): Table {
+  const {
+    id,
+    title,
+    kind = "agent",
+    instructions = "",
+    needs = [],
+    files = [],
+    tier: model = "standard",
+    review = "auto",
+  } = step;
+  const isRaised = usual !== "none" && STRICTER.indexOf(review) > STRICTER.indexOf(usual);
+  const only = needs.length === 1 ? all.find((other) => other.id === needs[0]) : undefined;
+  const settings = {
+    agent: { model, files, checks, review: isRaised ? review : undefined },
+    study: { model, readonly: true },
+    command: { run: step.command, files: files.length > 0 ? files : undefined, checks },
+    // With several steps before it, only the person can say which is at fault.
+    gate: { rework: only?.kind === "gate" || only?.kind === "command" ? undefined : only?.id },
+  };
+  return {
+    ...{ id, title, type: kind === "gate" ? "human" : undefined, needs: needs.length > 0 ? needs : undefined },
+    convoy: settings[kind],
+    description: instructions.trim() || undefined,
+  };
+}

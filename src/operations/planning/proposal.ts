@@ -1,0 +1,110 @@
+import * as z from "zod/mini";
+import { reachable } from "../../core/model/graph.ts";
+import { TIERS } from "../../core/settings/choice.ts";
+import { BUILT_IN_DENIALS } from "../../core/settings/rules.ts";
+import { excerpt } from "../../core/text/wording.ts";
+
+// What a planner answers with, and what is asked of that.
+
+export const MOST_STEPS = 40;
+
+const stepFields = {
+  id: z.string(),
+  title: z.string(),
+  kind: z.enum(["agent", "study", "command", "gate"]),
+  instructions: z.string(),
+  needs: z.array(z.string()),
+  files: z.array(z.string()),
+  tier: z.enum(TIERS),
+  review: z.enum(["auto", "fast", "panel"]),
+  command: z.string(),
+  irreversible: z.boolean(),
+};
+const planFields = {
+  name: z.string(),
+  summary: z.string(),
+  question: z.string(),
+  setup: z.string(),
+  checks: z.array(z.strictObject({ name: z.string(), run: z.string() })),
+};
+
+/** Every key is required, since some models' structured output allows nothing else. */
+export function proposalJsonSchema(): string {
+  const { $schema: _, ...schema } = z.toJSONSchema(
+    z.strictObject({ ...planFields, steps: z.array(z.strictObject(stepFields)) }),
+  );
+  return JSON.stringify(schema);
+}
+
+/** An agent with no such output may leave out what does not apply. A key that is not known may be a lost `needs`. */
+const proposalSchema = z.extend(z.partial(z.strictObject(planFields)), {
+  steps: z.array(z.extend(z.partial(z.strictObject(stepFields)), { id: stepFields.id, title: stepFields.title })),
+});
+export type Proposal = z.infer<typeof proposalSchema>;
+export type ProposedStep = Proposal["steps"][number];
+
+const withOptions = (command: string): string => command.replaceAll(" ", "\\s+(?:\\S+\\s+){0,4}?");
+/** A backstop for a planner that does not own up. It cannot see into a script. */
+const IRREVERSIBLE = new RegExp(
+  [
+    `\\b(?:${[...Object.values(BUILT_IN_DENIALS).flat(), "gh pr merge", "gh pr create", "terraform apply", "terraform destroy", "kubectl apply", "kubectl delete"].map(withOptions).join("|")})(?![\\w-])`,
+    "(?:^|[\\s/:])(?:deploy|publish|release)(?:\\.sh)?(?![\\w./-])",
+    "\\|\\s*(?:ba|z)?sh\\b",
+    "\\bfind\\s+[/~$].*-delete|\\bcd\\s+(?:[/~]|\\.\\.).*\\brm\\b|CONVOY_WORKSPACE",
+    "\\brm\\s+(?:-\\S+\\s+)*[\"']?(?:[/~$]|\\.\\.)",
+  ].join("|"),
+);
+
+export function readProposal(answer: unknown): { proposal?: Proposal; problems: string[] } {
+  const { data: proposal, error } = proposalSchema.safeParse(answer);
+  if (!proposal) return { problems: error.issues.map(describe) };
+  const { steps, checks = [], setup = "" } = proposal;
+  const problems = [
+    !steps.some(({ kind }) => kind !== "gate") && "It has no step that does anything.",
+    steps.length > MOST_STEPS && `It has ${steps.length} steps, and may have ${MOST_STEPS}.`,
+    ...steps
+      .slice(0, MOST_STEPS)
+      .flatMap((step) => faultsOf(step, steps.slice(0, MOST_STEPS)).map((fault) => `The step "${step.id}" ${fault}`)),
+    ...[setup, ...checks.map(({ run }) => run)].map(
+      (command) =>
+        IRREVERSIBLE.test(command) &&
+        `"${excerpt(command)}" would run before any gate, and may not be undone. It can be no setup or check.`,
+    ),
+  ];
+  return { proposal, problems: problems.flatMap((problem) => problem || []) };
+}
+
+function describe(issue: z.core.$ZodIssue): string {
+  const where = issue.path.join(".") || "The plan";
+  if (issue.code === "unrecognized_keys") return `${where} has keys that a plan does not: ${issue.keys.join(", ")}.`;
+  if (issue.code === "invalid_value") return `${where} must be one of ${issue.values.join(", ")}.`;
+  return issue.code === "invalid_type"
+    ? `${where} must be there, as a JSON ${issue.expected}.`
+    : `${where} is not valid.`;
+}
+
+export const isIrreversible = ({ kind, irreversible, command = "" }: ProposedStep): boolean =>
+  kind !== "gate" && (irreversible === true || IRREVERSIBLE.test(command));
+
+function faultsOf(step: ProposedStep, all: ProposedStep[]): string[] {
+  const { id, kind = "agent", instructions = "", needs = [], files = [], command = "" } = step;
+  const before = (each: ProposedStep): Set<ProposedStep> =>
+    reachable([each], (later) => all.filter((other) => later.needs?.includes(other.id)));
+  const gates = all.filter((other) => other.kind === "gate" && needs.includes(other.id));
+  const approved = new Set(gates.flatMap((gate) => [...before(gate)]));
+  const unapproved = all.filter(
+    (other) => (other.kind ?? "agent") === "agent" && !approved.has(other) && !before(other).has(step),
+  );
+  const faults = [
+    !/^[A-Za-z0-9][\w-]{0,59}$/.test(id) && "needs an id of up to 60 letters, digits and dashes.",
+    kind !== "command" && instructions.trim() === "" && "has no instructions.",
+    kind === "agent" && files.length === 0 && 'lists no files. If it changes none, its kind is "study".',
+    (kind === "command") !== (command.trim() !== "") && 'must have a command if its kind is "command", and only then.',
+    isIrreversible(step) && gates.length === 0 && "cannot be undone, so its needs must include a gate.",
+    isIrreversible(step) &&
+      gates.length > 0 &&
+      unapproved.length > 0 &&
+      `cannot be undone, so its gate must come after the work of ${unapproved.map((other) => other.id).join(", ")}.`,
+  ];
+  return faults.flatMap((fault) => fault || []);
+}

@@ -1,0 +1,140 @@
+import { rmSync } from "node:fs";
+import { sep } from "node:path";
+import { isWellFormedId } from "../../core/model/bead.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
+import { branchOf } from "../../core/policy/checks.ts";
+import { requireNotWorker } from "../../core/policy/workers.ts";
+import { ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
+import { count } from "../../core/text/wording.ts";
+import { unmergedIn } from "../../git/inspection.ts";
+import { Repository } from "../../git/repository.ts";
+import { Worktree } from "../../git/worktree.ts";
+import { WORK_BRANCHES, worktreesFolder } from "../../git/worktree-places.ts";
+import { othersOnRoster } from "../../run/records/active-attempts.ts";
+import { allRuns, runFolder, runsFolder, stateOf } from "../../run/records/run-record.ts";
+import { explainFileError, namesIn, statIfPresent } from "../../system/files.ts";
+import type { Context } from "../../transactions/context.ts";
+import { look } from "../../transactions/look.ts";
+
+export interface Cleaned {
+  dryRun: boolean;
+  removed: Item[];
+  kept: Item[];
+}
+
+interface Item {
+  kind: "worktree" | "branch" | "logs";
+  /** A path, or a branch's name. */
+  name: string;
+  reason: string;
+  /** `--force` would remove it. */
+  forceable?: boolean;
+}
+
+type Judged = Omit<Item, "kind" | "name"> & { goes: boolean };
+
+const LOG_DAYS = 14;
+
+export async function clean(
+  context: Context,
+  { dryRun = false, force = false }: { dryRun?: boolean; force?: boolean },
+): Promise<Cleaned> {
+  const { workspace, env } = context;
+  requireNotWorker(context.caller, "remove worktrees");
+  const repository = new Repository(workspace, env);
+  const result: Cleaned = { dryRun, removed: [], kept: [] };
+  const branches =
+    (await repository.git.ask(["for-each-ref", "--format=%(refname:lstrip=3)", `refs/heads/${WORK_BRANCHES}`]))?.split(
+      "\n",
+    ) ?? [];
+  const folders = namesIn(worktreesFolder(workspace, env)).map((name) => name.replace(/\.json$/, ""));
+
+  for (const id of new Set(
+    [...folders, ...branches].filter((name) => isWellFormedId(name) && !name.endsWith(".tmp")),
+  )) {
+    // Judged under the lock that a claim needs to open it, so that none can come between.
+    await repository.exclusively(async (lock) => {
+      const worktree = new Worktree(repository, id);
+      const { path, branch } = worktree.place;
+      const item = statIfPresent(path)
+        ? ({ kind: "worktree", name: path } as const)
+        : ({ kind: "branch", name: branch } as const);
+      const { goes, ...why } = await judge(context, repository, worktree, id);
+      if (!goes && !(force && why.forceable)) return result.kept.push({ ...item, ...why });
+      if (!dryRun) await worktree.remove(lock);
+      return result.removed.push({ ...item, reason: why.reason });
+    });
+  }
+  await cleanLogs(context, result);
+  return result;
+}
+
+async function convoyOf(context: Context, step: string): Promise<Molecule | undefined> {
+  try {
+    const { molecule } = await look({ ...context, warn: () => {} }, { step });
+    return molecule.index.has(step) ? molecule : undefined;
+  } catch (error) {
+    if (isOfOneConvoy(error) || (error instanceof ConvoyError && error.code === "ambiguous")) return undefined;
+    throw error;
+  }
+}
+
+async function judge(context: Context, repository: Repository, worktree: Worktree, id: string): Promise<Judged> {
+  const keep = (reason: string, forceable = true): Judged => ({ goes: false, reason, forceable });
+  const { path, branch: own } = worktree.place;
+  const molecule = await convoyOf(context, id);
+  const step = molecule?.index.get(id);
+  if (step?.claim) return keep(`${step.claim.holder} is working in it`, false);
+  if (`${context.cwd}${sep}`.startsWith(`${path}${sep}`)) return keep("you are in it", false);
+  const elsewhere = !statIfPresent(path) && (await repository.checkedOutAt(own));
+  if (elsewhere && statIfPresent(elsewhere)) return keep(`it is checked out in ${elsewhere}`, false);
+  const branch = molecule && branchOf(molecule);
+  if (!branch) return keep("its step is not in this workspace's store, so nothing tells whether it was merged");
+  if (step?.bead.marks.offer?.stamp) return keep("its result has yet to be checked and merged");
+
+  try {
+    // A convoy's branch is often deleted once it is merged.
+    const target = (await repository.tip(branch))
+      ? branch
+      : await repository.git.ask(["symbolic-ref", "--short", "HEAD"]);
+    if (!target) return keep(`${branch} is gone`);
+    if (worktree.exists) {
+      const unmerged = await unmergedIn(worktree, target, context.env);
+      return unmerged ? keep(unmerged) : { goes: true, reason: `all of it is on ${target}` };
+    }
+    if (statIfPresent(path) && !worktree.notes.isNew) return keep("it is no longer a git worktree");
+    const tip = await repository.tip(own);
+    return !tip || (await repository.git.contains(target, tip))
+      ? { goes: true, reason: `all of it is on ${target}` }
+      : keep(`it has commits that are not on ${target}`);
+  } catch (thrown) {
+    const error = explainFileError(thrown);
+    if (!(error instanceof ConvoyError)) throw error;
+    return keep(error.message);
+  }
+}
+
+async function cleanLogs({ workspace, store }: Context, result: Cleaned): Promise<void> {
+  const open = new Set((await store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id));
+  const unstored = new Set(othersOnRoster(workspace, "").map(({ run }) => run));
+  let recent = 0;
+  for (const run of allRuns(workspace)) {
+    const item = { kind: "logs", name: runFolder(workspace, run.id) } as const;
+    const unfinished = run.molecules.find(({ mol }) => open.has(mol));
+    const isOver = ["ended", "died"].includes(stateOf(workspace, run));
+    if (!isOver || Date.now() - Date.parse(run.endedAt ?? run.startedAt) < LOG_DAYS * 86_400_000) recent++;
+    else if (unfinished) result.kept.push({ ...item, reason: `${unfinished.mol} is still open` });
+    else if (unstored.has(run.id))
+      result.kept.push({ ...item, reason: "a worker's outcome is not stored yet, which convoy stop does" });
+    else {
+      if (!result.dryRun) rmSync(item.name, { recursive: true, force: true });
+      result.removed.push({ ...item, reason: `it ended over ${LOG_DAYS} days ago` });
+    }
+  }
+  if (recent > 0)
+    result.kept.push({
+      kind: "logs",
+      name: runsFolder(workspace),
+      reason: `${count(recent, "run")} from the last ${LOG_DAYS} days`,
+    });
+}

@@ -1,0 +1,96 @@
+import { requireTrustedConfig, Staff } from "../../attempt/agent-selector.ts";
+import { stagesOf } from "../../core/answers/preview.ts";
+import { isFinished, isWork, type Step, type StepKind } from "../../core/model/step.ts";
+import { type ReviewKind, reviewOf } from "../../core/policy/review.ts";
+import { runOn } from "../../core/policy/supervision.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import type { Context } from "../../transactions/context.ts";
+import { findTargets, isPassedOver, type RunRequest, type Target } from "./preflight.ts";
+import { forewarn } from "./warnings.ts";
+
+export interface PlannedAttempt {
+  key: string;
+  title: string;
+  kind: StepKind;
+  state: Step["state"];
+  stage: number;
+  run?: string;
+  agent?: string;
+  model?: string;
+  access?: string;
+  attempts?: number;
+  review?: ReviewKind;
+  reviewers?: { agent: string; model?: string }[];
+}
+
+export interface RunPlan {
+  dryRun: true;
+  molecules: {
+    /** Null if it would be poured. */
+    mol: string | null;
+    title: string;
+    occupiedBy?: string;
+    /** Those that are not finished. */
+    steps: PlannedAttempt[];
+  }[];
+  /** What would stop the run. Whether an agent is signed in is not asked, since that starts it. */
+  problems: { code: string; message: string; hint: string }[];
+}
+
+export async function dryRun(context: Context, request: RunRequest): Promise<RunPlan> {
+  const staff = new Staff(context, request.options);
+  const problems = new Map<string, RunPlan["problems"][number]>();
+  const noting = <T>(check: () => T, target?: Target): T | undefined => {
+    try {
+      return check();
+    } catch (error) {
+      if (target && isPassedOver(context, target, error)) return undefined;
+      if (!(error instanceof ConvoyError)) throw error;
+      problems.set(
+        error.hint,
+        problems.get(error.hint) ?? { code: error.code, message: error.message, hint: error.hint },
+      );
+      return undefined;
+    }
+  };
+
+  const describe = (target: Target): RunPlan["molecules"][number] => {
+    const { molecule, plan } = target;
+    const open = molecule.steps.filter((step) => !isFinished(step) && step.kind !== "group");
+    if (!plan) noting(() => staff.requireTrusted(molecule, open), target);
+    noting(() => staff.tasksIn(molecule), target);
+    forewarn(context, target);
+    const stages = stagesOf(molecule);
+    const steps = open.map((step): PlannedAttempt => {
+      const { key, title, kind, state, bead } = step;
+      const task = isWork(step)
+        ? noting(() => staff.task(molecule, request.options.agentPer === "step" ? step : undefined), target)
+        : undefined;
+      const { agent, model, access } = task?.assignment ?? {};
+      return {
+        key,
+        title,
+        kind,
+        state,
+        stage: stages.get(step) ?? 1,
+        run: bead.frozen.settings?.run,
+        agent: agent?.name,
+        model,
+        access,
+        attempts: task?.settings.attempts,
+        review: reviewOf(molecule, step),
+        reviewers: task?.reviewers?.map((each) => ({ agent: each.agent.name, model: each.model })),
+      };
+    });
+    return {
+      mol: plan ? null : molecule.id,
+      title: molecule.root.title,
+      occupiedBy: runOn(molecule.root)?.id,
+      steps: steps.sort((a, b) => a.stage - b.stage),
+    };
+  };
+
+  noting(() => requireTrustedConfig(context));
+  const molecules = (await findTargets(context, request)).map(describe);
+  return { dryRun: true, molecules, problems: [...problems.values()] };
+}

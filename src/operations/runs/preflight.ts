@@ -1,0 +1,147 @@
+import { requireSignedIn } from "../../agents/registry.ts";
+import { patienceIn } from "../../agents/session/deadlines.ts";
+import { requireTrustedConfig, Staff } from "../../attempt/agent-selector.ts";
+import { unpouredMolecule } from "../../core/answers/preview.ts";
+import { isClosed, isWellFormedId } from "../../core/model/bead.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
+import type { Plan } from "../../core/model/plan.ts";
+import { isFinished } from "../../core/model/step.ts";
+import { runOn } from "../../core/policy/supervision.ts";
+import { requireNotWorker } from "../../core/policy/workers.ts";
+import type { Lineup, RunOptions } from "../../core/settings/run-options.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { homeOf } from "../../core/transitions/takeover.ts";
+import { Git } from "../../git/git.ts";
+import { looksLikeFile } from "../../project/formula-files.ts";
+import { leaseLengthIn } from "../../run/lease.ts";
+import { leftOn } from "../../run/shared-queue.ts";
+import { here } from "../../system/processes/liveness.ts";
+import type { Context } from "../../transactions/context.ts";
+import { look, lookAtAll } from "../../transactions/look.ts";
+import { type PourRequest, planFor, pourPlan, vetIsolation } from "../convoys/pour.ts";
+import { convoyToResume, openConvoyOf } from "./resuming.ts";
+import { forewarn } from "./warnings.ts";
+
+export interface RunRequest {
+  /** Convoys, formulas and files. */
+  names: string[];
+  pour: Omit<PourRequest, "formula">;
+  /** Pour even if the same convoy is open. */
+  fresh: boolean;
+  options: RunOptions;
+}
+
+/** A convoy to run. With a plan, it is not poured yet. */
+export interface Target {
+  molecule: Molecule;
+  plan?: Plan;
+  /** Only `--open` brought it in. */
+  isUnnamed?: boolean;
+}
+
+/** Writes nothing. */
+export async function findTargets(context: Context, request: RunRequest): Promise<Target[]> {
+  const { names, options, pour } = request;
+  const targets: Target[] = [];
+  let formulas = 0;
+  for (const name of names) {
+    const molecule = await convoyNamed(context, name);
+    formulas += Number(!molecule);
+    targets.push(molecule ? { molecule } : await fromFormula(context, request, name));
+  }
+  if (
+    formulas === 0 &&
+    (pour.vars?.size || pour.skip || pour.human?.length || pour.title || pour.isolation || request.fresh)
+  ) {
+    throw new ConvoyError(
+      "usage",
+      "--var, --skip, --human, --title, --isolation and --new are for a formula, and none is named.",
+      "convoy run --help",
+    );
+  }
+  if (options.open) {
+    const { molecules, unreadable } = await lookAtAll(context, "unfinished");
+    for (const { error } of unreadable) context.warn(error.message);
+    targets.push(...molecules.filter(({ root }) => !isClosed(root)).map((molecule) => ({ molecule, isUnnamed: true })));
+  } else if (names.length === 0) targets.push(await look(context, {}));
+  return targets.filter(
+    ({ molecule, plan }, index) => plan ?? targets.findIndex((other) => other.molecule.id === molecule.id) === index,
+  );
+}
+
+async function convoyNamed(context: Context, name: string): Promise<Molecule | undefined> {
+  if (name.trim() !== "" && (!isWellFormedId(name) || looksLikeFile(name))) return undefined;
+  try {
+    return (await look(context, { mol: name })).molecule;
+  } catch (error) {
+    if (error instanceof ConvoyError && error.code === "not_found" && !name.includes("-mol-")) return undefined;
+    throw error;
+  }
+}
+
+async function fromFormula(context: Context, { pour, fresh }: RunRequest, formula: string): Promise<Target> {
+  const plan = planFor(context, { ...pour, formula });
+  const molecule = fresh ? undefined : await convoyToResume(context, plan, pour);
+  return molecule ? { molecule } : { molecule: unpouredMolecule(plan), plan };
+}
+
+/** One that only `--open` brought in does not hold up the rest, where another host or a later trust can see to it. */
+export function isPassedOver({ store, warn }: Context, { molecule, isUnnamed }: Target, error: unknown): boolean {
+  if (!(error instanceof ConvoyError && isUnnamed && (store.isShared() || error.code === "not_trusted"))) return false;
+  warn(`${molecule.id} cannot be run here. ${error.message} Next: ${error.hint}`);
+  return true;
+}
+
+/** Taking it would also make this host the one on record as having its work. */
+async function requireWorkHere({ workspace, env }: Context, molecule: Molecule): Promise<void> {
+  const home = homeOf(molecule);
+  const commit = molecule.steps.findLast(({ bead }) => bead.marks.landed)?.bead.marks.landed?.commit;
+  if (!home || home === here().host || !commit || (await new Git(workspace.checkout, env).commitOf(commit))) return;
+  const { detail, hint } = leftOn(home, molecule);
+  throw new ConvoyError("held", `${molecule.id} cannot be run here. ${detail}`, hint);
+}
+
+/** Refuses all that can be known to fail, then pours. */
+export async function preflight(context: Context, request: RunRequest): Promise<Lineup> {
+  const { options, fresh } = request;
+  requireNotWorker(context.caller, "start a run");
+  requireTrustedConfig(context);
+  patienceIn(context.env, true);
+  leaseLengthIn(context.env);
+  // A convoy whose host has died is then checked like any other that is free.
+  await (await context.store.leases())?.expire();
+  const targets = await findTargets(context, request);
+  const staff = new Staff(context, options);
+  const signedIn = new Set<string>();
+  for (const target of targets.filter(({ molecule: { root } }) => !runOn(root))) {
+    const { molecule, plan, isUnnamed } = target;
+    const unfinished = molecule.steps.filter((step) => !isFinished(step));
+    try {
+      if (!plan) staff.requireTrusted(molecule, unfinished);
+      if (!isClosed(molecule.root)) await vetIsolation(context, molecule.root.frozen.settings);
+      if (!isUnnamed) await requireWorkHere(context, molecule);
+      forewarn(context, target);
+      for (const { agent } of staff
+        .tasksIn(molecule)
+        .flatMap((task) => [task.assignment ?? [], task.reviewers ?? []].flat())) {
+        if (!signedIn.has(agent.name)) await requireSignedIn(agent, context.workspace.checkout);
+        signedIn.add(agent.name);
+      }
+    } catch (error) {
+      if (!isPassedOver(context, target, error)) throw error;
+    }
+  }
+
+  const mols: string[] = [];
+  for (const { molecule, plan } of targets.filter(({ isUnnamed }) => !isUnnamed)) {
+    // Looked for again under the lock, so that two runs at once do not pour it twice.
+    const pourOnce = (of: Plan) =>
+      context.store.writing(
+        async (writer) =>
+          (fresh ? undefined : await openConvoyOf(writer, of)) ?? (await pourPlan(context, writer, of)).mol,
+      );
+    mols.push(plan ? await pourOnce(plan) : molecule.id);
+  }
+  const open = targets.flatMap(({ molecule: { id }, isUnnamed }) => (isUnnamed && !mols.includes(id) ? id : []));
+  return { named: [...new Set(mols)], open };
+}

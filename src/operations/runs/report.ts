@@ -1,0 +1,137 @@
+import { isClosed } from "../../core/model/bead.ts";
+import { inverted } from "../../core/model/graph.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
+import type { Usage } from "../../core/model/records.ts";
+import { endingOf, holderIn, isWork, type Step } from "../../core/model/step.ts";
+import { isWorkerOf } from "../../core/policy/supervision.ts";
+import { costOf, LOOP, totalOf, usageOf } from "../../core/policy/usage.ts";
+import { readLedger } from "../../run/records/ledger.ts";
+import { isRunId, requireRun } from "../../run/records/run-record.ts";
+import type { Context } from "../../transactions/context.ts";
+import { look, lookAtAll } from "../../transactions/look.ts";
+
+/** An unknown figure is null. */
+export interface Figures {
+  attempts: number;
+  seconds: number | null;
+  inputTokens: number | null;
+  cachedTokens: number | null;
+  outputTokens: number | null;
+  costUsd: number | null;
+  estimated: boolean;
+  /** How many of the attempts have no cost in `costUsd`. */
+  unpriced: number;
+}
+
+export interface Report {
+  steps: (Figures & { mol: string; id: string; key: string; title: string; state?: string; by: string[] })[];
+  models: (Figures & { agent: string; model: string | null })[];
+  runs: (Figures & { run: string })[];
+  total: Figures;
+}
+
+interface Row extends Omit<Report["steps"][number], keyof Figures | "by"> {
+  usage: Usage[];
+}
+
+const WHOLE_CONVOY = "(whole convoy)";
+
+export async function report(context: Context, { name, open }: { name?: string; open?: boolean }): Promise<Report> {
+  if (name !== undefined && isRunId(name)) return reportOn(rowsOfRun(context, name));
+  const molecules = open
+    ? (await lookAtAll(context, "unfinished")).molecules
+    : [(await look(context, { mol: name })).molecule];
+  return reportOn(molecules.flatMap(rowsOfConvoy));
+}
+
+function rowsOfRun({ workspace }: Context, run: string): Row[] {
+  const rows = new Map<string, Row>();
+  // An attempt is entered twice if its run died just after entering it.
+  const ended = new Map(
+    readLedger(workspace, requireRun(workspace, run).id).flatMap((entry) =>
+      entry.event === "attempt_ended" ? [[entry.folder, entry]] : [],
+    ),
+  );
+  for (const { mol, step = { id: mol, key: WHOLE_CONVOY, title: "" }, usage, reviews = [] } of ended.values()) {
+    rows.set(step.id, { mol, ...step, usage: [...(rows.get(step.id)?.usage ?? []), usage, ...reviews] });
+  }
+  return [...rows.values()];
+}
+
+function rowsOfConvoy({ id: mol, root, steps }: Molecule): Row[] {
+  const rows = steps.filter(isWork).map((step): Row => {
+    const { id, key, title, state, bead } = step;
+    return { mol, id, key, title, state, usage: [...usageOf(bead), ...inTheLoop(step)] };
+  });
+  const whole = usageOf(root);
+  return whole.length > 0 ? [...rows, { mol, id: mol, key: WHOLE_CONVOY, title: root.title, usage: whole }] : rows;
+}
+
+/** From the claim to the close. Nobody tells convoy what such a step cost. */
+function inTheLoop({ bead, kind }: Step): Usage[] {
+  const { claim, spent } = bead.marks;
+  if (!isClosed(bead) || !claim || !bead.assignee.endsWith(claim.token)) return [];
+  // A run has entered it already. Another's late attempt may have been entered since.
+  if (spent?.last === claim.token || spent?.usage.some(({ run }) => isWorkerOf(run, holderIn(bead.assignee))))
+    return [];
+  const ms = Math.max(0, Date.parse(endingOf(bead)?.at ?? bead.closedAt ?? claim.at) - Date.parse(claim.at));
+  return [
+    {
+      run: LOOP,
+      agent: holderIn(bead.assignee),
+      attempts: 1,
+      ms,
+      ...(kind === "command" ? { costUsd: 0 } : { unpriced: 1 }),
+    },
+  ];
+}
+
+function figuresOf(usage: Usage[]): Figures {
+  const total = totalOf(usage);
+  const {
+    attempts,
+    ms,
+    inputTokens = null,
+    cachedTokens = null,
+    outputTokens = null,
+    estimated = false,
+    unpriced = 0,
+  } = total;
+  const isKnown = usage.length > 0;
+  return {
+    attempts,
+    seconds: isKnown ? ms / 1000 : null,
+    inputTokens,
+    cachedTokens,
+    outputTokens,
+    costUsd: isKnown ? costOf(total) : null,
+    estimated,
+    unpriced,
+  };
+}
+
+function reportOn(rows: Row[]): Report {
+  // An agent that had a whole convoy did its steps in the loop. That time must not count twice.
+  const isCounted = ({ run, agent }: Usage): boolean => run !== LOOP || !/@run-[0-9a-z]{6}$/.test(agent);
+  const all = rows.flatMap(({ usage }) => usage).filter(isCounted);
+  const groups = (keyOf: (usage: Usage) => string): [Usage, Figures][] => {
+    const members = inverted(all, (usage) => [keyOf(usage)]);
+    return all.flatMap((usage) =>
+      members(keyOf(usage))[0] === usage ? [[usage, figuresOf([...members(keyOf(usage))])]] : [],
+    );
+  };
+  return {
+    steps: rows.map(({ usage, ...row }) => ({
+      ...row,
+      by: [...new Set(usage.map(({ agent, model }) => (model ? `${agent} ${model}` : agent)))],
+      ...figuresOf(usage),
+    })),
+    models: groups(({ agent, model }) => `${agent} ${model}`).map(([{ agent, model = null }, figures]) => ({
+      agent,
+      model,
+      ...figures,
+    })),
+    runs: groups(({ run }) => run).map(([{ run }, figures]) => ({ run, ...figures })),
+    total: figuresOf(all),
+  };
+}

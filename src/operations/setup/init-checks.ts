@@ -1,0 +1,57 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { stringify } from "smol-toml";
+import { requireNotWorker } from "../../core/policy/workers.ts";
+import type { Check } from "../../core/settings/settings.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { proposeChecks, proposeSetup } from "../../project/check-proposals.ts";
+import { loadConfig, projectConfigPath } from "../../project/config.ts";
+import { configIsPinned, pinConfig } from "../../project/trust.ts";
+import { ifPresent } from "../../system/files.ts";
+import { encodingOf } from "../../system/text-file.ts";
+import type { Context } from "../../transactions/context.ts";
+
+export interface Proposed {
+  checks: Check[];
+  /** Absent if the project needs none, or the config has one. */
+  setup?: string;
+  toml: string;
+  /** The file that they were added to. Absent if it has checks already, or for a dry run. */
+  written?: string;
+}
+
+export async function proposeFor(context: Context, dryRun: boolean): Promise<Proposed> {
+  const { workspace, config, projectConfig, caller, env } = context;
+  const checks = proposeChecks(workspace.checkout);
+  if (checks.length === 0) {
+    const message = `No package.json, pyproject.toml, Cargo.toml, go.mod or Makefile in ${workspace.checkout} names a test or lint command.`;
+    throw new ConvoyError(
+      "not_found",
+      message,
+      'Add [[checks]] with name = "test" and run = "COMMAND" to .convoy/config.toml.',
+    );
+  }
+  const setup = config.setup ? undefined : proposeSetup(workspace.checkout);
+  const proposed = { checks, setup, toml: stringify({ setup, checks }).trim() };
+  if (dryRun || projectConfig.checks) return proposed;
+  requireNotWorker(caller, "change the config");
+  const path = projectConfigPath(workspace);
+  const wasPinned = configIsPinned(workspace, projectConfig);
+  mkdirSync(dirname(path), { recursive: true });
+  addTo(path, setup ? `${stringify({ setup }).trim()}\n` : "", `${stringify({ checks }).trim()}\n`);
+  if (wasPinned) pinConfig(workspace, (await loadConfig(workspace, env)).projectConfig);
+  return { ...proposed, written: path };
+}
+
+/** In the encoding and with the line ends that the file has. A plain key must stand above the first table. */
+function addTo(path: string, key: string, tables: string): void {
+  const bytes = ifPresent(() => readFileSync(path)) ?? Buffer.alloc(0);
+  const encoding = encodingOf(bytes);
+  const old = new TextDecoder(encoding, { ignoreBOM: true }).decode(bytes);
+  const inKind = (text: string): string => text.replaceAll("\n", old.includes("\r") ? "\r\n" : "\n");
+  const [comments = ""] = /^\uFEFF?(?:[ \t]*(?:#.*)?\r?\n)*/.exec(old) ?? [];
+  const head = comments + inKind(key) + old.slice(comments.length);
+  const text = head + inKind(`${head === "" ? "" : head.endsWith("\n") ? "\n" : "\n\n"}${tables}`);
+  const wide = Buffer.from(text, "utf16le");
+  writeFileSync(path, encoding === "utf-8" ? text : encoding === "utf-16le" ? wide : wide.swap16());
+}

@@ -1,0 +1,81 @@
+import { existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { didYouMean } from "../../core/text/wording.ts";
+import { WIRINGS, type Wiring } from "../../project/agent-setup.ts";
+import { projectConfigPath } from "../../project/config.ts";
+import { type Merged, mergeJson, mergeToml } from "../../project/edit-config.ts";
+import { ifPresent, readIfPresent } from "../../system/files.ts";
+import { packageFolder } from "../../system/workspace.ts";
+import type { Surroundings } from "../../transactions/context.ts";
+
+const CONFIG = `# convoy's settings for this project. A formula's or a step's own settings win over these.
+# Each line shows the default.
+
+# Where convoys are kept: "beads" if the project has .beads, and otherwise "local" (.convoy/state).
+# store = "local"
+
+# The agent that convoy run starts. The default is the first that is installed.
+# agent = "claude"
+
+# How many workers at once, how often an agent may fail at a step, and the pause after its first failure.
+# jobs = 4
+# attempts = 4
+# retry_delay = "30s"
+
+# How long an agent or a command may take over a step. 0 is no limit.
+# timeout = "30m"
+
+# "worktree" gives each step a checkout of its own, and lands the work on one branch.
+# isolation = "none"
+
+# With worktrees, "auto", "fast" or "panel" has other agents review each step before it is merged.
+# review = "none"
+
+# How many times one gate may send work back before a rejection fails it.
+# max_rework = 3
+`;
+
+export interface Initialized {
+  /** `kept` is a file of the user's that differs from what would have been written, or could not be added to. */
+  files: Merged[];
+  /** What the user must still do. */
+  notes: string[];
+}
+
+export function init({ workspace }: Surroundings, agents: string[], skillOnly: boolean): Initialized {
+  const wirings = [...new Set(agents)].map(wiringOf);
+  const inProject = (file: string): string => join(workspace.checkout, file);
+  const skill = readFileSync(join(packageFolder(), "skills", "convoy", "SKILL.md"), "utf8");
+  const files = [
+    writeIfAbsent(projectConfigPath(workspace), CONFIG),
+    ...wirings.map(({ skills }) => writeIfAbsent(inProject(`${skills}/convoy/SKILL.md`), skill)),
+  ];
+  if (skillOnly) return { files, notes: [] };
+  for (const { json, toml } of wirings) {
+    for (const [names, entries] of json) {
+      const path = names.map(inProject).find((each, place) => existsSync(each) || place === names.length - 1) ?? "";
+      if (!files.some((file) => file.path === path)) files.push(mergeJson(path, entries));
+    }
+    if (toml) files.push(mergeToml(inProject(toml.file), toml));
+  }
+  return { files, notes: wirings.flatMap(({ note }) => note ?? []) };
+}
+
+function wiringOf(agent: string): Wiring {
+  const wiring = WIRINGS.get(agent);
+  if (wiring) return wiring;
+  const known = [...WIRINGS.keys()];
+  throw new ConvoyError(
+    "usage",
+    `"${agent}" is not an agent that convoy knows.${didYouMean(agent, known)}`,
+    `convoy init --agent ${known.join("|")}`,
+  );
+}
+
+function writeIfAbsent(path: string, content: string): Merged {
+  if (ifPresent(() => lstatSync(path))) return { path, action: readIfPresent(path) === content ? "unchanged" : "kept" };
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, content, { flag: "wx" });
+  return { path, action: "created" };
+}

@@ -1,0 +1,77 @@
+import { requireNotWorker } from "../../core/policy/workers.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { idsOn, type Shelf, shelfPath, stateFolder } from "../../store/local/folders.ts";
+import { loadMoleculeFile, type MoleculeFile } from "../../store/local/molecule-file.ts";
+import { LocalStore } from "../../store/local/store.ts";
+import type { StoreWriter } from "../../store/port.ts";
+import { moveSynced } from "../../system/files.ts";
+import type { Context } from "../../transactions/context.ts";
+
+export interface Migration {
+  migrated: { mol: string; title: string; steps: number }[];
+  /** Convoys that stay in the local store, and why. */
+  left: { mol: string; code: string; message: string; hint: string }[];
+}
+
+/** bd rounds times to seconds. */
+const SAME_MOMENT_MS = 2000;
+
+/**
+ * A file leaves the local store before it enters beads, so a convoy is never open in both. After a crash it waits
+ * on the `migrating` shelf, and the repeat imports only what beads does not have yet.
+ */
+export async function migrate(context: Context): Promise<Migration> {
+  const { store, workspace } = context;
+  requireNotWorker(context.caller, "move convoys");
+  if (store.name !== "beads") {
+    throw workspace.beadsFolder
+      ? new ConvoyError(
+          "bad_config",
+          "The store is set to local, so migrated convoys would be out of sight.",
+          'Remove store = "local" from the config, and unset CONVOY_STORE.',
+        )
+      : new ConvoyError(
+          "usage",
+          `${workspace.root} has no beads database to move convoys into.`,
+          "bd init, then convoy migrate",
+        );
+  }
+  const state = stateFolder(workspace.root);
+  const local = new LocalStore(state, context.timeouts);
+  const result: Migration = { migrated: [], left: [] };
+  if (!local.exists()) return result;
+
+  await local.writing(async () => {
+    for (const shelf of ["migrating", "open", "finished"] satisfies Shelf[]) {
+      for (const mol of idsOn(state, shelf)) {
+        try {
+          const file = loadMoleculeFile(shelfPath(state, shelf, mol), mol);
+          if (!file) continue;
+          await store.writing((writer) => move(state, file, writer));
+          result.migrated.push({ mol, title: file.root.title, steps: file.beads.size - 1 });
+        } catch (error) {
+          if (!(error instanceof ConvoyError) || !["store_damaged", "newer_format", "ambiguous"].includes(error.code)) {
+            throw error;
+          }
+          result.left.push({ mol, code: error.code, message: error.message, hint: error.hint });
+        }
+      }
+    }
+  });
+  return result;
+}
+
+async function move(state: string, { path, root, beads }: MoleculeFile, writer: StoreWriter): Promise<void> {
+  const namesake = (await writer.read(root.id, "quick"))?.root;
+  if (namesake && Math.abs(Date.parse(namesake.createdAt) - Date.parse(root.createdAt)) > SAME_MOMENT_MS) {
+    throw new ConvoyError(
+      "ambiguous",
+      `beads already has another issue with the id ${root.id}.`,
+      `Rename that one with bd, then repeat convoy migrate.`,
+    );
+  }
+  const inTransit = shelfPath(state, "migrating", root.id);
+  if (path !== inTransit) moveSynced(path, inTransit);
+  await writer.create([...beads.values()]);
+  moveSynced(inTransit, shelfPath(state, "migrated", root.id));
+}

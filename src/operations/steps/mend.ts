@@ -1,0 +1,137 @@
+import { type Answer, answerFor } from "../../core/answers/answer.ts";
+import { type StepSummary, summarize } from "../../core/answers/views.ts";
+import { isComplete, requireStep } from "../../core/model/molecule.ts";
+import type { Step } from "../../core/model/step.ts";
+import type { Write } from "../../core/model/write.ts";
+import { commandToGoOn } from "../../core/policy/supervision.ts";
+import { requireLoopAllowed, requireNotWorker } from "../../core/policy/workers.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { add as addStep, type NewStep } from "../../core/transitions/add.ts";
+import { ask as askAbout } from "../../core/transitions/ask.ts";
+import { requireNotRunning, unclaim as unclaimStep } from "../../core/transitions/claim.ts";
+import { fail as failStep, skip as skipStep } from "../../core/transitions/finish.ts";
+import type { Settled } from "../../core/transitions/pending-writes.ts";
+import { reopen as reopenStep, stepsFrom } from "../../core/transitions/rework.ts";
+import { currentFacts } from "../../system/processes/liveness.ts";
+import { randomId } from "../../system/random.ts";
+import type { Context } from "../../transactions/context.ts";
+import type { Target } from "../../transactions/locate.ts";
+import { change } from "../../transactions/transaction.ts";
+import type { StepTarget } from "./loop.ts";
+
+/** What a verb that changes one step reports: the step as it now is, and where that leaves the convoy. */
+export interface StepChange {
+  mol: string;
+  step: StepSummary;
+  state: Answer["state"];
+  hint: string;
+}
+
+export function stepChange({ caller }: Context, molecule: Settled, id: string): StepChange {
+  const { state, hint } = answerFor(molecule, caller);
+  const { id: mol } = molecule;
+  const hints = { step: commandToGoOn(molecule), gate: `convoy gates ${mol}`, blocked: hint, complete: hint };
+  return { mol, step: summarize(requireStep(molecule, id), caller.holder), state, hint: hints[state] };
+}
+
+export async function changeStep(
+  context: Context,
+  target: StepTarget,
+  decide: (molecule: Settled, step: Step) => Write[],
+): Promise<StepChange> {
+  const { molecule, id } = await change(context, target, (current) => {
+    const step = requireStep(current, target.step);
+    return { id: step.id, writes: decide(current, step) };
+  });
+  return stepChange(context, molecule, id);
+}
+
+export function unclaim(
+  context: Context,
+  request: StepTarget & { force?: boolean; token?: string },
+): Promise<StepChange> {
+  requireLoopAllowed(context.caller);
+  if (request.force) requireNotWorker(context.caller, "end another's claim");
+  return changeStep(context, request, (molecule, step) => {
+    requireNotRunning(molecule, step, currentFacts(), request.force);
+    return unclaimStep(molecule, step, context.caller, request);
+  });
+}
+
+export function fail(context: Context, request: StepTarget & { reason: string; token?: string }): Promise<StepChange> {
+  requireLoopAllowed(context.caller);
+  return changeStep(context, request, (molecule, step) => {
+    requireNotRunning(molecule, step, currentFacts());
+    return failStep(molecule, step, context.caller, request.reason, request.token);
+  });
+}
+
+export function skip(context: Context, request: StepTarget & { reason: string }): Promise<StepChange> {
+  requireNotWorker(context.caller, "skip a step");
+  return changeStep(context, request, (molecule, step) => {
+    requireNotRunning(molecule, step, currentFacts());
+    return skipStep(molecule, step, context.caller, request.reason);
+  });
+}
+
+export interface Reopened {
+  /** The keys of the steps that must be done again. */
+  reopened: string[];
+  /** Steps that someone is working on with inputs that no longer hold. */
+  outdated: StepSummary[];
+}
+
+export function reopenedBy({ caller }: Context, molecule: Settled, from: string, id: string): Reopened {
+  const touched = stepsFrom(molecule, requireStep(molecule, from)).filter(({ bead }) => bead.marks.reopened?.id === id);
+  return {
+    reopened: touched.filter(({ claim }) => !claim).map(({ key }) => key),
+    outdated: touched.filter(({ claim }) => claim).map((step) => summarize(step, caller.holder)),
+  };
+}
+
+export async function reopen(
+  context: Context,
+  request: StepTarget & { reason: string },
+): Promise<StepChange & Reopened> {
+  requireNotWorker(context.caller, "reopen a step");
+  const id = randomId(8);
+  const { molecule } = await change(context, request, (current) => ({
+    writes: reopenStep(current, requireStep(current, request.step), context.caller, request.reason, id),
+  }));
+  return { ...stepChange(context, molecule, request.step), ...reopenedBy(context, molecule, request.step, id) };
+}
+
+/** It starts with a letter, so that it can never be a number that bd gives to a child of its own. */
+const newSuffix = (): string => `a${randomId(5)}`;
+
+/** With no step named, it is the one that the caller holds. */
+export async function ask(context: Context, request: Target & { question: string }): Promise<StepChange> {
+  const { caller } = context;
+  requireLoopAllowed(caller);
+  const suffix = newSuffix();
+  const { molecule, id } = await change(context, request, (current) => {
+    const step = request.step === undefined ? heldStep(current, caller.holder) : requireStep(current, request.step);
+    requireNotRunning(current, step, currentFacts());
+    const gateId = `${current.id}.${suffix}`;
+    return { id: gateId, writes: askAbout(current, step, caller, request.question, gateId) };
+  });
+  return { ...stepChange(context, molecule, id), hint: `convoy gates ${molecule.id}` };
+}
+
+function heldStep({ id, steps }: Settled, holder: string): Step {
+  const [held, ...more] = steps.filter(({ claim }) => claim?.holder === holder);
+  if (held && more.length === 0) return held;
+  const message = `You hold ${held ? "several steps" : "no step"} of ${id}, so the question has no step to stand before.`;
+  throw new ConvoyError("usage", message, 'convoy ask "<question>" --step STEP');
+}
+
+export async function add(context: Context, request: NewStep & { mol?: string }): Promise<StepChange> {
+  const suffix = newSuffix();
+  const target = { mol: request.mol, step: request.blocks[0] ?? request.needs[0] };
+  const { molecule, id, wasFinished } = await change(context, target, (current) => {
+    const newId = `${current.id}.${suffix}`;
+    return { id: newId, wasFinished: isComplete(current), writes: addStep(current, request, context.caller, newId) };
+  });
+  if (wasFinished) context.warn(`${molecule.id} was complete, and is open again for this step.`);
+  return stepChange(context, molecule, id);
+}

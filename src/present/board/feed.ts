@@ -1,0 +1,171 @@
+import type { Comment } from "../../core/model/bead.ts";
+import { ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
+import type { Settled } from "../../core/transitions/pending-writes.ts";
+import { explainFileError } from "../../system/files.ts";
+import { sleep } from "../../system/lock/lock.ts";
+import type { Context } from "../../transactions/context.ts";
+import { look } from "../../transactions/look.ts";
+import { Watcher } from "../../transactions/watcher.ts";
+
+/** How many finished convoys are read at a time. */
+const PAGE = 20;
+const SHORTEST_PAUSE_MS = 100;
+const RETRY_MS = 2000;
+/** Listing every convoy that there ever was is slow, so it is done this often at most while the open ones stay the same. */
+const LISTING_MS = 5000;
+/** With nobody looking for this long, the store is left alone. */
+const UNWATCHED_MS = 10_000;
+
+/** The one reader of the store behind any number of views. Between changes they are answered from memory. */
+export class Feed {
+  /** Why the store cannot be read just now. What was read before is still shown. */
+  trouble: ConvoyError | undefined;
+  readonly unreadable = new Map<string, ConvoyError>();
+  readonly #watcher: Watcher;
+  readonly #finished = new Map<string, Settled>();
+  readonly #comments = new Map<string, Promise<Comment[]>>();
+  /** Open ones that were asked for by id, and that the store does not list. */
+  readonly #named = new Set<string>();
+  #open: string[] = [];
+  /** Newest first. */
+  #finishedIds: string[] = [];
+  #finishedWanted = PAGE;
+  #listedAt = Number.NEGATIVE_INFINITY;
+  #listingIsDue = false;
+  #wantedAt = performance.now();
+  #reading: Promise<void> | undefined;
+
+  constructor(
+    readonly context: Context,
+    everyMs: number | undefined,
+  ) {
+    this.#watcher = new Watcher(
+      context,
+      () => this.#findOpen(),
+      everyMs,
+      (mol, error) => this.unreadable.set(mol, error),
+    );
+  }
+
+  /** Open convoys, oldest first, and then finished ones, newest first. */
+  get molecules(): Settled[] {
+    const { molecules } = this.#watcher;
+    const finished = this.#finishedIds.filter((id) => !molecules.some((open) => open.id === id));
+    return [...molecules, ...finished.flatMap((id) => this.#finished.get(id) ?? [])];
+  }
+
+  /** How many finished convoys have not been read. */
+  get older(): number {
+    return this.#finishedIds.filter((id) => !this.#finished.has(id) && !this.unreadable.has(id)).length;
+  }
+
+  /** Keeps up with the store for as long as the process lives. */
+  async follow(): Promise<never> {
+    for (;;) {
+      const isDue = this.trouble !== undefined || (await this.#watcher.changed(this.#nextListing()));
+      if (performance.now() - this.#wantedAt > UNWATCHED_MS) {
+        await sleep(SHORTEST_PAUSE_MS * 2);
+        continue;
+      }
+      if (!isDue && performance.now() < this.#nextListing()) continue;
+      const started = performance.now();
+      await this.refresh();
+      // An embedded bd lets in one process at a time, so a view leaves at least half of the time to the agents.
+      await sleep(Math.max(this.trouble ? RETRY_MS : SHORTEST_PAUSE_MS, performance.now() - started));
+    }
+  }
+
+  /** Says that someone is looking. After a pause, it catches up first. */
+  async wanted(): Promise<void> {
+    const wasUnwatched = performance.now() - this.#wantedAt > UNWATCHED_MS;
+    this.#wantedAt = performance.now();
+    if (wasUnwatched) await this.refresh();
+  }
+
+  /** Resolves after a read that began after this call. */
+  async refresh(): Promise<void> {
+    await this.#reading;
+    this.#reading ??= this.#read().finally(() => {
+      this.#reading = undefined;
+    });
+    await this.#reading;
+  }
+
+  readOlder(): Promise<void> {
+    this.#finishedWanted += PAGE;
+    return this.refresh();
+  }
+
+  /** Also one that is too old to be listed, or an epic. */
+  async convoy(mol: string): Promise<Settled> {
+    const known = this.#watcher.molecules.find(({ id }) => id === mol) ?? this.#finished.get(mol);
+    if (known) return known;
+    const { molecule } = await look(this.context, { mol });
+    if (molecule.root.closedAt) this.#finished.set(mol, molecule);
+    else {
+      this.#named.add(mol);
+      await this.refresh();
+    }
+    return molecule;
+  }
+
+  comments(mol: string, id: string): Promise<Comment[]> {
+    const reading = this.#comments.get(id) ?? this.context.store.reading((reader) => reader.comments(mol, id));
+    this.#comments.set(id, reading);
+    reading.catch(() => this.#comments.delete(id));
+    return reading;
+  }
+
+  #nextListing(): number {
+    return this.#listingIsDue ? this.#listedAt + LISTING_MS : Number.POSITIVE_INFINITY;
+  }
+
+  async #read(): Promise<void> {
+    try {
+      for (const mol of this.#open) this.unreadable.delete(mol);
+      if (await this.#watcher.refresh()) await this.#readFinished();
+      this.trouble = this.#watcher.trouble;
+    } catch (thrown) {
+      const error = explainFileError(thrown);
+      if (!(error instanceof ConvoyError)) throw error;
+      this.trouble = error;
+    }
+    this.#comments.clear();
+  }
+
+  async #findOpen(): Promise<string[]> {
+    const { store } = this.context;
+    const roots = await store.reading((reader) => reader.roots("unfinished"));
+    const open = [...new Set([...roots.map(({ id }) => id), ...this.#named])];
+    this.#listingIsDue = open.join() === this.#open.join() && performance.now() < this.#listedAt + LISTING_MS;
+    if (!this.#listingIsDue) {
+      const all = await store.reading((reader) => reader.roots("all"));
+      this.#finishedIds = all
+        .filter(({ id }) => !open.includes(id))
+        .sort((a, b) => Date.parse(b.closedAt ?? b.createdAt) - Date.parse(a.closedAt ?? a.createdAt))
+        .map(({ id }) => id);
+      // One may have been reopened and finished again since it was read.
+      for (const { id, closedAt } of all)
+        if (this.#finished.get(id)?.root.closedAt !== closedAt) this.#finished.delete(id);
+      this.#listedAt = performance.now();
+    }
+    // One that has just finished stays in view until it has been read as finished.
+    const leaving = this.#open.filter((id) => this.#finishedIds.includes(id));
+    this.#open = open;
+    return [...open, ...leaving];
+  }
+
+  async #readFinished(): Promise<void> {
+    for (const molecule of this.#watcher.molecules)
+      if (!this.#open.includes(molecule.id)) this.#finished.set(molecule.id, molecule);
+    for (const mol of this.#finishedIds.slice(0, this.#finishedWanted)) {
+      if (this.#finished.has(mol) || this.unreadable.has(mol)) continue;
+      try {
+        this.#finished.set(mol, (await look(this.context, { mol })).molecule);
+      } catch (error) {
+        if (!isOfOneConvoy(error)) throw error;
+        this.unreadable.set(mol, error);
+      }
+    }
+  }
+}

@@ -1,0 +1,102 @@
+import { readyGates } from "../../core/answers/convoy-status.ts";
+import { reviewCommands } from "../../core/answers/evidence.ts";
+import { type GateView, gateView, summarize } from "../../core/answers/views.ts";
+import { reachable } from "../../core/model/graph.ts";
+import { type Molecule, prerequisites } from "../../core/model/molecule.ts";
+import type { Step, StepState } from "../../core/model/step.ts";
+import { branchOf } from "../../core/policy/checks.ts";
+import { costOf, totalOf, usageOf } from "../../core/policy/usage.ts";
+import { resolveSettings, type Settings } from "../../core/settings/settings.ts";
+import type { Settled } from "../../core/transitions/pending-writes.ts";
+import { type ConvoySummary, summaryOf } from "../../operations/convoys/inspect.ts";
+
+// What the dashboard and the terminal view both show of a convoy.
+
+export interface Question extends GateView {
+  /** It came from `ask`, so the note is the answer. */
+  wantsAnswer: boolean;
+  /** The keys of the steps that a rejection may send the work back to, nearest first. */
+  reworkable: string[];
+  reworksLeft: number;
+  /** The ids of the inputs that are a command's output, and so not Markdown. */
+  verbatim: string[];
+}
+
+export interface Failure {
+  id: string;
+  key: string;
+  title: string;
+  reason: string;
+  /** For a gate that was rejected. It can still send the work back. */
+  question?: Question;
+}
+
+export interface ConvoyView extends ConvoySummary {
+  counts: Partial<Record<StepState, number>>;
+  /** Null where nobody has told convoy what the work cost. */
+  costUsd: number | null;
+  /** Some of the cost is estimated or left out. */
+  isCostPartial: boolean;
+  branch?: string;
+  reviewCommand?: string;
+  questions: Question[];
+  failures: Failure[];
+  /** It stands still until a person acts, for another reason than a gate or a failed step. */
+  isHalted: boolean;
+}
+
+const MOST_REWORKABLE = 200;
+
+export function convoyView(read: Settled, config: Settings): ConvoyView {
+  // Ages in its words are told from now, however long ago it was read.
+  const molecule = { ...read, now: Math.max(read.now, Date.now()) };
+  const { root, steps, index } = molecule;
+  const summary = summaryOf(molecule);
+  const counts: ConvoyView["counts"] = {};
+  for (const { state } of steps) counts[state] = (counts[state] ?? 0) + 1;
+  const total = totalOf([root, ...steps.map(({ bead }) => bead)].flatMap(usageOf));
+  const isInLoop = ({ kind, state, bead }: Step): boolean => kind === "agent" && state === "done" && !bead.marks.spent;
+  const unpriced = (total.unpriced ?? 0) + (root.marks.spent ? 0 : steps.filter(isInLoop).length);
+  const isCancelled = summary.reason === "cancelled";
+  const failures = isCancelled ? [] : index.all("failed").map((step) => failureOf(molecule, step, config));
+  return {
+    ...summary,
+    counts,
+    costUsd: costOf({ ...total, unpriced }),
+    isCostPartial: total.estimated === true || unpriced > 0,
+    branch: branchOf(molecule) ?? undefined,
+    reviewCommand: reviewCommands(molecule)?.diff,
+    questions: readyGates(molecule).map((gate) => questionOf(molecule, gate, config)),
+    failures,
+    isHalted: summary.verdict === "stuck" && !isCancelled && (summary.reason !== "failed" || failures.length === 0),
+  };
+}
+
+function failureOf(molecule: Molecule, step: Step, config: Settings): Failure {
+  const { id, key, title, reason = "" } = summarize(step, "");
+  return { id, key, title, reason, question: step.kind === "human" ? questionOf(molecule, step, config) : undefined };
+}
+
+export function questionOf(molecule: Molecule, gate: Step, config: Settings): Question {
+  const { max_rework } = resolveSettings(config, molecule.root.frozen.settings, gate.bead.frozen.settings);
+  const view = gateView(molecule, gate);
+  const before = [...reachable(prerequisites(molecule, gate), (step) => prerequisites(molecule, step))];
+  const nearest = before
+    .filter(({ kind }) => kind !== "human" && kind !== "external")
+    .sort((a, b) => b.position - a.position)
+    .slice(0, MOST_REWORKABLE)
+    .map(({ key }) => key);
+  return {
+    ...view,
+    wantsAnswer: gate.bead.frozen.added?.question === true,
+    reworkable: [...new Set([...(view.rework ? [view.rework] : []), ...nearest])],
+    reworksLeft: Math.max(0, max_rework - (gate.bead.marks.reworks ?? 0)),
+    verbatim: verbatimAmong(molecule, view.inputs),
+  };
+}
+
+export function verbatimAmong({ index }: Molecule, inputs: GateView["inputs"]): string[] {
+  return inputs
+    .filter(({ id, source }) => source === "failure" || index.get(id)?.kind === "command")
+    .map(({ id }) => id);
+}

@@ -1,0 +1,24 @@
+import type { Snapshot } from "../core/model/bead.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import type { Adoption } from "../core/transitions/pending-writes.ts";
+import { compile } from "../formula/compile.ts";
+import { recognize } from "../formula/link/recognize.ts";
+import { FormulaFiles, type Where } from "./formula-files.ts";
+
+/** bd titles a root after its formula, unless a variable does, so that name is tried first and then every other. */
+export function findAdoption(where: Where, snapshot: Snapshot): Adoption | undefined {
+  const files = new FormulaFiles(where);
+  const isNamesake = ({ name }: { name: string }): number => Number(name === snapshot.root.title);
+  const candidates = files.all().filter(({ origin }) => origin !== "built-in");
+  for (const file of candidates.sort((a, b) => isNamesake(b) - isNamesake(a))) {
+    try {
+      const { plan, variables } = compile(files.read(file), files, { purpose: "recognize" });
+      const couldBe = plan?.formula === snapshot.root.title || variables.some(({ name }) => name === "title");
+      const adoption = plan && couldBe ? recognize(snapshot, plan) : undefined;
+      if (adoption) return adoption;
+    } catch (error) {
+      if (!(error instanceof ConvoyError)) throw error;
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,24 @@
+import type { Settings } from "../core/settings/settings.ts";
+import { LIMITS } from "../core/text/limits.ts";
+import { readSettings } from "../formula/read/read-settings.ts";
+import { documentOf } from "../formula/syntax/document.ts";
+import { GiveUp, ProblemsError, Report } from "../formula/syntax/problems.ts";
+import { readTextFile } from "../system/text-file.ts";
+
+export function readConfigFile(path: string): Settings {
+  const text = readTextFile(path, {
+    label: path,
+    limitBytes: LIMITS.formulaBytes,
+    limit: "5 MB",
+    tooLargeHint: "Is it the right file?",
+  });
+  const document = documentOf(path, text);
+  const report = new Report();
+  try {
+    const settings = readSettings(report.parse(document), { document, path: [] }, "config", report);
+    if (!report.hasErrors) return settings;
+  } catch (error) {
+    if (!(error instanceof GiveUp)) throw error;
+  }
+  throw new ProblemsError("bad_config", report.problems(), "Mend that line, then repeat the command.");
+}

@@ -1,0 +1,178 @@
+import { readdirSync, realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, relative, resolve } from "node:path";
+import { ConvoyError } from "../core/text/errors.ts";
+import { LIMITS } from "../core/text/limits.ts";
+import { didYouMean } from "../core/text/wording.ts";
+import { nameInPath } from "../formula/read/read-formula.ts";
+import type { Loader, SourceFile } from "../formula/syntax/loader.ts";
+import { errnoOf, explainFileError, namesIn, statIfPresent } from "../system/files.ts";
+import { readTextFile } from "../system/text-file.ts";
+import { packageFolder, userConfigFolder, type Workspace } from "../system/workspace.ts";
+
+export type Origin = "project" | "beads" | "user" | "built-in" | "path";
+
+export interface FormulaFile {
+  name: string;
+  path: string;
+  origin: Origin;
+  /** Which of the file's pipelines is meant. */
+  part?: string;
+}
+
+export interface Where {
+  cwd: string;
+  env: NodeJS.ProcessEnv;
+  workspace: Workspace;
+}
+
+const EXTENSIONS = [".formula.toml", ".formula.json", ".formula.jsonc", ".toml", ".json", ".jsonc"];
+/** Other tools' files are taken only by path. */
+export const looksLikeFile = (typed: string): boolean => /\.(?:toml|jsonc?|ya?ml|md)(?::[^/]+)?$/i.test(typed);
+const rank = (file: string): number => EXTENSIONS.findIndex((extension) => file.toLowerCase().endsWith(extension));
+const isFile = (path: string): boolean => statIfPresent(path)?.isDirectory() === false;
+const isUnder = (folder: string, path: string): boolean => !/^\.\.(?:\/|$)/.test(relative(folder, path));
+
+/** Finds and reads formulas. */
+export class FormulaFiles implements Loader {
+  #all: FormulaFile[] | undefined;
+
+  constructor(private readonly where: Where) {}
+
+  /** Every formula that has a name here. Of two with one name, the first is used. */
+  all(): FormulaFile[] {
+    const { workspace, env } = this.where;
+    const folders: [Origin, string | undefined][] = [
+      ["project", join(workspace.checkout, ".convoy", "formulas")],
+      ["project", join(workspace.root, ".convoy", "formulas")],
+      ["beads", workspace.beadsFolder && join(workspace.beadsFolder, "formulas")],
+      ["beads", join(workspace.checkout, ".beads", "formulas")],
+      ["beads", join(homedir(), ".beads", "formulas")],
+      ["beads", env.GT_ROOT && join(env.GT_ROOT, ".beads", "formulas")],
+      ["user", join(userConfigFolder(env), "formulas")],
+      ["built-in", join(packageFolder(), "formulas")],
+    ];
+    this.#all ??= folders
+      .filter(([, folder], index) => folders.findIndex(([, other]) => other === folder) === index)
+      .flatMap(([origin, folder]) => (folder ? filesIn(folder, origin) : []));
+    return this.#all;
+  }
+
+  /** What a user typed: a path, else a name. */
+  find(typed: string): FormulaFile {
+    const path = resolve(this.where.cwd, typed);
+    const looksLikePath = typed.includes("/") || looksLikeFile(typed);
+    const named = this.all().find(({ name }) => name === typed.normalize());
+    // A script called `release` in the current folder is not the formula of that name.
+    if (typed !== "" && (looksLikePath || !named) && isFile(path)) {
+      return { name: nameInPath(path), path, origin: "path" };
+    }
+    if (named) return named;
+    const [, whole = "", part] = /^(.+?\.\w+):([^/]+)$/.exec(typed) ?? [];
+    if (part && isFile(resolve(this.where.cwd, whole))) return { ...this.find(whole), name: part, part };
+    const sibling = filesIn(dirname(path), "path").find(({ name }) => name === path.split("/").at(-1));
+    if (sibling && looksLikePath) return sibling;
+    if (sibling) {
+      throw new ConvoyError(
+        "not_found",
+        `There is no formula "${typed}". Did you mean "${this.shown(sibling.path)}"?`,
+        "convoy formulas",
+      );
+    }
+    if (!looksLikePath) throw this.#unknown(typed);
+    const advice = didYouMean(
+      nameInPath(typed),
+      this.all().map(({ name }) => name),
+    );
+    throw new ConvoyError(
+      "not_found",
+      statIfPresent(path) ? `${typed} is a folder.` : `There is no file ${typed}.${advice}`,
+      "convoy formulas",
+    );
+  }
+
+  read({ path, origin, part }: FormulaFile): SourceFile {
+    const file = this.shown(path);
+    return {
+      file,
+      part,
+      byName: origin !== "path",
+      text: readTextFile(path, {
+        label: file,
+        limitBytes: LIMITS.formulaBytes,
+        limit: "5 MB",
+        tooLargeHint: "Split it into several formulas.",
+      }),
+    };
+  }
+
+  /** Beside a formula that was given by path, then by name. A formula may extend the one that it shadows. */
+  formula(name: string, namedIn: string): SourceFile {
+    const from = resolve(this.where.cwd, namedIn);
+    const position = this.all().findIndex(({ path }) => path === from);
+    if (this.all()[position]?.origin === "built-in") return this.builtIn(name);
+    const beside = position < 0 ? filesIn(dirname(from), "path") : [];
+    const candidates = [...beside, ...this.all()].filter((file) => file.name === name);
+    const shadowed = candidates.slice(candidates.findLastIndex(({ path }) => path === from) + 1);
+    const found = shadowed[0] ?? candidates[0];
+    if (found) return this.read(found);
+    throw this.#unknown(name, beside);
+  }
+
+  builtIn(name: string): SourceFile {
+    return this.read({ name, path: join(packageFolder(), "formulas", `${name}.formula.toml`), origin: "built-in" });
+  }
+
+  names(folder: string, namedIn: string): string[] {
+    const path = resolve(this.where.cwd, dirname(namedIn), folder.replaceAll("\\", "/"));
+    try {
+      return readdirSync(path);
+    } catch (error) {
+      if (errnoOf(error) === "EACCES") throw explainFileError(error, folder);
+      return [];
+    }
+  }
+
+  /** A formula that came with a clone must not read a user's other files into a shared database. */
+  text(path: string, namedIn: string): string {
+    const folder = dirname(resolve(this.where.cwd, namedIn));
+    let real: string;
+    try {
+      real = realpathSync(resolve(folder, path.replaceAll("\\", "/")));
+    } catch (error) {
+      throw explainFileError(error, path);
+    }
+    const pack = dirname(realpathSync(folder));
+    const allowed = [this.where.workspace.checkout, realpathSync(folder), ...(isUnder(pack, homedir()) ? [] : [pack])];
+    if (!allowed.some((each) => isUnder(each, real)) || !statIfPresent(real)?.isFile()) {
+      throw new ConvoyError(
+        "file_error",
+        `${path} is not a file of the project, or one beside the formula's folder.`,
+        "Keep it with the formula.",
+      );
+    }
+    return readTextFile(real, {
+      label: path,
+      limitBytes: LIMITS.instructionBytes * 4,
+      limit: "32,000 bytes",
+      tooLargeHint: "Name the file in the instructions instead.",
+    });
+  }
+
+  /** Relative where that is shorter to read, and always enough to find the file again. */
+  shown(path: string): string {
+    return isUnder(this.where.cwd, path) ? relative(this.where.cwd, path) : path;
+  }
+
+  #unknown(name: string, more: FormulaFile[] = []): ConvoyError {
+    const names = [...more, ...this.all()].map((file) => file.name);
+    return new ConvoyError("not_found", `There is no formula "${name}".${didYouMean(name, names)}`, "convoy formulas");
+  }
+}
+
+function filesIn(folder: string, origin: Origin): FormulaFile[] {
+  return namesIn(folder)
+    .filter((file) => rank(file) >= 0 && !file.startsWith(".") && isFile(join(folder, file)))
+    .sort((a, b) => rank(a) - rank(b))
+    .map((file) => ({ name: nameInPath(file).normalize(), path: join(folder, file), origin }));
+}

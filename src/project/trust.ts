@@ -1,0 +1,97 @@
+import { createHash } from "node:crypto";
+import { appendFileSync, statSync } from "node:fs";
+import { homedir, hostname } from "node:os";
+import { join } from "node:path";
+import type { Bead } from "../core/model/bead.ts";
+import { isRecord } from "../core/settings/schemas.ts";
+import { definitionsIn, rightsIn, type Settings } from "../core/settings/settings.ts";
+import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
+import { makeKeptFolder, readIfPresent, statIfPresent } from "../system/files.ts";
+import { machineId } from "../system/processes/liveness.ts";
+import type { Workspace } from "../system/workspace.ts";
+
+// A convoy can arrive through a synced database, and a config through a clone. Their commands run only under a pin.
+// Pins are kept in the workspace, where a sandboxed agent can write them too. One made elsewhere is of no use here.
+
+/** Facts that whoever wrote a convoy elsewhere cannot know. A Mac's host name changes with the network. */
+function thisMachine(): string {
+  return process.platform === "linux" ? `${machineId()} ${hostname()}` : `${statSync(homedir()).birthtimeMs}`;
+}
+
+/** Stores keep the keys of a table in orders of their own. */
+const inKeyOrder = (_: string, value: unknown): unknown =>
+  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+
+function hash(workspace: Workspace, pinned: unknown[]): string {
+  return createHash("sha256")
+    .update(JSON.stringify([thisMachine(), workspace.root, ...pinned], inKeyOrder))
+    .digest("hex");
+}
+
+/** The settings that run or push something, or let an agent do more than it could. Empty if there are none. */
+export function powersIn(settings: Settings = {}): Settings {
+  const { run, setup, notify, agents, remote, branch } = settings;
+  const defined = definitionsIn(settings);
+  const powers = {
+    run,
+    checks: defined.length > 0 ? defined : undefined,
+    setup,
+    remote,
+    branch: remote && branch,
+    notify,
+    agents,
+    ...rightsIn(settings),
+  };
+  return Object.fromEntries(Object.entries(powers).filter(([, value]) => value !== undefined));
+}
+
+/** The variables count too, since a command may evaluate them. */
+function pinFor(workspace: Workspace, root: Bead, bead: Bead): string {
+  return hash(workspace, [bead.id, powersIn(bead.frozen.settings), root.frozen.vars ?? {}]);
+}
+
+/** No convoy can have this name. */
+const CONFIG = "config";
+const pinsFolder = (workspace: Workspace): string => join(stateFolder(workspace.root), "pins");
+const hasPowers = (settings?: Settings): boolean => Object.keys(powersIn(settings)).length > 0;
+
+/** A run asks at every step. */
+let lastRead: { stamp: string; pins: Set<string> } | undefined;
+
+function pinsOf(workspace: Workspace, name: string): Set<string> {
+  const path = join(pinsFolder(workspace), name);
+  const stats = statIfPresent(path);
+  const stamp = `${path} ${stats?.size} ${stats?.ctimeMs}`;
+  if (lastRead?.stamp !== stamp) lastRead = { stamp, pins: new Set(readIfPresent(path)?.split("\n")) };
+  return lastRead.pins;
+}
+
+function addPins(workspace: Workspace, name: string, pins: string[]): void {
+  if (pins.length === 0) return;
+  makeStateFolder(stateFolder(workspace.root));
+  makeKeptFolder(pinsFolder(workspace));
+  appendFileSync(join(pinsFolder(workspace), name), `\n${pins.join("\n")}\n`);
+}
+
+/** Those of the beads, the root or its steps, that need a pin and have none. */
+export function unpinned(workspace: Workspace, root: Bead, beads: Bead[]): Bead[] {
+  const needy = beads.filter(({ frozen }) => hasPowers(frozen.settings));
+  const pins = needy.length > 0 ? pinsOf(workspace, root.id) : undefined;
+  return needy.filter((bead) => !pins?.has(pinFor(workspace, root, bead)));
+}
+
+export function pin(workspace: Workspace, root: Bead, beads: Bead[]): void {
+  addPins(
+    workspace,
+    root.id,
+    unpinned(workspace, root, beads).map((bead) => pinFor(workspace, root, bead)),
+  );
+}
+
+export function configIsPinned(workspace: Workspace, project: Settings): boolean {
+  return !hasPowers(project) || pinsOf(workspace, CONFIG).has(hash(workspace, [powersIn(project)]));
+}
+
+export function pinConfig(workspace: Workspace, project: Settings): void {
+  if (!configIsPinned(workspace, project)) addPins(workspace, CONFIG, [hash(workspace, [powersIn(project)])]);
+}

@@ -1,0 +1,61 @@
+import { existsSync, linkSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import * as z from "zod/mini";
+import { processSchema } from "../core/model/records.ts";
+import { once } from "../core/settings/schemas.ts";
+import { errnoOf, readJson, syncPath } from "../system/files.ts";
+
+// What passes between a run and a worker: a ticket that tells the worker's `convoy` who it is, and a report back.
+
+export const WORKER_VARIABLE = "CONVOY_WORKER";
+
+const ticketSchema = once(() =>
+  z.object({
+    role: z.enum(["step", "molecule", "command"]),
+    /** The root of the workspace whose run this is. */
+    workspace: z.string(),
+    mol: z.string(),
+    step: z.optional(z.object({ id: z.string(), key: z.string() })),
+    process: processSchema(),
+  }),
+);
+export type Ticket = z.infer<ReturnType<typeof ticketSchema>>;
+
+export const reportSchema = once(() => z.object({ outcome: z.enum(["done", "fail", "ask"]), text: z.string() }));
+export type Report = z.infer<ReturnType<typeof reportSchema>>;
+
+export interface Worker extends Ticket {
+  /** The folder of its attempt. */
+  folder: string;
+}
+
+export const ticketPath = (folder: string): string => join(folder, "worker.json");
+/** The one place that a read-only worker may write to. */
+export const outboxIn = (folder: string): string => join(folder, "outbox");
+const reportPath = (folder: string): string => join(outboxIn(folder), "report.json");
+
+export function workerIn(env: NodeJS.ProcessEnv): Worker | undefined {
+  const folder = env[WORKER_VARIABLE];
+  const ticket = folder ? readJson(ticketPath(folder), ticketSchema()) : undefined;
+  return folder && ticket ? { ...ticket, folder } : undefined;
+}
+
+export const hasReported = (folder: string): boolean => existsSync(reportPath(folder));
+export const reportIn = (folder: string): Report | undefined => readJson(reportPath(folder), reportSchema());
+
+/** The first report stands, and is returned. It is on disk before the worker is told so. */
+export function submitReport(folder: string, report: Report): Report {
+  const path = reportPath(folder);
+  const draft = `${path}.${Math.random().toString(36).slice(2)}`;
+  try {
+    writeFileSync(draft, JSON.stringify(report));
+    syncPath(draft);
+    linkSync(draft, path);
+    syncPath(dirname(path));
+  } catch (error) {
+    if (errnoOf(error) !== "EEXIST") throw error;
+  } finally {
+    rmSync(draft, { force: true });
+  }
+  return reportIn(folder) ?? report;
+}

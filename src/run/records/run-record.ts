@@ -1,0 +1,84 @@
+import { join } from "node:path";
+import * as z from "zod/mini";
+import { FORMAT, processSchema, VERDICTS } from "../../core/model/records.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { didYouMean } from "../../core/text/wording.ts";
+import { makeStateFolder, stateFolder } from "../../store/local/folders.ts";
+import { makeFolder, makeKeptFolder, namesIn, readJson, replaceFile } from "../../system/files.ts";
+import { lifeOf } from "../../system/processes/liveness.ts";
+import { randomId } from "../../system/random.ts";
+import type { Workspace } from "../../system/workspace.ts";
+
+// What this machine keeps of its runs. Nothing here decides the state of a step: that is in the store.
+
+const resultSchema = z.object({
+  mol: z.string(),
+  title: z.string(),
+  /** Absent while the run holds it. */
+  verdict: z.optional(z.enum(VERDICTS)),
+  detail: z.optional(z.string()),
+  hint: z.optional(z.string()),
+  attempts: z.int(),
+  costUsd: z.nullable(z.number()),
+  estimated: z.optional(z.boolean()),
+});
+export type RecordedResult = z.infer<typeof resultSchema>;
+
+const runSchema = z.object({
+  v: z.literal(FORMAT),
+  id: z.string(),
+  process: processSchema(),
+  startedAt: z.string(),
+  endedAt: z.optional(z.string()),
+  /** What ended it, if that was not its own decision. */
+  error: z.optional(z.string()),
+  molecules: z.array(resultSchema),
+});
+export type RunRecord = z.infer<typeof runSchema>;
+
+/** `unknown`: it has not ended, and its process cannot be seen from here. */
+export type RunState = "running" | "ended" | "died" | "unknown";
+
+export const newRunId = (): string => `run-${randomId(6)}`;
+export const isRunId = (name: string): boolean => /^run-[0-9a-z]{6}$/.test(name);
+
+export const runsFolder = (workspace: Workspace): string => join(stateFolder(workspace.root), "runs");
+export const runFolder = (workspace: Workspace, id: string): string => join(runsFolder(workspace), id);
+/** A file in it asks the run to stop the convoy of that name, or under the run's own id all of them. */
+export const stopFolder = (workspace: Workspace, id: string): string => join(runFolder(workspace, id), "stop");
+
+export function makeRunFolder(workspace: Workspace, id: string): void {
+  makeStateFolder(stateFolder(workspace.root));
+  makeKeptFolder(runsFolder(workspace));
+  makeFolder(stopFolder(workspace, id));
+}
+
+export function saveRun(workspace: Workspace, record: RunRecord): void {
+  replaceFile(join(runFolder(workspace, record.id), "run.json"), JSON.stringify(record), { sync: false });
+}
+
+export function loadRun(workspace: Workspace, id: string): RunRecord | undefined {
+  return isRunId(id) ? readJson(join(runFolder(workspace, id), "run.json"), runSchema) : undefined;
+}
+
+export function requireRun(workspace: Workspace, id: string): RunRecord {
+  const record = loadRun(workspace, id);
+  if (record) return record;
+  const advice = didYouMean(id, namesIn(runsFolder(workspace)).filter(isRunId));
+  throw new ConvoyError("not_found", `There is no run ${id} in this workspace.${advice}`, "convoy runs");
+}
+
+/** Oldest first. */
+export function allRuns(workspace: Workspace): RunRecord[] {
+  return namesIn(runsFolder(workspace))
+    .flatMap((id) => loadRun(workspace, id) ?? [])
+    .sort((a, b) => Date.parse(a.startedAt) - Date.parse(b.startedAt));
+}
+
+export function stateOf(workspace: Workspace, { id, endedAt, process, startedAt }: RunRecord): RunState {
+  if (endedAt) return "ended";
+  const life = lifeOf(process, Date.parse(startedAt));
+  if (life !== "dead") return life === "alive" ? "running" : "unknown";
+  // It may have ended in good order since the record was read.
+  return loadRun(workspace, id)?.endedAt ? "ended" : "died";
+}

@@ -1,0 +1,52 @@
+import { type Judgement, judge, occupiedBy } from "../core/answers/verdict.ts";
+import { isClosed } from "../core/model/bead.ts";
+import type { Molecule } from "../core/model/molecule.ts";
+import { leftByRun, type RunMark, runOn } from "../core/policy/supervision.ts";
+import { homeOf, takeoverCommand } from "../core/transitions/takeover.ts";
+import type { RootEntry } from "../store/port.ts";
+import { here, lifeOf } from "../system/processes/liveness.ts";
+import type { Workspace } from "../system/workspace.ts";
+import type { Charge } from "./convoy-run.ts";
+import { loadRun } from "./records/run-record.ts";
+
+// On a shared store, the convoys that `--open` finds stand in line at every host. A run takes one only together with
+// its first step, so one that it has no room, agent or trust for is left to the others.
+
+/** A convoy that a run could not or should not go on with stays as it is, until someone touches it. */
+export function isWorthTaking(molecule: Molecule): boolean {
+  const verdict = leftByRun(molecule)?.verdict;
+  return (
+    !runOn(molecule.root) &&
+    !isClosed(molecule.root) &&
+    !["parked", "stopped", "failed", "stuck"].includes(verdict ?? "")
+  );
+}
+
+export const isStillInLine = ({ inLine }: Charge, { root }: Molecule): boolean =>
+  inLine !== undefined && root.marks.run?.id === inLine.after && !runOn(root) && !isClosed(root);
+
+/** Why a convoy in line is not this run's to take, if it is not. */
+export function outOfReach(workspace: Workspace, charge: Charge): Judgement | undefined {
+  const { molecule } = charge;
+  const run = runOn(molecule.root);
+  if (run) return occupiedBy(molecule, run);
+  if (isClosed(molecule.root)) return judge(molecule, []);
+  const left = leftByRun(molecule);
+  if (!isStillInLine(charge, molecule) && !isWorthTaking(molecule) && left && left.verdict !== "died") {
+    return { verdict: left.verdict, detail: left.detail, hint: left.hint };
+  }
+  const home = homeOf(molecule);
+  // A container gets a new name with each start, and keeps the records of its runs.
+  if (!home || home === here().host || loadRun(workspace, molecule.root.marks.run?.id ?? "")) return undefined;
+  return leftOn(home, molecule);
+}
+
+export function leftOn(home: string, { id }: Molecule): Judgement {
+  const hint = `convoy run ${id} on ${home}, or if that is gone for good: ${takeoverCommand(home)}`;
+  return { verdict: "waiting", detail: `Its work so far is on ${home}, and it has no remote.`, hint };
+}
+
+/** The run of another host that holds it. Whatever becomes of that shows in the list of roots, so it need not be read. */
+export function runElsewhere({ run }: RootEntry): RunMark | undefined {
+  return run && lifeOf(run.process, Date.parse(run.at)) === "unknown" ? run : undefined;
+}

@@ -1,0 +1,32 @@
+import { join } from "node:path";
+import { isWellFormedId } from "../../core/model/bead.ts";
+import { makeIgnoredFolder, namesIn } from "../../system/files.ts";
+import { excludeFromGit } from "../../system/workspace.ts";
+
+/**
+ * The folders that a molecule's file moves through. Finished ones are set apart so that they cost nothing.
+ * A file on its way into beads is `migrating`, and stays as a copy under `migrated`.
+ */
+export type Shelf = "open" | "finished" | "migrating" | "migrated";
+
+const EXTENSION = ".jsonl";
+
+export function stateFolder(workspaceRoot: string): string {
+  return join(workspaceRoot, ".convoy", "state");
+}
+
+/** `git clean -fdx` takes the folder's own ignore file, and `git add` would then trip over the folders that it spares. */
+export function makeStateFolder(state: string): void {
+  if (makeIgnoredFolder(state)) excludeFromGit(state, "**/.convoy/state/");
+}
+
+export function shelfPath(state: string, shelf: Shelf, rootId: string): string {
+  return join(state, shelf, rootId + EXTENSION);
+}
+
+export function idsOn(state: string, shelf: Shelf): string[] {
+  return namesIn(join(state, shelf))
+    .filter((name) => name.endsWith(EXTENSION))
+    .map((name) => name.slice(0, -EXTENSION.length))
+    .filter(isWellFormedId);
+}

@@ -1,0 +1,81 @@
+import * as z from "zod/mini";
+import { inverted, reachable } from "../../core/model/graph.ts";
+import { processSchema } from "../../core/model/records.ts";
+import { sleep } from "../lock/lock.ts";
+import { randomWords } from "../random.ts";
+import { here, signalProcess } from "./liveness.ts";
+import { allProcesses, type ProcessEntry, procFile } from "./process-table.ts";
+
+/** Enough for another process to find a family again. */
+export const familySchema = z.object({ leader: processSchema(), mark: z.string().check(z.regex(/^\d{15}$/)) });
+export type FamilyRef = z.infer<typeof familySchema>;
+
+export function newMark(): string {
+  const [high = 0, low = 0] = randomWords(2);
+  return String(1e14 + (high % 2 ** 16) * 2 ** 32 + low);
+}
+
+export const markVariable = (mark: string): string => `CONVOY_FAMILY_${mark}`;
+
+const GIVE_UP_MS = 5000;
+
+/**
+ * A process and all that it started. Agents put their tools in new sessions, and a daemon loses its parent, so
+ * members are also known by a mark that they inherit twice over: in the environment, and as the limit on file
+ * locks, which Linux no longer enforces and `env -i` does not clear.
+ */
+export class Family {
+  /** Start times by pid, of the members that have been seen. */
+  readonly #seen = new Map<number, string>();
+
+  /** `forks` is the machine's count from before the leader was started. */
+  constructor(
+    readonly ref: FamilyRef,
+    private readonly forks = Number.NaN,
+  ) {
+    this.#seen.set(ref.leader.pid, ref.leader.start);
+  }
+
+  /** Those alive now. It remembers them, so that one which later sheds every sign is still known. */
+  members(): ProcessEntry[] {
+    const { leader } = this.ref;
+    const { boot, namespace } = here();
+    if (leader.boot !== boot || leader.namespace !== namespace || namespace === "") return [];
+    const all = allProcesses({ pid: leader.pid, forks: this.forks }).filter(({ isZombie }) => !isZombie);
+    const known = all.filter((entry) => this.#seen.get(entry.pid) === entry.start || this.#isMarked(entry));
+    const childrenOf = inverted(all, ({ parent }) => [parent]);
+    const members = [...reachable(known, ({ pid }) => childrenOf(pid))].filter(({ pid }) => pid !== process.pid);
+    this.#seen.clear();
+    for (const { pid, start } of members) this.#seen.set(pid, start);
+    return members;
+  }
+
+  /** Asks them to end, and after `graceMs` makes them. */
+  async end(graceMs: number): Promise<void> {
+    const killAt = performance.now() + graceMs;
+    const asked = new Set<number>();
+    for (let pauseMs = 1; performance.now() < killAt + GIVE_UP_MS; pauseMs = Math.min(pauseMs * 2, 50)) {
+      const members = this.members();
+      if (members.length === 0) return;
+      for (const { pid } of members) {
+        if (performance.now() >= killAt) signalProcess(pid, "SIGKILL");
+        else if (!asked.has(pid)) signalProcess(pid, "SIGTERM");
+        asked.add(pid);
+      }
+      await sleep(pauseMs);
+    }
+  }
+
+  /** For a process that is exiting, and cannot wait. */
+  kill(): void {
+    for (let round = 0; round < 3; round++) for (const { pid } of this.members()) signalProcess(pid, "SIGKILL");
+  }
+
+  #isMarked({ pid, start, args }: ProcessEntry): boolean {
+    const { leader, mark } = this.ref;
+    const variable = `${markVariable(mark)}=`;
+    if (process.platform !== "linux") return args().some((word) => word.startsWith(variable));
+    if (Number(start) < Number(leader.start)) return false;
+    return procFile(`${pid}/limits`).includes(` ${mark} `) || procFile(`${pid}/environ`).includes(variable);
+  }
+}

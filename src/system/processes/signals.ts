@@ -1,0 +1,30 @@
+import { EXIT_CODES } from "../../core/text/errors.ts";
+
+/** Time to give steps back, once every process is dead. */
+const LAST_WORDS_MS = 1500;
+
+const exit = (): never => process.exit(EXIT_CODES.interrupted);
+const responses: (() => void)[] = [];
+
+/** Exiting is safe at any point: a bd that is writing finishes by itself, and the lock waits for it. */
+export function exitOnSignals(): void {
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => (responses.shift() ?? exit)());
+}
+
+/** For a verb with something to undo: the first signal aborts this, and a second exits, after `kill` if that is given. */
+export function firstSignal(kill?: () => void): AbortSignal {
+  const controller = new AbortController();
+  responses.push(() => controller.abort());
+  if (kill) {
+    responses.push(() => {
+      kill();
+      setTimeout(exit, LAST_WORDS_MS);
+    });
+  }
+  return controller.signal;
+}
+
+/** For when there is nothing left to undo. */
+export function exitOnNextSignal(): void {
+  responses.length = 0;
+}

@@ -1,0 +1,101 @@
+import { isMoleculeRoot, isWellFormedId, rootInId, type Snapshot } from "../core/model/bead.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { didYouMean, someOf } from "../core/text/wording.ts";
+import type { RootEntry, StoreReader } from "../store/port.ts";
+import { type Context, strandedNote } from "./context.ts";
+
+/** What a command names. With neither, it means the only open convoy. */
+export interface Target {
+  mol?: string;
+  /** An id or a key. */
+  step?: string;
+}
+
+export interface Located {
+  snapshot: Snapshot;
+  /** Nothing was named or open, so this is the newest finished convoy. */
+  fallback: boolean;
+}
+
+export async function locate(context: Context, reader: StoreReader, target: Target, depth?: "quick"): Promise<Located> {
+  const { mol, step } = target;
+  if (mol?.trim() === "" || step?.trim() === "") {
+    throw new ConvoyError("usage", "The id is empty. Is a shell variable unset?", "convoy list");
+  }
+  const has = ({ root, steps }: Snapshot): boolean =>
+    root.id === step || steps.some(({ id, frozen }) => id === step || frozen.key === step);
+  const read = async (id: string): Promise<Snapshot | undefined> => {
+    const snapshot = await reader.read(id, depth);
+    return snapshot?.partial && step !== undefined && !has(snapshot) ? reader.read(id) : snapshot;
+  };
+  const found = async (id: string, fallback = false): Promise<Located> => {
+    const snapshot = await read(id);
+    if (!snapshot) throw await unknownConvoy(context, reader, id);
+    requireConvoy(snapshot);
+    return { snapshot, fallback };
+  };
+
+  if (mol !== undefined) return found(mol);
+  const named = step === undefined ? undefined : rootInId(step);
+  const guess = named === undefined ? undefined : await read(named);
+  if (guess && has(guess)) return { snapshot: guess, fallback: false };
+
+  let open = await reader.roots("open");
+  if (open.length === 0) open = await reader.roots("unfinished");
+  const only = open.length === 1 && open[0] && named === undefined ? await found(open[0].id) : undefined;
+  if (only && (step === undefined || has(only.snapshot))) return only;
+
+  const above = step !== undefined && isWellFormedId(step) ? await reader.rootOf(step) : undefined;
+  if (above !== undefined) return found(above);
+  // From here on the step is a key, or a mistake that the convoy's own steps can explain.
+  if (named !== undefined) return found(named);
+  if (only) return only;
+  if (open.length > 1) throw ambiguous(open);
+  return found(await newestFinished(context, reader), true);
+}
+
+/** Any issue with children will do, except a part of one of convoy's own molecules. */
+function requireConvoy({ root, steps }: Snapshot): void {
+  const outer = root.frozen.key === undefined ? undefined : rootInId(root.id);
+  if (outer) {
+    throw new ConvoyError("usage", `${root.id} is a step of ${outer}, not a convoy.`, `convoy show ${root.id}`);
+  }
+  if (steps.length > 0 || isMoleculeRoot(root) || root.type === "epic") return;
+  throw new ConvoyError("usage", `${root.id} is a single ${root.type}, not a convoy.`, "convoy list");
+}
+
+function ambiguous(open: RootEntry[]): ConvoyError {
+  const ids = open.map(({ id }) => id);
+  return new ConvoyError(
+    "ambiguous",
+    `${ids.length} convoys are open: ${someOf(ids, 20)}.`,
+    "convoy list shows each, with who holds what. Then name one with --mol ID.",
+  );
+}
+
+export async function newestFinished(context: Context, reader: StoreReader): Promise<string> {
+  const stranded = strandedNote(context);
+  if (stranded) throw new ConvoyError("not_found", `No convoy is open here. ${stranded}`, "convoy migrate");
+  const closedAt = ({ closedAt, createdAt }: RootEntry): number => Date.parse(closedAt ?? createdAt);
+  const newest = (await reader.roots("all")).sort((a, b) => closedAt(a) - closedAt(b)).at(-1);
+  if (newest) return newest.id;
+  throw new ConvoyError("not_found", `There is no convoy in ${context.workspace.root} yet.`, "convoy pour tour");
+}
+
+async function unknownConvoy(context: Context, reader: StoreReader, id: string): Promise<ConvoyError> {
+  if (context.stranded.includes(id)) {
+    return new ConvoyError(
+      "not_found",
+      `${id} was poured into the local store, and is not in beads yet.`,
+      "convoy migrate",
+    );
+  }
+  const ids = (await reader.roots("all")).map((root) => root.id);
+  const whole = ids.filter((known) => known.includes(id));
+  const advice = whole.length === 1 ? ` Did you mean "${whole[0]}"?` : didYouMean(id, ids.reverse());
+  return new ConvoyError(
+    "not_found",
+    `There is no convoy "${id}" in the ${context.store.name} store.${advice}`,
+    "convoy list --all",
+  );
+}

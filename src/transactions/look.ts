@@ -1,0 +1,96 @@
+import type { Bead } from "../core/model/bead.ts";
+import { runOn } from "../core/policy/supervision.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { type Settled, settle } from "../core/transitions/pending-writes.ts";
+import type { RootScope, StoreReader } from "../store/port.ts";
+import { explainFileError } from "../system/files.ts";
+import { currentFacts } from "../system/processes/liveness.ts";
+import type { Context } from "./context.ts";
+import { type Located, locate, type Target } from "./locate.ts";
+import { adoptionFor, transact } from "./transaction.ts";
+
+export interface Sight {
+  molecule: Settled;
+  fallback: boolean;
+}
+
+/** Reads a convoy. A change that was cut short is finished on the way, where the store can be written. */
+export async function look(context: Context, target: Target): Promise<Sight> {
+  const read = (): Promise<Located> => context.store.reading((reader) => locate(context, reader, target));
+  let located = await read();
+  if (await expireIfDue(context, [located.snapshot.root])) located = await read();
+  return { molecule: await finished(context, await settled(context, located)), fallback: located.fallback };
+}
+
+/** This host's clock only tells when to ask the store, whose own decides. True if it was asked. */
+async function expireIfDue({ store, caller }: Context, roots: Bead[]): Promise<boolean> {
+  const now = Date.now();
+  const isDue = (root: Bead): boolean => {
+    const run = runOn(root);
+    if (!run || root.lease?.run !== run.id || root.lease.expired || run.id === caller.holder) return false;
+    return (root.lease.endsAt ?? now) < now;
+  };
+  if (!roots.some(isDue)) return false;
+  try {
+    await (await store.leases())?.expire();
+    return true;
+  } catch (error) {
+    // A reader that may not write still gets an answer, in which the run holds its convoy.
+    if (explainFileError(error) instanceof ConvoyError) return false;
+    throw error;
+  }
+}
+
+async function settled(context: Context, { snapshot }: Pick<Located, "snapshot">): Promise<Settled> {
+  return settle(snapshot, currentFacts(), await adoptionFor(context, snapshot));
+}
+
+async function finished(context: Context, molecule: Settled): Promise<Settled> {
+  if (!molecule.overdue) return molecule;
+  try {
+    return await transact(context, { mol: molecule.id }, async (transaction) => {
+      await transaction.catchUp();
+      return transaction.molecule;
+    });
+  } catch (error) {
+    // The answer is the same either way.
+    if (explainFileError(error) instanceof ConvoyError) return molecule;
+    throw error;
+  }
+}
+
+export interface Survey {
+  molecules: Settled[];
+  /** Convoys that could not be read. One of them must not hide the others. */
+  unreadable: { mol: string; error: ConvoyError }[];
+}
+
+/** Every convoy, oldest first, exactly as stored. */
+export async function survey(context: Context, scope: RootScope, wanted = (_id: string) => true): Promise<Survey> {
+  const result: Survey = { molecules: [], unreadable: [] };
+  const visit = async (reader: StoreReader, id: string): Promise<void> => {
+    try {
+      const snapshot = await reader.read(id);
+      if (snapshot) result.molecules.push(await settled(context, { snapshot }));
+    } catch (error) {
+      if (!(error instanceof ConvoyError) || (error.code !== "store_damaged" && error.code !== "newer_format")) {
+        throw error;
+      }
+      result.unreadable.push({ mol: id, error });
+    }
+  };
+  await context.store.reading(async (reader) => {
+    for (const { id } of await reader.roots(scope)) if (wanted(id)) await visit(reader, id);
+  });
+  return result;
+}
+
+/** As `survey`, finishing cut changes as `look` does. */
+export async function lookAtAll(context: Context, scope: RootScope): Promise<Survey> {
+  const first = await survey(context, scope);
+  const roots = first.molecules.map(({ root }) => root);
+  const { molecules, unreadable } = (await expireIfDue(context, roots)) ? await survey(context, scope) : first;
+  const current: Settled[] = [];
+  for (const molecule of molecules) current.push(await finished(context, molecule));
+  return { molecules: current, unreadable };
+}

@@ -1,0 +1,156 @@
+import { isMoleculeRoot, isPouredByConvoy, type Snapshot } from "../core/model/bead.ts";
+import { applyWrites, type Write } from "../core/model/write.ts";
+import { isoTime } from "../core/text/duration.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { requireSameClaims } from "../core/transitions/guards.ts";
+import { type Adoption, type Settled, settle } from "../core/transitions/pending-writes.ts";
+import { StaleRead, type StoreWriter } from "../store/port.ts";
+import { explainFileError } from "../system/files.ts";
+import { sleep } from "../system/lock/lock.ts";
+import { currentFacts } from "../system/processes/liveness.ts";
+import type { Context } from "./context.ts";
+import { locate, type Target } from "./locate.ts";
+
+// Each round follows someone else's write, or stores what was pending.
+const MOST_ROUNDS = 50;
+const MOST_PAUSE_MS = 1000;
+
+/** Read, decide, write, under the store's lock. `quick` suits the loop, where every call of bd counts. */
+export async function transact<T>(
+  context: Context,
+  target: Target,
+  use: (transaction: Transaction) => Promise<T>,
+  depth?: "quick",
+): Promise<T> {
+  const { store } = context;
+  // This throws, unless a pour came just now. A mistyped command should not leave a store behind.
+  if (!store.exists()) await store.reading((reader) => locate(context, reader, target));
+  return store.writing(async (writer) => {
+    const { snapshot, fallback } = await locate(context, writer, target, depth);
+    return use(new Transaction(context, writer, snapshot, fallback, await adoptionFor(context, snapshot)));
+  });
+}
+
+/** A transaction of one decision. */
+export function change<D extends Decision>(
+  context: Context,
+  target: Target,
+  decide: (molecule: Settled) => D,
+): Promise<D & { molecule: Settled }> {
+  return transact(context, target, async (transaction) => ({
+    ...(await transaction.apply(decide)),
+    molecule: transaction.molecule,
+  }));
+}
+
+export interface Decision {
+  writes: Write[];
+}
+
+export class Transaction {
+  molecule: Settled;
+  #collisions = 0;
+
+  constructor(
+    private readonly context: Context,
+    private readonly writer: StoreWriter,
+    private stored: Snapshot,
+    readonly fallback: boolean,
+    private readonly adoption: Adoption | undefined,
+  ) {
+    this.molecule = settle(stored, currentFacts(), adoption);
+  }
+
+  /** `decide` is pure, and is called again if what it saw turns out to be stale. */
+  async apply<D extends Decision>(decide: (molecule: Settled) => D): Promise<D> {
+    const first = this.molecule;
+    for (let round = 0; round < MOST_ROUNDS; round++) {
+      await this.catchUp();
+      const decision = decide(this.molecule);
+      requireSameClaims(first, this.molecule, decision.writes);
+      if (this.stored.partial && !this.#leavesWork(decision.writes)) await this.#reload();
+      else if (await this.#commit(decision.writes)) {
+        await this.#followThrough();
+        return decision;
+      }
+    }
+    throw this.#contended();
+  }
+
+  /** Stores all that readers already take as done. */
+  async catchUp(): Promise<void> {
+    for (let round = 0; this.molecule.pending.length > 0; round++) {
+      if (round === MOST_ROUNDS) throw this.#contended();
+      if (this.stored.partial) await this.#reload();
+      else await this.#commit(this.molecule.pending);
+    }
+  }
+
+  /** The decision is stored, and stands even if its consequences cannot be written now. */
+  async #followThrough(): Promise<void> {
+    try {
+      await this.catchUp();
+    } catch (thrown) {
+      const error = explainFileError(thrown);
+      if (!(error instanceof ConvoyError)) throw error;
+      this.context.warn(`The change is stored, and the next command will write what follows from it. ${error.message}`);
+    }
+  }
+
+  /** A partial read may have missed a step. That matters only before saying that there is nothing to do. */
+  #leavesWork(writes: Write[]): boolean {
+    if (writes.some((write) => write.op === "update" && write.status === "in_progress")) return true;
+    const after = settle(applyWrites(this.stored, writes, isoTime(Date.now())), currentFacts());
+    return after.steps.some(({ state }) => state === "ready");
+  }
+
+  /** False if someone else wrote first. */
+  async #commit(writes: Write[]): Promise<boolean> {
+    try {
+      if (writes.length > 0) this.#hold(await this.writer.commit(this.stored, writes));
+      return true;
+    } catch (error) {
+      if (!(error instanceof StaleRead)) throw error;
+      // Hosts that collide would otherwise do so again, in step.
+      await sleep(Math.random() * Math.min(MOST_PAUSE_MS, this.#collisions++ * 100));
+      await this.#reload();
+      return false;
+    }
+  }
+
+  async #reload(): Promise<void> {
+    const { id } = this.molecule;
+    const snapshot = await this.writer.read(id);
+    if (!snapshot) {
+      throw new ConvoyError("not_found", `${id} has just been deleted from the store.`, "convoy list --all");
+    }
+    this.#hold(snapshot);
+  }
+
+  #hold(snapshot: Snapshot): void {
+    this.stored = snapshot;
+    this.molecule = settle(snapshot, currentFacts(), this.adoption);
+  }
+
+  #contended(): ConvoyError {
+    return new ConvoyError(
+      "store_unavailable",
+      `${this.molecule.id} kept changing under this command.`,
+      "Repeat the command.",
+    );
+  }
+}
+
+/** bd's pour drops `type = "human"`. Only the formula can tell which steps those were. */
+export async function adoptionFor(context: Context, snapshot: Snapshot): Promise<Adoption | undefined> {
+  const { root, steps } = snapshot;
+  const pouredByBd = isMoleculeRoot(root) && /-(?:mol|wisp)-/.test(root.id) && !isPouredByConvoy(root);
+  if (!pouredByBd || root.marks.adopted || steps.every(({ status }) => status === "closed")) return undefined;
+  const adoption = await (await import("../project/adoption.ts")).findAdoption(context, snapshot);
+  if (!adoption) {
+    context.warn(
+      `${root.id} was poured by bd, which forgets type = "human", and its formula was not found, so a step meant for a person may be offered to agents. Put the formula in .beads/formulas, or mark such steps: bd label add <step> human`,
+    );
+  }
+  return adoption;
+}

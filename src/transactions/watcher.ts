@@ -1,0 +1,137 @@
+import type { Step } from "../core/model/step.ts";
+import { ConvoyError, isOfOneConvoy } from "../core/text/errors.ts";
+import { githubSteps } from "../core/transitions/github.ts";
+import { holderIsDead, runIsDead, type Settled } from "../core/transitions/pending-writes.ts";
+import { Alarm } from "../system/alarm.ts";
+import { currentFacts } from "../system/processes/liveness.ts";
+import type { Context } from "./context.ts";
+import { look } from "./look.ts";
+
+/** How often a sleeper checks the fingerprint, the clock and whether holders live. None of these starts a process. */
+const GLANCE_MS = 500;
+const DEFAULT_POLL_MS = 5000;
+const DEFAULT_GITHUB_POLL_MS = 30_000;
+const RETRY_MS = 1000;
+/** A store that has answered once is waited for much longer than one that never has. */
+const PATIENCE_MS = { atFirst: 10_000, later: 600_000 };
+
+/** Keeps some convoys in view, and reads the store only when they may have changed. */
+export class Watcher {
+  molecules: Settled[] = [];
+  /** Why the last read failed, while the store is being waited for. */
+  trouble: ConvoyError | undefined;
+  readonly #alarm = new Alarm();
+  #fingerprint: string | undefined;
+  #hasAnswered = false;
+  #nudged = false;
+  #readAt = 0;
+  #failingSince = 0;
+  #githubAsked = new Map<string, number>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly findIds: () => Promise<(string | undefined)[]>,
+    private readonly everyMs: number | undefined,
+    /** With this, one convoy that is damaged or gone does not end the watch on the others. */
+    private readonly onUnreadable?: (mol: string, error: ConvoyError) => void,
+  ) {}
+
+  /** False if the store did not answer and is worth asking again. */
+  async refresh(): Promise<boolean> {
+    const { store } = this.context;
+    try {
+      this.#alarm.watch(store.watchedFolders());
+      // Taken first, so that a write during the read causes another.
+      this.#fingerprint = store.fingerprint();
+      const molecules: Settled[] = [];
+      for (const mol of await this.findIds()) molecules.push(...(await this.#readUnlessUnreadable(mol)));
+      this.molecules = molecules;
+      this.#hasAnswered = true;
+      this.trouble = undefined;
+      return true;
+    } catch (error) {
+      if (!(error instanceof ConvoyError) || error.code !== "store_unavailable") throw error;
+      if (!this.trouble) {
+        this.#failingSince = performance.now();
+        this.context.warn(`${error.message} Trying again.`);
+      }
+      this.trouble = error;
+      if (performance.now() - this.#failingSince > PATIENCE_MS[this.#hasAnswered ? "later" : "atFirst"]) {
+        throw error;
+      }
+      return false;
+    } finally {
+      this.#readAt = performance.now();
+    }
+  }
+
+  async #readUnlessUnreadable(mol: string | undefined): Promise<Settled[]> {
+    try {
+      return [await this.#read(mol)];
+    } catch (error) {
+      if (!isOfOneConvoy(error) || !this.onUnreadable || mol === undefined) throw error;
+      this.onUnreadable(mol, error);
+      return [];
+    }
+  }
+
+  async #read(mol: string | undefined): Promise<Settled> {
+    let { molecule } = await look(this.context, { mol });
+    while (this.#githubIsDue(molecule)) {
+      const { checkGithubSteps } = await import("./github-steps.ts");
+      const wrote = await checkGithubSteps(this.context, molecule);
+      for (const { id } of githubSteps(molecule)) this.#githubAsked.set(id, performance.now());
+      if (!wrote) break;
+      ({ molecule } = await look(this.context, { mol: molecule.id }));
+    }
+    return molecule;
+  }
+
+  /** True when the convoys may have changed. False at `until` on the monotonic clock, or after a `nudge`. */
+  async changed(until: number): Promise<boolean> {
+    const pollMs = this.trouble ? Math.min(RETRY_MS, this.everyMs ?? RETRY_MS) : (this.everyMs ?? DEFAULT_POLL_MS);
+    const polls = this.trouble !== undefined || this.#fingerprint === undefined;
+    const pollAt = polls ? this.#readAt + pollMs : Number.POSITIVE_INFINITY;
+    const due = Math.min(until, pollAt);
+    while (!this.#nudged && performance.now() < due && !this.#isStale()) {
+      await this.#alarm.sleep(Math.min(GLANCE_MS, this.everyMs ?? GLANCE_MS, due - performance.now()));
+    }
+    this.#nudged = false;
+    return performance.now() >= pollAt || this.#isStale();
+  }
+
+  nudge(): void {
+    this.#nudged = true;
+    this.#alarm.ring();
+  }
+
+  #isStale(): boolean {
+    if (this.trouble) return false;
+    if (this.context.store.fingerprint() !== this.#fingerprint) return true;
+    return this.molecules.some((molecule) => hasAged(molecule) || this.#githubIsDue(molecule));
+  }
+
+  close(): void {
+    this.#alarm.close();
+  }
+
+  #githubIsDue(molecule: Settled): boolean {
+    const now = performance.now();
+    return githubSteps(molecule).some(({ id, wakesAt = Number.POSITIVE_INFINITY }) => {
+      const since = now - (this.#githubAsked.get(id) ?? Number.NEGATIVE_INFINITY);
+      return since >= (wakesAt <= Date.now() ? RETRY_MS : (this.everyMs ?? DEFAULT_GITHUB_POLL_MS));
+    });
+  }
+}
+
+/** Timers end and holders die with no write to the store. */
+function hasAged(molecule: Settled): boolean {
+  const facts = currentFacts();
+  const hasRunOut = ({ wakesAt = 0 }: Step): boolean => wakesAt > molecule.now && wakesAt <= facts.now;
+  const { index } = molecule;
+  return (
+    runIsDead(molecule, facts) ||
+    index.all("waiting").some(hasRunOut) ||
+    index.all("held").some((step) => holderIsDead(step, facts))
+  );
+}
