@@ -47,7 +47,7 @@ export type AgentEvent =
   | { is: "structured"; value: unknown }
   | { is: "final" };
 
-export interface Abilities {
+export interface AgentAbilities {
   effort: boolean;
   readonly: boolean;
   /** Whether it can deny commands of the user's choice, a pipe into a shell, tools by name, and the network. */
@@ -64,7 +64,7 @@ export interface Abilities {
 export interface Adapter {
   /** The names that its program goes by. */
   programs: string[];
-  can: Abilities;
+  can: AgentAbilities;
   tiers?: Record<Tier, string>;
   stopWith?: JobOptions["stopWith"];
   /** It takes the path of the prompt, `prompt.md` in the scratch folder, and not the text. */

@@ -13,16 +13,17 @@ import {
   REPORT_SCHEMA,
 } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
-import { asTable, homeIn, only, readTable, type Table, writeIn } from "./user-files.ts";
+import { asTable, homeIn, only, readTable, type UserTable, writeIn } from "./user-files.ts";
 
 /** What a worker keeps of the user's config: the model, how to reach it, and what may leave the machine. */
 const KEPT =
   /^(?:model(?:_(?!instructions)\w+)?|\w+_base_url|oss_provider|service_tier|cli_auth_\w+|forced_\w+|analytics|otel|features|shell_environment_policy|check_for_update_on_startup)$/;
 const PERSONAL_FEATURES = ["hooks", "memories", "apps", "plugins"];
 
-const userConfig = (env: NodeJS.ProcessEnv): Table =>
+const userConfig = (env: NodeJS.ProcessEnv): UserTable =>
   readTable(join(env.CODEX_HOME || join(homeIn(env), ".codex"), "config.toml"));
-const providerIn = (config: Table): Table => asTable(asTable(config.model_providers)[String(config.model_provider)]);
+const providerIn = (config: UserTable): UserTable =>
+  asTable(asTable(config.model_providers)[String(config.model_provider)]);
 
 function inlineToml(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(inlineToml).join(",")}]`;
@@ -31,7 +32,7 @@ function inlineToml(value: unknown): string {
   return `{${entries.map(([key, each]) => `${JSON.stringify(key)}=${inlineToml(each)}`).join(",")}}`;
 }
 
-const overrides = (settings: Table): string[] =>
+const overrides = (settings: UserTable): string[] =>
   Object.entries(settings).flatMap(([key, value]) =>
     value === undefined ? [] : ["-c", `${key}=${inlineToml(value)}`],
   );
@@ -59,7 +60,7 @@ function isolate({ env }: Brief): Required<Launch> {
 }
 
 /** The user's policy may keep every variable from its commands, and a worker's `convoy` needs these. */
-function shellPolicy({ env }: Brief): Table {
+function shellPolicy({ env }: Brief): UserTable {
   const policy = asTable(userConfig(env).shell_environment_policy);
   const needed = only(env, (name) => /^(?:PATH|BEADS_DIR|CONVOY_(?!VAR_).+)$/.test(name));
   const listed = Array.isArray(policy.include_only) && policy.include_only.length > 0 ? policy.include_only : undefined;

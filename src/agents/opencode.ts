@@ -16,13 +16,13 @@ import {
   wildcards,
 } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
-import { asTable, homeIn, readTable, type Table, writeIn } from "./user-files.ts";
+import { asTable, homeIn, readTable, type UserTable, writeIn } from "./user-files.ts";
 
-const each = (patterns: string[], action: string): Table =>
+const each = (patterns: string[], action: string): UserTable =>
   Object.fromEntries(patterns.map((pattern) => [pattern, action]));
 
 /** The last rule that matches decides. A rule that asks would end the run, since nobody is there to answer. */
-function permissions({ access, rules }: Brief): Table {
+function permissions({ access, rules }: Brief): UserTable {
   const denied = each(
     [...deniedCommands(rules).flatMap(wildcards), ...(deniesPipes(rules) ? BARE_SHELLS : [])],
     "deny",

@@ -9,13 +9,13 @@ import { namesIn, readIfPresent } from "../system/files.ts";
 // The user's own set-up of an agent CLI holds how to reach the model, which a worker needs, beside hooks, memory and
 // MCP servers, which it should not have.
 
-export type Table = Record<string, unknown>;
+export type UserTable = Record<string, unknown>;
 
 export const homeIn = (env: NodeJS.ProcessEnv): string => env.HOME || homedir();
-export const asTable = (value: unknown): Table => z.record(z.string(), z.unknown()).safeParse(value).data ?? {};
+export const asTable = (value: unknown): UserTable => z.record(z.string(), z.unknown()).safeParse(value).data ?? {};
 
 /** Empty if it is missing or broken. The CLI says what is wrong with it. */
-export function readTable(path: string): Table {
+export function readTable(path: string): UserTable {
   try {
     const text = (readIfPresent(path) ?? "").replace(/^\uFEFF/, "");
     return asTable(path.endsWith(".toml") ? parseToml(text) : parseJsonc(text));
@@ -24,7 +24,7 @@ export function readTable(path: string): Table {
   }
 }
 
-export function only(table: Table, keep: (key: string) => boolean): Table {
+export function only(table: UserTable, keep: (key: string) => boolean): UserTable {
   return Object.fromEntries(Object.entries(table).filter(([key]) => keep(key)));
 }
 

@@ -29,7 +29,7 @@ export interface Task {
 }
 
 /** Decides who does a step, and refuses what could not be done as the user asked. */
-export class Staff {
+export class AgentSelector {
   readonly #agents = new Map<string | undefined, Agent>();
 
   constructor(

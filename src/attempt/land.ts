@@ -12,7 +12,7 @@ import type { Lock } from "../system/lock/lock.ts";
 import { maskFor } from "../system/secrets.ts";
 import { judged } from "./checks.ts";
 import { type Reviewers, review } from "./review.ts";
-import type { Workbench } from "./step-workspace.ts";
+import type { StepWorkspace } from "./step-workspace.ts";
 
 export interface LandingRequest {
   result: string;
@@ -32,30 +32,30 @@ export class Landing {
   #reviewed: CheckResult[] = [];
 
   constructor(
-    private readonly bench: Workbench,
+    private readonly place: StepWorkspace,
     private readonly worktree: Worktree,
     private readonly branch: string,
     private readonly request: LandingRequest,
   ) {}
 
   get #round(): string {
-    return this.bench.step.bead.marks.reopened?.id ?? "";
+    return this.place.step.bead.marks.reopened?.id ?? "";
   }
 
   async verify(): Promise<Verification> {
-    const { bench, worktree, branch } = this;
-    const { repository, watch } = bench;
+    const { place, worktree, branch } = this;
+    const { repository, watch } = place;
     if (!worktree.exists) {
-      await bench.open(this.request.unattended);
+      await place.open(this.request.unattended);
       return red(`Its worktree was missing, so no work of it was found. Do the step in ${worktree.place.cwd}.`);
     }
-    await repository.exclusively((lock) => bench.ensureBranch(branch, lock));
+    await repository.exclusively((lock) => place.ensureBranch(branch, lock));
     const work = await worktree.work(branch);
     const early = (await this.#landedBefore(work)) ?? (await this.#objection(work));
     if (early) return early;
 
     await this.#noteMergedIn(work);
-    await bench.setUp();
+    await place.setUp();
     const alone = await this.#check(work.tree);
     if (alone.is !== "passed" || watch.signal?.aborted) return alone;
     const reviewed = await this.#review(work);
@@ -66,7 +66,7 @@ export class Landing {
   }
 
   async #landedBefore({ base, changes }: Work): Promise<Verification | undefined> {
-    const { step, repository } = this.bench;
+    const { step, repository } = this.place;
     const { proof } = this.worktree.notes;
     if (changes.length > 0) return undefined;
     if (proof?.round !== this.#round) return this.#pushedBefore(base);
@@ -79,17 +79,17 @@ export class Landing {
 
   /** It passed its checks on the host that pushed it. */
   async #pushedBefore(tip: string): Promise<Verification | undefined> {
-    const { bead } = this.bench.step;
+    const { bead } = this.place.step;
     const { commit } = bead.marks.offer ?? {};
-    if (!commit || (bead.frozen.final && commit !== tip) || (await this.bench.pushedResult()) === undefined)
+    if (!commit || (bead.frozen.final && commit !== tip) || (await this.place.pushedResult()) === undefined)
       return undefined;
     return { is: "passed", checks: [], landed: await this.#statOf(`${commit}^`, commit) };
   }
 
   /** Whatever is wrong before any check has run. Some are raised once, and then left to the agent's judgement. */
   async #objection(work: Work): Promise<Verification | undefined> {
-    const { bench, worktree, branch } = this;
-    const { step, where } = bench;
+    const { place, worktree, branch } = this;
+    const { step, where } = place;
     const { checking, conflict, base = work.base } = worktree.notes;
     const undo = `git branch -f ${shellWord(branch)} ${base}`;
     if ((await worktree.git.ask(["symbolic-ref", "--quiet", "HEAD"])) === headRef(branch)) {
@@ -130,8 +130,8 @@ export class Landing {
 
   /** If its one commit hid that the user's branch was merged in, the user would meet the same conflicts again. */
   async #noteMergedIn({ base }: Work): Promise<void> {
-    const { bench, worktree } = this;
-    const { repository, molecule } = bench;
+    const { place, worktree } = this;
+    const { repository, molecule } = place;
     if (!(await worktree.git.ask(["rev-list", "--merges", "--max-count=1", `${base}..HEAD`]))) return;
     const theirs = await repository.baseCommit(molecule.root.frozen.settings?.base);
     const common = theirs && (await worktree.git.ask(["merge-base", "HEAD", theirs]));
@@ -140,10 +140,10 @@ export class Landing {
 
   /** Each check is given the files that would land, even if the one before it rewrote some. What they leave is not work. */
   async #check(tree: string, lead?: string): Promise<Verification> {
-    const { bench, worktree } = this;
-    if (checksOf(bench.molecule, bench.step).length === 0) return { is: "passed", checks: this.#reviewed };
+    const { place, worktree } = this;
+    if (checksOf(place.molecule, place.step).length === 0) return { is: "passed", checks: this.#reviewed };
     this.#guard(tree);
-    const runs = await worktree.withByproducts(() => bench.check(() => worktree.files.restore(tree)));
+    const runs = await worktree.withByproducts(() => place.check(() => worktree.files.restore(tree)));
     await this.#putBack(tree, "the checks");
     this.#guard(undefined);
     const verification = judged(runs, lead);
@@ -151,18 +151,18 @@ export class Landing {
   }
 
   #review(work: Work): Promise<Verification> {
-    const { bench, worktree } = this;
+    const { place, worktree } = this;
     const { result, reviewers } = this.request;
     const putBack = () => this.#putBack(work.tree, "the review");
     const guarded: Reviewers | undefined =
       reviewers &&
-      (async (docket, seat) => {
+      (async (request, seat) => {
         this.#guard(work.tree);
-        const answer = await reviewers(docket, seat);
+        const answer = await reviewers(request, seat);
         this.#guard(undefined);
         return answer;
       });
-    return review({ bench, worktree, work, result, putBack }, guarded);
+    return review({ place, worktree, work, result, putBack }, guarded);
   }
 
   /** While it is set, what is changed here is not the step's work, also after a crash. */
@@ -175,7 +175,7 @@ export class Landing {
     const after = await this.worktree.files.against(tree);
     if (after.changes.length === 0) return false;
     if (!this.request.unattended)
-      this.bench.where.warn(
+      this.place.where.warn(
         `These changed while ${what} ran, and were put back: ${pathsOf(after)}. git diff ${tree} ${after.tree} shows how.`,
       );
     await this.worktree.moveTo(tree);
@@ -183,19 +183,19 @@ export class Landing {
   }
 
   async #merge(work: Work, checks: CheckResult[], lock: Lock): Promise<Verification> {
-    const { bench, worktree, branch } = this;
-    const { repository, watch } = bench;
+    const { place, worktree, branch } = this;
+    const { repository, watch } = place;
     const since = this.request.unattended ? undefined : await worktree.files.against(work.tree);
     if (since?.changes.length)
       return red(`These changed after its checks, while it waited to merge: ${pathsOf(since)}. Nothing landed.`);
     const tip = await repository.git.run(["rev-parse", "--verify", headRef(branch)]);
     if (tip === work.base) return this.#land(work, checks, lock);
 
-    const merged = await bench.merged(work, tip);
-    if (merged.conflicts.length > 0 && bench.step.bead.marks.conflicted) return this.#giveUp(work, merged.conflicts);
-    await bench.rebase(work, merged, tip);
+    const merged = await place.merged(work, tip);
+    if (merged.conflicts.length > 0 && place.step.bead.marks.conflicted) return this.#giveUp(work, merged.conflicts);
+    await place.rebase(work, merged, tip);
     if (merged.conflicts.length > 0) return this.#conflict(work);
-    await bench.setUp();
+    await place.setUp();
     const lead = `It passed alone, and fails together with what has since landed on ${branch}. That is now merged into its worktree.\n`;
     const together = await this.#check(merged.tree, lead);
     if (together.is !== "passed" || watch.signal?.aborted) return together;
@@ -204,27 +204,27 @@ export class Landing {
   }
 
   async #conflict(work: Work): Promise<Verification> {
-    const { bench, worktree, branch } = this;
+    const { place, worktree, branch } = this;
     const { conflict } = worktree.notes;
-    if (bench.step.bead.marks.conflicted) return this.#giveUp(work, conflict?.paths ?? []);
+    if (place.step.bead.marks.conflicted) return this.#giveUp(work, conflict?.paths ?? []);
     worktree.note({ conflict: conflict && { ...conflict, isTold: true } });
     return { is: "conflict", checks: [], reason: conflictBrief(worktree, branch) };
   }
 
   async #giveUp(work: Work, paths: string[]): Promise<Verification> {
-    const { bench, worktree, branch } = this;
+    const { place, worktree, branch } = this;
     const { branch: kept, path } = worktree.place;
     // Where markers could not show the conflict, the step's own side is only in that earlier commit.
     const parents = [work.base, ...(worktree.notes.conflict ? [worktree.notes.conflict.own] : [])];
     if (!(await secretsIn(worktree, work)))
-      await worktree.moveTo(work.tree, await bench.repository.commit(work.tree, parents, this.#message()));
+      await worktree.moveTo(work.tree, await place.repository.commit(work.tree, parents, this.#message()));
     const reason = `Its work conflicts with ${branch} in ${named(paths)}. It has been sent back for that once already. The work is kept on the branch ${kept}, in ${path}.`;
     return { is: "conflict", checks: [], reason };
   }
 
   async #land({ base, tree }: Work, checks: CheckResult[], lock: Lock): Promise<Verification> {
-    const { bench, worktree, branch } = this;
-    const { repository, step } = bench;
+    const { place, worktree, branch } = this;
+    const { repository, step } = place;
     const checkout = await repository.exclusively(() => repository.checkedOutAt(branch));
     if (checkout) {
       const reason = `${branch} is checked out in ${checkout}, and a merge would change that checkout under you.`;
@@ -236,7 +236,7 @@ export class Landing {
     // In this order, a crash leaves either work that is still to land, or a proof that it has.
     worktree.note({ proof: { round: this.#round, checks, landed }, conflict: undefined });
     await worktree.moveTo(tree, landed.commit);
-    const { remote } = bench;
+    const { remote } = place;
     let isOnBranch = true;
     const isOwned = await this.request.whileOwned(landed.commit, async () => {
       if (remote) isOnBranch = await remote.push(landed.commit, lock);
@@ -246,13 +246,13 @@ export class Landing {
         });
     });
     if (!isOwned) return { is: "interrupted", checks };
-    if (remote) await repository.exclusively((gitLock) => bench.ensureBranch(branch, gitLock));
+    if (remote) await repository.exclusively((gitLock) => place.ensureBranch(branch, gitLock));
     if (isOnBranch) return { is: "passed", checks, landed };
     return this.#merge(await worktree.work(branch), checks, lock);
   }
 
   #message(): string {
-    const { step, where } = this.bench;
+    const { step, where } = this.place;
     return maskFor(where.env)(
       `${step.key}: ${excerpt(step.title, 100)}\n\n${this.request.result.trim()}\n\nConvoy-Step: ${step.id}`,
     );

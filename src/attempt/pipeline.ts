@@ -20,7 +20,7 @@ import type { Context } from "../transactions/context.ts";
 import { change, transact } from "../transactions/transaction.ts";
 import type { LandingRequest } from "./land.ts";
 import type { Reviewers } from "./review.ts";
-import { type Watch, Workbench } from "./step-workspace.ts";
+import { StepWorkspace, type Watch } from "./step-workspace.ts";
 import { verify } from "./verify.ts";
 
 // The slow parts of starting and ending a step, for the loop and for a run alike. They hold no lock of the store's.
@@ -28,11 +28,11 @@ import { verify } from "./verify.ts";
 /** For a step that is held under `token`. */
 export function verifyHeld(
   context: Context,
-  bench: Workbench,
+  place: StepWorkspace,
   token: string | undefined,
   request: Omit<LandingRequest, "whileOwned">,
 ): Promise<Verification> {
-  const { molecule, step } = bench;
+  const { molecule, step } = place;
   const whileOwned = (commit: string, advance: () => Promise<void>): Promise<boolean> =>
     transact(context, { mol: molecule.id }, async (transaction) => {
       const { isOwned } = await transaction.apply((current) => {
@@ -47,7 +47,7 @@ export function verifyHeld(
       if (isOwned) await advance();
       return isOwned;
     });
-  return verify(bench, { ...request, whileOwned });
+  return verify(place, { ...request, whileOwned });
 }
 
 /** The second half of a `done` whose result is stored, and has yet to pass. */
@@ -59,14 +59,14 @@ export async function verifyAndClose(
   { watch = {}, reviewers }: { watch?: Watch; reviewers?: Reviewers },
 ): Promise<{ refusal?: ConvoyError; verification: Verification }> {
   const token = step.claim?.token;
-  const bench = new Workbench(context, molecule, step, watch);
-  const verification = await verifyHeld(context, bench, token, { result: offer.result, unattended: false, reviewers });
+  const place = new StepWorkspace(context, molecule, step, watch);
+  const verification = await verifyHeld(context, place, token, { result: offer.result, unattended: false, reviewers });
   const receipt = randomId(TOKEN_LENGTH);
   const { refusal, molecule: after } = await change(context, { mol: molecule.id }, (current) => {
     const now = requireStep(current, step.id);
     const ended = endVerifying(current, now, context.caller, { ...offer, token }, verification);
-    if (bench.reviews.length === 0) return ended;
-    const spent = withUsage(now.bead.marks.spent, receipt, bench.reviews);
+    if (place.reviews.length === 0) return ended;
+    const spent = withUsage(now.bead.marks.spent, receipt, place.reviews);
     return { ...ended, writes: withMarks(ended.writes, now.bead, { spent }) };
   });
   if (
@@ -96,12 +96,12 @@ export async function withWorktree(
   watch: Watch,
 ): Promise<Answer> {
   const step = requireStep(molecule, answer.step?.id ?? "");
-  const bench = new Workbench(context, molecule, step, watch);
+  const place = new StepWorkspace(context, molecule, step, watch);
   try {
-    await bench.open(false);
+    await place.open(false);
     const { mol, state, claimed, token } = answer;
     // Near the start, where it is not overlooked.
-    return Object.assign({ mol, state, claimed, token, worktree: bench.cwd }, answer);
+    return Object.assign({ mol, state, claimed, token, worktree: place.cwd }, answer);
   } catch (thrown) {
     await change(context, { mol: molecule.id }, (current) => ({
       writes: unclaim(current, requireStep(current, step.id), context.caller, { token: answer.token }),

@@ -4,10 +4,10 @@ import {
   isSlight,
   lastBlock,
   type ReviewKind,
+  type ReviewVerdict,
   reviewName,
   reviewOf,
   SMALL,
-  type Verdict,
 } from "../core/policy/review.ts";
 import { settingsFor } from "../core/policy/schedule.ts";
 import { digest } from "../core/text/digest.ts";
@@ -15,11 +15,11 @@ import { headWithin, LIMITS } from "../core/text/limits.ts";
 import { excerpt } from "../core/text/wording.ts";
 import type { Worktree } from "../git/worktree.ts";
 import type { Work } from "../git/worktree-files.ts";
-import type { Workbench } from "./step-workspace.ts";
+import type { StepWorkspace } from "./step-workspace.ts";
 
 /** What reviewers are to judge. */
-export interface Docket {
-  bench: Workbench;
+export interface ReviewRequest {
+  place: StepWorkspace;
   worktree: Worktree;
   work: Work;
   /** What the step's agent says of it. */
@@ -28,29 +28,29 @@ export interface Docket {
   putBack(): Promise<boolean>;
 }
 
-export type Vote = Verdict & { by: string };
+export type Vote = ReviewVerdict & { by: string };
 
 /** Asks the reviewer of one seat. Agents are started from a layer below, so whoever asks for a finish brings this along. */
-export type Reviewers = (docket: Docket, seat: number) => Promise<Vote | Setback>;
+export type Reviewers = (request: ReviewRequest, seat: number) => Promise<Vote | Setback>;
 
 const STOPPED: Setback = { is: "stopped", reason: "Its review was stopped." };
 const against = (votes: (Vote | null)[]): Vote[] => votes.flatMap((vote) => (vote && !vote.passes ? vote : []));
 
 /** The outcome is given as a check's, so that it is stored and shown like one. */
-export async function review(docket: Docket, reviewers: Reviewers | undefined): Promise<Verification> {
-  const { bench, work } = docket;
-  const { molecule, step, where } = bench;
+export async function review(request: ReviewRequest, reviewers: Reviewers | undefined): Promise<Verification> {
+  const { place, work } = request;
+  const { molecule, step, where } = place;
   const kind = reviewOf(molecule, step);
   if (!kind || (step.bead.frozen.final && work.changes.length === 0)) return { is: "passed", checks: [] };
   const started = performance.now();
   const outcome = (detail: string, status: CheckResult["status"]): CheckResult[] => [
     { name: reviewName(detail), status, blocking: true, ms: Math.round(performance.now() - started) },
   ];
-  if (kind === "auto" && (await needsNoReader(docket)))
+  if (kind === "auto" && (await needsNoReader(request)))
     return { is: "passed", checks: outcome("small change, not read", "passed") };
   if (!reviewers) return { is: "interrupted", checks: [] };
 
-  const { votes, setback } = await poll(docket, kind, reviewers);
+  const { votes, setback } = await poll(request, kind, reviewers);
   const blocks = against(votes);
   const passes = votes.filter((vote) => vote?.passes).length;
   if (Math.max(passes, blocks.length) * 2 < votes.length)
@@ -70,8 +70,12 @@ export async function review(docket: Docket, reviewers: Reviewers | undefined): 
 }
 
 /** Work that was blocked does not get through by shrinking. */
-async function needsNoReader({ bench, worktree: { files }, work: { base, tree, changes } }: Docket): Promise<boolean> {
-  if (lastBlock(bench.step) || changes.length > SMALL.files) return false;
+async function needsNoReader({
+  place,
+  worktree: { files },
+  work: { base, tree, changes },
+}: ReviewRequest): Promise<boolean> {
+  if (lastBlock(place.step) || changes.length > SMALL.files) return false;
   return isSlight(await files.lineCounts(base, tree), (await files.patch(base, tree, SMALL.patchBytes * 4)).text);
 }
 
@@ -80,15 +84,15 @@ async function needsNoReader({ bench, worktree: { files }, work: { base, tree, c
  * so none is paid for twice, and no block is outwaited. A blocked diff is heard anew once, if its agent has an answer.
  */
 async function poll(
-  docket: Docket,
+  request: ReviewRequest,
   kind: ReviewKind,
   reviewers: Reviewers,
 ): Promise<{ votes: (Vote | null)[]; setback: Setback }> {
-  const { bench, worktree, work } = docket;
-  const { molecule, step, watch } = bench;
+  const { place, worktree, work } = request;
+  const { molecule, step, watch } = place;
   const named = settingsFor(molecule, step, {}).reviewers;
   const subject = digest([kind, named, work.base, work.tree, step.bead.marks.reopened?.id]);
-  const result = digest(docket.result);
+  const result = digest(request.result);
   const known = worktree.notes.review?.subject === subject ? worktree.notes.review : undefined;
   const mayAppeal =
     known && !known.isAppeal && known.result !== result && against(known.votes).length * 2 > known.votes.length;
@@ -102,7 +106,7 @@ async function poll(
   let setback: Setback | undefined;
   for (const seat of isDecided ? [] : votes.keys()) {
     if (votes[seat] || watch.signal?.aborted) continue;
-    const answer = await reviewers(docket, seat);
+    const answer = await reviewers(request, seat);
     if ("is" in answer) setback ??= answer;
     else votes[seat] = { ...answer, findings: headWithin(answer.findings, LIMITS.reasonBytes) };
     worktree.note({ review: hearing });

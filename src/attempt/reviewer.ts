@@ -5,7 +5,7 @@ import { consult } from "../agents/session/consult.ts";
 import type { Unreported } from "../agents/session/ending.ts";
 import { type Assignment, hasBudget } from "../agents/session/enforcement.ts";
 import type { Setback } from "../core/policy/checks.ts";
-import { type Verdict, verdictIn } from "../core/policy/review.ts";
+import { type ReviewVerdict, verdictIn } from "../core/policy/review.ts";
 import { LOOP, totalOf } from "../core/policy/usage.ts";
 import type { RunOptions } from "../core/settings/run-options.ts";
 import { ConvoyError } from "../core/text/errors.ts";
@@ -14,9 +14,9 @@ import { excerpt } from "../core/text/wording.ts";
 import { reportSchema } from "../project/worker-files.ts";
 import { maskFor } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
-import { requireTrustedConfig, Staff, type Task } from "./agent-selector.ts";
+import { AgentSelector, requireTrustedConfig, type Task } from "./agent-selector.ts";
 import { makeScratch, stepEnvironment } from "./command.ts";
-import type { Docket, Vote } from "./review.ts";
+import type { ReviewRequest, Vote } from "./review.ts";
 import { reviewPrompt } from "./review-prompt.ts";
 
 interface Sitting {
@@ -34,7 +34,7 @@ const ASKINGS = 2;
 
 export async function reviewWith(
   context: Context,
-  docket: Docket,
+  request: ReviewRequest,
   seat: number,
   sitting: Sitting,
 ): Promise<Vote | Setback> {
@@ -42,25 +42,25 @@ export async function reviewWith(
   const reviewer = reviewers[seat % reviewers.length];
   if (!reviewer) throw new Error("a step with a review has a reviewer");
   const by = [reviewer.agent.name, reviewer.model].filter(Boolean).join(" ");
-  const say = (text: string) => docket.bench.watch.onOutput?.(`[review by ${by}] ${text}\n`);
-  const prompt = await reviewPrompt(docket);
+  const say = (text: string) => request.place.watch.onOutput?.(`[review by ${by}] ${text}\n`);
+  const prompt = await reviewPrompt(request);
   for (let asked = 1; ; asked++) {
     say("started");
-    const answer = await hear(context, docket, sitting, reviewer, prompt);
+    const answer = await hear(context, request, sitting, reviewer, prompt);
     say("is" in answer ? `no verdict: ${answer.reason}` : `${answer.passes ? "PASS" : "BLOCK"} ${answer.findings}`);
     if (!("is" in answer)) return { ...answer, by };
-    if (answer.is !== "failed" || asked >= ASKINGS) return setbackOf(answer, reviewer, docket);
+    if (answer.is !== "failed" || asked >= ASKINGS) return setbackOf(answer, reviewer, request);
   }
 }
 
 async function hear(
   context: Context,
-  { bench, putBack }: Docket,
+  { place, putBack }: ReviewRequest,
   { task, options, run, folder, allowance: whole, onSpent }: Sitting,
   assignment: Assignment,
   prompt: string,
-): Promise<Verdict | Unreported> {
-  const { molecule, step, reviews, watch } = bench;
+): Promise<ReviewVerdict | Unreported> {
+  const { molecule, step, reviews, watch } = place;
   const allowance = whole && { ...whole, usd: whole.usd - (totalOf(reviews).costUsd ?? 0) };
   if (allowance && allowance.usd < LEAST_SHARE_USD) {
     const reason = "The budget is spent.";
@@ -69,7 +69,7 @@ async function hear(
   const { report, structured, failure, usage } = await consult(context, {
     ...{ role: "review", prompt, assignment, allowance, signal: watch.signal, mark: watch.mark },
     settings: task.settings,
-    cwd: bench.cwd,
+    cwd: place.cwd,
     env: (scratch) => stepEnvironment({ ...context, env: assignment.agent.env }, molecule, step, scratch),
     folder: join(folder, `review-${reviews.length + 1}`),
     about: { run, mol: molecule.id, id: step.id, key: step.key },
@@ -91,7 +91,7 @@ async function hear(
 }
 
 /** The result is kept and no attempt is spent, whatever kept the reviewer from a verdict. */
-function setbackOf(answer: Unreported, { agent }: Assignment, { bench: { step } }: Docket): Setback {
+function setbackOf(answer: Unreported, { agent }: Assignment, { place: { step } }: ReviewRequest): Setback {
   const reason = headWithin(`Its review gave no verdict. ${answer.reason}`, LIMITS.reasonBytes);
   if (answer.is === "limited") return { ...answer, reason, agent: agent.name };
   if (answer.is === "stopped" || (answer.is === "parked" && answer.cause === "budget")) return { ...answer, reason };
@@ -101,13 +101,13 @@ function setbackOf(answer: Unreported, { agent }: Assignment, { bench: { step } 
 }
 
 /** For `convoy done`, where no run has chosen the reviewers. */
-export async function reviewInLoop(context: Context, docket: Docket, seat: number): Promise<Vote | Setback> {
-  const { molecule, step } = docket.bench;
+export async function reviewInLoop(context: Context, request: ReviewRequest, seat: number): Promise<Vote | Setback> {
+  const { molecule, step } = request.place;
   const options: RunOptions = { settings: {}, agentPer: "step", follow: false, open: false, isolateConfig: true };
   let task: Task;
   try {
     requireTrustedConfig(context);
-    task = new Staff(context, options).reviewing(molecule, step);
+    task = new AgentSelector(context, options).reviewing(molecule, step);
   } catch (error) {
     if (!(error instanceof ConvoyError)) throw error;
     const reason = `Its review could not start. ${error.message} ${error.hint.replace(/\.?$/, ".")}`;
@@ -117,9 +117,9 @@ export async function reviewInLoop(context: Context, docket: Docket, seat: numbe
   const allowance = hasBudget(task.settings, options) ? allowanceFor(task, options, spending, 1) : undefined;
   const folder = makeScratch();
   try {
-    const answer = await reviewWith(context, docket, seat, { task, options, run: LOOP, folder, allowance });
+    const answer = await reviewWith(context, request, seat, { task, options, run: LOOP, folder, allowance });
     const isSpent = "is" in answer && answer.is === "parked" && answer.cause === "budget";
-    const budget = isSpent && tightestBudget(task, options, spending, totalOf(docket.bench.reviews).costUsd);
+    const budget = isSpent && tightestBudget(task, options, spending, totalOf(request.place.reviews).costUsd);
     return budget
       ? { ...answer, reason: `${answer.reason} The user can raise it: ${budget.hint.split(" && ")[0]}.` }
       : answer;

@@ -19,7 +19,7 @@ import { commandOutcome, makeScratch, OUTPUT_KEPT, stepEnvironment } from "./com
 export type Watch = Pick<ShellOptions, "signal" | "mark" | "onOutput">;
 
 /** Work as it would be on another commit. `own` is a commit of it as it was. */
-export interface Merged {
+export interface MergedWork {
   tree: string;
   conflicts: string[];
   own: string;
@@ -31,7 +31,7 @@ const MANIFEST =
   /(?:^|\/)(?:package\.json|pyproject\.toml|requirements[\w.-]*\.txt|go\.(?:mod|sum)|Cargo\.toml|Gemfile|[\w.-]*[.-]lock(?:\.\w+|b)?)$/;
 
 /** Where one step's work is done, and the commands that are run there for it. */
-export class Workbench {
+export class StepWorkspace {
   readonly repository: Repository;
   /** Both are absent without isolation. */
   readonly branch: string | undefined;
@@ -99,7 +99,7 @@ export class Workbench {
     return this.repository.ensureBranch(branch, root.frozen.settings?.base, landed, lock);
   }
 
-  async merged({ base, tree }: Work, onto: string): Promise<Merged> {
+  async merged({ base, tree }: Work, onto: string): Promise<MergedWork> {
     const { repository, step } = this;
     const own = await repository.commit(tree, [base], `The work of ${step.key}`);
     // git takes the common ancestor for the base, which is another one if the branch was rewritten.
@@ -109,7 +109,7 @@ export class Workbench {
     return { ...(await repository.merge(ours, own)), own };
   }
 
-  async rebase({ base }: Work, { tree, conflicts, own }: Merged, onto: string): Promise<void> {
+  async rebase({ base }: Work, { tree, conflicts, own }: MergedWork, onto: string): Promise<void> {
     const { worktree } = this;
     if (!worktree) return;
     const { conflict, needsSetup } = worktree.notes;

@@ -5,12 +5,12 @@ import { explainFileError } from "../system/files.ts";
 import { maskFor } from "../system/secrets.ts";
 import { judged } from "./checks.ts";
 import { Landing, type LandingRequest } from "./land.ts";
-import type { Workbench } from "./step-workspace.ts";
+import type { StepWorkspace } from "./step-workspace.ts";
 
 const EMPTY_REPOSITORY = /'(.+?)\/?' does not have a commit checked out/;
 
 /** Checks a step's work and, with isolation, puts it on the branch. After a crash at any point it can be repeated. */
-export async function verify(bench: Workbench, request: LandingRequest): Promise<Verification> {
+export async function verify(bench: StepWorkspace, request: LandingRequest): Promise<Verification> {
   const { worktree, branch, watch, where } = bench;
   let verification: Verification;
   try {

@@ -7,12 +7,12 @@ import { Library } from "./expand/library.ts";
 import { linkSteps } from "./link/edges.ts";
 import { type Adjustments, adjust, outline } from "./link/outline.ts";
 import { plannedSteps } from "./link/planned-steps.ts";
-import type { Workshop } from "./read/compilation.ts";
+import type { Compilation } from "./read/compilation.ts";
 import type { Formula } from "./read/draft.ts";
 import { Budget } from "./syntax/budget.ts";
 import type { Table } from "./syntax/document.ts";
 import type { Loader, SourceFile } from "./syntax/loader.ts";
-import { GiveUp, type Problem, Report, within } from "./syntax/problems.ts";
+import { GiveUp, type Problem, ProblemReport, within } from "./syntax/problems.ts";
 import { type Purpose, Variables } from "./values/variables.ts";
 
 export interface CompileOptions extends Partial<Adjustments> {
@@ -43,8 +43,8 @@ export interface Compiled {
 
 /** From text to steps. Whatever the text, this returns: a fault is a problem with its place. */
 export function compile(source: SourceFile, loader: Loader, options: CompileOptions): Compiled {
-  const report = new Report();
-  const workshop: Workshop = {
+  const report = new ProblemReport();
+  const compilation: Compilation = {
     report,
     budget: new Budget(report),
     loader,
@@ -55,11 +55,11 @@ export function compile(source: SourceFile, loader: Loader, options: CompileOpti
   let variables: Variables | undefined;
   let plan: Plan | undefined;
   try {
-    const library = new Library(workshop);
+    const library = new Library(compilation);
     const formula = library.open(source);
     translation = formula.place.document.translated?.formula;
-    variables = new Variables(formula.vars, options.purpose, workshop);
-    plan = planOf(formula, library, variables, options, workshop);
+    variables = new Variables(formula.vars, options.purpose, compilation);
+    plan = planOf(formula, library, variables, options, compilation);
   } catch (error) {
     if (!(error instanceof GiveUp)) throw error;
   }
@@ -88,14 +88,14 @@ function planOf(
   library: Library,
   variables: Variables,
   options: CompileOptions,
-  workshop: Workshop,
+  compilation: Compilation,
 ): Plan {
-  const { report } = workshop;
+  const { report } = compilation;
   const { name, place, settings } = formula;
   const { skip = [], human = [] } = options;
-  const tree = outline(assemble(formula, library, variables, workshop), variables, workshop);
-  adjust(tree, { skip, human }, place, workshop);
-  const steps = plannedSteps(tree, linkSteps(tree, workshop), variables, workshop);
+  const tree = outline(assemble(formula, library, variables, compilation), variables, compilation);
+  adjust(tree, { skip, human }, place, compilation);
+  const steps = plannedSteps(tree, linkSteps(tree, compilation), variables, compilation);
 
   const isAspect = tree.entries.length === 0 && formula.composition.advice.length > 0;
   const isChecksAlone = tree.entries.length === 0 && definitionsIn(settings).length > 0;

@@ -18,7 +18,7 @@ const CONFIG = {
   ],
 };
 
-export interface ChangedFile {
+export interface ScannedFile {
   path: string;
   isNew: boolean;
   /** Its content before the change. */
@@ -26,7 +26,7 @@ export interface ChangedFile {
 }
 
 /** Where each new secret is, and of what kind. Never the secret itself. */
-export async function findSecrets(folder: string, files: ChangedFile[]): Promise<string[]> {
+export async function findSecrets(folder: string, files: ScannedFile[]): Promise<string[]> {
   const found: string[] = [];
   for (const { path, isNew, before } of files) {
     const name = basename(path);

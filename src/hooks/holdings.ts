@@ -11,7 +11,7 @@ import { holdersOfSession } from "../system/processes/identity.ts";
 import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "../transactions/context.ts";
 import type { HookEvent } from "./dialects.ts";
-import type { Transcript } from "./transcript.ts";
+import type { Conversation } from "./transcript.ts";
 
 export interface Holding {
   molecule: Molecule;
@@ -30,7 +30,7 @@ export function holdingsOf(
   { env, caller }: Context,
   molecules: Molecule[],
   event: HookEvent,
-  transcript: Transcript,
+  transcript: Conversation,
 ): Holding[] {
   const defaults = holdersOfSession(event.session, env);
   const names = event.subagent ? [subagentHolder(event.subagent.id)] : defaults;

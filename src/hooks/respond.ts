@@ -4,8 +4,8 @@ import { survey } from "../transactions/look.ts";
 import type { HookEvent, Reply } from "./dialects.ts";
 import { briefOf, canGoOn, type Holding, holdingsOf, lostBy, subagentHolder } from "./holdings.ts";
 import { SessionMemory } from "./memory.ts";
-import { hasWritten, judge, judgingChecks, stateOfFiles } from "./subagents.ts";
-import { Transcript } from "./transcript.ts";
+import { hasWritten, judgingChecks, runProjectChecks, stateOfFiles } from "./subagents.ts";
+import { Conversation } from "./transcript.ts";
 
 const NOT_YET = "Do not stop yet, unless the user has told you to. convoy says this once.";
 
@@ -18,7 +18,7 @@ export async function respond(context: Context, event: HookEvent, signal: AbortS
   if (event.moment === "subagentReturned") return { context: joined(memory.takeNotes()) };
 
   const { molecules } = await survey(context, "open");
-  const transcript = new Transcript(event.transcript);
+  const transcript = new Conversation(event.transcript);
   const holdings = molecules.length > 0 ? holdingsOf(context, molecules, event, transcript) : [];
   const { subagent } = event;
 
@@ -53,7 +53,7 @@ export async function respond(context: Context, event: HookEvent, signal: AbortS
   }
   if (judgingChecks(context).length === 0 || !(await hasWritten(context, subagent, transcript, memory))) return {};
 
-  const judgement = await judge(context, signal);
+  const judgement = await runProjectChecks(context, signal);
   if (judgement.is === "untrusted") {
     const why = "The checks in .convoy/config.toml have not been trusted as they now stand";
     memory.keep(

@@ -9,7 +9,7 @@ import { ifPresent } from "../system/files.ts";
 import type { Context } from "../transactions/context.ts";
 import type { HookEvent } from "./dialects.ts";
 import type { SessionMemory } from "./memory.ts";
-import type { Transcript } from "./transcript.ts";
+import type { Conversation } from "./transcript.ts";
 
 // The project's own checks, for a subagent that holds no step.
 
@@ -33,7 +33,7 @@ export async function stateOfFiles({ workspace: { gitTop }, env }: Context): Pro
 export async function hasWritten(
   context: Context,
   { id, type = "" }: NonNullable<HookEvent["subagent"]>,
-  transcript: Transcript,
+  transcript: Conversation,
   memory: SessionMemory,
 ): Promise<boolean> {
   if (READ_ONLY_TYPES.includes(type) || !transcript.mayHaveWritten) return false;
@@ -42,9 +42,9 @@ export async function hasWritten(
   return now ? now !== before : transcript.hasEdits;
 }
 
-export type Judgement = { is: "green" | "untrusted" } | { is: "red"; brief: string };
+export type ChecksVerdict = { is: "green" | "untrusted" } | { is: "red"; brief: string };
 
-export async function judge(context: Context, signal: AbortSignal): Promise<Judgement> {
+export async function runProjectChecks(context: Context, signal: AbortSignal): Promise<ChecksVerdict> {
   try {
     const { ok, brief = "" } = await check(context, {
       names: judgingChecks(context),

@@ -6,7 +6,7 @@ const EDITS = /"name":\s*"(?:Edit|MultiEdit|Write|NotebookEdit|apply_patch)"/;
 const COMMANDS = /"name":\s*"(?:Bash|PowerShell|Agent|Task|exec|exec_command|shell|shell_command|mcp__[^"]*)"/;
 
 /** An agent's own record of its conversation. Its format is nobody's promise, so it is only searched. */
-export class Transcript {
+export class Conversation {
   constructor(private readonly path: string | undefined) {}
 
   readonly #text = once((): string => {

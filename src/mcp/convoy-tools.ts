@@ -14,7 +14,7 @@ import { AS, inputsShape, MOL, maybe, STEP, stepShape, text, tool, VARS } from "
 /** Codex gives up on a tool after 60 seconds. */
 const WAIT_SECONDS = { unasked: 50, most: 600 };
 
-const STANDING = { mol: z.string(), verdict: z.string(), reason: z.string(), detail: z.string(), hint: z.string() };
+const STATUS = { mol: z.string(), verdict: z.string(), reason: z.string(), detail: z.string(), hint: z.string() };
 const ISOLATION = { isolation: maybe(z.enum(["none", "worktree"]), "worktree lands the work on a branch of its own") };
 const varsOf = (vars: Record<string, string> = {}): Map<string, string> =>
   new Map(Object.entries(vars).map(([name, value]) => [name.normalize(), value]));
@@ -24,14 +24,14 @@ export const CONVOY_TOOLS = {
     description: "The open convoys, and how each stands.",
     effect: "reads",
     input: { all: maybe(z.boolean(), "Finished ones too") },
-    output: { convoys: z.array(z.looseObject({ ...STANDING, title: z.string() })), hint: z.string() },
+    output: { convoys: z.array(z.looseObject({ ...STATUS, title: z.string() })), hint: z.string() },
     call: (input, { context }) => list(context, input),
   }),
   status: tool({
     description: "Every step of a convoy, with its state and result.",
     effect: "reads",
     input: { ...MOL, ...AS },
-    output: { ...STANDING, steps: z.array(stepShape) },
+    output: { ...STATUS, steps: z.array(stepShape) },
     call: ({ mol }, { context }) => status(context, mol),
   }),
   show: tool({
@@ -113,7 +113,7 @@ export const CONVOY_TOOLS = {
     },
     output: {
       verdict: z.enum(["complete", "ready", "gated", "stuck", "timeout"]),
-      molecules: z.array(z.looseObject(STANDING)),
+      molecules: z.array(z.looseObject(STATUS)),
     },
     async call({ mol, until = "settled", seen = [], seconds = WAIT_SECONDS.unasked }, { context, watch: { signal } }) {
       const mols = mol === undefined ? [] : [mol];

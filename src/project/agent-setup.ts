@@ -1,16 +1,16 @@
 // What `init --agent` puts into a project for each agent.
 
 /** An entry that a JSON file should have: under `path` itself, or with `inList` in the list there. */
-export interface Entry {
+export interface JsonEntry {
   path: string[];
   value: unknown;
   inList?: boolean;
 }
 
-export interface Wiring {
+export interface AgentSetup {
   skills: string;
   /** By file. Of several names, the first that exists is meant, or else the last. */
-  json: [files: string[], entries: Entry[]][];
+  json: [files: string[], entries: JsonEntry[]][];
   toml?: { file: string; path: string[]; table: string };
   /** What the user must still do. */
   note?: string;
@@ -19,18 +19,18 @@ export interface Wiring {
 /** Checks may take as long as a step's. */
 const [QUICK_SECONDS, CHECKS_SECONDS] = [60, 1800];
 const SERVER = { command: "convoy", args: ["mcp"] };
-const MCP_SERVERS: Entry = { path: ["mcpServers", "convoy"], value: SERVER };
+const MCP_SERVERS: JsonEntry = { path: ["mcpServers", "convoy"], value: SERVER };
 
 /** Someone who shares the repository may not have convoy. */
 const hookCommand = (agent: string): string =>
   `if command -v convoy >/dev/null; then convoy hook${agent === "claude" ? "" : ` --agent ${agent}`}; fi`;
 
-function hook(event: string, value: object): Entry {
+function hook(event: string, value: object): JsonEntry {
   return { path: ["hooks", event], value, inList: true };
 }
 
-function claudeStyleHooks(agent: string, subagentTools: string): Entry[] {
-  const entry = (event: string, timeout: number, matcher?: string): Entry =>
+function claudeStyleHooks(agent: string, subagentTools: string): JsonEntry[] {
+  const entry = (event: string, timeout: number, matcher?: string): JsonEntry =>
     hook(event, { matcher, hooks: [{ type: "command", command: hookCommand(agent), timeout }] });
   return [
     ...["SessionStart", "Stop", "SubagentStart"].map((event) => entry(event, QUICK_SECONDS)),
@@ -39,9 +39,9 @@ function claudeStyleHooks(agent: string, subagentTools: string): Entry[] {
   ];
 }
 
-const VERSION: Entry = { path: ["version"], value: 1 };
+const VERSION: JsonEntry = { path: ["version"], value: 1 };
 
-export const WIRINGS = new Map<string, Wiring>(
+export const AGENT_SETUPS = new Map<string, AgentSetup>(
   Object.entries({
     claude: {
       skills: ".claude/skills",
@@ -115,5 +115,5 @@ env_vars = ["CONVOY_WORKER", "CONVOY_ACTOR", "CONVOY_STORE", "BEADS_DIR", "XDG_C
         ],
       ],
     },
-  } satisfies Record<string, Wiring>),
+  } satisfies Record<string, AgentSetup>),
 );

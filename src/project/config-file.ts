@@ -2,7 +2,7 @@ import type { Settings } from "../core/settings/settings.ts";
 import { LIMITS } from "../core/text/limits.ts";
 import { readSettings } from "../formula/read/read-settings.ts";
 import { documentOf } from "../formula/syntax/document.ts";
-import { GiveUp, ProblemsError, Report } from "../formula/syntax/problems.ts";
+import { GiveUp, ProblemReport, ProblemsError } from "../formula/syntax/problems.ts";
 import { readTextFile } from "../system/text-file.ts";
 
 export function readConfigFile(path: string): Settings {
@@ -13,7 +13,7 @@ export function readConfigFile(path: string): Settings {
     tooLargeHint: "Is it the right file?",
   });
   const document = documentOf(path, text);
-  const report = new Report();
+  const report = new ProblemReport();
   try {
     const settings = readSettings(report.parse(document), { document, path: [] }, "config", report);
     if (!report.hasErrors) return settings;

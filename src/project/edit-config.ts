@@ -4,11 +4,11 @@ import { applyEdits, findNodeAtLocation, modify, type ParseError, parseTree } fr
 import { parse as parseToml, TomlError } from "smol-toml";
 import { ifPresent, replaceFile } from "../system/files.ts";
 import { encodingOf } from "../system/text-file.ts";
-import type { Entry, Wiring } from "./agent-setup.ts";
+import type { AgentSetup, JsonEntry } from "./agent-setup.ts";
 
 // Adds to a user's file. What they wrote stays, with its comments and layout.
 
-export interface Merged {
+export interface FileEdit {
   path: string;
   action: "created" | "merged" | "unchanged" | "kept";
   /** Why it was kept as it is. */
@@ -19,7 +19,7 @@ const OUR_HOOK = /(?:"|\/|then |&& |; )convoy hook(?: --agent \w+)?\s*[;"|&>]/;
 
 class Unmergeable extends Error {}
 
-function merge(path: string, change: (text: string, eol: string) => string): Merged {
+function merge(path: string, change: (text: string, eol: string) => string): FileEdit {
   const bytes = ifPresent(() => (statSync(path).isFile() ? readFileSync(path) : undefined));
   if (!bytes) {
     if (ifPresent(() => lstatSync(path))) return { path, action: "kept", reason: "it is not a file" };
@@ -42,12 +42,12 @@ function merge(path: string, change: (text: string, eol: string) => string): Mer
   }
 }
 
-export const mergeJson = (path: string, entries: Entry[]): Merged =>
+export const mergeJson = (path: string, entries: JsonEntry[]): FileEdit =>
   merge(path, (text, eol) =>
     entries.reduce((so, entry) => withEntry(so, entry, eol), text.trim() === "" ? `{}${eol}` : text),
   );
 
-function withEntry(text: string, { path, value, inList }: Entry, eol: string): string {
+function withEntry(text: string, { path, value, inList }: JsonEntry, eol: string): string {
   const errors: ParseError[] = [];
   const root = parseTree(text, errors, { allowTrailingComma: true });
   if (!root || errors[0])
@@ -70,7 +70,7 @@ function withEntry(text: string, { path, value, inList }: Entry, eol: string): s
   return applyEdits(text, modify(text, place, added, { formattingOptions }));
 }
 
-export function mergeToml(file: string, { path, table }: NonNullable<Wiring["toml"]>): Merged {
+export function mergeToml(file: string, { path, table }: NonNullable<AgentSetup["toml"]>): FileEdit {
   const has = (text: string, fault?: string): boolean => {
     try {
       return (

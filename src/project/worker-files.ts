@@ -19,12 +19,12 @@ const ticketSchema = once(() =>
     process: processSchema(),
   }),
 );
-export type Ticket = z.infer<ReturnType<typeof ticketSchema>>;
+export type WorkerTicket = z.infer<ReturnType<typeof ticketSchema>>;
 
 export const reportSchema = once(() => z.object({ outcome: z.enum(["done", "fail", "ask"]), text: z.string() }));
-export type Report = z.infer<ReturnType<typeof reportSchema>>;
+export type WorkerReport = z.infer<ReturnType<typeof reportSchema>>;
 
-export interface Worker extends Ticket {
+export interface WorkerIdentity extends WorkerTicket {
   /** The folder of its attempt. */
   folder: string;
 }
@@ -34,17 +34,17 @@ export const ticketPath = (folder: string): string => join(folder, "worker.json"
 export const outboxIn = (folder: string): string => join(folder, "outbox");
 const reportPath = (folder: string): string => join(outboxIn(folder), "report.json");
 
-export function workerIn(env: NodeJS.ProcessEnv): Worker | undefined {
+export function workerIn(env: NodeJS.ProcessEnv): WorkerIdentity | undefined {
   const folder = env[WORKER_VARIABLE];
   const ticket = folder ? readJson(ticketPath(folder), ticketSchema()) : undefined;
   return folder && ticket ? { ...ticket, folder } : undefined;
 }
 
 export const hasReported = (folder: string): boolean => existsSync(reportPath(folder));
-export const reportIn = (folder: string): Report | undefined => readJson(reportPath(folder), reportSchema());
+export const reportIn = (folder: string): WorkerReport | undefined => readJson(reportPath(folder), reportSchema());
 
 /** The first report stands, and is returned. It is on disk before the worker is told so. */
-export function submitReport(folder: string, report: Report): Report {
+export function submitReport(folder: string, report: WorkerReport): WorkerReport {
   const path = reportPath(folder);
   const draft = `${path}.${Math.random().toString(36).slice(2)}`;
   try {

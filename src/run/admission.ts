@@ -1,7 +1,7 @@
 import { type Allowance, allowanceFor, type Spending, tightestBudget } from "../agents/session/budget.ts";
 import { hasBudget } from "../agents/session/enforcement.ts";
-import { Staff, type Task } from "../attempt/agent-selector.ts";
-import { standingOf } from "../core/answers/convoy-status.ts";
+import { AgentSelector, type Task } from "../attempt/agent-selector.ts";
+import { convoyStatus } from "../core/answers/convoy-status.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import { isClosed } from "../core/model/bead.ts";
 import { perGraph } from "../core/model/molecule.ts";
@@ -21,8 +21,8 @@ import { lifeOf } from "../system/processes/liveness.ts";
 import type { Context } from "../transactions/context.ts";
 import { look } from "../transactions/look.ts";
 import { othersEdits, takeTurn } from "./checkout-turns.ts";
-import type { Charge } from "./convoy-run.ts";
-import { othersOnRoster, withRoster } from "./records/active-attempts.ts";
+import type { ConvoyRun } from "./convoy-run.ts";
+import { activeAttempts, withActiveAttempts } from "./records/active-attempts.ts";
 import { Worker, writes } from "./worker.ts";
 
 /** What a run can do about a convoy's ready steps right now. */
@@ -51,7 +51,7 @@ const writersOf = perGraph(({ steps }) =>
 
 /** Decides which ready steps may start, within every limit, and prepares their workers. */
 export class Admission {
-  readonly #staff: Staff;
+  readonly #selector: AgentSelector;
   /** By agent. A failed login or a spent quota is the same for every convoy. */
   readonly #parked = new Map<string, Omit<Judgement, "verdict">>();
   #limits = (): NonNullable<Marks["attempts"]>[] => [];
@@ -61,13 +61,13 @@ export class Admission {
     private readonly context: Context,
     private readonly options: RunOptions,
     private readonly run: string,
-    private readonly charges: Map<string, Charge>,
+    private readonly convoys: Map<string, ConvoyRun>,
   ) {
-    this.#staff = new Staff(context, options);
+    this.#selector = new AgentSelector(context, options);
   }
 
   /** Rate limits are read from the store, so that they outlast a run and `retry` can lift them. */
-  noteLimits(molecules: Charge["molecule"][]): void {
+  noteLimits(molecules: ConvoyRun["molecule"][]): void {
     this.#limits = once(() =>
       molecules
         .flatMap(({ root, snapshot }) => [root, ...snapshot.steps])
@@ -83,17 +83,17 @@ export class Admission {
   }
 
   noteEnding(
-    charge: Charge,
+    convoy: ConvoyRun,
     { task, usage, allowance, session: { transcript }, outcome }: Worker,
     ending: Ending,
   ): void {
     // What holds up a reviewer holds up this step, and says nothing of its worker's agent.
     const isUnreviewed = outcome?.verification?.is === "unreviewed";
     if (ending.is === "parked" && (ending.cause === "merge" || (isUnreviewed && ending.cause !== "budget"))) {
-      charge.parked.set(task.step?.id ?? charge.id, {
+      convoy.parked.set(task.step?.id ?? convoy.id, {
         verdict: "parked",
         detail: ending.reason,
-        hint: `${ending.hint ? `${ending.hint}, then: ` : ""}convoy run ${charge.id}`,
+        hint: `${ending.hint ? `${ending.hint}, then: ` : ""}convoy run ${convoy.id}`,
       });
       return;
     }
@@ -104,21 +104,21 @@ export class Admission {
       this.#parked.set(agent.name, { detail, hint: `Put its price in the config, as [prices.${agent.name}], then: ` });
     }
     if (allowance && usage.unpriced && !usage.inputTokens && transcript.hasWorked) {
-      const detail = `An attempt at ${task.step?.key ?? charge.id} ended without telling its cost, which the budget therefore leaves out`;
+      const detail = `An attempt at ${task.step?.key ?? convoy.id} ended without telling its cost, which the budget therefore leaves out`;
       this.context.warn(`${detail}.`);
       if (ending.is === "failed")
-        charge.parked.set(task.step?.id ?? charge.id, { verdict: "parked", detail, hint: `convoy run ${charge.id}` });
+        convoy.parked.set(task.step?.id ?? convoy.id, { verdict: "parked", detail, hint: `convoy run ${convoy.id}` });
     }
     if (ending.is !== "parked") return;
     const spent =
       ending.cause === "budget" &&
       tightestBudget(
-        { ...task, molecule: charge.molecule, step: charge.molecule.index.get(task.step?.id ?? "") },
+        { ...task, molecule: convoy.molecule, step: convoy.molecule.index.get(task.step?.id ?? "") },
         this.options,
         this.#spending(),
         totalOf([usage, ...(outcome?.reviews ?? [])]).costUsd,
       );
-    if (spent) charge.parked.set(task.step?.id ?? charge.id, spent);
+    if (spent) convoy.parked.set(task.step?.id ?? convoy.id, spent);
     else {
       const first = ending.cause === "login" && agent.adapter.signIn ? `${agent.adapter.signIn}, then: ` : "";
       this.#parked.set(agent.name, { detail: excerpt(ending.reason.replace(/\s+/g, " "), 400), hint: first });
@@ -131,31 +131,31 @@ export class Admission {
   }
 
   /** `mayWrite` is false while an earlier convoy has the checkout. */
-  async admit(charge: Charge, mayWrite: boolean): Promise<Outlook> {
+  async admit(convoy: ConvoyRun, mayWrite: boolean): Promise<Outlook> {
     const outlook: Outlook = { prepared: [], exhausted: [], holdups: [], queued: false };
     try {
-      return await this.#fill(outlook, charge, mayWrite);
+      return await this.#fill(outlook, convoy, mayWrite);
     } catch (error) {
-      for (const worker of outlook.prepared) charge.dismiss(worker);
+      for (const worker of outlook.prepared) convoy.dismiss(worker);
       throw error;
     }
   }
 
-  async #fill(outlook: Outlook, charge: Charge, mayWrite: boolean): Promise<Outlook> {
-    const { molecule } = charge;
+  async #fill(outlook: Outlook, convoy: ConvoyRun, mayWrite: boolean): Promise<Outlook> {
+    const { molecule } = convoy;
     const { jobs, on_failure } = settingsFor(molecule, undefined, this.context.config, this.options.settings);
-    if (charge.stopping || (on_failure === "stop" && molecule.index.any("failed"))) return outlook;
+    if (convoy.stopping || (on_failure === "stop" && molecule.index.any("failed"))) return outlook;
 
-    const whole = molecule.index.any("work") && charge.workers.size === 0 ? [undefined] : [];
+    const whole = molecule.index.any("work") && convoy.workers.size === 0 ? [undefined] : [];
     const candidates = this.options.agentPer === "molecule" ? whole : inStartingOrder(molecule);
     for (const [index, step] of candidates.entries()) {
-      const room = Math.min(jobs - charge.workers.size, this.#mostJobs() - this.#workers().length);
+      const room = Math.min(jobs - convoy.workers.size, this.#mostJobs() - this.#workers().length);
       if (room <= 0) return { ...outlook, queued: true };
-      const answer = await this.#consider(charge, step, mayWrite, () =>
-        this.#sideBySide(charge, candidates.slice(index, index + room)),
+      const answer = await this.#consider(convoy, step, mayWrite, () =>
+        this.#sideBySide(convoy, candidates.slice(index, index + room)),
       );
       if (answer instanceof Worker) {
-        charge.workers.add(answer);
+        convoy.workers.add(answer);
         outlook.prepared.push(answer);
       } else if (answer === "exhausted") outlook.exhausted.push(...(step ? [step] : []));
       else if ("holdup" in answer) outlook.holdups.push(answer.holdup);
@@ -168,7 +168,7 @@ export class Admission {
   }
 
   /** Whether a convoy will want the checkout again. */
-  hasWritersLeft({ molecule }: Charge): boolean {
+  hasWritersLeft({ molecule }: ConvoyRun): boolean {
     if (this.options.agentPer === "molecule") return true;
     return (
       !isIsolated(molecule) &&
@@ -177,16 +177,16 @@ export class Admission {
   }
 
   async #consider(
-    charge: Charge,
+    convoy: ConvoyRun,
     step: Step | undefined,
     mayWrite: boolean,
     together: () => number,
   ): Promise<Worker | Refusal | "exhausted"> {
-    const { molecule, id } = charge;
+    const { molecule, id } = convoy;
     let task: Task;
     try {
-      this.#staff.requireTrusted(molecule, step ? [step] : molecule.steps);
-      task = this.#staff.task(molecule, step);
+      this.#selector.requireTrusted(molecule, step ? [step] : molecule.steps);
+      task = this.#selector.task(molecule, step);
     } catch (error) {
       if (!(error instanceof ConvoyError)) throw error;
       // The final checks are red, and there is nobody to repair them.
@@ -209,19 +209,19 @@ export class Admission {
     // A result that only awaits its review needs the reviewers, and no worker.
     const agents = task.assignment ? [task.assignment] : (task.reviewers ?? []);
     const budget = agents.length > 0 && tightestBudget(task, this.options, this.#spending());
-    const spent = charge.parked.get(step?.id ?? id) ?? (budget && budget.left < SPENT_BELOW_USD ? budget : undefined);
+    const spent = convoy.parked.get(step?.id ?? id) ?? (budget && budget.left < SPENT_BELOW_USD ? budget : undefined);
     if (spent) return { holdup: { verdict: "parked", detail: spent.detail, hint: spent.hint } };
 
     // A pause for one agent's limit does not hold for another agent.
     const ownPause = attempts?.limit ? 0 : Date.parse(attempts?.notBefore ?? "") || 0;
     const wakeAt = Math.max(ownPause, ...agents.map((each) => this.#limitedUntil(each.agent.name)));
     if (wakeAt > Date.now()) return { wakeAt };
-    if (writes(task) && (!mayWrite || this.#workers().some(({ posting }) => posting.writesIn))) return { queued: true };
+    if (writes(task) && (!mayWrite || this.#workers().some(({ record }) => record.writesIn))) return { queued: true };
 
     if (
       step &&
       isIsolated(molecule) &&
-      [...charge.workers].some(({ task: { step: other } }) => other && filesOverlap(step, other))
+      [...convoy.workers].some(({ task: { step: other } }) => other && filesOverlap(step, other))
     )
       return { queued: true };
 
@@ -229,14 +229,16 @@ export class Admission {
     const allowance = isCapped ? allowanceFor(task, this.options, this.#spending(), together()) : undefined;
     if (isCapped && !allowance) return { queued: true };
     const isShared = writes(task) || this.context.config.max_concurrent !== undefined;
-    return isShared ? withRoster(this.context, () => this.#takePlace(task, allowance)) : this.#prepare(task, allowance);
+    return isShared
+      ? withActiveAttempts(this.context, () => this.#takePlace(task, allowance))
+      : this.#prepare(task, allowance);
   }
 
   /** The limits that all runs of the workspace share. */
   async #takePlace(task: Task, allowance: Allowance | undefined): Promise<Worker | Refusal> {
     const { workspace, config } = this.context;
     // One that cannot be seen from here could hold its place for ever.
-    const others = othersOnRoster(workspace, this.run).filter(
+    const others = activeAttempts(workspace, this.run).filter(
       ({ supervisor, startedAt }) => lifeOf(supervisor, Date.parse(startedAt)) !== "unknown",
     );
     const isFull = others.length + this.#workers().length >= (config.max_concurrent ?? Number.POSITIVE_INFINITY);
@@ -260,7 +262,7 @@ export class Admission {
     );
     if (!other || isClosed(other.root)) return undefined;
     const run = runOn(other.root);
-    if (run && run.id !== this.run && standingOf(other).verdict === "unsettled")
+    if (run && run.id !== this.run && convoyStatus(other).verdict === "unsettled")
       return { queued: true, wakeAt: Date.now() + EDITS_POLL_MS };
     const detail = `${left.mol} is unfinished, and has uncommitted edits in the checkout: ${someOf(left.edits, 3)}`;
     return {
@@ -273,20 +275,20 @@ export class Admission {
   }
 
   /** How many agents among these steps could work at once: all that only read or have a worktree, and one that writes. */
-  #sideBySide({ molecule }: Charge, steps: (Step | undefined)[]): number {
+  #sideBySide({ molecule }: ConvoyRun, steps: (Step | undefined)[]): number {
     const agents = steps.filter((step) => step?.kind !== "command");
     const readers = agents.filter((step) => step && (isIsolated(molecule) || isReadonly(step))).length;
     return Math.max(1, readers + Math.min(1, agents.length - readers));
   }
 
   #workers(): Worker[] {
-    return [...this.charges.values()].flatMap(({ workers, isLost }) =>
+    return [...this.convoys.values()].flatMap(({ workers, isLost }) =>
       [...workers].filter(({ outcome }) => !(isLost && outcome)),
     );
   }
 
   #mostJobs(): number {
-    const held = [...this.charges.values()].filter(({ judgement }) => !judgement);
+    const held = [...this.convoys.values()].filter(({ judgement }) => !judgement);
     return Math.max(
       ...held.map(({ molecule }) => settingsFor(molecule, undefined, this.context.config, this.options.settings).jobs),
     );
@@ -294,8 +296,8 @@ export class Admission {
 
   #spending(): Spending {
     return {
-      byRun: totalOf([...this.charges.values()].flatMap(({ usage }) => usage)).costUsd ?? 0,
-      promised: this.#workers().flatMap(({ posting: { mol }, allowance }) =>
+      byRun: totalOf([...this.convoys.values()].flatMap(({ usage }) => usage)).costUsd ?? 0,
+      promised: this.#workers().flatMap(({ record: { mol }, allowance }) =>
         allowance ? { mol, usd: allowance.usd } : [],
       ),
     };

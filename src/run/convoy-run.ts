@@ -6,7 +6,7 @@ import { isFinished, isWork, type StepState } from "../core/model/step.ts";
 import { branchOf } from "../core/policy/checks.ts";
 import { costOf, totalOf } from "../core/policy/usage.ts";
 import { someOf } from "../core/text/wording.ts";
-import type { Settled } from "../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../core/transitions/pending-writes.ts";
 import type { RecordedResult } from "./records/run-record.ts";
 import type { Worker } from "./worker.ts";
 
@@ -31,7 +31,7 @@ export interface ConvoyResult extends RecordedResult, Judgement {
 }
 
 /** A convoy in a run's care. */
-export class Charge {
+export class ConvoyRun {
   readonly workers = new Set<Worker>();
   readonly usage: Usage[] = [];
   /** Steps whose own budget ran out or whose merge is held up, by id. */
@@ -47,7 +47,7 @@ export class Charge {
   /** Set when the run lets go of it. */
   judgement: Judgement | undefined;
 
-  constructor(public molecule: Settled) {}
+  constructor(public molecule: CurrentMolecule) {}
 
   /** For a worker that was prepared and will not be started. */
   dismiss(worker: Worker): void {

@@ -4,7 +4,7 @@ import { errnoOf } from "../system/files.ts";
 import { processRef } from "../system/processes/liveness.ts";
 import { maskFor } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
-import type { Charge } from "./convoy-run.ts";
+import type { ConvoyRun } from "./convoy-run.ts";
 import { appendToLedger, type LedgerEntry, type RunEvent } from "./records/ledger.ts";
 import { makeRunFolder, type RunRecord, saveRun } from "./records/run-record.ts";
 
@@ -41,16 +41,16 @@ export class Journal {
     this.log({ event: "warning", message });
   }
 
-  save(charges: Map<string, Charge>): void {
-    this.#record.molecules = [...charges.values()].flatMap(({ recorded, inLine }) => (inLine ? [] : recorded));
+  save(convoys: Map<string, ConvoyRun>): void {
+    this.#record.molecules = [...convoys.values()].flatMap(({ recorded, inLine }) => (inLine ? [] : recorded));
     saveRun(this.context.workspace, this.#record);
   }
 
-  close(charges: Map<string, Charge>, error?: string): void {
+  close(convoys: Map<string, ConvoyRun>, error?: string): void {
     try {
       this.log({ event: "run_ended", error });
       Object.assign(this.#record, { endedAt: isoTime(Date.now()), error });
-      this.save(charges);
+      this.save(convoys);
     } catch (failure) {
       // The disk may be what ended the run, and that error is the one to tell.
       if (error === undefined || errnoOf(failure) === undefined) throw failure;

@@ -24,7 +24,7 @@ export function leaseLengthIn(env: NodeJS.ProcessEnv): number {
 }
 
 /** A run's hold on its convoys. On a store that other hosts share, it lasts only while the run renews it. */
-export class Lease {
+export class RunLease {
   /** Undefined where the hold has no end. */
   #lengthMs: number | undefined;
   /** A convoy that is taken later gets a lease that ends later, so this one time serves for all. */

@@ -9,14 +9,14 @@ import { workerName } from "../core/policy/supervision.ts";
 import { isoTime } from "../core/text/duration.ts";
 import { excerpt } from "../core/text/wording.ts";
 import { concludeMolecule, concludeStep, type Ending } from "../core/transitions/attempt.ts";
-import type { Settled } from "../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../core/transitions/pending-writes.ts";
 import { outboxIn } from "../project/worker-files.ts";
 import { readJson, replaceFile } from "../system/files.ts";
 import type { Mask } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
 import { noteEdits } from "./checkout-turns.ts";
-import { attemptFolder, discharge, type Posting } from "./records/active-attempts.ts";
+import { type AttemptRecord, attemptFolder, removeActive } from "./records/active-attempts.ts";
 import type { AttemptEntry, RunEvent } from "./records/ledger.ts";
 
 export interface Outcome {
@@ -63,37 +63,37 @@ export function attemptFacts({
   agent,
   kind,
   model,
-}: Posting): Omit<AttemptEntry<"attempt_started">, "v" | "at" | "run" | "event"> {
+}: AttemptRecord): Omit<AttemptEntry<"attempt_started">, "v" | "at" | "run" | "event"> {
   return { folder, mol, step, attempt, mostAttempts, agent, kind, model };
 }
 
 export interface Stored {
-  molecule: Settled;
+  molecule: CurrentMolecule;
   ending: Ending;
 }
 
 /** Puts an attempt's outcome into the store and the ledger, and takes it off the roster. It can be repeated. */
 export async function storeOutcome(
   context: Context,
-  posting: Posting,
+  record: AttemptRecord,
   outcome: Outcome,
   mask: Mask,
   log: (event: RunEvent) => void,
 ): Promise<Stored> {
   const { workspace } = context;
-  const caller = { holder: workerName(posting.run, posting.agent), via: "run" };
-  const attempt = { ...posting, ...outcome };
-  if (posting.writesIn) await noteEdits(context, posting.writesIn, posting.mol);
-  const { molecule, ending, notBefore } = await change(context, { mol: posting.mol }, (current) =>
-    posting.step
-      ? concludeStep(current, requireStep(current, posting.step.id), caller, attempt)
+  const caller = { holder: workerName(record.run, record.agent), via: "run" };
+  const attempt = { ...record, ...outcome };
+  if (record.writesIn) await noteEdits(context, record.writesIn, record.mol);
+  const { molecule, ending, notBefore } = await change(context, { mol: record.mol }, (current) =>
+    record.step
+      ? concludeStep(current, requireStep(current, record.step.id), caller, attempt)
       : concludeMolecule(current, caller, attempt),
   );
 
   const { usage, reviews, verification } = outcome;
   log({
     event: "attempt_ended",
-    ...attemptFacts(posting),
+    ...attemptFacts(record),
     outcome: ending.is,
     detail:
       ending.is === "done"
@@ -105,11 +105,11 @@ export async function storeOutcome(
     checks: verification?.checks.length ? verification.checks : undefined,
     commit: verification?.is === "passed" ? verification.landed?.commit : undefined,
   });
-  await removeMerged(context, molecule, [molecule.index.get(posting.step?.id ?? "") ?? []].flat());
-  discharge(workspace, posting);
+  await removeMerged(context, molecule, [molecule.index.get(record.step?.id ?? "") ?? []].flat());
+  removeActive(workspace, record);
 
   // The store has the words now. What stays here is a log, and is masked like one.
-  const folder = attemptFolder(workspace, posting);
+  const folder = attemptFolder(workspace, record);
   const kept = JSON.stringify({ ending, usage, reviews });
   if (mask(kept) !== JSON.stringify(outcome)) replaceFile(outcomePath(folder), mask(kept), { sync: false });
   rmSync(outboxIn(folder), { recursive: true, force: true });

@@ -6,7 +6,7 @@ import { homeOf, takeoverCommand } from "../core/transitions/takeover.ts";
 import type { RootEntry } from "../store/port.ts";
 import { here, lifeOf } from "../system/processes/liveness.ts";
 import type { Workspace } from "../system/workspace.ts";
-import type { Charge } from "./convoy-run.ts";
+import type { ConvoyRun } from "./convoy-run.ts";
 import { loadRun } from "./records/run-record.ts";
 
 // On a shared store, the convoys that `--open` finds stand in line at every host. A run takes one only together with
@@ -22,17 +22,17 @@ export function isWorthTaking(molecule: Molecule): boolean {
   );
 }
 
-export const isStillInLine = ({ inLine }: Charge, { root }: Molecule): boolean =>
+export const isStillQueued = ({ inLine }: ConvoyRun, { root }: Molecule): boolean =>
   inLine !== undefined && root.marks.run?.id === inLine.after && !runOn(root) && !isClosed(root);
 
 /** Why a convoy in line is not this run's to take, if it is not. */
-export function outOfReach(workspace: Workspace, charge: Charge): Judgement | undefined {
-  const { molecule } = charge;
+export function outOfReach(workspace: Workspace, convoy: ConvoyRun): Judgement | undefined {
+  const { molecule } = convoy;
   const run = runOn(molecule.root);
   if (run) return occupiedBy(molecule, run);
   if (isClosed(molecule.root)) return judge(molecule, []);
   const left = leftByRun(molecule);
-  if (!isStillInLine(charge, molecule) && !isWorthTaking(molecule) && left && left.verdict !== "died") {
+  if (!isStillQueued(convoy, molecule) && !isWorthTaking(molecule) && left && left.verdict !== "died") {
     return { verdict: left.verdict, detail: left.detail, hint: left.hint };
   }
   const home = homeOf(molecule);

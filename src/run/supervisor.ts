@@ -5,7 +5,7 @@ import { awaitsClockOrGithub, type Judgement, judge } from "../core/answers/verd
 import { settingsFor } from "../core/policy/schedule.ts";
 import type { Lineup, RunOptions } from "../core/settings/run-options.ts";
 import { ConvoyError, isOfOneConvoy, messageOf } from "../core/text/errors.ts";
-import type { Settled } from "../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../core/transitions/pending-writes.ts";
 import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
 import { explainFileError, namesIn } from "../system/files.ts";
 import { processRef } from "../system/processes/liveness.ts";
@@ -13,20 +13,20 @@ import type { Context } from "../transactions/context.ts";
 import { survey } from "../transactions/look.ts";
 import { Watcher } from "../transactions/watcher.ts";
 import { Admission, type Outlook } from "./admission.ts";
-import type { Charge, ConvoyResult } from "./convoy-run.ts";
-import { Custody } from "./convoy-runs.ts";
+import type { ConvoyResult, ConvoyRun } from "./convoy-run.ts";
+import { ConvoyRuns } from "./convoy-runs.ts";
 import { Journal } from "./journal.ts";
-import { Lease } from "./lease.ts";
+import { RunLease } from "./lease.ts";
 import { Notifier } from "./notify.ts";
 import type { LedgerEntry } from "./records/ledger.ts";
 import { stopFolder } from "./records/run-record.ts";
 import { recoverOrphans } from "./recovery.ts";
-import { Crew, type CrewHooks } from "./worker-pool.ts";
+import { type PoolHooks, WorkerPool } from "./worker-pool.ts";
 
-export interface RunHooks extends Pick<CrewHooks, "onActivity"> {
+export interface RunHooks extends Pick<PoolHooks, "onActivity"> {
   onEntry?(entry: LedgerEntry): void;
   /** Called once, when the run holds its convoys. Those with a verdict already are not its own. */
-  onHold?(charges: Charge[]): void;
+  onHold?(convoys: ConvoyRun[]): void;
 }
 
 const STOP_GLANCE_MS = 200;
@@ -38,17 +38,17 @@ const STORE_PATIENCE_MS = { running: 600_000, stopping: 10_000 };
 /** Works through convoys until nothing more can be done. All that it knows, a later run can read from the store. */
 export class Supervisor {
   /** In the order given. */
-  readonly charges = new Map<string, Charge>();
+  readonly convoys = new Map<string, ConvoyRun>();
   readonly #context: Context;
   readonly #journal: Journal;
-  readonly #lease: Lease;
+  readonly #lease: RunLease;
   readonly #admission: Admission;
-  readonly #custody: Custody;
-  readonly #crew: Crew;
+  readonly #runs: ConvoyRuns;
+  readonly #pool: WorkerPool;
   readonly #notifier: Notifier;
   readonly #watcher: Watcher;
   /** Open convoys that are not this run's, for the rate limits that they know of. */
-  #others: Settled[] = [];
+  #others: CurrentMolecule[] = [];
   #fatal: unknown;
 
   constructor(
@@ -60,24 +60,24 @@ export class Supervisor {
     this.#journal = new Journal(context, id, hooks.onEntry);
     const caller = { holder: id, via: "run", process: processRef(process.pid) };
     this.#context = { ...context, caller, warn: (message) => this.#journal.warn(message) };
-    this.#lease = new Lease(this.#context, id, options.open);
-    this.#admission = new Admission(this.#context, options, id, this.charges);
+    this.#lease = new RunLease(this.#context, id, options.open);
+    this.#admission = new Admission(this.#context, options, id, this.convoys);
     this.#notifier = new Notifier(this.#context, id);
-    this.#custody = new Custody(this.#context, this.#lease, options, this.charges, {
+    this.#runs = new ConvoyRuns(this.#context, this.#lease, options, this.convoys, {
       journal: this.#journal,
       notifier: this.#notifier,
       nudge: () => this.#watcher.nudge(),
     });
     this.#watcher = new Watcher(
       this.#context,
-      () => this.#custody.idsToRead(),
+      () => this.#runs.idsToRead(),
       options.everyMs,
-      (mol, error) => this.#custody.lose(mol, error),
+      (mol, error) => this.#runs.lose(mol, error),
     );
-    this.#crew = new Crew(this.#context, this.#lease, this.#admission, {
+    this.#pool = new WorkerPool(this.#context, this.#lease, this.#admission, {
       log: (event) => this.#journal.log(event),
       onActivity: hooks.onActivity,
-      onTaken: (charge) => this.#custody.hold(charge),
+      onTaken: (convoy) => this.#runs.hold(convoy),
       onEnd: (error) => {
         this.#fatal ??= error;
         this.#watcher.nudge();
@@ -87,28 +87,28 @@ export class Supervisor {
 
   async run(lineup: Lineup, interrupted: AbortSignal): Promise<ConvoyResult[]> {
     this.#journal.open();
-    const interrupt = (): void => this.#custody.stop("The run was interrupted.");
+    const interrupt = (): void => this.#runs.stop("The run was interrupted.");
     interrupted.addEventListener("abort", interrupt);
     if (interrupted.aborted) interrupt();
     const glances = setInterval(() => this.#glance(), STOP_GLANCE_MS);
     try {
       await this.#lease.begin();
       await recoverOrphans(this.#context, this.id);
-      await this.#custody.begin(lineup);
+      await this.#runs.begin(lineup);
       this.#others = await this.#otherConvoys();
-      this.hooks.onHold?.([...this.charges.values()]);
+      this.hooks.onHold?.([...this.convoys.values()]);
       await this.#loop();
-      await this.#crew.idle();
+      await this.#pool.idle();
       await this.#notifier.finished();
-      this.#journal.close(this.charges);
-      return [...this.charges.values()].flatMap((charge) =>
-        charge.judgement ? charge.resultAs(charge.judgement) : [],
+      this.#journal.close(this.convoys);
+      return [...this.convoys.values()].flatMap((convoy) =>
+        convoy.judgement ? convoy.resultAs(convoy.judgement) : [],
       );
     } catch (error) {
       // Their outcomes stay on the roster, for the next run to store.
-      this.#custody.stop("The run failed.");
-      await this.#crew.idle();
-      this.#journal.close(this.charges, messageOf(explainFileError(error)));
+      this.#runs.stop("The run failed.");
+      await this.#pool.idle();
+      this.#journal.close(this.convoys, messageOf(explainFileError(error)));
       throw error;
     } finally {
       clearInterval(glances);
@@ -120,7 +120,7 @@ export class Supervisor {
   async #loop(): Promise<void> {
     let isStale = true;
     let failingSince: number | undefined;
-    while (!this.#custody.isOver) {
+    while (!this.#runs.isOver) {
       let wakeAt = Date.now() + RETRY_MS;
       try {
         if (isStale) await this.#refresh();
@@ -129,14 +129,14 @@ export class Supervisor {
         failingSince = undefined;
       } catch (error) {
         failingSince ??= performance.now();
-        const patience = STORE_PATIENCE_MS[this.#custody.stopping ? "stopping" : "running"];
+        const patience = STORE_PATIENCE_MS[this.#runs.stopping ? "stopping" : "running"];
         const mayPass = error instanceof ConvoyError && error.code === "store_unavailable";
         if (!mayPass || performance.now() - failingSince > patience) throw error;
         this.#context.warn(`${error.message} Trying again.`);
         isStale = true;
       }
       if (this.#fatal) throw this.#fatal;
-      if (this.#custody.isOver) return;
+      if (this.#runs.isOver) return;
       isStale =
         (await this.#watcher.changed(performance.now() + Math.min(wakeAt - Date.now(), LONGEST_SLEEP_MS))) || isStale;
     }
@@ -145,62 +145,62 @@ export class Supervisor {
   async #refresh(): Promise<void> {
     if (!(await this.#watcher.refresh())) throw this.#watcher.trouble;
     for (const molecule of this.#watcher.molecules)
-      if (await this.#custody.meet(molecule)) this.#admission.forgetParking();
+      if (await this.#runs.meet(molecule)) this.#admission.forgetParking();
   }
 
   /** Returns when to look again if nothing happens. */
   async #round(): Promise<number> {
     if ((await recoverOrphans(this.#context, this.id)) > 0) await this.#refresh();
-    for (const charge of this.charges.values())
-      if (charge.isLost && charge.judgement) await this.#crew.letGo(charge, charge.judgement);
-    await this.#forEachActive(async (charge) => {
-      await this.#crew.storeOutcomes(charge);
-      await this.#custody.keep(charge);
-      await this.#crew.reconcile(charge);
+    for (const convoy of this.convoys.values())
+      if (convoy.isLost && convoy.judgement) await this.#pool.letGo(convoy, convoy.judgement);
+    await this.#forEachActive(async (convoy) => {
+      await this.#pool.storeOutcomes(convoy);
+      await this.#runs.keep(convoy);
+      await this.#pool.reconcile(convoy);
     });
 
     this.#lease.requireHeld();
-    this.#admission.noteLimits([...this.#others, ...[...this.charges.values()].map(({ molecule }) => molecule)]);
-    const outlooks = new Map<Charge, Outlook>();
+    this.#admission.noteLimits([...this.#others, ...[...this.convoys.values()].map(({ molecule }) => molecule)]);
+    const outlooks = new Map<ConvoyRun, Outlook>();
     let mayWrite = true;
-    await this.#forEachActive(async (charge) => {
-      const outlook = await this.#admission.admit(charge, mayWrite);
-      await this.#crew.start(charge, outlook);
-      outlooks.set(charge, outlook);
-      if (charge.inLine) charge.inLine.waitsForRoom = outlook.queued;
-      if ((charge.workers.size > 0 || outlook.queued) && this.#admission.hasWritersLeft(charge)) mayWrite = false;
-      for (const { id, key, title } of this.#notifier.look(charge.molecule)) {
-        this.#journal.log({ event: "gate_ready", mol: charge.id, id, key, title });
+    await this.#forEachActive(async (convoy) => {
+      const outlook = await this.#admission.admit(convoy, mayWrite);
+      await this.#pool.start(convoy, outlook);
+      outlooks.set(convoy, outlook);
+      if (convoy.inLine) convoy.inLine.waitsForRoom = outlook.queued;
+      if ((convoy.workers.size > 0 || outlook.queued) && this.#admission.hasWritersLeft(convoy)) mayWrite = false;
+      for (const { id, key, title } of this.#notifier.look(convoy.molecule)) {
+        this.#journal.log({ event: "gate_ready", mol: convoy.id, id, key, title });
       }
     });
 
-    const isBusy = (charge: Charge): boolean => {
-      const { queued, wakeAt, prepared = [], exhausted = [] } = outlooks.get(charge) ?? {};
-      if (charge.workers.size > 0 || prepared.length + exhausted.length > 0) return true;
-      return !charge.stopping && (queued === true || wakeAt !== undefined || awaitsClockOrGithub(charge.molecule));
+    const isBusy = (convoy: ConvoyRun): boolean => {
+      const { queued, wakeAt, prepared = [], exhausted = [] } = outlooks.get(convoy) ?? {};
+      if (convoy.workers.size > 0 || prepared.length + exhausted.length > 0) return true;
+      return !convoy.stopping && (queued === true || wakeAt !== undefined || awaitsClockOrGithub(convoy.molecule));
     };
     // What another convoy does may yet free one that waits, and a person may yet answer a gate.
-    const mayYetMove = this.options.follow || this.#custody.active.some(isBusy);
-    await this.#forEachActive(async (charge) => {
-      if (isBusy(charge)) return;
-      const judgement = this.#judge(charge, outlooks.get(charge)?.holdups ?? []);
-      if (charge.inLine && this.options.follow) this.#custody.keepInLine(charge, judgement);
-      else if (!mayYetMove || !this.#isWorthStaying(charge, judgement)) await this.#custody.leave(charge, judgement);
+    const mayYetMove = this.options.follow || this.#runs.active.some(isBusy);
+    await this.#forEachActive(async (convoy) => {
+      if (isBusy(convoy)) return;
+      const judgement = this.#judge(convoy, outlooks.get(convoy)?.holdups ?? []);
+      if (convoy.inLine && this.options.follow) this.#runs.keepInLine(convoy, judgement);
+      else if (!mayYetMove || !this.#isWorthStaying(convoy, judgement)) await this.#runs.leave(convoy, judgement);
     });
     const hasGivenUp = [...outlooks.values()].some(({ exhausted }) => exhausted.length > 0);
     return hasGivenUp ? 0 : Math.min(...[...outlooks.values()].map(({ wakeAt }) => wakeAt ?? Number.POSITIVE_INFINITY));
   }
 
-  async #forEachActive(act: (charge: Charge) => Promise<void>): Promise<void> {
-    for (const charge of this.#custody.active) {
-      await act(charge).catch((error: unknown) =>
-        isOfOneConvoy(error) ? this.#custody.lose(charge.id, error) : Promise.reject(error),
+  async #forEachActive(act: (convoy: ConvoyRun) => Promise<void>): Promise<void> {
+    for (const convoy of this.#runs.active) {
+      await act(convoy).catch((error: unknown) =>
+        isOfOneConvoy(error) ? this.#runs.lose(convoy.id, error) : Promise.reject(error),
       );
     }
   }
 
   /** A failure holds only what comes after it, so the answer at a gate beside it may still free some work. */
-  #isWorthStaying({ molecule, stopping }: Charge, { verdict }: Judgement): boolean {
+  #isWorthStaying({ molecule, stopping }: ConvoyRun, { verdict }: Judgement): boolean {
     if (verdict !== "failed") return verdict === "gated" || verdict === "waiting";
     const { on_failure } = settingsFor(molecule, undefined, this.#context.config);
     return (
@@ -212,26 +212,26 @@ export class Supervisor {
     );
   }
 
-  #judge({ id, molecule, stopping }: Charge, holdups: Judgement[]): Judgement {
+  #judge({ id, molecule, stopping }: ConvoyRun, holdups: Judgement[]): Judgement {
     return judge(molecule, stopping ? [{ verdict: "stopped", detail: stopping, hint: `convoy run ${id}` }] : holdups);
   }
 
-  async #otherConvoys(): Promise<Settled[]> {
-    const hasAgents = this.#custody.active.some(({ molecule }) => molecule.steps.some(({ kind }) => kind === "agent"));
+  async #otherConvoys(): Promise<CurrentMolecule[]> {
+    const hasAgents = this.#runs.active.some(({ molecule }) => molecule.steps.some(({ kind }) => kind === "agent"));
     const quiet = { ...this.#context, warn: () => {} };
-    return hasAgents ? (await survey(quiet, "open", (id) => !this.charges.has(id))).molecules : [];
+    return hasAgents ? (await survey(quiet, "open", (id) => !this.convoys.has(id))).molecules : [];
   }
 
   #glance(): void {
     if (!this.#lease.isHeld) {
-      for (const { workers } of this.charges.values())
+      for (const { workers } of this.convoys.values())
         for (const worker of workers) worker.stop({ why: "stopped", text: "Its run could not renew its lease." });
     }
     const { workspace } = this.#context;
     const folder = stopFolder(workspace, this.id);
     try {
       for (const name of namesIn(folder)) {
-        this.#custody.stop("It was stopped with convoy stop.", name === this.id ? undefined : name);
+        this.#runs.stop("It was stopped with convoy stop.", name === this.id ? undefined : name);
         rmSync(join(folder, name), { force: true });
       }
       // A worker's `git clean -x` takes the file that hides the state from git.

@@ -2,10 +2,10 @@ import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Writable } from "node:stream";
-import { Family } from "../system/processes/process-tree.ts";
+import { ProcessTree } from "../system/processes/process-tree.ts";
 import { Stopwatch } from "../system/stopwatch.ts";
 import { findWorkspace, packageFolder, type Workspace } from "../system/workspace.ts";
-import { othersOnRoster } from "./records/active-attempts.ts";
+import { activeAttempts } from "./records/active-attempts.ts";
 
 const GLANCE_MS = 250;
 
@@ -52,7 +52,7 @@ export function serveWatchdog(): void {
   setInterval(() => {
     if (!allowance || allowance.since.elapsedMs < allowance.ms) return;
     allowance = undefined;
-    const postings = othersOnRoster(workspace, "").filter((posting) => posting.run === run);
-    for (const { family } of postings) void new Family(family).end(Number(graceMs));
+    const records = activeAttempts(workspace, "").filter((record) => record.run === run);
+    for (const { family } of records) void new ProcessTree(family).end(Number(graceMs));
   }, GLANCE_MS);
 }

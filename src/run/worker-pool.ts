@@ -15,113 +15,113 @@ import { leaveRoot } from "../core/transitions/supervise.ts";
 import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
 import type { Admission, Outlook } from "./admission.ts";
-import type { Charge } from "./convoy-run.ts";
-import type { Lease } from "./lease.ts";
+import type { ConvoyRun } from "./convoy-run.ts";
+import type { RunLease } from "./lease.ts";
 import { attemptFacts, storeOutcome } from "./outcome.ts";
-import { enlist } from "./records/active-attempts.ts";
+import { saveActive } from "./records/active-attempts.ts";
 import type { RunEvent } from "./records/ledger.ts";
-import { isStillInLine } from "./shared-queue.ts";
+import { isStillQueued } from "./shared-queue.ts";
 import type { Worker } from "./worker.ts";
 
-export interface CrewHooks {
+export interface PoolHooks {
   log(event: RunEvent): void;
   onActivity?(worker: Worker, activity: Activity): void;
   /** A convoy that stood in line is now held. */
-  onTaken(charge: Charge): void;
+  onTaken(convoy: ConvoyRun): void;
   /** A worker has its outcome, or has failed in a way that the run cannot go on from. */
   onEnd(error?: unknown): void;
 }
 
 /** Keeps a run's workers and the store in step: a claim before each starts, and its outcome after. */
-export class Crew {
+export class WorkerPool {
   readonly #running = new Set<Promise<void>>();
   readonly #progress = new WeakMap<Worker, number>();
 
   constructor(
     private readonly context: Context,
-    private readonly lease: Lease,
+    private readonly lease: RunLease,
     private readonly admission: Admission,
-    private readonly hooks: CrewHooks,
+    private readonly hooks: PoolHooks,
   ) {}
 
   private get run(): string {
     return this.lease.run;
   }
 
-  async start(charge: Charge, { prepared, exhausted }: Outlook): Promise<void> {
+  async start(convoy: ConvoyRun, { prepared, exhausted }: Outlook): Promise<void> {
     if (prepared.length + exhausted.length === 0) return;
     const waiting = new Set(prepared);
     try {
       const histories = new Map<Worker, HistoryEvent[]>();
       for (const worker of prepared) histories.set(worker, await this.#historyOf(worker));
-      const { molecule } = await change(this.context, { mol: charge.id }, (current) => ({
-        writes: this.#mayStart(charge, current)
+      const { molecule } = await change(this.context, { mol: convoy.id }, (current) => ({
+        writes: this.#mayStart(convoy, current)
           ? [
-              ...(charge.inLine ? this.lease.take(current) : []),
+              ...(convoy.inLine ? this.lease.take(current) : []),
               ...prepared.flatMap((worker) => this.#claim(current, worker)),
               ...exhausted.flatMap((step) => this.#giveUp(current, step)),
             ]
           : [],
       }));
-      charge.molecule = molecule;
-      if (charge.inLine && runOn(molecule.root)?.id === this.run) this.hooks.onTaken(charge);
+      convoy.molecule = molecule;
+      if (convoy.inLine && runOn(molecule.root)?.id === this.run) this.hooks.onTaken(convoy);
       for (const worker of prepared) {
-        const { step, token } = worker.posting;
+        const { step, token } = worker.record;
         const isOurs = step ? molecule.index.get(step.id)?.claim?.token === token : readyWork(molecule).length > 0;
-        if (!isOurs || !this.#mayStart(charge, molecule)) continue;
+        if (!isOurs || !this.#mayStart(convoy, molecule)) continue;
         waiting.delete(worker);
         this.#launch(worker, promptFor(worker.task, histories.get(worker) ?? []));
       }
     } finally {
-      for (const worker of waiting) charge.dismiss(worker);
+      for (const worker of waiting) convoy.dismiss(worker);
       if (waiting.size > 0) this.hooks.onEnd();
     }
   }
 
-  async storeOutcomes(charge: Charge): Promise<void> {
-    for (const worker of charge.workers) {
+  async storeOutcomes(convoy: ConvoyRun): Promise<void> {
+    for (const worker of convoy.workers) {
       if (!worker.outcome) continue;
       const { molecule, ending } = await storeOutcome(
         this.context,
-        worker.posting,
+        worker.record,
         worker.outcome,
         worker.mask,
         this.hooks.log,
       );
-      charge.molecule = molecule;
-      charge.workers.delete(worker);
-      charge.usage.push(worker.outcome.usage, ...(worker.outcome.reviews ?? []));
+      convoy.molecule = molecule;
+      convoy.workers.delete(worker);
+      convoy.usage.push(worker.outcome.usage, ...(worker.outcome.reviews ?? []));
       const stoppedAtGate =
         !worker.task.step && !isComplete(molecule) && !molecule.steps.some(({ state }) => state === "failed");
-      if (ending.is === "failed" || (ending.is === "done" && !stoppedAtGate)) charge.attempts++;
-      this.admission.noteEnding(charge, worker, ending);
+      if (ending.is === "failed" || (ending.is === "done" && !stoppedAtGate)) convoy.attempts++;
+      this.admission.noteEnding(convoy, worker, ending);
     }
   }
 
   /** Tried again and again for a convoy that could not be read. Meanwhile its ended workers hold up no other run. */
-  async letGo(charge: Charge, judgement: Judgement): Promise<void> {
+  async letGo(convoy: ConvoyRun, judgement: Judgement): Promise<void> {
     try {
-      await this.storeOutcomes(charge);
-      if (charge.workers.size > 0) return;
-      await change(this.context, { mol: charge.id }, (current) => ({
+      await this.storeOutcomes(convoy);
+      if (convoy.workers.size > 0) return;
+      await change(this.context, { mol: convoy.id }, (current) => ({
         writes: leaveRoot(current, this.run, { ...judgement, verdict: "waiting" }),
       }));
-      charge.isLost = false;
+      convoy.isLost = false;
     } catch (error) {
       if (!isOfOneConvoy(error)) throw error;
-      for (const { outcome, posting } of charge.workers) {
-        if (!outcome || !posting.writesIn) continue;
-        posting.writesIn = undefined;
-        enlist(this.context.workspace, posting);
+      for (const { outcome, record } of convoy.workers) {
+        if (!outcome || !record.writesIn) continue;
+        record.writesIn = undefined;
+        saveActive(this.context.workspace, record);
       }
     }
   }
 
   /** Acts on what others have done to the convoy meanwhile. */
-  async reconcile(charge: Charge): Promise<void> {
-    const { molecule, workers } = charge;
+  async reconcile(convoy: ConvoyRun): Promise<void> {
+    const { molecule, workers } = convoy;
     for (const worker of workers) {
-      const { step, token } = worker.posting;
+      const { step, token } = worker.record;
       const now = step && molecule.index.get(step.id);
       if (molecule.root.marks.cancelled) worker.stop({ why: "stopped", text: "The convoy was cancelled." });
       else if (!step) this.#followProgress(worker, molecule);
@@ -132,7 +132,7 @@ export class Crew {
     }
 
     // A claim can be stored though the write seemed to fail, or though the run was stopped in that moment.
-    const tokens = new Set([...workers].map(({ posting }) => posting.token));
+    const tokens = new Set([...workers].map(({ record }) => record.token));
     const own = this.context.caller.process;
     const isStray = ({ claim: held }: Step): boolean =>
       held?.record?.process?.pid === own?.pid &&
@@ -144,8 +144,8 @@ export class Crew {
       current.steps
         .filter(isStray)
         .flatMap((step) => unclaim(current, step, { holder: step.claim?.holder ?? "", via: "run" }, {}));
-    charge.molecule = (
-      await change(this.context, { mol: charge.id }, (current) => ({ writes: giveBack(current) }))
+    convoy.molecule = (
+      await change(this.context, { mol: convoy.id }, (current) => ({ writes: giveBack(current) }))
     ).molecule;
   }
 
@@ -162,21 +162,21 @@ export class Crew {
       readyWork(molecule).length === 0 && !molecule.steps.some((step) => step.claim);
   }
 
-  #mayStart(charge: Charge, molecule: Molecule): boolean {
-    if (charge.stopping || !this.lease.isHeld) return false;
-    return runOn(molecule.root)?.id === this.run || isStillInLine(charge, molecule);
+  #mayStart(convoy: ConvoyRun, molecule: Molecule): boolean {
+    if (convoy.stopping || !this.lease.isHeld) return false;
+    return runOn(molecule.root)?.id === this.run || isStillQueued(convoy, molecule);
   }
 
   /** Nothing, unless the step is still as it was when its worker was prepared. */
-  #claim(molecule: Molecule, { posting, task }: Worker): Write[] {
-    const step = molecule.index.get(posting.step?.id ?? "");
+  #claim(molecule: Molecule, { record, task }: Worker): Write[] {
+    const step = molecule.index.get(record.step?.id ?? "");
     const stamp = (of: Molecule, { bead }: Step): string =>
       JSON.stringify([bead.frozen.settings, bead.marks.attempts, of.root.frozen.settings]);
     if (step?.state !== "ready" || !task.step || step.kind !== task.step.kind) return [];
-    if (gateToken(molecule, step) !== posting.briefed || stamp(molecule, step) !== stamp(task.molecule, task.step))
+    if (gateToken(molecule, step) !== record.briefed || stamp(molecule, step) !== stamp(task.molecule, task.step))
       return [];
-    const caller = { ...this.context.caller, holder: workerName(this.run, posting.agent) };
-    return claim(molecule, step, caller, posting.token, posting.family.leader);
+    const caller = { ...this.context.caller, holder: workerName(this.run, record.agent) };
+    return claim(molecule, step, caller, record.token, record.family.leader);
   }
 
   /** It has used more attempts than this run allows. */
@@ -198,7 +198,7 @@ export class Crew {
 
   #launch(worker: Worker, prompt: string): void {
     const { log, onActivity, onEnd } = this.hooks;
-    log({ event: "attempt_started", ...attemptFacts(worker.posting) });
+    log({ event: "attempt_started", ...attemptFacts(worker.record) });
     const running: Promise<void> = worker
       .start(prompt, onActivity && ((activity) => onActivity(worker, activity)))
       .then(() => onEnd(), onEnd)

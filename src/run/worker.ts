@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Allowance } from "../agents/session/budget.ts";
-import { reportedEnding, type Stop, unreportedEnding, usageOf } from "../agents/session/ending.ts";
+import { reportedEnding, type Stop, sessionUsage, unreportedEnding } from "../agents/session/ending.ts";
 import { launchFor } from "../agents/session/launch.ts";
 import { inLines, OutputLog } from "../agents/session/output-log.ts";
 import { type Activity, Session } from "../agents/session/session.ts";
@@ -10,7 +10,7 @@ import { commandOutcome, makeScratch } from "../attempt/command.ts";
 import { verifyHeld } from "../attempt/pipeline.ts";
 import type { Reviewers } from "../attempt/review.ts";
 import { reviewWith } from "../attempt/reviewer.ts";
-import { Workbench } from "../attempt/step-workspace.ts";
+import { StepWorkspace } from "../attempt/step-workspace.ts";
 import { FORMAT, type Usage } from "../core/model/records.ts";
 import { TOKEN_LENGTH } from "../core/model/step.ts";
 import { isIsolated, needsVerifying } from "../core/policy/checks.ts";
@@ -21,7 +21,7 @@ import { isoTime, parseDuration } from "../core/text/duration.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { headWithin, LIMITS } from "../core/text/limits.ts";
 import type { Ending } from "../core/transitions/attempt.ts";
-import { outboxIn, type Ticket, ticketPath } from "../project/worker-files.ts";
+import { outboxIn, ticketPath, type WorkerTicket } from "../project/worker-files.ts";
 import { explainFileError } from "../system/files.ts";
 import { Job } from "../system/processes/job.ts";
 import { processRef } from "../system/processes/liveness.ts";
@@ -29,7 +29,7 @@ import { randomId } from "../system/random.ts";
 import { type Mask, maskFor } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
 import { type Outcome, saveOutcome } from "./outcome.ts";
-import { attemptFolder, discharge, enlist, type Posting } from "./records/active-attempts.ts";
+import { type AttemptRecord, attemptFolder, removeActive, saveActive } from "./records/active-attempts.ts";
 
 /** One attempt: a process, from before it may start until its outcome is known. */
 export class Worker {
@@ -60,7 +60,7 @@ export class Worker {
     const launch = launchFor(context, options, task, { run, folder, scratch, budgetUsd: allowance?.usd });
     const job = await Job.prepare(launch.command, launch.job);
 
-    const posting: Posting = {
+    const record: AttemptRecord = {
       ...{ v: FORMAT, run, folder: name, mol: molecule.id, attempt, scratch },
       step: step && { id: step.id, key: step.key, title: step.title },
       mostAttempts: settings.attempts,
@@ -78,43 +78,45 @@ export class Worker {
       writesIn: writes(task) ? workspace.checkout : undefined,
     };
     const role = step ? (assignment ? "step" : "command") : "molecule";
-    const ticket: Ticket = {
+    const ticket: WorkerTicket = {
       role,
       workspace: workspace.root,
       mol: molecule.id,
-      step: posting.step,
-      process: posting.family.leader,
+      step: record.step,
+      process: record.family.leader,
     };
     writeFileSync(ticketPath(folder), JSON.stringify(ticket));
-    enlist(workspace, posting);
-    return new Worker(context, options, task, posting, job, launch.job.env, allowance);
+    saveActive(workspace, record);
+    return new Worker(context, options, task, record, job, launch.job.env, allowance);
   }
 
   private constructor(
     private readonly context: Context,
     private readonly options: RunOptions,
     readonly task: Task,
-    readonly posting: Posting,
+    readonly record: AttemptRecord,
     private readonly job: Job,
     env: NodeJS.ProcessEnv,
     readonly allowance: Allowance | undefined,
   ) {
-    this.#folder = attemptFolder(context.workspace, posting);
+    this.#folder = attemptFolder(context.workspace, record);
     this.mask = maskFor(env);
     this.session = new Session(job, {
       ...task,
-      ...{ speaker: posting, folder: this.#folder, scratch: posting.scratch, allowance },
+      ...{ speaker: record, folder: this.#folder, scratch: record.scratch, allowance },
       env: context.env,
       signal: this.#abort.signal,
     });
   }
 
   get usage(): Usage {
-    return this.outcome?.usage ?? usageOf(this.posting, this.session.transcript, performance.now() - this.#startedAt);
+    return (
+      this.outcome?.usage ?? sessionUsage(this.record, this.session.transcript, performance.now() - this.#startedAt)
+    );
   }
 
   async start(prompt: string, onActivity?: (activity: Activity) => void): Promise<void> {
-    const { context, posting } = this;
+    const { context, record } = this;
     const { molecule, step, assignment } = this.task;
     if (assignment) writeFileSync(join(this.#folder, "prompt.md"), this.mask(prompt));
     const log = new OutputLog(this.#folder, this.mask);
@@ -122,21 +124,25 @@ export class Worker {
       log.add(lines);
       onActivity?.(lines);
     });
-    const bench =
+    const place =
       step &&
-      new Workbench(context, molecule, step, { signal: this.#abort.signal, mark: posting.family.mark, onOutput: take });
+      new StepWorkspace(context, molecule, step, {
+        signal: this.#abort.signal,
+        mark: record.family.mark,
+        onOutput: take,
+      });
     this.#startedAt = performance.now();
     try {
-      const ending = (await this.#open(bench)) ?? (await this.#work(prompt, log, onActivity));
+      const ending = (await this.#open(place)) ?? (await this.#work(prompt, log, onActivity));
       const outcome: Outcome = { ending: this.#masked(ending), usage: this.usage };
       saveOutcome(this.#folder, outcome);
-      if (bench && ending.is === "done" && needsVerifying(molecule, bench.step)) {
+      if (place && ending.is === "done" && needsVerifying(molecule, place.step)) {
         this.phase = "checks";
         const reviewers = this.#reviewers(outcome);
         const request = { result: ending.result, unattended: true, reviewers };
-        outcome.verification = await verifyHeld(context, bench, posting.token, request);
+        outcome.verification = await verifyHeld(context, place, record.token, request);
         // The reviewers' time is entered as theirs.
-        outcome.usage = { ...this.usage, ms: Math.max(0, this.usage.ms - totalOf(bench.reviews).ms) };
+        outcome.usage = { ...this.usage, ms: Math.max(0, this.usage.ms - totalOf(place.reviews).ms) };
       }
       this.outcome = outcome;
     } finally {
@@ -152,12 +158,12 @@ export class Worker {
   }
 
   /** An ending, if it cannot come to any work. */
-  async #open(bench: Workbench | undefined): Promise<Ending | undefined> {
+  async #open(place: StepWorkspace | undefined): Promise<Ending | undefined> {
     let ending: Ending | undefined;
     let { result } = this.task;
     try {
-      await bench?.open(true);
-      result ??= await bench?.pushedResult();
+      await place?.open(true);
+      result ??= await place?.pushedResult();
     } catch (thrown) {
       const error = explainFileError(thrown);
       if (!(error instanceof ConvoyError)) throw error;
@@ -175,11 +181,11 @@ export class Worker {
   }
 
   async #work(prompt: string, log: OutputLog, onActivity?: (activity: Activity) => void): Promise<Ending> {
-    const { posting, session } = this;
+    const { record, session } = this;
     this.phase = "work";
     const evidence = await session.run(prompt, log, onActivity);
     if (this.task.assignment)
-      return reportedEnding(posting, this.#folder, session.transcript) ?? unreportedEnding(posting, evidence);
+      return reportedEnding(record, this.#folder, session.transcript) ?? unreportedEnding(record, evidence);
     const { exit, stop, tail } = evidence;
     const stoppedBy = stop && (stop.why === "timeout" ? "timeout" : "abort");
     const outcome = commandOutcome({ exit, stoppedBy, tail }, session.deadlines.timeoutMs);
@@ -187,9 +193,9 @@ export class Worker {
   }
 
   #reviewers(outcome: Outcome): Reviewers | undefined {
-    const { context, options, task, allowance, posting } = this;
+    const { context, options, task, allowance, record } = this;
     if (!task.reviewers) return undefined;
-    return async (docket, seat) => {
+    return async (request, seat) => {
       this.phase = "review";
       const left = allowance && {
         usd: allowance.usd - (outcome.usage.costUsd ?? 0),
@@ -197,18 +203,18 @@ export class Worker {
         isShare: allowance.isShare || task.assignment !== undefined,
       };
       const onSpent = (): void => {
-        outcome.reviews = docket.bench.reviews;
+        outcome.reviews = request.place.reviews;
         saveOutcome(this.#folder, outcome);
       };
-      const sitting = { task, options, run: posting.run, folder: this.#folder, allowance: left, onSpent };
-      return reviewWith(context, docket, seat, sitting).finally(() => (this.phase = "checks"));
+      const sitting = { task, options, run: record.run, folder: this.#folder, allowance: left, onSpent };
+      return reviewWith(context, request, seat, sitting).finally(() => (this.phase = "checks"));
     };
   }
 
   /** For one that was prepared, and whose step could not be claimed. */
   discard(): void {
     this.job.discard();
-    discharge(this.context.workspace, this.posting);
+    removeActive(this.context.workspace, this.record);
     rmSync(this.#folder, { recursive: true, force: true });
   }
 

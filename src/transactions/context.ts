@@ -3,7 +3,7 @@ import { ConvoyError } from "../core/text/errors.ts";
 import { count } from "../core/text/wording.ts";
 import { type Configs, loadConfig, loadTimeouts } from "../project/config.ts";
 import { workerIn } from "../project/worker-files.ts";
-import { idsOn, stateFolder } from "../store/local/folders.ts";
+import { idsIn, stateFolder } from "../store/local/folders.ts";
 import { LocalStore } from "../store/local/store.ts";
 import type { Store, Timeouts } from "../store/port.ts";
 import { identifyCaller } from "../system/processes/identity.ts";
@@ -42,7 +42,7 @@ export async function openContext(surroundings: Surroundings, as: string | undef
     timeouts,
     store: usesBeads ? await openBeads(surroundings, timeouts) : new LocalStore(state, timeouts),
     caller: callerIn(surroundings, as, via),
-    stranded: [...(usesBeads ? idsOn(state, "open") : []), ...idsOn(state, "migrating")],
+    stranded: [...(usesBeads ? idsIn(state, "open") : []), ...idsIn(state, "migrating")],
   };
 }
 

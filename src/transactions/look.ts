@@ -1,7 +1,7 @@
 import type { Bead } from "../core/model/bead.ts";
 import { runOn } from "../core/policy/supervision.ts";
 import { ConvoyError } from "../core/text/errors.ts";
-import { type Settled, settle } from "../core/transitions/pending-writes.ts";
+import { type CurrentMolecule, withPendingWrites } from "../core/transitions/pending-writes.ts";
 import type { RootScope, StoreReader } from "../store/port.ts";
 import { explainFileError } from "../system/files.ts";
 import { currentFacts } from "../system/processes/liveness.ts";
@@ -10,7 +10,7 @@ import { type Located, locate, type Target } from "./locate.ts";
 import { adoptionFor, transact } from "./transaction.ts";
 
 export interface Sight {
-  molecule: Settled;
+  molecule: CurrentMolecule;
   fallback: boolean;
 }
 
@@ -41,11 +41,11 @@ async function expireIfDue({ store, caller }: Context, roots: Bead[]): Promise<b
   }
 }
 
-async function settled(context: Context, { snapshot }: Pick<Located, "snapshot">): Promise<Settled> {
-  return settle(snapshot, currentFacts(), await adoptionFor(context, snapshot));
+async function settled(context: Context, { snapshot }: Pick<Located, "snapshot">): Promise<CurrentMolecule> {
+  return withPendingWrites(snapshot, currentFacts(), await adoptionFor(context, snapshot));
 }
 
-async function finished(context: Context, molecule: Settled): Promise<Settled> {
+async function finished(context: Context, molecule: CurrentMolecule): Promise<CurrentMolecule> {
   if (!molecule.overdue) return molecule;
   try {
     return await transact(context, { mol: molecule.id }, async (transaction) => {
@@ -60,7 +60,7 @@ async function finished(context: Context, molecule: Settled): Promise<Settled> {
 }
 
 export interface Survey {
-  molecules: Settled[];
+  molecules: CurrentMolecule[];
   /** Convoys that could not be read. One of them must not hide the others. */
   unreadable: { mol: string; error: ConvoyError }[];
 }
@@ -90,7 +90,7 @@ export async function lookAtAll(context: Context, scope: RootScope): Promise<Sur
   const first = await survey(context, scope);
   const roots = first.molecules.map(({ root }) => root);
   const { molecules, unreadable } = (await expireIfDue(context, roots)) ? await survey(context, scope) : first;
-  const current: Settled[] = [];
+  const current: CurrentMolecule[] = [];
   for (const molecule of molecules) current.push(await finished(context, molecule));
   return { molecules: current, unreadable };
 }

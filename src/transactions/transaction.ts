@@ -3,7 +3,7 @@ import { applyWrites, type Write } from "../core/model/write.ts";
 import { isoTime } from "../core/text/duration.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { requireSameClaims } from "../core/transitions/guards.ts";
-import { type Adoption, type Settled, settle } from "../core/transitions/pending-writes.ts";
+import { type Adoption, type CurrentMolecule, withPendingWrites } from "../core/transitions/pending-writes.ts";
 import { StaleRead, type StoreWriter } from "../store/port.ts";
 import { explainFileError } from "../system/files.ts";
 import { sleep } from "../system/lock/lock.ts";
@@ -35,8 +35,8 @@ export async function transact<T>(
 export function change<D extends Decision>(
   context: Context,
   target: Target,
-  decide: (molecule: Settled) => D,
-): Promise<D & { molecule: Settled }> {
+  decide: (molecule: CurrentMolecule) => D,
+): Promise<D & { molecule: CurrentMolecule }> {
   return transact(context, target, async (transaction) => ({
     ...(await transaction.apply(decide)),
     molecule: transaction.molecule,
@@ -48,7 +48,7 @@ export interface Decision {
 }
 
 export class Transaction {
-  molecule: Settled;
+  molecule: CurrentMolecule;
   #collisions = 0;
 
   constructor(
@@ -58,11 +58,11 @@ export class Transaction {
     readonly fallback: boolean,
     private readonly adoption: Adoption | undefined,
   ) {
-    this.molecule = settle(stored, currentFacts(), adoption);
+    this.molecule = withPendingWrites(stored, currentFacts(), adoption);
   }
 
   /** `decide` is pure, and is called again if what it saw turns out to be stale. */
-  async apply<D extends Decision>(decide: (molecule: Settled) => D): Promise<D> {
+  async apply<D extends Decision>(decide: (molecule: CurrentMolecule) => D): Promise<D> {
     const first = this.molecule;
     for (let round = 0; round < MOST_ROUNDS; round++) {
       await this.catchUp();
@@ -100,7 +100,7 @@ export class Transaction {
   /** A partial read may have missed a step. That matters only before saying that there is nothing to do. */
   #leavesWork(writes: Write[]): boolean {
     if (writes.some((write) => write.op === "update" && write.status === "in_progress")) return true;
-    const after = settle(applyWrites(this.stored, writes, isoTime(Date.now())), currentFacts());
+    const after = withPendingWrites(applyWrites(this.stored, writes, isoTime(Date.now())), currentFacts());
     return after.steps.some(({ state }) => state === "ready");
   }
 
@@ -129,7 +129,7 @@ export class Transaction {
 
   #hold(snapshot: Snapshot): void {
     this.stored = snapshot;
-    this.molecule = settle(snapshot, currentFacts(), this.adoption);
+    this.molecule = withPendingWrites(snapshot, currentFacts(), this.adoption);
   }
 
   #contended(): ConvoyError {

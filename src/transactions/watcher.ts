@@ -1,7 +1,7 @@
 import type { Step } from "../core/model/step.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/text/errors.ts";
 import { githubSteps } from "../core/transitions/github.ts";
-import { holderIsDead, runIsDead, type Settled } from "../core/transitions/pending-writes.ts";
+import { type CurrentMolecule, holderIsDead, runIsDead } from "../core/transitions/pending-writes.ts";
 import { Alarm } from "../system/alarm.ts";
 import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "./context.ts";
@@ -17,7 +17,7 @@ const PATIENCE_MS = { atFirst: 10_000, later: 600_000 };
 
 /** Keeps some convoys in view, and reads the store only when they may have changed. */
 export class Watcher {
-  molecules: Settled[] = [];
+  molecules: CurrentMolecule[] = [];
   /** Why the last read failed, while the store is being waited for. */
   trouble: ConvoyError | undefined;
   readonly #alarm = new Alarm();
@@ -43,7 +43,7 @@ export class Watcher {
       this.#alarm.watch(store.watchedFolders());
       // Taken first, so that a write during the read causes another.
       this.#fingerprint = store.fingerprint();
-      const molecules: Settled[] = [];
+      const molecules: CurrentMolecule[] = [];
       for (const mol of await this.findIds()) molecules.push(...(await this.#readUnlessUnreadable(mol)));
       this.molecules = molecules;
       this.#hasAnswered = true;
@@ -65,7 +65,7 @@ export class Watcher {
     }
   }
 
-  async #readUnlessUnreadable(mol: string | undefined): Promise<Settled[]> {
+  async #readUnlessUnreadable(mol: string | undefined): Promise<CurrentMolecule[]> {
     try {
       return [await this.#read(mol)];
     } catch (error) {
@@ -75,7 +75,7 @@ export class Watcher {
     }
   }
 
-  async #read(mol: string | undefined): Promise<Settled> {
+  async #read(mol: string | undefined): Promise<CurrentMolecule> {
     let { molecule } = await look(this.context, { mol });
     while (this.#githubIsDue(molecule)) {
       const { checkGithubSteps } = await import("./github-steps.ts");
@@ -115,7 +115,7 @@ export class Watcher {
     this.#alarm.close();
   }
 
-  #githubIsDue(molecule: Settled): boolean {
+  #githubIsDue(molecule: CurrentMolecule): boolean {
     const now = performance.now();
     return githubSteps(molecule).some(({ id, wakesAt = Number.POSITIVE_INFINITY }) => {
       const since = now - (this.#githubAsked.get(id) ?? Number.NEGATIVE_INFINITY);
@@ -125,7 +125,7 @@ export class Watcher {
 }
 
 /** Timers end and holders die with no write to the store. */
-function hasAged(molecule: Settled): boolean {
+function hasAged(molecule: CurrentMolecule): boolean {
   const facts = currentFacts();
   const hasRunOut = ({ wakesAt = 0 }: Step): boolean => wakesAt > molecule.now && wakesAt <= facts.now;
   const { index } = molecule;

@@ -7,7 +7,7 @@ import type { Usage } from "../core/model/records.ts";
 import type { Step, StepKind, StepState } from "../core/model/step.ts";
 import { usageOf } from "../core/policy/usage.ts";
 import { ConvoyError } from "../core/text/errors.ts";
-import type { Settled } from "../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../core/transitions/pending-writes.ts";
 import { detailOf, type StepDetail } from "../operations/convoys/inspect.ts";
 import { act, actionSchema } from "../present/board/actions.ts";
 import { Attempts } from "../present/board/attempts.ts";
@@ -69,7 +69,7 @@ export class Routes {
   readonly #attempts: Attempts;
   readonly #diffs = new Map<string, Promise<Diff>>();
   /** Those of finished convoys, which no longer change. */
-  readonly #views = new WeakMap<Settled, ConvoyView>();
+  readonly #views = new WeakMap<CurrentMolecule, ConvoyView>();
 
   constructor(
     private readonly feed: Feed,
@@ -134,18 +134,18 @@ export class Routes {
     };
   }
 
-  #view(molecule: Settled): ConvoyView {
+  #view(molecule: CurrentMolecule): ConvoyView {
     const view = this.#views.get(molecule) ?? convoyView(molecule, this.feed.context.config);
     if (view.closedAt) this.#views.set(molecule, view);
     return view;
   }
 
-  async #step([mol = "", name = ""]: string[]): Promise<[Settled, Step]> {
+  async #step([mol = "", name = ""]: string[]): Promise<[CurrentMolecule, Step]> {
     const molecule = await this.feed.convoy(mol);
     return [molecule, requireStep(molecule, name)];
   }
 
-  async #page(molecule: Settled, step: Step): Promise<StepPage> {
+  async #page(molecule: CurrentMolecule, step: Step): Promise<StepPage> {
     const comments = await this.feed.comments(molecule.id, step.id);
     const { token: _, ...detail } = detailOf(this.feed.context, molecule, step, comments);
     const attempts = this.#attempts.atStep(molecule.id, step.id).filter(({ started }) => started.step);
@@ -164,7 +164,7 @@ export class Routes {
     };
   }
 
-  #diff(molecule: Settled, step: Step): Promise<Diff> {
+  #diff(molecule: CurrentMolecule, step: Step): Promise<Diff> {
     const known = this.#diffs.get(step.id);
     if (known) return known;
     const diff = diffOf(this.feed.context, molecule, step).finally(() =>
@@ -175,7 +175,7 @@ export class Routes {
   }
 }
 
-function graphOf(molecule: Settled): GraphStep[] {
+function graphOf(molecule: CurrentMolecule): GraphStep[] {
   const places = new Map(molecule.steps.map(({ id }, place) => [id, place]));
   return molecule.steps.map((step) => {
     const { id, key, title, kind, state, claim } = step;

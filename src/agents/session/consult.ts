@@ -4,18 +4,18 @@ import { makeScratch } from "../../attempt/command.ts";
 import type { Usage } from "../../core/model/records.ts";
 import type { Resolved } from "../../core/settings/settings.ts";
 import { LIMITS } from "../../core/text/limits.ts";
-import { outboxIn, type Report, reportIn, type Ticket, ticketPath } from "../../project/worker-files.ts";
+import { outboxIn, reportIn, ticketPath, type WorkerReport, type WorkerTicket } from "../../project/worker-files.ts";
 import { Job } from "../../system/processes/job.ts";
 import { maskFor } from "../../system/secrets.ts";
 import type { Surroundings } from "../../transactions/context.ts";
 import type { Allowance } from "./budget.ts";
-import { type Unreported, unreportedEnding, usageOf } from "./ending.ts";
+import { sessionUsage, type Unreported, unreportedEnding } from "./ending.ts";
 import type { Assignment } from "./enforcement.ts";
 import { agentLaunch, workerEnvironment } from "./launch.ts";
 import { OutputLog } from "./output-log.ts";
 import { type Activity, Session } from "./session.ts";
 
-export interface Question {
+export interface Inquiry {
   role: "review" | "plan";
   prompt: string;
   answerSchema?: string;
@@ -37,7 +37,7 @@ export interface Question {
 }
 
 export interface Consultation {
-  report?: Report;
+  report?: WorkerReport;
   /** Its structured output, if it ended its turn with one. */
   structured?: unknown;
   /** What it said after its last tool call. */
@@ -48,7 +48,7 @@ export interface Consultation {
 }
 
 /** Puts one question to a read-only agent, which holds no step. */
-export async function consult({ workspace, env: own }: Surroundings, question: Question): Promise<Consultation> {
+export async function consult({ workspace, env: own }: Surroundings, question: Inquiry): Promise<Consultation> {
   const { role, prompt, assignment, settings, cwd, folder, about, allowance, mark } = question;
   const { signal = new AbortController().signal } = question;
   const { agent, model, price } = assignment;
@@ -76,7 +76,7 @@ export async function consult({ workspace, env: own }: Surroundings, question: Q
   const stop = (): void => session.stop({ why: "stopped", text: "It was stopped." });
   signal.addEventListener("abort", stop);
   try {
-    const ticket: Ticket = {
+    const ticket: WorkerTicket = {
       role: "step",
       workspace: workspace.root,
       mol: about.mol,
@@ -103,7 +103,7 @@ export async function consult({ workspace, env: own }: Surroundings, question: Q
       structured: transcript.isOver ? transcript.structured : undefined,
       failure: { ...failure, reason: mask(failure.reason) },
       // It is no attempt at the step.
-      usage: { ...usageOf(speaker, transcript, performance.now() - started), attempts: 0 },
+      usage: { ...sessionUsage(speaker, transcript, performance.now() - started), attempts: 0 },
     };
   } finally {
     signal.removeEventListener("abort", stop);

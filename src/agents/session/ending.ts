@@ -7,7 +7,7 @@ import { headWithin, isPlaceholder, LIMITS, storedBytes } from "../../core/text/
 import { shellWord } from "../../core/text/wording.ts";
 import type { Ending } from "../../core/transitions/attempt.ts";
 import { reportIn, reportSchema } from "../../project/worker-files.ts";
-import type { Posting } from "../../run/records/active-attempts.ts";
+import type { AttemptRecord } from "../../run/records/active-attempts.ts";
 import { makeKeptFolder, syncPath } from "../../system/files.ts";
 import type { Exit } from "../../system/processes/job.ts";
 import { describeExit, succeeded } from "../../system/processes/shell.ts";
@@ -16,20 +16,20 @@ import type { Transcript } from "../transcript.ts";
 /** Why the run ended a worker. `over` is for one that had nothing more to do, and did not exit. */
 export type Stop = { why: "stopped" | "timeout" | "silence" | "budget" | "fault" | "over"; text: string };
 
-export type Speaker = Pick<Posting, "run" | "agent" | "kind" | "model" | "price" | "step">;
+export type Speaker = Pick<AttemptRecord, "run" | "agent" | "kind" | "model" | "price" | "step">;
 
 const PREVIEW_BYTES = 4000;
 
 /** The explicit report, if there is one. It outranks however the process ended. */
-export function reportedEnding(posting: Posting, folder: string, transcript: Transcript): Ending | undefined {
+export function reportedEnding(record: AttemptRecord, folder: string, transcript: Transcript): Ending | undefined {
   const structured =
-    posting.structured && transcript.isOver ? reportSchema().safeParse(transcript.structured).data : undefined;
+    record.structured && transcript.isOver ? reportSchema().safeParse(transcript.structured).data : undefined;
   const report = reportIn(folder) ?? structured;
   if (!report || report.text.trim() === "" || isPlaceholder(report.text)) return undefined;
   const within = (limit: number): string => {
     if (storedBytes(report.text) <= limit) return headWithin(report.text, limit);
     // Not among the logs, which are cleared away.
-    const path = join(folder, "..", "..", "..", "results", `${posting.step?.id}-${posting.token}.md`);
+    const path = join(folder, "..", "..", "..", "results", `${record.step?.id}-${record.token}.md`);
     makeKeptFolder(dirname(path));
     writeFileSync(path, report.text);
     syncPath(path);
@@ -40,7 +40,7 @@ export function reportedEnding(posting: Posting, folder: string, transcript: Tra
   return { is: "failed", reason: within(LIMITS.reasonBytes) };
 }
 
-export interface Evidence {
+export interface SessionEnd {
   exit: Exit;
   stop?: Stop;
   transcript: Transcript;
@@ -55,7 +55,7 @@ export type Unreported = Extract<Ending, { reason: string }>;
 /** For an agent that made no report. */
 export function unreportedEnding(
   { agent, kind, step }: Speaker,
-  { exit, stop, transcript, tail, hadShare }: Evidence,
+  { exit, stop, transcript, tail, hadShare }: SessionEnd,
 ): Unreported {
   if (stop?.why === "stopped") return { is: "stopped", reason: stop.text };
   // A fault that the agent got over, and went on to exit well, is none.
@@ -100,7 +100,7 @@ function howToAllow(tool: string): string {
   return name ? `To allow it: --allow ${shellWord(name)}` : "To allow it, take it out of deny, or unset readonly.";
 }
 
-export function usageOf({ run, agent, model, price }: Speaker, transcript: Transcript, ms: number): Usage {
+export function sessionUsage({ run, agent, model, price }: Speaker, transcript: Transcript, ms: number): Usage {
   const { costUsd: reported, ...tokens } = transcript.usage;
   const costUsd = isFree(agent) ? 0 : (reported ?? (price && priced(tokens, price)));
   return {

@@ -9,7 +9,7 @@ import type { AgentEvent } from "../adapter.ts";
 import { eventsIn, Transcript } from "../transcript.ts";
 import type { Allowance } from "./budget.ts";
 import { Deadlines } from "./deadlines.ts";
-import { type Evidence, type Speaker, type Stop, usageOf } from "./ending.ts";
+import { type SessionEnd, type Speaker, type Stop, sessionUsage } from "./ending.ts";
 import { inLines, type OutputLog } from "./output-log.ts";
 
 /** An agent's events, or lines that are none. Secrets are not masked yet. */
@@ -55,7 +55,7 @@ export class Session {
     if (this.#state === "running") this.job.stop();
   }
 
-  async run(prompt: string, log: OutputLog, onActivity?: (activity: Activity) => void): Promise<Evidence> {
+  async run(prompt: string, log: OutputLog, onActivity?: (activity: Activity) => void): Promise<SessionEnd> {
     const { assignment, scratch, signal, allowance } = this.terms;
     const adapter = assignment?.agent.adapter;
     if (adapter?.promptInFile) writeFileSync(join(scratch, "prompt.md"), prompt);
@@ -95,7 +95,7 @@ export class Session {
     this.deadlines.heard();
     for (const event of events) transcript.take(event);
     if (transcript.fault?.hopeless) this.stop({ why: "fault", text: "kept failing" });
-    if (allowance && !transcript.isOver && (usageOf(speaker, transcript, 0).costUsd ?? 0) >= allowance.usd)
+    if (allowance && !transcript.isOver && (sessionUsage(speaker, transcript, 0).costUsd ?? 0) >= allowance.usd)
       this.stop({ why: "budget", text: "spent its budget" });
   }
 

@@ -9,13 +9,13 @@ import { parseJson, statIfPresent } from "../../system/files.ts";
 import { firstSignal } from "../../system/processes/signals.ts";
 import { readTextStream } from "../../system/text-file.ts";
 import { openContext, surroundingsOf } from "../../transactions/context.ts";
-import type { Handler, Outcome } from "../input/verb.ts";
+import type { Handler, VerbResult } from "../input/verb.ts";
 
 const EVENT = { label: "The event", limitBytes: 50_000_000, limit: "50 MB", tooLargeHint: "convoy hook --help" };
 
 export const hook: Handler = async ({ flags, surroundings: { cwd, env } }) => {
   const agent = typeof flags.agent === "string" ? flags.agent : "claude";
-  const said = (data: object): Outcome => ({ data, text: () => toJson(data).replace(/^\{\}$/, "") });
+  const said = (data: object): VerbResult => ({ data, text: () => toJson(data).replace(/^\{\}$/, "") });
   const payload = process.stdin.isTTY
     ? undefined
     : parseJson(await readTextStream(process.stdin, EVENT), payloadSchema);

@@ -12,7 +12,7 @@ import { keepHeapSmall } from "../../system/processes/memory.ts";
 import { firstSignal } from "../../system/processes/signals.ts";
 import type { Context } from "../../transactions/context.ts";
 import { pouringOf } from "../input/pouring.ts";
-import type { Flags, Handler, Outcome } from "../input/verb.ts";
+import type { Flags, Handler, VerbResult } from "../input/verb.ts";
 import { outcome } from "../render/outcome.ts";
 import { Progress } from "../render/progress.ts";
 import { renderRunPlan, renderRunResult } from "../render/run.ts";
@@ -35,12 +35,12 @@ export const run: Handler = async (call) => {
   return start(context, request, flags);
 };
 
-export async function start(context: Context, request: RunRequest, flags: Flags): Promise<Outcome> {
+export async function start(context: Context, request: RunRequest, flags: Flags): Promise<VerbResult> {
   const lineup = await preflight(context, request);
   return (flags.detach ? inBackground : inForeground)(context, lineup, request.options, flags);
 }
 
-async function inForeground(context: Context, lineup: Lineup, options: RunOptions, flags: Flags): Promise<Outcome> {
+async function inForeground(context: Context, lineup: Lineup, options: RunOptions, flags: Flags): Promise<VerbResult> {
   const interrupted = firstSignal(killAllJobs);
   const progress = new Progress(
     flags.quiet ? "quiet" : flags.verbose ? "verbose" : "normal",
@@ -49,13 +49,13 @@ async function inForeground(context: Context, lineup: Lineup, options: RunOption
   const warn = (message: string): void => progress.around(() => context.warn(message));
   const supervisor = new Supervisor({ ...context, warn }, newRunId(), options, progress.hooks);
   interrupted.addEventListener("abort", () => progress.say("Stopping the workers. A second Ctrl+C kills them."));
-  progress.show(supervisor.charges);
+  progress.show(supervisor.convoys);
   const molecules = await supervisor.run(lineup, interrupted).finally(() => progress.close());
   const exitCode = interrupted.aborted ? EXIT_CODES.interrupted : exitCodeOf(molecules, flags.strict === true);
   return outcome({ run: supervisor.id, molecules }, renderRunResult, exitCode);
 }
 
-async function inBackground(context: Context, lineup: Lineup, options: RunOptions, flags: Flags): Promise<Outcome> {
+async function inBackground(context: Context, lineup: Lineup, options: RunOptions, flags: Flags): Promise<VerbResult> {
   const id = newRunId();
   const molecules = await detach(context, id, lineup, options);
   const judged = molecules.flatMap(({ verdict, ...rest }) => (verdict ? { verdict, ...rest } : []));

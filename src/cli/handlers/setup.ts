@@ -9,7 +9,7 @@ import type { Context } from "../../transactions/context.ts";
 import { lookAtAll } from "../../transactions/look.ts";
 import { molOf, requireNoneBesideOpen } from "../input/arguments.ts";
 import { confirm, hasTerminal } from "../input/prompt.ts";
-import type { Handler, Invocation, Outcome } from "../input/verb.ts";
+import type { Handler, Invocation, VerbResult } from "../input/verb.ts";
 import { outcome } from "../render/outcome.ts";
 import { renderCommands, renderFindings, renderInitialized, renderMigration, trustVerdict } from "../render/setup.ts";
 
@@ -24,7 +24,7 @@ export const trust: Handler = async (call) => {
   const context = await call.context();
   if (!call.flags.open) return trustOne(call, context, molOf(call));
   const { molecules } = await lookAtAll(context, "unfinished");
-  const outcomes: Outcome[] = [];
+  const outcomes: VerbResult[] = [];
   for (const { id } of molecules) outcomes.push(await trustOne(call, context, id));
   // A convoy's review includes the config, which a host with an empty queue must trust too.
   const config = molecules.length === 0 ? await trustOne(call, context, undefined) : undefined;
@@ -42,7 +42,7 @@ async function trustOne(
   { flags: { yes, open } }: Invocation,
   context: Context,
   mol: string | undefined,
-): Promise<Outcome> {
+): Promise<VerbResult> {
   let shown = false;
   const review = await reviewAndPin(context, mol, async (pending) => {
     if (yes || !hasTerminal()) return yes === true;

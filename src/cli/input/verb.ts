@@ -70,14 +70,14 @@ export interface Invocation {
   context(): Promise<Context>;
 }
 
-export interface Outcome {
+export interface VerbResult {
   data: object;
   /** Absent where the verb only prints JSON. */
   text?: () => string;
   exitCode?: number;
 }
 
-export type Handler = (invocation: Invocation) => Promise<Outcome>;
+export type Handler = (invocation: Invocation) => Promise<VerbResult>;
 
 export interface Flag {
   flags: string;

@@ -1,10 +1,10 @@
-import { standingOf } from "../../core/answers/convoy-status.ts";
+import { convoyStatus } from "../../core/answers/convoy-status.ts";
 import { progressOf } from "../../core/model/molecule.ts";
 import { formatUsd, totalOf } from "../../core/policy/usage.ts";
 import { ActivityRenderer, labelOf, renderEntry, renderSpending, renderWho } from "../../present/activity.ts";
 import { isBackedUp, printable } from "../../present/output.ts";
 import { glyph, oneLine, style } from "../../present/style.ts";
-import type { Charge } from "../../run/convoy-run.ts";
+import type { ConvoyRun } from "../../run/convoy-run.ts";
 import type { RunHooks } from "../../run/supervisor.ts";
 
 const REDRAW_MS = 250;
@@ -16,7 +16,7 @@ const eraseRows = (rows: number): string => (rows > 0 ? `\r\x1b[${rows}A\x1b[J` 
 export class Progress {
   readonly hooks: RunHooks;
   readonly #isLive: boolean;
-  #charges = new Map<string, Charge>();
+  #convoys = new Map<string, ConvoyRun>();
   #rows = 0;
   #timer: NodeJS.Timeout | undefined;
 
@@ -29,7 +29,7 @@ export class Progress {
     const renderer = new ActivityRenderer(true, (text) => mask(text));
     const onActivity: RunHooks["onActivity"] = (worker, activity) => {
       mask = worker.mask;
-      if (!isBackedUp()) this.#print(renderer.activity(worker.posting, activity));
+      if (!isBackedUp()) this.#print(renderer.activity(worker.record, activity));
     };
     this.hooks = {
       onActivity: level === "verbose" ? onActivity : undefined,
@@ -45,8 +45,8 @@ export class Progress {
     };
   }
 
-  show(charges: Map<string, Charge>): void {
-    this.#charges = charges;
+  show(convoys: Map<string, ConvoyRun>): void {
+    this.#convoys = convoys;
     if (this.#isLive) this.#timer = setInterval(() => this.around(() => {}), REDRAW_MS);
   }
 
@@ -74,17 +74,17 @@ export class Progress {
   }
 
   #liveRows(): string[] {
-    return [...this.#charges.values()]
+    return [...this.#convoys.values()]
       .filter(({ judgement, inLine }) => !judgement && !inLine)
       .flatMap(({ id, molecule, workers, usage }) => {
         const { done, total } = progressOf(molecule);
         const { costUsd, estimated } = totalOf([...usage, ...[...workers].map((worker) => worker.usage)]);
         const cost = costUsd ? `  ${estimated ? "~" : ""}${formatUsd(costUsd)}` : "";
         const idle =
-          workers.size === 0 ? `  ${printable(oneLine(standingOf({ ...molecule, now: Date.now() }).detail))}` : "";
-        const rows = [...workers].map(({ posting, phase, usage: spent }) => {
-          const about = `${renderSpending(spent)}  ${phase === "work" ? printable(renderWho({ ...posting, model: spent.model })) : phase}`;
-          return `  ${glyph("in_progress")} ${printable(labelOf(posting, false))}  ${style.dim(about)}`;
+          workers.size === 0 ? `  ${printable(oneLine(convoyStatus({ ...molecule, now: Date.now() }).detail))}` : "";
+        const rows = [...workers].map(({ record, phase, usage: spent }) => {
+          const about = `${renderSpending(spent)}  ${phase === "work" ? printable(renderWho({ ...record, model: spent.model })) : phase}`;
+          return `  ${glyph("in_progress")} ${printable(labelOf(record, false))}  ${style.dim(about)}`;
         });
         return [`${style.bold(id)}  ${done}/${total}${cost}${style.dim(idle)}`, ...rows];
       });

@@ -2,7 +2,7 @@ import { stringify } from "csv-stringify/sync";
 import { formatUsd } from "../../core/policy/usage.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { count } from "../../core/text/wording.ts";
-import type { Figures, Report } from "../../operations/runs/report.ts";
+import type { CostReport, Figures } from "../../operations/runs/report.ts";
 import { lines, oneLine, style, table } from "../../present/style.ts";
 
 const HEADINGS = ["attempts", "time", "input", "cached", "output", "cost"];
@@ -28,7 +28,7 @@ function cells({
   return [String(attempts), seconds === null ? "-" : formatDuration(seconds * 1000), ...tokens, cost];
 }
 
-export function renderReport({ steps, models, runs, total }: Report): string {
+export function renderReport({ steps, models, runs, total }: CostReport): string {
   const severalConvoys = new Set(steps.map(({ mol }) => mol)).size > 1;
   const section = (heading: string, rows: string[][]): string[][] =>
     rows.length > 0 ? [[], [heading, ...HEADINGS, heading === "step" ? "by" : ""], ...rows] : [];
@@ -72,7 +72,7 @@ const FIGURES: (keyof Figures)[] = [
 ];
 
 /** One table. Its first column says what a row totals. An empty cell is unknown. */
-export function toCsv({ steps, models, runs, total }: Report): string {
+export function toCsv({ steps, models, runs, total }: CostReport): string {
   const rows = [
     ...steps.map((step) => ({ ...step, agent: step.by.join("; "), by: "step" })),
     ...models.map((model) => ({ ...model, by: "model" })),

@@ -2,7 +2,7 @@ import type { Step } from "../../core/model/step.ts";
 import { formatUsd } from "../../core/policy/usage.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { excerpt } from "../../core/text/wording.ts";
-import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import type { ConvoyView } from "../../present/board/views.ts";
 import { printable } from "../../present/output.ts";
 import { age, glyph, oneLine, style } from "../../present/style.ts";
@@ -10,7 +10,7 @@ import { age, glyph, oneLine, style } from "../../present/style.ts";
 /** A line of the list: a convoy, or with `step` one of its steps. */
 export interface Row {
   id: string;
-  molecule: Settled;
+  molecule: CurrentMolecule;
   convoy: ConvoyView;
   step?: Step;
 }

@@ -1,9 +1,9 @@
-import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import type { Feed } from "../../present/board/feed.ts";
 import { isRunId, loadRun, requireRun } from "../../run/records/run-record.ts";
 
 /** Which convoys are listed: the one named, a run's, or every open one. One that finishes stays. */
-export async function scopeOf(feed: Feed, name: string | undefined): Promise<() => Promise<Settled[]>> {
+export async function scopeOf(feed: Feed, name: string | undefined): Promise<() => Promise<CurrentMolecule[]>> {
   const { workspace } = feed.context;
   const isRun = name !== undefined && isRunId(name);
   if (isRun) requireRun(workspace, name);

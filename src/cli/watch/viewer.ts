@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { Key } from "node:readline";
-import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import { type Action, act } from "../../present/board/actions.ts";
 import { Attempts } from "../../present/board/attempts.ts";
 import type { Feed } from "../../present/board/feed.ts";
@@ -49,7 +49,7 @@ export class Viewer {
 
   private constructor(
     private readonly feed: Feed,
-    private readonly scope: () => Promise<Settled[]>,
+    private readonly scope: () => Promise<CurrentMolecule[]>,
     private readonly openContext: () => Promise<Context>,
   ) {
     this.#attempts = new Attempts(feed.context.workspace);
@@ -75,7 +75,7 @@ export class Viewer {
     }
   }
 
-  #list(molecules: Settled[]): void {
+  #list(molecules: CurrentMolecule[]): void {
     const id = this.#rows[this.#selected]?.id;
     this.#rows = molecules.flatMap((molecule) => {
       const convoy = convoyView(molecule, this.feed.context.config);

@@ -4,11 +4,11 @@ import type { Claim, Step } from "../model/step.ts";
 import { commandToGoOn, isWorkerOf, leftByRun, type RunEnding, runOn } from "../policy/supervision.ts";
 import { formatDuration } from "../text/duration.ts";
 import { count, excerpt, someOf } from "../text/wording.ts";
-import type { Settled } from "../transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../transitions/pending-writes.ts";
 
 export type BlockedReason = "working" | "waiting" | "failed" | "cycle" | "cancelled" | "incomplete";
 
-export interface Standing {
+export interface ConvoyStatus {
   verdict: "complete" | "gated" | "stuck" | "ready" | "unsettled";
   reason: BlockedReason | "complete" | "gate" | "ready" | "abandoned" | "unattended" | "parked" | "stopped";
   detail: string;
@@ -16,7 +16,7 @@ export interface Standing {
   hint: string;
 }
 
-export interface StandingOptions {
+export interface StatusOptions {
   /** Whether the watcher already knows of this gate. */
   isSeen?: (gate: Step) => boolean;
   /** A step that can be claimed settles it. */
@@ -34,7 +34,7 @@ export const readyGates = ({ index }: Molecule): Step[] => inTurn(index.all("gat
 const keys = (steps: Step[]): string => someOf(steps.map(({ key }) => key));
 
 /** The one table behind `wait`, `list` and bare `convoy`. The first row that holds decides. */
-export function standingOf(molecule: Settled, options: StandingOptions = {}): Standing {
+export function convoyStatus(molecule: CurrentMolecule, options: StatusOptions = {}): ConvoyStatus {
   const { id, steps } = molecule;
   if (isComplete(molecule)) {
     return {
@@ -96,7 +96,7 @@ export function standingOf(molecule: Settled, options: StandingOptions = {}): St
   return { verdict: blocked.reason === "waiting" ? "unsettled" : "stuck", ...blocked };
 }
 
-const LEFT_STUCK: Partial<Record<RunEnding["verdict"], Standing["reason"]>> = {
+const LEFT_STUCK: Partial<Record<RunEnding["verdict"], ConvoyStatus["reason"]>> = {
   died: "abandoned",
   parked: "parked",
   stopped: "stopped",

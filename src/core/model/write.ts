@@ -45,7 +45,7 @@ function overlay<T extends object>(stored: T, changes: T): T {
 }
 
 /** The new versions of the beads that a write touches. */
-export function effectOf(write: Write, beads: Draft, at: string): Bead[] {
+export function effectOf(write: Write, beads: EditedSnapshot, at: string): Bead[] {
   const stored = (id: string): Bead => {
     const bead = beads.get(id);
     if (!bead) throw new Error(`a write names ${id}, which was not read`);
@@ -89,7 +89,7 @@ function updated(bead: Bead, changes: Changes, at: string): Bead {
 const indexes = new WeakMap<Bead[], Map<string, number>>();
 
 /** A snapshot with some beads replaced or added, at a cost that does not grow with those that are not. */
-export class Draft {
+export class EditedSnapshot {
   readonly #changed = new Map<string, Bead>();
   readonly #index: Map<string, number>;
 
@@ -123,7 +123,7 @@ export class Draft {
 
 export function applyWrites(snapshot: Snapshot, writes: readonly Write[], at: string): Snapshot {
   if (writes.length === 0) return snapshot;
-  const draft = new Draft(snapshot);
+  const draft = new EditedSnapshot(snapshot);
   for (const write of writes) draft.put(effectOf(write, draft, at));
   return draft.snapshot;
 }

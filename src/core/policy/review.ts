@@ -60,13 +60,13 @@ export function isSlight(files: ChangedFile[], patch: string): boolean {
   );
 }
 
-export interface Verdict {
+export interface ReviewVerdict {
   passes: boolean;
   findings: string;
 }
 
 /** A pass is that word at the very start, and "PASS or BLOCK?" is none. A block counts wherever it is plain. */
-export function verdictIn(text: string): Verdict | undefined {
+export function verdictIn(text: string): ReviewVerdict | undefined {
   const said = text.replace(/^[\s*#`>]*(?:verdict[\s*:]*)?/i, "");
   const rest = said.replace(/^[A-Za-z]+[\s*`.:,;—–]*/, "").trim();
   if (/^BLOCK(?:ED)?\b/.test(said) || /^block(?:ed)?[*`]*(?:$|[\r\n.:])/i.test(said))

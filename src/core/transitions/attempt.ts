@@ -21,7 +21,7 @@ import { unprovenMarks } from "./offer.ts";
 export type Ending =
   { is: "done"; result: string } | { is: "asked"; question: string } | { is: "failed"; reason: string } | Setback;
 
-export interface Attempt {
+export interface EndedAttempt {
   token: string;
   /** The step's instructions and inputs as the worker was given them, as `gateToken` names them. */
   briefed: string;
@@ -54,7 +54,7 @@ function backoff(firstMs: number, doublings: number): number {
 }
 
 /** What an ending that leaves the work undone does to the count of attempts. */
-function count(bead: Bead, attempt: Attempt, now: number): Omit<Conclusion, "writes"> & Pick<Marks, "attempts"> {
+function count(bead: Bead, attempt: EndedAttempt, now: number): Omit<Conclusion, "writes"> & Pick<Marks, "attempts"> {
   const { ending, usage, mostAttempts, retryDelayMs } = attempt;
   const { used = 0, limit } = bead.marks.attempts ?? {};
   if (ending.is === "failed") {
@@ -86,7 +86,7 @@ function count(bead: Bead, attempt: Attempt, now: number): Omit<Conclusion, "wri
 }
 
 /** Stores how a worker's attempt at a step ended. It can be repeated, also by a later run. */
-export function concludeStep(molecule: Molecule, step: Step, caller: Caller, attempt: Attempt): Conclusion {
+export function concludeStep(molecule: Molecule, step: Step, caller: Caller, attempt: EndedAttempt): Conclusion {
   const conclusion = isStillOurs(molecule, step, attempt)
     ? concludeHeld(molecule, step, caller, attempt)
     : concludeLost(molecule, step, caller, attempt);
@@ -95,7 +95,7 @@ export function concludeStep(molecule: Molecule, step: Step, caller: Caller, att
 }
 
 /** A claim that ended only because its run died is as good as held, unless the step or its convoy has moved on. */
-function isStillOurs(molecule: Molecule, step: Step, { token, briefed }: Attempt): boolean {
+function isStillOurs(molecule: Molecule, step: Step, { token, briefed }: EndedAttempt): boolean {
   if (step.claim) return step.claim.token === token;
   const { claim, left } = step.bead.marks;
   if (step.state !== "ready" || claim?.token !== token || left?.why !== "died") return false;
@@ -103,7 +103,7 @@ function isStillOurs(molecule: Molecule, step: Step, { token, briefed }: Attempt
   return (host === undefined || host === claim.process?.host) && gateToken(molecule, step) === briefed;
 }
 
-function concludeLost(molecule: Molecule, step: Step, caller: Caller, { ending, token }: Attempt): Conclusion {
+function concludeLost(molecule: Molecule, step: Step, caller: Caller, { ending, token }: EndedAttempt): Conclusion {
   const stored = step.bead.marks.spent?.last === token;
   if (ending.is === "done" && step.state === "done" && step.bead.closeReason === ending.result)
     return { writes: [], ending };
@@ -114,7 +114,7 @@ function concludeLost(molecule: Molecule, step: Step, caller: Caller, { ending, 
   return { writes, ending: stored ? ending : { is: "stopped", reason } };
 }
 
-function concludeHeld(molecule: Molecule, step: Step, caller: Caller, attempt: Attempt): Conclusion {
+function concludeHeld(molecule: Molecule, step: Step, caller: Caller, attempt: EndedAttempt): Conclusion {
   const { ending, token, verification } = attempt;
   const outdated = { is: "stopped", reason: "The work before it was reopened, so it must be done again." } as const;
   const giveBack = (instead: Ending): Conclusion => release(molecule, step, caller, { ...attempt, ending: instead });
@@ -150,7 +150,7 @@ function concludeUnproven(
   molecule: Molecule,
   step: Step,
   caller: Caller,
-  attempt: Attempt,
+  attempt: EndedAttempt,
   result: string,
 ): Conclusion {
   const { verification } = attempt;
@@ -170,7 +170,7 @@ function concludeUnproven(
 function insteadOfDone(
   { bead }: Step,
   verification: Verification | undefined,
-): Pick<Attempt, "ending"> & Partial<Attempt> {
+): Pick<EndedAttempt, "ending"> & Partial<EndedAttempt> {
   switch (verification?.is) {
     case "red":
       return {
@@ -190,7 +190,7 @@ function insteadOfDone(
   }
 }
 
-function release(molecule: Molecule, step: Step, caller: Caller, attempt: Attempt): Conclusion {
+function release(molecule: Molecule, step: Step, caller: Caller, attempt: EndedAttempt): Conclusion {
   const { attempts, ending, notBefore } = count(step.bead, attempt, molecule.now);
   const signed = signature(molecule, caller);
   const { by, at } = signed;
@@ -210,7 +210,7 @@ function release(molecule: Molecule, step: Step, caller: Caller, attempt: Attemp
 }
 
 /** The same for an agent that had the whole convoy. What it achieved is read from the steps. */
-export function concludeMolecule(molecule: Molecule, caller: Caller, attempt: Attempt): Conclusion {
+export function concludeMolecule(molecule: Molecule, caller: Caller, attempt: EndedAttempt): Conclusion {
   const { root, now } = molecule;
   if (root.marks.spent?.last === attempt.token) return { writes: [], ending: attempt.ending };
   const spent = withUsage(root.marks.spent, attempt.token, [attempt.usage]);

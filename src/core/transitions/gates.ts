@@ -57,7 +57,7 @@ export function relayAnswer(molecule: Molecule, gate: Step, caller: Caller, { re
   );
 }
 
-export interface Rejection {
+export interface RejectRequest {
   reason: string;
   /** A step's name, or false to override the gate's own. */
   rework?: string | false;
@@ -75,7 +75,7 @@ export interface Rejected {
   exhausted: boolean;
 }
 
-export function reject(molecule: Molecule, gate: Step, caller: Caller, rejection: Rejection): Rejected {
+export function reject(molecule: Molecule, gate: Step, caller: Caller, rejection: RejectRequest): Rejected {
   const { reason, id } = rejection;
   checkReason(reason);
   requireGate(molecule, gate);

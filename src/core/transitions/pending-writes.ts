@@ -26,7 +26,7 @@ import { leaveRoot } from "./supervise.ts";
  * A molecule with all that follows from its stored state taken as done. Readers answer from it, and writers
  * store `pending` before anything else, so a change that was cut short looks the same as one that finished.
  */
-export interface Settled extends Molecule {
+export interface CurrentMolecule extends Molecule {
   pending: Write[];
   /** Some of `pending` should not wait for a writer, since none may come. */
   overdue: boolean;
@@ -39,7 +39,7 @@ export type Adoption = NonNullable<Marks["adopted"]> & { humans: string[] };
 
 const CONVOY = { by: "convoy", via: "convoy" };
 
-export function settle(snapshot: Snapshot, facts: Facts, adoption?: Adoption): Settled {
+export function withPendingWrites(snapshot: Snapshot, facts: Facts, adoption?: Adoption): CurrentMolecule {
   let molecule = moleculeOf(snapshot, facts.now);
   const pending: Write[] = [];
   const take = (writes: Write[]): boolean => {

@@ -1,5 +1,5 @@
 import { closest } from "../../core/text/wording.ts";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import { type Advice, type Draft, everyDraft, isHuman } from "../read/draft.ts";
 import { globMatcher } from "../values/glob.ts";
 import type { Variables } from "../values/variables.ts";
@@ -7,9 +7,9 @@ import { copyDrafts } from "./copy.ts";
 import { unrollLoops } from "./loops.ts";
 
 /** Puts steps before and after each step that a rule matches. Those are not advised in turn. */
-export function applyAdvice(drafts: Draft[], rules: Advice[], variables: Variables, workshop: Workshop): Draft[] {
+export function applyAdvice(drafts: Draft[], rules: Advice[], variables: Variables, compilation: Compilation): Draft[] {
   if (rules.length === 0 || drafts.length === 0) return drafts;
-  const matchers = rules.map((rule) => ({ rule, matches: globMatcher(rule.target, workshop) }));
+  const matchers = rules.map((rule) => ({ rule, matches: globMatcher(rule.target, compilation) }));
 
   const used = new Set<Advice>();
   const advise = (draft: Draft): Draft[] => {
@@ -29,9 +29,9 @@ export function applyAdvice(drafts: Draft[], rules: Advice[], variables: Variabl
       const made = copyDrafts(
         matching.flatMap((rule) => rule[side]),
         { locals, globals: variables.declared },
-        workshop,
+        compilation,
       );
-      unrollLoops(made, variables, workshop);
+      unrollLoops(made, variables, compilation);
       return made;
     };
     const chain = [...copies("before"), draft, ...copies("after")];
@@ -42,11 +42,11 @@ export function applyAdvice(drafts: Draft[], rules: Advice[], variables: Variabl
     return chain;
   };
   const advised = drafts.flatMap(advise);
-  for (const rule of rules.filter((each) => !used.has(each))) reportUnused(rule, drafts, workshop);
+  for (const rule of rules.filter((each) => !used.has(each))) reportUnused(rule, drafts, compilation);
   return advised;
 }
 
-function reportUnused({ target, before, after }: Advice, drafts: Draft[], { report, budget }: Workshop): void {
+function reportUnused({ target, before, after }: Advice, drafts: Draft[], { report, budget }: Compilation): void {
   const ids = everyDraft(drafts).flatMap(({ id, members }) => (members ? [] : id));
   budget.spend("matches", ids.length, target.place);
   const last = target.name.split(".").at(-1);

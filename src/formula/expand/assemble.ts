@@ -1,6 +1,6 @@
 import { LIMITS } from "../../core/text/limits.ts";
 import { closest } from "../../core/text/wording.ts";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import {
   blankDraft,
   type Composition,
@@ -10,7 +10,7 @@ import {
   isHuman,
   type Ref,
 } from "../read/draft.ts";
-import type { Report } from "../syntax/problems.ts";
+import type { ProblemReport } from "../syntax/problems.ts";
 import { globMatcher } from "../values/glob.ts";
 import type { Variables } from "../values/variables.ts";
 import { applyAdvice } from "./advice.ts";
@@ -23,29 +23,29 @@ import { unrollLoops } from "./loops.ts";
 const DEEPEST_TREE = LIMITS.nesting * 2;
 
 /** Every step that a formula could have, in bd's order: loops, branches, advice, expansions, aspects. */
-export function assemble(formula: Formula, library: Library, variables: Variables, workshop: Workshop): Draft[] {
+export function assemble(formula: Formula, library: Library, variables: Variables, compilation: Compilation): Draft[] {
   const { composition } = formula;
-  const expander = new Expander(library, variables, workshop);
+  const expander = new Expander(library, variables, compilation);
   const isTemplateAlone = formula.steps.length === 0 && formula.template.length > 0;
   let drafts = isTemplateAlone
     ? [templateAlone(formula, expander)]
-    : copyDrafts(formula.steps, { locals: new Map(), globals: variables.declared }, workshop);
+    : copyDrafts(formula.steps, { locals: new Map(), globals: variables.declared }, compilation);
 
-  unrollLoops(drafts, variables, workshop);
-  drafts = adoptChildren(drafts, workshop.report);
-  applyBranches(drafts, composition, workshop);
-  drafts = applyAdvice(drafts, composition.advice, variables, workshop);
+  unrollLoops(drafts, variables, compilation);
+  drafts = adoptChildren(drafts, compilation.report);
+  applyBranches(drafts, composition, compilation);
+  drafts = applyAdvice(drafts, composition.advice, variables, compilation);
   expander.expandInline(drafts);
-  applyExpansions(drafts, composition, expander, workshop);
+  applyExpansions(drafts, composition, expander, compilation);
   for (const aspect of composition.aspects) {
     const { advice } = library.named(aspect).composition;
     if (advice.length === 0) {
-      workshop.report.error(aspect.place, `"${aspect.name}" has no [[advice]], so it is not an aspect.`);
+      compilation.report.error(aspect.place, `"${aspect.name}" has no [[advice]], so it is not an aspect.`);
     }
-    drafts = applyAdvice(drafts, advice, variables, workshop);
+    drafts = applyAdvice(drafts, advice, variables, compilation);
   }
   expander.expandInline(drafts);
-  return adoptChildren(drafts, workshop.report);
+  return adoptChildren(drafts, compilation.report);
 }
 
 /** As in bd, a template poured by itself stands in for a step called `main`. */
@@ -57,7 +57,7 @@ function templateAlone(formula: Formula, expander: Expander): Draft {
 
 const byId = (drafts: Draft[]): Map<string, Draft> => new Map(everyDraft(drafts).map((draft) => [draft.id, draft]));
 
-export function lookUp<T>(steps: ReadonlyMap<string, T>, { name, place }: Ref, report: Report): T | undefined {
+export function lookUp<T>(steps: ReadonlyMap<string, T>, { name, place }: Ref, report: ProblemReport): T | undefined {
   const found = steps.get(name);
   if (found !== undefined || report.hasErrorAt(place)) return found;
   const inLoop = [...steps.keys()].find((key) => /\.iter\d+\./.test(key) && key.endsWith(`.${name}`));
@@ -71,7 +71,7 @@ export function lookUp<T>(steps: ReadonlyMap<string, T>, { name, place }: Ref, r
 }
 
 /** Moves each step that names a `parent` among that one's children. */
-function adoptChildren(drafts: Draft[], report: Report): Draft[] {
+function adoptChildren(drafts: Draft[], report: ProblemReport): Draft[] {
   const steps = byId(drafts);
   const all = everyDraft(drafts);
   const moves = new Map(
@@ -100,7 +100,7 @@ function adoptChildren(drafts: Draft[], report: Report): Draft[] {
   return top;
 }
 
-function applyBranches(drafts: Draft[], { branch, gate }: Composition, { report, budget }: Workshop): void {
+function applyBranches(drafts: Draft[], { branch, gate }: Composition, { report, budget }: Compilation): void {
   const steps = byId(drafts);
   for (const { from, steps: sideBySide, join } of branch) {
     budget.spend("links", sideBySide.length * 2, from.place);
@@ -119,19 +119,24 @@ function applyBranches(drafts: Draft[], { branch, gate }: Composition, { report,
   }
 }
 
-function applyExpansions(drafts: Draft[], composition: Composition, expander: Expander, workshop: Workshop): void {
+function applyExpansions(
+  drafts: Draft[],
+  composition: Composition,
+  expander: Expander,
+  compilation: Compilation,
+): void {
   const steps = byId(drafts);
   for (const rule of composition.expand) {
-    const target = lookUp(steps, rule.target, workshop.report);
+    const target = lookUp(steps, rule.target, compilation.report);
     if (!target || target.members) continue;
     expander.expand(target, rule);
     for (const made of everyDraft([target])) steps.set(made.id, made);
   }
   for (const rule of composition.map) {
-    const matches = globMatcher(rule.target, workshop);
+    const matches = globMatcher(rule.target, compilation);
     const targets = everyDraft(drafts).filter((draft) => matches(draft.id) && !draft.members && !isHuman(draft));
     if (targets.length === 0) {
-      workshop.report.warn(rule.target.place, `"${rule.target.name}" matches no step that can be expanded.`);
+      compilation.report.warn(rule.target.place, `"${rule.target.name}" matches no step that can be expanded.`);
     }
     for (const target of targets) expander.expand(target, rule);
   }

@@ -1,4 +1,4 @@
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import { type Draft, everyDraft, type Ref } from "../read/draft.ts";
 import { isTable } from "../syntax/document.ts";
 import type { Place } from "../syntax/problems.ts";
@@ -17,9 +17,9 @@ export interface Variation {
 const PLACEHOLDER = /\{\{([\p{L}\p{N}_.-]{1,100})\}\}|\{([\p{L}\p{N}_.-]{1,100})\}/gu;
 const SAFE_IN_SHELL = /^[\p{L}\p{N}_.:@/+-]*$/u;
 
-export function copyDrafts(drafts: Draft[], variation: Variation, workshop: Workshop): Draft[] {
+export function copyDrafts(drafts: Draft[], variation: Variation, compilation: Compilation): Draft[] {
   const renamed = new Set(variation.prefix ? everyDraft(drafts).map(({ id }) => id) : []);
-  return drafts.map((draft) => copy(draft, { ...variation, renamed, renamesIds: true }, workshop));
+  return drafts.map((draft) => copy(draft, { ...variation, renamed, renamesIds: true }, compilation));
 }
 
 interface Copying extends Variation {
@@ -28,16 +28,16 @@ interface Copying extends Variation {
   renamesIds: boolean;
 }
 
-function copy(draft: Draft, copying: Copying, workshop: Workshop): Draft {
+function copy(draft: Draft, copying: Copying, compilation: Compilation): Draft {
   const { place, gate, loop, expand, waitsFor, settings } = draft;
-  const { budget } = workshop;
+  const { budget } = compilation;
   budget.spend("drafts", 1, place);
   budget.spend(
     "links",
     draft.needs.length + draft.labels.length + (expand ? expand.vars.size + copying.locals.size : 0),
     place,
   );
-  const text = (written: string): string => fillLocals(written, copying, place, workshop);
+  const text = (written: string): string => fillLocals(written, copying, place, compilation);
   const maybe = (written: string | undefined): string | undefined => written && text(written);
   const name = (written: string): string => rename(text(written), copying);
   const edge = (to: Ref): Ref => ({ ...to, name: name(to.name) });
@@ -66,7 +66,7 @@ function copy(draft: Draft, copying: Copying, workshop: Workshop): Draft {
       ...loop,
       count: maybe(loop.count),
       range: maybe(loop.range),
-      body: copyBody(draft, copying, workshop),
+      body: copyBody(draft, copying, compilation),
     },
     // A template inside a loop may use the loop's number.
     expand: expand && {
@@ -74,10 +74,10 @@ function copy(draft: Draft, copying: Copying, workshop: Workshop): Draft {
       vars: new Map([...expand.vars].map(([key, value]) => [key, text(value)])),
       inherited: new Map([...(expand.inherited ?? []), ...copying.locals]),
     },
-    children: draft.children.map((child) => copy(child, copying, workshop)),
+    children: draft.children.map((child) => copy(child, copying, compilation)),
     settings: {
       ...settings,
-      ...(settings.run !== undefined && { run: fillCommand(settings.run, copying, place, workshop) }),
+      ...(settings.run !== undefined && { run: fillCommand(settings.run, copying, place, compilation) }),
       ...(settings.rework !== undefined && { rework: name(settings.rework) }),
     },
   };
@@ -97,13 +97,13 @@ function fillCondition(
 }
 
 /** An inner loop's own ids and number hide the outer one's. */
-function copyBody({ loop, place }: Draft, copying: Copying, workshop: Workshop): Draft[] {
+function copyBody({ loop, place }: Draft, copying: Copying, compilation: Compilation): Draft[] {
   const body = loop?.body ?? [];
-  workshop.budget.spend("links", copying.renamed.size + copying.locals.size, place);
+  compilation.budget.spend("links", copying.renamed.size + copying.locals.size, place);
   const inner = new Set(everyDraft(body).map(({ id }) => id));
   const renamed = new Set([...copying.renamed].filter((id) => !inner.has(id)));
   const locals = new Map([...copying.locals].filter(([name]) => name !== loop?.variable));
-  return body.map((draft) => copy(draft, { ...copying, locals, renamed, renamesIds: false }, workshop));
+  return body.map((draft) => copy(draft, { ...copying, locals, renamed, renamesIds: false }, compilation));
 }
 
 /** `build` and `build.iter2.test` both lead into the copy if `build` is part of it. */
@@ -111,7 +111,7 @@ function rename(name: string, { prefix = "", renamed }: Copying): string {
   return renamed.has(name) || renamed.has(name.split(".", 1)[0] ?? "") ? prefix + name : name;
 }
 
-function fillLocals(text: string, { locals, globals }: Variation, place: Place, { budget }: Workshop): string {
+function fillLocals(text: string, { locals, globals }: Variation, place: Place, { budget }: Compilation): string {
   if (!text.includes("{")) return text;
   budget.spend("characters", text.length, place);
   return text.replace(PLACEHOLDER, (whole, doubled?: string, single?: string) => {
@@ -122,7 +122,7 @@ function fillLocals(text: string, { locals, globals }: Variation, place: Place, 
 }
 
 /** `${name}` is the shell's own, and only a value that no shell could misread may enter a command. */
-function fillCommand(command: string, { locals }: Variation, place: Place, { budget, report }: Workshop): string {
+function fillCommand(command: string, { locals }: Variation, place: Place, { budget, report }: Compilation): string {
   budget.spend("characters", command.length, place);
   return command.replace(/(?<![${])\{([\w.-]{1,100})\}/g, (whole, name: string) => {
     const value = locals.get(name);

@@ -1,6 +1,6 @@
 import { mergeSettings } from "../../core/settings/settings.ts";
 import { closest } from "../../core/text/wording.ts";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import { type Draft, type Expansion, everyDraft, type Formula, isHuman } from "../read/draft.ts";
 import { checkValue } from "../values/value-rules.ts";
 import type { Variables } from "../values/variables.ts";
@@ -13,7 +13,7 @@ export class Expander {
   constructor(
     private readonly library: Library,
     private readonly variables: Variables,
-    private readonly workshop: Workshop,
+    private readonly compilation: Compilation,
   ) {}
 
   /** Carries out each step's own `expand`. `chain` holds the templates that these drafts came from. */
@@ -24,7 +24,7 @@ export class Expander {
   expand(target: Draft, expansion: Expansion, chain: Formula[] = []): void {
     const { template: named, inherited = [] } = expansion;
     const vars = new Map([...inherited, ...expansion.vars]);
-    const { report, budget } = this.workshop;
+    const { report, budget } = this.compilation;
     const formula = this.library.named(named);
     if (formula.template.length === 0) {
       report.giveUp(named.place, `"${named.name}" has no [[template]] steps, so it cannot take a step's place.`);
@@ -59,8 +59,8 @@ export class Expander {
       locals.set(name, variable.default ?? `{{${name}}}`);
     }
     const globals = { has: (name: string): boolean => declared.has(name) && !vars.has(name) };
-    const members = copyDrafts(formula.template, { locals, globals }, this.workshop);
-    unrollLoops(members, this.variables, this.workshop);
+    const members = copyDrafts(formula.template, { locals, globals }, this.compilation);
+    unrollLoops(members, this.variables, this.compilation);
     // Expanding a gate must not hand it to an agent.
     for (const member of isHuman(target) ? everyDraft(members) : []) {
       if (member.children.length > 0 || member.members) continue;
@@ -78,10 +78,10 @@ export class Expander {
   #checkValues({ template, vars }: Expansion, formula: Formula): void {
     for (const [name, value] of vars) {
       const variable = formula.vars.get(name);
-      if (variable && !value.includes("{{")) checkValue(name, variable, value, this.workshop, template.place);
+      if (variable && !value.includes("{{")) checkValue(name, variable, value, this.compilation, template.place);
       if (variable || this.#mentions(formula, `{${name}}`)) continue;
       const meant = closest(name, formula.vars.keys());
-      this.workshop.report[meant ? "error" : "warn"](
+      this.compilation.report[meant ? "error" : "warn"](
         template.place,
         `The template "${formula.name}" has no variable "${name}".`,
         meant && `Did you mean "${meant}"?`,
@@ -91,7 +91,7 @@ export class Expander {
 
   #noteLosses({ id, description, settings, place }: Draft, formula: Formula): void {
     const lose = (what: string): void =>
-      this.workshop.report.warn(place, `"${id}" is replaced by the template of "${formula.name}", ${what}.`);
+      this.compilation.report.warn(place, `"${id}" is replaced by the template of "${formula.name}", ${what}.`);
     if (settings.run !== undefined) lose("so its command is not run");
     if (place !== formula.place && description.trim() !== "" && !this.#mentions(formula, "{target.description}")) {
       lose("which has no {target.description}, so nobody gets its instructions");
@@ -100,7 +100,7 @@ export class Expander {
 
   #mentions({ template, place }: Formula, placeholder: string): boolean {
     const documents = new Set(template.map((draft) => draft.place.document));
-    for (const { text } of documents) this.workshop.budget.spend("searches", Math.ceil(text.length / 1000), place);
+    for (const { text } of documents) this.compilation.budget.spend("searches", Math.ceil(text.length / 1000), place);
     return [...documents].some(({ text }) => text.includes(placeholder));
   }
 }

@@ -1,12 +1,12 @@
 import { SETTINGS } from "../../core/settings/settings.ts";
 import { freeName } from "../../core/text/wording.ts";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import { blankDraft, type Draft, isHuman } from "../read/draft.ts";
 import { within } from "../syntax/problems.ts";
 import type { Variables } from "../values/variables.ts";
 
 /** A step with `fan_out` as a read-only group, with a child for each choice. With no choice it stays one step. */
-export function fannedOut(draft: Draft, variables: Variables, { report, budget }: Workshop): Draft {
+export function fannedOut(draft: Draft, variables: Variables, { report, budget }: Compilation): Draft {
   const { fan_out: written, ...settings } = draft.settings;
   if (!written || draft.members) return draft;
   const place = within(draft.place, "convoy", "fan_out");

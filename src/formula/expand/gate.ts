@@ -3,7 +3,7 @@ import { canEvaluate } from "../../core/model/step.ts";
 import { DURATION_HELP, parseDuration } from "../../core/text/duration.ts";
 import { closest } from "../../core/text/wording.ts";
 import type { GateTable } from "../read/draft.ts";
-import { type Report, within } from "../syntax/problems.ts";
+import { type ProblemReport, within } from "../syntax/problems.ts";
 import type { Variables } from "../values/variables.ts";
 
 const FOR_PEOPLE = ["human", "manual"];
@@ -14,7 +14,7 @@ const LONGEST_ID = 255;
 /** Stands in while a formula is checked without its values. */
 const SOME_TIME_MS = 1000;
 
-export function readAwait(gate: GateTable, variables: Variables, report: Report): Await {
+export function readAwait(gate: GateTable, variables: Variables, report: ProblemReport): Await {
   const { place } = gate;
   const type = variables.fill(gate.type, within(place, "type")).normalize("NFKC").trim().toLowerCase() || "human";
   const id = variables.fill(gate.id, within(place, "id")).trim();

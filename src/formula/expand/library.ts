@@ -1,6 +1,6 @@
 import { mergeSettings } from "../../core/settings/settings.ts";
 import { translate } from "../foreign/translate.ts";
-import { attemptLoad, type Workshop } from "../read/compilation.ts";
+import { attemptLoad, type Compilation } from "../read/compilation.ts";
 import { type Composition, type Draft, type Formula, isHuman, type Ref } from "../read/draft.ts";
 import { nameInPath, readFormula } from "../read/read-formula.ts";
 import { documentOf } from "../syntax/document.ts";
@@ -13,22 +13,24 @@ export class Library {
   readonly #named = new Map<string, Formula>();
   readonly #reading: Formula[] = [];
 
-  constructor(private readonly workshop: Workshop) {}
+  constructor(private readonly compilation: Compilation) {}
 
   /** Gives up if it cannot be had: every step that it should have brought would be reported as unknown. */
   named({ name, place }: Ref): Formula {
     const key = `${place.document.file}\0${name}`;
     const known = this.#named.get(key);
     if (known) return known;
-    const source = attemptLoad(this.workshop, place, () => this.workshop.loader.formula(name, place.document.file));
+    const source = attemptLoad(this.compilation, place, () =>
+      this.compilation.loader.formula(name, place.document.file),
+    );
     if (!source) throw new GiveUp();
 
     const circle = this.#reading.findIndex((formula) => formula.place.document.file === source.file);
     if (circle >= 0) {
       const path = [...this.#reading.slice(circle), this.#reading[circle]].map((formula) => formula?.name);
-      this.workshop.report.giveUp(place, `These formulas extend each other: ${path.join(" → ")}.`);
+      this.compilation.report.giveUp(place, `These formulas extend each other: ${path.join(" → ")}.`);
     }
-    this.workshop.budget.requireDepth(this.#reading.length, place);
+    this.compilation.budget.requireDepth(this.#reading.length, place);
     const formula = this.open(source);
     this.#named.set(key, formula);
     return formula;
@@ -38,15 +40,15 @@ export class Library {
     const { file, text, byName } = source;
     const known = this.#merged.get(file);
     if (known) return known;
-    const { budget } = this.workshop;
+    const { budget } = this.compilation;
     const top = { document: documentOf(file, ""), path: [] };
     budget.spend("files", 1, top);
     budget.spend("sourceBytes", text.length, top);
-    const document = translate(source, this.workshop) ?? documentOf(file, text);
-    const own = readFormula(document, this.workshop);
+    const document = translate(source, this.compilation) ?? documentOf(file, text);
+    const own = readFormula(document, this.compilation);
     if (byName && !document.translated && !/\.formula\.\w+$/i.test(file)) {
       const name = `${nameInPath(file)}.formula.${document.syntax}`;
-      this.workshop.report.warn(
+      this.compilation.report.warn(
         own.place,
         'The file has no ".formula" in its name, so bd would not find it.',
         `Call it ${name}.`,
@@ -78,7 +80,7 @@ export class Library {
       ].filter(Boolean);
       if (lost.length === 0) continue;
       const message = `This replaces "${step.id}" of "${parent.name}" whole, so it loses ${lost.join(" and ")}.`;
-      this.workshop.report.warn(
+      this.compilation.report.warn(
         step.place,
         message,
         'Write that again to keep it. needs = [] and type = "task" say that you mean it.',

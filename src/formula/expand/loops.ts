@@ -1,5 +1,5 @@
 import { mergeSettings } from "../../core/settings/settings.ts";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import { blankDraft, type Draft, everyDraft, isHuman, type Loop } from "../read/draft.ts";
 import { within } from "../syntax/problems.ts";
 import { evaluate } from "../values/arithmetic.ts";
@@ -7,21 +7,21 @@ import type { Variables } from "../values/variables.ts";
 import { copyDrafts } from "./copy.ts";
 
 /** Turns each loop into its rounds, `LOOP.iterN`, each of which needs the one before. */
-export function unrollLoops(drafts: Draft[], variables: Variables, workshop: Workshop): void {
+export function unrollLoops(drafts: Draft[], variables: Variables, compilation: Compilation): void {
   for (const draft of drafts) {
     const { loop } = draft;
     if (loop) {
-      checkLoopStep(draft, workshop);
-      draft.members = [...rounds(draft, loop, variables, workshop), ...draft.children];
+      checkLoopStep(draft, compilation);
+      draft.members = [...rounds(draft, loop, variables, compilation), ...draft.children];
       draft.children = [];
       draft.loop = undefined;
     }
-    unrollLoops(draft.members ?? draft.children, variables, workshop);
+    unrollLoops(draft.members ?? draft.children, variables, compilation);
   }
 }
 
 /** The step that holds a loop is no step itself. */
-function checkLoopStep(draft: Draft, { report }: Workshop): void {
+function checkLoopStep(draft: Draft, { report }: Compilation): void {
   const { id, place, settings, description, gate } = draft;
   if (isHuman(draft)) {
     report.error(
@@ -42,19 +42,19 @@ function checkLoopStep(draft: Draft, { report }: Workshop): void {
   }
 }
 
-function rounds({ id, place, settings }: Draft, loop: Loop, variables: Variables, workshop: Workshop): Draft[] {
-  const [first, last] = bounds(loop, variables, workshop);
+function rounds({ id, place, settings }: Draft, loop: Loop, variables: Variables, compilation: Compilation): Draft[] {
+  const [first, last] = bounds(loop, variables, compilation);
   const length = Math.max(0, last - first + 1);
   const steps = everyDraft(loop.body).filter((draft) => !draft.loop).length;
-  workshop.budget.require("steps", length * Math.max(1, steps), loop.place);
-  workshop.budget.spend("drafts", length, loop.place);
+  compilation.budget.require("steps", length * Math.max(1, steps), loop.place);
+  compilation.budget.spend("drafts", length, loop.place);
 
   // These two belong to the gate before the loop.
   const forBody = { ...settings, rework: undefined, max_rework: undefined };
   return Array.from({ length }, (_, index) => {
     const round = `${id}.iter${index + 1}`;
     const locals = new Map(loop.variable ? [[loop.variable, String(first + index)]] : []);
-    const members = copyDrafts(loop.body, { locals, globals: variables.declared, prefix: `${round}.` }, workshop);
+    const members = copyDrafts(loop.body, { locals, globals: variables.declared, prefix: `${round}.` }, compilation);
     for (const member of members) member.settings = mergeSettings(forBody, member.settings);
     if (loop.until !== undefined) {
       members[0]?.labels.push(`loop:${JSON.stringify({ max: loop.max, until: loop.until })}`);
@@ -68,7 +68,7 @@ const ONCE: [number, number] = [1, 1];
 function bounds(
   { count, range, place }: Loop,
   variables: Variables,
-  { report }: Workshop,
+  { report }: Compilation,
 ): [first: number, last: number] {
   const written = count ?? range;
   if (written === undefined) return ONCE;

@@ -25,7 +25,7 @@ const idIn = (text: string, pattern: RegExp): string | undefined =>
 
 /** By their numbers, and each after those that it depends on. `folders` are where they may be, from the convoy's file. */
 export function readBriefs(folders: string[], top: Place, translation: Translation) {
-  const { loader, report } = translation.workshop;
+  const { loader, report } = translation.compilation;
   const inFolder = (folder: string): string[] =>
     loader.names(folder, top.document.file).filter((name) => /\.md$/i.test(name));
   const folder = folders.find((each) => inFolder(each).length > 0);
@@ -53,7 +53,7 @@ export function readBriefs(folders: string[], top: Place, translation: Translati
 }
 
 function readBrief(folder: string, name: string, top: Place, translation: Translation) {
-  const { report } = translation.workshop;
+  const { report } = translation.compilation;
   const shown = top.document.file.replace(/[^/]*$/, () => folder);
   const { front = "", body } = splitFrontMatter(translation.text(`${folder}/${name}`, top) ?? "");
   const document: Document = { file: `${shown}/${name}`, text: front, syntax: "yaml" };

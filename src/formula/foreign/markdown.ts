@@ -22,7 +22,7 @@ export const fromMarkdown =
       nested: ["model_policy"],
       slight: ["name", "classification", "status", "created"],
     });
-    const { report } = translation.workshop;
+    const { report } = translation.compilation;
     const { success_metric: metric, status = "open", classification } = values;
     if ([metric, classification, values.skip, values.model_policy].every((each) => each === undefined)) {
       const message = "This front matter has no success_metric, classification or skip, so the file is no convoy.";
@@ -110,7 +110,7 @@ export const fromMarkdown =
     };
   };
 
-function readSkips(written: string[], place: Place, { workshop: { report } }: Translation): Set<string> {
+function readSkips(written: string[], place: Place, { compilation: { report } }: Translation): Set<string> {
   const flags = written.map((flag) => flag.trim().toLowerCase());
   for (const [index, flag] of flags.entries()) {
     const meant = closest(flag, FLAGS);
@@ -140,7 +140,7 @@ function readPolicy(raw: unknown, place: Place, translation: Translation) {
   for (const role of Object.keys(values.roles ?? {})) {
     const meant = ROLE_NAMES.includes(bare(role)) ? undefined : closest(bare(role), ROLE_NAMES);
     if (meant)
-      translation.workshop.report.error(
+      translation.compilation.report.error(
         within(placeOf("roles"), role),
         `There is no role "${role}".`,
         `Did you mean "role-${meant}"?`,

@@ -3,7 +3,7 @@ import type { Tier } from "../../core/settings/choice.ts";
 import { MOST_CHECKS } from "../../core/settings/settings.ts";
 import { excerpt, freeName } from "../../core/text/wording.ts";
 import { paragraphs } from "../read/read-step.ts";
-import { type Place, type Report, within } from "../syntax/problems.ts";
+import { type Place, type ProblemReport, within } from "../syntax/problems.ts";
 import { itemsOf } from "../syntax/table.ts";
 import {
   ANYTHING,
@@ -116,7 +116,7 @@ const AS_A_STEP = "Import the file, and add a command step or a check for it.";
 const LOST = { hooks: AS_A_STEP, browser_test: AS_A_STEP, detect_drift: "" };
 
 export const fromOpenCastle: Translator = (raw, top, translation) => {
-  const report: Report = translation.workshop.report;
+  const report: ProblemReport = translation.compilation.report;
   const { values, placeOf, from } = translation.read(raw, top, {
     name: "a convoy spec",
     fields: {
@@ -171,7 +171,7 @@ export const fromOpenCastle: Translator = (raw, top, translation) => {
     });
 
   const items = itemsOf(values.tasks ?? [], placeOf("tasks"), report);
-  translation.workshop.budget.require("steps", items.length, placeOf("tasks"));
+  translation.compilation.budget.require("steps", items.length, placeOf("tasks"));
   if (items.length === 0) report.giveUp(placeOf("tasks"), "This spec has no tasks.");
   const tasks = items.map(([item, place]) => readTask(item, place, translation));
   const steps = tasks.map((task) => {

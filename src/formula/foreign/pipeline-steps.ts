@@ -76,14 +76,14 @@ export class PipelineSteps {
     private readonly around: Surroundings,
   ) {
     const { agentsFolder, agentsPlace } = around;
-    this.#promptFiles = once(() => translation.workshop.loader.names(agentsFolder, agentsPlace.document.file));
+    this.#promptFiles = once(() => translation.compilation.loader.names(agentsFolder, agentsPlace.document.file));
     for (const name of Object.keys(isTable(around.agents) ? around.agents : {})) {
       const meant =
         BUILT_IN_AGENTS.includes(name) || this.#promptFiles().includes(`${name}.md`)
           ? undefined
           : closest(name, BUILT_IN_AGENTS);
       if (meant)
-        translation.workshop.report.error(
+        translation.compilation.report.error(
           within(agentsPlace, name),
           `There is no agent "${name}".`,
           `Did you mean "${meant}"?`,
@@ -92,14 +92,14 @@ export class PipelineSteps {
   }
 
   addAll(raw: unknown, place: Place): void {
-    for (const [item, where] of itemsOf(raw, place, this.translation.workshop.report))
+    for (const [item, where] of itemsOf(raw, place, this.translation.compilation.report))
       this.#previous = this.#add(item, where, false);
   }
 
   /** Returns the ids of what the next step must wait for. */
   #add(item: unknown, place: Place, isParallel: boolean): string[] {
     const { translation } = this;
-    const { report, budget } = translation.workshop;
+    const { report, budget } = translation.compilation;
     budget.require("steps", this.steps.length + 1, place);
     const raw = item === "human-review" ? { type: "human" } : typeof item === "string" ? { agent: item } : item;
     const step = translation.read(raw, place, STEP_RULES);
@@ -158,14 +158,14 @@ export class PipelineSteps {
     return [reports].flat().flatMap((name) => {
       const id = [name, freeName(name, new Set())].find((each) => this.#ids.has(each));
       if (id === undefined)
-        this.translation.workshop.report.error(placeOf("reports"), `No step "${name}" comes before this one.`);
+        this.translation.compilation.report.error(placeOf("reports"), `No step "${name}" comes before this one.`);
       return id ?? [];
     });
   }
 
   #agentStep({ values, placeOf, from }: Written, place: Place, isParallel: boolean): Table {
     const { translation } = this;
-    const { report, loader } = translation.workshop;
+    const { report, loader } = translation.compilation;
     const { agent: name = "", runner, models = [] } = values;
     if (name === "") report.error(place, "This step names no agent.", "For a gate, write type: human.");
     if (values.diff === false) translation.drop(placeOf("diff"), "diff", "Every agent can see the earlier commits.");
@@ -238,7 +238,11 @@ export class PipelineSteps {
       const advice = meant
         ? `Did you mean "${meant}"?`
         : `Put its instructions in ${agentsFolder}/${name}.md, from this file.`;
-      translation.workshop.report.error(place, `The agent "${name}" is not built in, and has no instructions.`, advice);
+      translation.compilation.report.error(
+        place,
+        `The agent "${name}" is not built in, and has no instructions.`,
+        advice,
+      );
     }
     return { ...values, instructions: file && translation.text(`${agentsFolder}/${file}`, place) };
   }

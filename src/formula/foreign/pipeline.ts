@@ -31,7 +31,7 @@ export const fromPipeline: Translator = (raw, top, translation) => {
   });
   const { values, placeOf } = file;
   if ((values.version ?? 1) !== 1)
-    translation.workshop.report.error(
+    translation.compilation.report.error(
       placeOf("version"),
       `convoy does not know version ${values.version} of this format.`,
     );
@@ -84,7 +84,7 @@ export const fromPipeline: Translator = (raw, top, translation) => {
     closing: values.attachments?.length ? `Read these first: ${values.attachments.join(", ")}` : undefined,
   });
   if (!Array.isArray(pipeline.values.steps) || pipeline.values.steps.length === 0)
-    translation.workshop.report.giveUp(pipeline.placeOf("steps"), "This pipeline has no list of steps.");
+    translation.compilation.report.giveUp(pipeline.placeOf("steps"), "This pipeline has no list of steps.");
   made.addAll(pipeline.values.steps, pipeline.placeOf("steps"));
   const { baseRef = "the project's main branch", worktree = made.writes } = defaults.values;
   const spec = pipeline.values.defaultPrompt ?? (made.builds ? undefined : "No more than this step says.");
@@ -116,19 +116,19 @@ function choose(
   all: unknown,
   place: Place,
   fallback: string | undefined,
-  { part, workshop }: Translation,
+  { part, compilation }: Translation,
 ): { raw: unknown; place: Place } {
   const pipelines: Table = isTable(all) ? all : {};
   const names = Object.keys(pipelines);
   const name = part ?? fallback ?? (names.length === 1 ? names[0] : "implement");
   if (name !== undefined && names.includes(name)) return { raw: pipelines[name], place: within(place, name) };
   if (names.length === 0)
-    workshop.report.giveUp(
+    compilation.report.giveUp(
       place,
       "This file defines no pipeline.",
       "convoy has its own implement, refine and review: convoy formulas",
     );
   const example = shellWord(`${place.document.file}:${closest(part ?? "", names) ?? names[0]}`);
   const message = `${part === undefined ? "Say which pipeline is meant" : `There is no pipeline "${part}"`}. This file has ${names.join(", ")}.`;
-  return workshop.report.giveUp(place, message, `Name one after a colon, as in ${example}`);
+  return compilation.report.giveUp(place, message, `Name one after a colon, as in ${example}`);
 }

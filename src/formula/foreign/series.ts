@@ -47,7 +47,7 @@ export const fromSeries: Translator = (raw, top, translation) => {
   );
   if (Object.keys(values).every((key) => key === "series" || key === "checks"))
     return { ...name, convoy: { checks: definitions } };
-  if (prs.length === 0) translation.workshop.report.giveUp(placeOf("prs"), "This series has no [[prs]].");
+  if (prs.length === 0) translation.compilation.report.giveUp(placeOf("prs"), "This series has no [[prs]].");
 
   const branches = section("branches", { base: TEXT, integration: TEXT });
   const paths = section(
@@ -62,7 +62,7 @@ export const fromSeries: Translator = (raw, top, translation) => {
     const { id, prompt, phase, depends_on = [] } = pr.values;
     const description =
       prompt === undefined ? undefined : readPrompt(paths.values.prompts, prompt, pr.placeOf("prompt"), translation);
-    if (prompt === undefined) translation.workshop.report.error(pr.place, "This PR has no prompt.");
+    if (prompt === undefined) translation.compilation.report.error(pr.place, "This PR has no prompt.");
     const gating = checks.filter(({ phases }) => phases.length === 0 || phases.includes(phase ?? ""));
     return at(pr.place, {
       id: pr.from("id"),
@@ -89,8 +89,8 @@ function readPrs(raw: unknown, place: Place, translation: Translation) {
     fields: { id: TEXT, prompt: TEXT, phase: TEXT, depends_on: TEXTS, ...CHOICE },
     dropped: { branch: "Each PR becomes one commit on the integration branch." },
   };
-  const items = itemsOf(raw, place, translation.workshop.report);
-  translation.workshop.budget.require("files", items.length, place);
+  const items = itemsOf(raw, place, translation.compilation.report);
+  translation.compilation.budget.require("files", items.length, place);
   return items.map(([item, where]) => ({ place: where, ...translation.read(item, where, rules) }));
 }
 type Pr = ReturnType<typeof readPrs>[number];
@@ -109,14 +109,14 @@ function inOrder(prs: Pr[]): Pr[] {
 
 /** A relative folder is looked for beside the file, and then where convoy was started. */
 function readPrompt(folder = ".", prompt: string, place: Place, translation: Translation): string | undefined {
-  const { loader } = translation.workshop;
+  const { loader } = translation.compilation;
   const path = prompt.startsWith("/") ? prompt : `${folder.replace(/[\\/]+$/, "")}/${prompt}`;
   const isHere = loader.names(folder, place.document.file).length === 0 && loader.names(folder, "here").length > 0;
   return translation.text(path, place, isHere ? "here" : undefined);
 }
 
 function readChecks(raw: unknown, place: Place, prs: Pr[], translation: Translation) {
-  const { report } = translation.workshop;
+  const { report } = translation.compilation;
   const fields = {
     name: TEXT,
     run: TEXT,

@@ -1,4 +1,4 @@
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import { type Document, documentOf, isTable, parseDocument, type Table } from "../syntax/document.ts";
 import type { SourceFile } from "../syntax/loader.ts";
 import { GiveUp, type Place, within } from "../syntax/problems.ts";
@@ -17,16 +17,16 @@ const FORMATS =
 const TELLING_KEY = /^[ \t[{]*["']?(?:series|prs|tasks|pipelines)["']?[ \t]*[\].=:]|"(?:series|prs|tasks|pipelines)"/im;
 
 /** Undefined for a formula. The text alone decides, except how to word a refusal. */
-export function translate({ file, text, part }: SourceFile, workshop: Workshop): Document | undefined {
-  const { report } = workshop;
+export function translate({ file, text, part }: SourceFile, compilation: Compilation): Document | undefined {
+  const { report } = compilation;
   const plain = documentOf(file, text);
-  const { document, translator } = recognized(plain, workshop) ?? {};
+  const { document, translator } = recognized(plain, compilation) ?? {};
   if (part !== undefined && translator !== fromPipeline)
     report.giveUp({ document: plain, path: [] }, `":${part}" names a pipeline, and this file has none.`);
   if (!document || !translator) return undefined;
   const top = { document, path: [] };
   const origins = new Map<string, Place>();
-  const made = translator(report.parse(document) ?? giveUp(), top, new Translation(workshop, part));
+  const made = translator(report.parse(document) ?? giveUp(), top, new Translation(compilation, part));
   const formula = unwrapped(made, [], origins) as Table;
   const vars = { ...keptAsText(JSON.stringify([formula.description, formula.steps])), ...(formula.vars as Table) };
   const origin = (path: Path): Place => {
@@ -50,7 +50,10 @@ function giveUp(): never {
   throw new GiveUp();
 }
 
-function recognized(plain: Document, { report }: Workshop): { document: Document; translator: Translator } | undefined {
+function recognized(
+  plain: Document,
+  { report }: Compilation,
+): { document: Document; translator: Translator } | undefined {
   const { file, text } = plain;
   const { front, body } = splitFrontMatter(text);
   if (front && !/^(?:tasks|pipelines|steps):/m.test(front))

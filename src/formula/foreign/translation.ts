@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { attemptLoad, type Workshop } from "../read/compilation.ts";
+import { attemptLoad, type Compilation } from "../read/compilation.ts";
 import { isTable, type Table } from "../syntax/document.ts";
 import { type Place, within } from "../syntax/problems.ts";
 import { type ReadTable, readTable, type Shape, type TableRules } from "../syntax/table.ts";
@@ -74,7 +74,7 @@ export class Translation {
   readonly #told = new Set<string>();
 
   constructor(
-    readonly workshop: Workshop,
+    readonly compilation: Compilation,
     /** Which of the file's pipelines is meant. */
     readonly part?: string,
   ) {}
@@ -102,7 +102,7 @@ export class Translation {
       rest,
       place,
       { ...rules, weighty, onUnknown, mistaken: known.includes("depends_on") ? MEANING_ORDER : {} },
-      this.workshop.report,
+      this.compilation.report,
     );
     return { ...table, from: (key) => at(table.placeOf(key), table.values[key]) };
   }
@@ -110,12 +110,12 @@ export class Translation {
   /** Told once, where it first stands. */
   drop(place: Place, field: string, instead = ""): void {
     if (!this.#told.has(field))
-      this.workshop.report.warn(place, `"${field}" has no equivalent in convoy. ${instead || "It is ignored."}`);
+      this.compilation.report.warn(place, `"${field}" has no equivalent in convoy. ${instead || "It is ignored."}`);
     this.#told.add(field);
   }
 
   dropLimit(place: Place, field: string, why = "convoy has no equivalent"): void {
-    const { report, lossy } = this.workshop;
+    const { report, lossy } = this.compilation;
     const message = `"${field}" limits what an agent may do or spend, and ${why}.`;
     if (lossy) report.warn(place, `${message} It is dropped.`);
     else report.error(place, message, "Remove it, or go without it: convoy import --lossy prints a formula that does.");
@@ -123,8 +123,8 @@ export class Translation {
 
   /** A file that the one at `place` names. Undefined, with the cause on the report, if it cannot be had. */
   text(path: string, place: Place, namedIn = place.document.file): string | undefined {
-    const { budget, loader } = this.workshop;
-    const text = attemptLoad(this.workshop, place, () => loader.text(path, namedIn));
+    const { budget, loader } = this.compilation;
+    const text = attemptLoad(this.compilation, place, () => loader.text(path, namedIn));
     budget.spend("files", 1, place);
     budget.spend("sourceBytes", text?.length ?? 0, place);
     return text?.replace(/\r\n?/g, "\n").trim();

@@ -1,6 +1,6 @@
 import { dependencyOrder } from "../../core/model/graph.ts";
 import { lookUp } from "../expand/assemble.ts";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import type { Draft, Ref } from "../read/draft.ts";
 import type { Place } from "../syntax/problems.ts";
 import { type Entry, isStep, type Outline } from "./outline.ts";
@@ -28,8 +28,8 @@ export interface Edges {
 }
 
 /** Works out every edge, bridging loops, expansions and removed steps alike. Reports unknown needs and cycles. */
-export function linkSteps({ entries, byName }: Outline, workshop: Workshop): Edges {
-  const { report, budget } = workshop;
+export function linkSteps({ entries, byName }: Outline, compilation: Compilation): Edges {
+  const { report, budget } = compilation;
   const moments = new Map<Entry, Moments>();
   const of = (entry: Entry): Moments => {
     const known = moments.get(entry);

@@ -3,7 +3,7 @@ import { canEvaluate } from "../../core/model/step.ts";
 import { closest } from "../../core/text/wording.ts";
 import { fannedOut } from "../expand/fan-out.ts";
 import { readAwait } from "../expand/gate.ts";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import { type Draft, isHuman } from "../read/draft.ts";
 import { type Place, within } from "../syntax/problems.ts";
 import { holds } from "../values/condition.ts";
@@ -42,8 +42,8 @@ export function firstStepOf(entry: Entry): Entry | undefined {
 
 const LONGEST_KEY = 1000;
 
-export function outline(drafts: Draft[], variables: Variables, workshop: Workshop): Outline {
-  const { report, budget } = workshop;
+export function outline(drafts: Draft[], variables: Variables, compilation: Compilation): Outline {
+  const { report, budget } = compilation;
   const entries: Entry[] = [];
   const byName = new Map<string, Entry>();
   const keys = new Map<string, Draft>();
@@ -61,7 +61,7 @@ export function outline(drafts: Draft[], variables: Variables, workshop: Worksho
   };
 
   const add = (written: Draft, outer: Entry | undefined, depth: number): void => {
-    const draft = written.isCopy ? written : fannedOut(written, variables, workshop);
+    const draft = written.isCopy ? written : fannedOut(written, variables, compilation);
     const { id, place } = draft;
     budget.requireDepth(depth, place);
     const group = outer?.draft.members ? outer.group : outer;
@@ -117,7 +117,7 @@ export function adjust(
   { entries, byName }: Outline,
   { skip, human }: Adjustments,
   top: Place,
-  { report }: Workshop,
+  { report }: Compilation,
 ): void {
   const unknown = (flag: string, name: string, more: string[]): void => {
     const meant = closest(name, [...byName.keys(), ...more]);

@@ -4,10 +4,10 @@ import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../../core/text/l
 import { excerpt } from "../../core/text/wording.ts";
 import { lookUp } from "../expand/assemble.ts";
 import { mapText } from "../expand/copy.ts";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import { isHumanWord, ref } from "../read/draft.ts";
 import { paragraphs } from "../read/read-step.ts";
-import { type Place, type Report, within } from "../syntax/problems.ts";
+import { type Place, type ProblemReport, within } from "../syntax/problems.ts";
 import type { Variables } from "../values/variables.ts";
 import type { Edges } from "./edges.ts";
 import { type Entry, firstStepOf, isStep, type Outline } from "./outline.ts";
@@ -15,8 +15,13 @@ import { type Entry, firstStepOf, isStep, type Outline } from "./outline.ts";
 const ISSUE_TYPES = ["task", "bug", "feature", "chore"];
 
 /** The steps as they will be poured, each gate just before its step. */
-export function plannedSteps(outline: Outline, edges: Edges, variables: Variables, workshop: Workshop): PlannedStep[] {
-  const { report, budget } = workshop;
+export function plannedSteps(
+  outline: Outline,
+  edges: Edges,
+  variables: Variables,
+  compilation: Compilation,
+): PlannedStep[] {
+  const { report, budget } = compilation;
   return outline.entries.flatMap((entry) => {
     if (!isStep(entry) && !entry.gate) return [];
     const { draft, gate } = entry;
@@ -89,7 +94,7 @@ export function plannedSteps(outline: Outline, edges: Edges, variables: Variable
   });
 }
 
-function reworkOf(entry: Entry, { byName }: Outline, edges: Edges, report: Report): Settings {
+function reworkOf(entry: Entry, { byName }: Outline, edges: Edges, report: ProblemReport): Settings {
   const { settings, place } = entry.draft;
   if (settings.rework === undefined) return {};
   const where = within(place, "convoy", "rework");
@@ -123,7 +128,7 @@ function reworkOf(entry: Entry, { byName }: Outline, edges: Edges, report: Repor
   return {};
 }
 
-function checkKind({ draft, key, human, inner }: Entry, report: Report): void {
+function checkKind({ draft, key, human, inner }: Entry, report: ProblemReport): void {
   const hasCommand = draft.settings.run !== undefined;
   if (human && hasCommand) {
     report.error(
@@ -145,7 +150,7 @@ function checkKind({ draft, key, human, inner }: Entry, report: Report): void {
 function checkSizes(
   { key, title, description, notes, labels, metadata, settings }: PlannedStep,
   place: Place,
-  report: Report,
+  report: ProblemReport,
 ): void {
   const inTitle = titleProblem(title);
   if (inTitle) {

@@ -1,11 +1,11 @@
 import { ConvoyError } from "../../core/text/errors.ts";
 import type { Budget } from "../syntax/budget.ts";
 import type { Loader } from "../syntax/loader.ts";
-import type { Place, Report } from "../syntax/problems.ts";
+import type { Place, ProblemReport } from "../syntax/problems.ts";
 
 /** What every stage of one compilation shares. */
-export interface Workshop {
-  report: Report;
+export interface Compilation {
+  report: ProblemReport;
   budget: Budget;
   loader: Loader;
   /** The values passed with --var. */
@@ -15,7 +15,7 @@ export interface Workshop {
 }
 
 /** Undefined, with the cause on the report, if the loader refuses. */
-export function attemptLoad<T>({ report }: Workshop, place: Place, load: () => T): T | undefined {
+export function attemptLoad<T>({ report }: Compilation, place: Place, load: () => T): T | undefined {
   try {
     return load();
   } catch (error) {

@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { isTable } from "../syntax/document.ts";
 import { type Place, within } from "../syntax/problems.ts";
 import { itemsOf, readTable } from "../syntax/table.ts";
-import type { Workshop } from "./compilation.ts";
+import type { Compilation } from "./compilation.ts";
 import { blankDraft, type Draft, ref, toKey, type Variable } from "./draft.ts";
 import { paragraphs } from "./read-step.ts";
 import { STEP_FIELDS } from "./schema.ts";
@@ -28,9 +28,9 @@ export function readLegs(
   top: Place,
   name: string,
   vars: Map<string, Variable>,
-  workshop: Workshop,
+  compilation: Compilation,
 ): Draft[] {
-  const { report, budget, given } = workshop;
+  const { report, budget, given } = compilation;
   const place = within(top, "legs");
   report.warn(place, 'Gas Town\'s "legs" are poured as steps side by side, with "synthesis" after them.');
   const textIn = (table: unknown, key: string): string =>

@@ -1,14 +1,14 @@
 import { type Place, within } from "../syntax/problems.ts";
 import { itemsOf, readTable } from "../syntax/table.ts";
-import type { Workshop } from "./compilation.ts";
+import type { Compilation } from "./compilation.ts";
 import { type Advice, type Composition, type Draft, type Ref, ref } from "./draft.ts";
 import { readSteps } from "./read-step.ts";
 import { ADVICE_FIELDS, BRANCH_FIELDS, COMPOSE_FIELDS, EXPAND_FIELDS, GATE_RULE_FIELDS, MAP_FIELDS } from "./schema.ts";
 
 const RULE_LISTS = ["expand", "map", "branch", "gate"] as const;
 
-export function readComposition(raw: unknown, place: Place, workshop: Workshop): Omit<Composition, "advice"> {
-  const { report } = workshop;
+export function readComposition(raw: unknown, place: Place, compilation: Compilation): Omit<Composition, "advice"> {
+  const { report } = compilation;
   const compose = readTable(
     raw ?? {},
     place,
@@ -67,12 +67,12 @@ export function readComposition(raw: unknown, place: Place, workshop: Workshop):
   };
 }
 
-export function readAdvice(raw: unknown, place: Place, workshop: Workshop): Advice[] {
-  const { report } = workshop;
+export function readAdvice(raw: unknown, place: Place, compilation: Compilation): Advice[] {
+  const { report } = compilation;
   const sides = ["before", "after"] as const;
   const steps = (written: unknown, where: Place): Draft[] => {
     // One step, where bd wants exactly one, needs no warning.
-    const drafts = readSteps(written === undefined || Array.isArray(written) ? written : [written], where, workshop);
+    const drafts = readSteps(written === undefined || Array.isArray(written) ? written : [written], where, compilation);
     return drafts.map((draft) => ({ ...draft, title: draft.title || draft.id }));
   };
   return itemsOf(raw, place, report).flatMap(([item, where]) => {

@@ -1,7 +1,7 @@
 import { type Document, isTable, offsetsOf } from "../syntax/document.ts";
-import { GiveUp, type Place, type Report, within } from "../syntax/problems.ts";
+import { GiveUp, type Place, type ProblemReport, within } from "../syntax/problems.ts";
 import { asText, readTable } from "../syntax/table.ts";
-import type { Workshop } from "./compilation.ts";
+import type { Compilation } from "./compilation.ts";
 import { type Formula, ref, toKey, type Variable } from "./draft.ts";
 import { readLegs } from "./legs.ts";
 import { readAdvice, readComposition } from "./read-composition.ts";
@@ -17,8 +17,8 @@ export function nameInPath(file: string): string {
 }
 
 /** One file, with nothing that it names loaded yet. */
-export function readFormula(document: Document, workshop: Workshop): Formula {
-  const { report } = workshop;
+export function readFormula(document: Document, compilation: Compilation): Formula {
+  const { report } = compilation;
   const place: Place = { document, path: [] };
   const raw = report.parse(document);
   if (!raw) throw new GiveUp();
@@ -60,19 +60,19 @@ export function readFormula(document: Document, workshop: Workshop): Formula {
     extends: values.extends?.map((parent, index) => ref(parent, within(placeOf("extends"), index))) ?? [],
     vars,
     steps: [
-      ...readSteps(values.steps, placeOf("steps"), workshop),
-      ...(hasLegs ? readLegs(values, place, name, vars, workshop) : []),
+      ...readSteps(values.steps, placeOf("steps"), compilation),
+      ...(hasLegs ? readLegs(values, place, name, vars, compilation) : []),
     ],
-    template: readSteps(values.template, placeOf("template"), workshop),
+    template: readSteps(values.template, placeOf("template"), compilation),
     composition: {
-      ...readComposition(values.compose, placeOf("compose"), workshop),
-      advice: readAdvice(values.advice, placeOf("advice"), workshop),
+      ...readComposition(values.compose, placeOf("compose"), compilation),
+      advice: readAdvice(values.advice, placeOf("advice"), compilation),
     },
     settings: readSettings(values.convoy, placeOf("convoy"), "formula", report),
   };
 }
 
-function readVariables(raw: unknown, place: Place, report: Report): Map<string, Variable> {
+function readVariables(raw: unknown, place: Place, report: ProblemReport): Map<string, Variable> {
   const vars = new Map<string, Variable>();
   const typed = numbersAsTyped(raw, place);
   const declare = (name: unknown, definition: unknown, where: Place): void => {
@@ -125,7 +125,7 @@ function numbersAsTyped(raw: unknown, { document, path }: Place): Map<unknown, s
   );
 }
 
-function readVariable(written: unknown, place: Place, report: Report, typedNumber?: string): Variable {
+function readVariable(written: unknown, place: Place, report: ProblemReport, typedNumber?: string): Variable {
   if (typedNumber !== undefined) {
     report.warn(within(place, "default"), `A default should be text, and this one is taken as "${typedNumber}".`);
   }

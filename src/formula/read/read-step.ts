@@ -1,7 +1,7 @@
 import { closest } from "../../core/text/wording.ts";
 import { type Place, within } from "../syntax/problems.ts";
 import { itemsOf, readTable } from "../syntax/table.ts";
-import { attemptLoad, type Workshop } from "./compilation.ts";
+import { attemptLoad, type Compilation } from "./compilation.ts";
 import { blankDraft, type Draft, type GateTable, isHumanWord, type Loop, type Ref, ref, toKey } from "./draft.ts";
 import { readSettings } from "./read-settings.ts";
 import { GATE_FIELDS, LOOP_FIELDS, STEP_FIELDS } from "./schema.ts";
@@ -57,18 +57,18 @@ const STEP_RULES = {
   },
 };
 
-export function readSteps(raw: unknown, place: Place, workshop: Workshop, depth = 1): Draft[] {
-  const items = itemsOf(raw, place, workshop.report);
-  if (items.length > 0) workshop.budget.requireDepth(depth, place);
-  workshop.budget.spend("drafts", items.length, place);
-  return items.flatMap(([item, where]) => readStep(item, where, workshop, depth) ?? []);
+export function readSteps(raw: unknown, place: Place, compilation: Compilation, depth = 1): Draft[] {
+  const items = itemsOf(raw, place, compilation.report);
+  if (items.length > 0) compilation.budget.requireDepth(depth, place);
+  compilation.budget.spend("drafts", items.length, place);
+  return items.flatMap(([item, where]) => readStep(item, where, compilation, depth) ?? []);
 }
 
-function readStep(raw: unknown, place: Place, workshop: Workshop, depth: number): Draft | undefined {
-  const { report } = workshop;
+function readStep(raw: unknown, place: Place, compilation: Compilation, depth: number): Draft | undefined {
+  const { report } = compilation;
   const { values, placeOf } = readTable(raw, place, STEP_RULES, report);
   const refs = (key: "needs" | "depends_on"): Ref[] => {
-    workshop.budget.spend("links", values[key]?.length ?? 0, place);
+    compilation.budget.spend("links", values[key]?.length ?? 0, place);
     return values[key]?.map((name, index) => ref(name, within(placeOf(key), index))) ?? [];
   };
   const needs = [...refs("needs"), ...refs("depends_on")];
@@ -83,11 +83,11 @@ function readStep(raw: unknown, place: Place, workshop: Workshop, depth: number)
     assignee: values.assignee || undefined,
     metadata: values.metadata ?? {},
     needs,
-    waitsFor: values.waits_for ? readWaitsFor(values.waits_for, needs, placeOf("waits_for"), workshop) : undefined,
+    waitsFor: values.waits_for ? readWaitsFor(values.waits_for, needs, placeOf("waits_for"), compilation) : undefined,
     condition: values.condition?.trim() || undefined,
-    gate: values.gate === undefined ? undefined : readGate(values.gate, placeOf("gate"), workshop),
-    loop: values.loop === undefined ? undefined : readLoop(values.loop, placeOf("loop"), workshop, depth),
-    children: readSteps(values.children, placeOf("children"), workshop, depth + 1),
+    gate: values.gate === undefined ? undefined : readGate(values.gate, placeOf("gate"), compilation),
+    loop: values.loop === undefined ? undefined : readLoop(values.loop, placeOf("loop"), compilation, depth),
+    children: readSteps(values.children, placeOf("children"), compilation, depth + 1),
     settings: readSettings(values.convoy, placeOf("convoy"), "step", report),
     stated: Object.keys(values),
   });
@@ -105,7 +105,7 @@ function readStep(raw: unknown, place: Place, workshop: Workshop, depth: number)
     );
   }
   if (values.description_file) {
-    addDescriptionFile(draft, values.description_file, placeOf("description_file"), workshop);
+    addDescriptionFile(draft, values.description_file, placeOf("description_file"), compilation);
   }
   if (values.acceptance?.length) {
     const criteria =
@@ -115,8 +115,8 @@ function readStep(raw: unknown, place: Place, workshop: Workshop, depth: number)
     draft.description = paragraphs(draft.description, `Acceptance:${criteria}`);
     report.warn(placeOf("acceptance"), '"acceptance" is added to the instructions. bd ignores it.');
   }
-  checkType(draft, placeOf("type"), workshop);
-  checkMetadata(draft, placeOf("metadata"), workshop);
+  checkType(draft, placeOf("type"), compilation);
+  checkMetadata(draft, placeOf("metadata"), compilation);
   if (draft.loop && draft.expand) {
     report.error(place, "A step cannot both loop and expand.", 'Put "expand" on a step of the loop\'s body.');
   }
@@ -132,16 +132,16 @@ export function paragraphs(...texts: (string | undefined)[]): string {
     .reduce((all: string, text) => (all ? `${all.trimEnd()}\n\n${text}` : (text ?? "")), "");
 }
 
-function addDescriptionFile(draft: Draft, path: string, place: Place, workshop: Workshop): void {
-  const text = attemptLoad(workshop, place, () => workshop.loader.text(path, place.document.file));
+function addDescriptionFile(draft: Draft, path: string, place: Place, compilation: Compilation): void {
+  const text = attemptLoad(compilation, place, () => compilation.loader.text(path, place.document.file));
   if (text === undefined) return;
-  workshop.budget.spend("sourceBytes", text.length, place);
+  compilation.budget.spend("sourceBytes", text.length, place);
   draft.description = paragraphs(draft.description, text);
-  workshop.report.warn(place, '"description_file" is read into the instructions. bd ignores it.');
+  compilation.report.warn(place, '"description_file" is read into the instructions. bd ignores it.');
 }
 
 /** In TOML, a step's key below `[steps.metadata]` silently becomes metadata. */
-function checkMetadata({ metadata }: Draft, place: Place, { report }: Workshop): void {
+function checkMetadata({ metadata }: Draft, place: Place, { report }: Compilation): void {
   if (place.document.syntax !== "toml") return;
   for (const [key, value] of Object.entries(metadata)) {
     const strayed =
@@ -156,7 +156,7 @@ function checkMetadata({ metadata }: Draft, place: Place, { report }: Workshop):
   }
 }
 
-function checkType({ type, gate }: Draft, place: Place, { report }: Workshop): void {
+function checkType({ type, gate }: Draft, place: Place, { report }: Compilation): void {
   const word = type.trim().toLowerCase();
   if (!isHumanWord(word) && closest(word, ["human"])) {
     report.error(place, `"${type}" is not a type of step.`, 'Did you mean "human"?');
@@ -170,7 +170,7 @@ function checkType({ type, gate }: Draft, place: Place, { report }: Workshop): v
   }
 }
 
-function readWaitsFor(written: string, needs: Ref[], place: Place, { report }: Workshop): Draft["waitsFor"] {
+function readWaitsFor(written: string, needs: Ref[], place: Place, { report }: Compilation): Draft["waitsFor"] {
   const text = written.trim();
   const named = /^children-of\((.+)\)$/i.exec(text)?.[1];
   if (named) return { spawner: ref(named, place), any: false };
@@ -192,7 +192,7 @@ function readWaitsFor(written: string, needs: Ref[], place: Place, { report }: W
   return undefined;
 }
 
-function readGate(raw: unknown, place: Place, { report }: Workshop): GateTable {
+function readGate(raw: unknown, place: Place, { report }: Compilation): GateTable {
   if (typeof raw === "string") report.warn(place, `"gate" should be a table, and is taken as one of type "${raw}".`);
   const rules = {
     name: "a gate",
@@ -217,8 +217,8 @@ function readGate(raw: unknown, place: Place, { report }: Workshop): GateTable {
   };
 }
 
-function readLoop(raw: unknown, place: Place, workshop: Workshop, depth: number): Loop {
-  const { report } = workshop;
+function readLoop(raw: unknown, place: Place, compilation: Compilation, depth: number): Loop {
+  const { report } = compilation;
   const rules = {
     name: "a loop",
     fields: LOOP_FIELDS,
@@ -229,7 +229,7 @@ function readLoop(raw: unknown, place: Place, workshop: Workshop, depth: number)
   const { values, placeOf } = readTable(raw, place, rules, report);
   const { range, until, max } = values;
   const count = values.count?.toString();
-  const body = readSteps(values.body, placeOf("body"), workshop, depth + 1);
+  const body = readSteps(values.body, placeOf("body"), compilation, depth + 1);
   if ([count, range, until].filter((way) => way !== undefined).length !== 1) {
     report.error(place, "A loop takes exactly one of count, range and until.");
   }

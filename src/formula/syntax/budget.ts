@@ -1,5 +1,5 @@
 import { LIMITS } from "../../core/text/limits.ts";
-import type { Place, Report } from "./problems.ts";
+import type { Place, ProblemReport } from "./problems.ts";
 
 const ALLOWANCES = {
   steps: [LIMITS.steps, `more than ${LIMITS.steps.toLocaleString("en-US")} steps`],
@@ -18,7 +18,7 @@ const ALLOWANCES = {
 export class Budget {
   readonly #spent = new Map<keyof typeof ALLOWANCES, number>();
 
-  constructor(private readonly report: Report) {}
+  constructor(private readonly report: ProblemReport) {}
 
   spend(kind: keyof typeof ALLOWANCES, amount: number, place: Place): void {
     this.require(kind, amount, place);

@@ -37,7 +37,7 @@ const LONGEST_SOURCE = 160;
 const LONGEST_MESSAGE = 1000;
 
 /** Collects problems, so that one run can tell them all. */
-export class Report {
+export class ProblemReport {
   readonly #notes = new Map<string, Note>();
   readonly #faulty = new Set<Place>();
   readonly #counts = { error: 0, warning: 0 };

@@ -1,7 +1,7 @@
 import type * as z from "zod/mini";
 import { closest } from "../../core/text/wording.ts";
 import { isTable, type Table } from "./document.ts";
-import { type Place, type Report, within } from "./problems.ts";
+import { type Place, type ProblemReport, within } from "./problems.ts";
 
 export type Shape = Record<string, z.ZodMiniType>;
 
@@ -39,7 +39,7 @@ export function readTable<S extends Shape, N extends string = never>(
   raw: unknown,
   place: Place,
   rules: TableRules<S, N>,
-  report: Report,
+  report: ProblemReport,
 ): ReadTable<S, N> {
   const values: Table = {};
   const spelling = new Map<string, string>();
@@ -68,7 +68,13 @@ export function readTable<S extends Shape, N extends string = never>(
   return { values: values as ReadTable<S, N>["values"], placeOf: (key) => within(place, spelling.get(key) ?? key) };
 }
 
-function readField(key: string, value: unknown, schema: z.ZodMiniType, place: () => Place, report: Report): unknown {
+function readField(
+  key: string,
+  value: unknown,
+  schema: z.ZodMiniType,
+  place: () => Place,
+  report: ProblemReport,
+): unknown {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
   const wanted = parsed.error.issues[0]?.message;
@@ -105,7 +111,7 @@ function reportUnknown(
   value: unknown,
   place: Place,
   rules: TableRules<Shape, string>,
-  report: Report,
+  report: ProblemReport,
 ): void {
   const word = key.trim().toLowerCase().replaceAll("-", "_");
   const instead = own(rules.unsupported, word);
@@ -121,7 +127,7 @@ function reportUnknown(
 }
 
 /** The items of a list of tables. One table stands for a list of one, as `[steps]` does for `[[steps]]`. */
-export function itemsOf(raw: unknown, place: Place, report: Report): [item: unknown, place: Place][] {
+export function itemsOf(raw: unknown, place: Place, report: ProblemReport): [item: unknown, place: Place][] {
   if (raw === undefined) return [];
   if (Array.isArray(raw)) return raw.map((item, index) => [item, within(place, index)]);
   const key = place.path.at(-1);

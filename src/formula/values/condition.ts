@@ -1,6 +1,6 @@
 import { closest } from "../../core/text/wording.ts";
 import type { Draft } from "../read/draft.ts";
-import { type Report, within } from "../syntax/problems.ts";
+import { type ProblemReport, within } from "../syntax/problems.ts";
 import type { Variables } from "./variables.ts";
 
 const SUBJECT = /^(?:!\s*)?(\{\{([^{}]+)\}\}|\{([^{}]+)\})/;
@@ -17,7 +17,7 @@ export function subjectOf(
 }
 
 /** A condition whose value is not known keeps its step, so that the step is still checked. */
-export function holds(draft: Draft, variables: Variables, report: Report): boolean {
+export function holds(draft: Draft, variables: Variables, report: ProblemReport): boolean {
   const { condition, conditionValue } = draft;
   if (condition === undefined) return true;
   const place = within(draft.place, "condition");

@@ -1,11 +1,11 @@
 import { RE2JS } from "re2js";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import type { Ref } from "../read/draft.ts";
 
 const LONGEST = 200;
 
 /** `*`, `?` and `[a-z]` over step ids. RE2 takes linear time, whatever the pattern. */
-export function globMatcher({ name: glob, place }: Ref, { budget, report }: Workshop): (id: string) => boolean {
+export function globMatcher({ name: glob, place }: Ref, { budget, report }: Compilation): (id: string) => boolean {
   let pattern: RE2JS | undefined;
   if (/[*?[]/.test(glob)) {
     budget.spend("matches", LONGEST, place);

@@ -1,6 +1,6 @@
 import { LIMITS } from "../../core/text/limits.ts";
 import { closest, excerpt } from "../../core/text/wording.ts";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import type { Variable } from "../read/draft.ts";
 import { type Place, within } from "../syntax/problems.ts";
 import { compilePattern } from "./glob.ts";
@@ -12,7 +12,7 @@ export function checkValue(
   name: string,
   variable: Variable,
   value: string | undefined,
-  { report, budget }: Workshop,
+  { report, budget }: Compilation,
   givenAt?: Place,
 ): void {
   const { pattern, enum: allowed, place } = variable;

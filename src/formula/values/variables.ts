@@ -1,7 +1,7 @@
 import { variableName } from "../../core/settings/settings.ts";
 import { LIMITS, textProblem, USE_A_FILE } from "../../core/text/limits.ts";
 import { closest, excerpt } from "../../core/text/wording.ts";
-import type { Workshop } from "../read/compilation.ts";
+import type { Compilation } from "../read/compilation.ts";
 import type { Variable } from "../read/draft.ts";
 import type { Place } from "../syntax/problems.ts";
 import { checkValue } from "./value-rules.ts";
@@ -34,7 +34,7 @@ export class Variables {
   constructor(
     declared: ReadonlyMap<string, Variable>,
     private readonly purpose: Purpose,
-    private readonly workshop: Workshop,
+    private readonly compilation: Compilation,
   ) {
     this.declared = new Map(declared);
   }
@@ -45,7 +45,7 @@ export class Variables {
 
   /** In one pass, so that nothing in a value is read as a placeholder. */
   fill(text: string, place: Place): string {
-    const { budget } = this.workshop;
+    const { budget } = this.compilation;
     budget.spend("characters", text.length, place);
     return text.replace(PLACEHOLDER, (whole, written: string) => {
       const name = written.normalize();
@@ -82,7 +82,7 @@ export class Variables {
   /** The shell takes an unset variable for an empty one, and says nothing. */
   checkCommand(command: string, place: Place): void {
     if (!command.includes("CONVOY_VAR_")) return;
-    const { budget, given, report } = this.workshop;
+    const { budget, given, report } = this.compilation;
     budget.spend("searches", this.declared.size, place);
     const known = [...this.declared.keys(), ...given.keys()].map(variableName);
     for (const [name] of command.matchAll(/CONVOY_VAR_\w+/g)) {
@@ -94,7 +94,7 @@ export class Variables {
 
   /** Checks the values and returns them. Call it once all text has been filled. */
   conclude(top: Place, commands: string[]): Record<string, string> {
-    const { report, given } = this.workshop;
+    const { report, given } = this.compilation;
     for (const [name, variable] of this.declared) {
       if (variable.required && this.#value(name) === undefined) this.#noteMissing(name, variable.place);
       if (variable.required && given.get(name) === "") {
@@ -104,7 +104,7 @@ export class Variables {
           "Is a shell variable unset?",
         );
       }
-      checkValue(name, variable, this.#value(name), this.workshop);
+      checkValue(name, variable, this.#value(name), this.compilation);
     }
     for (const [name, value] of given) {
       const problem = textProblem(value, LIMITS.instructionBytes);
@@ -143,7 +143,8 @@ export class Variables {
   #value(name: string): string | undefined {
     if (this.purpose === "recognize") return undefined;
     const variable = this.declared.get(name);
-    const value = this.workshop.given.get(name) ?? variable?.default ?? (variable?.required === false ? "" : undefined);
+    const value =
+      this.compilation.given.get(name) ?? variable?.default ?? (variable?.required === false ? "" : undefined);
     // A step that is left out while a variable is empty is meant for when it is not.
     return this.purpose === "check-all" && value === "" ? undefined : value;
   }
@@ -158,7 +159,7 @@ export class Variables {
     if (!this.declared.has(name)) {
       const outcome =
         this.declared.size === 0 ? "so a pour must pass it" : "and stays as it is written unless it is passed";
-      this.workshop.report.warn(
+      this.compilation.report.warn(
         place,
         `{{${name}}} is not a declared variable, ${outcome}.`,
         this.#advice(name, place),
@@ -168,15 +169,15 @@ export class Variables {
   }
 
   #isKnown(name: string, place: Place): boolean {
-    if (this.declared.has(name) || this.workshop.given.has(name)) return true;
-    this.workshop.report.error(place, `{{${name}}} is not a declared variable.`, this.#advice(name, place));
+    if (this.declared.has(name) || this.compilation.given.has(name)) return true;
+    this.compilation.report.error(place, `{{${name}}} is not a declared variable.`, this.#advice(name, place));
     return false;
   }
 
   #advice(name: string, place: Place): string {
     const known = this.#advised.get(name);
     if (known) return known;
-    this.workshop.budget.spend("matches", this.declared.size, place);
+    this.compilation.budget.spend("matches", this.declared.size, place);
     const meant = closest(name, this.declared.keys());
     const advice = meant ? `Did you mean {{${meant}}}?` : `Declare it under [vars.${name}].`;
     this.#advised.set(name, advice);
@@ -186,7 +187,7 @@ export class Variables {
   /** Spaces mark another tool's template, such as a GitHub workflow's. */
   #noteSpaces(whole: string, name: string, place: Place): undefined {
     if (this.declared.has(name) && !this.isText(name)) {
-      this.workshop.report.warn(
+      this.compilation.report.warn(
         place,
         `${whole} has spaces, so it stays as it is written.`,
         `Did you mean {{${name}}}?`,
@@ -200,7 +201,7 @@ export class Variables {
     this.missing.add(name);
     const about = excerpt(this.declared.get(name)?.description ?? "", 200);
     if (this.purpose === "pour") {
-      this.workshop.report.error(
+      this.compilation.report.error(
         place,
         `The variable "${name}" needs a value${about ? `: ${about}` : "."}`,
         `Pass --var ${name}=VALUE.`,

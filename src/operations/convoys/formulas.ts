@@ -33,7 +33,7 @@ export function compiled(
   return { ...rest, plan, file: source.file };
 }
 
-export interface Checked {
+export interface CheckedFormula {
   name: string;
   file: string;
   description: string;
@@ -49,8 +49,8 @@ function check(
   typed: string,
   config: Settings,
   vars?: Map<string, string>,
-): Checked {
-  const checked: Checked = { name: typed, file: typed, description: "", variables: [], problems: [] };
+): CheckedFormula {
+  const checked: CheckedFormula = { name: typed, file: typed, description: "", variables: [], problems: [] };
   try {
     const file = find();
     Object.assign(checked, { name: file.name, file: `${files.shown(file.path)}${file.part ? `:${file.part}` : ""}` });
@@ -77,7 +77,7 @@ function check(
 
 export interface Validation {
   ok: boolean;
-  formulas: (Checked & { ok: boolean })[];
+  formulas: (CheckedFormula & { ok: boolean })[];
 }
 
 /** A file of several pipelines stands for all of them. */
@@ -107,7 +107,7 @@ export async function validate(
   return { ok: formulas.every(({ ok }) => ok), formulas };
 }
 
-export interface ListedFormula extends Omit<Checked, "problems"> {
+export interface ListedFormula extends Omit<CheckedFormula, "problems"> {
   origin: Origin;
   errors: number;
   /** Files of the same name that this one hides. */

@@ -1,5 +1,5 @@
 import { hintFor } from "../../core/answers/answer.ts";
-import { type Standing, standingOf } from "../../core/answers/convoy-status.ts";
+import { type ConvoyStatus, convoyStatus } from "../../core/answers/convoy-status.ts";
 import { brief, node, type StepBrief, type StepNode } from "../../core/answers/views.ts";
 import { type Comment, isClosed } from "../../core/model/bead.ts";
 import { type HistoryEvent, historyOf } from "../../core/model/history.ts";
@@ -11,7 +11,7 @@ import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import type { Settings } from "../../core/settings/settings.ts";
 import { excerpt } from "../../core/text/wording.ts";
-import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import { hostsOf, takeoverCommand } from "../../core/transitions/takeover.ts";
 import { worktreePlace } from "../../git/worktree-places.ts";
 import type { StoreName } from "../../store/port.ts";
@@ -21,7 +21,7 @@ import type { Context } from "../../transactions/context.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
 import type { StepTarget } from "../steps/loop.ts";
 
-export interface ConvoySummary extends Standing {
+export interface ConvoySummary extends ConvoyStatus {
   mol: string;
   title: string;
   formula?: string;
@@ -36,7 +36,7 @@ export interface ConvoySummary extends Standing {
   elsewhere?: { host: string; takeover: string }[];
 }
 
-export function summaryOf(molecule: Settled): ConvoySummary {
+export function summaryOf(molecule: CurrentMolecule): ConvoySummary {
   const { title, frozen, marks, createdAt, closedAt } = molecule.root;
   const formula = frozen.formula ?? marks.adopted?.formula;
   const [longest] = Object.values(frozen.vars ?? {}).sort((a, b) => b.length - a.length || (a < b ? -1 : 1));
@@ -47,7 +47,7 @@ export function summaryOf(molecule: Settled): ConvoySummary {
     title,
     formula,
     subject: longest ? excerpt(longest, 60) : undefined,
-    ...standingOf(molecule),
+    ...convoyStatus(molecule),
     progress: progressOf(molecule),
     createdAt,
     closedAt,
@@ -65,7 +65,7 @@ export interface Listing {
 }
 
 /** What needs a person comes before what an agent can do, and that before what needs nobody. */
-const URGENCY: Standing["reason"][] = [
+const URGENCY: ConvoyStatus["reason"][] = [
   "gate",
   "failed",
   "abandoned",
@@ -143,7 +143,7 @@ export async function show(context: Context, target: StepTarget): Promise<StepDe
   return { ...detailOf(context, molecule, step, comments), fallback: fallback || undefined };
 }
 
-export function detailOf(context: Context, molecule: Settled, step: Step, stored: Comment[]): StepDetail {
+export function detailOf(context: Context, molecule: CurrentMolecule, step: Step, stored: Comment[]): StepDetail {
   const { caller } = context;
   const { priority, labels, frozen, marks } = step.bead;
   const { cwd } = worktreePlace(context.workspace, context.env, step.id);

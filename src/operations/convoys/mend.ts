@@ -1,4 +1,4 @@
-import { standingOf } from "../../core/answers/convoy-status.ts";
+import { convoyStatus } from "../../core/answers/convoy-status.ts";
 import { type StepSummary, summarize } from "../../core/answers/views.ts";
 import type { Bead } from "../../core/model/bead.ts";
 import type { Caller } from "../../core/model/caller.ts";
@@ -85,7 +85,7 @@ export async function retry(
     const listed = (steps: Step[]) => steps.map((step) => ({ mol: molecule.id, ...summarize(step, caller.holder) }));
     result.retried.push(...listed(molecule.steps.filter(({ id }) => ids.has(id))));
     result.rejected.push(...listed(molecule.steps.filter(({ state, kind }) => state === "failed" && kind === "human")));
-    if (mols.length === 1) result.hint = standingOf(molecule).hint;
+    if (mols.length === 1) result.hint = convoyStatus(molecule).hint;
   }
   return result;
 }

@@ -1,11 +1,11 @@
-import { readyGates, type Standing, standingOf } from "../../core/answers/convoy-status.ts";
+import { type ConvoyStatus, convoyStatus, readyGates } from "../../core/answers/convoy-status.ts";
 import { type GateView, gateView } from "../../core/answers/views.ts";
 import { findStep, requireStep } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import { gateToken } from "../../core/policy/gate-token.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import { LONGEST_TIMER_MS } from "../../system/processes/program.ts";
 import type { Context } from "../../transactions/context.ts";
 import { survey } from "../../transactions/look.ts";
@@ -30,7 +30,7 @@ export interface WaitRequest {
 
 export interface Woken {
   verdict: "gated" | "stuck" | "ready" | "complete" | "timeout";
-  molecules: (Standing & { mol: string; gates: GateView[] })[];
+  molecules: (ConvoyStatus & { mol: string; gates: GateView[] })[];
 }
 
 export const DEFAULT_IDLE_MS = 15 * 60_000;
@@ -55,14 +55,14 @@ export async function wait(context: Context, request: WaitRequest): Promise<Woke
         seen = isSeen;
         if (
           watcher.molecules.some(
-            (molecule) => standingOf(molecule, { idleForMs: idleness.of(molecule) }).reason === "unattended",
+            (molecule) => convoyStatus(molecule, { idleForMs: idleness.of(molecule) }).reason === "unattended",
           ) &&
           (await isQueueBusy(context))
         )
           idleness.reset();
         molecules = watcher.molecules.map((molecule) => ({
           mol: molecule.id,
-          ...standingOf(molecule, {
+          ...convoyStatus(molecule, {
             isSeen: (gate) => isSeen(molecule, gate),
             untilReady: request.until === "ready",
             idleForMs: idleness.of(molecule),
@@ -103,10 +103,10 @@ async function isQueueBusy(context: Context): Promise<boolean> {
   }
 }
 
-type IsSeen = (molecule: Settled, gate: Step) => boolean;
+type IsSeen = (molecule: CurrentMolecule, gate: Step) => boolean;
 
 /** A gate that is asked again, about work that was redone, is a new question even to one who saw it before. */
-function seenGates({ until, seen }: WaitRequest, molecules: Settled[]): IsSeen {
+function seenGates({ until, seen }: WaitRequest, molecules: CurrentMolecule[]): IsSeen {
   const tokens = new Map<string, string | undefined>();
   for (const name of seen) {
     if (molecules[0] && !molecules.some((molecule) => findStep(molecule, name))) requireStep(molecules[0], name);
@@ -124,7 +124,7 @@ function seenGates({ until, seen }: WaitRequest, molecules: Settled[]): IsSeen {
   };
 }
 
-function verdictOn(molecules: Standing[], { any }: WaitRequest): Woken["verdict"] | undefined {
+function verdictOn(molecules: ConvoyStatus[], { any }: WaitRequest): Woken["verdict"] | undefined {
   const verdicts = new Set(molecules.map(({ verdict }) => verdict));
   const isOver = any || verdicts.has("ready") || !verdicts.has("unsettled");
   return isOver ? WORST_FIRST.find((verdict) => verdicts.has(verdict)) : undefined;
@@ -148,7 +148,7 @@ class Idleness {
   constructor(private readonly limitMs: number) {}
 
   /** The limit, once it has been reached. */
-  of({ id, steps }: Settled): number | undefined {
+  of({ id, steps }: CurrentMolecule): number | undefined {
     if (this.limitMs === 0) return undefined;
     const look = steps
       .map(({ state, bead }) => `${state} ${bead.marks.claim?.token} ${bead.marks.reopened?.id}`)

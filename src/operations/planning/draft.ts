@@ -32,13 +32,13 @@ export function answerIn({ report, structured, lastWords }: Consultation): {
   return { text: text || undefined, question: parseJson(text, questionSchema)?.question };
 }
 
-export interface Draft {
+export interface DraftPlan {
   plan: Plan;
   formula: Table;
 }
 
 /** Judged as the very text that would be saved, by all that a pour would hold it to. */
-export function draft(context: Context, text: string, given: Given): Draft | { problems: string[] } {
+export function draft(context: Context, text: string, given: Given): DraftPlan | { problems: string[] } {
   let answer: unknown;
   try {
     answer = JSON.parse(text);

@@ -6,7 +6,7 @@ import { consult } from "../../agents/session/consult.ts";
 import type { Unreported } from "../../agents/session/ending.ts";
 import type { Assignment } from "../../agents/session/enforcement.ts";
 import type { Activity } from "../../agents/session/session.ts";
-import { requireTrustedConfig, Staff } from "../../attempt/agent-selector.ts";
+import { AgentSelector, requireTrustedConfig } from "../../attempt/agent-selector.ts";
 import { makeScratch } from "../../attempt/command.ts";
 import { type Preview, previewOf } from "../../core/answers/preview.ts";
 import type { Usage } from "../../core/model/records.ts";
@@ -25,9 +25,9 @@ import { makeStateFolder, stateFolder } from "../../store/local/folders.ts";
 import { makeKeptFolder } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { vetIsolation } from "../convoys/pour.ts";
-import { answerIn, type Draft, draft } from "./draft.ts";
+import { answerIn, type DraftPlan, draft } from "./draft.ts";
 import type { Given } from "./formula.ts";
-import { planningPrompt, type Rejected } from "./prompt.ts";
+import { planningPrompt, type RejectedPlan } from "./prompt.ts";
 import { proposalJsonSchema } from "./proposal.ts";
 
 export interface PlanRequest {
@@ -69,7 +69,7 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
     found: config.checks?.length ? [] : proposeChecks(workspace.checkout),
   };
   const settings = resolveSettings(config, options.settings, { readonly: true });
-  const assignment = new Staff(context, options).assign(settings, "planning", false);
+  const assignment = new AgentSelector(context, options).assign(settings, "planning", false);
   await requireSignedIn(assignment.agent, workspace.checkout);
 
   const logs = makeScratch();
@@ -82,7 +82,7 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
       hint,
     );
   };
-  let rejected: Rejected | undefined;
+  let rejected: RejectedPlan | undefined;
   while (usage.length < MOST_SESSIONS) {
     const left = options.budgetUsd === undefined ? undefined : options.budgetUsd - (totalOf(usage).costUsd ?? 0);
     if (usage.length > 0 && left !== undefined && left < LEAST_SHARE_USD)
@@ -165,7 +165,7 @@ function costsOf(usage: Usage[]): Planned["planning"] {
 
 function save(
   context: Context,
-  { plan: { formula: name }, formula }: Draft,
+  { plan: { formula: name }, formula }: DraftPlan,
   { agent, model }: Planned["planning"],
 ): string {
   const path = join(context.workspace.checkout, ".convoy", "formulas", `${name}.formula.toml`);

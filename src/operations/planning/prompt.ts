@@ -40,12 +40,12 @@ First read the project's own instructions, and the code and tests that the reque
 - review: "auto" for most, "fast" to have even a small change read, and "panel" where a fault would cost data, money or security.
 - irreversible: true for whatever reaches outside the branch, such as a push, a release, a message or a change to real data. Such a step must have a gate among its needs, and the gate must come after every agent step that does not itself follow that step. Agents cannot push or publish, so that takes a command.`;
 
-export interface Rejected {
+export interface RejectedPlan {
   answer: string;
   problems: string[];
 }
 
-export function planningPrompt(request: string, { config, found }: Given, rejected: Rejected | undefined): string {
+export function planningPrompt(request: string, { config, found }: Given, rejected: RejectedPlan | undefined): string {
   const known = [...definitionsIn(config), ...found].map(({ name, run }) => `${name}: ${run}`);
   const more = config.checks?.length
     ? "The user has settled those, so leave checks empty."

@@ -10,7 +10,7 @@ import { unmergedIn } from "../../git/inspection.ts";
 import { Repository } from "../../git/repository.ts";
 import { Worktree } from "../../git/worktree.ts";
 import { WORK_BRANCHES, worktreesFolder } from "../../git/worktree-places.ts";
-import { othersOnRoster } from "../../run/records/active-attempts.ts";
+import { activeAttempts } from "../../run/records/active-attempts.ts";
 import { allRuns, runFolder, runsFolder, stateOf } from "../../run/records/run-record.ts";
 import { explainFileError, namesIn, statIfPresent } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
@@ -116,7 +116,7 @@ async function judge(context: Context, repository: Repository, worktree: Worktre
 
 async function cleanLogs({ workspace, store }: Context, result: Cleaned): Promise<void> {
   const open = new Set((await store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id));
-  const unstored = new Set(othersOnRoster(workspace, "").map(({ run }) => run));
+  const unstored = new Set(activeAttempts(workspace, "").map(({ run }) => run));
   let recent = 0;
   for (const run of allRuns(workspace)) {
     const item = { kind: "logs", name: runFolder(workspace, run.id) } as const;

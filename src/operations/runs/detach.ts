@@ -71,8 +71,8 @@ export async function serveDetached(interrupted: AbortSignal): Promise<number> {
       "run",
     );
     const supervisor = new Supervisor(context, id, options, {
-      onHold: (charges) => {
-        replied = reply({ held: charges.map(({ recorded }) => recorded) });
+      onHold: (convoys) => {
+        replied = reply({ held: convoys.map(({ recorded }) => recorded) });
       },
     });
     await supervisor.run(lineup, interrupted);

@@ -1,12 +1,12 @@
-import { requireTrustedConfig, Staff } from "../../attempt/agent-selector.ts";
+import { AgentSelector, requireTrustedConfig } from "../../attempt/agent-selector.ts";
 import { stagesOf } from "../../core/answers/preview.ts";
 import { isFinished, isWork, type Step, type StepKind } from "../../core/model/step.ts";
 import { type ReviewKind, reviewOf } from "../../core/policy/review.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import type { Context } from "../../transactions/context.ts";
-import { findTargets, isPassedOver, type RunRequest, type Target } from "./preflight.ts";
-import { forewarn } from "./warnings.ts";
+import { findTargets, isPassedOver, type RunRequest, type RunTarget } from "./preflight.ts";
+import { warnBeforeRun } from "./warnings.ts";
 
 export interface PlannedAttempt {
   key: string;
@@ -38,9 +38,9 @@ export interface RunPlan {
 }
 
 export async function dryRun(context: Context, request: RunRequest): Promise<RunPlan> {
-  const staff = new Staff(context, request.options);
+  const selector = new AgentSelector(context, request.options);
   const problems = new Map<string, RunPlan["problems"][number]>();
-  const noting = <T>(check: () => T, target?: Target): T | undefined => {
+  const noting = <T>(check: () => T, target?: RunTarget): T | undefined => {
     try {
       return check();
     } catch (error) {
@@ -54,17 +54,17 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
     }
   };
 
-  const describe = (target: Target): RunPlan["molecules"][number] => {
+  const describe = (target: RunTarget): RunPlan["molecules"][number] => {
     const { molecule, plan } = target;
     const open = molecule.steps.filter((step) => !isFinished(step) && step.kind !== "group");
-    if (!plan) noting(() => staff.requireTrusted(molecule, open), target);
-    noting(() => staff.tasksIn(molecule), target);
-    forewarn(context, target);
+    if (!plan) noting(() => selector.requireTrusted(molecule, open), target);
+    noting(() => selector.tasksIn(molecule), target);
+    warnBeforeRun(context, target);
     const stages = stagesOf(molecule);
     const steps = open.map((step): PlannedAttempt => {
       const { key, title, kind, state, bead } = step;
       const task = isWork(step)
-        ? noting(() => staff.task(molecule, request.options.agentPer === "step" ? step : undefined), target)
+        ? noting(() => selector.task(molecule, request.options.agentPer === "step" ? step : undefined), target)
         : undefined;
       const { agent, model, access } = task?.assignment ?? {};
       return {

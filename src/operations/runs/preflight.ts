@@ -1,6 +1,6 @@
 import { requireSignedIn } from "../../agents/registry.ts";
 import { patienceIn } from "../../agents/session/deadlines.ts";
-import { requireTrustedConfig, Staff } from "../../attempt/agent-selector.ts";
+import { AgentSelector, requireTrustedConfig } from "../../attempt/agent-selector.ts";
 import { unpouredMolecule } from "../../core/answers/preview.ts";
 import { isClosed, isWellFormedId } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
@@ -20,7 +20,7 @@ import type { Context } from "../../transactions/context.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
 import { type PourRequest, planFor, pourPlan, vetIsolation } from "../convoys/pour.ts";
 import { convoyToResume, openConvoyOf } from "./resuming.ts";
-import { forewarn } from "./warnings.ts";
+import { warnBeforeRun } from "./warnings.ts";
 
 export interface RunRequest {
   /** Convoys, formulas and files. */
@@ -32,7 +32,7 @@ export interface RunRequest {
 }
 
 /** A convoy to run. With a plan, it is not poured yet. */
-export interface Target {
+export interface RunTarget {
   molecule: Molecule;
   plan?: Plan;
   /** Only `--open` brought it in. */
@@ -40,9 +40,9 @@ export interface Target {
 }
 
 /** Writes nothing. */
-export async function findTargets(context: Context, request: RunRequest): Promise<Target[]> {
+export async function findTargets(context: Context, request: RunRequest): Promise<RunTarget[]> {
   const { names, options, pour } = request;
-  const targets: Target[] = [];
+  const targets: RunTarget[] = [];
   let formulas = 0;
   for (const name of names) {
     const molecule = await convoyNamed(context, name);
@@ -79,14 +79,14 @@ async function convoyNamed(context: Context, name: string): Promise<Molecule | u
   }
 }
 
-async function fromFormula(context: Context, { pour, fresh }: RunRequest, formula: string): Promise<Target> {
+async function fromFormula(context: Context, { pour, fresh }: RunRequest, formula: string): Promise<RunTarget> {
   const plan = planFor(context, { ...pour, formula });
   const molecule = fresh ? undefined : await convoyToResume(context, plan, pour);
   return molecule ? { molecule } : { molecule: unpouredMolecule(plan), plan };
 }
 
 /** One that only `--open` brought in does not hold up the rest, where another host or a later trust can see to it. */
-export function isPassedOver({ store, warn }: Context, { molecule, isUnnamed }: Target, error: unknown): boolean {
+export function isPassedOver({ store, warn }: Context, { molecule, isUnnamed }: RunTarget, error: unknown): boolean {
   if (!(error instanceof ConvoyError && isUnnamed && (store.isShared() || error.code === "not_trusted"))) return false;
   warn(`${molecule.id} cannot be run here. ${error.message} Next: ${error.hint}`);
   return true;
@@ -111,17 +111,17 @@ export async function preflight(context: Context, request: RunRequest): Promise<
   // A convoy whose host has died is then checked like any other that is free.
   await (await context.store.leases())?.expire();
   const targets = await findTargets(context, request);
-  const staff = new Staff(context, options);
+  const selector = new AgentSelector(context, options);
   const signedIn = new Set<string>();
   for (const target of targets.filter(({ molecule: { root } }) => !runOn(root))) {
     const { molecule, plan, isUnnamed } = target;
     const unfinished = molecule.steps.filter((step) => !isFinished(step));
     try {
-      if (!plan) staff.requireTrusted(molecule, unfinished);
+      if (!plan) selector.requireTrusted(molecule, unfinished);
       if (!isClosed(molecule.root)) await vetIsolation(context, molecule.root.frozen.settings);
       if (!isUnnamed) await requireWorkHere(context, molecule);
-      forewarn(context, target);
-      for (const { agent } of staff
+      warnBeforeRun(context, target);
+      for (const { agent } of selector
         .tasksIn(molecule)
         .flatMap((task) => [task.assignment ?? [], task.reviewers ?? []].flat())) {
         if (!signedIn.has(agent.name)) await requireSignedIn(agent, context.workspace.checkout);

@@ -23,20 +23,20 @@ export interface Figures {
   unpriced: number;
 }
 
-export interface Report {
+export interface CostReport {
   steps: (Figures & { mol: string; id: string; key: string; title: string; state?: string; by: string[] })[];
   models: (Figures & { agent: string; model: string | null })[];
   runs: (Figures & { run: string })[];
   total: Figures;
 }
 
-interface Row extends Omit<Report["steps"][number], keyof Figures | "by"> {
+interface Row extends Omit<CostReport["steps"][number], keyof Figures | "by"> {
   usage: Usage[];
 }
 
 const WHOLE_CONVOY = "(whole convoy)";
 
-export async function report(context: Context, { name, open }: { name?: string; open?: boolean }): Promise<Report> {
+export async function report(context: Context, { name, open }: { name?: string; open?: boolean }): Promise<CostReport> {
   if (name !== undefined && isRunId(name)) return reportOn(rowsOfRun(context, name));
   const molecules = open
     ? (await lookAtAll(context, "unfinished")).molecules
@@ -110,7 +110,7 @@ function figuresOf(usage: Usage[]): Figures {
   };
 }
 
-function reportOn(rows: Row[]): Report {
+function reportOn(rows: Row[]): CostReport {
   // An agent that had a whole convoy did its steps in the loop. That time must not count twice.
   const isCounted = ({ run, agent }: Usage): boolean => run !== LOOP || !/@run-[0-9a-z]{6}$/.test(agent);
   const all = rows.flatMap(({ usage }) => usage).filter(isCounted);

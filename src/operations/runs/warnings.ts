@@ -6,17 +6,17 @@ import { ConvoyError } from "../../core/text/errors.ts";
 import { shellWord, someOf } from "../../core/text/wording.ts";
 import { proposeSetup } from "../../project/check-proposals.ts";
 import type { Context } from "../../transactions/context.ts";
-import type { Target } from "./preflight.ts";
+import type { RunTarget } from "./preflight.ts";
 
 /** What will not stop a run, but which whoever leaves it overnight would want to have been told. */
-export function forewarn(context: Context, target: Target): void {
+export function warnBeforeRun(context: Context, target: RunTarget): void {
   const open = target.molecule.steps.filter((step) => !isFinished(step));
   if (open.length === 0) return;
   for (const warning of [unchecked, unprepared, paused].map((find) => find(context, target, open)))
     if (warning) context.warn(warning);
 }
 
-type Finder = (context: Context, target: Target, open: Step[]) => string | undefined;
+type Finder = (context: Context, target: RunTarget, open: Step[]) => string | undefined;
 
 const unchecked: Finder = ({ config }, { molecule: { id, root }, plan }, open) => {
   const asking = open.filter(({ bead }) => checkNamesIn(bead.frozen.settings).length > 0).map(({ key }) => key);

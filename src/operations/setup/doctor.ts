@@ -5,7 +5,7 @@ import { leftByRun } from "../../core/policy/supervision.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { count } from "../../core/text/wording.ts";
-import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import { unpinned } from "../../project/trust.ts";
 import { abilitiesOf } from "../../store/beads/program/abilities.ts";
 import { hazardsOf } from "../../store/beads/program/hazards.ts";
@@ -143,7 +143,7 @@ async function checkConvoys(context: Context): Promise<Finding[]> {
   ];
 }
 
-function checkMolecule({ workspace }: Context, molecule: Settled): Finding[] {
+function checkMolecule({ workspace }: Context, molecule: CurrentMolecule): Finding[] {
   const { id, root, steps, missing } = molecule;
   const findings: Finding[] = [];
   if (missing.length > 0) {
@@ -164,7 +164,7 @@ function checkMolecule({ workspace }: Context, molecule: Settled): Finding[] {
   return findings;
 }
 
-function checkClaims(molecule: Settled): Finding[] {
+function checkClaims(molecule: CurrentMolecule): Finding[] {
   const { id, root, steps, abandoned, now } = molecule;
   if (leftByRun(molecule)?.verdict === "died") {
     const message = `${root.marks.run?.id} died while it had ${id}. Its workers may have left processes, and results to store.`;

@@ -2,9 +2,9 @@ import { existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "n
 import { dirname, join } from "node:path";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { didYouMean } from "../../core/text/wording.ts";
-import { WIRINGS, type Wiring } from "../../project/agent-setup.ts";
+import { AGENT_SETUPS, type AgentSetup } from "../../project/agent-setup.ts";
 import { projectConfigPath } from "../../project/config.ts";
-import { type Merged, mergeJson, mergeToml } from "../../project/edit-config.ts";
+import { type FileEdit, mergeJson, mergeToml } from "../../project/edit-config.ts";
 import { ifPresent, readIfPresent } from "../../system/files.ts";
 import { packageFolder } from "../../system/workspace.ts";
 import type { Surroundings } from "../../transactions/context.ts";
@@ -38,34 +38,34 @@ const CONFIG = `# convoy's settings for this project. A formula's or a step's ow
 
 export interface Initialized {
   /** `kept` is a file of the user's that differs from what would have been written, or could not be added to. */
-  files: Merged[];
+  files: FileEdit[];
   /** What the user must still do. */
   notes: string[];
 }
 
 export function init({ workspace }: Surroundings, agents: string[], skillOnly: boolean): Initialized {
-  const wirings = [...new Set(agents)].map(wiringOf);
+  const setups = [...new Set(agents)].map(setupOf);
   const inProject = (file: string): string => join(workspace.checkout, file);
   const skill = readFileSync(join(packageFolder(), "skills", "convoy", "SKILL.md"), "utf8");
   const files = [
     writeIfAbsent(projectConfigPath(workspace), CONFIG),
-    ...wirings.map(({ skills }) => writeIfAbsent(inProject(`${skills}/convoy/SKILL.md`), skill)),
+    ...setups.map(({ skills }) => writeIfAbsent(inProject(`${skills}/convoy/SKILL.md`), skill)),
   ];
   if (skillOnly) return { files, notes: [] };
-  for (const { json, toml } of wirings) {
+  for (const { json, toml } of setups) {
     for (const [names, entries] of json) {
       const path = names.map(inProject).find((each, place) => existsSync(each) || place === names.length - 1) ?? "";
       if (!files.some((file) => file.path === path)) files.push(mergeJson(path, entries));
     }
     if (toml) files.push(mergeToml(inProject(toml.file), toml));
   }
-  return { files, notes: wirings.flatMap(({ note }) => note ?? []) };
+  return { files, notes: setups.flatMap(({ note }) => note ?? []) };
 }
 
-function wiringOf(agent: string): Wiring {
-  const wiring = WIRINGS.get(agent);
-  if (wiring) return wiring;
-  const known = [...WIRINGS.keys()];
+function setupOf(agent: string): AgentSetup {
+  const setup = AGENT_SETUPS.get(agent);
+  if (setup) return setup;
+  const known = [...AGENT_SETUPS.keys()];
   throw new ConvoyError(
     "usage",
     `"${agent}" is not an agent that convoy knows.${didYouMean(agent, known)}`,
@@ -73,7 +73,7 @@ function wiringOf(agent: string): Wiring {
   );
 }
 
-function writeIfAbsent(path: string, content: string): Merged {
+function writeIfAbsent(path: string, content: string): FileEdit {
   if (ifPresent(() => lstatSync(path))) return { path, action: readIfPresent(path) === content ? "unchanged" : "kept" };
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, content, { flag: "wx" });

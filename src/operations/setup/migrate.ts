@@ -1,6 +1,6 @@
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import { idsOn, type Shelf, shelfPath, stateFolder } from "../../store/local/folders.ts";
+import { convoyPath, idsIn, type StateFolder, stateFolder } from "../../store/local/folders.ts";
 import { loadMoleculeFile, type MoleculeFile } from "../../store/local/molecule-file.ts";
 import { LocalStore } from "../../store/local/store.ts";
 import type { StoreWriter } from "../../store/port.ts";
@@ -42,10 +42,10 @@ export async function migrate(context: Context): Promise<Migration> {
   if (!local.exists()) return result;
 
   await local.writing(async () => {
-    for (const shelf of ["migrating", "open", "finished"] satisfies Shelf[]) {
-      for (const mol of idsOn(state, shelf)) {
+    for (const folder of ["migrating", "open", "finished"] satisfies StateFolder[]) {
+      for (const mol of idsIn(state, folder)) {
         try {
-          const file = loadMoleculeFile(shelfPath(state, shelf, mol), mol);
+          const file = loadMoleculeFile(convoyPath(state, folder, mol), mol);
           if (!file) continue;
           await store.writing((writer) => move(state, file, writer));
           result.migrated.push({ mol, title: file.root.title, steps: file.beads.size - 1 });
@@ -70,8 +70,8 @@ async function move(state: string, { path, root, beads }: MoleculeFile, writer: 
       `Rename that one with bd, then repeat convoy migrate.`,
     );
   }
-  const inTransit = shelfPath(state, "migrating", root.id);
+  const inTransit = convoyPath(state, "migrating", root.id);
   if (path !== inTransit) moveSynced(path, inTransit);
   await writer.create([...beads.values()]);
-  moveSynced(inTransit, shelfPath(state, "migrated", root.id));
+  moveSynced(inTransit, convoyPath(state, "migrated", root.id));
 }

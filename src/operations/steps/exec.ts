@@ -1,7 +1,7 @@
 import { type CommandOutcome, runStepCommand } from "../../attempt/command.ts";
 import { pendingHere } from "../../attempt/phase.ts";
 import { withWorktree } from "../../attempt/pipeline.ts";
-import { Workbench } from "../../attempt/step-workspace.ts";
+import { StepWorkspace } from "../../attempt/step-workspace.ts";
 import type { Answer } from "../../core/answers/answer.ts";
 import { requireStep } from "../../core/model/molecule.ts";
 import { nameOf, TOKEN_LENGTH } from "../../core/model/step.ts";
@@ -57,7 +57,7 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
   const pending = pendingHere(context, molecule, step);
   const claimed = answer(context, { molecule, fallback: false }, id);
   const { worktree } = isIsolated(molecule) ? await withWorktree(context, molecule, claimed, watch) : claimed;
-  const result = pending ?? (await new Workbench(context, molecule, step).pushedResult());
+  const result = pending ?? (await new StepWorkspace(context, molecule, step).pushedResult());
   const outcome: CommandOutcome =
     result !== undefined
       ? { is: "done", result }

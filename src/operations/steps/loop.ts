@@ -42,17 +42,21 @@ export async function next(context: Context, request: { mol?: string; claim?: bo
   );
 }
 
-interface Outcome {
+interface Answered {
   molecule: Molecule;
   answer: Answer;
 }
 
-function outcomeOf(context: Context, transaction: Transaction, claimedId?: string): Outcome {
+function outcomeOf(context: Context, transaction: Transaction, claimedId?: string): Answered {
   return { molecule: transaction.molecule, answer: answer(context, transaction, claimedId) };
 }
 
 /** A claim is answered only once there is a place to do the step in. */
-async function ready(context: Context, { molecule, answer: given }: Outcome, { watch = {} }: Watched): Promise<Answer> {
+async function ready(
+  context: Context,
+  { molecule, answer: given }: Answered,
+  { watch = {} }: Watched,
+): Promise<Answer> {
   return given.claimed && isIsolated(molecule)
     ? (await finishing()).withWorktree(context, molecule, given, watch)
     : given;
@@ -74,7 +78,7 @@ async function take(
   context: Context,
   transaction: Transaction,
   pick: (molecule: Molecule) => Step | undefined,
-): Promise<Outcome> {
+): Promise<Answered> {
   const token = randomId(TOKEN_LENGTH);
   if (isIsolated(transaction.molecule)) await requireTrustedRoot(context, transaction.molecule);
   const { id } = await transaction.apply((molecule) => {
@@ -84,7 +88,7 @@ async function take(
   return outcomeOf(context, transaction, id);
 }
 
-const claimNext = (context: Context, transaction: Transaction): Promise<Outcome> =>
+const claimNext = (context: Context, transaction: Transaction): Promise<Answered> =>
   take(context, transaction, (molecule) => readyWork(molecule)[0]);
 
 export async function claim(context: Context, request: StepTarget & Watched): Promise<Answer> {
@@ -111,7 +115,7 @@ export type DoneRequest = StepTarget &
 export async function done(context: Context, request: DoneRequest): Promise<Answer> {
   requireLoopAllowed(context.caller);
   if (request.result !== undefined && !request.fromCommand) checkResult(request.result);
-  const begin = async (transaction: Transaction): Promise<Outcome | { molecule: Molecule; offer: Offer }> => {
+  const begin = async (transaction: Transaction): Promise<Answered | { molecule: Molecule; offer: Offer }> => {
     const { refusal, unproven, offer } = await transaction.apply((molecule) => decide(context, molecule, request));
     if (refusal) throw refusal;
     if (unproven) return { molecule: transaction.molecule, offer };

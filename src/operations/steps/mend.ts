@@ -10,7 +10,7 @@ import { add as addStep, type NewStep } from "../../core/transitions/add.ts";
 import { ask as askAbout } from "../../core/transitions/ask.ts";
 import { requireNotRunning, unclaim as unclaimStep } from "../../core/transitions/claim.ts";
 import { fail as failStep, skip as skipStep } from "../../core/transitions/finish.ts";
-import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import { reopen as reopenStep, stepsFrom } from "../../core/transitions/rework.ts";
 import { currentFacts } from "../../system/processes/liveness.ts";
 import { randomId } from "../../system/random.ts";
@@ -27,7 +27,7 @@ export interface StepChange {
   hint: string;
 }
 
-export function stepChange({ caller }: Context, molecule: Settled, id: string): StepChange {
+export function stepChange({ caller }: Context, molecule: CurrentMolecule, id: string): StepChange {
   const { state, hint } = answerFor(molecule, caller);
   const { id: mol } = molecule;
   const hints = { step: commandToGoOn(molecule), gate: `convoy gates ${mol}`, blocked: hint, complete: hint };
@@ -37,7 +37,7 @@ export function stepChange({ caller }: Context, molecule: Settled, id: string): 
 export async function changeStep(
   context: Context,
   target: StepTarget,
-  decide: (molecule: Settled, step: Step) => Write[],
+  decide: (molecule: CurrentMolecule, step: Step) => Write[],
 ): Promise<StepChange> {
   const { molecule, id } = await change(context, target, (current) => {
     const step = requireStep(current, target.step);
@@ -81,7 +81,7 @@ export interface Reopened {
   outdated: StepSummary[];
 }
 
-export function reopenedBy({ caller }: Context, molecule: Settled, from: string, id: string): Reopened {
+export function reopenedBy({ caller }: Context, molecule: CurrentMolecule, from: string, id: string): Reopened {
   const touched = stepsFrom(molecule, requireStep(molecule, from)).filter(({ bead }) => bead.marks.reopened?.id === id);
   return {
     reopened: touched.filter(({ claim }) => !claim).map(({ key }) => key),
@@ -118,7 +118,7 @@ export async function ask(context: Context, request: Target & { question: string
   return { ...stepChange(context, molecule, id), hint: `convoy gates ${molecule.id}` };
 }
 
-function heldStep({ id, steps }: Settled, holder: string): Step {
+function heldStep({ id, steps }: CurrentMolecule, holder: string): Step {
   const [held, ...more] = steps.filter(({ claim }) => claim?.holder === holder);
   if (held && more.length === 0) return held;
   const message = `You hold ${held ? "several steps" : "no step"} of ${id}, so the question has no step to stand before.`;

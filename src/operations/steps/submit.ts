@@ -1,18 +1,18 @@
 import { ConvoyError } from "../../core/text/errors.ts";
 import { checkQuestion, checkReason, checkResult, LIMITS } from "../../core/text/limits.ts";
 import { excerpt } from "../../core/text/wording.ts";
-import { type Report, submitReport, type Worker, workerIn } from "../../project/worker-files.ts";
+import { submitReport, type WorkerIdentity, type WorkerReport, workerIn } from "../../project/worker-files.ts";
 import { stateFolder } from "../../store/local/folders.ts";
 import { statIfPresent } from "../../system/files.ts";
 import type { Surroundings } from "../../transactions/context.ts";
 
-export type StepWorker = Worker & Required<Pick<Worker, "step">>;
+export type StepWorker = WorkerIdentity & Required<Pick<WorkerIdentity, "step">>;
 
 export interface Submitted {
   mol: string;
   state: "submitted";
   step: StepWorker["step"];
-  outcome: Report["outcome"];
+  outcome: WorkerReport["outcome"];
   hint: string;
 }
 
@@ -29,7 +29,7 @@ export function reporterOf({ env, workspace }: Surroundings, name: string | unde
 }
 
 /** A worker's report never touches the store, so that it can be made from a sandbox. Its run finishes the step. */
-export function submit({ folder, mol, step }: StepWorker, report: Report): Submitted {
+export function submit({ folder, mol, step }: StepWorker, report: WorkerReport): Submitted {
   ({ done: checkResult, fail: checkReason, ask: checkQuestion })[report.outcome](report.text, LIMITS.reportBytes);
   const first = submitReport(folder, report);
   const hint = "Your work on this step is over. End your turn now, and change nothing more.";

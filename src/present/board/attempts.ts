@@ -4,7 +4,7 @@ import { namesIn, statIfPresent } from "../../system/files.ts";
 import { Tail } from "../../system/tail.ts";
 import type { Workspace } from "../../system/workspace.ts";
 
-export interface Attempt {
+export interface LedgerAttempt {
   started: AttemptEntry<"attempt_started">;
   ended?: AttemptEntry<"attempt_ended">;
 }
@@ -12,12 +12,12 @@ export interface Attempt {
 /** The attempts that this machine's runs have made. Each line of a ledger is read once. */
 export class Attempts {
   readonly #ledgers = new Map<string, { tail: Tail; size: number }>();
-  readonly #byConvoy = new Map<string, Map<string, Attempt>>();
+  readonly #byConvoy = new Map<string, Map<string, LedgerAttempt>>();
 
   constructor(private readonly workspace: Workspace) {}
 
   /** Oldest first. */
-  inConvoy(mol: string): Attempt[] {
+  inConvoy(mol: string): LedgerAttempt[] {
     for (const run of namesIn(runsFolder(this.workspace)).filter(isRunId)) this.#catchUp(run);
     return [...(this.#byConvoy.get(mol)?.values() ?? [])].sort(
       (a, b) => Date.parse(a.started.at) - Date.parse(b.started.at),
@@ -25,7 +25,7 @@ export class Attempts {
   }
 
   /** An agent that had the whole convoy did this step too. */
-  atStep(mol: string, id: string): Attempt[] {
+  atStep(mol: string, id: string): LedgerAttempt[] {
     return this.inConvoy(mol).filter(({ started }) => (started.step?.id ?? id) === id);
   }
 
@@ -38,7 +38,7 @@ export class Attempts {
     for (let text = tail.read(); text !== ""; text = tail.read()) {
       for (const entry of entriesIn(text)) {
         if (entry.event !== "attempt_started" && entry.event !== "attempt_ended") continue;
-        const attempts = this.#byConvoy.get(entry.mol) ?? new Map<string, Attempt>();
+        const attempts = this.#byConvoy.get(entry.mol) ?? new Map<string, LedgerAttempt>();
         this.#byConvoy.set(entry.mol, attempts);
         const name = `${run}/${entry.folder}`;
         const known = attempts.get(name);

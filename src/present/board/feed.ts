@@ -1,6 +1,6 @@
 import type { Comment } from "../../core/model/bead.ts";
 import { ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
-import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import { explainFileError } from "../../system/files.ts";
 import { sleep } from "../../system/lock/lock.ts";
 import type { Context } from "../../transactions/context.ts";
@@ -22,7 +22,7 @@ export class Feed {
   trouble: ConvoyError | undefined;
   readonly unreadable = new Map<string, ConvoyError>();
   readonly #watcher: Watcher;
-  readonly #finished = new Map<string, Settled>();
+  readonly #finished = new Map<string, CurrentMolecule>();
   readonly #comments = new Map<string, Promise<Comment[]>>();
   /** Open ones that were asked for by id, and that the store does not list. */
   readonly #named = new Set<string>();
@@ -48,7 +48,7 @@ export class Feed {
   }
 
   /** Open convoys, oldest first, and then finished ones, newest first. */
-  get molecules(): Settled[] {
+  get molecules(): CurrentMolecule[] {
     const { molecules } = this.#watcher;
     const finished = this.#finishedIds.filter((id) => !molecules.some((open) => open.id === id));
     return [...molecules, ...finished.flatMap((id) => this.#finished.get(id) ?? [])];
@@ -97,7 +97,7 @@ export class Feed {
   }
 
   /** Also one that is too old to be listed, or an epic. */
-  async convoy(mol: string): Promise<Settled> {
+  async convoy(mol: string): Promise<CurrentMolecule> {
     const known = this.#watcher.molecules.find(({ id }) => id === mol) ?? this.#finished.get(mol);
     if (known) return known;
     const { molecule } = await look(this.context, { mol });

@@ -5,8 +5,8 @@ import { readySince } from "../../core/model/readiness.ts";
 import { endingOf, holderIn, isFinished, isWork, type Step } from "../../core/model/step.ts";
 import { isWorkerOf } from "../../core/policy/supervision.ts";
 import { latestMeaning } from "../../core/text/duration.ts";
-import type { Settled } from "../../core/transitions/pending-writes.ts";
-import type { Attempt } from "./attempts.ts";
+import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
+import type { LedgerAttempt } from "./attempts.ts";
 import type { Feed } from "./feed.ts";
 
 export interface Span {
@@ -25,7 +25,7 @@ export interface Timeline {
 }
 
 /** Where a convoy's time went, from its stored marks and this machine's ledgers. */
-export async function timelineOf(feed: Feed, molecule: Settled, attempts: Attempt[]): Promise<Timeline> {
+export async function timelineOf(feed: Feed, molecule: CurrentMolecule, attempts: LedgerAttempt[]): Promise<Timeline> {
   const { id: mol, root, steps } = molecule;
   const attemptsAt = inverted(attempts, ({ started }) => [started.step?.id]);
   const spans = new Map(steps.filter(isWork).map((step) => [step, workOn(step, attemptsAt(step.id))]));
@@ -43,7 +43,7 @@ export async function timelineOf(feed: Feed, molecule: Settled, attempts: Attemp
   return { from: Date.parse(root.createdAt), to: closedAt || undefined, rows };
 }
 
-function workOn(step: Step, attempts: readonly Attempt[]): Span[] {
+function workOn(step: Step, attempts: readonly LedgerAttempt[]): Span[] {
   const { assignee, marks } = step.bead;
   const spans = attempts.flatMap(({ started, ended }): Span[] => {
     const isLive = started === attempts.at(-1)?.started && isWorkerOf(started.run, step.claim?.holder ?? "");
@@ -67,7 +67,7 @@ function workOn(step: Step, attempts: readonly Attempt[]): Span[] {
 const closeOf = (step: Step): string | undefined =>
   isFinished(step) ? (endingOf(step.bead)?.at ?? step.bead.closedAt) : undefined;
 
-function lastWait(molecule: Settled, step: Step): Span[] {
+function lastWait(molecule: CurrentMolecule, step: Step): Span[] {
   const end = closeOf(step);
   const isWaiting = step.kind === "human" ? step.state === "ready" : step.state === "blocked" && step.waitingFor;
   if (!end && !isWaiting) return [];

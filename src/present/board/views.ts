@@ -7,7 +7,7 @@ import type { Step, StepState } from "../../core/model/step.ts";
 import { branchOf } from "../../core/policy/checks.ts";
 import { costOf, totalOf, usageOf } from "../../core/policy/usage.ts";
 import { resolveSettings, type Settings } from "../../core/settings/settings.ts";
-import type { Settled } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import { type ConvoySummary, summaryOf } from "../../operations/convoys/inspect.ts";
 
 // What the dashboard and the terminal view both show of a convoy.
@@ -47,7 +47,7 @@ export interface ConvoyView extends ConvoySummary {
 
 const MOST_REWORKABLE = 200;
 
-export function convoyView(read: Settled, config: Settings): ConvoyView {
+export function convoyView(read: CurrentMolecule, config: Settings): ConvoyView {
   // Ages in its words are told from now, however long ago it was read.
   const molecule = { ...read, now: Math.max(read.now, Date.now()) };
   const { root, steps, index } = molecule;

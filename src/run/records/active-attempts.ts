@@ -5,7 +5,7 @@ import { FORMAT, processSchema } from "../../core/model/records.ts";
 import { SETTINGS } from "../../core/settings/settings.ts";
 import { namesIn, readJson, replaceFile } from "../../system/files.ts";
 import { Lock } from "../../system/lock/lock.ts";
-import { familySchema } from "../../system/processes/process-tree.ts";
+import { processTreeSchema } from "../../system/processes/process-tree.ts";
 import type { Workspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";
 import { attemptFields } from "./ledger.ts";
@@ -14,12 +14,12 @@ import { runFolder, runsFolder } from "./run-record.ts";
 // A file for each attempt, of any run of the workspace, from before it starts until its outcome is in the store.
 // It is what limits runs together, and all that a later run needs to clear up after a dead one.
 
-const postingSchema = z.object({
+const recordSchema = z.object({
   v: z.literal(FORMAT),
   run: z.string(),
   ...attemptFields,
   supervisor: processSchema(),
-  family: familySchema,
+  family: processTreeSchema,
   startedAt: z.string(),
   scratch: z.string(),
   token: z.string(),
@@ -31,35 +31,35 @@ const postingSchema = z.object({
   /** The checkout whose turn it has, if it is an agent that writes. */
   writesIn: z.optional(z.string()),
 });
-export type Posting = z.infer<typeof postingSchema>;
+export type AttemptRecord = z.infer<typeof recordSchema>;
 
-const rosterFolder = (workspace: Workspace): string => join(runsFolder(workspace), "active");
-const pathOf = (workspace: Workspace, { run, token }: Posting): string =>
-  join(rosterFolder(workspace), `${run}.${token}.json`);
+const activeFolder = (workspace: Workspace): string => join(runsFolder(workspace), "active");
+const pathOf = (workspace: Workspace, { run, token }: AttemptRecord): string =>
+  join(activeFolder(workspace), `${run}.${token}.json`);
 
-export const attemptFolder = (workspace: Workspace, { run, folder }: Pick<Posting, "run" | "folder">): string =>
+export const attemptFolder = (workspace: Workspace, { run, folder }: Pick<AttemptRecord, "run" | "folder">): string =>
   join(runFolder(workspace, run), folder);
 
-export function enlist(workspace: Workspace, posting: Posting): void {
-  mkdirSync(rosterFolder(workspace), { recursive: true });
-  replaceFile(pathOf(workspace, posting), JSON.stringify(posting), {
-    sync: posting.kind !== undefined || posting.writesIn !== undefined,
+export function saveActive(workspace: Workspace, record: AttemptRecord): void {
+  mkdirSync(activeFolder(workspace), { recursive: true });
+  replaceFile(pathOf(workspace, record), JSON.stringify(record), {
+    sync: record.kind !== undefined || record.writesIn !== undefined,
   });
 }
 
-export function discharge(workspace: Workspace, posting: Posting): void {
-  rmSync(posting.scratch, { recursive: true, force: true });
-  rmSync(pathOf(workspace, posting), { force: true });
+export function removeActive(workspace: Workspace, record: AttemptRecord): void {
+  rmSync(record.scratch, { recursive: true, force: true });
+  rmSync(pathOf(workspace, record), { force: true });
 }
 
 /** Those of other runs than `run`. */
-export function othersOnRoster(workspace: Workspace, run: string): Posting[] {
-  return namesIn(rosterFolder(workspace))
+export function activeAttempts(workspace: Workspace, run: string): AttemptRecord[] {
+  return namesIn(activeFolder(workspace))
     .filter((name) => name.endsWith(".json") && !name.startsWith(`${run}.`))
-    .flatMap((name) => readJson(join(rosterFolder(workspace), name), postingSchema) ?? []);
+    .flatMap((name) => readJson(join(activeFolder(workspace), name), recordSchema) ?? []);
 }
 
 /** The store's lock may be taken inside this one, and never the other way round. */
-export function withRoster<T>({ workspace, timeouts }: Context, use: () => Promise<T>): Promise<T> {
+export function withActiveAttempts<T>({ workspace, timeouts }: Context, use: () => Promise<T>): Promise<T> {
   return Lock.holding(join(runsFolder(workspace), "lock"), timeouts.lockMs, use);
 }

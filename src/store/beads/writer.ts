@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod/mini";
 import { type Bead, isClosed, type Snapshot } from "../../core/model/bead.ts";
-import { Draft, effectOf, type Update, type Write } from "../../core/model/write.ts";
+import { EditedSnapshot, effectOf, type Update, type Write } from "../../core/model/write.ts";
 import { isoTime } from "../../core/text/duration.ts";
 import { someOf } from "../../core/text/wording.ts";
 import { statIfPresent } from "../../system/files.ts";
@@ -55,7 +55,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
 
   async commit(snapshot: Snapshot, writes: readonly Write[]): Promise<Snapshot> {
     await this.#check();
-    const draft = new Draft(snapshot);
+    const draft = new EditedSnapshot(snapshot);
     for (const write of writes) {
       const at = isoTime(Date.now());
       draft.put(await this.#store(write, draft, effectOf(write, draft, at), at));
@@ -64,7 +64,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
   }
 
   /** Returns the beads as they now stand. */
-  async #store(write: Write, beads: Draft, expected: Bead[], at: string): Promise<Bead[]> {
+  async #store(write: Write, beads: EditedSnapshot, expected: Bead[], at: string): Promise<Bead[]> {
     switch (write.op) {
       case "update":
         return this.#update(write, beads, at);
@@ -99,7 +99,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     }
   }
 
-  async #update(write: Update, beads: Draft, at: string): Promise<Bead[]> {
+  async #update(write: Update, beads: EditedSnapshot, at: string): Promise<Bead[]> {
     const [read, [wanted]] = [beads.get(write.id), effectOf(write, beads, at)];
     if (!read || !wanted) return [];
     const { columns } = await this.#check();

@@ -7,7 +7,7 @@ import { excludeFromGit } from "../../system/workspace.ts";
  * The folders that a molecule's file moves through. Finished ones are set apart so that they cost nothing.
  * A file on its way into beads is `migrating`, and stays as a copy under `migrated`.
  */
-export type Shelf = "open" | "finished" | "migrating" | "migrated";
+export type StateFolder = "open" | "finished" | "migrating" | "migrated";
 
 const EXTENSION = ".jsonl";
 
@@ -20,12 +20,12 @@ export function makeStateFolder(state: string): void {
   if (makeIgnoredFolder(state)) excludeFromGit(state, "**/.convoy/state/");
 }
 
-export function shelfPath(state: string, shelf: Shelf, rootId: string): string {
-  return join(state, shelf, rootId + EXTENSION);
+export function convoyPath(state: string, folder: StateFolder, rootId: string): string {
+  return join(state, folder, rootId + EXTENSION);
 }
 
-export function idsOn(state: string, shelf: Shelf): string[] {
-  return namesIn(join(state, shelf))
+export function idsIn(state: string, folder: StateFolder): string[] {
+  return namesIn(join(state, folder))
     .filter((name) => name.endsWith(EXTENSION))
     .map((name) => name.slice(0, -EXTENSION.length))
     .filter(isWellFormedId);

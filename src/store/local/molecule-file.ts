@@ -11,7 +11,7 @@ import {
 import type { Bead } from "../../core/model/bead.ts";
 import { explainFileError, ifPresent, replaceFile } from "../../system/files.ts";
 import { checkedToBead, damaged, type RawRow, toBead, toRow } from "../row.ts";
-import { isSealed, seal, stampOf } from "./validation-cache.ts";
+import { isValidated, markValidated, stampOf } from "./validation-cache.ts";
 
 /** One molecule: a row per line, only ever appended to. The last row with an id is that issue. */
 export interface MoleculeFile {
@@ -37,7 +37,7 @@ export function loadMoleculeFile(path: string, rootId: string): MoleculeFile | u
   const bytes = before && ifPresent(() => readFileSync(path));
   if (!bytes) return undefined;
   const stamp = stampAt(path) === before ? before : undefined;
-  const { beads, soundBytes } = stamp && isSealed(path, stamp) ? readSealed(bytes) : readAndCheck(bytes, path);
+  const { beads, soundBytes } = stamp && isValidated(path, stamp) ? readValidated(bytes) : readAndCheck(bytes, path);
   const root = beads.get(rootId);
   if (!root) throw damaged(path, `it has no line for ${rootId}`);
   const endsInNewline = bytes[soundBytes - 1] === NEWLINE;
@@ -47,7 +47,7 @@ export function loadMoleculeFile(path: string, rootId: string): MoleculeFile | u
 type Content = Pick<MoleculeFile, "beads" | "soundBytes">;
 
 /** Only the last row of each issue is parsed. */
-function readSealed(bytes: Buffer): Content {
+function readValidated(bytes: Buffer): Content {
   const latest = new Map<string, string>();
   for (const written of bytes.toString().split("\n")) {
     const line = written.trim();
@@ -107,7 +107,7 @@ export function createMoleculeFile(path: string, beads: readonly Bead[]): void {
   } catch (error) {
     throw explainFileError(error, path);
   }
-  seal(path, stampAt(path) ?? "");
+  markValidated(path, stampAt(path) ?? "");
 }
 
 /** Returns once the rows are on disk. If that fails, the file is as it was. */
@@ -129,7 +129,7 @@ export function appendRows(file: MoleculeFile, beads: readonly Bead[]): void {
   } finally {
     closeSync(descriptor);
   }
-  if (file.stamp) seal(file.path, file.stamp);
+  if (file.stamp) markValidated(file.path, file.stamp);
   file.soundBytes += Buffer.byteLength(text);
   file.endsInNewline = true;
   for (const bead of beads) file.beads.set(bead.id, bead);

@@ -9,7 +9,7 @@ import {
   type Snapshot,
   toSnapshot,
 } from "../../core/model/bead.ts";
-import { Draft, effectOf, type Write } from "../../core/model/write.ts";
+import { EditedSnapshot, effectOf, type Write } from "../../core/model/write.ts";
 import { isoTime } from "../../core/text/duration.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { makeKeptFolder, moveSynced, statIfPresent } from "../../system/files.ts";
@@ -25,9 +25,9 @@ import {
   type StoreWriter,
   type Timeouts,
 } from "../port.ts";
-import { idsOn, makeStateFolder, type Shelf, shelfPath } from "./folders.ts";
+import { convoyPath, idsIn, makeStateFolder, type StateFolder } from "./folders.ts";
 import { appendRows, createMoleculeFile, loadMoleculeFile, type MoleculeFile, stampAt } from "./molecule-file.ts";
-import { unseal } from "./validation-cache.ts";
+import { forgetValidated } from "./validation-cache.ts";
 
 const PREFIX = "cv";
 
@@ -73,8 +73,8 @@ export class LocalStore implements Store {
   }
 
   fingerprint(): string {
-    const sizes = idsOn(this.location, "open").map((id) => {
-      const stats = statIfPresent(shelfPath(this.location, "open", id));
+    const sizes = idsIn(this.location, "open").map((id) => {
+      const stats = statIfPresent(convoyPath(this.location, "open", id));
       return `${id}:${stats?.size}:${stats?.mtimeMs}`;
     });
     return `${statIfPresent(join(this.location, "finished"))?.mtimeMs} ${sizes.join(" ")}`;
@@ -108,20 +108,20 @@ class LocalSession implements StoreWriter {
 
   #loadOpen(rootId: string): Loaded | undefined {
     const kept = this.kept.get(rootId);
-    if (kept?.stamp && kept.stamp === stampAt(shelfPath(this.state, "open", rootId))) return kept;
+    if (kept?.stamp && kept.stamp === stampAt(convoyPath(this.state, "open", rootId))) return kept;
     this.kept.delete(rootId);
     const file = this.#loadFrom("open", rootId);
     if (file) this.kept.set(rootId, file);
     return file;
   }
 
-  #loadFrom(shelf: Shelf, rootId: string): Loaded | undefined {
-    return loadMoleculeFile(shelfPath(this.state, shelf, rootId), rootId);
+  #loadFrom(folder: StateFolder, rootId: string): Loaded | undefined {
+    return loadMoleculeFile(convoyPath(this.state, folder, rootId), rootId);
   }
 
   async roots(scope: RootScope): Promise<RootEntry[]> {
-    const open = idsOn(this.state, "open");
-    const ids = new Set(scope === "all" ? [...open, ...idsOn(this.state, "finished")] : open);
+    const open = idsIn(this.state, "open");
+    const ids = new Set(scope === "all" ? [...open, ...idsIn(this.state, "finished")] : open);
     const entries = [...ids].flatMap((id) => this.#entry(id, open.includes(id)) ?? []);
     return entries.filter(({ closedAt }) => scope === "all" || closedAt === undefined).sort(oldestFirst);
   }
@@ -162,10 +162,10 @@ class LocalSession implements StoreWriter {
   }
 
   async newRootId(): Promise<string> {
-    const shelves: Shelf[] = ["open", "finished", "migrating", "migrated"];
+    const shelves: StateFolder[] = ["open", "finished", "migrating", "migrated"];
     for (;;) {
       const id = `${PREFIX}-mol-${randomId(ROOT_HASH_LENGTH)}`;
-      if (!shelves.some((shelf) => existsSync(shelfPath(this.state, shelf, id)))) return id;
+      if (!shelves.some((folder) => existsSync(convoyPath(this.state, folder, id)))) return id;
     }
   }
 
@@ -173,16 +173,16 @@ class LocalSession implements StoreWriter {
     this.lock?.assertHeld();
     const [root] = beads;
     if (!root || this.#load(root.id)) return;
-    const shelf = isClosed(root) ? "finished" : "open";
-    makeKeptFolder(join(this.state, shelf));
-    createMoleculeFile(shelfPath(this.state, shelf, root.id), beads);
+    const folder = isClosed(root) ? "finished" : "open";
+    makeKeptFolder(join(this.state, folder));
+    createMoleculeFile(convoyPath(this.state, folder, root.id), beads);
   }
 
   async commit(snapshot: Snapshot, writes: readonly Write[]): Promise<Snapshot> {
     const file = this.#load(snapshot.root.id);
     if (!file) throw new Error(`${snapshot.root.id} was not read from this store`);
     const at = isoTime(Date.now());
-    const draft = new Draft(snapshot);
+    const draft = new EditedSnapshot(snapshot);
     const rows = writes.flatMap((write) => {
       const beads = effectOf(write, draft, at);
       draft.put(beads);
@@ -199,11 +199,11 @@ class LocalSession implements StoreWriter {
     return after;
   }
 
-  #shelve(file: MoleculeFile, shelf: Shelf): void {
-    const path = shelfPath(this.state, shelf, file.root.id);
+  #shelve(file: MoleculeFile, folder: StateFolder): void {
+    const path = convoyPath(this.state, folder, file.root.id);
     if (path === file.path) return;
     moveSynced(file.path, path);
-    unseal(file.path);
+    forgetValidated(file.path);
     this.kept.delete(file.root.id);
     file.path = path;
   }

@@ -8,24 +8,24 @@ import { buildStamp } from "../../system/workspace.ts";
 /** No program can set the change time, so this differs after any edit. */
 export const stampOf = ({ ino, size, mtimeNs, ctimeNs }: BigIntStats): string => `${ino} ${size} ${mtimeNs} ${ctimeNs}`;
 
-const sealPath = (file: string): string => join(dirname(file), "..", "seals", basename(file, ".jsonl"));
-const sealText = (stamp: string): string => `${buildStamp()} ${stamp}\n`;
+const cachePath = (file: string): string => join(dirname(file), "..", "seals", basename(file, ".jsonl"));
+const cacheText = (stamp: string): string => `${buildStamp()} ${stamp}\n`;
 
-export function isSealed(file: string, stamp: string): boolean {
+export function isValidated(file: string, stamp: string): boolean {
   try {
-    return readFileSync(sealPath(file), "utf8").startsWith(sealText(stamp));
+    return readFileSync(cachePath(file), "utf8").startsWith(cacheText(stamp));
   } catch {
     return false;
   }
 }
 
-export function seal(file: string, stamp: string): void {
+export function markValidated(file: string, stamp: string): void {
   try {
-    mkdirSync(dirname(sealPath(file)), { recursive: true });
+    mkdirSync(dirname(cachePath(file)), { recursive: true });
     // Written over: some file systems flush a file that is truncated or replaced.
-    const descriptor = openSync(sealPath(file), constants.O_WRONLY | constants.O_CREAT);
+    const descriptor = openSync(cachePath(file), constants.O_WRONLY | constants.O_CREAT);
     try {
-      writeSync(descriptor, sealText(stamp));
+      writeSync(descriptor, cacheText(stamp));
     } finally {
       closeSync(descriptor);
     }
@@ -34,4 +34,4 @@ export function seal(file: string, stamp: string): void {
   }
 }
 
-export const unseal = (file: string): void => rmSync(sealPath(file), { force: true });
+export const forgetValidated = (file: string): void => rmSync(cachePath(file), { force: true });

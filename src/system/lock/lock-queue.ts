@@ -19,13 +19,13 @@ const recordSchema = once(() =>
 export type TicketRecord = z.infer<ReturnType<typeof recordSchema>>;
 
 /** A file in the lock's folder. Names sort by arrival. */
-export interface Ticket {
+export interface LockTicket {
   name: string;
   holding: boolean;
   path: string;
 }
 
-export function ticketsIn(folder: string): Ticket[] {
+export function ticketsIn(folder: string): LockTicket[] {
   return namesIn(folder).flatMap((file) => {
     const [name = "", state] = file.split(".");
     return state === "hold" || state === "wait" ? { name, holding: state === "hold", path: join(folder, file) } : [];
@@ -38,7 +38,7 @@ export interface TicketStatus {
   record?: TicketRecord;
 }
 
-export function statusOf({ path }: Ticket): TicketStatus | undefined {
+export function statusOf({ path }: LockTicket): TicketStatus | undefined {
   const read = ifPresent(() => ({ text: readFileSync(path, "utf8"), touched: statSync(path).mtimeMs }));
   if (!read) return undefined;
   const record = lastRecord(read.text);
@@ -64,7 +64,7 @@ function lastRecord(text: string): TicketRecord | undefined {
 }
 
 /** Drops a ticket that nobody will come back for. Its name is unique, so two who do this cannot harm a third. */
-export function clearIfAbandoned(ticket: Ticket): TicketStatus | undefined {
+export function clearIfAbandoned(ticket: LockTicket): TicketStatus | undefined {
   const status = statusOf(ticket);
   if (status?.state === "abandoned") {
     rmSync(ticket.path, { force: true });

@@ -4,7 +4,7 @@ import { formatDuration } from "../../core/text/duration.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { ifPresent } from "../files.ts";
 import { processRef } from "../processes/liveness.ts";
-import { clearIfAbandoned, STALE_MS, type Ticket, type TicketRecord, ticketsIn } from "./lock-queue.ts";
+import { clearIfAbandoned, type LockTicket, STALE_MS, type TicketRecord, ticketsIn } from "./lock-queue.ts";
 
 const LIVENESS_CHECK_MS = 50;
 
@@ -76,10 +76,10 @@ export class Lock {
   }
 
   /** The tickets in the way, a holder's first. None means that the lock is ours. */
-  #tryToEnter(): Ticket[] {
+  #tryToEnter(): LockTicket[] {
     // Ours is gone if it went stale while this process was paused.
     if (!existsSync(this.#path("wait"))) this.#enqueue();
-    const others = (): Ticket[] => ticketsIn(this.#folder).filter(({ name }) => name !== this.#name);
+    const others = (): LockTicket[] => ticketsIn(this.#folder).filter(({ name }) => name !== this.#name);
     const ahead = others().filter(({ name, holding }) => holding || name < this.#name);
     if (ahead.length > 0) return ahead.sort((a, b) => Number(b.holding) - Number(a.holding));
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { processRef, signalGroup, signalProcess } from "./liveness.ts";
 import { forkCount } from "./process-table.ts";
-import { Family, markVariable, newMark } from "./process-tree.ts";
+import { markVariable, newMark, ProcessTree } from "./process-tree.ts";
 
 export interface JobOptions {
   cwd: string;
@@ -67,13 +67,13 @@ export class Job {
       stdio: ["pipe", "pipe", "pipe", "pipe"],
     });
     if (child.pid === undefined) throw (await once(child, "error"))[0];
-    return new Job(child, child.pid, new Family({ leader: processRef(child.pid), mark }, forks), options);
+    return new Job(child, child.pid, new ProcessTree({ leader: processRef(child.pid), mark }, forks), options);
   }
 
   private constructor(
     child: ChildProcess,
     readonly pid: number,
-    readonly family: Family,
+    readonly family: ProcessTree,
     private readonly options: JobOptions,
   ) {
     const pipes = child.stdio.slice(0, 4) as [Writable, Readable, Readable, Writable];

@@ -7,8 +7,8 @@ import { here, signalProcess } from "./liveness.ts";
 import { allProcesses, type ProcessEntry, procFile } from "./process-table.ts";
 
 /** Enough for another process to find a family again. */
-export const familySchema = z.object({ leader: processSchema(), mark: z.string().check(z.regex(/^\d{15}$/)) });
-export type FamilyRef = z.infer<typeof familySchema>;
+export const processTreeSchema = z.object({ leader: processSchema(), mark: z.string().check(z.regex(/^\d{15}$/)) });
+export type ProcessTreeRef = z.infer<typeof processTreeSchema>;
 
 export function newMark(): string {
   const [high = 0, low = 0] = randomWords(2);
@@ -24,13 +24,13 @@ const GIVE_UP_MS = 5000;
  * members are also known by a mark that they inherit twice over: in the environment, and as the limit on file
  * locks, which Linux no longer enforces and `env -i` does not clear.
  */
-export class Family {
+export class ProcessTree {
   /** Start times by pid, of the members that have been seen. */
   readonly #seen = new Map<number, string>();
 
   /** `forks` is the machine's count from before the leader was started. */
   constructor(
-    readonly ref: FamilyRef,
+    readonly ref: ProcessTreeRef,
     private readonly forks = Number.NaN,
   ) {
     this.#seen.set(ref.leader.pid, ref.leader.start);

@@ -5,6 +5,7 @@ import { Graph } from "./graph.tsx";
 import { convoyPath, useLive } from "./parts/api.ts";
 import {
   Command,
+  ConvoyStatus,
   Cost,
   Elapsed,
   Mark,
@@ -12,7 +13,6 @@ import {
   Pending,
   Pill,
   Progress,
-  Standing,
   toneOf,
   withLocalTimes,
 } from "./parts/basics.tsx";
@@ -78,7 +78,7 @@ function Heading({ convoy, place }: { convoy: ConvoyView; place: Place }): JSX.E
     <header>
       <div class="title">
         <h1>{nameOf(convoy)}</h1>
-        <Standing convoy={convoy} />
+        <ConvoyStatus convoy={convoy} />
         <ConvoyButtons convoy={convoy} />
       </div>
       <p class="facts">

@@ -4,7 +4,7 @@ import type { ConvoyView } from "../../present/board/views.ts";
 import type { Board } from "../routes.ts";
 import { Needs, needsIn } from "./needs.tsx";
 import { post } from "./parts/api.ts";
-import { Command, Cost, Elapsed, nameOf, Progress, Standing, Trouble, withLocalTimes } from "./parts/basics.tsx";
+import { Command, ConvoyStatus, Cost, Elapsed, nameOf, Progress, Trouble, withLocalTimes } from "./parts/basics.tsx";
 import { linkTo } from "./parts/place.ts";
 
 export function Home({ board: { convoys, older, unreadable, project } }: { board: Board }): JSX.Element {
@@ -65,7 +65,7 @@ function Table({ title, convoys }: { title: string; convoys: ConvoyView[] }): JS
                 </p>
               </td>
               <td>
-                <Standing convoy={convoy} />
+                <ConvoyStatus convoy={convoy} />
               </td>
               <td>
                 <Progress convoy={convoy} />

@@ -70,7 +70,7 @@ const STANDINGS: Record<ConvoyView["reason"], [Tone, string]> = {
   stopped: ["gate", "Stopped"],
 };
 
-export function Standing({ convoy }: { convoy: ConvoyView }): JSX.Element {
+export function ConvoyStatus({ convoy }: { convoy: ConvoyView }): JSX.Element {
   const [tone, word] = STANDINGS[convoy.reason];
   return <Pill tone={tone} word={word} />;
 }
