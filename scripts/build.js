@@ -12,6 +12,7 @@ const shipped = { ...common, format: "cjs", minifyWhitespace: true, minifySyntax
 
 /** Each gets a file of its own, so that only a verb that uses it reads it. */
 const HEAVY = [
+  "execa",
   "re2js",
   "yaml",
   "@secretlint/core",

@@ -3,7 +3,7 @@ import type { Tokens } from "../core/policy/usage.ts";
 import type { Tier } from "../core/settings/choice.ts";
 import type { Rules } from "../core/settings/rules.ts";
 import type { Settings } from "../core/settings/settings.ts";
-import type { Exit, JobOptions } from "../system/processes/job.ts";
+import type { Exit, JobLaunch } from "../system/processes/job.ts";
 import type { ProgramResult } from "../system/processes/program.ts";
 import type { Fault } from "./faults.ts";
 
@@ -66,7 +66,7 @@ export interface Adapter {
   programs: string[];
   can: AgentAbilities;
   tiers?: Record<Tier, string>;
-  stopWith?: JobOptions["stopWith"];
+  stopWith?: JobLaunch["stopWith"];
   /** It takes the path of the prompt, `prompt.md` in the scratch folder, and not the text. */
   promptInFile?: boolean;
   /** How to sign in. */

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { agentNames } from "../core/settings/choice.ts";
 import { AGENT_KINDS, type AgentKind, entryOf, type Settings } from "../core/settings/settings.ts";
 import { ConvoyError } from "../core/text/errors.ts";
+import { advice, command } from "../core/text/hint.ts";
 import { didYouMean } from "../core/text/wording.ts";
 import { findProgram, isExecutable, runProgram } from "../system/processes/program.ts";
 import type { Adapter } from "./adapter.ts";
@@ -67,7 +68,7 @@ function firstInstalled(config: Settings, env: NodeJS.ProcessEnv): string {
   throw new ConvoyError(
     "agent_unavailable",
     `No agent CLI is installed. convoy looked for ${AGENT_KINDS.join(", ")}.`,
-    "Install one, or give [agents.NAME] a command in the config. A poured convoy also works by hand: convoy next",
+    advice`Install one, or give [agents.NAME] a command in the config. A poured convoy also works by hand: ${command("next")}`,
   );
 }
 

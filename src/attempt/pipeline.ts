@@ -1,138 +1,181 @@
-import { sep } from "node:path";
-import type { Answer } from "../core/answers/answer.ts";
-import { type Molecule, requireStep } from "../core/model/molecule.ts";
-import { isReadonly } from "../core/model/scope.ts";
-import { holderIn, isFinished, type Step, TOKEN_LENGTH } from "../core/model/step.ts";
-import { withMarks } from "../core/model/write.ts";
-import { branchOf, remoteOf, type Verification } from "../core/policy/checks.ts";
-import { withUsage } from "../core/policy/usage.ts";
-import { ConvoyError } from "../core/text/errors.ts";
-import { unclaim } from "../core/transitions/claim.ts";
-import type { Offer } from "../core/transitions/finish.ts";
-import { announcePush, endVerifying } from "../core/transitions/offer.ts";
-import { unmergedIn } from "../git/inspection.ts";
-import { Repository } from "../git/repository.ts";
-import { Worktree } from "../git/worktree.ts";
-import { worktreePlace } from "../git/worktree-places.ts";
-import { explainFileError, statIfPresent } from "../system/files.ts";
+import { type CurrentMolecule, requireStep } from "../core/model/molecule.ts";
+import { holderIn, TOKEN_LENGTH } from "../core/model/step.ts";
+import { type AttemptPolicy, type Ending, isAttended } from "../core/policy/attempts.ts";
+import { needsVerifying, red, type Verification } from "../core/policy/checks.ts";
+import type { ConvoyError } from "../core/text/errors.ts";
+import { headWithin, LIMITS } from "../core/text/limits.ts";
+import { type Conclusion, conclude, type EndedAttempt } from "../core/transitions/conclude.ts";
+import { holdOn } from "../core/transitions/guards.ts";
+import { offerResult } from "../core/transitions/offer.ts";
+import { nestedRepository } from "../git/inspection.ts";
+import { expected } from "../system/files.ts";
+import { processRef } from "../system/processes/liveness.ts";
+import { stopReason } from "../system/processes/shell.ts";
 import { randomId } from "../system/random.ts";
+import { maskFor } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
-import { change, transact } from "../transactions/transaction.ts";
-import type { LandingRequest } from "./land.ts";
-import type { Reviewers } from "./review.ts";
-import { StepWorkspace, type Watch } from "./step-workspace.ts";
-import { verify } from "./verify.ts";
+import { change } from "../transactions/transaction.ts";
+import type { Attempt, Doer } from "./attempt.ts";
+import { check } from "./check.ts";
+import { land, noteMergedIn } from "./land.ts";
+import { objectionTo } from "./objections.ts";
+import { type Outcome, saveProgress } from "./outcome.ts";
+import { refusalOf } from "./refusal.ts";
+import { review } from "./review.ts";
+import { judged } from "./workspace/checks.ts";
+import { runCommand, type Watch } from "./workspace/command.ts";
+import { pendingResult, phaseOf } from "./workspace/phase.ts";
+import { removeLanded } from "./workspace/remove-landed.ts";
 
-// The slow parts of starting and ending a step, for the loop and for a run alike. They hold no lock of the store's.
+// How a step ends, under `done`, `exec` and `run` alike: open, work, check, review, land, conclude.
+// Only the last holds the store's lock for more than a moment. After a crash at any point, all of it can be repeated.
 
-/** For a step that is held under `token`. */
-export function verifyHeld(
-  context: Context,
-  place: StepWorkspace,
-  token: string | undefined,
-  request: Omit<LandingRequest, "whileOwned">,
-): Promise<Verification> {
-  const { molecule, step } = place;
-  const whileOwned = (commit: string, advance: () => Promise<void>): Promise<boolean> =>
-    transact(context, { mol: molecule.id }, async (transaction) => {
-      const { isOwned } = await transaction.apply((current) => {
-        const now = current.index.get(step.id);
-        const isOurs =
-          now?.claim !== undefined && now.claim.token === token && !now.claim.outdated && now.blockers.length === 0;
-        return {
-          isOwned: isOurs,
-          writes: isOurs && remoteOf(current) ? announcePush(current, now, request.result, commit) : [],
-        };
-      });
-      if (isOwned) await advance();
-      return isOwned;
-    });
-  return verify(place, { ...request, whileOwned });
+/** From the claim to just before the store is told. A run concludes in its own loop, where it can wait for the store. */
+export async function carryOut(attempt: Attempt): Promise<Outcome> {
+  const { molecule, step, reviews } = attempt;
+  const ending = masked(attempt, (await open(attempt)) ?? (await work(attempt)));
+  saveProgress(attempt, ending);
+  if (ending.is !== "done" || !needsVerifying(molecule, step) || !(await offer(attempt, ending.result)))
+    return { ending };
+
+  attempt.activity = "checks";
+  const verification = await verify(attempt, ending.result).catch((error: unknown) => fromError(attempt, error));
+  const hasLanded = verification.is === "passed" && verification.landed;
+  if (isStopped(attempt) && !hasLanded) return { ending, reviews, verification: INTERRUPTED };
+  return { ending, reviews, verification: masked(attempt, verification) };
 }
 
-/** The second half of a `done` whose result is stored, and has yet to pass. */
-export async function verifyAndClose(
-  context: Context,
-  molecule: Molecule,
-  step: Step,
-  offer: Offer,
-  { watch = {}, reviewers }: { watch?: Watch; reviewers?: Reviewers },
-): Promise<{ refusal?: ConvoyError; verification: Verification }> {
-  const token = step.claim?.token;
-  const place = new StepWorkspace(context, molecule, step, watch);
-  const verification = await verifyHeld(context, place, token, { result: offer.result, unattended: false, reviewers });
-  const receipt = randomId(TOKEN_LENGTH);
-  const { refusal, molecule: after } = await change(context, { mol: molecule.id }, (current) => {
-    const now = requireStep(current, step.id);
-    const ended = endVerifying(current, now, context.caller, { ...offer, token }, verification);
-    if (place.reviews.length === 0) return ended;
-    const spent = withUsage(now.bead.marks.spent, receipt, place.reviews);
-    return { ...ended, writes: withMarks(ended.writes, now.bead, { spent }) };
-  });
-  if (
-    !refusal &&
-    verification.is === "passed" &&
-    !verification.landed &&
-    branchOf(molecule) &&
-    step.kind === "agent" &&
-    !isReadonly(step) &&
-    !step.bead.frozen.final
-  ) {
-    context.warn(
-      `Nothing in the worktree of ${step.key} had changed, so nothing was committed. Work done elsewhere is not merged.`,
-    );
-  }
-  // A holder's last worktree was left if their shell stood in it.
-  const own = after.steps.filter(({ bead }) => holderIn(bead.assignee) === context.caller.holder);
-  await removeMerged(context, after, own);
-  return { refusal, verification };
-}
-
-/** Adds the worktree to the answer of a claim. If it cannot be made, the step is given back. */
-export async function withWorktree(
-  context: Context,
-  molecule: Molecule,
-  answer: Answer,
-  watch: Watch,
-): Promise<Answer> {
-  const step = requireStep(molecule, answer.step?.id ?? "");
-  const place = new StepWorkspace(context, molecule, step, watch);
+/** Makes the step's worktree ready. Returns an ending if there is no work to do, or nowhere to do it. */
+async function open(attempt: Attempt): Promise<Ending | undefined> {
+  const { place, doer, policy, supervision, watch } = attempt;
+  if (doer.is === "holder") return undefined;
+  // An earlier attempt may have been cut short after its work.
+  const earlier = supervision
+    ? supervision.task.result
+    : pendingResult(attempt.context, attempt.molecule, attempt.step);
+  let ending: Ending | undefined;
   try {
-    await place.open(false);
-    const { mol, state, claimed, token } = answer;
-    // Near the start, where it is not overlooked.
-    return Object.assign({ mol, state, claimed, token, worktree: place.cwd }, answer);
+    await place.open(isAttended(policy));
+    const result = earlier ?? (await place.pushedResult());
+    if (result !== undefined) ending = { is: "done", result };
   } catch (thrown) {
-    await change(context, { mol: molecule.id }, (current) => ({
-      writes: unclaim(current, requireStep(current, step.id), context.caller, { token: answer.token }),
-    }));
-    const error = explainFileError(thrown);
-    if (!(error instanceof ConvoyError)) throw error;
-    throw new ConvoyError(
-      error.code,
-      `${step.key} was not claimed, since its worktree could not be made. ${error.message}`,
-      error.hint,
-    );
+    const { code, message: reason, hint } = expected(thrown);
+    ending = code === "command_failed" ? { is: "failed", reason } : { is: "parked", cause: "merge", reason, hint };
+  }
+  if (watch.signal?.aborted) ending = { is: "stopped", reason: stopReason(watch.signal) };
+  if (ending) (doer.is === "agent" ? doer.session.job : doer.job).discard();
+  return ending;
+}
+
+function work(attempt: Attempt): Promise<Ending> {
+  attempt.activity = "work";
+  return workOf(attempt.doer, attempt.watch);
+}
+
+export async function workOf(doer: Doer, watch: Watch): Promise<Ending> {
+  switch (doer.is) {
+    case "holder":
+      return { is: "done", result: doer.result };
+    case "command":
+      return runCommand(doer.job, doer.timeoutMs, watch);
+    case "agent":
+      return doer.run();
   }
 }
 
-/** Removes the worktrees of those steps that are finished, unless something in one is not on the branch. */
-export async function removeMerged(context: Context, molecule: Molecule, steps: Step[]): Promise<void> {
-  const { workspace, env, cwd } = context;
-  const branch = branchOf(molecule);
-  const repository = new Repository(workspace, env);
-  for (const { id } of branch ? steps.filter(isFinished) : []) {
-    const { path } = worktreePlace(workspace, env, id);
-    if (!branch || !statIfPresent(`${path}.json`) || `${cwd}${sep}`.startsWith(`${path}${sep}`)) continue;
-    try {
-      const worktree = new Worktree(repository, id);
-      const unmerged = worktree.exists && (await unmergedIn(worktree, branch, env));
-      if (unmerged) context.warn(`${path} is kept: ${unmerged}.`);
-      else await repository.exclusively((lock) => worktree.remove(lock));
-    } catch (thrown) {
-      const error = explainFileError(thrown);
-      if (!(error instanceof ConvoyError)) throw error;
-      context.warn(`${path} could not be removed. convoy clean tries again. ${error.message}`);
-    }
+/** In the loop, a command's result goes into the store before its checks. False if the step has been lost meanwhile. */
+async function offer({ context, molecule, step, token, policy }: Attempt, result: string): Promise<boolean> {
+  // `done` has stored its result already, and a run has saved its own in the attempt's folder.
+  if (policy.repair !== "person") return true;
+  const by = { process: processRef(process.pid), newToken: "" };
+  const { isOurs } = await change(context, { mol: molecule.id }, (current) => {
+    const now = requireStep(current, step.id);
+    const isOurs = holdOn(current, now, context.caller, token).is === "ours";
+    return { isOurs, writes: isOurs ? offerResult(current, now, context.caller, result, by) : [] };
+  });
+  return isOurs;
+}
+
+/** Check, review, land. Each stage lets the work through, or gives the verification that ends the attempt. */
+async function verify(attempt: Attempt, result: string): Promise<Verification> {
+  const { place } = attempt;
+  const { worktree, branch } = place;
+  if (!worktree || !branch) return judged(await place.check());
+  const candidate = { attempt, worktree, branch, result };
+
+  const phase = await phaseOf(place, worktree, branch);
+  if (phase.is === "landed") return { is: "passed", checks: phase.checks, landed: phase.landed };
+  if (phase.is === "missing") {
+    await place.open(isAttended(attempt.policy));
+    return red(`Its worktree was missing, so no work of it was found. Do the step in ${worktree.place.cwd}.`);
   }
+  const objection = await objectionTo(candidate, phase);
+  if (objection) return objection;
+
+  const { work } = phase;
+  await noteMergedIn(candidate, work);
+  await place.setUp();
+  const checked = await check(candidate, work.tree);
+  if (checked.is !== "passed" || isStopped(attempt)) return checked;
+
+  const reviewed = await review(candidate, work);
+  const checks = [...checked.checks, ...reviewed.checks];
+  if (reviewed.is !== "passed" || work.changes.length === 0 || isStopped(attempt)) return { ...reviewed, checks };
+
+  return land(candidate, work, { checked: checked.checks, reviewed: reviewed.checks });
+}
+
+/** Stores the outcome by the rule in `core/transitions/conclude.ts`, and removes worktrees that have landed. */
+export async function concludeAttempt(
+  context: Context,
+  { mol, step }: { mol: string; step: string },
+  ended: EndedAttempt,
+  policy: AttemptPolicy,
+): Promise<Conclusion & { molecule: CurrentMolecule }> {
+  const { caller } = context;
+  const concluded = await change(context, { mol }, (current) =>
+    conclude(current, requireStep(current, step), caller, ended, policy),
+  );
+  const { molecule } = concluded;
+  // In the loop, a holder's earlier worktree was left if their shell stood in it.
+  const own = isAttended(policy)
+    ? molecule.steps.filter(({ bead }) => holderIn(bead.assignee) === caller.holder)
+    : [requireStep(molecule, step)];
+  await removeLanded(context, molecule, own);
+  return concluded;
+}
+
+/** The whole pipeline, for `done` and `exec`. `refusal` says why the step is not closed. */
+export async function attemptInLoop(
+  attempt: Attempt,
+): Promise<{ molecule: CurrentMolecule; verification?: Verification; refusal?: ConvoyError }> {
+  const { context, molecule, step, token, policy } = attempt;
+  const { ending, verification, reviews = [] } = await carryOut(attempt);
+  const spent = reviews.length > 0 ? { receipt: randomId(TOKEN_LENGTH), usage: reviews } : undefined;
+  const ended = { ending, verification, token, spent };
+  const concluded = await concludeAttempt(context, { mol: molecule.id, step: step.id }, ended, policy);
+  return { molecule: concluded.molecule, verification, refusal: refusalOf(attempt, concluded, verification) };
+}
+
+const INTERRUPTED: Verification = { is: "interrupted", checks: [] };
+
+const isStopped = ({ watch }: Attempt): boolean => watch.signal?.aborted === true;
+
+/** A reason quotes logs, so it is masked and cut to size. An agent's result is handed on byte for byte. */
+export function masked<T extends Ending | Verification>(
+  { context, doer }: Pick<Attempt, "context" | "doer">,
+  said: T,
+): T {
+  if (!("reason" in said)) return said;
+  const mask = doer.is === "agent" ? doer.session.mask : maskFor(context.env);
+  return { ...said, reason: headWithin(mask(said.reason), LIMITS.reasonBytes) };
+}
+
+/** Red where an agent can mend it, and otherwise held for a person. */
+function fromError(attempt: Attempt, thrown: unknown): Verification {
+  if (isStopped(attempt)) return INTERRUPTED;
+  const { code, message, hint } = expected(thrown);
+  const nested = /'(.+?)\/?' does not have a commit checked out/.exec(message)?.[1];
+  if (nested) return red(nestedRepository(nested));
+  return code === "command_failed" ? red(message) : { is: "held", checks: [], reason: message, hint };
 }

@@ -1,63 +1,39 @@
 import type { CheckResult } from "../core/model/records.ts";
+import { settingsFor } from "../core/model/step-settings.ts";
 import type { Setback, Verification } from "../core/policy/checks.ts";
-import {
-  isSlight,
-  lastBlock,
-  type ReviewKind,
-  type ReviewVerdict,
-  reviewName,
-  reviewOf,
-  SMALL,
-} from "../core/policy/review.ts";
-import { settingsFor } from "../core/policy/schedule.ts";
+import { isSlight, lastBlock, type ReviewKind, reviewName, reviewOf, SMALL } from "../core/policy/review.ts";
 import { digest } from "../core/text/digest.ts";
 import { headWithin, LIMITS } from "../core/text/limits.ts";
 import { excerpt } from "../core/text/wording.ts";
-import type { Worktree } from "../git/worktree.ts";
 import type { Work } from "../git/worktree-files.ts";
-import type { StepWorkspace } from "./step-workspace.ts";
-
-/** What reviewers are to judge. */
-export interface ReviewRequest {
-  place: StepWorkspace;
-  worktree: Worktree;
-  work: Work;
-  /** What the step's agent says of it. */
-  result: string;
-  /** Undoes what a reviewer changed. True if there was anything. */
-  putBack(): Promise<boolean>;
-}
-
-export type Vote = ReviewVerdict & { by: string };
-
-/** Asks the reviewer of one seat. Agents are started from a layer below, so whoever asks for a finish brings this along. */
-export type Reviewers = (request: ReviewRequest, seat: number) => Promise<Vote | Setback>;
+import type { Candidate } from "./attempt.ts";
+import type { Vote } from "./reviewer.ts";
 
 const STOPPED: Setback = { is: "stopped", reason: "Its review was stopped." };
 const against = (votes: (Vote | null)[]): Vote[] => votes.flatMap((vote) => (vote && !vote.passes ? vote : []));
 
 /** The outcome is given as a check's, so that it is stored and shown like one. */
-export async function review(request: ReviewRequest, reviewers: Reviewers | undefined): Promise<Verification> {
-  const { place, work } = request;
-  const { molecule, step, where } = place;
+export async function review(candidate: Candidate, work: Work): Promise<Verification> {
+  const { molecule, step, context, supervision } = candidate.attempt;
   const kind = reviewOf(molecule, step);
   if (!kind || (step.bead.frozen.final && work.changes.length === 0)) return { is: "passed", checks: [] };
   const started = performance.now();
   const outcome = (detail: string, status: CheckResult["status"]): CheckResult[] => [
     { name: reviewName(detail), status, blocking: true, ms: Math.round(performance.now() - started) },
   ];
-  if (kind === "auto" && (await needsNoReader(request)))
+  if (kind === "auto" && (await needsNoReader(candidate, work)))
     return { is: "passed", checks: outcome("small change, not read", "passed") };
-  if (!reviewers) return { is: "interrupted", checks: [] };
+  if (supervision && !supervision.task.reviewers) return { is: "interrupted", checks: [] };
 
-  const { votes, setback } = await poll(request, kind, reviewers);
+  const { votes, setback } = await poll(candidate, work, kind);
   const blocks = against(votes);
   const passes = votes.filter((vote) => vote?.passes).length;
   if (Math.max(passes, blocks.length) * 2 < votes.length)
     return { is: "unreviewed", checks: [], reason: setback.reason, ending: setback };
   const detail = kind === "panel" ? `panel, ${passes} for and ${blocks.length} against` : kind;
   if (passes > blocks.length) {
-    for (const { by, findings } of blocks) where.warn(`On ${step.key}, ${by} was outvoted: ${excerpt(findings, 400)}`);
+    for (const { by, findings } of blocks)
+      context.warn(`On ${step.key}, ${by} was outvoted: ${excerpt(findings, 400)}`);
     return { is: "passed", checks: outcome(detail, "passed") };
   }
   const room = Math.floor((LIMITS.reasonBytes - 120) / blocks.length);
@@ -70,12 +46,11 @@ export async function review(request: ReviewRequest, reviewers: Reviewers | unde
 }
 
 /** Work that was blocked does not get through by shrinking. */
-async function needsNoReader({
-  place,
-  worktree: { files },
-  work: { base, tree, changes },
-}: ReviewRequest): Promise<boolean> {
-  if (lastBlock(place.step) || changes.length > SMALL.files) return false;
+async function needsNoReader(
+  { attempt, worktree: { files } }: Candidate,
+  { base, tree, changes }: Work,
+): Promise<boolean> {
+  if (lastBlock(attempt.step) || changes.length > SMALL.files) return false;
   return isSlight(await files.lineCounts(base, tree), (await files.patch(base, tree, SMALL.patchBytes * 4)).text);
 }
 
@@ -84,15 +59,15 @@ async function needsNoReader({
  * so none is paid for twice, and no block is outwaited. A blocked diff is heard anew once, if its agent has an answer.
  */
 async function poll(
-  request: ReviewRequest,
+  candidate: Candidate,
+  work: Work,
   kind: ReviewKind,
-  reviewers: Reviewers,
 ): Promise<{ votes: (Vote | null)[]; setback: Setback }> {
-  const { place, worktree, work } = request;
-  const { molecule, step, watch } = place;
+  const { attempt, worktree } = candidate;
+  const { molecule, step, watch } = attempt;
   const named = settingsFor(molecule, step, {}).reviewers;
   const subject = digest([kind, named, work.base, work.tree, step.bead.marks.reopened?.id]);
-  const result = digest(request.result);
+  const result = digest(candidate.result);
   const known = worktree.notes.review?.subject === subject ? worktree.notes.review : undefined;
   const mayAppeal =
     known && !known.isAppeal && known.result !== result && against(known.votes).length * 2 > known.votes.length;
@@ -106,7 +81,8 @@ async function poll(
   let setback: Setback | undefined;
   for (const seat of isDecided ? [] : votes.keys()) {
     if (votes[seat] || watch.signal?.aborted) continue;
-    const answer = await reviewers(request, seat);
+    // The agents are loaded only now, so that a `done` with no review does without them.
+    const answer = await (await import("./reviewer.ts")).askReviewer(candidate, work, seat);
     if ("is" in answer) setback ??= answer;
     else votes[seat] = { ...answer, findings: headWithin(answer.findings, LIMITS.reasonBytes) };
     worktree.note({ review: hearing });

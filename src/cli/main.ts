@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { EXIT_CODES } from "../core/text/errors.ts";
+import { Hint } from "../core/text/hint.ts";
 import { asConvoyError, failureOf } from "../present/failure.ts";
-import { hintAs } from "../present/hints.ts";
 import { guardStreams, printable, toJson, write } from "../present/output.ts";
 import { errnoOf } from "../system/files.ts";
 import { exitOnSignals } from "../system/processes/signals.ts";
@@ -37,12 +37,12 @@ export async function main(argv: string[]): Promise<void> {
       return opened;
     };
     const { data, text, exitCode = 0 } = await (await verb.load())({ args, flags, surroundings, context });
-    if ("hint" in data && typeof data.hint === "string") data.hint = hintAs(data.hint, holder);
+    if ("hint" in data && data.hint instanceof Hint) data.hint = data.hint.as(holder);
     await finish(wantsJson || !text ? json(data) : text(), exitCode);
   } catch (thrown) {
     const error = asConvoyError(thrown);
     const { code, message } = error;
-    const hint = hintAs(error.hint, holder);
+    const hint = error.hint.as(holder);
     if (wantsJson) return await finish(json({ error: { ...failureOf(error), hint } }), EXIT_CODES[code]);
     // A located problem says for itself that it is an error.
     await write("stderr", printable(`${"problems" in error ? "" : "error: "}${message}\nnext: ${hint}\n`));

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import picomatch from "picomatch";
-import { filesOf, isReadonly } from "../core/model/scope.ts";
 import type { Step } from "../core/model/step.ts";
+import { filesOf, isReadonly } from "../core/model/step-settings.ts";
 import { count, someOf } from "../core/text/wording.ts";
 import { namesIn, statIfPresent } from "../system/files.ts";
 import { Git } from "./git.ts";
@@ -15,6 +15,11 @@ export const named = (paths: string[]): string =>
     paths.map((path) => path.slice(-150)),
     10,
   );
+
+export const changedPaths = ({ changes }: Work): string => named(changes.map(({ path }) => path));
+
+export const nestedRepository = (path: string): string =>
+  `${path} is a git repository of its own, so none of its files would be committed. Remove ${path}/.git.`;
 
 export function outOfScope(step: Step, { place: { prefix } }: Worktree, { changes, tree }: Work): string | undefined {
   const paths = changes.map(({ path }) => path);
@@ -72,7 +77,7 @@ export async function strandedIn(
 
   for (const path of entries.map((entry) => entry.slice(entry.indexOf("\t") + 1))) {
     if (moved.has(path) && !declared.some((line) => line.endsWith(`.path ${path}`))) {
-      return `${path} is a git repository of its own, so none of its files would be committed. Remove ${path}/.git.`;
+      return nestedRepository(path);
     }
     const names = namesIn(join(top, path));
     const inner = new Git(join(top, path), env);

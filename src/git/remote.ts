@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { ConvoyError } from "../core/text/errors.ts";
 import { shellWord } from "../core/text/wording.ts";
-import { type Lock, sleep } from "../system/lock/lock.ts";
+import type { Lock } from "../system/lock/lock.ts";
 import { headRef, type Repository } from "./repository.ts";
 
 const TIMEOUT_MS = 120_000;
@@ -15,13 +16,12 @@ export class RemoteBranch {
     private readonly branch: string,
   ) {}
 
-  /** Brings the local branch up to it, if it is there. Call it inside `Repository.exclusively`. */
-  async follow(base: string | undefined, lock: Lock): Promise<void> {
+  /** Brings the local branch up to it, as `fetch` found it. Call it inside `Repository.exclusively`. */
+  async follow(theirs: string, base: string | undefined, lock: Lock): Promise<void> {
     const { repository, remote, branch } = this;
     const { git } = repository;
-    const theirs = await this.#fetch();
     const ours = await repository.tip(branch);
-    if (!theirs || (ours && (await git.contains(ours, theirs)))) return;
+    if (ours && (await git.contains(ours, theirs))) return;
     if (ours && !(await git.contains(theirs, ours))) {
       // One that was only cut here, from another commit, holds nothing of its own.
       const start = await repository.baseCommit(base);
@@ -58,7 +58,7 @@ export class RemoteBranch {
     });
   }
 
-  #fetch(): Promise<string | undefined> {
+  fetch(): Promise<string | undefined> {
     return this.#persistently(() => this.#fetchOnce());
   }
 

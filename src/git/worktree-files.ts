@@ -1,9 +1,11 @@
 import { copyFileSync, createReadStream, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { makeScratch } from "../attempt/command.ts";
+import type { Landed } from "../core/model/records.ts";
 import type { ChangedFile } from "../core/policy/review.ts";
-import { ifPresent } from "../system/files.ts";
+import { headWithin, LIMITS } from "../core/text/limits.ts";
+import { ifPresent, makeScratch } from "../system/files.ts";
+import { randomId } from "../system/random.ts";
 import type { Git } from "./git.ts";
 
 export interface Change {
@@ -111,6 +113,13 @@ export class WorktreeFiles {
       });
   }
 
+  async diffstat(base: string, commit: string): Promise<Landed> {
+    const files = await this.lineCounts(base, commit);
+    const sum = (key: "added" | "removed"): number => files.reduce((total, file) => total + file[key], 0);
+    const paths = files.slice(0, LIMITS.pathsNamed).map(({ path }) => headWithin(path, 100));
+    return { commit, files: files.length, insertions: sum("added"), deletions: sum("removed"), paths };
+  }
+
   /** The start of a patch, which may be of any size. */
   async patch(from: string, to: string, mostBytes: number): Promise<{ text: string; isCut: boolean }> {
     // From a folder with no .gitattributes, which could make a file pass for one that is not text.
@@ -130,7 +139,7 @@ export class WorktreeFiles {
 
   async #withIndex<T>(base: string, thorough: boolean, use: (env: Index, work: Work) => Promise<T>): Promise<T> {
     const gitFolder = await this.gitFolder();
-    const env = { GIT_INDEX_FILE: join(gitFolder, `convoy-index-${Math.random().toString(36).slice(2)}`) };
+    const env = { GIT_INDEX_FILE: join(gitFolder, `convoy-index-${randomId(8)}`) };
     const stageAll = async (): Promise<string> => {
       await this.git.run(["add", "--all"], { env });
       return this.git.run(["write-tree"], { env });

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import { commandFor } from "../core/answers/answer.ts";
 import { brief } from "../core/answers/views.ts";
 import { inputsOf } from "../core/model/inputs.ts";
 import type { Molecule } from "../core/model/molecule.ts";
+import { commandFor } from "../core/model/molecule.ts";
 import { type Claim, nameOf, type Step } from "../core/model/step.ts";
 import { isIsolated, isRed } from "../core/policy/checks.ts";
 import { shellWord } from "../core/text/wording.ts";

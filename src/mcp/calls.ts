@@ -1,4 +1,3 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { asConvoyError, failureOf } from "../present/failure.ts";
@@ -44,18 +43,14 @@ export async function perform(
 }
 
 export async function performApart(order: Order, signal: AbortSignal): Promise<object> {
-  const child = spawn(process.execPath, [join(packageFolder(), "bin", "mcp-call.js")], {
-    stdio: ["ignore", "ignore", "inherit", "ipc"],
+  const { execa } = await import("execa");
+  const { ipcOutput } = await execa(process.execPath, [join(packageFolder(), "bin", "mcp-call.js")], {
+    ...{ reject: false, cancelSignal: signal, forceKillAfterDelay: false, cleanup: false },
+    stdio: ["ignore", "ignore", "inherit"],
+    serialization: "json",
+    ipcInput: order,
   });
-  let answer: object | undefined;
-  child.on("message", (message: object) => {
-    answer = message;
-  });
-  child.send(order, () => {});
-  const cancel = (): void => void child.kill();
-  signal.addEventListener("abort", cancel);
-  if (signal.aborted) cancel();
-  await once(child, "close");
+  const [answer] = ipcOutput as object[];
   const message = `The process of ${order.name} died before it answered.`;
   return answer ?? { error: { code: "interrupted", message, hint: "It is safe to repeat the call." } };
 }

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { command } from "../core/text/hint.ts";
 import { formulas } from "../operations/convoys/formulas.ts";
 import { list, show, status } from "../operations/convoys/inspect.ts";
 import { pour } from "../operations/convoys/pour.ts";
@@ -93,7 +94,7 @@ export const CONVOY_TOOLS = {
       });
       const run = newRunId();
       const molecules = await detach(context, run, lineup, options);
-      return { run, detached: true, molecules, hint: `convoy wait ${lineup.named.join(" ")}` };
+      return { run, detached: true, molecules, hint: command("wait", ...lineup.named) };
     },
   }),
   wait: tool({

@@ -5,6 +5,7 @@ import { nameOf, type Step } from "../core/model/step.ts";
 import { describeCheck } from "../core/policy/checks.ts";
 import { requireNotWorker } from "../core/policy/workers.ts";
 import { ConvoyError } from "../core/text/errors.ts";
+import { advice, command } from "../core/text/hint.ts";
 import { count } from "../core/text/wording.ts";
 import { readsAsRefusal, requireGate } from "../core/transitions/gates.ts";
 import { requireReady } from "../core/transitions/guards.ts";
@@ -129,7 +130,7 @@ async function elicit(question: Question, gate: Step, askUser: NonNullable<Call[
     throw new ConvoyError(
       "not_an_approval",
       `The user gave no answer, so ${nameOf(gate)} still waits.`,
-      `Tell them, and stop or wait. They can also answer in convoy ui, or after convoy gates ${mol}`,
+      advice`Tell them, and stop or wait. They can also answer in ${command("ui")}, or after ${command("gates", mol)}`,
     );
   }
   const words = reply.words?.trim() ? reply.words : reply.decision === "reject" ? "No reason was given." : undefined;

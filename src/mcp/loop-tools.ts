@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
-import { reviewersFor } from "../attempt/loop-reviewers.ts";
 import type { Answer } from "../core/answers/answer.ts";
+import { advice } from "../core/text/hint.ts";
 import { exec } from "../operations/steps/exec.ts";
 import { claim, done, next } from "../operations/steps/loop.ts";
 import { add, ask, fail, unclaim } from "../operations/steps/mend.ts";
@@ -27,8 +27,8 @@ const REPORTED = { mol: z.string(), state: z.string(), hint: z.string() };
 const CLAIM_NEXT = { claim: maybe(z.boolean(), "Also claim the next ready step") };
 
 function withGateHint(answer: Answer): Answer {
-  const isAboutGate = answer.state === "gate" && !answer.hint.startsWith("convoy ");
-  return isAboutGate ? { ...answer, hint: `Only the user decides. Call answer_gate for ${answer.step?.id}.` } : answer;
+  const gate = answer.state === "gate" && answer.hint.verb === undefined && answer.step;
+  return gate ? { ...answer, hint: advice`Only the user decides. Call answer_gate for ${gate.id}.` } : answer;
 }
 
 export const LOOP_TOOLS = {
@@ -65,9 +65,7 @@ export const LOOP_TOOLS = {
     async call(input, { context, watch }) {
       const worker = reporterOf(context, input.step);
       if (worker) return submit(worker, { outcome: "done", text: input.result ?? "" });
-      return withGateHint(
-        await done(context, { ...input, watch, reviewers: reviewersFor(context), gatesOnlyBy: "Call answer_gate." }),
-      );
+      return withGateHint(await done(context, { ...input, watch, gatesOnlyBy: "Call answer_gate." }));
     },
   }),
   exec: tool({
@@ -77,7 +75,7 @@ export const LOOP_TOOLS = {
     input: { ...STEP, ...CLAIM_NEXT, ...AS },
     output: ANSWER,
     async call(input, { context, watch }) {
-      const { answer, failure } = await exec(context, { ...input, ...watch, onOutput: () => {} });
+      const { answer, failure } = await exec(context, { ...input, watch });
       return failure ? { error: failureOf(failure), ...answer } : withGateHint(answer);
     },
   }),

@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import type { Watch } from "../attempt/step-workspace.ts";
+import type { Watch } from "../attempt/workspace/command.ts";
 import type { Context } from "../transactions/context.ts";
 
 export interface Call {

@@ -2,14 +2,13 @@ import type { AgentEvent } from "../agents/adapter.ts";
 import { ADAPTERS } from "../agents/registry.ts";
 import type { Activity } from "../agents/session/session.ts";
 import { eventsIn } from "../agents/transcript.ts";
-import { renderCheck } from "../cli/render/work.ts";
 import type { Usage } from "../core/model/records.ts";
 import { costOf, formatUsd, isFree, totalOf } from "../core/policy/usage.ts";
 import { formatDuration } from "../core/text/duration.ts";
 import { count, excerpt } from "../core/text/wording.ts";
 import type { AttemptEntry, LedgerEntry } from "../run/records/ledger.ts";
 import { printableCopy, printableOutput } from "./output.ts";
-import { glyph, oneLine, style } from "./style.ts";
+import { glyph, oneLine, renderCheck, style } from "./style.ts";
 
 type Source = Pick<AttemptEntry, "folder" | "mol" | "step" | "kind">;
 

@@ -1,4 +1,5 @@
 import { ConvoyError, messageOf } from "../core/text/errors.ts";
+import type { Hint } from "../core/text/hint.ts";
 import { explainFileError } from "../system/files.ts";
 
 export function asConvoyError(thrown: unknown): ConvoyError {
@@ -13,7 +14,7 @@ export function asConvoyError(thrown: unknown): ConvoyError {
 }
 
 /** An error as JSON has it. */
-export function failureOf(error: ConvoyError): { code: string; message: string; hint: string } {
+export function failureOf(error: ConvoyError): { code: string; message: string; hint: Hint } {
   const { code, message, hint } = error;
   return {
     code,

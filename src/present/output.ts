@@ -1,4 +1,5 @@
 import { fstatSync, writeSync } from "node:fs";
+import { Hint } from "../core/text/hint.ts";
 import { errnoOf } from "../system/files.ts";
 
 // Controls, and the marks that reorder text, would let an agent's words rewrite what a person is shown.
@@ -20,6 +21,7 @@ export function printableOutput(text: string): string {
 /** Renderers are given this copy, so that none can forget to escape. */
 export function printableCopy<T>(value: T): T {
   if (typeof value === "string") return printable(value) as T;
+  if (value instanceof Hint) return new Hint(printableCopy(value.parts)) as T;
   if (Array.isArray(value)) return value.map(printableCopy) as T;
   if (typeof value !== "object" || value === null) return value;
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [printable(key), printableCopy(item)])) as T;

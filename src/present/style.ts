@@ -1,6 +1,9 @@
 import { Chalk } from "chalk";
+import type { CheckResult } from "../core/model/records.ts";
 import type { StepState } from "../core/model/step.ts";
+import { describeCheck } from "../core/policy/checks.ts";
 import { formatDuration } from "../core/text/duration.ts";
+import type { Hint } from "../core/text/hint.ts";
 
 const { NO_COLOR, FORCE_COLOR, TERM } = process.env;
 const wanted = FORCE_COLOR ? FORCE_COLOR !== "0" : process.stdout.isTTY && TERM !== "dumb";
@@ -37,7 +40,7 @@ export const quote = (text: string, by = "  "): string => text.trimEnd().replace
 
 export const age = (since: string): string => formatDuration(Math.max(1000, Date.now() - Date.parse(since)));
 
-export const nextLine = (command: string): string => `${style.dim("next:")} ${command}`;
+export const nextLine = (hint: Hint | string): string => `${style.dim("next:")} ${hint}`;
 
 export const lines = (...parts: (string | false | undefined)[]): string =>
   parts.filter((part) => typeof part === "string").join("\n");
@@ -58,4 +61,9 @@ export function table(rows: string[][], right: number[] = []): string {
   const cell = (text: string, column: number): string =>
     right.includes(column) ? text.padStart(widths[column] ?? 0) : text.padEnd(widths[column] ?? 0);
   return rows.map((row) => row.map(cell).join("  ").trimEnd()).join("\n");
+}
+
+export function renderCheck(check: CheckResult): string {
+  const mark = check.status === "passed" ? glyph("done") : check.blocking ? glyph("failed") : style.yellow("!");
+  return `${mark} ${oneLine(describeCheck(check))}`;
 }

@@ -1,9 +1,10 @@
-import { lstatSync, mkdirSync, readFileSync, realpathSync, statSync, writeFileSync } from "node:fs";
+import { isUtf8 } from "node:buffer";
+import { lstatSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { applyEdits, findNodeAtLocation, modify, type ParseError, parseTree } from "jsonc-parser";
+import { lock } from "proper-lockfile";
 import { parse as parseToml, TomlError } from "smol-toml";
 import { ifPresent, replaceFile } from "../system/files.ts";
-import { encodingOf } from "../system/text-file.ts";
 import type { AgentSetup, JsonEntry } from "./agent-setup.ts";
 
 // Adds to a user's file. What they wrote stays, with its comments and layout.
@@ -19,22 +20,35 @@ const OUR_HOOK = /(?:"|\/|then |&& |; )convoy hook(?: --agent \w+)?\s*[;"|&>]/;
 
 class Unmergeable extends Error {}
 
-function merge(path: string, change: (text: string, eol: string) => string): FileEdit {
+/** Two edits at once would each write the file without the other's change. */
+export async function whileEditing<T>(path: string, edit: () => T | Promise<T>): Promise<T> {
+  mkdirSync(dirname(path), { recursive: true });
+  // The wait outlasts the 10 seconds after which the lock of an edit that was killed counts as stale.
+  const release = await lock(path, { realpath: false, retries: { retries: 300, minTimeout: 20, maxTimeout: 100 } });
+  try {
+    return await edit();
+  } finally {
+    await release();
+  }
+}
+
+type Change = (text: string, eol: string) => string;
+
+const merge = (path: string, change: Change): Promise<FileEdit> => whileEditing(path, () => mergeLocked(path, change));
+
+function mergeLocked(path: string, change: Change): FileEdit {
   const bytes = ifPresent(() => (statSync(path).isFile() ? readFileSync(path) : undefined));
   if (!bytes) {
     if (ifPresent(() => lstatSync(path))) return { path, action: "kept", reason: "it is not a file" };
-    mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, change("", "\n"), { flag: "wx" });
     return { path, action: "created" };
   }
   try {
-    if (encodingOf(bytes) !== "utf-8" || !bytes.equals(Buffer.from(bytes.toString())))
-      throw new Unmergeable("it is not UTF-8");
+    if (!isUtf8(bytes)) throw new Unmergeable("it is not UTF-8");
     const [, mark = "", text = ""] = /^(\uFEFF?)(.*)$/s.exec(bytes.toString()) ?? [];
     const changed = change(text, text.includes("\r\n") ? "\r\n" : "\n");
     if (changed === text) return { path, action: "unchanged" };
-    // Through a link, and with its mode, since it may hold keys.
-    replaceFile(realpathSync(path), mark + changed, { sync: true, mode: statSync(path).mode });
+    replaceFile(path, mark + changed, { sync: true });
     return { path, action: "merged" };
   } catch (error) {
     if (error instanceof Unmergeable) return { path, action: "kept", reason: error.message };
@@ -42,7 +56,7 @@ function merge(path: string, change: (text: string, eol: string) => string): Fil
   }
 }
 
-export const mergeJson = (path: string, entries: JsonEntry[]): FileEdit =>
+export const mergeJson = (path: string, entries: JsonEntry[]): Promise<FileEdit> =>
   merge(path, (text, eol) =>
     entries.reduce((so, entry) => withEntry(so, entry, eol), text.trim() === "" ? `{}${eol}` : text),
   );
@@ -70,7 +84,7 @@ function withEntry(text: string, { path, value, inList }: JsonEntry, eol: string
   return applyEdits(text, modify(text, place, added, { formattingOptions }));
 }
 
-export function mergeToml(file: string, { path, table }: NonNullable<AgentSetup["toml"]>): FileEdit {
+export function mergeToml(file: string, { path, table }: NonNullable<AgentSetup["toml"]>): Promise<FileEdit> {
   const has = (text: string, fault?: string): boolean => {
     try {
       return (

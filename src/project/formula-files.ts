@@ -2,6 +2,7 @@ import { readdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
 import { ConvoyError } from "../core/text/errors.ts";
+import { command } from "../core/text/hint.ts";
 import { LIMITS } from "../core/text/limits.ts";
 import { didYouMean } from "../core/text/wording.ts";
 import { nameInPath } from "../formula/read/read-formula.ts";
@@ -76,7 +77,7 @@ export class FormulaFiles implements Loader {
       throw new ConvoyError(
         "not_found",
         `There is no formula "${typed}". Did you mean "${this.shown(sibling.path)}"?`,
-        "convoy formulas",
+        command("formulas"),
       );
     }
     if (!looksLikePath) throw this.#unknown(typed);
@@ -87,7 +88,7 @@ export class FormulaFiles implements Loader {
     throw new ConvoyError(
       "not_found",
       statIfPresent(path) ? `${typed} is a folder.` : `There is no file ${typed}.${advice}`,
-      "convoy formulas",
+      command("formulas"),
     );
   }
 
@@ -166,7 +167,11 @@ export class FormulaFiles implements Loader {
 
   #unknown(name: string, more: FormulaFile[] = []): ConvoyError {
     const names = [...more, ...this.all()].map((file) => file.name);
-    return new ConvoyError("not_found", `There is no formula "${name}".${didYouMean(name, names)}`, "convoy formulas");
+    return new ConvoyError(
+      "not_found",
+      `There is no formula "${name}".${didYouMean(name, names)}`,
+      command("formulas"),
+    );
   }
 }
 

@@ -3,8 +3,13 @@ import { appendFileSync, statSync } from "node:fs";
 import { homedir, hostname } from "node:os";
 import { join } from "node:path";
 import type { Bead } from "../core/model/bead.ts";
+import type { Molecule } from "../core/model/molecule.ts";
+import { nameOf, type Step } from "../core/model/step.ts";
+import { lineageOf } from "../core/model/step-settings.ts";
 import { isRecord } from "../core/settings/schemas.ts";
 import { definitionsIn, rightsIn, type Settings } from "../core/settings/settings.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { advice, command } from "../core/text/hint.ts";
 import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
 import { makeKeptFolder, readIfPresent, statIfPresent } from "../system/files.ts";
 import { machineId } from "../system/processes/liveness.ts";
@@ -94,4 +99,27 @@ export function configIsPinned(workspace: Workspace, project: Settings): boolean
 
 export function pinConfig(workspace: Workspace, project: Settings): void {
   if (!configIsPinned(workspace, project)) addPins(workspace, CONFIG, [hash(workspace, [powersIn(project)])]);
+}
+
+/** Call before running anything of these steps, their groups or their convoy, which may have come through a synced database. */
+export function requireTrusted(workspace: Workspace, molecule: Molecule, steps: Step[]): void {
+  const { id, root, index } = molecule;
+  const [first] = unpinned(workspace, root, [root, ...new Set(steps.flatMap(lineageOf).map(({ bead }) => bead))]);
+  if (!first) return;
+  const step = index.get(first.id);
+  throw new ConvoyError(
+    "not_trusted",
+    `The commands or rights of ${step ? nameOf(step) : id} were not poured in this workspace, or have changed since. Nothing was run.`,
+    advice`A person should read them first: ${command("trust", id)}`,
+  );
+}
+
+/** Call before acting on anything in the project's config, which may have come with a clone. */
+export function requireTrustedConfig(workspace: Workspace, project: Settings): void {
+  if (configIsPinned(workspace, project)) return;
+  throw new ConvoyError(
+    "not_trusted",
+    `The project's .convoy/config.toml sets ${Object.keys(powersIn(project)).join(", ")}, and has not been trusted here as it now stands.`,
+    command("trust"),
+  );
 }

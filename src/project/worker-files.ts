@@ -4,6 +4,7 @@ import * as z from "zod/mini";
 import { processSchema } from "../core/model/records.ts";
 import { once } from "../core/settings/schemas.ts";
 import { errnoOf, readJson, syncPath } from "../system/files.ts";
+import { randomId } from "../system/random.ts";
 
 // What passes between a run and a worker: a ticket that tells the worker's `convoy` who it is, and a report back.
 
@@ -46,7 +47,7 @@ export const reportIn = (folder: string): WorkerReport | undefined => readJson(r
 /** The first report stands, and is returned. It is on disk before the worker is told so. */
 export function submitReport(folder: string, report: WorkerReport): WorkerReport {
   const path = reportPath(folder);
-  const draft = `${path}.${Math.random().toString(36).slice(2)}`;
+  const draft = `${path}.${randomId(8)}`;
   try {
     writeFileSync(draft, JSON.stringify(report));
     syncPath(draft);

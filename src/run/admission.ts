@@ -1,28 +1,31 @@
 import { type Allowance, allowanceFor, type Spending, tightestBudget } from "../agents/session/budget.ts";
 import { hasBudget } from "../agents/session/enforcement.ts";
-import { AgentSelector, type Task } from "../attempt/agent-selector.ts";
+import type { RunOutcome } from "../attempt/outcome.ts";
+import { AgentSelector, type Task } from "../attempt/worker/agent-selector.ts";
 import { convoyStatus } from "../core/answers/convoy-status.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import { isClosed } from "../core/model/bead.ts";
 import { perGraph } from "../core/model/molecule.ts";
 import type { Marks } from "../core/model/records.ts";
-import { filesOverlap, isReadonly } from "../core/model/scope.ts";
 import type { Step } from "../core/model/step.ts";
+import { filesOverlap, isReadonly, settingsFor } from "../core/model/step-settings.ts";
+import type { Ending } from "../core/policy/attempts.ts";
 import { isIsolated } from "../core/policy/checks.ts";
-import { inStartingOrder, settingsFor } from "../core/policy/schedule.ts";
+import { inStartingOrder } from "../core/policy/schedule.ts";
 import { runOn } from "../core/policy/supervision.ts";
 import { totalOf } from "../core/policy/usage.ts";
 import type { RunOptions } from "../core/settings/run-options.ts";
 import { once } from "../core/settings/schemas.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/text/errors.ts";
+import { advice, command, type Hint } from "../core/text/hint.ts";
 import { count, excerpt, someOf } from "../core/text/wording.ts";
-import type { Ending } from "../core/transitions/attempt.ts";
+import { requireTrusted } from "../project/trust.ts";
 import { lifeOf } from "../system/processes/liveness.ts";
 import type { Context } from "../transactions/context.ts";
 import { look } from "../transactions/look.ts";
-import { othersEdits, takeTurn } from "./checkout-turns.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
 import { activeAttempts, withActiveAttempts } from "./records/active-attempts.ts";
+import { othersEdits, takeTurn } from "./records/checkout-turns.ts";
 import { Worker, writes } from "./worker.ts";
 
 /** What a run can do about a convoy's ready steps right now. */
@@ -45,6 +48,9 @@ const OTHER_RUNS_POLL_MS = 500;
 const EDITS_POLL_MS = 3000;
 const SPENT_BELOW_USD = 1e-6;
 
+const runAfter = (first: Hint | undefined, mol: string): Hint =>
+  first?.andThen(command("run", mol)) ?? command("run", mol);
+
 const writersOf = perGraph(({ steps }) =>
   steps.flatMap((step) => (step.kind === "agent" && !isReadonly(step) ? step.id : [])),
 );
@@ -53,7 +59,7 @@ const writersOf = perGraph(({ steps }) =>
 export class Admission {
   readonly #selector: AgentSelector;
   /** By agent. A failed login or a spent quota is the same for every convoy. */
-  readonly #parked = new Map<string, Omit<Judgement, "verdict">>();
+  readonly #parked = new Map<string, { detail: string; first?: Hint }>();
   #limits = (): NonNullable<Marks["attempts"]>[] => [];
   #prepared = 0;
 
@@ -84,16 +90,17 @@ export class Admission {
 
   noteEnding(
     convoy: ConvoyRun,
-    { task, usage, allowance, session: { transcript }, outcome }: Worker,
+    { task, allowance, session }: Worker,
+    { usage, reviews = [], verification }: RunOutcome,
     ending: Ending,
   ): void {
     // What holds up a reviewer holds up this step, and says nothing of its worker's agent.
-    const isUnreviewed = outcome?.verification?.is === "unreviewed";
+    const isUnreviewed = verification?.is === "unreviewed";
     if (ending.is === "parked" && (ending.cause === "merge" || (isUnreviewed && ending.cause !== "budget"))) {
       convoy.parked.set(task.step?.id ?? convoy.id, {
         verdict: "parked",
         detail: ending.reason,
-        hint: `${ending.hint ? `${ending.hint}, then: ` : ""}convoy run ${convoy.id}`,
+        hint: runAfter(ending.hint, convoy.id),
       });
       return;
     }
@@ -101,13 +108,13 @@ export class Admission {
     if (!agent) return;
     if (allowance && usage.unpriced && usage.inputTokens) {
       const detail = `${agent.name} reported no cost, so a budget cannot be kept`;
-      this.#parked.set(agent.name, { detail, hint: `Put its price in the config, as [prices.${agent.name}], then: ` });
+      this.#parked.set(agent.name, { detail, first: advice`Put its price in the config, as [prices.${agent.name}]` });
     }
-    if (allowance && usage.unpriced && !usage.inputTokens && transcript.hasWorked) {
+    if (allowance && usage.unpriced && !usage.inputTokens && session?.transcript.hasWorked) {
       const detail = `An attempt at ${task.step?.key ?? convoy.id} ended without telling its cost, which the budget therefore leaves out`;
       this.context.warn(`${detail}.`);
       if (ending.is === "failed")
-        convoy.parked.set(task.step?.id ?? convoy.id, { verdict: "parked", detail, hint: `convoy run ${convoy.id}` });
+        convoy.parked.set(task.step?.id ?? convoy.id, { verdict: "parked", detail, hint: command("run", convoy.id) });
     }
     if (ending.is !== "parked") return;
     const spent =
@@ -116,12 +123,12 @@ export class Admission {
         { ...task, molecule: convoy.molecule, step: convoy.molecule.index.get(task.step?.id ?? "") },
         this.options,
         this.#spending(),
-        totalOf([usage, ...(outcome?.reviews ?? [])]).costUsd,
+        totalOf([usage, ...reviews]).costUsd,
       );
     if (spent) convoy.parked.set(task.step?.id ?? convoy.id, spent);
     else {
-      const first = ending.cause === "login" && agent.adapter.signIn ? `${agent.adapter.signIn}, then: ` : "";
-      this.#parked.set(agent.name, { detail: excerpt(ending.reason.replace(/\s+/g, " "), 400), hint: first });
+      const first = ending.cause === "login" && agent.adapter.signIn ? advice`${agent.adapter.signIn}` : undefined;
+      this.#parked.set(agent.name, { detail: excerpt(ending.reason.replace(/\s+/g, " "), 400), first });
     }
   }
 
@@ -144,7 +151,7 @@ export class Admission {
   async #fill(outlook: Outlook, convoy: ConvoyRun, mayWrite: boolean): Promise<Outlook> {
     const { molecule } = convoy;
     const { jobs, on_failure } = settingsFor(molecule, undefined, this.context.config, this.options.settings);
-    if (convoy.stopping || (on_failure === "stop" && molecule.index.any("failed"))) return outlook;
+    if (convoy.stopReason || (on_failure === "stop" && molecule.index.any("failed"))) return outlook;
 
     const whole = molecule.index.any("work") && convoy.workers.size === 0 ? [undefined] : [];
     const candidates = this.options.agentPer === "molecule" ? whole : inStartingOrder(molecule);
@@ -185,7 +192,7 @@ export class Admission {
     const { molecule, id } = convoy;
     let task: Task;
     try {
-      this.#selector.requireTrusted(molecule, step ? [step] : molecule.steps);
+      requireTrusted(this.context.workspace, molecule, step ? [step] : molecule.steps);
       task = this.#selector.task(molecule, step);
     } catch (error) {
       if (!(error instanceof ConvoyError)) throw error;
@@ -200,12 +207,16 @@ export class Admission {
       return step
         ? "exhausted"
         : {
-            holdup: { verdict: "failed", detail, hint: `convoy retry ${id} && convoy run ${id} --agent-per molecule` },
+            holdup: {
+              verdict: "failed",
+              detail,
+              hint: advice`${command("retry", id)} && ${command("run", id, "--agent-per", "molecule")}`,
+            },
           };
     }
     const agent = task.assignment?.agent.name ?? "";
     const parked = this.#parked.get(agent);
-    if (parked) return { holdup: { verdict: "parked", detail: parked.detail, hint: `${parked.hint}convoy run ${id}` } };
+    if (parked) return { holdup: { verdict: "parked", detail: parked.detail, hint: runAfter(parked.first, id) } };
     // A result that only awaits its review needs the reviewers, and no worker.
     const agents = task.assignment ? [task.assignment] : (task.reviewers ?? []);
     const budget = agents.length > 0 && tightestBudget(task, this.options, this.#spending());
@@ -266,7 +277,11 @@ export class Admission {
       return { queued: true, wakeAt: Date.now() + EDITS_POLL_MS };
     const detail = `${left.mol} is unfinished, and has uncommitted edits in the checkout: ${someOf(left.edits, 3)}`;
     return {
-      holdup: { verdict: "waiting", detail, hint: `Finish ${left.mol}, or commit its edits, then: convoy run ${mol}` },
+      holdup: {
+        verdict: "waiting",
+        detail,
+        hint: advice`Finish ${left.mol}, or commit its edits, then: ${command("run", mol)}`,
+      },
     };
   }
 
@@ -282,8 +297,8 @@ export class Admission {
   }
 
   #workers(): Worker[] {
-    return [...this.convoys.values()].flatMap(({ workers, isLost }) =>
-      [...workers].filter(({ outcome }) => !(isLost && outcome)),
+    return [...this.convoys.values()].flatMap(({ workers, ended, state }) =>
+      [...workers].filter((worker) => state.is !== "unreadable" || !ended.has(worker)),
     );
   }
 

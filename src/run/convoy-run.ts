@@ -1,12 +1,13 @@
+import type { RunOutcome } from "../attempt/outcome.ts";
 import { reviewCommands } from "../core/answers/evidence.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
-import { keysOf } from "../core/model/molecule.ts";
+import { type CurrentMolecule, keysOf } from "../core/model/molecule.ts";
 import type { Usage } from "../core/model/records.ts";
 import { isFinished, isWork, type StepState } from "../core/model/step.ts";
 import { branchOf } from "../core/policy/checks.ts";
 import { costOf, totalOf } from "../core/policy/usage.ts";
+import { command, type Hint } from "../core/text/hint.ts";
 import { someOf } from "../core/text/wording.ts";
-import type { CurrentMolecule } from "../core/transitions/pending-writes.ts";
 import type { RecordedResult } from "./records/run-record.ts";
 import type { Worker } from "./worker.ts";
 
@@ -17,37 +18,48 @@ export interface Undone {
   why: string;
 }
 
-export interface ConvoyResult extends RecordedResult, Judgement {
-  verdict: Judgement["verdict"];
-  detail: string;
-  hint: string;
+export interface ConvoyResult extends Omit<RecordedResult, keyof Judgement>, Judgement {
   /** The branch that holds its work, where it has one of its own. */
   branch: string | null;
   /** The commands to read and take that work, once there is some. */
   review?: ReturnType<typeof reviewCommands>;
   /** The command that shows its last result, where a complete convoy has no branch to review. */
-  show?: string;
+  show?: Hint;
   undone: Undone[];
 }
 
-/** A convoy in a run's care. */
+/** Where a convoy stands in a run. `ConvoyRuns` alone changes it, from what the convoy's root says. */
+export type ConvoyRunState =
+  /** The run has yet to take it, and another host may. `after` is the run that had it last. */
+  | { is: "queued"; after: string | undefined; waitsForRoom?: boolean; stopReason?: string }
+  | { is: "held"; stopReason?: string }
+  /** It could not be read, so the run could neither store its workers' outcomes nor give it back. */
+  | { is: "unreadable"; judgement: Judgement }
+  | { is: "left"; judgement: Judgement };
+
+/** One convoy's part in a run. */
 export class ConvoyRun {
+  /** From before their claim until their outcome is stored. */
   readonly workers = new Set<Worker>();
+  /** The outcomes that are yet to be stored. */
+  readonly ended = new Map<Worker, RunOutcome>();
   readonly usage: Usage[] = [];
   /** Steps whose own budget ran out or whose merge is held up, by id. */
   readonly parked = new Map<string, Judgement>();
-  /** Those that ended in a result or a failure. */
+  /** How many attempts ended in a result or a failure. */
   attempts = 0;
-  /** It could not be read, so the run could neither store its workers' outcomes nor give it back. */
-  isLost = false;
-  /** Set while the run has yet to take it, and another host may. `after` is the run that had it last. */
-  inLine: { after?: string; waitsForRoom?: boolean } | undefined;
-  /** Why it is being stopped. */
-  stopping: string | undefined;
-  /** Set when the run lets go of it. */
-  judgement: Judgement | undefined;
+  state: ConvoyRunState = { is: "held" };
 
   constructor(public molecule: CurrentMolecule) {}
+
+  /** Set once the run has let go of it. */
+  get judgement(): Judgement | undefined {
+    return "judgement" in this.state ? this.state.judgement : undefined;
+  }
+
+  get stopReason(): string | undefined {
+    return "judgement" in this.state ? undefined : this.state.stopReason;
+  }
 
   /** For a worker that was prepared and will not be started. */
   dismiss(worker: Worker): void {
@@ -66,6 +78,7 @@ export class ConvoyRun {
       mol,
       title: root.title,
       ...this.judgement,
+      hint: this.judgement?.hint.toString(),
       attempts: this.attempts,
       costUsd: costOf(total),
       estimated: total.estimated,
@@ -86,7 +99,7 @@ export class ConvoyRun {
     });
     const review = reviewCommands(molecule);
     const last = molecule.steps.findLast((step) => isWork(step) && step.state === "done" && !step.bead.frozen.final);
-    const show = judgement.verdict === "complete" && !review && last ? `convoy show ${last.id}` : undefined;
+    const show = judgement.verdict === "complete" && !review && last ? command("show", last.id) : undefined;
     return { ...this.recorded, ...judgement, branch: branchOf(molecule), review, show, undone };
   }
 }

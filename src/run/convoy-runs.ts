@@ -1,15 +1,14 @@
 import { type Judgement, judge, occupiedBy } from "../core/answers/verdict.ts";
 import { isClosed } from "../core/model/bead.ts";
-import type { Molecule } from "../core/model/molecule.ts";
+import type { CurrentMolecule, Molecule } from "../core/model/molecule.ts";
 import { expiredRun, runOn } from "../core/policy/supervision.ts";
 import type { Lineup, RunOptions } from "../core/settings/run-options.ts";
 import type { ConvoyError } from "../core/text/errors.ts";
-import type { CurrentMolecule } from "../core/transitions/pending-writes.ts";
 import { leaveRoot } from "../core/transitions/supervise.ts";
 import { oldestFirst } from "../store/port.ts";
 import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
-import { ConvoyRun } from "./convoy-run.ts";
+import { ConvoyRun, type ConvoyRunState } from "./convoy-run.ts";
 import type { Journal } from "./journal.ts";
 import type { RunLease } from "./lease.ts";
 import type { Notifier } from "./notify.ts";
@@ -22,7 +21,7 @@ interface Observers {
   nudge(): void;
 }
 
-/** Which convoys a run holds: it takes them, keeps them in line, and lets them go. */
+/** Which convoys a run holds: it takes them, queues them, and lets them go. */
 export class ConvoyRuns {
   /** Why the whole run is being stopped. */
   stopping: string | undefined;
@@ -41,11 +40,11 @@ export class ConvoyRuns {
     return this.lease.run;
   }
 
-  /** Those that it holds, and then those in line, oldest first. */
+  /** Those that it holds, and then the queued ones, oldest first. */
   get active(): ConvoyRun[] {
-    const convoys = [...this.convoys.values()].filter(({ judgement }) => !judgement);
-    const line = convoys.filter(({ inLine }) => inLine).sort((a, b) => oldestFirst(a.molecule.root, b.molecule.root));
-    return [...convoys.filter(({ inLine }) => !inLine), ...line];
+    const all = (is: ConvoyRunState["is"]): ConvoyRun[] =>
+      [...this.convoys.values()].filter(({ state }) => state.is === is);
+    return [...all("held"), ...all("queued").sort((a, b) => oldestFirst(a.molecule.root, b.molecule.root))];
   }
 
   get picksUp(): boolean {
@@ -69,23 +68,24 @@ export class ConvoyRuns {
       this.observers.notifier.stop();
     }
     for (const convoy of this.active.filter(({ id }) => mol === undefined || id === mol)) {
-      convoy.stopping ??= reason;
-      for (const worker of convoy.workers) worker.stop({ why: "stopped", text: reason });
+      if (!("judgement" in convoy.state)) convoy.state.stopReason ??= reason;
+      for (const worker of convoy.workers) worker.stop(reason);
     }
     this.observers.nudge();
   }
 
   async idsToRead(): Promise<string[]> {
-    const isListed = this.picksUp || this.active.some(({ inLine }) => inLine);
+    const isListed = this.picksUp || this.active.some(({ state }) => state.is === "queued");
     const roots = isListed ? await this.context.store.reading((reader) => reader.roots("open")) : [];
     const ids = new Set([...this.#unread, ...[...this.active, ...(this.picksUp ? roots : [])].map(({ id }) => id)]);
     for (const root of roots) {
       const convoy = this.convoys.get(root.id);
-      if (this.#unread.has(root.id) || (convoy && !convoy.judgement && !convoy.inLine)) continue;
+      if (this.#unread.has(root.id) || convoy?.state.is === "held") continue;
       const run = runElsewhere(root);
-      // One that waits for room is read when it is taken.
-      if (run || convoy?.inLine?.waitsForRoom) ids.delete(root.id);
-      if (run && convoy?.inLine) this.#passOver(convoy, occupiedBy(convoy.molecule, run));
+      const queued = convoy?.state.is === "queued" ? convoy.state : undefined;
+      // A convoy that waits for room is read when it is taken.
+      if (run || queued?.waitsForRoom) ids.delete(root.id);
+      if (run && convoy && queued) this.#passOver(convoy, occupiedBy(convoy.molecule, run));
     }
     return [...ids];
   }
@@ -102,25 +102,28 @@ export class ConvoyRuns {
       await this.#take(molecule.id);
       return true;
     }
-    const convoy = this.#convoyFor(molecule);
-    convoy.inLine = { after: molecule.root.marks.run?.id };
+    const convoy = this.#convoyFor(molecule, {
+      is: "queued",
+      after: molecule.root.marks.run?.id,
+      stopReason: this.stopping,
+    });
     await this.keep(convoy);
-    return convoy.inLine !== undefined;
+    return convoy.state.is === "queued";
   }
 
   /** The root can be closed and opened again under a run, outlive its lease, or be taken from it by force. */
   async keep(convoy: ConvoyRun): Promise<void> {
     const { root } = convoy.molecule;
     const isOurs = runOn(root)?.id === this.run;
-    if (convoy.inLine) {
+    if (convoy.state.is === "queued") {
       // The write that took it may only have seemed to fail.
       if (isOurs) return this.hold(convoy);
       const judgement = outOfReach(this.context.workspace, convoy);
       if (judgement) this.#passOver(convoy, judgement);
-      else convoy.inLine.after = root.marks.run?.id;
+      else convoy.state.after = root.marks.run?.id;
       return;
     }
-    if (convoy.stopping || isClosed(root) || isOurs) return;
+    if (convoy.stopReason || isClosed(root) || isOurs) return;
     const { run } = root.marks;
     const isUntaken = run?.id === this.run && (!run.ended || (expiredRun(root) && !run.ended.takenBy));
     if (isUntaken) await this.#take(convoy.id);
@@ -129,15 +132,15 @@ export class ConvoyRuns {
 
   hold(convoy: ConvoyRun): void {
     const { journal } = this.observers;
-    convoy.inLine = undefined;
+    convoy.state = { is: "held", stopReason: convoy.stopReason };
     journal.log({ event: "convoy_taken", mol: convoy.id, title: convoy.molecule.root.title });
     journal.save(this.convoys);
   }
 
   /** What keeps this host from a convoy may not keep another. */
-  keepInLine(convoy: ConvoyRun, judgement: Judgement): void {
+  keepQueued(convoy: ConvoyRun, judgement: Judgement): void {
     const { verdict, detail, hint } = judgement;
-    if (convoy.stopping) this.#passOver(convoy, judgement);
+    if (convoy.stopReason) this.#passOver(convoy, judgement);
     else if (verdict === "parked")
       this.context.warn(`${convoy.id} is left to other hosts. ${detail} To take it here: ${hint}`);
   }
@@ -163,24 +166,35 @@ export class ConvoyRuns {
     this.#unread.delete(mol);
     if (!convoy || convoy.judgement) return;
     this.stop(message, mol);
-    convoy.isLost = true;
-    this.#release(convoy, { verdict: "stuck", detail: message, hint });
+    this.#release(convoy, { verdict: "stuck", detail: message, hint }, "unreadable");
+  }
+
+  /** For an unreadable convoy whose workers' outcomes have been stored after all. */
+  async giveBack(convoy: ConvoyRun, judgement: Judgement): Promise<void> {
+    await change(this.context, { mol: convoy.id }, (current) => ({
+      writes: leaveRoot(current, this.run, { ...judgement, verdict: "waiting" }),
+    }));
+    convoy.state = { is: "left", judgement };
+  }
+
+  noteRoom({ state }: ConvoyRun, isFull: boolean): void {
+    if (state.is === "queued") state.waitsForRoom = isFull;
   }
 
   async #take(mol: string): Promise<void> {
     const { molecule } = await change(this.context, { mol }, (current) => ({
       writes: this.lease.take(current),
     }));
-    const convoy = this.#convoyFor(molecule);
+    const convoy = this.#convoyFor(molecule, { is: "held", stopReason: this.stopping });
     const run = runOn(molecule.root);
     if (!run && molecule.root.marks.run) this.observers.notifier.left(molecule, judge(molecule, []));
     if (run?.id === this.run) this.hold(convoy);
     else this.#release(convoy, run ? occupiedBy(molecule, run) : judge(molecule, []));
   }
 
-  #convoyFor(molecule: CurrentMolecule): ConvoyRun {
+  #convoyFor(molecule: CurrentMolecule, state: ConvoyRunState): ConvoyRun {
     const convoy = this.convoys.get(molecule.id) ?? new ConvoyRun(molecule);
-    Object.assign(convoy, { molecule, judgement: undefined, stopping: this.stopping });
+    Object.assign(convoy, { molecule, state });
     convoy.parked.clear();
     this.convoys.set(molecule.id, convoy);
     return convoy;
@@ -188,15 +202,14 @@ export class ConvoyRuns {
 
   /** A run that stays reports only on the convoys that it has worked on. */
   #passOver(convoy: ConvoyRun, judgement: Judgement): void {
-    convoy.inLine = undefined;
+    convoy.state = { is: "left", judgement };
     if (!this.options.follow) this.#release(convoy, judgement);
-    else if (convoy.usage.length > 0) convoy.judgement = judgement;
-    else this.convoys.delete(convoy.id);
+    else if (convoy.usage.length === 0) this.convoys.delete(convoy.id);
   }
 
-  #release(convoy: ConvoyRun, { verdict, detail, hint }: Judgement): void {
+  #release(convoy: ConvoyRun, { verdict, detail, hint }: Judgement, is: "left" | "unreadable" = "left"): void {
     const { journal, nudge } = this.observers;
-    Object.assign(convoy, { judgement: { verdict, detail, hint }, inLine: undefined });
+    convoy.state = { is, judgement: { verdict, detail, hint } };
     journal.log({ event: "convoy_left", mol: convoy.id, verdict, detail });
     journal.save(this.convoys);
     nudge();

@@ -42,7 +42,9 @@ export class Journal {
   }
 
   save(convoys: Map<string, ConvoyRun>): void {
-    this.#record.molecules = [...convoys.values()].flatMap(({ recorded, inLine }) => (inLine ? [] : recorded));
+    this.#record.molecules = [...convoys.values()].flatMap(({ recorded, state }) =>
+      state.is === "queued" ? [] : recorded,
+    );
     saveRun(this.context.workspace, this.#record);
   }
 

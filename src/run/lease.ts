@@ -1,8 +1,9 @@
-import { setTimeout } from "node:timers/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Molecule } from "../core/model/molecule.ts";
 import type { Write } from "../core/model/write.ts";
 import { formatDuration } from "../core/text/duration.ts";
 import { ConvoyError, messageOf } from "../core/text/errors.ts";
+import { command } from "../core/text/hint.ts";
 import { takeRoot } from "../core/transitions/supervise.ts";
 import { durationFrom } from "../project/config.ts";
 import type { Leases } from "../store/port.ts";
@@ -61,7 +62,7 @@ export class RunLease {
   requireHeld(): void {
     if (this.isHeld) return;
     const message = `${this.run} could not renew its lease, and starts no worker until it has. ${this.#trouble}`;
-    throw new ConvoyError("store_unavailable", message.trim(), "convoy doctor");
+    throw new ConvoyError("store_unavailable", message.trim(), command("doctor"));
   }
 
   async end(): Promise<void> {
@@ -71,10 +72,10 @@ export class RunLease {
 
   async #keepRenewing(leases: Leases, lengthMs: number): Promise<void> {
     const { signal } = this.#ended;
-    const watchdog = new Watchdog(this.context.workspace, this.run, (lengthMs * (1 - SHARE.untilKill)) / 2);
+    const watchdog = await Watchdog.start(this.context.workspace, this.run, (lengthMs * (1 - SHARE.untilKill)) / 2);
     for (let pauseMs = lengthMs * SHARE.betweenRenewals; ; ) {
       watchdog.allow(lengthMs * SHARE.untilKill - this.#sinceRenewal.elapsedMs);
-      if (!(await setTimeout(pauseMs, true, { signal }).catch(() => false))) return watchdog.dismiss();
+      if (!(await sleep(pauseMs, true, { signal }).catch(() => false))) return watchdog.dismiss();
       const sinceAsking = new Stopwatch();
       try {
         await leases.renew(this.run, lengthMs, lengthMs * SHARE.oneRenewal);

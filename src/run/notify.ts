@@ -1,12 +1,13 @@
 import { appendFileSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { readyGates } from "../core/answers/convoy-status.ts";
+import { readyGates } from "../core/answers/conditions.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import { type GateView, gateView, summarize } from "../core/answers/views.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import { stepsDigest } from "../core/policy/supervision.ts";
 import { isoTime } from "../core/text/duration.ts";
 import { messageOf } from "../core/text/errors.ts";
+import { command, type Hint } from "../core/text/hint.ts";
 import { excerpt } from "../core/text/wording.ts";
 import { readIfPresent } from "../system/files.ts";
 import { describeExit, runShell, succeeded } from "../system/processes/shell.ts";
@@ -18,7 +19,7 @@ const TIMEOUT_MS = 60_000;
 interface Notice {
   event: "gate" | "failed" | "parked" | "complete";
   detail: string;
-  hint: string;
+  hint: Hint;
   gate?: GateView;
   step?: object;
 }
@@ -41,7 +42,7 @@ export class Notifier {
       // Whoever rejected a gate knows of it.
       if (step.kind === "human") continue;
       const detail = `${step.key} failed: ${excerpt(failure?.reason ?? "set to blocked in bd", 200)}`;
-      const notice = { event: "failed", detail, hint: `convoy retry ${step.id}`, step: summarize(step, "") } as const;
+      const notice = { event: "failed", detail, hint: command("retry", step.id), step: summarize(step, "") } as const;
       this.#send(molecule, `${step.id} ${failure?.at}`, notice);
     }
     return readyGates(molecule)

@@ -2,6 +2,7 @@ import { ADAPTERS } from "../agents/registry.ts";
 import { reportedEnding, sessionUsage } from "../agents/session/ending.ts";
 import { logPath } from "../agents/session/output-log.ts";
 import { eventsIn, Transcript } from "../agents/transcript.ts";
+import { loadOutcome, type RunOutcome } from "../attempt/outcome.ts";
 import { expiredRun } from "../core/policy/supervision.ts";
 import { ConvoyError, type ErrorCode } from "../core/text/errors.ts";
 import { readIfPresent, statIfPresent } from "../system/files.ts";
@@ -10,7 +11,6 @@ import { ProcessTree } from "../system/processes/process-tree.ts";
 import { maskFor } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
 import { survey } from "../transactions/look.ts";
-import { loadOutcome, type Outcome, storeOutcome } from "./outcome.ts";
 import {
   type AttemptRecord,
   activeAttempts,
@@ -19,6 +19,7 @@ import {
   withActiveAttempts,
 } from "./records/active-attempts.ts";
 import { appendToLedger } from "./records/ledger.ts";
+import { storeOutcome } from "./store-outcome.ts";
 
 const ORPHAN_GRACE_MS = 2000;
 const MAY_PASS: ErrorCode[] = ["store_unavailable", "store_unsafe", "bd_missing", "file_error", "bad_config"];
@@ -76,7 +77,7 @@ async function recover(context: Context, record: AttemptRecord): Promise<void> {
   }
 }
 
-function outcomeFromFiles(record: AttemptRecord, folder: string): Outcome {
+function outcomeFromFiles(record: AttemptRecord, folder: string): RunOutcome {
   const transcript = new Transcript();
   const adapter = record.kind && ADAPTERS[record.kind];
   for (const line of adapter ? (readIfPresent(logPath(folder)) ?? "").split("\n") : []) {

@@ -2,6 +2,7 @@ import { type Judgement, judge, occupiedBy } from "../core/answers/verdict.ts";
 import { isClosed } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import { leftByRun, type RunMark, runOn } from "../core/policy/supervision.ts";
+import { advice, command } from "../core/text/hint.ts";
 import { homeOf, takeoverCommand } from "../core/transitions/takeover.ts";
 import type { RootEntry } from "../store/port.ts";
 import { here, lifeOf } from "../system/processes/liveness.ts";
@@ -9,7 +10,7 @@ import type { Workspace } from "../system/workspace.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
 import { loadRun } from "./records/run-record.ts";
 
-// On a shared store, the convoys that `--open` finds stand in line at every host. A run takes one only together with
+// On a shared store, the convoys that `--open` finds are queued at every host. A run takes one only together with
 // its first step, so one that it has no room, agent or trust for is left to the others.
 
 /** A convoy that a run could not or should not go on with stays as it is, until someone touches it. */
@@ -22,10 +23,10 @@ export function isWorthTaking(molecule: Molecule): boolean {
   );
 }
 
-export const isStillQueued = ({ inLine }: ConvoyRun, { root }: Molecule): boolean =>
-  inLine !== undefined && root.marks.run?.id === inLine.after && !runOn(root) && !isClosed(root);
+export const isStillQueued = ({ state }: ConvoyRun, { root }: Molecule): boolean =>
+  state.is === "queued" && root.marks.run?.id === state.after && !runOn(root) && !isClosed(root);
 
-/** Why a convoy in line is not this run's to take, if it is not. */
+/** Why a queued convoy is not this run's to take, if it is not. */
 export function outOfReach(workspace: Workspace, convoy: ConvoyRun): Judgement | undefined {
   const { molecule } = convoy;
   const run = runOn(molecule.root);
@@ -33,7 +34,7 @@ export function outOfReach(workspace: Workspace, convoy: ConvoyRun): Judgement |
   if (isClosed(molecule.root)) return judge(molecule, []);
   const left = leftByRun(molecule);
   if (!isStillQueued(convoy, molecule) && !isWorthTaking(molecule) && left && left.verdict !== "died") {
-    return { verdict: left.verdict, detail: left.detail, hint: left.hint };
+    return { verdict: left.verdict, detail: left.detail, hint: advice`${left.hint}` };
   }
   const home = homeOf(molecule);
   // A container gets a new name with each start, and keeps the records of its runs.
@@ -42,7 +43,7 @@ export function outOfReach(workspace: Workspace, convoy: ConvoyRun): Judgement |
 }
 
 export function leftOn(home: string, { id }: Molecule): Judgement {
-  const hint = `convoy run ${id} on ${home}, or if that is gone for good: ${takeoverCommand(home)}`;
+  const hint = advice`${command("run", id)} on ${home}, or if that is gone for good: ${takeoverCommand(home)}`;
   return { verdict: "waiting", detail: `Its work so far is on ${home}, and it has no remote.`, hint };
 }
 

@@ -1,11 +1,12 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { readyGates, readyWork } from "../core/answers/convoy-status.ts";
+import { readyGates, readyWork } from "../core/answers/conditions.ts";
 import { awaitsClockOrGithub, type Judgement, judge } from "../core/answers/verdict.ts";
-import { settingsFor } from "../core/policy/schedule.ts";
+import type { CurrentMolecule } from "../core/model/molecule.ts";
+import { settingsFor } from "../core/model/step-settings.ts";
 import type { Lineup, RunOptions } from "../core/settings/run-options.ts";
 import { ConvoyError, isOfOneConvoy, messageOf } from "../core/text/errors.ts";
-import type { CurrentMolecule } from "../core/transitions/pending-writes.ts";
+import { command } from "../core/text/hint.ts";
 import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
 import { explainFileError, namesIn } from "../system/files.ts";
 import { processRef } from "../system/processes/liveness.ts";
@@ -105,7 +106,7 @@ export class Supervisor {
         convoy.judgement ? convoy.resultAs(convoy.judgement) : [],
       );
     } catch (error) {
-      // Their outcomes stay on the roster, for the next run to store.
+      // Their outcomes stay on disk, for the next run to store.
       this.#runs.stop("The run failed.");
       await this.#pool.idle();
       this.#journal.close(this.convoys, messageOf(explainFileError(error)));
@@ -152,7 +153,7 @@ export class Supervisor {
   async #round(): Promise<number> {
     if ((await recoverOrphans(this.#context, this.id)) > 0) await this.#refresh();
     for (const convoy of this.convoys.values())
-      if (convoy.isLost && convoy.judgement) await this.#pool.letGo(convoy, convoy.judgement);
+      if (convoy.state.is === "unreadable") await this.#retryUnreadable(convoy, convoy.state.judgement);
     await this.#forEachActive(async (convoy) => {
       await this.#pool.storeOutcomes(convoy);
       await this.#runs.keep(convoy);
@@ -167,7 +168,7 @@ export class Supervisor {
       const outlook = await this.#admission.admit(convoy, mayWrite);
       await this.#pool.start(convoy, outlook);
       outlooks.set(convoy, outlook);
-      if (convoy.inLine) convoy.inLine.waitsForRoom = outlook.queued;
+      this.#runs.noteRoom(convoy, outlook.queued);
       if ((convoy.workers.size > 0 || outlook.queued) && this.#admission.hasWritersLeft(convoy)) mayWrite = false;
       for (const { id, key, title } of this.#notifier.look(convoy.molecule)) {
         this.#journal.log({ event: "gate_ready", mol: convoy.id, id, key, title });
@@ -177,18 +178,28 @@ export class Supervisor {
     const isBusy = (convoy: ConvoyRun): boolean => {
       const { queued, wakeAt, prepared = [], exhausted = [] } = outlooks.get(convoy) ?? {};
       if (convoy.workers.size > 0 || prepared.length + exhausted.length > 0) return true;
-      return !convoy.stopping && (queued === true || wakeAt !== undefined || awaitsClockOrGithub(convoy.molecule));
+      return !convoy.stopReason && (queued === true || wakeAt !== undefined || awaitsClockOrGithub(convoy.molecule));
     };
     // What another convoy does may yet free one that waits, and a person may yet answer a gate.
     const mayYetMove = this.options.follow || this.#runs.active.some(isBusy);
     await this.#forEachActive(async (convoy) => {
       if (isBusy(convoy)) return;
       const judgement = this.#judge(convoy, outlooks.get(convoy)?.holdups ?? []);
-      if (convoy.inLine && this.options.follow) this.#runs.keepInLine(convoy, judgement);
+      if (convoy.state.is === "queued" && this.options.follow) this.#runs.keepQueued(convoy, judgement);
       else if (!mayYetMove || !this.#isWorthStaying(convoy, judgement)) await this.#runs.leave(convoy, judgement);
     });
     const hasGivenUp = [...outlooks.values()].some(({ exhausted }) => exhausted.length > 0);
     return hasGivenUp ? 0 : Math.min(...[...outlooks.values()].map(({ wakeAt }) => wakeAt ?? Number.POSITIVE_INFINITY));
+  }
+
+  async #retryUnreadable(convoy: ConvoyRun, judgement: Judgement): Promise<void> {
+    try {
+      await this.#pool.storeOutcomes(convoy);
+      if (convoy.workers.size === 0) await this.#runs.giveBack(convoy, judgement);
+    } catch (error) {
+      if (!isOfOneConvoy(error)) throw error;
+      this.#pool.freeCheckout(convoy);
+    }
   }
 
   async #forEachActive(act: (convoy: ConvoyRun) => Promise<void>): Promise<void> {
@@ -200,20 +211,23 @@ export class Supervisor {
   }
 
   /** A failure holds only what comes after it, so the answer at a gate beside it may still free some work. */
-  #isWorthStaying({ molecule, stopping }: ConvoyRun, { verdict }: Judgement): boolean {
+  #isWorthStaying({ molecule, stopReason }: ConvoyRun, { verdict }: Judgement): boolean {
     if (verdict !== "failed") return verdict === "gated" || verdict === "waiting";
     const { on_failure } = settingsFor(molecule, undefined, this.#context.config);
     return (
       this.options.follow &&
-      !stopping &&
+      !stopReason &&
       on_failure !== "stop" &&
       readyGates(molecule).length > 0 &&
       readyWork(molecule).length === 0
     );
   }
 
-  #judge({ id, molecule, stopping }: ConvoyRun, holdups: Judgement[]): Judgement {
-    return judge(molecule, stopping ? [{ verdict: "stopped", detail: stopping, hint: `convoy run ${id}` }] : holdups);
+  #judge({ id, molecule, stopReason }: ConvoyRun, holdups: Judgement[]): Judgement {
+    return judge(
+      molecule,
+      stopReason ? [{ verdict: "stopped", detail: stopReason, hint: command("run", id) }] : holdups,
+    );
   }
 
   async #otherConvoys(): Promise<CurrentMolecule[]> {
@@ -225,7 +239,7 @@ export class Supervisor {
   #glance(): void {
     if (!this.#lease.isHeld) {
       for (const { workers } of this.convoys.values())
-        for (const worker of workers) worker.stop({ why: "stopped", text: "Its run could not renew its lease." });
+        for (const worker of workers) worker.stop("Its run could not renew its lease.");
     }
     const { workspace } = this.#context;
     const folder = stopFolder(workspace, this.id);

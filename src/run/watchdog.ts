@@ -1,4 +1,3 @@
-import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Writable } from "node:stream";
@@ -14,28 +13,30 @@ const GLANCE_MS = 250;
  * unless it is suspended, as by Ctrl+Z: its workers then go on, and another host would do their steps too.
  */
 export class Watchdog {
-  readonly #child: ChildProcessByStdio<Writable, null, null>;
-  readonly #exited: Promise<unknown>;
-
   /** `graceMs` is how long a worker gets to end before it is killed. */
-  constructor(workspace: Workspace, run: string, graceMs: number) {
-    this.#child = spawn(process.execPath, [join(packageFolder(), "bin", "watchdog.js"), run, String(graceMs)], {
+  static async start(workspace: Workspace, run: string, graceMs: number): Promise<Watchdog> {
+    const { execa } = await import("execa");
+    const args = [join(packageFolder(), "bin", "watchdog.js"), run, String(graceMs)];
+    const options = {
       cwd: workspace.checkout,
       detached: true,
-      stdio: ["pipe", "ignore", "ignore"],
-    });
-    this.#child.stdin.on("error", () => {});
-    this.#exited = new Promise((resolve) => this.#child.once("exit", resolve).once("error", resolve));
+      reject: false,
+      stdout: "ignore",
+      stderr: "ignore",
+    } as const;
+    return new Watchdog(execa(process.execPath, args, options));
   }
+
+  private constructor(private readonly child: Promise<unknown> & { stdin: Writable }) {}
 
   /** The workers may go on for this long from now. */
   allow(ms: number): void {
-    this.#child.stdin.write(`${ms}\n`);
+    this.child.stdin.write(`${ms}\n`);
   }
 
   async dismiss(): Promise<void> {
-    this.#child.stdin.end();
-    await this.#exited;
+    this.child.stdin.end();
+    await this.child;
   }
 }
 

@@ -1,32 +1,31 @@
 import type { Activity } from "../agents/session/session.ts";
-import { promptFor } from "../attempt/prompt.ts";
-import { readyWork } from "../core/answers/convoy-status.ts";
-import type { Judgement } from "../core/answers/verdict.ts";
+import { promptFor } from "../attempt/worker/prompt.ts";
+import { readyWork } from "../core/answers/conditions.ts";
 import { type HistoryEvent, historyOf } from "../core/model/history.ts";
 import { isComplete, type Molecule, progressOf } from "../core/model/molecule.ts";
 import { isFinished, type Step } from "../core/model/step.ts";
 import type { Write } from "../core/model/write.ts";
 import { gateToken } from "../core/policy/gate-token.ts";
-import { runOn, workerName } from "../core/policy/supervision.ts";
-import { isOfOneConvoy } from "../core/text/errors.ts";
+import { runOn } from "../core/policy/supervision.ts";
+import { isSameProcess } from "../core/policy/workers.ts";
 import { claim, unclaim } from "../core/transitions/claim.ts";
 import { markFailed, signature } from "../core/transitions/finish.ts";
-import { leaveRoot } from "../core/transitions/supervise.ts";
+import { holdOn } from "../core/transitions/guards.ts";
 import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
 import type { Admission, Outlook } from "./admission.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
 import type { RunLease } from "./lease.ts";
-import { attemptFacts, storeOutcome } from "./outcome.ts";
 import { saveActive } from "./records/active-attempts.ts";
 import type { RunEvent } from "./records/ledger.ts";
 import { isStillQueued } from "./shared-queue.ts";
+import { attemptFacts, holderOf, storeOutcome } from "./store-outcome.ts";
 import type { Worker } from "./worker.ts";
 
 export interface PoolHooks {
   log(event: RunEvent): void;
   onActivity?(worker: Worker, activity: Activity): void;
-  /** A convoy that stood in line is now held. */
+  /** A convoy that was queued is now held. */
   onTaken(convoy: ConvoyRun): void;
   /** A worker has its outcome, or has failed in a way that the run cannot go on from. */
   onEnd(error?: unknown): void;
@@ -57,20 +56,20 @@ export class WorkerPool {
       const { molecule } = await change(this.context, { mol: convoy.id }, (current) => ({
         writes: this.#mayStart(convoy, current)
           ? [
-              ...(convoy.inLine ? this.lease.take(current) : []),
+              ...(convoy.state.is === "queued" ? this.lease.take(current) : []),
               ...prepared.flatMap((worker) => this.#claim(current, worker)),
               ...exhausted.flatMap((step) => this.#giveUp(current, step)),
             ]
           : [],
       }));
       convoy.molecule = molecule;
-      if (convoy.inLine && runOn(molecule.root)?.id === this.run) this.hooks.onTaken(convoy);
+      if (convoy.state.is === "queued" && runOn(molecule.root)?.id === this.run) this.hooks.onTaken(convoy);
       for (const worker of prepared) {
         const { step, token } = worker.record;
         const isOurs = step ? molecule.index.get(step.id)?.claim?.token === token : readyWork(molecule).length > 0;
         if (!isOurs || !this.#mayStart(convoy, molecule)) continue;
         waiting.delete(worker);
-        this.#launch(worker, promptFor(worker.task, histories.get(worker) ?? []));
+        this.#launch(convoy, worker, promptFor(worker.task, histories.get(worker) ?? []));
       }
     } finally {
       for (const worker of waiting) convoy.dismiss(worker);
@@ -79,41 +78,31 @@ export class WorkerPool {
   }
 
   async storeOutcomes(convoy: ConvoyRun): Promise<void> {
-    for (const worker of convoy.workers) {
-      if (!worker.outcome) continue;
+    for (const [worker, outcome] of convoy.ended) {
       const { molecule, ending } = await storeOutcome(
         this.context,
         worker.record,
-        worker.outcome,
+        outcome,
         worker.mask,
         this.hooks.log,
       );
       convoy.molecule = molecule;
       convoy.workers.delete(worker);
-      convoy.usage.push(worker.outcome.usage, ...(worker.outcome.reviews ?? []));
+      convoy.ended.delete(worker);
+      convoy.usage.push(outcome.usage, ...(outcome.reviews ?? []));
       const stoppedAtGate =
         !worker.task.step && !isComplete(molecule) && !molecule.steps.some(({ state }) => state === "failed");
       if (ending.is === "failed" || (ending.is === "done" && !stoppedAtGate)) convoy.attempts++;
-      this.admission.noteEnding(convoy, worker, ending);
+      this.admission.noteEnding(convoy, worker, outcome, ending);
     }
   }
 
-  /** Tried again and again for a convoy that could not be read. Meanwhile its ended workers hold up no other run. */
-  async letGo(convoy: ConvoyRun, judgement: Judgement): Promise<void> {
-    try {
-      await this.storeOutcomes(convoy);
-      if (convoy.workers.size > 0) return;
-      await change(this.context, { mol: convoy.id }, (current) => ({
-        writes: leaveRoot(current, this.run, { ...judgement, verdict: "waiting" }),
-      }));
-      convoy.isLost = false;
-    } catch (error) {
-      if (!isOfOneConvoy(error)) throw error;
-      for (const { outcome, record } of convoy.workers) {
-        if (!outcome || !record.writesIn) continue;
-        record.writesIn = undefined;
-        saveActive(this.context.workspace, record);
-      }
+  /** While a convoy cannot be read, its workers that have ended must not keep other runs out of the checkout. */
+  freeCheckout({ ended }: ConvoyRun): void {
+    for (const { record } of ended.keys()) {
+      if (!record.writesIn) continue;
+      record.writesIn = undefined;
+      saveActive(this.context.workspace, record);
     }
   }
 
@@ -123,29 +112,29 @@ export class WorkerPool {
     for (const worker of workers) {
       const { step, token } = worker.record;
       const now = step && molecule.index.get(step.id);
-      if (molecule.root.marks.cancelled) worker.stop({ why: "stopped", text: "The convoy was cancelled." });
+      if (molecule.root.marks.cancelled) worker.stop("The convoy was cancelled.");
       else if (!step) this.#followProgress(worker, molecule);
-      // It closed its step itself, with bd, and may finish what it was saying.
-      else if (now && isFinished(now) && now.bead.assignee.endsWith(token)) worker.session.deadlines.isRedundant = true;
-      else if (now?.claim?.token !== token || now.claim.outdated)
-        worker.stop({ why: "stopped", text: "Its claim ended." });
+      // A worker that closed its step itself, with bd, may finish what it was saying.
+      else if (now && isFinished(now) && now.bead.assignee.endsWith(token))
+        worker.session?.deadlines.setRedundant(true);
+      else if (!now || ["lost", "outdated"].includes(holdOn(molecule, now, holderOf(worker.record), token).is))
+        worker.stop("Its claim ended.");
     }
 
     // A claim can be stored though the write seemed to fail, or though the run was stopped in that moment.
     const tokens = new Set([...workers].map(({ record }) => record.token));
     const own = this.context.caller.process;
     const isStray = ({ claim: held }: Step): boolean =>
-      held?.record?.process?.pid === own?.pid &&
-      held?.record?.process?.start === own?.start &&
+      isSameProcess(held?.record?.process, own) &&
       held?.holder.endsWith(this.run) === true &&
       !tokens.has(held.token ?? "");
     if (!molecule.index.all("held").some(isStray)) return;
-    const giveBack = (current: Molecule): Write[] =>
+    const unclaimStrays = (current: Molecule): Write[] =>
       current.steps
         .filter(isStray)
         .flatMap((step) => unclaim(current, step, { holder: step.claim?.holder ?? "", via: "run" }, {}));
     convoy.molecule = (
-      await change(this.context, { mol: convoy.id }, (current) => ({ writes: giveBack(current) }))
+      await change(this.context, { mol: convoy.id }, (current) => ({ writes: unclaimStrays(current) }))
     ).molecule;
   }
 
@@ -156,14 +145,15 @@ export class WorkerPool {
 
   #followProgress(worker: Worker, molecule: Molecule): void {
     const { done } = progressOf(molecule);
-    if (this.#progress.get(worker) !== done) worker.session.deadlines.renew();
+    if (this.#progress.get(worker) !== done) worker.session?.deadlines.renew();
     this.#progress.set(worker, done);
-    worker.session.deadlines.isRedundant =
-      readyWork(molecule).length === 0 && !molecule.steps.some((step) => step.claim);
+    worker.session?.deadlines.setRedundant(
+      readyWork(molecule).length === 0 && !molecule.steps.some((step) => step.claim),
+    );
   }
 
   #mayStart(convoy: ConvoyRun, molecule: Molecule): boolean {
-    if (convoy.stopping || !this.lease.isHeld) return false;
+    if (convoy.stopReason || !this.lease.isHeld) return false;
     return runOn(molecule.root)?.id === this.run || isStillQueued(convoy, molecule);
   }
 
@@ -175,7 +165,7 @@ export class WorkerPool {
     if (step?.state !== "ready" || !task.step || step.kind !== task.step.kind) return [];
     if (gateToken(molecule, step) !== record.briefed || stamp(molecule, step) !== stamp(task.molecule, task.step))
       return [];
-    const caller = { ...this.context.caller, holder: workerName(this.run, record.agent) };
+    const caller = { ...this.context.caller, ...holderOf(record) };
     return claim(molecule, step, caller, record.token, record.family.leader);
   }
 
@@ -196,11 +186,12 @@ export class WorkerPool {
     return historyOf(step.bead, await this.context.store.reading((reader) => reader.comments(molecule.id, step.id)));
   }
 
-  #launch(worker: Worker, prompt: string): void {
+  #launch(convoy: ConvoyRun, worker: Worker, prompt: string): void {
     const { log, onActivity, onEnd } = this.hooks;
     log({ event: "attempt_started", ...attemptFacts(worker.record) });
     const running: Promise<void> = worker
       .start(prompt, onActivity && ((activity) => onActivity(worker, activity)))
+      .then((outcome) => void convoy.ended.set(worker, outcome))
       .then(() => onEnd(), onEnd)
       .finally(() => this.#running.delete(running));
     this.#running.add(running);

@@ -1,75 +1,60 @@
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { rmSync } from "node:fs";
 import type { Allowance } from "../agents/session/budget.ts";
-import { reportedEnding, type Stop, sessionUsage, unreportedEnding } from "../agents/session/ending.ts";
-import { launchFor } from "../agents/session/launch.ts";
+import { reportedEnding, type Speaker, unreportedEnding } from "../agents/session/ending.ts";
+import type { WorkerProcess } from "../agents/session/launch.ts";
 import { inLines, OutputLog } from "../agents/session/output-log.ts";
 import { type Activity, Session } from "../agents/session/session.ts";
-import type { Task } from "../attempt/agent-selector.ts";
-import { commandOutcome, makeScratch } from "../attempt/command.ts";
-import { verifyHeld } from "../attempt/pipeline.ts";
-import type { Reviewers } from "../attempt/review.ts";
-import { reviewWith } from "../attempt/reviewer.ts";
-import { StepWorkspace } from "../attempt/step-workspace.ts";
+import { type Attempt, type Doer, newAttempt, type Supervision, workerUsage } from "../attempt/attempt.ts";
+import { type RunOutcome, saveOutcome } from "../attempt/outcome.ts";
+import { carryOut, masked, workOf } from "../attempt/pipeline.ts";
+import type { Task } from "../attempt/worker/agent-selector.ts";
 import { FORMAT, type Usage } from "../core/model/records.ts";
 import { TOKEN_LENGTH } from "../core/model/step.ts";
-import { isIsolated, needsVerifying } from "../core/policy/checks.ts";
+import type { Ending } from "../core/policy/attempts.ts";
+import { isIsolated } from "../core/policy/checks.ts";
 import { gateToken } from "../core/policy/gate-token.ts";
-import { CHECKS, COMMAND, totalOf } from "../core/policy/usage.ts";
+import { CHECKS, COMMAND } from "../core/policy/usage.ts";
 import type { RunOptions } from "../core/settings/run-options.ts";
-import { isoTime, parseDuration } from "../core/text/duration.ts";
-import { ConvoyError } from "../core/text/errors.ts";
-import { headWithin, LIMITS } from "../core/text/limits.ts";
-import type { Ending } from "../core/transitions/attempt.ts";
-import { outboxIn, ticketPath, type WorkerTicket } from "../project/worker-files.ts";
-import { explainFileError } from "../system/files.ts";
-import { Job } from "../system/processes/job.ts";
+import { isoTime, parseDuration, timeoutMsOf } from "../core/text/duration.ts";
 import { processRef } from "../system/processes/liveness.ts";
 import { randomId } from "../system/random.ts";
-import { type Mask, maskFor } from "../system/secrets.ts";
+import type { Mask } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
-import { type Outcome, saveOutcome } from "./outcome.ts";
+import { prepareWorker } from "./prepare-worker.ts";
 import { type AttemptRecord, attemptFolder, removeActive, saveActive } from "./records/active-attempts.ts";
+import { holderOf, policyOf } from "./store-outcome.ts";
 
-/** One attempt: a process, from before it may start until its outcome is known. */
+/** One attempt of a run: a process, from before it may start until its outcome is known. */
 export class Worker {
-  readonly mask: Mask;
-  readonly session: Session;
-  /** Set once it and all that it started have ended. */
-  outcome: Outcome | undefined;
-  phase: "setup" | "work" | "checks" | "review" = "setup";
-  readonly #abort = new AbortController();
-  readonly #folder: string;
+  #attempt: Attempt | undefined;
   #startedAt = performance.now();
 
-  /** Its process waits for `start`, so that the claim can name it before it does anything. */
   static async prepare(
     context: Context,
     options: RunOptions,
-    at: { run: string; number: number },
+    { run, number }: { run: string; number: number },
     task: Task,
     allowance?: Allowance,
   ): Promise<Worker> {
     const { workspace } = context;
     const { molecule, step, assignment, settings, attempt } = task;
-    const { run } = at;
-    const name = `${at.number}-${(step?.key ?? molecule.id).replace(/[^\w.-]+/g, "_").slice(0, 60)}`;
-    const folder = attemptFolder(workspace, { run, folder: name });
-    mkdirSync(assignment ? outboxIn(folder) : folder, { recursive: true });
-    const scratch = makeScratch();
-    const launch = launchFor(context, options, task, { run, folder, scratch, budgetUsd: allowance?.usd });
-    const job = await Job.prepare(launch.command, launch.job);
-
-    const record: AttemptRecord = {
-      ...{ v: FORMAT, run, folder: name, mol: molecule.id, attempt, scratch },
+    const name = `${number}-${(step?.key ?? molecule.id).replace(/[^\w.-]+/g, "_").slice(0, 60)}`;
+    const speaker: Speaker = {
+      run,
       step: step && { id: step.id, key: step.key, title: step.title },
-      mostAttempts: settings.attempts,
       agent: assignment?.agent.name ?? (task.result === undefined ? COMMAND : CHECKS),
       kind: assignment?.agent.kind,
       model: assignment?.model,
       price: assignment?.price,
+    };
+    const supervision = { task, options, speaker, allowance, folder: attemptFolder(workspace, { run, folder: name }) };
+    const stopper = new AbortController();
+    const prepared = await prepareWorker(context, supervision, stopper.signal);
+    const record: AttemptRecord = {
+      ...{ v: FORMAT, ...speaker, folder: name, mol: molecule.id, attempt, scratch: prepared.scratch },
+      mostAttempts: settings.attempts,
       supervisor: processRef(process.pid),
-      family: job.family.ref,
+      family: prepared.job.processes.ref,
       startedAt: isoTime(Date.now()),
       token: randomId(TOKEN_LENGTH),
       briefed: step ? gateToken(molecule, step) : "",
@@ -77,150 +62,96 @@ export class Worker {
       structured: assignment?.access === "readonly" || assignment?.rules.onlyTools !== undefined,
       writesIn: writes(task) ? workspace.checkout : undefined,
     };
-    const role = step ? (assignment ? "step" : "command") : "molecule";
-    const ticket: WorkerTicket = {
-      role,
-      workspace: workspace.root,
-      mol: molecule.id,
-      step: record.step,
-      process: record.family.leader,
-    };
-    writeFileSync(ticketPath(folder), JSON.stringify(ticket));
     saveActive(workspace, record);
-    return new Worker(context, options, task, record, job, launch.job.env, allowance);
+    return new Worker(context, supervision, record, prepared, stopper);
   }
 
   private constructor(
     private readonly context: Context,
-    private readonly options: RunOptions,
-    readonly task: Task,
+    private readonly supervision: Supervision,
     readonly record: AttemptRecord,
-    private readonly job: Job,
-    env: NodeJS.ProcessEnv,
-    readonly allowance: Allowance | undefined,
-  ) {
-    this.#folder = attemptFolder(context.workspace, record);
-    this.mask = maskFor(env);
-    this.session = new Session(job, {
-      ...task,
-      ...{ speaker: record, folder: this.#folder, scratch: record.scratch, allowance },
-      env: context.env,
-      signal: this.#abort.signal,
-    });
+    private readonly process: WorkerProcess | Session,
+    private readonly stopper: AbortController,
+  ) {}
+
+  get task(): Task {
+    return this.supervision.task;
+  }
+
+  get allowance(): Allowance | undefined {
+    return this.supervision.allowance;
+  }
+
+  get mask(): Mask {
+    return this.process.mask;
+  }
+
+  /** Absent where it is no agent. */
+  get session(): Session | undefined {
+    return this.process instanceof Session ? this.process : undefined;
+  }
+
+  get activity(): Attempt["activity"] {
+    return this.#attempt?.activity ?? "work";
   }
 
   get usage(): Usage {
-    return (
-      this.outcome?.usage ?? sessionUsage(this.record, this.session.transcript, performance.now() - this.#startedAt)
-    );
+    return workerUsage(this.record, this.session, this.#startedAt, this.#attempt?.reviews);
   }
 
-  async start(prompt: string, onActivity?: (activity: Activity) => void): Promise<void> {
-    const { context, record } = this;
-    const { molecule, step, assignment } = this.task;
-    if (assignment) writeFileSync(join(this.#folder, "prompt.md"), this.mask(prompt));
-    const log = new OutputLog(this.#folder, this.mask);
-    const [take, flush] = inLines((lines) => {
+  /** Resolves once it and all that it started have ended. */
+  async start(prompt: string, onActivity?: (activity: Activity) => void): Promise<RunOutcome> {
+    const { supervision, record, session } = this;
+    const { molecule, step, settings } = this.task;
+    const context = { ...this.context, caller: holderOf(record) };
+    const log = new OutputLog(supervision.folder, this.mask);
+    const [onOutput, flush] = inLines((lines) => {
       log.add(lines);
       onActivity?.(lines);
     });
-    const place =
-      step &&
-      new StepWorkspace(context, molecule, step, {
-        signal: this.#abort.signal,
-        mark: record.family.mark,
-        onOutput: take,
-      });
+    const watch = { signal: this.stopper.signal, mark: record.family.mark, onOutput };
+    const runAgent = async (agent: Session): Promise<Ending> => {
+      const end = await agent.run(prompt, log, onActivity);
+      return reportedEnding(record, supervision.folder, agent.transcript) ?? unreportedEnding(record, end);
+    };
+    const doer: Doer = session
+      ? { is: "agent", session, run: () => runAgent(session) }
+      : { is: "command", job: this.process.job, timeoutMs: timeoutMsOf(settings.timeout) };
     this.#startedAt = performance.now();
     try {
-      const ending = (await this.#open(place)) ?? (await this.#work(prompt, log, onActivity));
-      const outcome: Outcome = { ending: this.#masked(ending), usage: this.usage };
-      saveOutcome(this.#folder, outcome);
-      if (place && ending.is === "done" && needsVerifying(molecule, place.step)) {
-        this.phase = "checks";
-        const reviewers = this.#reviewers(outcome);
-        const request = { result: ending.result, unattended: true, reviewers };
-        outcome.verification = await verifyHeld(context, place, record.token, request);
-        // The reviewers' time is entered as theirs.
-        outcome.usage = { ...this.usage, ms: Math.max(0, this.usage.ms - totalOf(place.reviews).ms) };
+      if (!step) {
+        const outcome = { ending: masked({ context, doer }, await workOf(doer, watch)), usage: this.usage };
+        saveOutcome(supervision.folder, outcome);
+        return outcome;
       }
-      this.outcome = outcome;
+      const terms = {
+        context,
+        molecule,
+        step,
+        token: record.token,
+        policy: policyOf(record),
+        doer,
+        watch,
+        supervision,
+      };
+      this.#attempt = newAttempt(terms);
+      return { ...(await carryOut(this.#attempt)), usage: this.usage };
     } finally {
       flush();
       log.close();
     }
   }
 
-  /** One that has exited already is judged as it ended, but its checks and its review are stopped. */
-  stop(stop: Stop): void {
-    if (stop.why === "stopped") this.#abort.abort();
-    this.session.stop(stop);
+  /** A process that has exited already is judged as it ended, but its checks and its review are stopped. */
+  stop(reason: string): void {
+    this.stopper.abort(reason);
   }
 
-  /** An ending, if it cannot come to any work. */
-  async #open(place: StepWorkspace | undefined): Promise<Ending | undefined> {
-    let ending: Ending | undefined;
-    let { result } = this.task;
-    try {
-      await place?.open(true);
-      result ??= await place?.pushedResult();
-    } catch (thrown) {
-      const error = explainFileError(thrown);
-      if (!(error instanceof ConvoyError)) throw error;
-      const reason = headWithin(error.message, LIMITS.reasonBytes);
-      ending =
-        error.code === "command_failed"
-          ? { is: "failed", reason }
-          : { is: "parked", cause: "merge", reason, hint: error.hint };
-    }
-    const { stoppedFor } = this.session;
-    if (stoppedFor) ending = { is: "stopped", reason: stoppedFor.text };
-    if (!ending && result !== undefined) ending = { is: "done", result };
-    if (ending) this.job.discard();
-    return ending;
-  }
-
-  async #work(prompt: string, log: OutputLog, onActivity?: (activity: Activity) => void): Promise<Ending> {
-    const { record, session } = this;
-    this.phase = "work";
-    const evidence = await session.run(prompt, log, onActivity);
-    if (this.task.assignment)
-      return reportedEnding(record, this.#folder, session.transcript) ?? unreportedEnding(record, evidence);
-    const { exit, stop, tail } = evidence;
-    const stoppedBy = stop && (stop.why === "timeout" ? "timeout" : "abort");
-    const outcome = commandOutcome({ exit, stoppedBy, tail }, session.deadlines.timeoutMs);
-    return outcome.is === "interrupted" ? { is: "stopped", reason: stop?.text ?? "" } : outcome;
-  }
-
-  #reviewers(outcome: Outcome): Reviewers | undefined {
-    const { context, options, task, allowance, record } = this;
-    if (!task.reviewers) return undefined;
-    return async (request, seat) => {
-      this.phase = "review";
-      const left = allowance && {
-        usd: allowance.usd - (outcome.usage.costUsd ?? 0),
-        // If the work used some of it, the result is kept, and its review gets an allowance of its own.
-        isShare: allowance.isShare || task.assignment !== undefined,
-      };
-      const onSpent = (): void => {
-        outcome.reviews = request.place.reviews;
-        saveOutcome(this.#folder, outcome);
-      };
-      const sitting = { task, options, run: record.run, folder: this.#folder, allowance: left, onSpent };
-      return reviewWith(context, request, seat, sitting).finally(() => (this.phase = "checks"));
-    };
-  }
-
-  /** For one that was prepared, and whose step could not be claimed. */
+  /** For a worker that was prepared, and whose step could not be claimed. */
   discard(): void {
-    this.job.discard();
+    this.process.job.discard();
     removeActive(this.context.workspace, this.record);
-    rmSync(this.#folder, { recursive: true, force: true });
-  }
-
-  /** A result is handed on byte for byte. A reason quotes a log. */
-  #masked(ending: Ending): Ending {
-    return "reason" in ending ? { ...ending, reason: this.mask(ending.reason) } : ending;
+    rmSync(this.supervision.folder, { recursive: true, force: true });
   }
 }
 

@@ -3,6 +3,7 @@ import type { Bead, Comment, Edge, Lease } from "../core/model/bead.ts";
 import { FORMAT, frozenSchema, marksSchema } from "../core/model/records.ts";
 import { isRecord, once } from "../core/settings/schemas.ts";
 import { ConvoyError } from "../core/text/errors.ts";
+import { advice, command } from "../core/text/hint.ts";
 import { titleForBd } from "../core/text/limits.ts";
 
 // One issue in the JSON of bd's list, import and export. The local store keeps the same rows.
@@ -149,7 +150,7 @@ export function damaged(place: string, fault: string): ConvoyError {
   return new ConvoyError(
     "store_damaged",
     `${place} is damaged: ${fault}. It has been left as it is, and other convoys still work.`,
-    "Mend it by hand or from a backup, then run convoy doctor.",
+    advice`Mend it by hand or from a backup, then run ${command("doctor")}.`,
   );
 }
 

@@ -2,6 +2,7 @@ import {
   closeSync,
   fsyncSync,
   mkdirSync,
+  mkdtempSync,
   openSync,
   readdirSync,
   readFileSync,
@@ -11,9 +12,11 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
+import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { ZodMiniType } from "zod/mini";
 import { ConvoyError } from "../core/text/errors.ts";
+import { command } from "../core/text/hint.ts";
 
 export function errnoOf(error: unknown): string | undefined {
   const isSystemError = error instanceof Error && "syscall" in error && "code" in error;
@@ -46,17 +49,11 @@ export function parseJson<T>(text: string | undefined, schema: ZodMiniType<T>): 
 export const readJson = <T>(path: string, schema: ZodMiniType<T>): T | undefined =>
   parseJson(readIfPresent(path), schema);
 
-/** Readers see the old content or the new, never a part. With `sync`, so does the next boot. */
-export function replaceFile(path: string, content: string, { sync, mode }: { sync: boolean; mode?: number }): void {
-  const draft = `${path}.${Math.random().toString(36).slice(2)}.tmp`;
-  try {
-    writeFileSync(draft, content, { mode });
-    if (sync) syncPath(draft);
-    renameSync(draft, path);
-  } catch (error) {
-    rmSync(draft, { force: true });
-    throw error;
-  }
+/** Readers see the old content or the new, never a part. With `sync`, so does the next boot. Links and modes stay. */
+export function replaceFile(path: string, content: string | Buffer, { sync }: { sync: boolean }): void {
+  // Loaded here, since a read has no use for it.
+  const atomic: typeof import("write-file-atomic") = require("write-file-atomic");
+  atomic.sync(path, content, { fsync: sync });
   if (sync) syncPath(dirname(path));
 }
 
@@ -120,7 +117,25 @@ const CAUSES: Record<string, [cause: string, fix: string]> = {
 export function explainFileError(error: unknown, path?: string): unknown {
   const errno = errnoOf(error);
   if (errno === undefined || !(error instanceof Error)) return error;
-  const [cause, fix] = CAUSES[errno] ?? [error.message, "convoy doctor"];
+  const [cause, fix] = CAUSES[errno] ?? [error.message, command("doctor")];
   const where = path ?? ("path" in error ? String(error.path) : "a file");
   return new ConvoyError("file_error", `Cannot use ${where}: ${cause}.`, fix);
+}
+
+/** What was thrown, as an expected failure. Anything else is a bug, and is thrown on. */
+export function expected(thrown: unknown): ConvoyError {
+  const error = explainFileError(thrown);
+  if (error instanceof ConvoyError) return error;
+  throw error;
+}
+
+export const makeScratch = (): string => mkdtempSync(join(tmpdir(), "convoy-"));
+
+export async function withScratch<T>(use: (scratch: string) => Promise<T>): Promise<T> {
+  const scratch = makeScratch();
+  try {
+    return await use(scratch);
+  } finally {
+    rmSync(scratch, { recursive: true, force: true });
+  }
 }

@@ -1,18 +1,7 @@
-import { closeSync, openSync, readSync } from "node:fs";
+import { customAlphabet } from "nanoid/non-secure";
 
-const ALPHABET = "0123456789abcdefghijklmnopqrstuvwxyz";
+// Ids only have to differ, and none is a secret. So they do without Node's crypto, which takes milliseconds to load.
 
-/** From the kernel: Node's crypto takes milliseconds to load. */
-export function randomWords(length: number): Uint32Array {
-  const words = new Uint32Array(length);
-  const descriptor = openSync("/dev/urandom", "r");
-  try {
-    readSync(descriptor, words);
-  } finally {
-    closeSync(descriptor);
-  }
-  return words;
-}
-
-export const randomId = (length: number): string =>
-  Array.from(randomWords(length), (value) => ALPHABET[value % ALPHABET.length]).join("");
+export const randomId = customAlphabet("0123456789abcdefghijklmnopqrstuvwxyz");
+/** With no zero, so that it is a number of just that many digits. */
+export const randomDigits = customAlphabet("123456789");

@@ -60,16 +60,15 @@ function decodeText(bytes: Buffer, label: string): string {
       "Save it as UTF-8.",
     );
   }
+  if (text.includes("\0")) {
+    const message = `${label} holds a NUL byte, so it is not text, or is UTF-16 with no byte order mark.`;
+    throw new ConvoyError("file_error", message, "Save it as UTF-8.");
+  }
   // Mixed line ends are content, as in a patch. Uniform ones are only how the file was saved.
   return /(?<!\r)\n/.test(text) ? text : text.replaceAll("\r\n", "\n");
 }
 
-export function encodingOf(bytes: Buffer): "utf-8" | "utf-16le" | "utf-16be" {
-  const [first, second, third, fourth] = bytes;
-  if (first === 0xff && second === 0xfe) return "utf-16le";
-  if (first === 0xfe && second === 0xff) return "utf-16be";
-  // Without a byte order mark, ASCII in UTF-16 shows as every other byte being zero.
-  if (first && second === 0 && third && fourth === 0) return "utf-16le";
-  if (first === 0 && second && third === 0 && fourth) return "utf-16be";
-  return "utf-8";
+/** Only a byte order mark says that a file is not UTF-8. */
+export function encodingOf(bytes: Buffer): string {
+  return { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
 }

@@ -82,7 +82,7 @@ export function excludeFromGit(folder: string, pattern: string): void {
 }
 
 /** Where a `.git` that is a file points. */
-function linkedGitFolder(top: string): string | undefined {
+export function linkedGitFolder(top: string): string | undefined {
   if (isFolder(join(top, ".git"))) return undefined;
   const link = /^gitdir: (.+)$/m.exec(readIfPresent(join(top, ".git")) ?? "")?.[1]?.trim();
   return link && resolve(top, link);

@@ -1,6 +1,7 @@
 import type { Molecule } from "../core/model/molecule.ts";
+import { githubSteps } from "../core/model/readiness.ts";
 import { messageOf } from "../core/text/errors.ts";
-import { concludeGithub, type GithubReport, githubSteps, runsCountFrom } from "../core/transitions/github.ts";
+import { concludeGithub, type GithubReport, runsCountFrom } from "../core/transitions/github.ts";
 import type { Context } from "./context.ts";
 import { askGithub, GithubUnavailable } from "./gh.ts";
 import { change } from "./transaction.ts";

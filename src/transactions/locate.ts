@@ -1,5 +1,6 @@
 import { isMoleculeRoot, isWellFormedId, rootInId, type Snapshot } from "../core/model/bead.ts";
 import { ConvoyError } from "../core/text/errors.ts";
+import { advice, command } from "../core/text/hint.ts";
 import { didYouMean, someOf } from "../core/text/wording.ts";
 import type { RootEntry, StoreReader } from "../store/port.ts";
 import { type Context, strandedNote } from "./context.ts";
@@ -11,6 +12,8 @@ export interface Target {
   step?: string;
 }
 
+export type StepTarget = Target & { step: string };
+
 export interface Located {
   snapshot: Snapshot;
   /** Nothing was named or open, so this is the newest finished convoy. */
@@ -20,7 +23,7 @@ export interface Located {
 export async function locate(context: Context, reader: StoreReader, target: Target, depth?: "quick"): Promise<Located> {
   const { mol, step } = target;
   if (mol?.trim() === "" || step?.trim() === "") {
-    throw new ConvoyError("usage", "The id is empty. Is a shell variable unset?", "convoy list");
+    throw new ConvoyError("usage", "The id is empty. Is a shell variable unset?", command("list"));
   }
   const has = ({ root, steps }: Snapshot): boolean =>
     root.id === step || steps.some(({ id, frozen }) => id === step || frozen.key === step);
@@ -58,10 +61,10 @@ export async function locate(context: Context, reader: StoreReader, target: Targ
 function requireConvoy({ root, steps }: Snapshot): void {
   const outer = root.frozen.key === undefined ? undefined : rootInId(root.id);
   if (outer) {
-    throw new ConvoyError("usage", `${root.id} is a step of ${outer}, not a convoy.`, `convoy show ${root.id}`);
+    throw new ConvoyError("usage", `${root.id} is a step of ${outer}, not a convoy.`, command("show", root.id));
   }
   if (steps.length > 0 || isMoleculeRoot(root) || root.type === "epic") return;
-  throw new ConvoyError("usage", `${root.id} is a single ${root.type}, not a convoy.`, "convoy list");
+  throw new ConvoyError("usage", `${root.id} is a single ${root.type}, not a convoy.`, command("list"));
 }
 
 function ambiguous(open: RootEntry[]): ConvoyError {
@@ -69,17 +72,17 @@ function ambiguous(open: RootEntry[]): ConvoyError {
   return new ConvoyError(
     "ambiguous",
     `${ids.length} convoys are open: ${someOf(ids, 20)}.`,
-    "convoy list shows each, with who holds what. Then name one with --mol ID.",
+    advice`${command("list")} shows each, with who holds what. Then name one with --mol ID.`,
   );
 }
 
 export async function newestFinished(context: Context, reader: StoreReader): Promise<string> {
   const stranded = strandedNote(context);
-  if (stranded) throw new ConvoyError("not_found", `No convoy is open here. ${stranded}`, "convoy migrate");
+  if (stranded) throw new ConvoyError("not_found", `No convoy is open here. ${stranded}`, command("migrate"));
   const closedAt = ({ closedAt, createdAt }: RootEntry): number => Date.parse(closedAt ?? createdAt);
   const newest = (await reader.roots("all")).sort((a, b) => closedAt(a) - closedAt(b)).at(-1);
   if (newest) return newest.id;
-  throw new ConvoyError("not_found", `There is no convoy in ${context.workspace.root} yet.`, "convoy pour tour");
+  throw new ConvoyError("not_found", `There is no convoy in ${context.workspace.root} yet.`, command("pour", "tour"));
 }
 
 async function unknownConvoy(context: Context, reader: StoreReader, id: string): Promise<ConvoyError> {
@@ -87,7 +90,7 @@ async function unknownConvoy(context: Context, reader: StoreReader, id: string):
     return new ConvoyError(
       "not_found",
       `${id} was poured into the local store, and is not in beads yet.`,
-      "convoy migrate",
+      command("migrate"),
     );
   }
   const ids = (await reader.roots("all")).map((root) => root.id);
@@ -96,6 +99,6 @@ async function unknownConvoy(context: Context, reader: StoreReader, id: string):
   return new ConvoyError(
     "not_found",
     `There is no convoy "${id}" in the ${context.store.name} store.${advice}`,
-    "convoy list --all",
+    command("list", "--all"),
   );
 }

@@ -1,7 +1,8 @@
 import type { Bead } from "../core/model/bead.ts";
+import type { CurrentMolecule } from "../core/model/molecule.ts";
 import { runOn } from "../core/policy/supervision.ts";
 import { ConvoyError } from "../core/text/errors.ts";
-import { type CurrentMolecule, withPendingWrites } from "../core/transitions/pending-writes.ts";
+import { withPendingWrites } from "../core/transitions/pending-writes.ts";
 import type { RootScope, StoreReader } from "../store/port.ts";
 import { explainFileError } from "../system/files.ts";
 import { currentFacts } from "../system/processes/liveness.ts";

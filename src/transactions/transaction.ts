@@ -1,12 +1,14 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { isMoleculeRoot, isPouredByConvoy, type Snapshot } from "../core/model/bead.ts";
+import type { CurrentMolecule } from "../core/model/molecule.ts";
 import { applyWrites, type Write } from "../core/model/write.ts";
 import { isoTime } from "../core/text/duration.ts";
 import { ConvoyError } from "../core/text/errors.ts";
+import { command } from "../core/text/hint.ts";
 import { requireSameClaims } from "../core/transitions/guards.ts";
-import { type Adoption, type CurrentMolecule, withPendingWrites } from "../core/transitions/pending-writes.ts";
+import { type Adoption, withPendingWrites } from "../core/transitions/pending-writes.ts";
 import { StaleRead, type StoreWriter } from "../store/port.ts";
-import { explainFileError } from "../system/files.ts";
-import { sleep } from "../system/lock/lock.ts";
+import { expected } from "../system/files.ts";
 import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "./context.ts";
 import { locate, type Target } from "./locate.ts";
@@ -91,8 +93,7 @@ export class Transaction {
     try {
       await this.catchUp();
     } catch (thrown) {
-      const error = explainFileError(thrown);
-      if (!(error instanceof ConvoyError)) throw error;
+      const error = expected(thrown);
       this.context.warn(`The change is stored, and the next command will write what follows from it. ${error.message}`);
     }
   }
@@ -122,7 +123,7 @@ export class Transaction {
     const { id } = this.molecule;
     const snapshot = await this.writer.read(id);
     if (!snapshot) {
-      throw new ConvoyError("not_found", `${id} has just been deleted from the store.`, "convoy list --all");
+      throw new ConvoyError("not_found", `${id} has just been deleted from the store.`, command("list", "--all"));
     }
     this.#hold(snapshot);
   }

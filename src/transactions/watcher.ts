@@ -1,7 +1,8 @@
+import type { CurrentMolecule } from "../core/model/molecule.ts";
+import { githubSteps } from "../core/model/readiness.ts";
 import type { Step } from "../core/model/step.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/text/errors.ts";
-import { githubSteps } from "../core/transitions/github.ts";
-import { type CurrentMolecule, holderIsDead, runIsDead } from "../core/transitions/pending-writes.ts";
+import { holderIsDead, runIsDead } from "../core/transitions/pending-writes.ts";
 import { Alarm } from "../system/alarm.ts";
 import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "./context.ts";

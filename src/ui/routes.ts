@@ -2,12 +2,12 @@ import { basename } from "node:path";
 import { unescape as decoded } from "node:querystring";
 import { stripVTControlCharacters } from "node:util";
 import * as z from "zod/mini";
-import { prerequisites, requireStep } from "../core/model/molecule.ts";
+import { type CurrentMolecule, prerequisites, requireStep } from "../core/model/molecule.ts";
 import type { Usage } from "../core/model/records.ts";
 import type { Step, StepKind, StepState } from "../core/model/step.ts";
 import { usageOf } from "../core/policy/usage.ts";
 import { ConvoyError } from "../core/text/errors.ts";
-import type { CurrentMolecule } from "../core/transitions/pending-writes.ts";
+import type { Hint } from "../core/text/hint.ts";
 import { detailOf, type StepDetail } from "../operations/convoys/inspect.ts";
 import { act, actionSchema } from "../present/board/actions.ts";
 import { Attempts } from "../present/board/attempts.ts";
@@ -25,7 +25,7 @@ export interface Board {
   convoys: ConvoyView[];
   /** How many finished convoys are not in `convoys`. */
   older: number;
-  unreadable: { mol: string; message: string; hint: string }[];
+  unreadable: { mol: string; message: string; hint: Hint }[];
   trouble?: string;
 }
 

@@ -90,7 +90,7 @@ test.each([
   expect(await rig.states()).toEqual({ a: "in_progress" });
 });
 
-test.fails("a missing asset fails the step, and after a retry its result is checked again", async () => {
+test("a missing asset fails the step, and after a retry its result is checked again", async () => {
   const rig = await rigOn();
   await rig.pour([checked("a")], defining({ name: "test", run: "true", independent: true, asset: "../oracle" }));
   expect((await rig.refused("done", "a", "--result", "ok")).hint).toContain("convoy retry");

@@ -8,7 +8,6 @@ const SAVED_FORMS = {
   CRLF: (text) => text.replaceAll("\n", "\r\n"),
   "UTF-16 as Windows saves it": (text) => Buffer.from(`\uFEFF${text.replaceAll("\n", "\r\n")}`, "utf16le"),
   "big-endian UTF-16": (text) => utf16be(`\uFEFF${text}`),
-  "UTF-16 with no BOM": (text) => Buffer.from(text, "utf16le"),
 };
 
 const CLEAN = `formula = "año"
@@ -66,6 +65,11 @@ describe("a file as people save it means the same as a clean one", () => {
 
   test.each([
     ["Latin-1", Buffer.from(CLEAN, "latin1"), /not UTF-8 text \(line 1\).*Save it as UTF-8/s],
+    [
+      "UTF-16 with no BOM",
+      Buffer.from('formula = "a"', "utf16le"),
+      /UTF-16 with no byte order mark.*Save it as UTF-8/s,
+    ],
     ["curly quotes", CLEAN.replace('"Ψ"', "“Ψ”"), /f:11: error.*curly quotes/s],
     [
       "a repeated JSON key",

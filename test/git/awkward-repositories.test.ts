@@ -125,7 +125,7 @@ describe("checks judge the files that would land", () => {
     expect(await landed()).toBe("a");
   });
 
-  test.fails("and a file that appears during convoy check is kept, in a place that it names", async () => {
+  test("and a file that appears during convoy check is kept, in a place that it names", async () => {
     const { rig, a } = await claimed(checking("touch ~/checking; until [ -e ~/written ]; do sleep 0.02; done"));
     const check = rig.start(["check", "--json"], { cwd: a.worktree });
     await expect.poll(() => rig.has("../home/checking")).toBe(true);
@@ -148,7 +148,7 @@ describe("checks judge the files that would land", () => {
   });
 });
 
-test.fails("a step that a worker adds keeps to that worker's files and tools", async () => {
+test("a step that a worker adds keeps to that worker's files and tools", async () => {
   const { rig, subjects } = await repositoryRig();
   const limits = { files: ["docs"], tools: ["Edit"] };
   const agent = await steered(rig);

@@ -97,7 +97,8 @@ export class Reference {
       not_holder: this.#whyNotHolder(move, step),
       not_ready: !step.holder && !this.#canStart(step),
     });
-    return { refusals, effect: () => this.#end(step, "failed") };
+    const isOutdated = step.holder && step.outdated;
+    return { refusals, effect: () => (isOutdated ? this.#release(step, true) : this.#end(step, "failed")) };
   }
 
   skip({ as, text }, step) {

@@ -1,7 +1,19 @@
-import type { Task } from "../../attempt/agent-selector.ts";
 import type { Judgement } from "../../core/answers/verdict.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
+import type { Step } from "../../core/model/step.ts";
 import { formatUsd, spentOn } from "../../core/policy/usage.ts";
 import type { RunOptions } from "../../core/settings/run-options.ts";
+import type { Resolved } from "../../core/settings/settings.ts";
+import { advice, command, type Hint } from "../../core/text/hint.ts";
+
+/** The attempt that a budget is asked about. With no step, it is at the whole convoy. */
+export interface Spender {
+  molecule: Molecule;
+  step?: Step;
+  settings: Resolved;
+  /** From 1, counting only those that failed before it. */
+  attempt: number;
+}
 
 /** What one attempt may spend. */
 export interface Allowance {
@@ -26,11 +38,11 @@ interface Budget {
   spent: number;
   /** Absent from one that no other worker draws on. */
   promised?: number;
-  raise: string;
+  raise: Hint;
 }
 
 function budgetsOf(
-  { molecule, step, settings, attempt }: Task,
+  { molecule, step, settings, attempt }: Spender,
   { budgetUsd }: RunOptions,
   { byRun, promised }: Spending,
   byAttempt = 0,
@@ -38,23 +50,22 @@ function budgetsOf(
   const { id, root, snapshot } = molecule;
   const sum = (some: Spending["promised"]): number => some.reduce((total, { usd }) => total + usd, 0);
   const budgets: Budget[] = [];
-  const again = ` && convoy run ${id}`;
   const [bead, name] = step ? [step.bead, step.key] : [root, id];
   const own = [
     { key: "attempt_budget", cap: settings.attempt_budget?.slice(0, attempt).at(-1), spent: byAttempt },
     { key: "step_budget", cap: settings.step_budget, spent: spentOn([bead]) },
   ];
   for (const { key, cap, spent } of own) {
-    const raise = `convoy set ${bead.id} ${key}=AMOUNT${again}`;
+    const raise = command("set", bead.id, `${key}=AMOUNT`);
     if (cap !== undefined) budgets.push({ name: `the ${key} of ${name}`, cap, spent, raise });
   }
   if (settings.convoy_budget !== undefined) {
     const [spent, ours] = [spentOn([root, ...snapshot.steps]), promised.filter(({ mol }) => mol === id)];
-    const raise = `convoy set ${id} convoy_budget=AMOUNT${again}`;
+    const raise = command("set", id, "convoy_budget=AMOUNT");
     budgets.push({ name: "the convoy_budget", cap: settings.convoy_budget, spent, promised: sum(ours), raise });
   }
   if (budgetUsd !== undefined) {
-    const raise = `convoy run ${id} --budget AMOUNT`;
+    const raise = command("run", id, "--budget", "AMOUNT");
     budgets.push({ name: "the run's --budget", cap: budgetUsd, spent: byRun, promised: sum(promised), raise });
   }
   return budgets;
@@ -62,18 +73,19 @@ function budgetsOf(
 
 /** The budget with the least left, as a reason to park. */
 export function tightestBudget(
-  task: Task,
+  task: Spender,
   options: RunOptions,
   spending: Spending,
   byAttempt?: number,
-): (Judgement & { left: number }) | undefined {
+): (Judgement & { left: number; raise: Hint }) | undefined {
   const [budget] = budgetsOf(task, options, spending, byAttempt).sort((a, b) => a.cap - a.spent - (b.cap - b.spent));
   if (!budget) return undefined;
   const { name, cap, spent, raise } = budget;
   return {
     verdict: "parked",
     detail: `${name} is spent: ${formatUsd(spent)} of ${formatUsd(cap)}`,
-    hint: raise,
+    hint: raise.verb === "run" ? raise : advice`${raise} && ${command("run", task.molecule.id)}`,
+    raise,
     left: cap - spent,
   };
 }
@@ -83,7 +95,7 @@ export function tightestBudget(
  * Undefined if the others have it all for now.
  */
 export function allowanceFor(
-  task: Task,
+  task: Spender,
   options: RunOptions,
   spending: Spending,
   startingTogether: number,

@@ -1,17 +1,13 @@
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { makeScratch } from "../../attempt/command.ts";
+import { rmSync } from "node:fs";
 import type { Usage } from "../../core/model/records.ts";
 import type { Resolved } from "../../core/settings/settings.ts";
 import { LIMITS } from "../../core/text/limits.ts";
-import { outboxIn, reportIn, ticketPath, type WorkerReport, type WorkerTicket } from "../../project/worker-files.ts";
-import { Job } from "../../system/processes/job.ts";
-import { maskFor } from "../../system/secrets.ts";
+import { outboxIn, reportIn, type WorkerReport } from "../../project/worker-files.ts";
 import type { Surroundings } from "../../transactions/context.ts";
 import type { Allowance } from "./budget.ts";
 import { sessionUsage, type Unreported, unreportedEnding } from "./ending.ts";
 import type { Assignment } from "./enforcement.ts";
-import { agentLaunch, workerEnvironment } from "./launch.ts";
+import type { WorkerPlace } from "./launch.ts";
 import { OutputLog } from "./output-log.ts";
 import { type Activity, Session } from "./session.ts";
 
@@ -31,7 +27,7 @@ export interface Inquiry {
   isolateConfig: boolean;
   allowance?: Allowance;
   signal?: AbortSignal;
-  /** That of the family of processes which it joins. */
+  /** It joins the process tree that has this mark. */
   mark?: string;
   onActivity?(activity: Activity): void;
 }
@@ -54,39 +50,24 @@ export async function consult({ workspace, env: own }: Surroundings, question: I
   const { agent, model, price } = assignment;
   const step = { id: about.id, key: about.key, title: "" };
   const speaker = { run: about.run, agent: agent.name, kind: agent.kind, model, price, step };
-  mkdirSync(outboxIn(folder), { recursive: true });
-  const scratch = makeScratch();
-  const env = {
-    ...workerEnvironment(question.env?.(scratch) ?? agent.env, folder, cwd),
-    CONVOY_ROLE: role,
-    CONVOY_STEP: about.id,
-    CONVOY_STEP_KEY: about.key,
+  const place: WorkerPlace = {
+    ...{ folder, cwd, mark },
+    ticket: { role: "step", workspace: workspace.root, mol: about.mol, step },
+    env: (scratch) => ({
+      ...(question.env?.(scratch) ?? agent.env),
+      CONVOY_ROLE: role,
+      CONVOY_STEP: about.id,
+      CONVOY_STEP_KEY: about.key,
+    }),
   };
-  const launch = agentLaunch(assignment, cwd, {
-    ...{ env, scratch, answerSchema: question.answerSchema },
-    isolated: question.isolateConfig,
-    budgetUsd: allowance?.usd,
-    writable: [outboxIn(folder)],
-  });
-  const mask = maskFor(launch.job.env);
-  writeFileSync(join(folder, "prompt.md"), mask(prompt));
+  const brief = { isolated: question.isolateConfig, answerSchema: question.answerSchema, writable: [] };
+  const session = await Session.prepare(place, { assignment, settings, speaker, allowance, signal, env: own }, brief);
+  const { transcript, mask } = session;
   const log = new OutputLog(folder, mask);
-  const job = await Job.prepare(launch.command, { ...launch.job, mark });
-  const session = new Session(job, { assignment, settings, speaker, folder, scratch, allowance, signal, env: own });
-  const stop = (): void => session.stop({ why: "stopped", text: "It was stopped." });
-  signal.addEventListener("abort", stop);
   try {
-    const ticket: WorkerTicket = {
-      role: "step",
-      workspace: workspace.root,
-      mol: about.mol,
-      step,
-      process: job.family.ref.leader,
-    };
-    writeFileSync(ticketPath(folder), JSON.stringify(ticket));
     const started = performance.now();
     let lastWords = "";
-    const running = session.run(prompt, log, (activity) => {
+    const end = await session.run(prompt, log, (activity) => {
       question.onActivity?.(activity);
       for (const event of typeof activity === "string" ? [] : activity) {
         if (event.is === "tool") lastWords = "";
@@ -94,9 +75,7 @@ export async function consult({ workspace, env: own }: Surroundings, question: I
           lastWords = (event.partial ? lastWords + event.text : event.text).slice(-LIMITS.reportBytes);
       }
     });
-    if (signal.aborted) stop();
-    const failure = unreportedEnding(speaker, await running);
-    const { transcript } = session;
+    const failure = unreportedEnding(speaker, end);
     return {
       lastWords,
       report: reportIn(folder),
@@ -106,9 +85,8 @@ export async function consult({ workspace, env: own }: Surroundings, question: I
       usage: { ...sessionUsage(speaker, transcript, performance.now() - started), attempts: 0 },
     };
   } finally {
-    signal.removeEventListener("abort", stop);
-    job.discard();
+    session.job.discard();
     log.close();
-    for (const path of [scratch, outboxIn(folder)]) rmSync(path, { recursive: true, force: true });
+    for (const path of [session.scratch, outboxIn(folder)]) rmSync(path, { recursive: true, force: true });
   }
 }

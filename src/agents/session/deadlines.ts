@@ -1,8 +1,9 @@
-import type { Task } from "../../attempt/agent-selector.ts";
-import { formatDuration, parseDuration } from "../../core/text/duration.ts";
+import type { Resolved } from "../../core/settings/settings.ts";
+import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
 import { durationFrom } from "../../project/config.ts";
 import type { Transcript } from "../transcript.ts";
 import type { Stop } from "./ending.ts";
+import type { Assignment } from "./enforcement.ts";
 
 /** After its last event, an agent has nothing left to say. */
 const AFTER_FINAL_MS = 5000;
@@ -15,21 +16,20 @@ export function patienceIn(env: NodeJS.ProcessEnv, hasStream: boolean): { silenc
   };
 }
 
-/** The clocks that end a worker. */
+/** The clocks that end an agent. */
 export class Deadlines {
   readonly timeoutMs: number;
-  /** Set by the run, while the store shows nothing left for this worker to do. */
-  isRedundant = false;
   readonly #silenceMs: number;
   readonly #graceMs: number;
+  #isRedundant = false;
   #renewedAt = 0;
   #heardAt = 0;
   #overAt: number | undefined;
 
-  constructor({ settings, assignment }: Pick<Task, "settings" | "assignment">, env: NodeJS.ProcessEnv) {
-    const hasStream = assignment?.agent.adapter.read !== undefined;
+  constructor({ settings, assignment, env }: { settings: Resolved; assignment: Assignment; env: NodeJS.ProcessEnv }) {
+    const hasStream = assignment.agent.adapter.read !== undefined;
     const { silenceMs, graceMs } = patienceIn(env, hasStream);
-    this.timeoutMs = parseDuration(settings.timeout) || Number.POSITIVE_INFINITY;
+    this.timeoutMs = timeoutMsOf(settings.timeout);
     this.#silenceMs = hasStream ? silenceMs : Number.POSITIVE_INFINITY;
     this.#graceMs = graceMs;
   }
@@ -40,13 +40,18 @@ export class Deadlines {
     this.heard();
   }
 
+  /** A run sets this while the store shows nothing left for the agent to do. */
+  setRedundant(isRedundant: boolean): void {
+    this.#isRedundant = isRedundant;
+  }
+
   heard(): void {
     this.#heardAt = performance.now();
   }
 
   passed(transcript: Transcript, hasReported: boolean): Stop | undefined {
     const now = performance.now();
-    this.#overAt = hasReported || this.isRedundant ? (this.#overAt ?? now) : undefined;
+    this.#overAt = hasReported || this.#isRedundant ? (this.#overAt ?? now) : undefined;
     const silentMs = now - this.#heardAt;
     if (
       now - (this.#overAt ?? now) >= this.#graceMs ||

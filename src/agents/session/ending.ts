@@ -1,13 +1,12 @@
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { withEvidence } from "../../attempt/command.ts";
 import type { Usage } from "../../core/model/records.ts";
+import type { Ending } from "../../core/policy/attempts.ts";
 import { isFree, priced } from "../../core/policy/usage.ts";
-import { headWithin, isPlaceholder, LIMITS, storedBytes } from "../../core/text/limits.ts";
+import type { AgentKind, Price } from "../../core/settings/settings.ts";
+import { headWithin, isPlaceholder, LIMITS, storedBytes, withEvidence } from "../../core/text/limits.ts";
 import { shellWord } from "../../core/text/wording.ts";
-import type { Ending } from "../../core/transitions/attempt.ts";
 import { reportIn, reportSchema } from "../../project/worker-files.ts";
-import type { AttemptRecord } from "../../run/records/active-attempts.ts";
 import { makeKeptFolder, syncPath } from "../../system/files.ts";
 import type { Exit } from "../../system/processes/job.ts";
 import { describeExit, succeeded } from "../../system/processes/shell.ts";
@@ -16,12 +15,25 @@ import type { Transcript } from "../transcript.ts";
 /** Why the run ended a worker. `over` is for one that had nothing more to do, and did not exit. */
 export type Stop = { why: "stopped" | "timeout" | "silence" | "budget" | "fault" | "over"; text: string };
 
-export type Speaker = Pick<AttemptRecord, "run" | "agent" | "kind" | "model" | "price" | "step">;
+/** Whom a worker's words and costs are entered under. */
+export interface Speaker {
+  run: string;
+  agent: string;
+  kind?: AgentKind;
+  model?: string;
+  price?: Price;
+  /** Absent where one agent has the whole convoy. */
+  step?: { id: string; key: string; title: string };
+}
 
 const PREVIEW_BYTES = 4000;
 
 /** The explicit report, if there is one. It outranks however the process ended. */
-export function reportedEnding(record: AttemptRecord, folder: string, transcript: Transcript): Ending | undefined {
+export function reportedEnding(
+  record: Speaker & { token: string; structured: boolean },
+  folder: string,
+  transcript: Transcript,
+): Ending | undefined {
   const structured =
     record.structured && transcript.isOver ? reportSchema().safeParse(transcript.structured).data : undefined;
   const report = reportIn(folder) ?? structured;

@@ -1,5 +1,6 @@
 import type { Molecule } from "../../core/model/molecule.ts";
-import { isFinished, type Step } from "../../core/model/step.ts";
+import { isFinished } from "../../core/model/step.ts";
+import { lineageOf } from "../../core/model/step-settings.ts";
 import { isIsolated } from "../../core/policy/checks.ts";
 import { reviewOf } from "../../core/policy/review.ts";
 import { BUILT_IN_DENIALS, NETWORK, PIPE_TO_SHELL, type Rules } from "../../core/settings/rules.ts";
@@ -108,7 +109,7 @@ export function checkFitsOneAgent(molecule: Molecule, warn: Warn): void {
       const message = `${step.key} has a review, which one agent for the whole convoy would have to start from its own sandbox.`;
       throw new ConvoyError("unenforceable", message, "Leave out --agent-per molecule.");
     }
-    for (let at: Step | undefined = step; at; at = at.parent) {
+    for (const at of lineageOf(step)) {
       const own = at.bead.frozen.settings ?? {};
       const restriction = RESTRICTING.find(
         (key) => own[key] && own[key] !== "full" && !(key === "readonly" && isInspected),

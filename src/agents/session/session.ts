@@ -1,107 +1,138 @@
-import { writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Task } from "../../attempt/agent-selector.ts";
-import { OUTPUT_KEPT } from "../../attempt/command.ts";
-import { hasReported } from "../../project/worker-files.ts";
-import { sleep } from "../../system/lock/lock.ts";
-import type { Exit, Job } from "../../system/processes/job.ts";
-import type { AgentEvent } from "../adapter.ts";
+import type { Resolved } from "../../core/settings/settings.ts";
+import { OUTPUT_KEPT } from "../../core/text/limits.ts";
+import { hasReported, outboxIn } from "../../project/worker-files.ts";
+import type { Job } from "../../system/processes/job.ts";
+import { stopReason, wasShutDown } from "../../system/processes/shell.ts";
+import type { Mask } from "../../system/secrets.ts";
+import type { AgentEvent, Brief } from "../adapter.ts";
 import { eventsIn, Transcript } from "../transcript.ts";
 import type { Allowance } from "./budget.ts";
 import { Deadlines } from "./deadlines.ts";
 import { type SessionEnd, type Speaker, type Stop, sessionUsage } from "./ending.ts";
+import type { Assignment } from "./enforcement.ts";
+import { prepareProcess, type WorkerPlace, type WorkerProcess } from "./launch.ts";
 import { inLines, type OutputLog } from "./output-log.ts";
 
 /** An agent's events, or lines that are none. Secrets are not masked yet. */
 export type Activity = AgentEvent[] | string;
 
-export interface Terms extends Pick<Task, "settings" | "assignment"> {
+export interface SessionTerms {
+  assignment: Assignment;
+  settings: Resolved;
   speaker: Speaker;
-  /** Where its report arrives. */
-  folder: string;
-  scratch: string;
   allowance?: Allowance;
+  /** convoy's own variables, some of which set the deadlines. */
   env: NodeJS.ProcessEnv;
-  /** Aborted when whoever started it is being stopped. */
+  /** Stops the agent. Its reason, if that is text, says why. */
   signal: AbortSignal;
 }
 
 const GLANCE_MS = 200;
-const SHUTDOWN_LAG_MS = 500;
+const ORPHAN_GRACE_SECONDS = 3;
 
-const wasAskedToEnd = (exit: Exit): boolean =>
-  "code" in exit ? [129, 130, 143].includes(exit.code) : ["SIGHUP", "SIGINT", "SIGTERM"].includes(exit.signal);
-
-/** The process of an agent or a command, held to its deadlines and its allowance. */
-export class Session {
+/** The process of an agent, as a worker, a reviewer or a planner, held to its deadlines and its allowance. */
+export class Session implements WorkerProcess {
   readonly transcript = new Transcript();
   readonly deadlines: Deadlines;
+  readonly mask: Mask;
   /** The first cause stands. */
-  stoppedFor: Stop | undefined;
-  #state: "prepared" | "running" | "exited" = "prepared";
+  #stoppedFor: Stop | undefined;
+  #hasExited = false;
   readonly #tails = { stdout: "", stderr: "" };
 
-  constructor(
-    private readonly job: Job,
-    private readonly terms: Terms,
-  ) {
-    this.deadlines = new Deadlines(terms, terms.env);
+  static async prepare(
+    place: WorkerPlace,
+    terms: SessionTerms,
+    brief: Pick<Brief, "isolated" | "writable" | "worktrees" | "answerSchema">,
+  ): Promise<Session> {
+    const { agent, model, effort, access, rules } = terms.assignment;
+    const outbox = outboxIn(place.folder);
+    mkdirSync(outbox, { recursive: true });
+    const { job, scratch } = await prepareProcess(place, (env, scratch) => {
+      const launch = agent.adapter.launch({
+        ...{ ...brief, model, effort, access, rules, env, scratch },
+        budgetUsd: terms.allowance?.usd,
+        writable: [outbox, ...brief.writable],
+      });
+      return {
+        command: [...agent.command, ...launch.args, ...agent.args],
+        env: { ...env, ...launch.env },
+        stopWith: agent.adapter.stopWith,
+        orphanGraceSeconds: ORPHAN_GRACE_SECONDS,
+      };
+    });
+    return new Session(job, scratch, place.folder, terms);
   }
 
-  /** One that has exited already is judged as it ended. */
-  stop(stop: Stop): void {
-    if (this.#state === "exited" || this.stoppedFor) return;
-    this.stoppedFor = stop;
-    if (this.#state === "running") this.job.stop();
+  private constructor(
+    readonly job: Job,
+    readonly scratch: string,
+    private readonly folder: string,
+    private readonly terms: SessionTerms,
+  ) {
+    this.mask = job.mask;
+    this.deadlines = new Deadlines(terms);
+  }
+
+  /** An agent that has exited already is judged as it ended. */
+  #stop(stop: Stop): void {
+    if (this.#hasExited || this.#stoppedFor) return;
+    this.#stoppedFor = stop;
+    this.job.stop();
   }
 
   async run(prompt: string, log: OutputLog, onActivity?: (activity: Activity) => void): Promise<SessionEnd> {
-    const { assignment, scratch, signal, allowance } = this.terms;
-    const adapter = assignment?.agent.adapter;
-    if (adapter?.promptInFile) writeFileSync(join(scratch, "prompt.md"), prompt);
+    const { scratch, transcript } = this;
+    const { assignment, signal, allowance } = this.terms;
+    const { adapter, kind } = assignment.agent;
+    writeFileSync(join(this.folder, "prompt.md"), this.mask(prompt));
+    if (adapter.promptInFile) writeFileSync(join(scratch, "prompt.md"), prompt);
     for (const name of ["stdout", "stderr"] as const) {
       const [take, flush] = inLines((lines) => {
         log.add(lines);
         this.#tails[name] = (this.#tails[name] + lines.slice(-OUTPUT_KEPT)).slice(-OUTPUT_KEPT);
-        if (name === "stderr" || !adapter?.read) onActivity?.(lines);
+        if (name === "stderr" || !adapter.read) onActivity?.(lines);
         else for (const line of lines.split("\n")) this.#read(line, onActivity);
       });
       this.job[name].setEncoding("utf8").on("data", take).once("close", flush);
     }
 
-    this.#state = "running";
     this.deadlines.renew();
     const glances = setInterval(() => this.#glance(), GLANCE_MS);
-    const exit = await this.job.start(adapter?.promptInFile ? "" : prompt, () => {
-      this.#state = "exited";
+    const stopped = (): Stop => ({ why: "stopped", text: stopReason(signal) });
+    const abort = (): void => this.#stop(stopped());
+    signal.addEventListener("abort", abort);
+    const running = this.job.start(adapter.promptInFile ? "" : prompt, () => {
+      this.#hasExited = true;
       clearInterval(glances);
+      signal.removeEventListener("abort", abort);
     });
-    const { transcript } = this;
+    if (signal.aborted) abort();
+    const exit = await running;
     const { stdout, stderr } = this.#tails;
-    for (const event of adapter?.ended?.({ exit, stderr, scratch }) ?? []) transcript.take(event);
-    // A service manager signals every process at once, and the run may hear of it a moment after its worker.
-    if (!this.stoppedFor && wasAskedToEnd(exit)) await sleep(SHUTDOWN_LAG_MS);
-    if (wasAskedToEnd(exit) && signal.aborted) this.stoppedFor ??= { why: "stopped", text: "The run was interrupted." };
-    const tail = stderr.trim() || assignment?.agent.kind ? stderr : stdout;
-    return { exit, stop: this.stoppedFor, transcript, tail, hadShare: allowance?.isShare === true };
+    for (const event of adapter.ended?.({ exit, stderr, scratch }) ?? []) transcript.take(event);
+    if (!this.#stoppedFor && (await wasShutDown(exit, signal))) this.#stoppedFor = stopped();
+    const tail = this.mask(stderr.trim() || kind ? stderr : stdout);
+    return { exit, stop: this.#stoppedFor, transcript, tail, hadShare: allowance?.isShare === true };
   }
 
   #read(line: string, onActivity?: (activity: Activity) => void): void {
     const { assignment, allowance, speaker } = this.terms;
     const { transcript } = this;
-    const events = eventsIn(line, assignment?.agent.adapter ?? {});
+    const events = eventsIn(line, assignment.agent.adapter);
     if (line !== "") onActivity?.(events ?? `${line}\n`);
     if (!events) return;
     this.deadlines.heard();
     for (const event of events) transcript.take(event);
-    if (transcript.fault?.hopeless) this.stop({ why: "fault", text: "kept failing" });
+    if (transcript.fault?.hopeless) this.#stop({ why: "fault", text: "kept failing" });
     if (allowance && !transcript.isOver && (sessionUsage(speaker, transcript, 0).costUsd ?? 0) >= allowance.usd)
-      this.stop({ why: "budget", text: "spent its budget" });
+      this.#stop({ why: "budget", text: "spent its budget" });
   }
 
   #glance(): void {
-    const { assignment, folder } = this.terms;
-    const stop = this.deadlines.passed(this.transcript, Boolean(assignment) && hasReported(folder));
-    if (stop) this.stop(stop);
+    const stop = this.deadlines.passed(this.transcript, hasReported(this.folder));
+    if (stop) this.#stop(stop);
   }
 }

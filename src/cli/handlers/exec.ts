@@ -12,8 +12,7 @@ export const exec: Handler = async (call) => {
     ...stepOf(call),
     token,
     claim,
-    signal: firstSignal(),
-    onOutput: showOutput,
+    watch: { signal: firstSignal(), onOutput: showOutput },
   });
   if (!failure) return { data: answer };
   return { data: { error: failureOf(failure), ...answer }, exitCode: EXIT_CODES[failure.code] };

@@ -1,10 +1,11 @@
 import type { GateView } from "../../core/answers/views.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import { someOf } from "../../core/text/wording.ts";
 import * as operations from "../../operations/steps/gates.ts";
-import type { StepTarget } from "../../operations/steps/loop.ts";
 import { printableCopy } from "../../present/output.ts";
 import type { Context } from "../../transactions/context.ts";
+import type { StepTarget } from "../../transactions/locate.ts";
 import { molOf, stepOf } from "../input/arguments.ts";
 import { ask, confirm, hasTerminal, nothingDone } from "../input/prompt.ts";
 import type { Handler, Invocation } from "../input/verb.ts";
@@ -26,7 +27,7 @@ export const reject: Handler = async (call) => {
   const target = await gateOf(call, context, "reject");
   const reason = call.flags.reason ?? (hasTerminal() ? await ask("Why? ") : undefined);
   if (reason === undefined) {
-    throw new ConvoyError("usage", "A rejection needs a reason.", `convoy reject ${target.step} --reason "<why>"`);
+    throw new ConvoyError("usage", "A rejection needs a reason.", command("reject", target.step, "--reason", "<why>"));
   }
   return outcome(await operations.reject(context, { ...target, reason, rework: call.flags.rework }), renderRejection);
 };
@@ -38,13 +39,13 @@ async function gateOf(
 ): Promise<StepTarget & { token?: string }> {
   if (call.args.length > 0) return { ...stepOf(call), token: call.flags.token };
   const { gates: waiting } = await operations.gates(context, call.flags.mol);
-  if (!waiting[0]) throw new ConvoyError("not_found", "No gate is waiting.", "convoy list");
+  if (!waiting[0]) throw new ConvoyError("not_found", "No gate is waiting.", command("list"));
   if (!hasTerminal()) {
     const names = waiting.map(({ key, id }) => `${key} (${id})`);
     throw new ConvoyError(
       "usage",
       `Name the gate to ${verb}. Waiting: ${someOf(names)}.`,
-      waiting.length > 1 ? "convoy gates" : waiting[0].commands[verb],
+      waiting.length > 1 ? command("gates") : waiting[0].commands[verb],
     );
   }
   const gate = waiting.length > 1 ? await pick(waiting) : waiting[0];

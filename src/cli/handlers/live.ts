@@ -1,11 +1,13 @@
 import { ConvoyError } from "../../core/text/errors.ts";
+import { advice, command } from "../../core/text/hint.ts";
+import { pollingOf } from "../../operations/runs/run-flags.ts";
 import { Feed } from "../../present/board/feed.ts";
 import { toJson, write } from "../../present/output.ts";
 import { personHolder } from "../../system/processes/identity.ts";
 import { type Context, openContext } from "../../transactions/context.ts";
 import { Routes } from "../../ui/routes.ts";
 import { serve } from "../../ui/server.ts";
-import { molOf, pollingOf } from "../input/arguments.ts";
+import { molOf } from "../input/arguments.ts";
 import type { Handler, Invocation } from "../input/verb.ts";
 
 /** A person answers here, even if an agent started the view for them. */
@@ -34,7 +36,7 @@ export const ui: Handler = async (call) => {
 export const watch: Handler = async (call) => {
   if (!process.stdin.isTTY || !process.stdout.isTTY || process.env.TERM === "dumb" || call.flags.json) {
     const message = "convoy watch draws on a terminal, and has no other output.";
-    throw new ConvoyError("usage", message, "convoy logs -f, or convoy wait");
+    throw new ConvoyError("usage", message, advice`${command("logs")} -f, or ${command("wait")}`);
   }
   // A warning would be written across the screen. The view shows a store's trouble itself.
   const quiet = { ...call, surroundings: { ...call.surroundings, warn: () => {} } };

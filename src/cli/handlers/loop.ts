@@ -1,4 +1,3 @@
-import { reviewersFor } from "../../attempt/loop-reviewers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { LIMITS, USE_A_FILE } from "../../core/text/limits.ts";
 import * as operations from "../../operations/steps/loop.ts";
@@ -28,7 +27,7 @@ export const done: Handler = async (call) => {
   const target = stepOf(call);
   const result = await resultOf(call, LIMITS.resultBytes);
   const context = await call.context();
-  const request = { ...target, result, token, claim, watch: watchedOnTerminal(), reviewers: reviewersFor(context) };
+  const request = { ...target, result, token, claim, watch: watchedOnTerminal() };
   return { data: await operations.done(context, request) };
 };
 

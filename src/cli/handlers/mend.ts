@@ -1,4 +1,5 @@
 import { ConvoyError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import * as convoys from "../../operations/convoys/mend.ts";
 import * as steps from "../../operations/steps/mend.ts";
 import { reporterOf, submit } from "../../operations/steps/submit.ts";
@@ -28,9 +29,10 @@ export const fail: Handler = async (call) => {
   const { reason = "", token } = call.flags;
   const worker = reporterOf(call.surroundings, call.args[0]);
   if (worker) return outcome(submit(worker, { outcome: "fail", text: reason }), renderSubmitted);
+  const failed = await steps.fail(await call.context(), { ...stepOf(call), reason, token });
   return outcome(
-    await steps.fail(await call.context(), { ...stepOf(call), reason, token }),
-    renderStepChange("Failed"),
+    failed,
+    renderStepChange(failed.step.state === "failed" ? "Failed" : "Its inputs were reopened. Gave back"),
   );
 };
 
@@ -85,7 +87,7 @@ export const set: Handler = async ({ args: [name = "", ...pairs], flags, context
 export const cancel: Handler = async (call) => {
   const mol = molOf(call);
   if (mol === undefined) {
-    throw new ConvoyError("usage", "Name the convoy to cancel. It cannot be undone.", "convoy list");
+    throw new ConvoyError("usage", "Name the convoy to cancel. It cannot be undone.", command("list"));
   }
   return outcome(await convoys.cancel(await call.context(), { mol, reason: call.flags.reason ?? "" }), renderCancelled);
 };

@@ -1,4 +1,5 @@
 import { ConvoyError } from "../../core/text/errors.ts";
+import { advice, command } from "../../core/text/hint.ts";
 import { shellWord } from "../../core/text/wording.ts";
 import { plan as makePlan } from "../../operations/planning/planner.ts";
 import { runOptionsOf } from "../../operations/runs/run-flags.ts";
@@ -16,7 +17,7 @@ import { outcome } from "../render/outcome.ts";
 import { renderPlanned } from "../render/plan.ts";
 import { start } from "./run.ts";
 
-const USAGE = 'convoy plan "Export a report as CSV", or convoy plan --file prd.md';
+const USAGE = advice`${command("plan")} "Export a report as CSV", or ${command("plan", "--file")} prd.md`;
 
 export const plan: Handler = async (call) => {
   const { flags } = call;
@@ -67,11 +68,10 @@ async function requestOf({ args, flags: { file }, surroundings }: Invocation): P
     throw new ConvoyError(
       "usage",
       `"${words}" is the name of a file, and no request.`,
-      `convoy plan --file ${shellWord(words)}`,
+      command("plan", "--file", words),
     );
   const text = [words, read?.trim()].filter(Boolean).join("\n\n");
   if (text === "") throw new ConvoyError("usage", "Say what to plan.", USAGE);
-  if (text.includes("\0")) throw new ConvoyError("usage", `${file} holds a NUL byte, so it is not text.`, USAGE);
   return text;
 }
 

@@ -1,6 +1,7 @@
 import { exitCodeOf } from "../../core/answers/verdict.ts";
 import type { Lineup, RunOptions } from "../../core/settings/run-options.ts";
 import { EXIT_CODES } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import { detach } from "../../operations/runs/detach.ts";
 import { dryRun } from "../../operations/runs/dry-run.ts";
 import { preflight, type RunRequest } from "../../operations/runs/preflight.ts";
@@ -60,7 +61,7 @@ async function inBackground(context: Context, lineup: Lineup, options: RunOption
   const molecules = await detach(context, id, lineup, options);
   const judged = molecules.flatMap(({ verdict, ...rest }) => (verdict ? { verdict, ...rest } : []));
   for (const { mol, verdict, detail } of judged) context.warn(`${mol} is ${verdict}: ${detail}`);
-  const hint = `convoy wait ${options.open ? "--open" : lineup.named.join(" ")}`;
+  const hint = command("wait", ...(options.open ? ["--open"] : lineup.named));
   // Standard output is the id alone, for scripts.
   if (process.stdout.isTTY && !flags.json)
     process.stderr.write(`Running in the background. Next: convoy logs ${id} -f, or ${hint}\n`);

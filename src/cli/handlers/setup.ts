@@ -15,7 +15,7 @@ import { renderCommands, renderFindings, renderInitialized, renderMigration, tru
 
 export const init: Handler = async ({ flags, surroundings }) => {
   const agents = [flags.agent ?? []].flat().flatMap((names) => names.split(","));
-  const initialized = initialize(surroundings, agents, flags.skillOnly === true);
+  const initialized = await initialize(surroundings, agents, flags.skillOnly === true);
   return outcome(initialized, renderInitialized, initialized.files.some(({ reason }) => reason) ? 1 : 0);
 };
 

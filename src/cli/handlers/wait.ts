@@ -1,7 +1,7 @@
 import { shellWord } from "../../core/text/wording.ts";
 import * as operations from "../../operations/convoys/wait.ts";
+import { durationOf, pollingOf } from "../../operations/runs/run-flags.ts";
 import { printable } from "../../present/output.ts";
-import { durationOf, pollingOf } from "../input/arguments.ts";
 import type { Flags, Handler } from "../input/verb.ts";
 import { outcome } from "../render/outcome.ts";
 import { renderSleep, renderWoken } from "../render/wait.ts";

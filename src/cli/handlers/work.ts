@@ -1,4 +1,5 @@
 import { ConvoyError, EXIT_CODES } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import { clean as removeLeftovers } from "../../operations/runs/clean.ts";
 import { proposeFor } from "../../operations/setup/init-checks.ts";
 import { check as runChecks } from "../../operations/steps/check.ts";
@@ -9,7 +10,11 @@ import { renderChecked, renderCleaned, renderProposed } from "../render/work.ts"
 
 export const check: Handler = async ({ args: names, flags: { init, dryRun, mol }, context }) => {
   if (init ? names.length > 0 : dryRun) {
-    throw new ConvoyError("usage", init ? "--init takes no names." : "--dry-run is for --init.", "convoy check --help");
+    throw new ConvoyError(
+      "usage",
+      init ? "--init takes no names." : "--dry-run is for --init.",
+      command("check", "--help"),
+    );
   }
   if (init) return outcome(await proposeFor(await context(), dryRun === true), renderProposed);
   const checked = await runChecks(await context(), { names, mol, watch: watchedOnTerminal() });

@@ -1,6 +1,6 @@
-import { DURATION_HELP, parseDuration } from "../../core/text/duration.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import type { StepTarget } from "../../operations/steps/loop.ts";
+import { command } from "../../core/text/hint.ts";
+import type { StepTarget } from "../../transactions/locate.ts";
 import type { Flags, Invocation } from "./verb.ts";
 
 export function molOf({ args: [mol], flags }: Invocation): string | undefined {
@@ -10,7 +10,7 @@ export function molOf({ args: [mol], flags }: Invocation): string | undefined {
 
 /** Only a worker of a run may leave its step out. */
 export function stepOf({ args: [step], flags }: Invocation): StepTarget {
-  if (step === undefined) throw new ConvoyError("usage", "Name the step, by its id or key.", "convoy next");
+  if (step === undefined) throw new ConvoyError("usage", "Name the step, by its id or key.", command("next"));
   return { step, mol: flags.mol };
 }
 
@@ -27,23 +27,11 @@ export function pairsOf(written: string[] | undefined, example: string): Map<str
   return pairs;
 }
 
-export function durationOf(flag: string, written: string | undefined): number | undefined {
-  const ms = written === undefined ? undefined : parseDuration(written);
-  if (ms !== undefined || written === undefined) return ms;
-  throw new ConvoyError("usage", `${flag} ${written} is not a length of time.`, `Give ${DURATION_HELP}.`);
-}
-
-export function pollingOf({ every }: Flags): number | undefined {
-  const ms = durationOf("--every", every);
-  if (ms === 0) throw new ConvoyError("usage", "--every 0 would never pause.", "Give at least --every 0.1");
-  return ms;
-}
-
 export function requireNoneBesideOpen(verb: string, { open }: Flags, name: string | undefined): void {
   if (!open || name === undefined) return;
   throw new ConvoyError(
     "usage",
     "--open means every open convoy, so none can be named beside it.",
-    `convoy ${verb} --open`,
+    command(verb, "--open"),
   );
 }

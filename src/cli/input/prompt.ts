@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { ConvoyError } from "../../core/text/errors.ts";
-import { sleep } from "../../system/lock/lock.ts";
 
 const TYPED_AHEAD_MS = 50;
 

@@ -1,7 +1,8 @@
+import type { RunFlags } from "../../operations/runs/run-flags.ts";
 import type { Context, Surroundings } from "../../transactions/context.ts";
 
 /** Every flag of every verb, as commander hands them over. */
-export interface Flags {
+export interface Flags extends RunFlags {
   C?: string;
   json?: boolean;
   as?: string;
@@ -15,7 +16,6 @@ export interface Flags {
   rework?: string | false;
   force?: boolean;
   all?: boolean;
-  open?: boolean;
   any?: boolean;
   yes?: boolean;
   strict?: boolean;
@@ -33,21 +33,8 @@ export interface Flags {
   human?: string[] | boolean;
   needs?: string[];
   blocks?: string[];
-  /** Several for `init`, one for `run`. */
-  agent?: string[] | string;
-  model?: string;
-  allow?: string[];
-  agentPer?: "step" | "molecule";
-  jobs?: string;
-  attempts?: string;
-  budget?: string;
-  retryDelay?: string;
-  configIsolation?: boolean;
   new?: boolean;
-  follow?: boolean;
   detach?: boolean;
-  verbose?: boolean;
-  quiet?: boolean;
   raw?: boolean;
   csv?: boolean;
   step?: string;
@@ -55,7 +42,6 @@ export interface Flags {
   isolation?: "none" | "worktree";
   seen?: string[];
   until?: "settled" | "ready" | "complete";
-  every?: string;
   timeout?: string;
   idle?: string;
   port?: string;

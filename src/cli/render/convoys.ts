@@ -12,11 +12,7 @@ const TONES = {
   unsettled: style.reset,
 };
 
-export function standingLine({
-  verdict,
-  reason,
-  detail,
-}: Pick<ConvoySummary, "verdict" | "reason" | "detail">): string {
+export function statusLine({ verdict, reason, detail }: Pick<ConvoySummary, "verdict" | "reason" | "detail">): string {
   const text = oneLine(verdict === "complete" ? `complete: ${detail}` : detail);
   return reason === "cancelled" ? style.dim(text) : TONES[verdict](text);
 }
@@ -33,7 +29,7 @@ function rows({ convoys, unreadable }: Listing): string[] {
         style.bold(convoy.mol.padEnd(idWidth)),
         counts[index]?.padStart(countWidth),
         titles[index]?.padEnd(titleWidth),
-        standingLine(convoy),
+        statusLine(convoy),
         ...(convoy.elsewhere ? [style.dim(`on ${oneLine(someOf(convoy.elsewhere.map(({ host }) => host)))}`)] : []),
       ].join("  "),
     ),
@@ -79,11 +75,11 @@ export function renderStatus(status: Status): string {
     ...steps.map(row),
     ...missing.slice(0, 20).map((id) => `${glyph("failed")} ${id}  ${style.red("missing from the store")}`),
     "",
-    standingLine(status),
+    statusLine(status),
     ...elsewhere.map(
-      ({ host, takeover }) => `${style.dim(`if ${oneLine(host)} is gone for good:`)} ${oneLine(takeover)}`,
+      ({ host, takeover }) => `${style.dim(`if ${oneLine(host)} is gone for good:`)} ${oneLine(String(takeover))}`,
     ),
-    !status.hint.startsWith("convoy status") && nextLine(status.hint),
+    status.hint.verb !== "status" && nextLine(status.hint),
   );
 }
 

@@ -75,15 +75,15 @@ export class Progress {
 
   #liveRows(): string[] {
     return [...this.#convoys.values()]
-      .filter(({ judgement, inLine }) => !judgement && !inLine)
+      .filter(({ state }) => state.is === "held")
       .flatMap(({ id, molecule, workers, usage }) => {
         const { done, total } = progressOf(molecule);
         const { costUsd, estimated } = totalOf([...usage, ...[...workers].map((worker) => worker.usage)]);
         const cost = costUsd ? `  ${estimated ? "~" : ""}${formatUsd(costUsd)}` : "";
         const idle =
           workers.size === 0 ? `  ${printable(oneLine(convoyStatus({ ...molecule, now: Date.now() }).detail))}` : "";
-        const rows = [...workers].map(({ record, phase, usage: spent }) => {
-          const about = `${renderSpending(spent)}  ${phase === "work" ? printable(renderWho({ ...record, model: spent.model })) : phase}`;
+        const rows = [...workers].map(({ record, activity, usage: spent }) => {
+          const about = `${renderSpending(spent)}  ${activity === "work" ? printable(renderWho({ ...record, model: spent.model })) : activity}`;
           return `  ${glyph("in_progress")} ${printable(labelOf(record, false))}  ${style.dim(about)}`;
         });
         return [`${style.bold(id)}  ${done}/${total}${cost}${style.dim(idle)}`, ...rows];

@@ -18,7 +18,7 @@ function toned(verdict: Verdict): string {
   return (verdict in tones ? tones[verdict as keyof typeof tones] : style.yellow)(verdict);
 }
 
-const cost = ({ costUsd, estimated }: RecordedResult): string =>
+const cost = ({ costUsd, estimated }: Omit<RecordedResult, "hint">): string =>
   costUsd ? `${estimated ? "~" : ""}${formatUsd(costUsd)}` : "";
 
 function renderUndone({ id, key, state, why }: Undone): string {

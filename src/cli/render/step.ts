@@ -1,8 +1,8 @@
 import type { HistoryEvent } from "../../core/model/history.ts";
 import type { Input } from "../../core/model/inputs.ts";
 import type { StepDetail } from "../../operations/convoys/inspect.ts";
-import { age, glyph, indent, lines, nextLine, oneLine, quote, style } from "../../present/style.ts";
-import { renderChanges, renderCheck } from "./work.ts";
+import { age, glyph, indent, lines, nextLine, oneLine, quote, renderCheck, style } from "../../present/style.ts";
+import { renderChanges } from "./work.ts";
 
 const SOURCES = {
   gate: "the answer at",

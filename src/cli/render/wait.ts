@@ -1,12 +1,12 @@
 import type { Woken } from "../../operations/convoys/wait.ts";
 import { lines, nextLine, oneLine, style } from "../../present/style.ts";
-import { standingLine } from "./convoys.ts";
+import { statusLine } from "./convoys.ts";
 import { renderGate } from "./gates.ts";
 
 export function renderWoken({ verdict, molecules, again }: Woken & { again?: string }): string {
   const one = (molecule: Woken["molecules"][number]): string =>
     lines(
-      `${style.bold(molecule.mol)}  ${standingLine(molecule)}`,
+      `${style.bold(molecule.mol)}  ${statusLine(molecule)}`,
       ...(molecule.verdict === "gated" ? molecule.gates.map((gate) => `\n${renderGate(gate)}\n`) : []),
       (molecule.verdict === "stuck" || molecule.verdict === "ready") && nextLine(molecule.hint),
     );

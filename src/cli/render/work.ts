@@ -1,16 +1,10 @@
 import type { Evidence } from "../../core/answers/evidence.ts";
-import type { CheckResult, Landed } from "../../core/model/records.ts";
-import { describeCheck } from "../../core/policy/checks.ts";
+import type { Landed } from "../../core/model/records.ts";
 import { count } from "../../core/text/wording.ts";
 import type { Cleaned } from "../../operations/runs/clean.ts";
 import type { Proposed } from "../../operations/setup/init-checks.ts";
 import type { Checked } from "../../operations/steps/check.ts";
-import { glyph, indent, lines, nextLine, oneLine, quote, style } from "../../present/style.ts";
-
-export function renderCheck(check: CheckResult): string {
-  const mark = check.status === "passed" ? glyph("done") : check.blocking ? glyph("failed") : style.yellow("!");
-  return `${mark} ${oneLine(describeCheck(check))}`;
-}
+import { indent, lines, nextLine, oneLine, quote, renderCheck, style } from "../../present/style.ts";
 
 export function renderChanges({ commit, files, insertions, deletions, paths }: Landed): string {
   const more = files > paths.length ? ` and ${files - paths.length} more` : "";

@@ -5,7 +5,7 @@ import type { Feed } from "../../present/board/feed.ts";
 import { printableCopy } from "../../present/output.ts";
 import { renderStepLog } from "../../present/step-log.ts";
 import { lines, nextLine, style } from "../../present/style.ts";
-import { standingLine } from "../render/convoys.ts";
+import { statusLine } from "../render/convoys.ts";
 import { renderGate } from "../render/gates.ts";
 import { renderStep } from "../render/step.ts";
 import type { Frame } from "./frame.ts";
@@ -20,10 +20,10 @@ export async function paneFor(feed: Feed, attempts: Attempts, row: Row, wantsDet
     const shown = printableCopy(convoy);
     const { run, branch, hint } = shown;
     const pane = lines(
-      standingLine(shown),
+      statusLine(shown),
       branch && `on the branch ${branch}`,
       run && `held by ${run.id} on ${run.host}`,
-      !/^convoy (?:status|wait|gates) /.test(hint) && nextLine(hint),
+      !["status", "wait", "gates"].includes(hint.verb ?? "") && nextLine(hint),
     );
     return { paneTitle: style.bold(convoy.mol), pane, fromEnd: false };
   }

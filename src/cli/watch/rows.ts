@@ -1,8 +1,8 @@
+import type { CurrentMolecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import { formatUsd } from "../../core/policy/usage.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { excerpt } from "../../core/text/wording.ts";
-import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import type { ConvoyView } from "../../present/board/views.ts";
 import { printable } from "../../present/output.ts";
 import { age, glyph, oneLine, style } from "../../present/style.ts";

@@ -1,4 +1,4 @@
-import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/model/molecule.ts";
 import type { Feed } from "../../present/board/feed.ts";
 import { isRunId, loadRun, requireRun } from "../../run/records/run-record.ts";
 

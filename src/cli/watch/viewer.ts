@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { Key } from "node:readline";
-import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
+import type { CurrentMolecule } from "../../core/model/molecule.ts";
 import { type Action, act } from "../../present/board/actions.ts";
 import { Attempts } from "../../present/board/attempts.ts";
 import type { Feed } from "../../present/board/feed.ts";

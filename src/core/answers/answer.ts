@@ -1,11 +1,11 @@
-import { parentOf } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import { type Input, inputsOf } from "../model/inputs.ts";
-import { isComplete, type Molecule, progressOf } from "../model/molecule.ts";
+import { commandFor, isComplete, type Molecule, progressOf } from "../model/molecule.ts";
 import type { CheckResult } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
 import { gateCommands } from "../policy/gate-token.ts";
-import { type BlockedReason, readyGates, readyWork, whyBlocked } from "./convoy-status.ts";
+import { advice, command, type Hint } from "../text/hint.ts";
+import { type BlockedReason, readyGates, readyWork, whyBlocked } from "./conditions.ts";
 import { type Evidence, evidenceFor } from "./evidence.ts";
 import { brief, type StepBrief, type StepSummary, summarize } from "./views.ts";
 
@@ -31,7 +31,7 @@ export interface Answer {
   checks?: CheckResult[];
   commit?: string;
   progress: { done: number; total: number };
-  hint: string;
+  hint: Hint;
   /** No convoy was named or open, so the newest finished one answered. */
   fallback?: true;
 }
@@ -49,7 +49,7 @@ export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): A
   const mine = claimed ? undefined : held.find(canGoOn);
   const summaries = (steps: Step[]): StepSummary[] => steps.map((each) => summarize(each, caller.holder));
 
-  let hint = blockage?.hint ?? `convoy status ${molecule.id}`;
+  let hint = blockage?.hint ?? command("status", molecule.id);
   if (mine) hint = commandFor("show", molecule, mine);
   else if (step) hint = hintFor(molecule, step, caller);
 
@@ -73,21 +73,16 @@ export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): A
 }
 
 /** What to type to move this step on. */
-export function hintFor(molecule: Molecule, step: Step, caller: Caller): string {
-  const command = (verb: string): string => commandFor(verb, molecule, step);
-  if (step.state === "failed") return command("retry");
-  if (step.state !== "ready" && step.claim?.holder !== caller.holder) return `convoy next ${molecule.id}`;
-  if (step.claim?.outdated) return command("unclaim");
-  if (step.blockers.length > 0) return `convoy next ${molecule.id} --claim`;
+export function hintFor(molecule: Molecule, step: Step, caller: Caller): Hint {
+  const onStep = (verb: string, ...args: string[]): Hint => commandFor(verb, molecule, step, ...args);
+  if (step.state === "failed") return onStep("retry");
+  if (step.state !== "ready" && step.claim?.holder !== caller.holder) return command("next", molecule.id);
+  if (step.claim?.outdated) return onStep("unclaim");
+  if (step.blockers.length > 0) return command("next", molecule.id, "--claim");
   if (step.kind === "human") {
     const { approve, reject } = gateCommands(molecule, step);
-    return `Ask the user. With their answer: ${approve}, or ${reject}`;
+    return advice`Ask the user. With their answer: ${approve}, or ${reject}`;
   }
-  if (step.kind === "command") return command("exec");
-  return step.claim ? `${command("done")} --result "<handoff>"` : command("claim");
-}
-
-export function commandFor(verb: string, molecule: Molecule, step: Step): string {
-  // From the step's id alone, an epic inside another would lead to the outer one.
-  return `convoy ${verb} ${step.id}${parentOf(molecule.root) ? ` --mol ${molecule.id}` : ""}`;
+  if (step.kind === "command") return onStep("exec");
+  return step.claim ? onStep("done", "--result", "<handoff>") : onStep("claim");
 }

@@ -1,10 +1,18 @@
-import { isComplete, type Molecule } from "../model/molecule.ts";
+import type { Molecule } from "../model/molecule.ts";
+import { githubSteps } from "../model/readiness.ts";
 import { VERDICTS } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
 import type { RunMark } from "../policy/supervision.ts";
-import { count, someOf } from "../text/wording.ts";
-import { githubSteps } from "../transitions/github.ts";
-import { failures, readyGates, whyBlocked } from "./convoy-status.ts";
+import { advice, command, type Hint } from "../text/hint.ts";
+import {
+  type Condition,
+  readyGates,
+  whenBroken,
+  whenComplete,
+  whenFailed,
+  whenGated,
+  whyBlocked,
+} from "./conditions.ts";
 
 export type Verdict = (typeof VERDICTS)[number];
 
@@ -13,7 +21,7 @@ export interface Judgement {
   verdict: Verdict;
   detail: string;
   /** The command to type next. */
-  hint: string;
+  hint: Hint;
 }
 
 const EXIT_CODES: Record<Verdict, [plain: number, strict: number]> = {
@@ -37,31 +45,33 @@ export function exitCodeOf(judged: readonly { verdict: Verdict }[], strict: bool
 
 /** For a convoy in which a run has nothing under way. `holdups` say why its ready steps do not start. */
 export function judge(molecule: Molecule, holdups: readonly Judgement[]): Judgement {
-  const { id, steps } = molecule;
-  if (isComplete(molecule)) {
-    return { verdict: "complete", detail: `${count(steps.length, "step")} done`, hint: `convoy report ${id}` };
-  }
-  const blockage = whyBlocked(molecule);
-  const { reason, detail, hint } = blockage;
-  if (reason === "cancelled" || reason === "incomplete") return { verdict: "stuck", detail, hint };
-  const failed = failures(molecule);
-  if (failed) return { verdict: "failed", detail: failed.detail, hint: `${failed.hint} && convoy run ${id}` };
+  const { id } = molecule;
+  const judged = (verdict: Verdict, { detail, hint }: Condition<unknown>, instead = hint) => ({
+    verdict,
+    detail,
+    hint: instead,
+  });
+  const complete = whenComplete(molecule);
+  if (complete) return judged("complete", complete, command("report", id));
+  const broken = whenBroken(molecule);
+  if (broken) return judged("stuck", broken);
+  const failed = whenFailed(molecule);
+  if (failed) return judged("failed", failed, advice`${failed.hint} && ${command("run", id)}`);
   const holdup = worstOf(holdups);
   if (holdup) return holdup;
-  const gates = readyGates(molecule).map(({ key }) => key);
-  if (gates.length > 0) {
-    return { verdict: "gated", detail: `waiting for a person: ${someOf(gates)}`, hint: `convoy gates ${id}` };
-  }
-  return reason === "cycle"
-    ? { verdict: "stuck", detail, hint }
-    : { verdict: "waiting", detail, hint: `convoy run ${id} --follow` };
+  const gated = whenGated(molecule, readyGates(molecule));
+  if (gated) return judged("gated", gated);
+  const blocked = whyBlocked(molecule);
+  return blocked.reason === "cycle"
+    ? judged("stuck", blocked)
+    : judged("waiting", blocked, command("run", id, "--follow"));
 }
 
 export function occupiedBy({ id }: Molecule, { id: run, process: { pid, host } }: RunMark): Judgement {
   return {
     verdict: "occupied",
     detail: `${run} has it, in process ${pid} on ${host}`,
-    hint: `convoy wait ${id}`,
+    hint: command("wait", id),
   };
 }
 

@@ -2,12 +2,13 @@ import { type Input, inputsOf } from "../model/inputs.ts";
 import { keysOf, type Molecule } from "../model/molecule.ts";
 import { readySince } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";
-import { filesOf, isReadonly } from "../model/scope.ts";
 import { holderIn, hostOfClaim, isFinished, type Step, type StepKind, type StepState } from "../model/step.ts";
+import { filesOf, isReadonly, lineageOf } from "../model/step-settings.ts";
 import { checksOf } from "../policy/checks.ts";
 import { gateCommands, gateToken } from "../policy/gate-token.ts";
 import { type ReviewKind, reviewOf } from "../policy/review.ts";
 import { isoTime } from "../text/duration.ts";
+import type { Hint } from "../text/hint.ts";
 import { type Evidence, evidenceFor } from "./evidence.ts";
 
 // How a step appears in JSON. Keys may be added, and never removed or renamed.
@@ -72,7 +73,7 @@ export interface GateView {
   rework?: string;
   /** An answer that carries it is refused if the work has changed since. */
   token: string;
-  commands: { approve: string; reject: string };
+  commands: { approve: Hint; reject: Hint };
 }
 
 export function summarize(step: Step, holder: string): StepSummary {
@@ -101,12 +102,9 @@ export function summarize(step: Step, holder: string): StepSummary {
 const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
 
 export function brief(molecule: Molecule, step: Step, holder: string): StepBrief {
-  const groups: StepBrief["groups"] = [];
-  for (let group = step.parent; group; group = group.parent) {
-    if (group.description.trim() !== "") {
-      groups.unshift({ key: group.key, title: group.title, description: group.description });
-    }
-  }
+  const groups = lineageOf(step)
+    .filter((group) => group !== step && group.description.trim() !== "")
+    .map(({ key, title, description }) => ({ key, title, description }));
   return {
     ...summarize(step, holder),
     description: step.description,

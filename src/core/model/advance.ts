@@ -2,8 +2,8 @@ import { type Bead, isClosed, type Snapshot } from "./bead.ts";
 import { buildMolecule, judgeStep } from "./build.ts";
 import { inverted } from "./graph.ts";
 import { type Molecule, perGraph } from "./molecule.ts";
-import { filesOf } from "./scope.ts";
 import type { Step } from "./step.ts";
+import { filesOf } from "./step-settings.ts";
 
 /** By the very object that is its root. Only this process's own writes lead from one snapshot to another with that. */
 const latest = new WeakMap<Bead, Molecule>();

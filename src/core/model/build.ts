@@ -1,9 +1,9 @@
 import { type Bead, childrenByParent, isClosed, parentOf, type Snapshot } from "./bead.ts";
 import type { Molecule } from "./molecule.ts";
 import { linkNeeds, waitOf } from "./readiness.ts";
-import { filesOf, filesOverlap } from "./scope.ts";
 import { cancelText, claimOn, endingOf, kindOf, type Step, type StepState } from "./step.ts";
 import { StepIndex } from "./step-index.ts";
+import { filesOf, filesOverlap } from "./step-settings.ts";
 
 export function buildMolecule(snapshot: Snapshot, now: number): Molecule {
   const { root } = snapshot;

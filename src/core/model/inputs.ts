@@ -1,8 +1,8 @@
 import { isClosed } from "./bead.ts";
 import type { Molecule } from "./molecule.ts";
 import { beadIn } from "./readiness.ts";
-import { ownSetting } from "./scope.ts";
 import type { Step } from "./step.ts";
+import { ownSettings } from "./step-settings.ts";
 
 export interface Input {
   id: string;
@@ -15,7 +15,7 @@ export interface Input {
 
 /** What a step is handed: its needs' results, then why it is being done again. */
 export function inputsOf(molecule: Molecule, step: Step): Input[] {
-  const wanted = ownSetting(step, "inputs");
+  const wanted = ownSettings(step).inputs;
   const inputs = handoffs(molecule, step, wanted === "all").filter(
     ({ source }) => wanted !== "none" || source === "gate",
   );

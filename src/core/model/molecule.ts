@@ -1,8 +1,11 @@
 import { ConvoyError } from "../text/errors.ts";
+import { command, type Hint } from "../text/hint.ts";
 import { didYouMean, someOf } from "../text/wording.ts";
 import type { Bead, Snapshot } from "./bead.ts";
+import { parentOf } from "./bead.ts";
 import type { Step } from "./step.ts";
 import type { StepIndex } from "./step-index.ts";
+import type { Write } from "./write.ts";
 
 /** A snapshot as it stands at one moment. */
 export interface Molecule {
@@ -44,7 +47,7 @@ export function findStep(molecule: Molecule, name: string): Step | undefined {
 export function requireStep(molecule: Molecule, name: string): Step {
   const step = findStep(molecule, name);
   if (step) return step;
-  const hint = `convoy status ${molecule.id}`;
+  const hint = command("status", molecule.id);
   if (name === molecule.id) throw new ConvoyError("usage", `${name} is a convoy, not a step.`, hint);
   if (molecule.missing.includes(name)) {
     throw new ConvoyError("not_found", `The step ${name} has been deleted from the store.`, hint);
@@ -64,4 +67,21 @@ export function keysOf(molecule: Molecule, ids: readonly string[]): string[] {
 export function prerequisites(molecule: Molecule, step: Step): Step[] {
   const needed = step.needs.flatMap((id) => molecule.index.get(id) ?? []);
   return step.kind === "group" ? [...needed, ...step.children] : needed;
+}
+
+/**
+ * A molecule with all that follows from its stored state taken as done. Readers answer from it, and writers
+ * store `pending` before anything else, so a change that was cut short looks the same as one that finished.
+ */
+export interface CurrentMolecule extends Molecule {
+  pending: Write[];
+  /** Some of `pending` should not wait for a writer, since none may come. */
+  overdue: boolean;
+  /** Steps whose holder died, with no write since. */
+  abandoned: string[];
+}
+
+/** A command on one step, with `--mol` if its id alone would lead to an epic around this one. */
+export function commandFor(verb: string, { id, root }: Molecule, step: Step, ...args: string[]): Hint {
+  return command(verb, step.id, ...(parentOf(root) ? ["--mol", id] : []), ...args);
 }

@@ -116,3 +116,13 @@ export function readySince(molecule: Molecule, step: Step): number {
   }
   return times.reduce((latest: number, time) => Math.max(latest, time ? latestMeaning(time) : 0), 0);
 }
+
+/** The GitHub steps whose turn has come. */
+export function githubSteps(molecule: Molecule): Step[] {
+  if (molecule.missing.length > 0) return [];
+  return molecule.index
+    .all("waiting")
+    .filter(
+      ({ kind, blockers, bead }) => kind === "external" && blockers.length === 0 && bead.await?.type.startsWith("gh:"),
+    );
+}

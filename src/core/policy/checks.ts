@@ -2,9 +2,11 @@ import { inputsOf } from "../model/inputs.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { CheckResult, Landed, Marks } from "../model/records.ts";
 import { isWork, type Step } from "../model/step.ts";
+import { ownSettings } from "../model/step-settings.ts";
 import { type Check, checkNamesIn, definitionsIn } from "../settings/settings.ts";
 import { digest } from "../text/digest.ts";
 import { formatDuration } from "../text/duration.ts";
+import type { Hint } from "../text/hint.ts";
 
 /** In a step's list, this stands for every check that is not final. */
 export const EVERY_CHECK = "*";
@@ -16,7 +18,7 @@ export type ParkCause = "quota" | "limit" | "login" | "budget" | "merge";
 /** How an attempt ends through no fault of the work. A limit is that of `agent`, or else of the worker's own. */
 export type Setback =
   | { is: "limited"; reason: string; until: number; agent?: string }
-  | { is: "parked"; reason: string; cause: ParkCause; hint?: string }
+  | { is: "parked"; reason: string; cause: ParkCause; hint?: Hint }
   | { is: "stopped"; reason: string };
 
 /** What came of holding an offered result against its checks and its convoy's branch. */
@@ -26,7 +28,7 @@ export type Verification = { checks: CheckResult[] } & (
   | { is: "red"; reason: string; hopeless?: boolean }
   | { is: "conflict"; reason: string }
   /** It could not be judged now, and can be later. */
-  | { is: "held"; reason: string; hint: string }
+  | { is: "held"; reason: string; hint: Hint }
   /** Its review came to no verdict. `ending` is what follows from that under a run. */
   | { is: "unreviewed"; reason: string; ending: Setback }
   | { is: "interrupted" }
@@ -44,9 +46,7 @@ export const remoteOf = ({ root }: Molecule): string | undefined => root.frozen.
 
 /** A step's own and its groups'. */
 export function checksOf({ root }: Molecule, step: Step): Check[] {
-  const names = new Set<string>();
-  for (let at: Step | undefined = step; at; at = at.parent)
-    for (const name of checkNamesIn(at.bead.frozen.settings)) names.add(name);
+  const names = new Set(checkNamesIn(ownSettings(step)));
   const isMeant = ({ name, when }: Check): boolean =>
     names.has(name) ||
     names.has(FINAL_CHECKS_TOO) ||
@@ -81,3 +81,6 @@ const TELLING = /\b(?:fail(?:ed|ure|ing)?|errors?|not ok|panic(?:ked)?)\b|Error\
 /** Where a check's output first names a failure, or -1. */
 export const firstTelling = (lines: string[]): number =>
   lines.findIndex((line) => TELLING.test(line) && !/^\s*(?:ok\b|[✓✔]|# Subtest)/.test(line));
+
+/** For work that is turned down with no check having run. */
+export const red = (reason: string): Verification => ({ is: "red", checks: [], reason });

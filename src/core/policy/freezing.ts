@@ -10,6 +10,7 @@ import {
   type Settings,
 } from "../settings/settings.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { advice, command } from "../text/hint.ts";
 import { didYouMean } from "../text/wording.ts";
 import { EVERY_CHECK, FINAL_CHECKS_TOO } from "./checks.ts";
 
@@ -116,7 +117,7 @@ export function requireDefined(key: string, settings: Settings, defined: Check[]
   throw new ConvoyError(
     "bad_formula",
     `${key} lists the check "${unknown}", which is not defined.${didYouMean(unknown, names)}`,
-    "Define it under [[convoy.checks]] in the formula, or [[checks]] in the config. convoy check --init proposes some.",
+    advice`Define it under [[convoy.checks]] in the formula, or [[checks]] in the config. ${command("check", "--init")} proposes some.`,
   );
 }
 

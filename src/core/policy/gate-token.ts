@@ -2,6 +2,7 @@ import { inputsOf } from "../model/inputs.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Step } from "../model/step.ts";
 import { digest } from "../text/digest.ts";
+import { command, type Hint } from "../text/hint.ts";
 
 /**
  * Names what a gate asks about now. It changes when the work before the gate is done again, so an answer that
@@ -14,8 +15,8 @@ export function gateToken(molecule: Molecule, gate: Step): string {
   return digest([rounds, gate.title, gate.description, inputs]);
 }
 
-export function gateCommands(molecule: Molecule, gate: Step): { approve: string; reject: string } {
-  const target = `${gate.id} --token ${gateToken(molecule, gate)}`;
-  const note = gate.bead.frozen.added?.question ? ' --note "<answer>"' : "";
-  return { approve: `convoy approve ${target}${note}`, reject: `convoy reject ${target} --reason "<why>"` };
+export function gateCommands(molecule: Molecule, gate: Step): { approve: Hint; reject: Hint } {
+  const target = [gate.id, "--token", gateToken(molecule, gate)];
+  const note = gate.bead.frozen.added?.question ? ["--note", "<answer>"] : [];
+  return { approve: command("approve", ...target, ...note), reject: command("reject", ...target, "--reason", "<why>") };
 }

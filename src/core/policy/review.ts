@@ -1,7 +1,7 @@
 import type { Molecule } from "../model/molecule.ts";
 import type { CheckResult } from "../model/records.ts";
-import { isReadonly, ownSetting } from "../model/scope.ts";
 import type { Step } from "../model/step.ts";
+import { isReadonly, ownSettings } from "../model/step-settings.ts";
 import type { Settings } from "../settings/settings.ts";
 import { isIsolated } from "./checks.ts";
 
@@ -10,7 +10,7 @@ export type ReviewKind = Exclude<Settings["review"], "none" | undefined>;
 /** How a step's work is reviewed before it is merged. Only an agent can act on findings. */
 export function reviewOf(molecule: Molecule, step: Step): ReviewKind | undefined {
   if (step.kind !== "agent" || !isIsolated(molecule) || isReadonly(step)) return undefined;
-  const review = ownSetting(step, "review") ?? molecule.root.frozen.settings?.review;
+  const review = ownSettings(step).review ?? molecule.root.frozen.settings?.review;
   return review === "none" ? undefined : review;
 }
 

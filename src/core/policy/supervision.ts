@@ -2,6 +2,7 @@ import type { Bead } from "../model/bead.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
 import { digest } from "../text/digest.ts";
+import { command, type Hint } from "../text/hint.ts";
 
 export type RunMark = NonNullable<Marks["run"]>;
 export type RunEnding = NonNullable<RunMark["ended"]>;
@@ -32,9 +33,9 @@ export function leftByRun(molecule: Molecule): RunEnding | undefined {
 }
 
 /** What sets a convoy going again: a run if it has had one, and otherwise the loop. */
-export function commandToGoOn({ id, root }: Molecule): string {
-  if (runOn(root)) return `convoy wait ${id}`;
-  return root.marks.run ? `convoy run ${id}` : `convoy next ${id}`;
+export function commandToGoOn({ id, root }: Molecule): Hint {
+  if (runOn(root)) return command("wait", id);
+  return root.marks.run ? command("run", id) : command("next", id);
 }
 
 /** The holder's name under which a run's worker claims. */

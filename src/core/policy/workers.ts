@@ -1,11 +1,15 @@
 import type { Caller } from "../model/caller.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { ProcessRef } from "../model/records.ts";
+import type { Step } from "../model/step.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { advice, command } from "../text/hint.ts";
 
 // What a process that a run started may not do. This guards against mistakes, not against a hostile process.
 
 const HINTS = {
-  step: 'If you need a person: convoy ask "<question>". Otherwise do your step, and report it with convoy done or convoy fail.',
-  molecule: 'If you need a person: convoy ask "<question>". At a gate, end your turn: the run tells the user.',
+  step: advice`If you need a person: ${command("ask", "<question>")}. Otherwise do your step, and report it with ${command("done")} or ${command("fail")}.`,
+  molecule: advice`If you need a person: ${command("ask", "<question>")}. At a gate, end your turn: the run tells the user.`,
   command: "Leave that to a person. A command step reports by its exit code.",
 };
 
@@ -18,3 +22,9 @@ export function requireNotWorker({ worker }: Pick<Caller, "worker">, action: str
 export function requireLoopAllowed(caller: Caller): void {
   if (caller.worker !== "molecule") requireNotWorker(caller, "take, close or give back steps: the run does that");
 }
+
+export const isSameProcess = (a: ProcessRef | undefined, b: ProcessRef | undefined): boolean =>
+  a !== undefined && a.pid === b?.pid && a.start === b.start;
+
+export const stepOfWorker = ({ index }: Molecule, { process }: Caller): Step | undefined =>
+  index.all("held").find(({ claim }) => isSameProcess(claim?.record?.exec, process));

@@ -43,3 +43,6 @@ export function isoTime(ms: number): string {
 export function latestMeaning(time: string): number {
   return Date.parse(time) + (time.includes(".") ? 0 : 999);
 }
+
+/** A timeout setting in milliseconds, where 0 means none. */
+export const timeoutMsOf = (setting: string | number): number => parseDuration(setting) || Number.POSITIVE_INFINITY;

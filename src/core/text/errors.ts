@@ -1,3 +1,5 @@
+import { advice, type Hint } from "./hint.ts";
+
 /** Every error code, with its exit code. Programs match on both, so neither may change. */
 export const EXIT_CODES = {
   usage: 1,
@@ -38,12 +40,15 @@ export type ErrorCode = keyof typeof EXIT_CODES;
 
 /** An expected failure. The message gives the cause and the thing it happened to; the hint, what to do next. */
 export class ConvoyError extends Error {
+  readonly hint: Hint;
+
   constructor(
     readonly code: ErrorCode,
     message: string,
-    readonly hint: string,
+    hint: Hint | string,
   ) {
     super(message);
+    this.hint = advice`${hint}`;
   }
 }
 

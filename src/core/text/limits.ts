@@ -1,4 +1,5 @@
 import { ConvoyError } from "./errors.ts";
+import { command } from "./hint.ts";
 
 // bd copies a whole issue, as JSON, into a 64 KB column on every update. A fresh step, its result,
 // two reasons, a claim, its checks and what it spent must fit there together.
@@ -94,7 +95,7 @@ export function checkReason(reason: string, limit: number = LIMITS.reasonBytes):
 
 export function checkQuestion(question: string, limit: number = LIMITS.resultBytes): void {
   refusePlaceholder(question);
-  if (question.trim() === "") throw new ConvoyError("usage", "The question is empty.", 'convoy ask "<question>"');
+  if (question.trim() === "") throw new ConvoyError("usage", "The question is empty.", command("ask", "<question>"));
   checkText("question", question, limit);
 }
 
@@ -128,3 +129,12 @@ export function headWithin(whole: string, limit: number): string {
   }
   return `${head}…`;
 }
+
+/** A reason that leads with its cause, and has as much of the end of the output as can be stored. */
+export function withEvidence(cause: string, output: string): string {
+  const room = Math.max(100, LIMITS.reasonBytes - storedBytes(`${cause}\n`));
+  return `${cause}\n${tailWithin(output.toWellFormed().trim(), room)}`.trimEnd();
+}
+
+/** Enough characters of a program's output to fill a result. */
+export const OUTPUT_KEPT = LIMITS.resultBytes * 2;

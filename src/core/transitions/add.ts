@@ -4,11 +4,14 @@ import { reachable } from "../model/graph.ts";
 import { findStep, type Molecule, perGraph, prerequisites, requireStep } from "../model/molecule.ts";
 import { checkFits, stepBead } from "../model/plan.ts";
 import { nameOf, type Step } from "../model/step.ts";
+import { ownSettings } from "../model/step-settings.ts";
 import { update, type Write } from "../model/write.ts";
 import { EVERY_CHECK } from "../policy/checks.ts";
+import { stepOfWorker } from "../policy/workers.ts";
 import { definitionsIn, mergeSettings, type Settings } from "../settings/settings.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { command } from "../text/hint.ts";
 import { checkText, LIMITS, titleProblem } from "../text/limits.ts";
 import { requireNotCancelled, requireOpen } from "./guards.ts";
 
@@ -86,21 +89,14 @@ function requireRoomForWorker({ id, steps }: Molecule): void {
 }
 
 /** A step that a worker adds is no way round the limits of its own. */
-function limitsOf({ steps }: Molecule, { process }: Caller): Settings {
-  const layers: Settings[] = [];
-  const own = steps.find(
-    ({ claim }) =>
-      claim?.record?.exec?.pid === process?.pid && claim?.record?.exec?.start === process?.start && process,
-  );
-  for (let at = own; at; at = at.parent) {
-    const { readonly, deny, step_budget, attempt_budget, permission, review } = at.bead.frozen.settings ?? {};
-    layers.unshift({
-      ...{ readonly, deny, step_budget, attempt_budget },
-      permission: permission === "restricted" ? permission : undefined,
-      review: review === "none" ? undefined : review,
-    });
-  }
-  return mergeSettings(...layers);
+function limitsOf(molecule: Molecule, caller: Caller): Settings {
+  const own = stepOfWorker(molecule, caller);
+  const { readonly, files, tools, deny, step_budget, attempt_budget, permission, review } = own ? ownSettings(own) : {};
+  return mergeSettings({
+    ...{ readonly, files, tools, deny, step_budget, attempt_budget },
+    permission: permission === "restricted" ? permission : undefined,
+    review: review === "none" ? undefined : review,
+  });
 }
 
 /** The new step itself is the intent: until the root records it, the edges that it names are taken to be there. */
@@ -123,7 +119,7 @@ function requireNoCycle(molecule: Molecule, needs: Step[], blocks: Step[]): void
   throw new ConvoyError(
     "usage",
     `The new step would come both before and after ${nameOf(circular)}, which is a cycle.`,
-    `convoy status ${molecule.id}`,
+    command("status", molecule.id),
   );
 }
 
@@ -137,7 +133,7 @@ export function keyFor(molecule: Molecule, { key, title }: Pick<NewStep, "key" |
       );
     }
     const taken = findStep(molecule, key);
-    if (taken) throw new ConvoyError("usage", `${molecule.id} already has a step "${key}".`, `convoy show ${taken.id}`);
+    if (taken) throw new ConvoyError("usage", `${molecule.id} already has a step "${key}".`, command("show", taken.id));
     return key.normalize();
   }
   const words = title

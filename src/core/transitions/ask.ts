@@ -1,10 +1,11 @@
 import type { Caller } from "../model/caller.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Step } from "../model/step.ts";
-import { update, type Write } from "../model/write.ts";
+import type { Write } from "../model/write.ts";
 import { checkQuestion, titleForBd } from "../text/limits.ts";
 import { excerpt } from "../text/wording.ts";
 import { add, keyFor } from "./add.ts";
+import { giveBack } from "./claim.ts";
 import { requireHolder, requireOpen, requireReady, requireWork } from "./guards.ts";
 
 /** Puts a gate before a step, and gives the step back, so that whoever takes it next has the answer as an input. */
@@ -19,6 +20,5 @@ export function ask(molecule: Molecule, step: Step, caller: Caller, question: st
   const key = keyFor(molecule, { title: `ask ${step.key}` });
   const description = title === question.trim() ? "" : question;
   const gate = { key, title, description, human: true, question: true, needs: [], blocks: [step.id] };
-  const giveBack = update(step.bead, { status: "open", assignee: "", marks: { outdated: undefined } });
-  return [...add(molecule, gate, caller, gateId), ...(step.claim ? [giveBack] : [])];
+  return [...add(molecule, gate, caller, gateId), ...(step.claim ? [giveBack(step)] : [])];
 }

@@ -6,6 +6,7 @@ import { cancelText } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { command } from "../text/hint.ts";
 import { checkReason } from "../text/limits.ts";
 
 /** What `bd close` writes on a root when it closes the last open step. */
@@ -17,7 +18,7 @@ export function cancel(molecule: Molecule, caller: Caller, reason: string): Writ
   const { id, root, now } = molecule;
   if (root.marks.cancelled) return [];
   if (isComplete(molecule)) {
-    throw new ConvoyError("already_closed", `${id} is already complete.`, `convoy status ${id}`);
+    throw new ConvoyError("already_closed", `${id} is already complete.`, command("status", id));
   }
   return [update(root, { marks: { cancelled: { reason, by: caller.holder, at: isoTime(now) } } })];
 }

@@ -1,13 +1,14 @@
-import { commandFor } from "../answers/answer.ts";
 import type { Caller, Facts } from "../model/caller.ts";
 import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
-import type { ProcessRef } from "../model/records.ts";
+import { commandFor } from "../model/molecule.ts";
+import type { Marks, ProcessRef } from "../model/records.ts";
 import { actorFor, nameOf, oustedFrom, type Step } from "../model/step.ts";
-import { update, type Write } from "../model/write.ts";
+import { update, type Write, withMarks } from "../model/write.ts";
 import { isWorkerOf } from "../policy/supervision.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { advice, command } from "../text/hint.ts";
 import { isFromOtherHost, requireHolder, requireOpen, requireReady, requireUnblocked, requireWork } from "./guards.ts";
 
 /** A step's record must stay small. */
@@ -48,12 +49,25 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
   return [update(step.bead, { status: "in_progress", assignee: actorFor(caller.holder, token), marks })];
 }
 
-/** Records who runs a command step, under the caller's claim or a new one, so that it never runs twice at once. */
+/** The process that runs a step's command or checks, and the token for a claim that has none yet. */
+export interface Executor {
+  process: ProcessRef;
+  newToken: string;
+}
+
+/** Names the process in the caller's claim or in a new one, so that nothing runs twice at once. */
+export function claimFor(molecule: Molecule, step: Step, caller: Caller, by: Executor): Write[] {
+  if (!step.claim) return claim(molecule, step, caller, by.newToken, by.process);
+  const { record: held, token = by.newToken, since } = step.claim;
+  const marks = { claim: { token, at: since, ...held, exec: by.process } };
+  return [update(step.bead, { assignee: actorFor(caller.holder, token), marks })];
+}
+
 export function startCommand(
   molecule: Molecule,
   step: Step,
   caller: Caller,
-  run: { process: ProcessRef; newToken: string; token?: string },
+  by: Executor & { token?: string },
   facts: Facts,
 ): Write[] {
   requireOpen(molecule, step);
@@ -61,15 +75,18 @@ export function startCommand(
   if (step.kind !== "command") {
     throw new ConvoyError("wrong_kind", `${nameOf(step)} has no command to run.`, commandFor("claim", molecule, step));
   }
-  if (run.token !== undefined || step.claim) requireHolder(molecule, step, caller, run.token);
-  if (!step.claim) return claim(molecule, step, { ...caller, process: run.process }, run.newToken, run.process);
-
-  requireUnblocked(molecule, step);
-  const { record: held, token = run.newToken, since } = step.claim;
+  if (by.token !== undefined || step.claim) requireHolder(molecule, step, caller, by.token);
+  if (step.claim) requireUnblocked(molecule, step);
   requireNotRunning(molecule, step, facts);
   // The command is given today's inputs, so an outdated claim is good again.
-  const marks = { claim: { token, at: since, ...held, exec: run.process }, outdated: undefined };
-  return [update(step.bead, { assignee: actorFor(caller.holder, token), marks })];
+  return withMarks(claimFor(molecule, step, { ...caller, process: by.process }, by), step.bead, {
+    outdated: undefined,
+  });
+}
+
+/** The one write that ends a claim and offers its step again. */
+export function giveBack({ bead }: Step, marks?: Marks): Write {
+  return update(bead, { status: "open", assignee: "", marks: { outdated: undefined, ...marks } });
 }
 
 /** With `onlyIfProven`, a process that cannot be seen from here is taken to have ended. */
@@ -78,12 +95,12 @@ export function requireNotRunning(molecule: Molecule, step: Step, facts: Facts, 
   if (!exec || (onlyIfProven ? !facts.isAlive(exec, since) : facts.isDead(exec, since))) return;
   const { run } = molecule.root.marks;
   if (run && isWorkerOf(run.id, step.claim?.holder ?? "")) {
-    throw new ConvoyError("held", `A worker of ${run.id} is doing ${nameOf(step)}.`, `convoy stop ${molecule.id}`);
+    throw new ConvoyError("held", `A worker of ${run.id} is doing ${nameOf(step)}.`, command("stop", molecule.id));
   }
   throw new ConvoyError(
     "held",
     `The command or checks of ${nameOf(step)} are already running, in process ${exec.pid} on ${exec.host}.`,
-    `convoy wait ${molecule.id} --until ready, or stop that process first`,
+    advice`${command("wait", molecule.id, "--until", "ready")}, or stop that process first`,
   );
 }
 
@@ -95,7 +112,7 @@ export function unclaim(
 ): Write[] {
   requireOpen(molecule, step);
   if (!step.claim) {
-    throw new ConvoyError("wrong_state", `Nobody holds ${nameOf(step)}.`, `convoy status ${molecule.id}`);
+    throw new ConvoyError("wrong_state", `Nobody holds ${nameOf(step)}.`, command("status", molecule.id));
   }
   if (!options.force) requireHolder(molecule, step, caller, options.token);
 
@@ -105,7 +122,7 @@ export function unclaim(
   const left =
     forced || outdated ? ({ holder, why: forced ? "forced" : "outdated", at } as const) : step.bead.marks.left;
   return [
-    update(step.bead, { status: "open", assignee: "", marks: { left, outdated: undefined } }),
+    giveBack(step, { left }),
     record(step.id, {
       event: "unclaimed",
       by: caller.holder,

@@ -5,9 +5,10 @@ import { nameOf, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
 import { gateToken } from "../policy/gate-token.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { advice, command } from "../text/hint.ts";
 import { checkReason, checkResult } from "../text/limits.ts";
 import { excerpt } from "../text/wording.ts";
-import { close, markFailed, type Offer, signature } from "./finish.ts";
+import { close, markFailed, signature } from "./finish.ts";
 import { requireOpen, requireReady } from "./guards.ts";
 import { startReopening } from "./rework.ts";
 
@@ -21,13 +22,13 @@ function requireSameAsking(molecule: Molecule, gate: Step, token: string | undef
   throw new ConvoyError(
     "outdated",
     `The work before ${nameOf(gate)} has changed since it was shown with that token, or that token is not its own. It was not answered.`,
-    `convoy gates ${molecule.id}`,
+    command("gates", molecule.id),
   );
 }
 
 export function requireGate(molecule: Molecule, step: Step): void {
   if (step.kind === "human") return;
-  throw new ConvoyError("wrong_kind", `${nameOf(step)} is not a gate for a person.`, `convoy gates ${molecule.id}`);
+  throw new ConvoyError("wrong_kind", `${nameOf(step)} is not a gate for a person.`, command("gates", molecule.id));
 }
 
 export function approve(
@@ -46,14 +47,14 @@ export function approve(
 }
 
 /** `done` on a gate: an agent passes on its user's words, which may be a no. */
-export function relayAnswer(molecule: Molecule, gate: Step, caller: Caller, { result: answer, token }: Offer): Write[] {
+export function relayAnswer(molecule: Molecule, gate: Step, caller: Caller, answer: string, token?: string): Write[] {
   checkResult(answer);
   const writes = approve(molecule, gate, { ...caller, via: `${caller.via}:done` }, { note: answer, token });
   if (writes.length === 0 || !readsAsRefusal(answer)) return writes;
   throw new ConvoyError(
     "not_an_approval",
     `"${excerpt(answer)}" reads as a refusal, and done would approve ${nameOf(gate)}.`,
-    `convoy reject ${gate.id} --reason "<why>", or if it is a yes: convoy approve ${gate.id} --note "<answer>"`,
+    advice`${command("reject", gate.id, "--reason", "<why>")}, or if it is a yes: ${command("approve", gate.id, "--note", "<answer>")}`,
   );
 }
 
@@ -103,6 +104,6 @@ export function reworkTarget(molecule: Molecule, gate: Step, name: string): Step
   throw new ConvoyError(
     "usage",
     `${nameOf(target)} does not come before ${nameOf(gate)}, so doing it again would not lead back there.`,
-    `convoy status ${molecule.id}`,
+    command("status", molecule.id),
   );
 }

@@ -10,16 +10,6 @@ export interface GithubReport {
   text: string;
 }
 
-/** The GitHub steps whose turn has come. */
-export function githubSteps(molecule: Molecule): Step[] {
-  if (molecule.missing.length > 0) return [];
-  return molecule.index
-    .all("waiting")
-    .filter(
-      ({ kind, blockers, bead }) => kind === "external" && blockers.length === 0 && bead.await?.type.startsWith("gh:"),
-    );
-}
-
 /** A run that began before the work leading to this step did is about something else. */
 export function runsCountFrom(molecule: Molecule, step: Step): number {
   const started = step.needs.flatMap((id) => {

@@ -1,11 +1,11 @@
-import { commandFor } from "../answers/answer.ts";
-import { whyBlocked } from "../answers/convoy-status.ts";
+import { whyBlocked } from "../answers/conditions.ts";
 import type { Caller } from "../model/caller.ts";
-import { keysOf, type Molecule } from "../model/molecule.ts";
+import { commandFor, keysOf, type Molecule } from "../model/molecule.ts";
 import { hostOfClaim, isFinished, isWork, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
 import { formatDuration } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { advice, command, type Hint } from "../text/hint.ts";
 import { excerpt, someOf } from "../text/wording.ts";
 
 // The refusals that transitions share. Each throws or returns.
@@ -15,7 +15,7 @@ export function requireNotCancelled(molecule: Molecule): void {
   throw new ConvoyError(
     "cancelled",
     `${molecule.id} was ${whyBlocked(molecule).detail.replace(/\.?$/, ".")}`,
-    "convoy list",
+    command("list"),
   );
 }
 
@@ -25,20 +25,20 @@ export function requireOpen(molecule: Molecule, step: Step): void {
   throw new ConvoyError(
     "already_closed",
     `${nameOf(step)} is already ${step.state}, with the result "${excerpt(step.bead.closeReason)}".`,
-    `convoy next ${molecule.id}, or to do it again: convoy reopen ${step.id} --reason "<why>"`,
+    advice`${command("next", molecule.id)}, or to do it again: ${command("reopen", step.id, "--reason", "<why>")}`,
   );
 }
 
 export function requireWork(molecule: Molecule, step: Step): void {
   if (isWork(step)) return;
-  const refuse = (what: string, hint: string) => new ConvoyError("wrong_kind", `${nameOf(step)} ${what}.`, hint);
+  const refuse = (what: string, hint: Hint) => new ConvoyError("wrong_kind", `${nameOf(step)} ${what}.`, hint);
   if (step.kind === "human") {
-    throw refuse("is a gate, which only a person's answer moves", `convoy gates ${molecule.id}`);
+    throw refuse("is a gate, which only a person's answer moves", command("gates", molecule.id));
   }
-  if (step.kind === "group") throw refuse("is a group, which closes with its steps", `convoy next ${molecule.id}`);
+  if (step.kind === "group") throw refuse("is a group, which closes with its steps", command("next", molecule.id));
   throw refuse(
     `waits for ${step.waitingFor ?? "something outside this convoy"}, and closes by itself`,
-    `convoy wait ${molecule.id}, or to override it: convoy skip ${step.id} --reason "<why>"`,
+    advice`${command("wait", molecule.id)}, or to override it: ${command("skip", step.id, "--reason", "<why>")}`,
   );
 }
 
@@ -48,7 +48,7 @@ export function requireUnblocked(molecule: Molecule, step: Step): void {
   throw new ConvoyError(
     "not_ready",
     `${nameOf(step)} is not ready: it waits for ${blockers}.`,
-    `convoy next ${molecule.id}`,
+    command("next", molecule.id),
   );
 }
 
@@ -65,14 +65,14 @@ export function requireReady(molecule: Molecule, step: Step): void {
   if (step.state === "failed") {
     const reason = excerpt(step.bead.marks.failure?.reason ?? "its status was set to blocked in bd");
     const what = step.kind === "human" ? "was rejected" : "has failed";
-    throw new ConvoyError("not_ready", `${nameOf(step)} ${what}: ${reason}`, `convoy retry ${step.id}`);
+    throw new ConvoyError("not_ready", `${nameOf(step)} ${what}: ${reason}`, command("retry", step.id));
   }
   requireWhole(molecule);
   requireUnblocked(molecule, step);
   throw new ConvoyError(
     "not_ready",
     `${nameOf(step)} is not ready: it waits for ${step.waitingFor}.`,
-    `convoy wait ${molecule.id}`,
+    command("wait", molecule.id),
   );
 }
 
@@ -81,7 +81,7 @@ function heldError(molecule: Molecule, step: Step, code: "held" | "not_holder"):
   return new ConvoyError(
     code,
     `${nameOf(step)} has been held by ${step.claim?.holder} for ${age}.`,
-    `convoy next ${molecule.id} --claim, or if that holder is gone for good: convoy unclaim ${step.id} --force`,
+    advice`${command("next", molecule.id, "--claim")}, or if that holder is gone for good: ${command("unclaim", step.id, "--force")}`,
   );
 }
 
@@ -104,6 +104,27 @@ export function requireHolder(molecule: Molecule, step: Step, caller: Caller, to
       : `The token is not that of the present claim on ${nameOf(step)}.`,
     commandFor(claim ? "show" : "claim", molecule, step),
   );
+}
+
+/** `outdated`: its inputs were reopened. `blocked`: a step was put before it. */
+export type Hold = { is: "ours" } | { is: "outdated" } | { is: "blocked" | "lost"; error: ConvoyError };
+
+/** Whether a step is still the caller's to end. A ready step that nobody holds is anybody's. */
+export function holdOn(molecule: Molecule, step: Step, caller: Caller, token: string | undefined): Hold {
+  let is: "blocked" | "lost" = "lost";
+  try {
+    requireOpen(molecule, step);
+    requireWork(molecule, step);
+    requireHolder(molecule, step, caller, token);
+    if (!step.claim) requireReady(molecule, step);
+    if (step.claim?.outdated) return { is: "outdated" };
+    is = "blocked";
+    requireUnblocked(molecule, step);
+    return { is: "ours" };
+  } catch (error) {
+    if (error instanceof ConvoyError) return { is, error };
+    throw error;
+  }
 }
 
 /** A decision that is made again must not end a claim that came after the one it was about, even under the same name. */

@@ -9,30 +9,20 @@ import {
 } from "../model/bead.ts";
 import type { Facts } from "../model/caller.ts";
 import { record } from "../model/history.ts";
-import { isComplete, type Molecule, perGraph } from "../model/molecule.ts";
+import { type CurrentMolecule, isComplete, type Molecule, perGraph } from "../model/molecule.ts";
 import { beadIn } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";
 import { isFinished, type Step } from "../model/step.ts";
 import { applyWrites, update, type Write } from "../model/write.ts";
 import { expiredRun, isWorkerOf, runOn } from "../policy/supervision.ts";
 import { isoTime } from "../text/duration.ts";
+import { command } from "../text/hint.ts";
 import { finishAdding } from "./add.ts";
 import { finishCancelling } from "./cancel.ts";
+import { giveBack } from "./claim.ts";
 import { close } from "./finish.ts";
 import { finishReopening, reopenFinalChecks } from "./rework.ts";
 import { leaveRoot } from "./supervise.ts";
-
-/**
- * A molecule with all that follows from its stored state taken as done. Readers answer from it, and writers
- * store `pending` before anything else, so a change that was cut short looks the same as one that finished.
- */
-export interface CurrentMolecule extends Molecule {
-  pending: Write[];
-  /** Some of `pending` should not wait for a writer, since none may come. */
-  overdue: boolean;
-  /** Steps whose holder died, with no write since. */
-  abandoned: string[];
-}
 
 /** What a formula tells of a molecule that bd poured from it. */
 export type Adoption = NonNullable<Marks["adopted"]> & { humans: string[] };
@@ -85,7 +75,7 @@ export function runIsDead({ root }: Molecule, facts: Facts): boolean {
 function releaseRoot(molecule: Molecule, facts: Facts): Write[] {
   const run = runOn(molecule.root);
   if (!run) return [];
-  const hint = `convoy run ${molecule.id}`;
+  const hint = command("run", molecule.id);
   if (runIsDead(molecule, facts))
     return leaveRoot(molecule, run.id, { verdict: "died", detail: `${run.id} died`, hint });
   if (!expiredRun(molecule.root)) return [];
@@ -111,12 +101,9 @@ const labelStrays = perGraph(({ root, steps }): Write[] => {
   return steps.filter(({ bead }) => !bead.labels.includes(label)).map(({ id }) => ({ op: "label", id, label }));
 });
 
-function release({ now }: Molecule, { bead, claim }: Step): Write[] {
-  const left = { holder: claim?.holder ?? "", why: "died", at: isoTime(now) } as const;
-  return [
-    update(bead, { status: "open", assignee: "", marks: { left, outdated: undefined } }),
-    record(bead.id, { event: "abandoned", by: left.holder, at: left.at }),
-  ];
+function release({ now }: Molecule, step: Step): Write[] {
+  const left = { holder: step.claim?.holder ?? "", why: "died", at: isoTime(now) } as const;
+  return [giveBack(step, { left }), record(step.id, { event: "abandoned", by: left.holder, at: left.at })];
 }
 
 function closeIfMet(molecule: Molecule, step: Step): Write[] {

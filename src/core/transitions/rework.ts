@@ -8,6 +8,7 @@ import { endingOf, holderIn, isFinished, nameOf, oustedFrom, type Step } from ".
 import { update, type Write } from "../model/write.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { command } from "../text/hint.ts";
 import { checkReason } from "../text/limits.ts";
 import { signature } from "./finish.ts";
 import { requireNotCancelled } from "./guards.ts";
@@ -19,7 +20,7 @@ export function reopen(molecule: Molecule, step: Step, caller: Caller, reason: s
     throw new ConvoyError(
       "wrong_state",
       `${nameOf(step)} is not closed, so there is nothing to reopen.`,
-      `convoy show ${step.id}`,
+      command("show", step.id),
     );
   }
   return [startReopening(molecule, { id, from: step.id, reason, ...signature(molecule, caller) })];

@@ -9,6 +9,7 @@ import { requireDefined } from "../policy/freezing.ts";
 import { parseSettings, unknownSetting } from "../settings/parse-settings.ts";
 import { definitionsIn, type Settings } from "../settings/settings.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { command } from "../text/hint.ts";
 import { checkText, LIMITS } from "../text/limits.ts";
 import { signature } from "./finish.ts";
 import { reworkTarget } from "./gates.ts";
@@ -20,7 +21,7 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
   const bead = step?.bead ?? molecule.root;
   const before: Record<string, unknown> = bead.frozen.settings ?? {};
   const scope = step ? "step" : "formula";
-  const refuse = (message: string) => new ConvoyError("usage", message, "convoy set --help");
+  const refuse = (message: string) => new ConvoyError("usage", message, command("set", "--help"));
 
   const written = { ...before };
   for (const [key, value] of changes) {
@@ -58,7 +59,7 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
 }
 
 function fitToStep(molecule: Molecule, step: Step, settings: Settings): void {
-  const refuse = (what: string) => new ConvoyError("wrong_kind", `${nameOf(step)} ${what}.`, `convoy show ${step.id}`);
+  const refuse = (what: string) => new ConvoyError("wrong_kind", `${nameOf(step)} ${what}.`, command("show", step.id));
   if (settings.run !== undefined && !isWork(step)) {
     throw refuse("is not an agent or command step, so it cannot have a command");
   }

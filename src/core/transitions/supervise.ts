@@ -1,11 +1,17 @@
 import { isClosed } from "../model/bead.ts";
+import type { Caller } from "../model/caller.ts";
+import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
-import type { ProcessRef } from "../model/records.ts";
+import type { ProcessRef, Usage } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
+import { countAttempt, type Ending, type Retries } from "../policy/attempts.ts";
 import { type RunEnding, runOn, stepsDigest } from "../policy/supervision.ts";
+import { withUsage } from "../policy/usage.ts";
 import { isoTime } from "../text/duration.ts";
+import type { Hint } from "../text/hint.ts";
 import { headWithin, LIMITS } from "../text/limits.ts";
+import { signature } from "./finish.ts";
 
 /** A run, as it signs for a convoy. */
 export interface Taker {
@@ -36,14 +42,14 @@ export function takeRoot({ root, now }: Molecule, { id, process, open, leaseMs }
 export function leaveRoot(
   molecule: Molecule,
   id: string,
-  { verdict, detail, hint, takenBy }: Omit<RunEnding, "steps">,
+  { verdict, detail, hint, takenBy }: Omit<RunEnding, "steps" | "hint"> & { hint: Hint },
 ): Write[] {
   const run = runOn(molecule.root);
   if (run?.id !== id) return [];
   const ended = {
     verdict,
     detail: headWithin(detail, LIMITS.reasonBytes),
-    hint,
+    hint: String(hint),
     steps: stepsDigest(molecule),
     takenBy,
   };
@@ -59,4 +65,29 @@ export function startAfresh({ root }: Molecule, paused: Step[]): Write[] {
     ...paused.flatMap(({ bead }) => (bead.marks.attempts ? update(bead, { marks: { attempts: undefined } }) : [])),
     ...(attempts || forgotten !== run ? [update(root, { marks: { attempts: undefined, run: forgotten } })] : []),
   ];
+}
+
+/** The end of an agent that had the whole convoy. What it achieved is read from the steps. */
+export function concludeWholeConvoy(
+  molecule: Molecule,
+  caller: Caller,
+  attempt: { ending: Ending; token: string; usage: Usage },
+  retries: Retries,
+): { writes: Write[]; ending: Ending; notBefore?: number } {
+  const { root, now } = molecule;
+  if (root.marks.spent?.last === attempt.token) return { writes: [], ending: attempt.ending };
+  const spent = withUsage(root.marks.spent, attempt.token, [attempt.usage]);
+  if (!molecule.index.any("work")) {
+    const ending: Ending = { is: "done", result: "Nothing is left that an agent can do." };
+    return { writes: [update(root, { marks: { spent } })], ending };
+  }
+  const { attempts, ending, notBefore } = countAttempt(root, attempt.ending, attempt.usage.agent, retries, now);
+  const signed = signature(molecule, caller);
+  const reason = "reason" in ending ? ending.reason : "";
+  const failure = ending.is === "failed" ? { reason, by: signed.by, at: signed.at } : root.marks.failure;
+  const writes = [
+    update(root, { marks: { spent, attempts, failure } }),
+    record(root.id, { event: ending.is, ...signed, reason }),
+  ];
+  return { writes, ending, notBefore };
 }

@@ -5,7 +5,7 @@ import { hostOfClaim, type Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
 import { remoteOf } from "../policy/checks.ts";
 import { runOn } from "../policy/supervision.ts";
-import { shellWord } from "../text/wording.ts";
+import { command, type Hint } from "../text/hint.ts";
 import { unclaim } from "./claim.ts";
 import { leaveRoot } from "./supervise.ts";
 
@@ -26,7 +26,7 @@ export function hostsOf(molecule: Molecule): string[] {
   return [...new Set(hosts)].filter((host) => host !== undefined);
 }
 
-export const takeoverCommand = (host: string): string => `convoy takeover ${shellWord(host)}`;
+export const takeoverCommand = (host: string): Hint => command("takeover", host);
 
 /** Frees a convoy of a host. The root comes first, so that a run which still lives there can claim nothing anew. */
 export function takeOver(molecule: Molecule, host: string, caller: Caller): Write[] {
@@ -37,11 +37,11 @@ export function takeOver(molecule: Molecule, host: string, caller: Caller): Writ
   const ending = {
     verdict: "waiting",
     detail: `${caller.holder} took it over from ${host}`,
-    hint: `convoy run ${id}`,
+    hint: command("run", id),
     takenBy: caller.holder,
   } as const;
   const freed = runOn(root)
     ? leaveRoot(molecule, run.id, ending)
-    : [update(root, { marks: { run: { ...run, ended: { ...ending, steps: "" } } } })];
+    : [update(root, { marks: { run: { ...run, ended: { ...ending, hint: String(ending.hint), steps: "" } } } })];
   return [...freed, ...claims];
 }

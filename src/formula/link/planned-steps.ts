@@ -27,7 +27,8 @@ export function plannedSteps(
     const { draft, gate } = entry;
     const fill = (key: string, text: string): string => variables.fill(text, within(draft.place, key));
     const { rework: _, max_rework, ...ownSettings } = draft.settings;
-    const forGate = { ...reworkOf(entry, outline, edges, report), ...(max_rework !== undefined && { max_rework }) };
+    const mostReworks = max_rework !== undefined && { max_rework };
+    const forGate = { ...reworkOf(entry, outline, edges, report), ...mostReworks };
     const common = {
       priority: draft.priority,
       parent: entry.group?.key,
@@ -74,7 +75,8 @@ export function plannedSteps(
         ),
         human: entry.human,
         needs: edges.needs(entry),
-        settings: entry.human ? { ...ownSettings, ...forGate } : ownSettings,
+        // A group's max_rework holds for the gates in it.
+        settings: { ...ownSettings, ...(entry.human ? forGate : entry.inner.length > 0 && mostReworks) },
         ...common,
       });
       checkKind(entry, report);

@@ -20,7 +20,7 @@ export function attemptLoad<T>({ report }: Compilation, place: Place, load: () =
     return load();
   } catch (error) {
     if (!(error instanceof ConvoyError)) throw error;
-    report.error(place, error.message, error.hint);
+    report.error(place, error.message, String(error.hint));
     return undefined;
   }
 }

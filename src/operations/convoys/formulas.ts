@@ -69,7 +69,7 @@ function check(
       column: 1,
       source: "",
       message: error.message,
-      suggestion: error.hint,
+      suggestion: String(error.hint),
     };
     return { ...checked, problems: [...checked.problems, problem] };
   }

@@ -1,5 +1,5 @@
 import { ConvoyError } from "../../core/text/errors.ts";
-import { shellWord } from "../../core/text/wording.ts";
+import { command } from "../../core/text/hint.ts";
 import { printFormula } from "../../formula/syntax/print.ts";
 import type { Problem } from "../../formula/syntax/problems.ts";
 import type { Surroundings } from "../../transactions/context.ts";
@@ -17,7 +17,7 @@ export interface Imported {
 export function importFile(surroundings: Surroundings, typed: string, lossy: boolean): Imported {
   const { plan, file, problems, translation } = compiled(surroundings, typed, { purpose: "check", lossy });
   if (!translation)
-    throw new ConvoyError("usage", `${file} is a formula already.`, `convoy pour ${shellWord(typed)} --dry-run`);
+    throw new ConvoyError("usage", `${file} is a formula already.`, command("pour", typed, "--dry-run"));
   // Whoever reads the formula later should know what it lacks.
   const comments = [`Imported from ${typed}.`, ...problems.map(({ message }) => message)];
   return { formula: plan.formula, file, toml: printFormula(translation, [...new Set(comments)]), problems };

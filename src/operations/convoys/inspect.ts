@@ -4,22 +4,22 @@ import { brief, node, type StepBrief, type StepNode } from "../../core/answers/v
 import { type Comment, isClosed } from "../../core/model/bead.ts";
 import { type HistoryEvent, historyOf } from "../../core/model/history.ts";
 import { type Input, inputsOf } from "../../core/model/inputs.ts";
-import { progressOf, requireStep } from "../../core/model/molecule.ts";
+import { type CurrentMolecule, progressOf, requireStep } from "../../core/model/molecule.ts";
 import type { CheckResult, Landed } from "../../core/model/records.ts";
 import type { Step } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import type { Settings } from "../../core/settings/settings.ts";
+import { command, type Hint } from "../../core/text/hint.ts";
 import { excerpt } from "../../core/text/wording.ts";
-import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import { hostsOf, takeoverCommand } from "../../core/transitions/takeover.ts";
 import { worktreePlace } from "../../git/worktree-places.ts";
 import type { StoreName } from "../../store/port.ts";
 import { statIfPresent } from "../../system/files.ts";
 import { here } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
+import type { StepTarget } from "../../transactions/locate.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
-import type { StepTarget } from "../steps/loop.ts";
 
 export interface ConvoySummary extends ConvoyStatus {
   mol: string;
@@ -33,7 +33,7 @@ export interface ConvoySummary extends ConvoyStatus {
   /** The run that holds it. */
   run?: { id: string; host: string; since: string };
   /** Other hosts that hold it or a step of it, each with the command for when it is gone for good. */
-  elsewhere?: { host: string; takeover: string }[];
+  elsewhere?: { host: string; takeover: Hint }[];
 }
 
 export function summaryOf(molecule: CurrentMolecule): ConvoySummary {
@@ -59,9 +59,9 @@ export function summaryOf(molecule: CurrentMolecule): ConvoySummary {
 export interface Listing {
   store: StoreName;
   convoys: ConvoySummary[];
-  unreadable: { mol: string; code: string; message: string; hint: string }[];
+  unreadable: { mol: string; code: string; message: string; hint: Hint }[];
   /** The one command that matters most now. */
-  hint: string;
+  hint: Hint;
 }
 
 /** What needs a person comes before what an agent can do, and that before what needs nobody. */
@@ -90,8 +90,8 @@ export async function list(context: Context, { all = false }: { all?: boolean })
   }
 
   const urgent = URGENCY.flatMap((wanted) => convoys.find(({ reason }) => reason === wanted) ?? [])[0];
-  const repair = stranded.length > 0 ? "convoy migrate" : unreadable.length > 0 ? "convoy doctor" : undefined;
-  return { store: store.name, convoys, unreadable, hint: urgent?.hint ?? repair ?? "convoy run tour" };
+  const repair = stranded.length > 0 ? command("migrate") : unreadable.length > 0 ? command("doctor") : undefined;
+  return { store: store.name, convoys, unreadable, hint: urgent?.hint ?? repair ?? command("run", "tour") };
 }
 
 export interface Status extends ConvoySummary {
@@ -132,7 +132,7 @@ export interface StepDetail {
   changes?: Landed;
   inputs: Input[];
   history: HistoryEvent[];
-  hint: string;
+  hint: Hint;
   fallback?: true;
 }
 

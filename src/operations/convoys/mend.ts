@@ -8,6 +8,7 @@ import type { Write } from "../../core/model/write.ts";
 import { leftByRun } from "../../core/policy/supervision.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import type { Settings } from "../../core/settings/settings.ts";
+import { command, type Hint } from "../../core/text/hint.ts";
 import { cancel as cancelMolecule } from "../../core/transitions/cancel.ts";
 import { retry as retryStep } from "../../core/transitions/finish.ts";
 import { requireNotCancelled } from "../../core/transitions/guards.ts";
@@ -49,7 +50,7 @@ export interface Retried {
   retried: (StepSummary & { mol: string })[];
   /** Rejected gates, which are asked again only by name. */
   rejected: (StepSummary & { mol: string })[];
-  hint: string;
+  hint: Hint;
 }
 
 /** Failed steps, and those that a run has counted attempts against or paused. A rejected gate only if it is named. */
@@ -75,7 +76,7 @@ export async function retry(
   const mols = request.open
     ? (await store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id)
     : [request.mol];
-  const result: Retried = { retried: [], rejected: [], hint: "convoy list" };
+  const result: Retried = { retried: [], rejected: [], hint: command("list") };
   for (const mol of mols) {
     const { molecule, ids } = await change(context, { mol, step: request.name }, (current) => {
       const named = stepOrWhole(current, request.name);

@@ -4,6 +4,7 @@ import { frozenPlan } from "../../core/policy/freezing.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { FIXED_AT_POUR, type Settings } from "../../core/settings/settings.ts";
 import { isoTime } from "../../core/text/duration.ts";
+import { command, type Hint } from "../../core/text/hint.ts";
 import type { CompileOptions } from "../../formula/compile.ts";
 import { Repository } from "../../git/repository.ts";
 import { type Configs, loadConfig } from "../../project/config.ts";
@@ -23,7 +24,7 @@ export interface Poured {
   formula: string;
   store: StoreName;
   steps: { id: string; key: string }[];
-  hint: string;
+  hint: Hint;
 }
 
 export function planFor(surroundings: Surroundings & Pick<Configs, "config">, request: PourRequest): Plan {
@@ -73,7 +74,7 @@ export async function pourPlan(
     formula: plan.formula,
     store: store.name,
     steps: keys,
-    hint: `convoy next ${mol}`,
+    hint: command("next", mol),
   };
 }
 

@@ -1,11 +1,11 @@
-import { type ConvoyStatus, convoyStatus, readyGates } from "../../core/answers/convoy-status.ts";
+import { readyGates } from "../../core/answers/conditions.ts";
+import { type ConvoyStatus, convoyStatus } from "../../core/answers/convoy-status.ts";
 import { type GateView, gateView } from "../../core/answers/views.ts";
-import { findStep, requireStep } from "../../core/model/molecule.ts";
+import { type CurrentMolecule, findStep, requireStep } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import { gateToken } from "../../core/policy/gate-token.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import { LONGEST_TIMER_MS } from "../../system/processes/program.ts";
 import type { Context } from "../../transactions/context.ts";
 import { survey } from "../../transactions/look.ts";

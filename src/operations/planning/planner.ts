@@ -6,8 +6,7 @@ import { consult } from "../../agents/session/consult.ts";
 import type { Unreported } from "../../agents/session/ending.ts";
 import type { Assignment } from "../../agents/session/enforcement.ts";
 import type { Activity } from "../../agents/session/session.ts";
-import { AgentSelector, requireTrustedConfig } from "../../attempt/agent-selector.ts";
-import { makeScratch } from "../../attempt/command.ts";
+import { AgentSelector } from "../../attempt/worker/agent-selector.ts";
 import { type Preview, previewOf } from "../../core/answers/preview.ts";
 import type { Usage } from "../../core/model/records.ts";
 import { costOf, formatUsd, totalOf } from "../../core/policy/usage.ts";
@@ -21,8 +20,9 @@ import { count, excerpt } from "../../core/text/wording.ts";
 import { printFormula } from "../../formula/syntax/print.ts";
 import { proposeChecks } from "../../project/check-proposals.ts";
 import { FormulaFiles } from "../../project/formula-files.ts";
+import { requireTrustedConfig } from "../../project/trust.ts";
 import { makeStateFolder, stateFolder } from "../../store/local/folders.ts";
-import { makeKeptFolder } from "../../system/files.ts";
+import { makeKeptFolder, makeScratch } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { vetIsolation } from "../convoys/pour.ts";
 import { answerIn, type DraftPlan, draft } from "./draft.ts";
@@ -61,7 +61,7 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
   const { config, workspace } = context;
   const { options, signal, onProgress } = request;
   requireNotWorker(context.caller, "plan a convoy");
-  requireTrustedConfig(context);
+  requireTrustedConfig(context.workspace, context.projectConfig);
   await vetIsolation(context, { ...config, isolation: "worktree" });
   const given: Given = {
     request: asStored(context, request.text),

@@ -1,4 +1,4 @@
-import { fenced, paragraphs } from "../../attempt/prompt.ts";
+import { fenced, paragraphs } from "../../attempt/worker/prompt.ts";
 import { definitionsIn } from "../../core/settings/settings.ts";
 import type { Given } from "./formula.ts";
 import { MOST_STEPS } from "./proposal.ts";

@@ -12,7 +12,7 @@ import { Worktree } from "../../git/worktree.ts";
 import { WORK_BRANCHES, worktreesFolder } from "../../git/worktree-places.ts";
 import { activeAttempts } from "../../run/records/active-attempts.ts";
 import { allRuns, runFolder, runsFolder, stateOf } from "../../run/records/run-record.ts";
-import { explainFileError, namesIn, statIfPresent } from "../../system/files.ts";
+import { expected, namesIn, statIfPresent } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
 
@@ -50,7 +50,7 @@ export async function clean(
   const folders = namesIn(worktreesFolder(workspace, env)).map((name) => name.replace(/\.json$/, ""));
 
   for (const id of new Set(
-    [...folders, ...branches].filter((name) => isWellFormedId(name) && !name.endsWith(".tmp")),
+    [...folders, ...branches].filter((name) => isWellFormedId(name) && !name.includes(".json.")),
   )) {
     // Judged under the lock that a claim needs to open it, so that none can come between.
     await repository.exclusively(async (lock) => {
@@ -108,8 +108,7 @@ async function judge(context: Context, repository: Repository, worktree: Worktre
       ? { goes: true, reason: `all of it is on ${target}` }
       : keep(`it has commits that are not on ${target}`);
   } catch (thrown) {
-    const error = explainFileError(thrown);
-    if (!(error instanceof ConvoyError)) throw error;
+    const error = expected(thrown);
     return keep(error.message);
   }
 }

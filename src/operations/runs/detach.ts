@@ -1,4 +1,3 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import * as z from "zod/mini";
@@ -35,14 +34,14 @@ export async function detach(
   lineup: Lineup,
   options: RunOptions,
 ): Promise<Held> {
-  const child = spawn(process.execPath, [join(packageFolder(), "bin", "detached.js"), id], {
-    cwd: workspace.checkout,
-    env,
-    detached: true,
-    stdio: ["ignore", "ignore", "ignore", "ipc"],
+  const { execa } = await import("execa");
+  const child = execa(process.execPath, [join(packageFolder(), "bin", "detached.js"), id], {
+    ...{ cwd: workspace.checkout, env, extendEnv: false, detached: true, reject: false },
+    stdio: "ignore",
+    serialization: "json",
+    ipcInput: { id, cwd, lineup, options } satisfies Order,
   });
-  child.send({ id, cwd, lineup, options } satisfies Order);
-  const [message] = await Promise.race([once(child, "message"), once(child, "disconnect")]);
+  const message = await child.getOneMessage().catch(() => undefined);
   if (child.connected) child.disconnect();
   child.unref();
   const reply = replySchema.safeParse(message).data;
@@ -82,7 +81,7 @@ export async function serveDetached(interrupted: AbortSignal): Promise<number> {
     const error = explainFileError(thrown);
     const { code, hint } =
       error instanceof ConvoyError ? error : ({ code: "internal", hint: "Please report it." } as const);
-    await reply({ error: { code, message: messageOf(error), hint } });
+    await reply({ error: { code, message: messageOf(error), hint: String(hint) } });
     return 1;
   }
 }

@@ -1,9 +1,11 @@
-import { AgentSelector, requireTrustedConfig } from "../../attempt/agent-selector.ts";
+import { AgentSelector } from "../../attempt/worker/agent-selector.ts";
 import { stagesOf } from "../../core/answers/preview.ts";
 import { isFinished, isWork, type Step, type StepKind } from "../../core/model/step.ts";
 import { type ReviewKind, reviewOf } from "../../core/policy/review.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import type { Hint } from "../../core/text/hint.ts";
+import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
 import type { Context } from "../../transactions/context.ts";
 import { findTargets, isPassedOver, type RunRequest, type RunTarget } from "./preflight.ts";
 import { warnBeforeRun } from "./warnings.ts";
@@ -34,7 +36,7 @@ export interface RunPlan {
     steps: PlannedAttempt[];
   }[];
   /** What would stop the run. Whether an agent is signed in is not asked, since that starts it. */
-  problems: { code: string; message: string; hint: string }[];
+  problems: { code: string; message: string; hint: Hint }[];
 }
 
 export async function dryRun(context: Context, request: RunRequest): Promise<RunPlan> {
@@ -46,10 +48,8 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
     } catch (error) {
       if (target && isPassedOver(context, target, error)) return undefined;
       if (!(error instanceof ConvoyError)) throw error;
-      problems.set(
-        error.hint,
-        problems.get(error.hint) ?? { code: error.code, message: error.message, hint: error.hint },
-      );
+      const { code, message, hint } = error;
+      if (!problems.has(String(hint))) problems.set(String(hint), { code, message, hint });
       return undefined;
     }
   };
@@ -57,7 +57,7 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
   const describe = (target: RunTarget): RunPlan["molecules"][number] => {
     const { molecule, plan } = target;
     const open = molecule.steps.filter((step) => !isFinished(step) && step.kind !== "group");
-    if (!plan) noting(() => selector.requireTrusted(molecule, open), target);
+    if (!plan) noting(() => requireTrusted(context.workspace, molecule, open), target);
     noting(() => selector.tasksIn(molecule), target);
     warnBeforeRun(context, target);
     const stages = stagesOf(molecule);
@@ -90,7 +90,7 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
     };
   };
 
-  noting(() => requireTrustedConfig(context));
+  noting(() => requireTrustedConfig(context.workspace, context.projectConfig));
   const molecules = (await findTargets(context, request)).map(describe);
   return { dryRun: true, molecules, problems: [...problems.values()] };
 }

@@ -1,11 +1,12 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { logPath } from "../../agents/session/output-log.ts";
 import { requireStep } from "../../core/model/molecule.ts";
 import { nameOf } from "../../core/model/step.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import { attemptFolder } from "../../run/records/active-attempts.ts";
 import { type AttemptEntry, entriesIn, type LedgerEntry, ledgerPath } from "../../run/records/ledger.ts";
 import { allRuns, isRunId, type RunRecord, requireRun, stateOf } from "../../run/records/run-record.ts";
-import { sleep } from "../../system/lock/lock.ts";
 import { Tail } from "../../system/tail.ts";
 import type { Workspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";
@@ -33,7 +34,7 @@ export async function selectLogs(
   if (name === undefined && mol === undefined) {
     const newest = all.findLast((run) => stateOf(workspace, run) === "running") ?? all.at(-1);
     if (newest) return { runs: [newest] };
-    throw new ConvoyError("not_found", "There has been no run in this workspace.", "convoy run --help");
+    throw new ConvoyError("not_found", "There has been no run in this workspace.", command("run", "--help"));
   }
   const { molecule } = await look(context, { mol, step: name });
   const step = name === undefined || name === molecule.id ? undefined : requireStep(molecule, name);
@@ -42,7 +43,7 @@ export async function selectLogs(
   throw new ConvoyError(
     "not_found",
     `No run on this machine has worked on ${step ? nameOf(step) : molecule.id}, so it has no log.`,
-    `convoy show ${step?.id ?? "STEP"}`,
+    command("show", step?.id ?? "STEP"),
   );
 }
 

@@ -1,6 +1,6 @@
 import { requireSignedIn } from "../../agents/registry.ts";
 import { patienceIn } from "../../agents/session/deadlines.ts";
-import { AgentSelector, requireTrustedConfig } from "../../attempt/agent-selector.ts";
+import { AgentSelector } from "../../attempt/worker/agent-selector.ts";
 import { unpouredMolecule } from "../../core/answers/preview.ts";
 import { isClosed, isWellFormedId } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
@@ -10,9 +10,11 @@ import { runOn } from "../../core/policy/supervision.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import type { Lineup, RunOptions } from "../../core/settings/run-options.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import { homeOf } from "../../core/transitions/takeover.ts";
 import { Git } from "../../git/git.ts";
 import { looksLikeFile } from "../../project/formula-files.ts";
+import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
 import { leaseLengthIn } from "../../run/lease.ts";
 import { leftOn } from "../../run/shared-queue.ts";
 import { here } from "../../system/processes/liveness.ts";
@@ -56,7 +58,7 @@ export async function findTargets(context: Context, request: RunRequest): Promis
     throw new ConvoyError(
       "usage",
       "--var, --skip, --human, --title, --isolation and --new are for a formula, and none is named.",
-      "convoy run --help",
+      command("run", "--help"),
     );
   }
   if (options.open) {
@@ -105,7 +107,7 @@ async function requireWorkHere({ workspace, env }: Context, molecule: Molecule):
 export async function preflight(context: Context, request: RunRequest): Promise<Lineup> {
   const { options, fresh } = request;
   requireNotWorker(context.caller, "start a run");
-  requireTrustedConfig(context);
+  requireTrustedConfig(context.workspace, context.projectConfig);
   patienceIn(context.env, true);
   leaseLengthIn(context.env);
   // A convoy whose host has died is then checked like any other that is free.
@@ -117,7 +119,7 @@ export async function preflight(context: Context, request: RunRequest): Promise<
     const { molecule, plan, isUnnamed } = target;
     const unfinished = molecule.steps.filter((step) => !isFinished(step));
     try {
-      if (!plan) selector.requireTrusted(molecule, unfinished);
+      if (!plan) requireTrusted(context.workspace, molecule, unfinished);
       if (!isClosed(molecule.root)) await vetIsolation(context, molecule.root.frozen.settings);
       if (!isUnnamed) await requireWorkHere(context, molecule);
       warnBeforeRun(context, target);

@@ -6,6 +6,7 @@ import type { Plan } from "../../core/model/plan.ts";
 import { isIsolated } from "../../core/policy/checks.ts";
 import { FINAL_KEY } from "../../core/policy/freezing.ts";
 import { ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
+import { advice, command } from "../../core/text/hint.ts";
 import type { StoreReader } from "../../store/port.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
@@ -27,7 +28,7 @@ export async function convoyToResume(
   const what = isOtherShape ? "steps, gates or isolation" : "instructions or commands";
   const message = `${mol} is open, from the same formula and variables, but has other ${what} than this would pour.`;
   if (isOtherShape && (skip || human?.length || isolation))
-    throw new ConvoyError("ambiguous", message, `convoy run ${mol}, or add --new`);
+    throw new ConvoyError("ambiguous", message, advice`${command("run", mol)}, or add --new`);
   context.warn(`${message} It is resumed as it was poured. --new pours another.`);
   return molecule;
 }

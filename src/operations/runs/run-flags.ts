@@ -1,10 +1,29 @@
-import { pollingOf } from "../../cli/input/arguments.ts";
-import type { Flags } from "../../cli/input/verb.ts";
 import { parseSettings } from "../../core/settings/parse-settings.ts";
 import type { RunOptions } from "../../core/settings/run-options.ts";
+import { DURATION_HELP, parseDuration } from "../../core/text/duration.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 
-export function runOptionsOf(flags: Flags, verb = "run"): RunOptions {
+/** The flags of `run` and `plan`, as they were typed. */
+export interface RunFlags {
+  /** Several for `init`, one for `run`. */
+  agent?: string[] | string;
+  model?: string;
+  allow?: string[];
+  agentPer?: "step" | "molecule";
+  jobs?: string;
+  attempts?: string;
+  budget?: string;
+  retryDelay?: string;
+  configIsolation?: boolean;
+  follow?: boolean;
+  open?: boolean;
+  every?: string;
+  verbose?: boolean;
+  quiet?: boolean;
+}
+
+export function runOptionsOf(flags: RunFlags, verb = "run"): RunOptions {
   const { agent, model, allow, jobs, attempts, retryDelay, budget, verbose, quiet } = flags;
   if (verbose && quiet) throw new ConvoyError("usage", "--verbose and --quiet are both given.", "Give one.");
   const written = Object.entries({
@@ -22,7 +41,7 @@ export function runOptionsOf(flags: Flags, verb = "run"): RunOptions {
   );
   if (problems[0]) {
     const flag = (_: string, key: string): string => `--${key.replace("convoy_", "").replace("_", "-")}`;
-    throw new ConvoyError("usage", problems[0].message.replace(/^"(\w+)"/, flag), `convoy ${verb} --help`);
+    throw new ConvoyError("usage", problems[0].message.replace(/^"(\w+)"/, flag), command(verb, "--help"));
   }
   const { convoy_budget: budgetUsd, ...settings } = parsed;
   return {
@@ -34,4 +53,16 @@ export function runOptionsOf(flags: Flags, verb = "run"): RunOptions {
     everyMs: pollingOf(flags),
     isolateConfig: flags.configIsolation !== false,
   };
+}
+
+export function durationOf(flag: string, written: string | undefined): number | undefined {
+  const ms = written === undefined ? undefined : parseDuration(written);
+  if (ms !== undefined || written === undefined) return ms;
+  throw new ConvoyError("usage", `${flag} ${written} is not a length of time.`, `Give ${DURATION_HELP}.`);
+}
+
+export function pollingOf({ every }: RunFlags): number | undefined {
+  const ms = durationOf("--every", every);
+  if (ms === 0) throw new ConvoyError("usage", "--every 0 would never pause.", "Give at least --every 0.1");
+  return ms;
 }

@@ -1,8 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { isWorkerOf, runOn } from "../../core/policy/supervision.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { advice, command } from "../../core/text/hint.ts";
 import { someOf } from "../../core/text/wording.ts";
 import { unclaim } from "../../core/transitions/claim.ts";
 import { leaveRoot } from "../../core/transitions/supervise.ts";
@@ -18,7 +20,6 @@ import {
   stopFolder,
 } from "../../run/records/run-record.ts";
 import { recoverByForce, recoverOrphans } from "../../run/recovery.ts";
-import { sleep } from "../../system/lock/lock.ts";
 import type { Workspace } from "../../system/workspace.ts";
 import type { Context, Surroundings } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
@@ -74,7 +75,7 @@ export async function stop(context: Context, name: string | undefined, force: bo
     throw new ConvoyError(
       "held",
       `${id} was started on ${host}, and cannot be reached from here.`,
-      `Stop it there. If it is gone for good: convoy stop ${name} --force`,
+      advice`Stop it there. If it is gone for good: ${command("stop", name ?? id, "--force")}`,
     );
   }
   const molecules = record && state === "running" ? await askToStop(context, record, mol?.id) : [];
@@ -89,7 +90,7 @@ function onlyLiveRun(workspace: Workspace): string | undefined {
   throw new ConvoyError(
     "ambiguous",
     `${live.length} runs are live: ${someOf(live, 10)}.`,
-    "convoy runs shows them. Then: convoy stop RUN",
+    advice`${command("runs")} shows them. Then: ${command("stop", "RUN")}`,
   );
 }
 
@@ -112,7 +113,7 @@ async function askToStop(
   throw new ConvoyError(
     "held",
     `${id} has not stopped yet. It will when it next looks.`,
-    `If it hangs: kill -9 ${process.pid}, then convoy stop`,
+    advice`If it hangs: kill -9 ${process.pid}, then ${command("stop")}`,
   );
 }
 
@@ -123,7 +124,7 @@ async function takeAway(context: Context, run: string, mols: string[]): Promise<
     const judgement = {
       verdict: "stopped",
       detail: `It was taken from ${run} by ${context.caller.holder}.`,
-      hint: `convoy run ${mol}`,
+      hint: command("run", mol),
     } as const;
     await recoverByForce(context, run, mol);
     await change(context, { mol }, (current) => ({
@@ -132,7 +133,7 @@ async function takeAway(context: Context, run: string, mols: string[]): Promise<
         .flatMap((step) => unclaim(current, step, context.caller, { force: true })),
     }));
     await change(context, { mol }, (current) => ({ writes: leaveRoot(current, run, judgement) }));
-    results.push({ mol, ...judgement });
+    results.push({ mol, ...judgement, hint: String(judgement.hint) });
   }
   return results;
 }

@@ -4,6 +4,7 @@ import { remoteOf } from "../../core/policy/checks.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { command, type Hint } from "../../core/text/hint.ts";
 import { count, didYouMean, someOf } from "../../core/text/wording.ts";
 import { claimsFrom, homeOf, hostsOf, takeOver } from "../../core/transitions/takeover.ts";
 import { recoverByForce } from "../../run/recovery.ts";
@@ -16,7 +17,7 @@ export interface TakenOver {
   host: string;
   /** `steps` are the keys of those that were given back. */
   molecules: { mol: string; title: string; steps: string[] }[];
-  hint: string;
+  hint: Hint;
 }
 
 /** Puts all that a host holds back in the queue. Should it live, it finds out at its next look, and can store nothing. */
@@ -32,7 +33,7 @@ export async function takeover(context: Context, host: string): Promise<TakenOve
     throw new ConvoyError(
       "not_found",
       `No host "${host}" holds a convoy or a step.${didYouMean(host, hosts) || others}`,
-      "convoy list",
+      command("list"),
     );
   }
   for (const molecule of held) requireNotAlive(molecule, host);
@@ -55,14 +56,14 @@ export async function takeover(context: Context, host: string): Promise<TakenOve
       );
     }
   }
-  return { host, molecules, hint: "convoy run --open" };
+  return { host, molecules, hint: command("run", "--open") };
 }
 
 function requireNotAlive(molecule: Molecule, host: string): void {
   const { isAlive } = currentFacts();
   const run = runOn(molecule.root);
   if (run?.process.host === host && isAlive(run.process, run.at)) {
-    throw new ConvoyError("held", `${host} is this host, and ${run.id} is alive on it.`, `convoy stop ${run.id}`);
+    throw new ConvoyError("held", `${host} is this host, and ${run.id} is alive on it.`, command("stop", run.id));
   }
   for (const { id, key, claim } of claimsFrom(molecule, host)) {
     const { process, exec, at = "" } = claim?.record ?? {};
@@ -70,7 +71,7 @@ function requireNotAlive(molecule: Molecule, host: string): void {
     throw new ConvoyError(
       "held",
       `${host} is this host, and the holder of ${key} is alive on it.`,
-      `convoy show ${id}`,
+      command("show", id),
     );
   }
 }

@@ -1,16 +1,16 @@
 import { accessSync, constants, existsSync } from "node:fs";
-import { whyBlocked } from "../../core/answers/convoy-status.ts";
+import { whyBlocked } from "../../core/answers/conditions.ts";
+import type { CurrentMolecule } from "../../core/model/molecule.ts";
 import { nameOf } from "../../core/model/step.ts";
 import { leftByRun } from "../../core/policy/supervision.ts";
 import { formatDuration } from "../../core/text/duration.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { advice, command, type Hint } from "../../core/text/hint.ts";
 import { count } from "../../core/text/wording.ts";
-import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import { unpinned } from "../../project/trust.ts";
 import { abilitiesOf } from "../../store/beads/program/abilities.ts";
 import { hazardsOf } from "../../store/beads/program/hazards.ts";
 import { BeadsStore } from "../../store/beads/store.ts";
-import { explainFileError } from "../../system/files.ts";
+import { expected } from "../../system/files.ts";
 import { statusOf, ticketsIn } from "../../system/lock/lock-queue.ts";
 import { lifeOf } from "../../system/processes/liveness.ts";
 import { findProgram, runProgram } from "../../system/processes/program.ts";
@@ -18,7 +18,10 @@ import { type Context, openContext, type Surroundings, strandedNote } from "../.
 import { survey } from "../../transactions/look.ts";
 
 type Check = "node" | "git" | "config" | "bd" | "store" | "lock" | "claims";
-export type Finding = { check: Check; message: string } & ({ status: "ok" } | { status: "warn" | "fail"; fix: string });
+export type Finding = { check: Check; message: string } & (
+  | { status: "ok" }
+  | { status: "warn" | "fail"; fix: Hint | string }
+);
 
 const OLDEST_NODE = 20;
 const LONG_CLAIM_MS = 3_600_000;
@@ -26,7 +29,7 @@ const LONG_CLAIM_MS = 3_600_000;
 const LOCK_PATIENCE = "5s";
 
 const ok = (check: Check, message: string): Finding => ({ check, status: "ok", message });
-const warn = (check: Check, message: string, fix: string): Finding => ({ check, status: "warn", message, fix });
+const warn = (check: Check, message: string, fix: Hint | string): Finding => ({ check, status: "warn", message, fix });
 
 /** Looks at everything, and changes no convoy. */
 export async function doctor(surroundings: Surroundings): Promise<{ ok: boolean; findings: Finding[] }> {
@@ -35,8 +38,7 @@ export async function doctor(surroundings: Surroundings): Promise<{ ok: boolean;
     try {
       findings.push(...(await find()));
     } catch (thrown) {
-      const error = explainFileError(thrown);
-      if (!(error instanceof ConvoyError)) throw error;
+      const error = expected(thrown);
       findings.push({ check, status: "fail", message: error.message, fix: error.hint });
     }
   };
@@ -125,7 +127,7 @@ function checkWritable({ store, workspace }: Context): Finding[] {
 async function checkConvoys(context: Context): Promise<Finding[]> {
   const { store } = context;
   const findings: Finding[] = [];
-  const warned = { ...context, warn: (message: string) => findings.push(warn("store", message, "convoy list")) };
+  const warned = { ...context, warn: (message: string) => findings.push(warn("store", message, command("list"))) };
   // Finished convoys on beads would cost two calls each, and have no file to be damaged.
   const { molecules, unreadable } = await survey(warned, store.name === "local" ? "all" : "unfinished");
   const open = molecules.filter(({ root }) => root.closedAt === undefined);
@@ -136,7 +138,7 @@ async function checkConvoys(context: Context): Promise<Finding[]> {
     ...unreadable.map(
       ({ error }): Finding => ({ check: "store", status: "fail", message: error.message, fix: error.hint }),
     ),
-    ...(stranded ? [warn("store", stranded, "convoy migrate")] : []),
+    ...(stranded ? [warn("store", stranded, command("migrate"))] : []),
     ...findings,
     ...open.flatMap((molecule) => checkMolecule(context, molecule)),
     ...(claims.length > 0 ? claims : [ok("claims", "none is abandoned")]),
@@ -158,7 +160,7 @@ function checkMolecule({ workspace }: Context, molecule: CurrentMolecule): Findi
   const untrusted = unpinned(workspace, root, [root, ...steps.map(({ bead }) => bead)]).length;
   if (untrusted > 0) {
     findings.push(
-      warn("store", `${id} has ${count(untrusted, "command")} that may not run here yet.`, `convoy trust ${id}`),
+      warn("store", `${id} has ${count(untrusted, "command")} that may not run here yet.`, command("trust", id)),
     );
   }
   return findings;
@@ -168,7 +170,7 @@ function checkClaims(molecule: CurrentMolecule): Finding[] {
   const { id, root, steps, abandoned, now } = molecule;
   if (leftByRun(molecule)?.verdict === "died") {
     const message = `${root.marks.run?.id} died while it had ${id}. Its workers may have left processes, and results to store.`;
-    return [warn("claims", message, `convoy run ${id}, or only to clear up: convoy stop ${id}`)];
+    return [warn("claims", message, advice`${command("run", id)}, or only to clear up: ${command("stop", id)}`)];
   }
   return steps.flatMap((step): Finding[] => {
     if (abandoned.includes(step.id)) {
@@ -176,7 +178,7 @@ function checkClaims(molecule: CurrentMolecule): Finding[] {
         warn(
           "claims",
           `${nameOf(step)} was left by ${step.bead.marks.left?.holder}, who died. It is on offer again.`,
-          `convoy next ${id} --claim`,
+          command("next", id, "--claim"),
         ),
       ];
     }
@@ -185,6 +187,6 @@ function checkClaims(molecule: CurrentMolecule): Finding[] {
     const process = step.claim.record?.process;
     if (now - since < LONG_CLAIM_MS || (process && lifeOf(process, since) === "alive")) return [];
     const message = `${nameOf(step)} has been held by ${step.claim.holder} for ${formatDuration(now - since)}, and convoy cannot tell whether they are still at it.`;
-    return [warn("claims", message, `If they are not: convoy unclaim ${step.id} --force`)];
+    return [warn("claims", message, advice`If they are not: ${command("unclaim", step.id, "--force")}`)];
   });
 }

@@ -1,13 +1,13 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
+import { readFileSync } from "node:fs";
 import { stringify } from "smol-toml";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import type { Check } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { proposeChecks, proposeSetup } from "../../project/check-proposals.ts";
 import { loadConfig, projectConfigPath } from "../../project/config.ts";
+import { whileEditing } from "../../project/edit-config.ts";
 import { configIsPinned, pinConfig } from "../../project/trust.ts";
-import { ifPresent } from "../../system/files.ts";
+import { ifPresent, replaceFile } from "../../system/files.ts";
 import { encodingOf } from "../../system/text-file.ts";
 import type { Context } from "../../transactions/context.ts";
 
@@ -36,11 +36,15 @@ export async function proposeFor(context: Context, dryRun: boolean): Promise<Pro
   if (dryRun || projectConfig.checks) return proposed;
   requireNotWorker(caller, "change the config");
   const path = projectConfigPath(workspace);
-  const wasPinned = configIsPinned(workspace, projectConfig);
-  mkdirSync(dirname(path), { recursive: true });
-  addTo(path, setup ? `${stringify({ setup }).trim()}\n` : "", `${stringify({ checks }).trim()}\n`);
-  if (wasPinned) pinConfig(workspace, (await loadConfig(workspace, env)).projectConfig);
-  return { ...proposed, written: path };
+  return whileEditing(path, async () => {
+    // Another command may have edited the config since it was read.
+    const { projectConfig: before } = await loadConfig(workspace, env);
+    if (before.checks) return proposed;
+    const wasPinned = configIsPinned(workspace, before);
+    addTo(path, setup && !before.setup ? `${stringify({ setup }).trim()}\n` : "", `${stringify({ checks }).trim()}\n`);
+    if (wasPinned) pinConfig(workspace, (await loadConfig(workspace, env)).projectConfig);
+    return { ...proposed, written: path };
+  });
 }
 
 /** In the encoding and with the line ends that the file has. A plain key must stand above the first table. */
@@ -53,5 +57,5 @@ function addTo(path: string, key: string, tables: string): void {
   const head = comments + inKind(key) + old.slice(comments.length);
   const text = head + inKind(`${head === "" ? "" : head.endsWith("\n") ? "\n" : "\n\n"}${tables}`);
   const wide = Buffer.from(text, "utf16le");
-  writeFileSync(path, encoding === "utf-8" ? text : encoding === "utf-16le" ? wide : wide.swap16());
+  replaceFile(path, encoding === "utf-8" ? text : encoding === "utf-16le" ? wide : wide.swap16(), { sync: true });
 }

@@ -1,11 +1,12 @@
-import { existsSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import { didYouMean } from "../../core/text/wording.ts";
 import { AGENT_SETUPS, type AgentSetup } from "../../project/agent-setup.ts";
 import { projectConfigPath } from "../../project/config.ts";
-import { type FileEdit, mergeJson, mergeToml } from "../../project/edit-config.ts";
-import { ifPresent, readIfPresent } from "../../system/files.ts";
+import { type FileEdit, mergeJson, mergeToml, whileEditing } from "../../project/edit-config.ts";
+import { errnoOf, readIfPresent } from "../../system/files.ts";
 import { packageFolder } from "../../system/workspace.ts";
 import type { Surroundings } from "../../transactions/context.ts";
 
@@ -43,21 +44,22 @@ export interface Initialized {
   notes: string[];
 }
 
-export function init({ workspace }: Surroundings, agents: string[], skillOnly: boolean): Initialized {
+export async function init({ workspace }: Surroundings, agents: string[], skillOnly: boolean): Promise<Initialized> {
   const setups = [...new Set(agents)].map(setupOf);
   const inProject = (file: string): string => join(workspace.checkout, file);
   const skill = readFileSync(join(packageFolder(), "skills", "convoy", "SKILL.md"), "utf8");
+  const config = projectConfigPath(workspace);
   const files = [
-    writeIfAbsent(projectConfigPath(workspace), CONFIG),
+    await whileEditing(config, () => writeIfAbsent(config, CONFIG)),
     ...setups.map(({ skills }) => writeIfAbsent(inProject(`${skills}/convoy/SKILL.md`), skill)),
   ];
   if (skillOnly) return { files, notes: [] };
   for (const { json, toml } of setups) {
     for (const [names, entries] of json) {
       const path = names.map(inProject).find((each, place) => existsSync(each) || place === names.length - 1) ?? "";
-      if (!files.some((file) => file.path === path)) files.push(mergeJson(path, entries));
+      if (!files.some((file) => file.path === path)) files.push(await mergeJson(path, entries));
     }
-    if (toml) files.push(mergeToml(inProject(toml.file), toml));
+    if (toml) files.push(await mergeToml(inProject(toml.file), toml));
   }
   return { files, notes: setups.flatMap(({ note }) => note ?? []) };
 }
@@ -69,13 +71,17 @@ function setupOf(agent: string): AgentSetup {
   throw new ConvoyError(
     "usage",
     `"${agent}" is not an agent that convoy knows.${didYouMean(agent, known)}`,
-    `convoy init --agent ${known.join("|")}`,
+    command("init", "--agent", known.join("|")),
   );
 }
 
 function writeIfAbsent(path: string, content: string): FileEdit {
-  if (ifPresent(() => lstatSync(path))) return { path, action: readIfPresent(path) === content ? "unchanged" : "kept" };
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, content, { flag: "wx" });
-  return { path, action: "created" };
+  try {
+    writeFileSync(path, content, { flag: "wx" });
+    return { path, action: "created" };
+  } catch (error) {
+    if (errnoOf(error) !== "EEXIST") throw error;
+    return { path, action: readIfPresent(path) === content ? "unchanged" : "kept" };
+  }
 }

@@ -1,5 +1,6 @@
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { advice, command, type Hint } from "../../core/text/hint.ts";
 import { convoyPath, idsIn, type StateFolder, stateFolder } from "../../store/local/folders.ts";
 import { loadMoleculeFile, type MoleculeFile } from "../../store/local/molecule-file.ts";
 import { LocalStore } from "../../store/local/store.ts";
@@ -10,7 +11,7 @@ import type { Context } from "../../transactions/context.ts";
 export interface Migration {
   migrated: { mol: string; title: string; steps: number }[];
   /** Convoys that stay in the local store, and why. */
-  left: { mol: string; code: string; message: string; hint: string }[];
+  left: { mol: string; code: string; message: string; hint: Hint }[];
 }
 
 /** bd rounds times to seconds. */
@@ -33,7 +34,7 @@ export async function migrate(context: Context): Promise<Migration> {
       : new ConvoyError(
           "usage",
           `${workspace.root} has no beads database to move convoys into.`,
-          "bd init, then convoy migrate",
+          advice`bd init, then ${command("migrate")}`,
         );
   }
   const state = stateFolder(workspace.root);
@@ -67,7 +68,7 @@ async function move(state: string, { path, root, beads }: MoleculeFile, writer: 
     throw new ConvoyError(
       "ambiguous",
       `beads already has another issue with the id ${root.id}.`,
-      `Rename that one with bd, then repeat convoy migrate.`,
+      advice`Rename that one with bd, then repeat ${command("migrate")}.`,
     );
   }
   const inTransit = convoyPath(state, "migrating", root.id);

@@ -1,20 +1,18 @@
-import { rmSync } from "node:fs";
-import { join } from "node:path";
-import { type CheckRun, repairBrief, runChecks } from "../../attempt/checks.ts";
-import { makeScratch, stepEnvironment } from "../../attempt/command.ts";
-import type { Watch } from "../../attempt/step-workspace.ts";
+import { type CheckRun, repairBrief, runChecks } from "../../attempt/workspace/checks.ts";
+import { stepEnvironment, type Watch } from "../../attempt/workspace/command.ts";
+import { settingAsideNewFiles } from "../../attempt/workspace/set-aside.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { isIsolated, isRed } from "../../core/policy/checks.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { type Check, definitionsIn, type Settings } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import { didYouMean } from "../../core/text/wording.ts";
-import { Git } from "../../git/git.ts";
 import { worktreePlace, worktreesFolder } from "../../git/worktree-places.ts";
 import { looksLikeFile } from "../../project/formula-files.ts";
-import { configIsPinned } from "../../project/trust.ts";
+import { requireTrustedConfig } from "../../project/trust.ts";
 import { workerIn } from "../../project/worker-files.ts";
-import { statIfPresent } from "../../system/files.ts";
+import { statIfPresent, withScratch } from "../../system/files.ts";
 import { findWorkspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
@@ -52,13 +50,7 @@ export async function check(
       "Name one that is.",
     );
   if (molecule) await requireTrustedRoot(context, molecule);
-  else if (!ofFile && projectConfig.checks && !configIsPinned(workspace, projectConfig)) {
-    throw new ConvoyError(
-      "not_trusted",
-      "The checks in .convoy/config.toml have not been trusted here as they now stand. Nothing was run.",
-      "convoy trust",
-    );
-  }
+  else if (!ofFile && projectConfig.checks) requireTrustedConfig(workspace, projectConfig);
 
   const worktrees = worktreesFolder(workspace, context.env);
   const held = molecule?.steps.find(({ claim }) => claim?.holder === caller.holder);
@@ -69,19 +61,13 @@ export async function check(
     !workspace.checkout.startsWith(worktrees) &&
     worktreePlace(workspace, context.env, held.id).cwd;
   const cwd = own && statIfPresent(own) ? own : workspace.checkout;
-  const scratch = makeScratch();
-  try {
+  const runs = await withScratch((scratch) => {
     const env = molecule ? stepEnvironment(context, molecule, held, scratch) : context.env;
-    const reach = [workspace.root, workspace.gitTop ?? workspace.checkout, worktrees];
-    const run = () => runChecks(checks, { ...request.watch, cwd, env, root: workspace.root, reach });
-    const runs = await (cwd.startsWith(worktrees)
-      ? leavingNoNewFiles(findWorkspace(cwd, {}).gitTop ?? cwd, context.env, run)
-      : run());
-    const shown = runs.map(({ unfit: _, output, ...run }) => ({ ...run, output: output.slice(-4000).toWellFormed() }));
-    return { ok: !runs.some(isRed), mol: molecule?.id, cwd, checks: shown, brief: repairBrief(runs) || undefined };
-  } finally {
-    rmSync(scratch, { recursive: true, force: true });
-  }
+    const run = () => runChecks(checks, { ...request.watch, cwd, env, workspace });
+    return cwd.startsWith(worktrees) ? settingAsideNewFiles(findWorkspace(cwd, {}).gitTop ?? cwd, context, run) : run();
+  });
+  const shown = runs.map(({ unfit: _, output, ...run }) => ({ ...run, output: output.slice(-4000).toWellFormed() }));
+  return { ok: !runs.some(isRed), mol: molecule?.id, cwd, checks: shown, brief: repairBrief(runs) || undefined };
 }
 
 /** Undefined for a check that is only named like a file. */
@@ -89,18 +75,6 @@ function settingsIn(context: Context, typed: string): Settings | undefined {
   if (definitionsIn(context.config).some(({ name }) => name === typed)) return undefined;
   requireNotWorker(context.caller, "run the checks of a file");
   return compiled(context, typed, { purpose: "check" }).plan.settings;
-}
-
-/** In a step's worktree, they would be committed as its work. */
-async function leavingNoNewFiles<T>(top: string, env: NodeJS.ProcessEnv, run: () => Promise<T>): Promise<T> {
-  const untracked = async () =>
-    (await new Git(top, env).ask(["ls-files", "-z", "--others", "--exclude-standard"]))?.split("\0");
-  const before = await untracked();
-  const result = await run();
-  const known = new Set(before);
-  for (const path of before ? ((await untracked()) ?? []) : [])
-    if (path && !known.has(path)) rmSync(join(top, path), { recursive: true, force: true });
-  return result;
 }
 
 async function convoyWithChecks(context: Context, named: string | undefined): Promise<Molecule | undefined> {
@@ -113,13 +87,13 @@ async function convoyWithChecks(context: Context, named: string | undefined): Pr
 
 function select(defined: Check[], names: string[]): Check[] {
   if (defined.length === 0)
-    throw new ConvoyError("not_found", "No check is defined, so there is nothing to pass.", "convoy check --init");
+    throw new ConvoyError("not_found", "No check is defined, so there is nothing to pass.", command("check", "--init"));
   const known = defined.map(({ name }) => name);
   const unknown = names.find((name) => !known.includes(name));
   if (unknown === undefined) return defined.filter(({ name }) => names.length === 0 || names.includes(name));
   throw new ConvoyError(
     "not_found",
     `There is no check "${unknown}".${didYouMean(unknown, known) || ` The checks are ${known.join(", ")}.`}`,
-    "convoy check",
+    command("check"),
   );
 }

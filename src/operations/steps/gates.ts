@@ -1,14 +1,14 @@
-import { readyGates } from "../../core/answers/convoy-status.ts";
+import { readyGates } from "../../core/answers/conditions.ts";
 import { type GateView, gateView } from "../../core/answers/views.ts";
 import { requireStep } from "../../core/model/molecule.ts";
+import { settingsFor } from "../../core/model/step-settings.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
-import { resolveSettings } from "../../core/settings/settings.ts";
 import { approve as approveGate, reject as rejectGate } from "../../core/transitions/gates.ts";
 import { randomId } from "../../system/random.ts";
 import type { Context } from "../../transactions/context.ts";
+import type { StepTarget } from "../../transactions/locate.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
 import { change } from "../../transactions/transaction.ts";
-import type { StepTarget } from "./loop.ts";
 import { changeStep, type Reopened, reopenedBy, type StepChange, stepChange } from "./mend.ts";
 
 /** Every waiting gate, of one convoy or of all. */
@@ -44,8 +44,7 @@ export async function reject(
   const id = randomId(8);
   const { molecule, rework, exhausted } = await change(context, request, (current) => {
     const gate = requireStep(current, request.step);
-    const settings = resolveSettings(context.config, current.root.frozen.settings, gate.bead.frozen.settings);
-
+    const settings = settingsFor(current, gate, context.config);
     return rejectGate(current, gate, context.caller, { ...request, maxRework: settings.max_rework, id });
   });
   const effect = rework ? reopenedBy(context, molecule, rework.id, id) : { reopened: [], outdated: [] };

@@ -1,25 +1,26 @@
-import type { Reviewers } from "../../attempt/review.ts";
-import type { Watch } from "../../attempt/step-workspace.ts";
+import type { Watch } from "../../attempt/workspace/command.ts";
 import { type Answer, answerFor } from "../../core/answers/answer.ts";
-import { readyWork } from "../../core/answers/convoy-status.ts";
-import { type Molecule, requireStep } from "../../core/model/molecule.ts";
-import { nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
-import { isIsolated } from "../../core/policy/checks.ts";
+import { readyWork } from "../../core/answers/conditions.ts";
+import { type CurrentMolecule, commandFor, type Molecule, requireStep } from "../../core/model/molecule.ts";
+import { isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
+import { isReadonly } from "../../core/model/step-settings.ts";
+import type { Write } from "../../core/model/write.ts";
+import { BY_HOLDER } from "../../core/policy/attempts.ts";
+import { isIsolated, needsVerifying, type Verification } from "../../core/policy/checks.ts";
 import { requireLoopAllowed, requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { checkResult } from "../../core/text/limits.ts";
 import { claim as claimStep, requireNotRunning } from "../../core/transitions/claim.ts";
-import { type Finish, finish, type Offer } from "../../core/transitions/finish.ts";
+import { conclude } from "../../core/transitions/conclude.ts";
 import { relayAnswer } from "../../core/transitions/gates.ts";
-import { beginVerifying } from "../../core/transitions/offer.ts";
+import { holdOn } from "../../core/transitions/guards.ts";
+import { offerResult } from "../../core/transitions/offer.ts";
 import { currentFacts, processRef } from "../../system/processes/liveness.ts";
 import { randomId } from "../../system/random.ts";
 import type { Context } from "../../transactions/context.ts";
-import type { Target } from "../../transactions/locate.ts";
+import type { StepTarget } from "../../transactions/locate.ts";
 import { look, type Sight } from "../../transactions/look.ts";
 import { type Transaction, transact } from "../../transactions/transaction.ts";
-
-export type StepTarget = Target & { step: string };
 
 export function answer({ caller }: Context, { molecule, fallback }: Sight, claimedId?: string): Answer {
   const claimed = claimedId === undefined ? undefined : molecule.index.get(claimedId);
@@ -28,8 +29,6 @@ export function answer({ caller }: Context, { molecule, fallback }: Sight, claim
 
 /** Where the output of `setup` and of checks goes, and what stops them. */
 type Watched = { watch?: Watch };
-
-const finishing = () => import("../../attempt/pipeline.ts");
 
 export async function next(context: Context, request: { mol?: string; claim?: boolean } & Watched): Promise<Answer> {
   const target = { mol: request.mol };
@@ -58,20 +57,14 @@ async function ready(
   { watch = {} }: Watched,
 ): Promise<Answer> {
   return given.claimed && isIsolated(molecule)
-    ? (await finishing()).withWorktree(context, molecule, given, watch)
+    ? (await import("./claim-worktree.ts")).withWorktree(context, molecule, given, watch)
     : given;
 }
 
-/** `setup` and checks are commands, which run only under a pin. */
-export async function requireTrustedRoot({ workspace }: Context, { id, root }: Molecule): Promise<void> {
-  const { setup, checks, remote } = root.frozen.settings ?? {};
-  if (
-    !(setup ?? checks ?? remote) ||
-    (await import("../../project/trust.ts")).unpinned(workspace, root, [root]).length === 0
-  )
-    return;
-  const message = `The checks, setup or remote of ${id} have not been trusted in this workspace as they now stand. Nothing was run.`;
-  throw new ConvoyError("not_trusted", message, `A person should read them first: convoy trust ${id}`);
+/** `setup` and checks are commands, which run only under a pin. Most convoys have none, and never load the hashing. */
+export async function requireTrustedRoot({ workspace }: Context, molecule: Molecule): Promise<void> {
+  const { setup, checks, remote } = molecule.root.frozen.settings ?? {};
+  if (setup ?? checks ?? remote) (await import("../../project/trust.ts")).requireTrusted(workspace, molecule, []);
 }
 
 async function take(
@@ -101,54 +94,87 @@ export async function claim(context: Context, request: StepTarget & Watched): Pr
   );
 }
 
-/** With no result, it is the one that was offered before and has yet to pass. */
-export type DoneRequest = StepTarget &
-  Partial<Omit<Offer, "proof">> &
-  Watched & {
-    claim?: boolean;
-    /** Where a gate has a way of its own to the user, this names it, and `done` passes on no answer. */
-    gatesOnlyBy?: string;
-    reviewers?: Reviewers;
-  };
+export interface DoneRequest extends StepTarget, Watched {
+  /** With none, it is the one that was offered before and has yet to pass. */
+  result?: string;
+  token?: string;
+  claim?: boolean;
+  /** Where a gate has a way of its own to the user, this names it, and `done` passes on no answer. */
+  gatesOnlyBy?: string;
+}
 
-/** Every result of the loop, an agent's or a command's, is stored through here. */
+/** A step with no checks and no worktree is concluded in one transaction. Any other goes through the pipeline. */
 export async function done(context: Context, request: DoneRequest): Promise<Answer> {
   requireLoopAllowed(context.caller);
-  if (request.result !== undefined && !request.fromCommand) checkResult(request.result);
-  const begin = async (transaction: Transaction): Promise<Answered | { molecule: Molecule; offer: Offer }> => {
-    const { refusal, unproven, offer } = await transaction.apply((molecule) => decide(context, molecule, request));
+  if (request.result !== undefined) checkResult(request.result);
+  const begin = async (transaction: Transaction): Promise<Answered | { molecule: Molecule; offered: string }> => {
+    const { refusal, offered } = await transaction.apply((molecule) => takeResult(context, molecule, request));
     if (refusal) throw refusal;
-    if (unproven) return { molecule: transaction.molecule, offer };
+    if (offered !== undefined) return { molecule: transaction.molecule, offered };
     return request.claim ? claimNext(context, transaction) : outcomeOf(context, transaction);
   };
   const begun = await transact(context, request, begin, "quick");
   if ("answer" in begun) return ready(context, begun, request);
 
-  const { molecule, offer } = begun;
+  const { molecule, offered: result } = begun;
   await requireTrustedRoot(context, molecule);
   const step = requireStep(molecule, request.step);
-  const { refusal, verification } = await (await finishing()).verifyAndClose(context, molecule, step, offer, request);
-  if (refusal) throw Object.assign(refusal, { checks: verification.checks });
-  const after = await next(context, { mol: molecule.id, claim: request.claim, watch: request.watch });
-  return {
-    ...after,
-    checks: verification.checks,
-    commit: verification.is === "passed" ? verification.landed?.commit : undefined,
-  };
+  const [{ newAttempt }, { attemptInLoop }] = [
+    await import("../../attempt/attempt.ts"),
+    await import("../../attempt/pipeline.ts"),
+  ];
+  const terms = { context, molecule, step, token: step.claim?.token, watch: request.watch ?? {} };
+  const attempted = await attemptInLoop(newAttempt({ ...terms, policy: BY_HOLDER, doer: { is: "holder", result } }));
+  const { refusal, verification } = attempted;
+  const isEmpty = !refusal && verification?.is === "passed" && !verification.landed && isIsolated(molecule);
+  if (isEmpty && !isReadonly(step) && !step.bead.frozen.final)
+    context.warn(
+      `Nothing in the worktree of ${step.key} had changed, so nothing was committed. Work done elsewhere is not merged.`,
+    );
+  return answerAfter(context, attempted, request);
 }
 
-function decide({ caller }: Context, molecule: Molecule, request: DoneRequest): Finish & { offer: Offer } {
+/** What `done` and `exec` answer once their attempt is concluded. */
+export async function answerAfter(
+  context: Context,
+  {
+    molecule,
+    refusal,
+    verification,
+  }: { molecule: CurrentMolecule; refusal?: ConvoyError; verification?: Verification },
+  { claim, watch }: { claim?: boolean } & Watched,
+): Promise<Answer> {
+  if (refusal) throw verification ? Object.assign(refusal, { checks: verification.checks }) : refusal;
+  const after = claim
+    ? await next(context, { mol: molecule.id, claim, watch })
+    : answer(context, { molecule, fallback: false });
+  const commit = verification?.is === "passed" ? verification.landed?.commit : undefined;
+  return { ...after, checks: verification?.checks, commit };
+}
+
+/** `offered`: the result is stored, and has yet to be verified. */
+function takeResult(
+  { caller }: Context,
+  molecule: Molecule,
+  request: DoneRequest,
+): { writes: Write[]; refusal?: ConvoyError; offered?: string } {
   const step = requireStep(molecule, request.step);
-  const { token, fromCommand, result = step.bead.marks.offer?.result ?? "" } = request;
-  const offer = { result, token, fromCommand };
+  const { token, result = step.bead.marks.offer?.result ?? "" } = request;
   if (step.kind === "human") {
     requireNotWorker(caller, "answer a gate");
     if (request.gatesOnlyBy) throw new ConvoyError("wrong_kind", `${nameOf(step)} is a gate.`, request.gatesOnlyBy);
-    return { offer, writes: relayAnswer(molecule, step, caller, offer) };
+    return { writes: relayAnswer(molecule, step, caller, result, token) };
   }
-  const finished = finish(molecule, step, caller, offer);
-  if (!finished.unproven) return { offer, ...finished };
-  if (!fromCommand) requireNotRunning(molecule, step, currentFacts(), true);
+  checkResult(result);
+  if (step.kind === "command" && !isFinished(step) && step.state !== "cancelled")
+    throw new ConvoyError(
+      "wrong_kind",
+      `${nameOf(step)} is closed by its command.`,
+      commandFor("exec", molecule, step),
+    );
+  if (!needsVerifying(molecule, step) || holdOn(molecule, step, caller, token).is !== "ours")
+    return conclude(molecule, step, caller, { ending: { is: "done", result }, token }, BY_HOLDER);
+  requireNotRunning(molecule, step, currentFacts(), true);
   const by = { process: processRef(process.pid), newToken: randomId(TOKEN_LENGTH) };
-  return { offer, unproven: true, writes: beginVerifying(molecule, step, caller, result, by) };
+  return { offered: result, writes: offerResult(molecule, step, caller, result, by) };
 }

@@ -1,36 +1,40 @@
 import { type Answer, answerFor } from "../../core/answers/answer.ts";
 import { type StepSummary, summarize } from "../../core/answers/views.ts";
-import { isComplete, requireStep } from "../../core/model/molecule.ts";
+import { type CurrentMolecule, isComplete, requireStep } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
+import { lineageOf } from "../../core/model/step-settings.ts";
 import type { Write } from "../../core/model/write.ts";
+import { BY_HOLDER } from "../../core/policy/attempts.ts";
 import { commandToGoOn } from "../../core/policy/supervision.ts";
-import { requireLoopAllowed, requireNotWorker } from "../../core/policy/workers.ts";
+import { requireLoopAllowed, requireNotWorker, stepOfWorker } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { command, type Hint } from "../../core/text/hint.ts";
+import { checkReason } from "../../core/text/limits.ts";
 import { add as addStep, type NewStep } from "../../core/transitions/add.ts";
 import { ask as askAbout } from "../../core/transitions/ask.ts";
 import { requireNotRunning, unclaim as unclaimStep } from "../../core/transitions/claim.ts";
-import { fail as failStep, skip as skipStep } from "../../core/transitions/finish.ts";
-import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
+import { conclude } from "../../core/transitions/conclude.ts";
+import { skip as skipStep } from "../../core/transitions/finish.ts";
 import { reopen as reopenStep, stepsFrom } from "../../core/transitions/rework.ts";
+import { pin, unpinned } from "../../project/trust.ts";
 import { currentFacts } from "../../system/processes/liveness.ts";
 import { randomId } from "../../system/random.ts";
 import type { Context } from "../../transactions/context.ts";
-import type { Target } from "../../transactions/locate.ts";
+import type { StepTarget, Target } from "../../transactions/locate.ts";
 import { change } from "../../transactions/transaction.ts";
-import type { StepTarget } from "./loop.ts";
 
 /** What a verb that changes one step reports: the step as it now is, and where that leaves the convoy. */
 export interface StepChange {
   mol: string;
   step: StepSummary;
   state: Answer["state"];
-  hint: string;
+  hint: Hint;
 }
 
 export function stepChange({ caller }: Context, molecule: CurrentMolecule, id: string): StepChange {
   const { state, hint } = answerFor(molecule, caller);
   const { id: mol } = molecule;
-  const hints = { step: commandToGoOn(molecule), gate: `convoy gates ${mol}`, blocked: hint, complete: hint };
+  const hints = { step: commandToGoOn(molecule), gate: command("gates", mol), blocked: hint, complete: hint };
   return { mol, step: summarize(requireStep(molecule, id), caller.holder), state, hint: hints[state] };
 }
 
@@ -60,9 +64,13 @@ export function unclaim(
 
 export function fail(context: Context, request: StepTarget & { reason: string; token?: string }): Promise<StepChange> {
   requireLoopAllowed(context.caller);
+  checkReason(request.reason);
   return changeStep(context, request, (molecule, step) => {
     requireNotRunning(molecule, step, currentFacts());
-    return failStep(molecule, step, context.caller, request.reason, request.token);
+    const ended = { ending: { is: "failed", reason: request.reason }, token: request.token } as const;
+    const { writes, fate, refusal } = conclude(molecule, step, context.caller, ended, BY_HOLDER);
+    if (fate === "lost") throw refusal;
+    return writes;
   });
 }
 
@@ -115,14 +123,14 @@ export async function ask(context: Context, request: Target & { question: string
     const gateId = `${current.id}.${suffix}`;
     return { id: gateId, writes: askAbout(current, step, caller, request.question, gateId) };
   });
-  return { ...stepChange(context, molecule, id), hint: `convoy gates ${molecule.id}` };
+  return { ...stepChange(context, molecule, id), hint: command("gates", molecule.id) };
 }
 
 function heldStep({ id, steps }: CurrentMolecule, holder: string): Step {
   const [held, ...more] = steps.filter(({ claim }) => claim?.holder === holder);
   if (held && more.length === 0) return held;
   const message = `You hold ${held ? "several steps" : "no step"} of ${id}, so the question has no step to stand before.`;
-  throw new ConvoyError("usage", message, 'convoy ask "<question>" --step STEP');
+  throw new ConvoyError("usage", message, command("ask", "<question>", "--step", "STEP"));
 }
 
 export async function add(context: Context, request: NewStep & { mol?: string }): Promise<StepChange> {
@@ -132,6 +140,17 @@ export async function add(context: Context, request: NewStep & { mol?: string })
     const newId = `${current.id}.${suffix}`;
     return { id: newId, wasFinished: isComplete(current), writes: addStep(current, request, context.caller, newId) };
   });
+  // The new step has only the tools that its worker was trusted with, so it needs no second look.
+  const own = context.caller.worker && stepOfWorker(molecule, context.caller);
+  if (
+    own &&
+    unpinned(
+      context.workspace,
+      molecule.root,
+      lineageOf(own).map(({ bead }) => bead),
+    ).length === 0
+  )
+    pin(context.workspace, molecule.root, [requireStep(molecule, id).bead]);
   if (wasFinished) context.warn(`${molecule.id} was complete, and is open again for this step.`);
   return stepChange(context, molecule, id);
 }

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { command, type Hint } from "../../core/text/hint.ts";
 import { someOf } from "../../core/text/wording.ts";
 import { retry } from "../../operations/convoys/mend.ts";
 import { stop } from "../../operations/runs/runs.ts";
@@ -29,10 +30,10 @@ export interface Acted {
 
 export async function act(context: Context, action: Action): Promise<Acted> {
   const { message, hint } = await perform(context, action);
-  return { message, command: hint && /^convoy (?:run|next) /.test(hint) ? hint : undefined };
+  return { message, command: hint?.verb === "run" || hint?.verb === "next" ? String(hint) : undefined };
 }
 
-async function perform(context: Context, action: Action): Promise<{ message: string; hint?: string }> {
+async function perform(context: Context, action: Action): Promise<{ message: string; hint?: Hint }> {
   switch (action.action) {
     case "approve": {
       const { step, hint } = await approve(context, action);
@@ -51,7 +52,7 @@ async function perform(context: Context, action: Action): Promise<{ message: str
     case "stop": {
       const { run, molecules } = await stop(context, action.mol, false);
       const message = run ? `Stopped the work of ${run} on ${action.mol}.` : `No run is at work on ${action.mol}.`;
-      return { message, hint: molecules[0]?.hint };
+      return { message, hint: molecules[0]?.verdict === "stopped" ? command("run", action.mol) : undefined };
     }
   }
 }

@@ -1,8 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Comment } from "../../core/model/bead.ts";
-import { ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
-import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
-import { explainFileError } from "../../system/files.ts";
-import { sleep } from "../../system/lock/lock.ts";
+import type { CurrentMolecule } from "../../core/model/molecule.ts";
+import { type ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
+import { expected } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
 import { Watcher } from "../../transactions/watcher.ts";
@@ -126,8 +126,7 @@ export class Feed {
       if (await this.#watcher.refresh()) await this.#readFinished();
       this.trouble = this.#watcher.trouble;
     } catch (thrown) {
-      const error = explainFileError(thrown);
-      if (!(error instanceof ConvoyError)) throw error;
+      const error = expected(thrown);
       this.trouble = error;
     }
     this.#comments.clear();

@@ -1,11 +1,10 @@
 import { inverted } from "../../core/model/graph.ts";
 import { type HistoryEvent, historyOf } from "../../core/model/history.ts";
-import { prerequisites } from "../../core/model/molecule.ts";
+import { type CurrentMolecule, prerequisites } from "../../core/model/molecule.ts";
 import { readySince } from "../../core/model/readiness.ts";
 import { endingOf, holderIn, isFinished, isWork, type Step } from "../../core/model/step.ts";
 import { isWorkerOf } from "../../core/policy/supervision.ts";
 import { latestMeaning } from "../../core/text/duration.ts";
-import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
 import type { LedgerAttempt } from "./attempts.ts";
 import type { Feed } from "./feed.ts";
 

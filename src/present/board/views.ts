@@ -1,13 +1,13 @@
-import { readyGates } from "../../core/answers/convoy-status.ts";
+import { readyGates } from "../../core/answers/conditions.ts";
 import { reviewCommands } from "../../core/answers/evidence.ts";
 import { type GateView, gateView, summarize } from "../../core/answers/views.ts";
 import { reachable } from "../../core/model/graph.ts";
-import { type Molecule, prerequisites } from "../../core/model/molecule.ts";
+import { type CurrentMolecule, type Molecule, prerequisites } from "../../core/model/molecule.ts";
 import type { Step, StepState } from "../../core/model/step.ts";
+import { settingsFor } from "../../core/model/step-settings.ts";
 import { branchOf } from "../../core/policy/checks.ts";
 import { costOf, totalOf, usageOf } from "../../core/policy/usage.ts";
-import { resolveSettings, type Settings } from "../../core/settings/settings.ts";
-import type { CurrentMolecule } from "../../core/transitions/pending-writes.ts";
+import type { Settings } from "../../core/settings/settings.ts";
 import { type ConvoySummary, summaryOf } from "../../operations/convoys/inspect.ts";
 
 // What the dashboard and the terminal view both show of a convoy.
@@ -78,7 +78,7 @@ function failureOf(molecule: Molecule, step: Step, config: Settings): Failure {
 }
 
 export function questionOf(molecule: Molecule, gate: Step, config: Settings): Question {
-  const { max_rework } = resolveSettings(config, molecule.root.frozen.settings, gate.bead.frozen.settings);
+  const { max_rework } = settingsFor(molecule, gate, config);
   const view = gateView(molecule, gate);
   const before = [...reachable(prerequisites(molecule, gate), (step) => prerequisites(molecule, step))];
   const nearest = before

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import * as z from "zod/mini";
 import { FORMAT, processSchema, VERDICTS } from "../../core/model/records.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import { didYouMean } from "../../core/text/wording.ts";
 import { makeStateFolder, stateFolder } from "../../store/local/folders.ts";
 import { makeFolder, makeKeptFolder, namesIn, readJson, replaceFile } from "../../system/files.ts";
@@ -65,7 +66,7 @@ export function requireRun(workspace: Workspace, id: string): RunRecord {
   const record = loadRun(workspace, id);
   if (record) return record;
   const advice = didYouMean(id, namesIn(runsFolder(workspace)).filter(isRunId));
-  throw new ConvoyError("not_found", `There is no run ${id} in this workspace.${advice}`, "convoy runs");
+  throw new ConvoyError("not_found", `There is no run ${id} in this workspace.${advice}`, command("runs"));
 }
 
 /** Oldest first. */

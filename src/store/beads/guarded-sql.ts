@@ -1,6 +1,6 @@
 import { type Bead, isClosed } from "../../core/model/bead.ts";
 import type { Update } from "../../core/model/write.ts";
-import { randomWords } from "../../system/random.ts";
+import { randomDigits } from "../../system/random.ts";
 import { METADATA_KEYS } from "../row.ts";
 import { refreshBlocked } from "./blocked-sql.ts";
 import { newLease } from "./leases.ts";
@@ -29,7 +29,7 @@ function newMetadata(values: Record<string, string>, revision: string): string {
 /** bd's own writes collide on `row_lock` in the same way, where it has that column. */
 const everyWrite = ({ rows }: Tables, { at, columns }: Stamp): Record<string, string> => ({
   updated_at: timestamp(at),
-  ...(columns.includes(`${rows}.row_lock`) && { row_lock: String((randomWords(1)[0] ?? 0) + 1) }),
+  ...(columns.includes(`${rows}.row_lock`) && { row_lock: randomDigits(9) }),
 });
 
 const statusColumns = (status: string, closeReason: string, at: string): Record<string, string> => ({

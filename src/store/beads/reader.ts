@@ -14,6 +14,7 @@ import {
   toSnapshot,
 } from "../../core/model/bead.ts";
 import { expiredRun, runOn } from "../../core/policy/supervision.ts";
+import { advice, command } from "../../core/text/hint.ts";
 import { LIMITS } from "../../core/text/limits.ts";
 import type { Lock } from "../../system/lock/lock.ts";
 import { oldestFirst, type RootEntry, type RootScope, type StoreReader } from "../port.ts";
@@ -197,7 +198,7 @@ function requireEdgesAndLabels(rows: RawRow[], filter: string[]): void {
   if (lacksLabels || lacksEdges) {
     throw new BdFailure(
       `bd listed steps without their ${lacksEdges ? "edges" : "labels"}.`,
-      "Repeat the command, or see convoy doctor.",
+      advice`Repeat the command, or see ${command("doctor")}.`,
     );
   }
 }

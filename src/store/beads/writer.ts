@@ -5,6 +5,7 @@ import * as z from "zod/mini";
 import { type Bead, isClosed, type Snapshot } from "../../core/model/bead.ts";
 import { EditedSnapshot, effectOf, type Update, type Write } from "../../core/model/write.ts";
 import { isoTime } from "../../core/text/duration.ts";
+import { advice, command } from "../../core/text/hint.ts";
 import { someOf } from "../../core/text/wording.ts";
 import { statIfPresent } from "../../system/files.ts";
 import type { Lock } from "../../system/lock/lock.ts";
@@ -208,7 +209,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     const stored = new Map((await this.#fresh(ids)).map((bead) => [bead.id, bead]));
     for (const { id, edges } of beads) {
       const kept = stored.get(id)?.edges.map(({ to }) => to);
-      if (!kept) throw new BdFailure(`bd did not import ${id}.`, `convoy status ${ids[0]}`);
+      if (!kept) throw new BdFailure(`bd did not import ${id}.`, command("status", ...ids.slice(0, 1)));
       const dropped = edges.filter(({ to }) => !kept.includes(to));
       for (const edge of dropped) await this.#repeatable(linkCall(id, edge));
     }
@@ -255,7 +256,10 @@ function tracesOfBdClose(folder: string): string {
 }
 
 function notStored({ id }: Update): BdFailure {
-  return new BdFailure(`bd did not store the change to ${id}.`, "See convoy doctor. It is safe to repeat the command.");
+  return new BdFailure(
+    `bd did not store the change to ${id}.`,
+    advice`See ${command("doctor")}. It is safe to repeat the command.`,
+  );
 }
 
 function sameWork(a: Bead, b: Bead): boolean {

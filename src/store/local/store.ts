@@ -162,10 +162,10 @@ class LocalSession implements StoreWriter {
   }
 
   async newRootId(): Promise<string> {
-    const shelves: StateFolder[] = ["open", "finished", "migrating", "migrated"];
+    const folders: StateFolder[] = ["open", "finished", "migrating", "migrated"];
     for (;;) {
       const id = `${PREFIX}-mol-${randomId(ROOT_HASH_LENGTH)}`;
-      if (!shelves.some((folder) => existsSync(convoyPath(this.state, folder, id)))) return id;
+      if (!folders.some((folder) => existsSync(convoyPath(this.state, folder, id)))) return id;
     }
   }
 

@@ -1,14 +1,15 @@
 import { closeSync, existsSync, futimesSync, mkdirSync, openSync, renameSync, rmSync, writeSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../core/text/duration.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { advice, command } from "../../core/text/hint.ts";
 import { ifPresent } from "../files.ts";
 import { processRef } from "../processes/liveness.ts";
+import { randomId } from "../random.ts";
 import { clearIfAbandoned, type LockTicket, STALE_MS, type TicketRecord, ticketsIn } from "./lock-queue.ts";
 
 const LIVENESS_CHECK_MS = 50;
-
-export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 
 /**
  * A first-come lock between processes, made of one ticket file each. To enter, the first in line marks its ticket
@@ -17,7 +18,7 @@ export const sleep = (ms: number): Promise<void> => new Promise((resolve) => set
  */
 export class Lock {
   readonly #folder: string;
-  readonly #name = `${String(Date.now()).padStart(15, "0")}-${process.pid}-${Math.random().toString(36).slice(2, 10)}`;
+  readonly #name = `${String(Date.now()).padStart(15, "0")}-${process.pid}-${randomId(8)}`;
   readonly #owner = processRef(process.pid);
   readonly #heartbeat: NodeJS.Timeout;
   #descriptor: number | undefined;
@@ -168,6 +169,6 @@ function lockedOut(record: TicketRecord | undefined, patienceMs: number): Convoy
   return new ConvoyError(
     "store_unavailable",
     `The store has been locked by ${who} for over ${formatDuration(patienceMs)}. Nothing was written.`,
-    "Let that process go on, or end it, then repeat the command. convoy doctor shows the lock.",
+    advice`Let that process go on, or end it, then repeat the command. ${command("doctor")} shows the lock.`,
   );
 }

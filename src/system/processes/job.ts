@@ -1,15 +1,14 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
+import { type Mask, maskFor } from "../secrets.ts";
 import { processRef, signalGroup, signalProcess } from "./liveness.ts";
 import { forkCount } from "./process-table.ts";
 import { markVariable, newMark, ProcessTree } from "./process-tree.ts";
 
-export interface JobOptions {
-  cwd: string;
+export interface JobLaunch {
+  command: string[];
   env: NodeJS.ProcessEnv;
-  /** It makes one family with the job that has this mark. */
-  mark?: string;
   /** How it is asked to stop. The default is SIGTERM to its process group. */
   stopWith?: { signal: NodeJS.Signals; group: boolean };
   /** Standard error goes to standard output, in the order written. */
@@ -40,7 +39,7 @@ exec "$@" 3<&-`;
 const live = new Set<Job>();
 
 export function killAllJobs(): void {
-  for (const job of live) job.family.kill();
+  for (const job of live) job.processes.kill();
 }
 process.on("exit", killAllJobs);
 
@@ -48,6 +47,8 @@ process.on("exit", killAllJobs);
 export class Job {
   readonly stdout: Readable;
   readonly stderr: Readable;
+  /** Hides the secrets that it was given. */
+  readonly mask: Mask;
   readonly #stdin: Writable;
   readonly #cue: Writable;
   readonly #exit: Promise<Exit>;
@@ -55,11 +56,11 @@ export class Job {
   readonly #timers: NodeJS.Timeout[] = [];
   #state: "running" | "stopping" | "exited" = "running";
 
-  static async prepare(command: string[], options: JobOptions): Promise<Job> {
-    const { mark = newMark() } = options;
+  /** With `mark`, it joins the process tree that has that mark. */
+  static async prepare(options: JobLaunch, cwd: string, mark = newMark()): Promise<Job> {
     const settings = [mark, String(options.orphanGraceSeconds ?? 0), options.mergeOutput ? "merge" : "apart"];
     const forks = forkCount();
-    const child = spawn("/bin/sh", ["-c", WRAPPER, "convoy", ...settings, options.cwd, ...command], {
+    const child = spawn("/bin/sh", ["-c", WRAPPER, "convoy", ...settings, cwd, ...options.command], {
       // Its own folder need not exist before the cue.
       cwd: "/",
       env: { ...options.env, [markVariable(mark)]: "1" },
@@ -73,9 +74,10 @@ export class Job {
   private constructor(
     child: ChildProcess,
     readonly pid: number,
-    readonly family: ProcessTree,
-    private readonly options: JobOptions,
+    readonly processes: ProcessTree,
+    private readonly options: JobLaunch,
   ) {
+    this.mask = maskFor(options.env);
     const pipes = child.stdio.slice(0, 4) as [Writable, Readable, Readable, Writable];
     [this.#stdin, this.stdout, this.stderr, this.#cue] = pipes;
     // A program need not read what it is given.
@@ -95,14 +97,14 @@ export class Job {
   async start(input = "", onExit?: () => void): Promise<Exit> {
     this.#cue.write("\n");
     this.#stdin.end(input);
-    this.#timers.push(setInterval(() => this.family.members(), CENSUS_MS));
+    this.#timers.push(setInterval(() => this.processes.members(), CENSUS_MS));
     this.stdout.resume();
     this.stderr.resume();
     const exit = await this.#exit;
     onExit?.();
     this.#cue.write("\n");
     signalGroup(this.pid, "SIGTERM");
-    await this.family.end(STRAY_GRACE_MS);
+    await this.processes.end(STRAY_GRACE_MS);
     // Something beyond reach may still hold the pipes.
     this.#timers.push(setTimeout(() => this.#closePipes(), DRAIN_MS));
     await this.#closed;
@@ -114,7 +116,7 @@ export class Job {
     if (this.#state !== "running") return;
     this.#state = "stopping";
     // While their parents still lead to them.
-    this.family.members();
+    this.processes.members();
     const { signal, group } = this.options.stopWith ?? { signal: "SIGTERM", group: true };
     (group ? signalGroup : signalProcess)(this.pid, signal);
     const kill = (): void => void (this.#state === "stopping" && signalGroup(this.pid, "SIGKILL"));

@@ -1,8 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod/mini";
 import { inverted, reachable } from "../../core/model/graph.ts";
 import { processSchema } from "../../core/model/records.ts";
-import { sleep } from "../lock/lock.ts";
-import { randomWords } from "../random.ts";
+import { randomDigits } from "../random.ts";
 import { here, signalProcess } from "./liveness.ts";
 import { allProcesses, type ProcessEntry, procFile } from "./process-table.ts";
 
@@ -10,10 +10,7 @@ import { allProcesses, type ProcessEntry, procFile } from "./process-table.ts";
 export const processTreeSchema = z.object({ leader: processSchema(), mark: z.string().check(z.regex(/^\d{15}$/)) });
 export type ProcessTreeRef = z.infer<typeof processTreeSchema>;
 
-export function newMark(): string {
-  const [high = 0, low = 0] = randomWords(2);
-  return String(1e14 + (high % 2 ** 16) * 2 ** 32 + low);
-}
+export const newMark = (): string => randomDigits(15);
 
 export const markVariable = (mark: string): string => `CONVOY_FAMILY_${mark}`;
 

@@ -46,45 +46,34 @@ export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Runs a program in a process group of its own, so that the deadline ends a wrapper script's children too. */
 export async function runProgram(path: string, args: string[], options: ProgramOptions): Promise<ProgramResult> {
-  // Loaded here, so that a read that the cache answers does not pay for it.
-  const { spawn } = await import("node:child_process");
-  const child = spawn("/bin/sh", ["-c", START_ON_CUE, "sh", path, ...args], {
-    cwd: options.cwd,
-    env: options.env,
-    detached: true,
+  // Loaded here, so that a command that starts no program does not pay for it.
+  const { execa } = await import("execa");
+  const { cwd, env, timeoutMs } = options;
+  const child = execa("/bin/sh", ["-c", START_ON_CUE, "sh", path, ...args], {
+    ...{ cwd, env, extendEnv: false, detached: true, reject: false },
+    ...{ stripFinalNewline: false, maxBuffer: Number.POSITIVE_INFINITY },
   });
   const { pid } = child;
-  if (pid === undefined) {
-    const { message } = await new Promise<Error>((resolve) => child.once("error", resolve));
-    return { code: undefined, timedOut: false, stdout: "", stderr: message };
-  }
-  const output = { stdout: "", stderr: "" };
-  for (const name of ["stdout", "stderr"] as const) {
-    child[name].setEncoding("utf8").on("data", (text: string) => {
-      output[name] += text;
-    });
-  }
-  child.stdin.on("error", () => {});
-  const closed = new Promise<number | null>((resolve) => child.once("close", resolve));
+  if (pid === undefined)
+    return { code: undefined, timedOut: false, stdout: "", stderr: (await child).shortMessage ?? "" };
 
+  // execa's own timeout would end only the shell, and not its group.
   let timedOut = false;
   const kill = (): void => signalGroup(pid, "SIGKILL");
-  const deadline = setTimeout(
-    () => {
-      timedOut = true;
-      kill();
-      // A descendant that left the group could hold these open for ever.
-      child.stdout.destroy();
-      child.stderr.destroy();
-    },
-    Math.min(options.timeoutMs, LONGEST_TIMER_MS),
-  );
+  const expire = (): void => {
+    timedOut = true;
+    kill();
+    // A descendant that left the group could hold these open for ever.
+    child.stdout.destroy();
+    child.stderr.destroy();
+  };
+  const deadline = setTimeout(expire, Math.min(timeoutMs, LONGEST_TIMER_MS));
   if (!options.outlives) process.on("exit", kill);
   try {
     options.onStart?.(pid);
     child.stdin.end("\n");
-    const code = (await closed) ?? undefined;
-    return { code, timedOut, ...output };
+    const { exitCode: code, stdout, stderr } = await child;
+    return { code, timedOut, stdout, stderr };
   } finally {
     child.stdin.destroy();
     clearTimeout(deadline);

@@ -1,35 +1,40 @@
-import { type Exit, Job } from "./job.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { stripVTControlCharacters } from "node:util";
+import { type Exit, Job, type JobLaunch } from "./job.ts";
 import { LONGEST_TIMER_MS } from "./program.ts";
-
 export interface ShellOptions {
-  cwd: string;
-  env: NodeJS.ProcessEnv;
   timeoutMs: number;
   input?: string;
-  mark?: string;
   signal?: AbortSignal;
   /** How many characters of the end of the output to keep. */
   keep: number;
+  /** Take colours out of what is kept. */
+  plain?: boolean;
   onOutput?(text: string): void;
 }
 
 export interface ShellResult {
   exit: Exit;
   stoppedBy?: "timeout" | "abort";
-  /** Both streams, as they were interleaved. */
+  /** Both streams, as they were interleaved, with secrets masked. */
   tail: string;
 }
 
-export const shellCommand = (command: string): string[] => ["/bin/sh", "-c", command, "sh"];
+export type ShellPlace = { cwd: string; env: NodeJS.ProcessEnv; mark?: string };
+
+const SHUTDOWN_LAG_MS = 500;
+
+export function shellLaunch(script: string, env: NodeJS.ProcessEnv): JobLaunch {
+  return { command: ["/bin/sh", "-c", script, "sh"], env, mergeOutput: true };
+}
 
 /** Runs a user's command. Nothing that it starts outlives it. */
-export async function runShell(command: string, options: ShellOptions): Promise<ShellResult> {
-  const job = await Job.prepare(shellCommand(command), {
-    cwd: options.cwd,
-    env: options.env,
-    mark: options.mark,
-    mergeOutput: true,
-  });
+export async function runShell(script: string, options: ShellPlace & ShellOptions): Promise<ShellResult> {
+  return runPrepared(await Job.prepare(shellLaunch(script, options.env), options.cwd, options.mark), options);
+}
+
+export async function runPrepared(job: Job, options: ShellOptions): Promise<ShellResult> {
+  const { signal } = options;
   let tail = "";
   job.stdout.setEncoding("utf8").on("data", (text: string) => {
     tail = (tail + text).slice(-options.keep);
@@ -43,15 +48,27 @@ export async function runShell(command: string, options: ShellOptions): Promise<
   };
   const abort = (): void => stop("abort");
   const deadline = setTimeout(() => stop("timeout"), Math.min(options.timeoutMs, LONGEST_TIMER_MS));
-  options.signal?.addEventListener("abort", abort);
-  if (options.signal?.aborted) abort();
+  signal?.addEventListener("abort", abort);
+  if (signal?.aborted) abort();
 
   const exit = await job.start(options.input, () => {
     clearTimeout(deadline);
-    options.signal?.removeEventListener("abort", abort);
+    signal?.removeEventListener("abort", abort);
   });
-  return { exit, stoppedBy, tail };
+  if (!stoppedBy && signal && (await wasShutDown(exit, signal))) stoppedBy = "abort";
+  return { exit, stoppedBy, tail: job.mask(options.plain ? stripVTControlCharacters(tail) : tail).toWellFormed() };
 }
+
+/** A service manager signals every process at once, and convoy may hear of it a moment after its child. */
+export async function wasShutDown(exit: Exit, signal: AbortSignal): Promise<boolean> {
+  const wasAsked =
+    "code" in exit ? [129, 130, 143].includes(exit.code) : ["SIGHUP", "SIGINT", "SIGTERM"].includes(exit.signal);
+  if (wasAsked && !signal.aborted) await sleep(SHUTDOWN_LAG_MS);
+  return wasAsked && signal.aborted;
+}
+
+export const stopReason = (signal?: AbortSignal): string =>
+  typeof signal?.reason === "string" ? signal.reason : "It was stopped.";
 
 export function describeExit(exit: Exit): string {
   return "code" in exit ? `exited with ${exit.code}` : `was ended by ${exit.signal}`;

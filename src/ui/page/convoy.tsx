@@ -108,7 +108,7 @@ function Heading({ convoy, place }: { convoy: ConvoyView; place: Place }): JSX.E
       {(command || callouts.length === 0) && (
         <p class="detail">
           <span>{reason === "ready" ? `Nobody is at work, with steps ${detail}` : withLocalTimes(detail)}</span>
-          {command && <Command text={command} />}
+          {command && <Command text={String(command)} />}
         </p>
       )}
     </header>

@@ -24,8 +24,8 @@ export function Home({ board: { convoys, older, unreadable, project } }: { board
       <h2>Needs you {needs > 0 && <span class="count">{needs}</span>}</h2>
       {needs === 0 && <p class="empty boxed">Nothing is waiting for you.</p>}
       <Needs convoys={convoys} />
-      {unreadable.map((refusal) => (
-        <Trouble key={refusal.mol} refusal={refusal} />
+      {unreadable.map(({ mol, message, hint }) => (
+        <Trouble key={mol} refusal={{ message, hint: String(hint) }} />
       ))}
       <Table title="Open" convoys={convoys.filter(({ closedAt }) => !closedAt)} />
       <Table title="Finished" convoys={convoys.filter(({ closedAt }) => closedAt)} />

@@ -78,7 +78,7 @@ export function Needs({ convoys }: { convoys: ConvoyView[] }): JSX.Element {
         .map((convoy) => (
           <Card key={convoy.mol} convoy={convoy} tone="gate" title={haltOf(convoy)} remark={convoy.mol}>
             <p>{withLocalTimes(convoy.detail)}</p>
-            <Command text={convoy.hint} />
+            <Command text={String(convoy.hint)} />
           </Card>
         ))}
     </>

@@ -64,13 +64,13 @@ describe("command steps", () => {
     await expect.poll(() => isRunning(exec.childPid)).toBe(false);
   });
 
-  test.fails("a group's timeout holds for its commands", async () => {
+  test("a group's timeout holds for its commands", async () => {
     const rig = await rigOn();
     await rig.pour([{ id: "group", convoy: { timeout: 1 }, children: [command("sleep 5")] }]);
     expect((await rig.run("exec", "group.cmd")).json.failed[0].reason).toContain("timeout of 1s");
   });
 
-  test.fails.each(["exec", "run"])("%s stores no secret that a command printed", async (verb) => {
+  test.each(["exec", "run"])("%s stores no secret that a command printed", async (verb) => {
     const rig = await rigOn();
     rig.env.DEPLOY_TOKEN = "made-up-value-0123456789";
     const steps = ["true", "false"].map((id) => ({ id, convoy: { run: `echo "with $DEPLOY_TOKEN"; ${id}` } }));

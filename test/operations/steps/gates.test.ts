@@ -130,7 +130,7 @@ describe("gates", () => {
     expect((await rig.ok("show", "ok")).history).toMatchObject([{ event: "approved", via: "cli:done" }]);
   });
 
-  test.fails("a group's max_rework holds for its gates", async () => {
+  test("a group's max_rework holds for its gates", async () => {
     const rig = await rigOn();
     const children = [{ id: "draft" }, { id: "ok", type: "human", needs: ["draft"], convoy: { rework: "draft" } }];
     await rig.pour([{ id: "group", convoy: { max_rework: 0 }, children }]);
@@ -138,7 +138,7 @@ describe("gates", () => {
     expect(await rig.ok("reject", "group.ok", "--reason", "no")).toMatchObject({ exhausted: true });
   });
 
-  test.fails("a failure on inputs that were reopened gives the step back", async () => {
+  test("a failure on inputs that were reopened gives the step back", async () => {
     const rig = await rigOn();
     await rig.pour([{ id: "a" }, { id: "b", needs: ["a"] }]);
     await rig.finish("a");

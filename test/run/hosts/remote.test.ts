@@ -73,7 +73,7 @@ test("a commit that reaches the remote first is merged, checked with the step's 
   expect(rig.read("../home/seen")).toBe("README.md\nlog\nREADME.md\nlog\ntheirs\n");
 });
 
-test.fails.each(["receivepack", "uploadpack"])("a remote whose %s is slow holds up no other convoy", async (end) => {
+test.each(["receivepack", "uploadpack"])("a remote whose %s is slow holds up no other convoy", async (end) => {
   const { rig, git } = await withOrigin();
   const slow = await rig.pour(appending("a"), travelling);
   const other = await rig.pour(chain("b"), isolated());

@@ -1,8 +1,10 @@
 import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type * as z from "zod/mini";
 import { formatDuration } from "../../../core/text/duration.ts";
 import { ConvoyError } from "../../../core/text/errors.ts";
-import { type Lock, sleep } from "../../../system/lock/lock.ts";
+import { advice, command, type Hint } from "../../../core/text/hint.ts";
+import type { Lock } from "../../../system/lock/lock.ts";
 import { findProgram, type ProgramResult, runProgram } from "../../../system/processes/program.ts";
 
 const CONTENTION =
@@ -13,7 +15,7 @@ const REIMPORT = /auto-importing .* into empty database/;
 export class BdFailure extends ConvoyError {
   constructor(
     message: string,
-    hint: string,
+    hint: Hint | string,
     /** Another writer was in the way, and the same call may well succeed. */
     readonly contended = false,
   ) {
@@ -69,7 +71,7 @@ export class Bd {
     if (result.timedOut) {
       throw new BdFailure(
         `bd ${args[0]} did not answer within ${formatDuration(timeoutMs)}, and was ended.`,
-        "Another bd may hold the database: see convoy doctor. It is safe to repeat the command. CONVOY_BD_TIMEOUT allows more time.",
+        advice`Another bd may hold the database: see ${command("doctor")}. It is safe to repeat the command. CONVOY_BD_TIMEOUT allows more time.`,
       );
     }
     if (result.code !== 0) throw this.#failure(args, result);
@@ -86,7 +88,7 @@ export class Bd {
     } catch {
       throw new BdFailure(
         `bd ${verb} printed something unexpected: ${JSON.stringify(output.slice(0, 200))}`,
-        "convoy doctor",
+        command("doctor"),
       );
     }
   }
@@ -136,7 +138,7 @@ export class Bd {
     }
     const hint = /no beads (?:database|project)|bd init/i.test(said)
       ? 'Run bd init, or put store = "local" in .convoy/config.toml.'
-      : "See convoy doctor. It is safe to repeat the command.";
+      : advice`See ${command("doctor")}. It is safe to repeat the command.`;
     const ending = code === undefined ? "was killed" : `failed (exit ${code})`;
     return new BdFailure(`bd ${args[0]} ${ending}: ${said || "it gave no reason"}`, hint, CONTENTION.test(said));
   }

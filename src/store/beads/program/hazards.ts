@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { advice, command, type Hint } from "../../../core/text/hint.ts";
 import { statIfPresent } from "../../../system/files.ts";
 import type { Abilities } from "./abilities.ts";
 import { atLeast, BD, compareVersions, type Version } from "./version.ts";
@@ -7,7 +8,7 @@ export interface Hazard {
   /** convoy refuses to write while this holds. */
   fatal?: boolean;
   message: string;
-  fix: string;
+  fix: Hint | string;
 }
 
 const UPGRADE = "Upgrade bd to 1.3.2 or later.";
@@ -24,7 +25,7 @@ export function hazardsOf({ version, columns }: Abilities, folder: string): Haza
   const hazards: (Hazard | false)[] = [
     compareVersions(version, BD.newestTried) > 0 && {
       message: `${name} is newer than any that convoy has been tried with, which is ${BD.newestTried.join(".")}. convoy asks it what it can do, and uses that.`,
-      fix: "None is needed. If bd ready and convoy status ever disagree, upgrade convoy.",
+      fix: advice`None is needed. If bd ready and ${command("status")} ever disagree, upgrade convoy.`,
     },
     onServer &&
       is(...BD.reimportsExport) && {
@@ -49,7 +50,7 @@ export function hazardsOf({ version, columns }: Abilities, folder: string): Haza
     {
       message:
         "bd gc deletes old closed steps even while their convoy is open, with their results. That convoy cannot go on.",
-      fix: "Run bd gc only when convoy list shows nothing open.",
+      fix: advice`Run bd gc only when ${command("list")} shows nothing open.`,
     },
   ];
   return hazards.filter((hazard) => hazard !== false);

@@ -1,15 +1,15 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Assignment } from "../agents/session/enforcement.ts";
-import { brief } from "../core/answers/views.ts";
-import type { HistoryEvent } from "../core/model/history.ts";
-import { type Input, inputsOf } from "../core/model/inputs.ts";
-import type { Molecule } from "../core/model/molecule.ts";
-import type { Step } from "../core/model/step.ts";
-import { branchOf, isIsolated } from "../core/policy/checks.ts";
-import { BUILT_IN_DENIALS } from "../core/settings/rules.ts";
-import { shellWord } from "../core/text/wording.ts";
-import { packageFolder } from "../system/workspace.ts";
+import type { Assignment } from "../../agents/session/enforcement.ts";
+import { brief } from "../../core/answers/views.ts";
+import type { HistoryEvent } from "../../core/model/history.ts";
+import { type Input, inputsOf } from "../../core/model/inputs.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
+import type { Step } from "../../core/model/step.ts";
+import { branchOf, isIsolated } from "../../core/policy/checks.ts";
+import { BUILT_IN_DENIALS } from "../../core/settings/rules.ts";
+import { shellWord } from "../../core/text/wording.ts";
+import { packageFolder } from "../../system/workspace.ts";
 import type { Task } from "./agent-selector.ts";
 
 type Part = string | false | undefined;

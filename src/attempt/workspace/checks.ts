@@ -1,16 +1,17 @@
 import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve, sep } from "node:path";
-import { stripVTControlCharacters } from "node:util";
-import type { CheckResult } from "../core/model/records.ts";
-import { firstTelling, isRed, type Verification } from "../core/policy/checks.ts";
-import type { Check } from "../core/settings/settings.ts";
-import { formatDuration, parseDuration } from "../core/text/duration.ts";
-import { headWithin, LIMITS, storedBytes, tailWithin } from "../core/text/limits.ts";
-import { excerpt } from "../core/text/wording.ts";
-import { ifPresent } from "../system/files.ts";
-import { describeExit, runShell, type ShellOptions, succeeded } from "../system/processes/shell.ts";
-import { maskFor } from "../system/secrets.ts";
+import type { CheckResult } from "../../core/model/records.ts";
+import { firstTelling, isRed, type Verification } from "../../core/policy/checks.ts";
+import type { Check } from "../../core/settings/settings.ts";
+import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
+import { headWithin, LIMITS, storedBytes, tailWithin } from "../../core/text/limits.ts";
+import { excerpt } from "../../core/text/wording.ts";
+import { worktreesFolder } from "../../git/worktree-places.ts";
+import { ifPresent } from "../../system/files.ts";
+import { describeExit, runShell, type ShellPlace, succeeded } from "../../system/processes/shell.ts";
+import type { Workspace } from "../../system/workspace.ts";
+import type { Watch } from "./command.ts";
 
 export interface CheckRun extends CheckResult {
   run: string;
@@ -23,16 +24,13 @@ export interface CheckRun extends CheckResult {
   unfit?: boolean;
 }
 
-export interface CheckOptions extends Pick<ShellOptions, "cwd" | "env" | "signal" | "mark" | "onOutput"> {
-  /** The workspace's root, from which an asset's path is taken. */
-  root: string;
-  /** Every place that a worker writes in. */
-  reach: string[];
+export interface CheckOptions extends ShellPlace, Watch {
+  workspace: Workspace;
   between?(): Promise<void>;
 }
 
 const DEFAULT_TIMEOUT = "30m";
-const OUTPUT_KEPT = 64_000;
+const CHECK_OUTPUT_KEPT = 64_000;
 /** What a shell exits with for a program that it cannot start. */
 const CANNOT_START = [126, 127];
 
@@ -55,19 +53,16 @@ async function runCheck(check: Check, options: CheckOptions): Promise<CheckRun> 
     return { ...facts, status: "error", ms: 0, how: `was not run: ${asset.fault}`, output: "", unfit: true };
 
   options.onOutput?.(`[check ${name}] ${excerpt(run, 200)}\n`);
-  const timeoutMs = parseDuration(timeout) || Number.POSITIVE_INFINITY;
+  const timeoutMs = timeoutMsOf(timeout);
   const started = performance.now();
   const { exit, stoppedBy, tail } = await runShell(run, {
     ...options,
     env: { ...options.env, CONVOY_ASSET: asset.path },
     timeoutMs,
-    keep: OUTPUT_KEPT,
+    keep: CHECK_OUTPUT_KEPT,
+    plain: true,
   });
-  const ran = {
-    ...facts,
-    ms: Math.round(performance.now() - started),
-    output: maskFor(options.env)(stripVTControlCharacters(tail)).toWellFormed().trim(),
-  };
+  const ran = { ...facts, ms: Math.round(performance.now() - started), output: tail.trim() };
   if (stoppedBy === "timeout")
     return { ...ran, status: "timeout", how: `was ended at its timeout of ${formatDuration(timeoutMs)}` };
   if (stoppedBy) return { ...ran, status: "error", how: "was stopped" };
@@ -77,7 +72,9 @@ async function runCheck(check: Check, options: CheckOptions): Promise<CheckRun> 
 }
 
 /** An independent check is worth something only if no worker can edit what it tests with. Links are followed. */
-function vetAsset(written: string, { root, reach, env }: CheckOptions): { path?: string; fault?: string } {
+function vetAsset(written: string, { workspace, env }: CheckOptions): { path?: string; fault?: string } {
+  const { root, gitTop, checkout } = workspace;
+  const reach = [root, gitTop ?? checkout, worktreesFolder(workspace, env)];
   const filled = written.replace(/^\$\{(\w+)\}/, (whole, name: string) => env[name] || whole);
   const path = resolve(root, filled.replace(/^~(?=\/)/, homedir()));
   const real = ifPresent(() => realpathSync(path));

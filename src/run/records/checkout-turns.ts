@@ -1,12 +1,12 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
-import { digest } from "../core/text/digest.ts";
-import { uncommittedFiles } from "../git/git.ts";
-import { ifPresent, readJson, replaceFile } from "../system/files.ts";
-import { findWorkspace } from "../system/workspace.ts";
-import type { Context } from "../transactions/context.ts";
-import { runsFolder } from "./records/run-record.ts";
+import { digest } from "../../core/text/digest.ts";
+import { uncommittedFiles } from "../../git/git.ts";
+import { ifPresent, readJson, replaceFile } from "../../system/files.ts";
+import { findWorkspace } from "../../system/workspace.ts";
+import type { Context } from "../../transactions/context.ts";
+import { runsFolder } from "./run-record.ts";
 
 // Agents that write take turns in a checkout. This remembers which convoy had the last turn, and what it changed.
 

@@ -1,22 +1,21 @@
-import { rmSync } from "node:fs";
-import type { Molecule } from "../core/model/molecule.ts";
-import type { Usage } from "../core/model/records.ts";
-import type { Step } from "../core/model/step.ts";
-import { branchOf, checksOf, pendingOffer, remoteOf } from "../core/policy/checks.ts";
-import { parseDuration } from "../core/text/duration.ts";
-import { ConvoyError } from "../core/text/errors.ts";
-import { RemoteBranch } from "../git/remote.ts";
-import { headRef, Repository } from "../git/repository.ts";
-import { Worktree } from "../git/worktree.ts";
-import type { Work } from "../git/worktree-files.ts";
-import { worktreesFolder } from "../git/worktree-places.ts";
-import type { Lock } from "../system/lock/lock.ts";
-import { runShell, type ShellOptions } from "../system/processes/shell.ts";
-import type { Workspace } from "../system/workspace.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
+import type { Step } from "../../core/model/step.ts";
+import type { Ending } from "../../core/policy/attempts.ts";
+import { branchOf, checksOf, pendingOffer, remoteOf } from "../../core/policy/checks.ts";
+import { timeoutMsOf } from "../../core/text/duration.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { advice, command } from "../../core/text/hint.ts";
+import { RemoteBranch } from "../../git/remote.ts";
+import { headRef, Repository } from "../../git/repository.ts";
+import { Worktree } from "../../git/worktree.ts";
+import type { Work } from "../../git/worktree-files.ts";
+import { withScratch } from "../../system/files.ts";
+import type { Lock } from "../../system/lock/lock.ts";
+import { Job } from "../../system/processes/job.ts";
+import { shellLaunch } from "../../system/processes/shell.ts";
+import type { Workspace } from "../../system/workspace.ts";
 import { type CheckRun, runChecks } from "./checks.ts";
-import { commandOutcome, makeScratch, OUTPUT_KEPT, stepEnvironment } from "./command.ts";
-
-export type Watch = Pick<ShellOptions, "signal" | "mark" | "onOutput">;
+import { runCommand, stepEnvironment, type Watch } from "./command.ts";
 
 /** Work as it would be on another commit. `own` is a commit of it as it was. */
 export interface MergedWork {
@@ -37,8 +36,6 @@ export class StepWorkspace {
   readonly branch: string | undefined;
   readonly worktree: Worktree | undefined;
   readonly remote: RemoteBranch | undefined;
-  /** What reviewers have spent here, however the finish ends. */
-  readonly reviews: Usage[] = [];
 
   constructor(
     readonly where: { workspace: Workspace; env: NodeJS.ProcessEnv; warn(message: string): void },
@@ -59,21 +56,22 @@ export class StepWorkspace {
 
   /**
    * For whoever has just claimed the step: its worktree, with all that has landed so far and any earlier work of its
-   * own. If `unattended`, nobody enters it before this returns, so one that was half made can be thrown away.
+   * own. Unless `isAttended`, nobody enters it before this returns, so one that was half made can be thrown away.
    */
-  async open(unattended: boolean): Promise<void> {
+  async open(isAttended: boolean): Promise<void> {
     const { worktree, branch, repository } = this;
     if (!worktree || !branch) return;
     const isNew = !worktree.exists;
+    const remoteTip = await this.remote?.fetch();
     const tip = await repository.exclusively(async (lock) => {
-      const found = await this.ensureBranch(branch, lock);
+      const found = await this.#ensureBranch(branch, remoteTip, lock);
       if (isNew) await worktree.create(found, lock);
       return found;
     });
     await worktree.clearLocks();
     // A fresh checkout differs from its own commit where line ends were never normalised.
     if (isNew) worktree.disown((await worktree.files.against("HEAD", true)).changes);
-    if (!unattended) worktree.note({ isNew: false });
+    if (isAttended) worktree.note({ isNew: false });
     const work = await worktree.work(branch);
     if (work.base === tip) worktree.note({ base: tip });
     else await this.rebase(work, await this.merged(work, tip), tip);
@@ -89,9 +87,15 @@ export class StepWorkspace {
       : undefined;
   }
 
-  async ensureBranch(branch: string, lock: Lock): Promise<string> {
+  /** The remote is asked outside the repository's lock, so that a slow one holds up no other convoy. */
+  async ensureBranch(branch: string): Promise<void> {
+    const remoteTip = await this.remote?.fetch();
+    await this.repository.exclusively((lock) => this.#ensureBranch(branch, remoteTip, lock));
+  }
+
+  async #ensureBranch(branch: string, remoteTip: string | undefined, lock: Lock): Promise<string> {
     const { steps, root } = this.molecule;
-    await this.remote?.follow(root.frozen.settings?.base, lock);
+    if (remoteTip) await this.remote?.follow(remoteTip, root.frozen.settings?.base, lock);
     const closedAt = ({ bead }: Step): number => Date.parse(bead.closedAt ?? bead.updatedAt);
     const landed = steps
       .toSorted((a, b) => closedAt(a) - closedAt(b))
@@ -128,48 +132,42 @@ export class StepWorkspace {
 
   async setUp(): Promise<void> {
     const { worktree, branch } = this;
-    const command = this.molecule.root.frozen.settings?.setup;
-    if (!command || !branch || !worktree?.notes.needsSetup) return;
+    const script = this.molecule.root.frozen.settings?.setup;
+    if (!script || !branch || !worktree?.notes.needsSetup) return;
     const before = await worktree.work(branch);
-    const timeoutMs = parseDuration(SETUP_TIMEOUT) ?? 0;
-    const run = (env: NodeJS.ProcessEnv) =>
-      runShell(command, { ...this.watch, cwd: this.cwd, env, timeoutMs, keep: OUTPUT_KEPT });
-    const outcome = commandOutcome(await worktree.withByproducts(() => this.#withEnvironment(run)), timeoutMs);
+    const run = async (env: NodeJS.ProcessEnv): Promise<Ending> => {
+      const job = await Job.prepare(shellLaunch(script, env), this.cwd, this.watch.mark);
+      return runCommand(job, timeoutMsOf(SETUP_TIMEOUT), this.watch, "setup");
+    };
+    const outcome = await worktree.withByproducts(() => this.#withEnvironment(run));
     const own = new Set(before.changes.map(({ path }) => path));
     worktree.disown((await worktree.files.against(before.tree)).changes.filter(({ path }) => !own.has(path)));
     worktree.note({ needsSetup: outcome.is !== "done" });
-    if (outcome.is === "interrupted") throw new ConvoyError("interrupted", "setup was stopped.", "Repeat the command.");
+    if (outcome.is === "stopped") throw new ConvoyError("interrupted", "setup was stopped.", "Repeat the command.");
     if (outcome.is === "failed") {
       throw new ConvoyError(
         "command_failed",
-        outcome.reason.replace("The command", "setup"),
-        `Mend the cause, or: convoy set ${this.molecule.id} setup=COMMAND`,
+        outcome.reason,
+        advice`Mend the cause, or: ${command("set", this.molecule.id, "setup=COMMAND")}`,
       );
     }
   }
 
   /** `between` is called before each but the first. */
   check(between?: () => Promise<void>): Promise<CheckRun[]> {
-    const { workspace, env: inherited } = this.where;
-    const reach = [workspace.root, workspace.gitTop ?? workspace.checkout, worktreesFolder(workspace, inherited)];
+    const {
+      molecule,
+      step,
+      watch,
+      cwd,
+      where: { workspace },
+    } = this;
     return this.#withEnvironment((env) =>
-      runChecks(checksOf(this.molecule, this.step), {
-        ...this.watch,
-        cwd: this.cwd,
-        env,
-        root: workspace.root,
-        reach,
-        between,
-      }),
+      runChecks(checksOf(molecule, step), { ...watch, cwd, env, workspace, between }),
     );
   }
 
-  async #withEnvironment<T>(use: (env: NodeJS.ProcessEnv) => Promise<T>): Promise<T> {
-    const scratch = makeScratch();
-    try {
-      return await use(stepEnvironment(this.where, this.molecule, this.step, scratch));
-    } finally {
-      rmSync(scratch, { recursive: true, force: true });
-    }
+  #withEnvironment<T>(use: (env: NodeJS.ProcessEnv) => Promise<T>): Promise<T> {
+    return withScratch((scratch) => use(stepEnvironment(this.where, this.molecule, this.step, scratch)));
   }
 }

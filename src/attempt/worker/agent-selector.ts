@@ -1,26 +1,20 @@
-import { type Agent, findAgent } from "../agents/registry.ts";
-import { type Assignment, checkEnforceable, checkFitsOneAgent } from "../agents/session/enforcement.ts";
-import type { Molecule } from "../core/model/molecule.ts";
-import { isFinished, isWork, nameOf, type Step } from "../core/model/step.ts";
-import { isIsolated } from "../core/policy/checks.ts";
-import { reviewOf } from "../core/policy/review.ts";
-import { settingsFor } from "../core/policy/schedule.ts";
-import { AGENTS_OWN, choiceOf, TIERS } from "../core/settings/choice.ts";
-import { NETWORK, rulesOf } from "../core/settings/rules.ts";
-import type { RunOptions } from "../core/settings/run-options.ts";
-import { entryOf, mergeSettings, type Resolved } from "../core/settings/settings.ts";
-import { ConvoyError } from "../core/text/errors.ts";
-import { configIsPinned, powersIn, unpinned } from "../project/trust.ts";
-import type { Context } from "../transactions/context.ts";
-import { pendingHere } from "./phase.ts";
+import { type Agent, findAgent } from "../../agents/registry.ts";
+import type { Spender } from "../../agents/session/budget.ts";
+import { type Assignment, checkEnforceable, checkFitsOneAgent } from "../../agents/session/enforcement.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
+import { isFinished, isWork, type Step } from "../../core/model/step.ts";
+import { settingsFor } from "../../core/model/step-settings.ts";
+import { isIsolated } from "../../core/policy/checks.ts";
+import { reviewOf } from "../../core/policy/review.ts";
+import { AGENTS_OWN, choiceOf, TIERS } from "../../core/settings/choice.ts";
+import { NETWORK, rulesOf } from "../../core/settings/rules.ts";
+import type { RunOptions } from "../../core/settings/run-options.ts";
+import { entryOf, mergeSettings, type Resolved } from "../../core/settings/settings.ts";
+import type { Context } from "../../transactions/context.ts";
+import { pendingResult } from "../workspace/phase.ts";
 
 /** One attempt that could be made. With no step, it is at the whole convoy. With no assignment, it needs no agent. */
-export interface Task {
-  molecule: Molecule;
-  step?: Step;
-  settings: Resolved;
-  /** From 1, counting only those that failed before it. */
-  attempt: number;
+export interface Task extends Spender {
   assignment?: Assignment;
   /** A result that needs no work, only its checks and its merge. */
   result?: string;
@@ -58,7 +52,7 @@ export class AgentSelector {
     const settings = settingsFor(molecule, step, this.context.config, this.options.settings);
     if (!step) checkFitsOneAgent(molecule, this.context.warn);
     const task = { molecule, step, settings, attempt };
-    const pending = step && pendingHere(this.context, molecule, step);
+    const pending = step && pendingResult(this.context, molecule, step);
     const isFirstOfFinal = step?.bead.frozen.final && attempt === 1 && !step.bead.marks.conflicted;
     if (pending === undefined && isFirstOfFinal) return { ...task, result: "The final checks passed." };
     const reviewers = step && this.#reviewersOf(molecule, step, settings);
@@ -92,21 +86,6 @@ export class AgentSelector {
     return assignment;
   }
 
-  /** Before anything that a synced convoy or a cloned config says is acted on. */
-  requireTrusted(molecule: Molecule, steps: Step[]): void {
-    const involved = new Set<Step>();
-    for (const step of steps) for (let at: Step | undefined = step; at; at = at.parent) involved.add(at);
-    const beads = [molecule.root, ...[...involved].map(({ bead }) => bead)];
-    const [first] = unpinned(this.context.workspace, molecule.root, beads);
-    if (!first) return;
-    const step = molecule.index.get(first.id);
-    throw new ConvoyError(
-      "not_trusted",
-      `The command or rights of ${step ? nameOf(step) : molecule.id} were not poured in this workspace, or have changed since.`,
-      `convoy trust ${molecule.id}`,
-    );
-  }
-
   /** They keep the step's denials, and none of its further rights. */
   #reviewersOf(molecule: Molecule, step: Step, settings: Resolved): Assignment[] | undefined {
     const kind = reviewOf(molecule, step);
@@ -135,13 +114,4 @@ export class AgentSelector {
       );
     return found;
   }
-}
-
-export function requireTrustedConfig({ workspace, projectConfig }: Context): void {
-  if (configIsPinned(workspace, projectConfig)) return;
-  throw new ConvoyError(
-    "not_trusted",
-    `The project's .convoy/config.toml sets ${Object.keys(powersIn(projectConfig)).join(", ")}, and has not been trusted here as it now stands.`,
-    "convoy trust",
-  );
 }

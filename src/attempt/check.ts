@@ -1,0 +1,38 @@
+import { isAttended } from "../core/policy/attempts.ts";
+import { checksOf, type Verification } from "../core/policy/checks.ts";
+import { changedPaths } from "../git/inspection.ts";
+import type { Candidate } from "./attempt.ts";
+import { judged } from "./workspace/checks.ts";
+
+// Checks and reviewers run in the step's worktree, and what they change there is not the step's work.
+
+/** Each check is given the files that would land, even if the one before it rewrote some. */
+export async function check(candidate: Candidate, tree: string, lead?: string): Promise<Verification> {
+  const { attempt, worktree } = candidate;
+  if (checksOf(attempt.molecule, attempt.step).length === 0) return { is: "passed", checks: [] };
+  const { value: runs } = await leavingNoTrace(candidate, tree, "the checks", () =>
+    worktree.withByproducts(() => attempt.place.check(() => worktree.files.restore(tree))),
+  );
+  return judged(runs, lead);
+}
+
+/** Puts the files back to `tree` afterwards. `hadChanged` says whether that was needed. */
+export async function leavingNoTrace<T>(
+  { attempt: { context, policy }, worktree }: Candidate,
+  tree: string,
+  what: string,
+  run: () => Promise<T>,
+): Promise<{ value: T; hadChanged: boolean }> {
+  // After a crash, a run's worktree is simply put back. In the loop the holder may have edited it since, and is asked.
+  worktree.note(isAttended(policy) ? { checking: tree } : { move: { tree } });
+  const value = await run();
+  const after = await worktree.files.against(tree);
+  const hadChanged = after.changes.length > 0;
+  if (hadChanged && isAttended(policy))
+    context.warn(
+      `These changed while ${what} ran, and were put back: ${changedPaths(after)}. git diff ${tree} ${after.tree} shows how.`,
+    );
+  if (hadChanged) await worktree.moveTo(tree);
+  worktree.note({ checking: undefined, move: undefined });
+  return { value, hadChanged };
+}

@@ -1,0 +1,80 @@
+import { dependencyOrder } from "../model/graph.ts";
+import { isComplete, type Molecule, prerequisites } from "../model/molecule.ts";
+import type { Step } from "../model/step.ts";
+import { formatDuration } from "../text/duration.ts";
+import { command, type Hint } from "../text/hint.ts";
+import { count, excerpt, someOf } from "../text/wording.ts";
+
+// Each way in which a convoy can stand, with its words. `wait` and `run` rank them in orders of their own.
+
+export type BlockedReason = "working" | "waiting" | "failed" | "cycle" | "cancelled" | "incomplete";
+
+export interface Condition<Reason = BlockedReason> {
+  reason: Reason;
+  detail: string;
+  hint: Hint;
+}
+
+/** By priority, then formula order. */
+const inTurn = (steps: Step[]): Step[] => steps.sort((a, b) => a.bead.priority - b.bead.priority);
+
+export const readyWork = ({ index }: Molecule): Step[] => inTurn(index.all("work"));
+export const readyGates = ({ index }: Molecule): Step[] => inTurn(index.all("gate"));
+export const listKeys = (steps: Step[]): string => someOf(steps.map(({ key }) => key));
+
+export function whenComplete(molecule: Molecule): Condition<"complete"> | undefined {
+  if (!isComplete(molecule)) return undefined;
+  const { id, steps } = molecule;
+  return { reason: "complete", detail: `${count(steps.length, "step")} done`, hint: command("status", id) };
+}
+
+export function whenGated({ id }: Molecule, gates: Step[]): Condition<"gate"> | undefined {
+  if (gates.length === 0) return undefined;
+  return { reason: "gate", detail: `waiting for a person: ${listKeys(gates)}`, hint: command("gates", id) };
+}
+
+/** A convoy that was cancelled or has lost steps can never go on. */
+export function whenBroken({ id, root, steps, missing }: Molecule): Condition | undefined {
+  const { cancelled } = root.marks;
+  if (cancelled) {
+    const detail = `cancelled by ${cancelled.by}: ${excerpt(cancelled.reason)}`;
+    return { reason: "cancelled", detail, hint: command("status", id) };
+  }
+  if (missing.length === 0 && steps.length > 0) return undefined;
+  const detail = missing.length > 0 ? `missing from the store: ${someOf(missing)}` : "it has no steps";
+  return { reason: "incomplete", detail, hint: command("cancel", id, "--reason", "steps are missing") };
+}
+
+export function whenFailed({ id, index }: Molecule): Condition | undefined {
+  const failed = index.all("failed");
+  if (!failed[0]) return undefined;
+  const reasons = failed.map(
+    ({ key, bead }) => `${key} (${excerpt(bead.marks.failure?.reason ?? "set to blocked in bd", 60)})`,
+  );
+  const target = failed.every((step) => step.kind === "human") ? failed[0].id : id;
+  return { reason: "failed", detail: `failed: ${someOf(reasons, 3)}`, hint: command("retry", target) };
+}
+
+function whenBusy({ id, steps, now }: Molecule): Condition | undefined {
+  const hint = command("wait", id, "--until", "ready");
+  const claims = steps.flatMap(({ key, claim }) =>
+    claim ? `${key} (${claim.holder}, ${formatDuration(now - Date.parse(claim.since))})` : [],
+  );
+  if (claims.length > 0) return { reason: "working", detail: `in progress: ${someOf(claims)}`, hint };
+  const waits = steps.flatMap(({ key, waitingFor }) => (waitingFor ? `${key} waits for ${waitingFor}` : []));
+  return waits.length > 0 ? { reason: "waiting", detail: someOf(waits, 3), hint } : undefined;
+}
+
+function cycleIn(molecule: Molecule): Condition {
+  const isBlocked = ({ state }: Step): boolean => state === "blocked";
+  const open = molecule.steps.filter(isBlocked);
+  const [cycle = open] = dependencyOrder(open, (step) => prerequisites(molecule, step).filter(isBlocked)).cycles;
+  const keys = cycle.slice(0, 20).map(({ key }) => key);
+  const detail = `these wait for each other: ${keys.join(" → ")}`;
+  return { reason: "cycle", detail, hint: command("status", molecule.id) };
+}
+
+/** Why an unfinished convoy offers nothing. */
+export function whyBlocked(molecule: Molecule): Condition {
+  return whenBroken(molecule) ?? whenBusy(molecule) ?? whenFailed(molecule) ?? cycleIn(molecule);
+}

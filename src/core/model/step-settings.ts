@@ -1,0 +1,34 @@
+import { mergeSettings, type Resolved, resolveSettings, type Settings } from "../settings/settings.ts";
+import type { Molecule } from "./molecule.ts";
+import type { Step } from "./step.ts";
+
+/** A step and the groups around it, outermost first. */
+export const lineageOf = (step: Step): Step[] => (step.parent ? [...lineageOf(step.parent), step] : [step]);
+
+/** What a step and its groups set themselves. The step wins over its groups, and lists of rules add up. */
+export function ownSettings({ parent, bead: { frozen } }: Step): Settings {
+  return parent ? mergeSettings(ownSettings(parent), frozen.settings) : (frozen.settings ?? {});
+}
+
+/** The settings in effect for a step, or with no step for the convoy. A step's own win over flags. */
+export function settingsFor({ root }: Molecule, step: Step | undefined, config: Settings, flags?: Settings): Resolved {
+  const settings = resolveSettings(config, root.frozen.settings, flags, step && ownSettings(step));
+  // The final checks are tried first with no agent, and `attempts` counts the repairs.
+  if (step?.bead.frozen.final) return { ...settings, attempts: settings.attempts + 1 };
+  // A command gives the same answer twice, unless its author says otherwise.
+  return step?.kind === "command" ? { ...settings, attempts: step.bead.frozen.settings?.attempts ?? 1 } : settings;
+}
+
+export const isReadonly = (step: Step): boolean => ownSettings(step).readonly ?? false;
+
+/** The paths that a step may change. Empty means any. */
+export function filesOf(step: Step): string[] {
+  return (ownSettings(step).files ?? []).map((path) => path.replace(/^(?:\.\/)+|\/+$/g, "").replace(/^\.?$/, "**"));
+}
+
+/** Whether two steps may change the same file. To be safe, a pattern stands for every path that begins as it does. */
+export function filesOverlap(a: Step, b: Step): boolean {
+  const stem = (path: string): string => /^([^*?[{(]*)[*?[{(]/.exec(path)?.[1] ?? `${path}/`;
+  const [ours, theirs] = [filesOf(a).map(stem), filesOf(b).map(stem)];
+  return ours.some((one) => theirs.some((other) => one.startsWith(other) || other.startsWith(one)));
+}

@@ -1,0 +1,72 @@
+import type { Bead } from "../model/bead.ts";
+import type { Marks } from "../model/records.ts";
+import { isoTime } from "../text/duration.ts";
+import { headWithin, LIMITS } from "../text/limits.ts";
+import type { Setback } from "./checks.ts";
+
+/** How the work of an attempt ended. Only `failed` costs an attempt. */
+export type Ending =
+  { is: "done"; result: string } | { is: "asked"; question: string } | { is: "failed"; reason: string } | Setback;
+
+export interface Retries {
+  mostAttempts: number;
+  retryDelayMs: number;
+}
+
+/** All that differs between `done`, `exec` and `run`: who sees to work that did not pass. */
+export type AttemptPolicy =
+  /** The holder keeps the step, and mends the work. */
+  | { repair: "holder" }
+  /** The step fails, since its command would do the same again. `wasHeld`: the claim is older than the attempt. */
+  | { repair: "person"; wasHeld: boolean }
+  /** The step is given back, and the run makes another attempt if one is left. */
+  | ({ repair: "run" } & Retries);
+
+export const BY_HOLDER: AttemptPolicy = { repair: "holder" };
+
+/** Outside a run, someone waits for the answer, and may be editing the files meanwhile. */
+export const isAttended = (policy: AttemptPolicy): boolean => policy.repair !== "run";
+
+export interface Counted {
+  /** A rate limit that cannot be waited out becomes a reason to park. */
+  ending: Ending;
+  attempts: Marks["attempts"];
+  /** When the next attempt may start, if one is due. */
+  notBefore?: number;
+}
+
+const MOST_LIMIT_WAITS = 10;
+/** Long enough to wait out a weekly limit. */
+const LONGEST_WAIT_MS = 8 * 86_400_000;
+const LONGEST_BACKOFF_MS = 15 * 60_000;
+/** Clocks differ, and a request in the very second of a reset is refused again. */
+const RESET_MARGIN_MS = 500;
+
+function backoff(firstMs: number, doublings: number): number {
+  return Math.min(firstMs * 2 ** doublings, Math.max(firstMs, LONGEST_BACKOFF_MS));
+}
+
+/** What an ending that leaves the work undone does to a run's count of attempts. */
+export function countAttempt(bead: Bead, ending: Ending, worker: string, retries: Retries, now: number): Counted {
+  const { mostAttempts, retryDelayMs } = retries;
+  const { used = 0, limit } = bead.marks.attempts ?? {};
+  if (ending.is === "failed") {
+    if (used + 1 >= mostAttempts) return { ending, attempts: { used: used + 1 } };
+    const notBefore = now + backoff(retryDelayMs, used);
+    return { ending, notBefore, attempts: { used: used + 1, notBefore: isoTime(notBefore) } };
+  }
+  if (ending.is !== "limited") return { ending, attempts: used > 0 ? { used } : undefined };
+
+  const { agent = worker, until } = ending;
+  const waits = limit?.waits ?? 0;
+  const parked = (why: string): Counted => ({
+    ending: { is: "parked", cause: "limit", reason: headWithin(`${why} ${ending.reason}`, LIMITS.reasonBytes) },
+    attempts: { used },
+  });
+  if (until - now > LONGEST_WAIT_MS)
+    return parked(`${agent} is at a limit until ${isoTime(until)}, which is too long to wait.`);
+  if (waits >= MOST_LIMIT_WAITS) return parked(`${agent} is still at its limit after ${waits} waits in a row.`);
+  // A reset can come later than it was announced.
+  const notBefore = until > now ? until + RESET_MARGIN_MS : now + backoff(retryDelayMs, waits);
+  return { ending, notBefore, attempts: { used, notBefore: isoTime(notBefore), limit: { agent, waits: waits + 1 } } };
+}

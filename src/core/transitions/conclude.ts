@@ -1,0 +1,235 @@
+import type { Caller } from "../model/caller.ts";
+import { record } from "../model/history.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { Marks, Usage } from "../model/records.ts";
+import { holderIn, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import { update, type Write, withMarks } from "../model/write.ts";
+import { type AttemptPolicy, type Counted, countAttempt, type Ending, isAttended } from "../policy/attempts.ts";
+import { describeCheck, needsVerifying, type Verification } from "../policy/checks.ts";
+import { gateToken } from "../policy/gate-token.ts";
+import { runOn } from "../policy/supervision.ts";
+import { withUsage } from "../policy/usage.ts";
+import { ConvoyError } from "../text/errors.ts";
+import { command } from "../text/hint.ts";
+import { ask } from "./ask.ts";
+import { giveBack } from "./claim.ts";
+import { close, markFailed, signature } from "./finish.ts";
+import { holdOn } from "./guards.ts";
+import { provenMarks, unprovenMarks } from "./offer.ts";
+
+// The one rule for what the end of an attempt does to its step, under `done`, `fail`, `exec` and `run` alike.
+
+export interface EndedAttempt {
+  ending: Ending;
+  /** Of the result, if the step needs one and it was reached. */
+  verification?: Verification;
+  /** Of the claim. The loop may leave it out, and is then known by its holder's name. */
+  token?: string;
+  /** For a run's worker: its instructions and inputs, as `gateToken` names them. */
+  briefed?: string;
+  /** What it cost, the worker first. The receipt keeps that from being added twice. */
+  spent?: { receipt: string; usage: Usage[] };
+}
+
+export interface Conclusion {
+  writes: Write[];
+  /** What became of the step. `lost`: it was not the caller's, and is left as it was. */
+  fate: "closed" | "kept" | "released" | "failed" | "lost";
+  /** As it was stored, which is not always as the worker saw it. */
+  ending: Ending;
+  /** When the next attempt may start, if one is due. */
+  notBefore?: number;
+  /** Why the ending was not taken as it came. */
+  refusal?: ConvoyError;
+}
+
+interface Case extends EndedAttempt {
+  molecule: Molecule;
+  step: Step;
+  caller: Caller;
+  policy: AttemptPolicy;
+}
+
+/** It can be repeated, also by a later run. */
+export function conclude(
+  molecule: Molecule,
+  step: Step,
+  caller: Caller,
+  attempt: EndedAttempt,
+  policy: AttemptPolicy,
+): Conclusion {
+  const conclusion = decide({ ...attempt, molecule, step, caller, policy });
+  if (!attempt.spent) return conclusion;
+  const spent = withUsage(step.bead.marks.spent, attempt.spent.receipt, attempt.spent.usage);
+  return { ...conclusion, writes: withMarks(conclusion.writes, step.bead, { spent }) };
+}
+
+function decide(given: Case): Conclusion {
+  const { molecule, step, caller, ending, verification } = given;
+  const { state, bead } = step;
+  if (ending.is === "done" && state === "done" && bead.closeReason === ending.result)
+    return { writes: [], fate: "closed", ending };
+  if (ending.is === "failed" && state === "failed" && bead.marks.failure?.reason === ending.reason)
+    return { writes: [], fate: "failed", ending };
+
+  const hold = holdOn(molecule, step, caller, outlivedItsRun(given) ? undefined : given.token);
+  if (hold.is === "lost") return lost(given, hold.error);
+  if (hold.is === "outdated") return outdated(given);
+  if (ending.is === "asked") return asked(given, ending.question);
+  if (ending.is !== "done") return undone(given, ending);
+  if (hold.is === "blocked") return blocked(given, hold.error);
+  if (verification?.is === "passed" || !needsVerifying(molecule, step)) return closed(given, ending.result);
+  return unproven(given, ending.result);
+}
+
+/** A claim that ended only because its run died is as good as held, unless the step or its convoy has moved on. */
+function outlivedItsRun({ molecule, step, token, briefed }: Case): boolean {
+  const { claim, left } = step.bead.marks;
+  if (step.state !== "ready" || !claim || claim.token !== token || left?.why !== "died") return false;
+  const host = runOn(molecule.root)?.process.host;
+  return (host === undefined || host === claim.process?.host) && gateToken(molecule, step) === briefed;
+}
+
+function closed(given: Case, result: string): Conclusion {
+  const { molecule, step, caller, ending, verification } = given;
+  const proof = verification?.is === "passed" ? provenMarks(step, verification) : {};
+  const marks = { offer: undefined, conflicted: undefined, attempts: undefined, ...proof };
+  const ended = step.claim ? undefined : ({ how: "done", ...signature(molecule, caller) } as const);
+  return { writes: [...checksRecord(given), close(step.bead, result, ended, marks)], fate: "closed", ending };
+}
+
+/** The result did not pass, or could not be judged. It stays on the step, and if unjudged needs no new work. */
+function unproven(given: Case, result: string): Conclusion {
+  const { molecule, step, caller, policy, verification } = given;
+  const isHopeless =
+    (verification?.is === "red" && verification.hopeless) ||
+    (verification?.is === "conflict" && step.bead.marks.conflicted);
+  const isSentBack = verification?.is === "red" || verification?.is === "conflict";
+  const marks = unprovenMarks(molecule, step, result, verification);
+  const { by, at } = signature(molecule, caller);
+  if (isSentBack) marks.failure = { reason: verification.reason, by, at };
+
+  let conclusion: Conclusion;
+  if (isSentBack && (isHopeless || policy.repair === "person")) {
+    const last = policy.repair === "run" ? { ...policy, mostAttempts: 0 } : policy;
+    conclusion = undone({ ...given, policy: last }, { is: "failed", reason: verification.reason });
+  } else if (policy.repair === "run") {
+    // The repair starts at once, since a pause would not mend the work.
+    conclusion = undone({ ...given, policy: { ...policy, retryDelayMs: 0 } }, endingAfter(verification));
+  } else conclusion = kept(given, endingAfter(verification));
+
+  const told = checksRecord(given);
+  if (isSentBack && conclusion.fate === "kept" && told.length === 0)
+    told.push(record(step.id, { event: "refused", ...signature(molecule, caller), reason: verification.reason }));
+  return { ...conclusion, writes: [...told, ...withMarks(conclusion.writes, step.bead, marks)] };
+}
+
+function endingAfter(verification: Verification | undefined): Ending {
+  switch (verification?.is) {
+    case "red":
+      return { is: "failed", reason: verification.reason };
+    // A first conflict is no fault of the work, so it costs no attempt.
+    case "conflict":
+      return { is: "stopped", reason: verification.reason };
+    case "held":
+      return { is: "parked", cause: "merge", reason: verification.reason, hint: verification.hint };
+    case "unreviewed":
+      return verification.ending;
+    default:
+      return { is: "stopped", reason: "Its result is kept, and has yet to be checked." };
+  }
+}
+
+/** The step fails, or is there for another attempt. */
+function undone(given: Case, how: Ending): Conclusion {
+  const { molecule, step, caller, policy, spent } = given;
+  if (policy.repair === "person" && policy.wasHeld && how.is !== "failed") return kept(given, how);
+  const { ending, attempts, notBefore }: Counted =
+    policy.repair === "run"
+      ? countAttempt(step.bead, how, spent?.usage[0]?.agent ?? "", policy, molecule.now)
+      : { ending: how, attempts: step.bead.marks.attempts };
+  const signed = signature(molecule, caller);
+  const reason = "reason" in ending ? ending.reason : "";
+  if (ending.is === "failed" && notBefore === undefined) {
+    // A holder who gives up withdraws any result that it offered before.
+    const marks = { attempts, ...(isAttended(policy) && { offer: undefined }) };
+    return { writes: withMarks(markFailed(step, reason, signed), step.bead, marks), fate: "failed", ending };
+  }
+  const why: Marks =
+    ending.is === "failed"
+      ? { failure: { reason, by: signed.by, at: signed.at }, left: undefined }
+      : { left: { holder: signed.by, why: "stopped", at: signed.at } };
+  const writes = [giveBack(step, { attempts, ...why }), record(step.id, { event: ending.is, ...signed, reason })];
+  return { writes, fate: "released", ending, notBefore };
+}
+
+/** The claim goes on, without the process that ran the attempt. */
+function kept({ step: { bead } }: Case, ending: Ending): Conclusion {
+  const { claim } = bead.marks;
+  const writes = claim?.exec ? [update(bead, { marks: { claim: { ...claim, exec: undefined } } })] : [];
+  return { writes, fate: "kept", ending };
+}
+
+function asked(given: Case, question: string): Conclusion {
+  const { molecule, step, caller, ending, token = "" } = given;
+  const gateId = `${molecule.id}.a${token.slice(0, 5)}`;
+  if (molecule.index.has(gateId))
+    return { ...undone(given, { is: "stopped", reason: "It asked a question." }), ending };
+  try {
+    return { writes: ask(molecule, step, caller, question, gateId), fate: "released", ending };
+  } catch (error) {
+    if (!(error instanceof ConvoyError)) throw error;
+    return undone(given, { is: "failed", reason: `Its question could not be put. ${error.message}` });
+  }
+}
+
+/** A step was put before this one meanwhile, which is no fault of the work. */
+function blocked(given: Case, error: ConvoyError): Conclusion {
+  const ending = { is: "stopped", reason: error.message } as const;
+  return refused(given, isAttended(given.policy) ? kept(given, ending) : undone(given, ending), error);
+}
+
+/** The inputs were reopened, so neither a result nor a failure speaks of today's step. */
+function outdated(given: Case): Conclusion {
+  const { molecule, step, caller, ending } = given;
+  const signed = signature(molecule, caller);
+  const message = `The work before ${nameOf(step)} was reopened after you claimed it, so it must be done again.`;
+  const reason = "The work before it was reopened, so it must be done again.";
+  const writes = [giveBack(step, { left: { holder: caller.holder, why: "outdated", at: signed.at } })];
+  if (ending.is !== "done") {
+    const said = ending.is === "failed" ? `\nIt had failed: ${ending.reason}` : "";
+    writes.push(record(step.id, { event: "stopped", ...signed, reason: reason + said }));
+  }
+  const error = new ConvoyError("outdated", message, command("next", molecule.id, "--claim"));
+  return refused(given, { writes, fate: "released", ending: { is: "stopped", reason } }, error);
+}
+
+function lost(given: Case, error: ConvoyError): Conclusion {
+  const { step, caller, ending, policy, spent } = given;
+  const { state, bead } = step;
+  if (spent && bead.marks.spent?.last === spent.receipt) return { writes: [], fate: "lost", ending };
+  const reason = `The step was no longer this worker's: it is ${state.replace("_", " ")}.`;
+  const conclusion: Conclusion = { writes: [], fate: "lost", ending: { is: "stopped", reason }, refusal: error };
+  const didTheWork =
+    (state !== "done" && holderIn(bead.assignee) === caller.holder) ||
+    [bead.marks.left?.holder, ...oustedFrom(bead)].includes(caller.holder);
+  return !isAttended(policy) || (didTheWork && error.code !== "wrong_kind")
+    ? refused(given, conclusion, error)
+    : conclusion;
+}
+
+/** A result or question that cannot be taken is still kept, in the step's history. */
+function refused({ molecule, step, caller, ending }: Case, conclusion: Conclusion, error: ConvoyError): Conclusion {
+  const result = ending.is === "done" ? ending.result : ending.is === "asked" ? ending.question : undefined;
+  if (result === undefined) return { ...conclusion, refusal: error };
+  return {
+    ...conclusion,
+    writes: [record(step.id, { event: "refused", ...signature(molecule, caller), result }), ...conclusion.writes],
+    refusal: new ConvoyError(error.code, `${error.message} Your result is kept in its history.`, error.hint),
+  };
+}
+
+function checksRecord({ molecule, step, caller, verification }: Case): Write[] {
+  const reason = verification?.checks.map(describeCheck).join("\n");
+  return reason ? [record(step.id, { event: "checked", ...signature(molecule, caller), reason })] : [];
+}

@@ -1,0 +1,62 @@
+import { mkdirSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { prepareProcess, type WorkerPlace, type WorkerProcess } from "../agents/session/launch.ts";
+import { Session } from "../agents/session/session.ts";
+import type { Supervision } from "../attempt/attempt.ts";
+import { stepEnvironment } from "../attempt/workspace/command.ts";
+import { isIsolated } from "../core/policy/checks.ts";
+import { workerName } from "../core/policy/supervision.ts";
+import { COMMAND } from "../core/policy/usage.ts";
+import { worktreePlace, worktreesFolder } from "../git/worktree-places.ts";
+import { stateFolder } from "../store/local/folders.ts";
+import { readIfPresent } from "../system/files.ts";
+import { shellLaunch } from "../system/processes/shell.ts";
+import { linkedGitFolder, type Workspace } from "../system/workspace.ts";
+import type { Context } from "../transactions/context.ts";
+
+/** The process of a run's worker. It waits for its cue, so that the claim can name it before it does anything. */
+export async function prepareWorker(
+  context: Context,
+  supervision: Supervision,
+  signal: AbortSignal,
+): Promise<WorkerProcess | Session> {
+  const { workspace, store } = context;
+  const { task, options, speaker, folder, allowance } = supervision;
+  const { molecule, step, assignment, settings, attempt } = task;
+  const hasWorktrees = isIsolated(molecule);
+  const place: WorkerPlace = {
+    folder,
+    cwd: step && hasWorktrees ? worktreePlace(workspace, context.env, step.id).cwd : workspace.checkout,
+    ticket: {
+      role: step ? (assignment ? "step" : "command") : "molecule",
+      ...{ workspace: workspace.root, mol: molecule.id, step: speaker.step },
+    },
+    env: (scratch) => ({
+      ...stepEnvironment({ env: assignment?.agent.env ?? context.env, workspace }, molecule, step, scratch),
+      CONVOY_ROLE: "work",
+      CONVOY_ATTEMPT: String(attempt),
+      CONVOY_RUN: speaker.run,
+      CONVOY_ACTOR: workerName(speaker.run, assignment?.agent.name ?? COMMAND),
+    }),
+  };
+  // A result that only awaits its checks needs a process too, for the claim to name.
+  if (!assignment)
+    return prepareProcess(place, (env) => shellLaunch(task.result === undefined ? (settings.run ?? "") : "", env));
+
+  const worktrees = !step && hasWorktrees ? worktreesFolder(workspace, context.env) : undefined;
+  if (worktrees) mkdirSync(worktrees, { recursive: true });
+  const writable = [
+    ...(assignment.access === "readonly" ? [] : gitFolders(workspace, hasWorktrees ? step?.id : undefined)),
+    ...(step ? [] : [stateFolder(workspace.root), store.location]),
+  ];
+  const terms = { assignment, settings, speaker, allowance, signal, env: context.env };
+  return Session.prepare(place, terms, { isolated: options.isolateConfig, worktrees, writable });
+}
+
+/** What a commit writes to. A linked worktree has two such folders, and git names its own after it. */
+function gitFolders({ gitTop }: Workspace, worktree: string | undefined): string[] {
+  if (!gitTop) return [];
+  const own = linkedGitFolder(gitTop) ?? join(gitTop, ".git");
+  const common = resolve(own, readIfPresent(join(own, "commondir"))?.trim() ?? ".");
+  return [...new Set([common, worktree ? join(common, "worktrees", worktree) : own])];
+}
