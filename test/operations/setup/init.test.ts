@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "jsonc-parser";
+import { lock } from "proper-lockfile";
 import { expect, test } from "vitest";
 import { PROJECT } from "../../support/places.ts";
 import { rigOn } from "../../support/rig.ts";
@@ -69,4 +70,20 @@ test.each([
     [{ path, action: "kept", reason }],
   ]);
   expect(readFileSync(path)).toEqual(Buffer.from(content));
+});
+
+test("an edit waits for one that is under way, and keeps its change", async () => {
+  const rig = await rigOn();
+  rig.write("package.json", { scripts: { test: "node test.js" } });
+  const config = rig.write(".convoy/config.toml", "# mine\n");
+  const release = await lock(config, { realpath: false });
+  // Each try for the lock is a mkdir, which this reports.
+  const report = `const fs = require("fs"), { mkdir } = fs;
+    fs.mkdir = (path, done) => mkdir(path, (error) => { if (error) console.error("waiting"); done(error); });`;
+  const edit = rig.start(["check", "--init"], { env: { NODE_OPTIONS: `--require ${rig.write("../report.cjs", report)}` } });
+  await edit.prints(/waiting/);
+  rig.write(".convoy/config.toml", "# mine\njobs = 3\n");
+  await release();
+  expect((await edit.ended).code).toBe(0);
+  expect(rig.read(".convoy/config.toml")).toMatch(/^# mine\njobs = 3\n\n\[\[checks\]\]\nname = "test"/);
 });
