@@ -27,12 +27,12 @@ export interface Answer {
   gates: StepSummary[];
   inProgress: StepSummary[];
   failed: StepSummary[];
-  /** After a `done`: what its step passed, and the commit that it became. */
+  /** After a `done`: the checks that the step passed, and the commit that landed. */
   checks?: CheckResult[];
   commit?: string;
   progress: { done: number; total: number };
   hint: Hint;
-  /** No convoy was named or open, so the newest finished one answered. */
+  /** Set when no convoy was named or open, so the answer is about the newest finished one. */
   fallback?: true;
 }
 
@@ -72,7 +72,6 @@ export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): A
   };
 }
 
-/** What to type to move this step on. */
 export function hintFor(molecule: Molecule, step: Step, caller: Caller): Hint {
   const onStep = (verb: string, ...args: string[]): Hint => commandFor(verb, molecule, step, ...args);
   if (step.state === "failed") return onStep("retry");

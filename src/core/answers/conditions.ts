@@ -5,7 +5,7 @@ import { formatDuration } from "../text/duration.ts";
 import { command, type Hint } from "../text/hint.ts";
 import { count, excerpt, someOf } from "../text/wording.ts";
 
-// Each way in which a convoy can stand, with its words. `wait` and `run` rank them in orders of their own.
+// The conditions that a convoy can be in, with their messages. `wait` and `run` each rank them differently.
 
 export type BlockedReason = "working" | "waiting" | "failed" | "cycle" | "cancelled" | "incomplete";
 
@@ -15,7 +15,7 @@ export interface Condition<Reason = BlockedReason> {
   hint: Hint;
 }
 
-/** By priority, then formula order. */
+/** The sort is stable, so steps of one priority stay in formula order. */
 const inTurn = (steps: Step[]): Step[] => steps.sort((a, b) => a.bead.priority - b.bead.priority);
 
 export const readyWork = ({ index }: Molecule): Step[] => inTurn(index.all("work"));
@@ -74,7 +74,6 @@ function cycleIn(molecule: Molecule): Condition {
   return { reason: "cycle", detail, hint: command("status", molecule.id) };
 }
 
-/** Why an unfinished convoy offers nothing. */
 export function whyBlocked(molecule: Molecule): Condition {
   return whenBroken(molecule) ?? whenBusy(molecule) ?? whenFailed(molecule) ?? cycleIn(molecule);
 }

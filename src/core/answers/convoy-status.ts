@@ -18,20 +18,19 @@ export interface ConvoyStatus {
   verdict: "complete" | "gated" | "stuck" | "ready" | "unsettled";
   reason: BlockedReason | "complete" | "gate" | "ready" | "abandoned" | "unattended" | "parked" | "stopped";
   detail: string;
-  /** The command to type next. */
   hint: Hint;
 }
 
 export interface StatusOptions {
   /** Whether the watcher already knows of this gate. */
   isSeen?: (gate: Step) => boolean;
-  /** A step that can be claimed settles it. */
+  /** Gives the verdict `ready` as soon as a step can be claimed. */
   untilReady?: boolean;
   /** Set once ready steps have been left alone for too long. */
   idleForMs?: number;
 }
 
-/** The one table behind `wait`, `list` and bare `convoy`. The first row that holds decides. */
+/** The status that `wait`, `list` and bare `convoy` share. The first condition that holds decides. */
 export function convoyStatus(molecule: CurrentMolecule, options: StatusOptions = {}): ConvoyStatus {
   const { steps } = molecule;
   const complete = whenComplete(molecule);

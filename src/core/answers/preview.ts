@@ -23,7 +23,7 @@ export interface PreviewStep
   review?: ReviewKind;
   files?: string[];
   readonly?: boolean;
-  /** Its own, as written. */
+  /** The step's own setting, as the formula wrote it. */
   agent?: string;
   model?: string;
 }
@@ -40,7 +40,7 @@ export function unpouredMolecule(plan: Plan): Molecule {
   return buildMolecule(toSnapshot(root, beads), 0);
 }
 
-/** From 1, for what is not finished. */
+/** Numbers the stages of the unfinished steps, starting at 1. */
 export function stagesOf(molecule: Molecule): Map<Step, number> {
   const before = (step: Step): Step[] => prerequisites(molecule, step);
   const stages = new Map<Step, number>();
@@ -51,7 +51,7 @@ export function stagesOf(molecule: Molecule): Map<Step, number> {
   return stages;
 }
 
-/** By the rules that will judge the real convoy. */
+/** The preview builds a molecule in memory, so that it follows the same rules as a real convoy. */
 export function previewOf(plan: Plan): Preview {
   const molecule = unpouredMolecule(plan);
   const stages = stagesOf(molecule);

@@ -20,7 +20,6 @@ export type Verdict = (typeof VERDICTS)[number];
 export interface Judgement {
   verdict: Verdict;
   detail: string;
-  /** The command to type next. */
   hint: Hint;
 }
 
@@ -43,7 +42,7 @@ export function exitCodeOf(judged: readonly { verdict: Verdict }[], strict: bool
   return EXIT_CODES[worstOf(judged)?.verdict ?? "complete"][strict ? 1 : 0];
 }
 
-/** For a convoy in which a run has nothing under way. `holdups` say why its ready steps do not start. */
+/** The verdict on a convoy in which the run has no worker. `holdups` say why its ready steps do not start. */
 export function judge(molecule: Molecule, holdups: readonly Judgement[]): Judgement {
   const { id } = molecule;
   const judged = (verdict: Verdict, { detail, hint }: Condition<unknown>, instead = hint) => ({
@@ -75,7 +74,7 @@ export function occupiedBy({ id }: Molecule, { id: run, process: { pid, host } }
   };
 }
 
-/** Whether an external step will end with nobody's help. A run stays for those. */
+/** Whether an external step will end with nobody's help, in which case a run waits for it. */
 export function awaitsClockOrGithub(molecule: Molecule): boolean {
   const isTicking = ({ kind, state, bead, wakesAt }: Step): boolean =>
     kind === "external" && state === "blocked" && bead.await?.type === "timer" && wakesAt !== undefined;

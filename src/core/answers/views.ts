@@ -24,11 +24,11 @@ export interface StepSummary {
   holder?: string;
   mine?: boolean;
   since?: string;
-  /** Its inputs were reopened after it was claimed. */
+  /** The step's inputs were reopened after it was claimed. */
   outdated?: boolean;
-  /** Who held it last, if they did not give it back themselves. */
+  /** The last holder, if that holder did not give the step back. */
   left?: Marks["left"];
-  /** Why it failed. */
+  /** Why the step failed. */
   reason?: string;
 }
 
@@ -36,14 +36,13 @@ export interface StepBrief extends StepSummary {
   description: string;
   notes?: string;
   run?: string;
-  /** The names of the checks that it must pass. */
   checks?: string[];
   review?: ReviewKind;
   files?: string[];
   readonly?: boolean;
-  /** For a gate table: the key of the step that it stands before. */
+  /** For a gate made from a step's `gate` table: the key of that step. */
   holds?: string;
-  /** What the groups around it say, outermost first. A group is never offered, so this is who reads it. */
+  /** The text of the enclosing groups, outermost first. A group is never offered, so its steps carry its text. */
   groups?: { key: string; title: string; description: string }[];
 }
 
@@ -53,7 +52,7 @@ export interface StepNode extends StepSummary {
   blockedBy: string[];
   waitingFor?: string;
   result?: string;
-  /** Where its claim was made. */
+  /** The host on which the claim was made. */
   host?: string;
 }
 
@@ -65,13 +64,13 @@ export interface GateView {
   description: string;
   holds?: string;
   inputs: Input[];
-  /** What it approves: the checks and changes of the steps before it. */
+  /** The checks and changes that the gate approves. */
   work?: Evidence;
   since: string;
   ageSeconds: number;
   /** The step that a rejection sends the work back to. */
   rework?: string;
-  /** An answer that carries it is refused if the work has changed since. */
+  /** An answer that carries this token is refused if the work has changed since. */
   token: string;
   commands: { approve: Hint; reject: Hint };
 }

@@ -5,10 +5,10 @@ import { type Molecule, perGraph } from "./molecule.ts";
 import type { Step } from "./step.ts";
 import { filesOf } from "./step-settings.ts";
 
-/** By the very object that is its root. Only this process's own writes lead from one snapshot to another with that. */
+/** Keyed by the root issue's object identity, which only snapshots derived by this process's own writes share. */
 const latest = new WeakMap<Bead, Molecule>();
 
-/** What `buildMolecule` gives. Where it can, it starts from the last one and judges only the steps that a write reached. */
+/** Gives the same result as `buildMolecule`, but where it can, recomputes only the steps that a write affected. */
 export function moleculeOf(snapshot: Snapshot, now: number): Molecule {
   const earlier = latest.get(snapshot.root);
   const molecule = (earlier && advanced(earlier, snapshot, now)) ?? buildMolecule(snapshot, now);
@@ -22,12 +22,12 @@ const linksOf = perGraph(({ id: rootId, root, steps }) => {
   const held = new Set(steps.map(({ holds }) => holds));
   const isPlain = (step: Step): boolean =>
     !step.parent && step.children.length === 0 && !step.holds && !held.has(step) && waitsFor(step.bead).length === 0;
-  // Then any step can decide any other's state.
+  // With file scopes or a `waits-for` edge on the root, any step can affect any other, so none is updated alone.
   const isTangled =
     isKeptApart || waitsFor(root).length > 0 || steps.some(({ bead }) => waitsFor(bead).includes(rootId));
   const needs = new Map(steps.map((step) => [step.id, step.needs]));
   return {
-    /** Those that no other step points to, and whose needs are fixed. */
+    /** The steps that can be updated alone: no other step refers to them, and their needs are fixed. */
     plain: new Set(isTangled ? [] : steps.filter(isPlain).map(({ id }) => id)),
     neededBy: inverted(needs.keys(), (id) => needs.get(id) ?? []),
   };

@@ -18,33 +18,33 @@ export interface Bead {
   closeReason: string;
   deferUntil?: string;
   pinned?: boolean;
-  /** bd keeps it in tables of its own, without history. */
+  /** bd keeps a wisp in separate tables, without history. */
   wisp?: boolean;
   await?: Await;
   frozen: Frozen;
   marks: Marks;
   /** Metadata that is not convoy's. */
   metadata: Record<string, unknown>;
-  /** Differs after each guarded write on a server. */
+  /** Changes with each guarded write on a server. */
   revision?: string;
   /** On a root in a shared store: the lease of the run that last took it. */
   lease?: Lease;
-  /** bd lists issues without them, so ask the store for an issue's history. */
+  /** bd's listings leave comments out, so ask the store for an issue's history. */
   comments: Comment[];
 }
 
 export interface Lease {
   run: string;
-  /** Set once the server has found it run out. It cannot be renewed after that. */
+  /** Set once the server has found the lease expired. An expired lease cannot be renewed. */
   expired: boolean;
-  /** On the server's clock, so on another it only hints at when to ask. */
+  /** A time on the server's clock, so another host can use it only as a hint of when to ask. */
   endsAt?: number;
 }
 
 export interface Edge {
   to: string;
   type: string;
-  /** These two qualify a `waits-for` edge. */
+  /** `any` and `alsoBlocks` apply only to a `waits-for` edge. */
   any?: boolean;
   alsoBlocks?: boolean;
 }
@@ -126,7 +126,7 @@ export function isPouredByConvoy(root: Bead): boolean {
   return root.frozen.steps !== undefined;
 }
 
-/** The root that a step's id names, where convoy made the id. */
+/** The root id inside a step id that convoy made. */
 export function rootInId(stepId: string): string | undefined {
   return /^(.+-mol-[0-9a-z]+)\../.exec(stepId)?.[1];
 }

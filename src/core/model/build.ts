@@ -22,7 +22,7 @@ export function buildMolecule(snapshot: Snapshot, now: number): Molecule {
   for (const step of steps) {
     if (step.holds) {
       step.title = `Gate: ${step.holds.title}`;
-      // bd's own text for a gate says nothing, and a formula's may be the question.
+      // bd gives a gate a generic description, while one that convoy poured may hold the question.
       const question = step.bead.frozen.key === undefined ? "" : step.description;
       step.description = [question, step.holds.description].filter(Boolean).join("\n\n");
     }

@@ -1,6 +1,5 @@
 import type { ProcessRef } from "./records.ts";
 
-/** Who is asking. */
 export interface Caller {
   holder: string;
   /** The process whose death ends this caller's claims. A person has none. */
@@ -18,7 +17,7 @@ export type WorkerRole = "step" | "molecule" | "command";
 /** The world outside the store, as a decision needs it. */
 export interface Facts {
   now: number;
-  /** Each is true only with proof. `seenAt` is a time at which the process was alive. */
+  /** Both tests are true only with proof. `seenAt` is a time at which the process was alive. */
   isDead(process: ProcessRef, seenAt: string): boolean;
   isAlive(process: ProcessRef, seenAt: string): boolean;
 }

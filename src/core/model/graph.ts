@@ -1,4 +1,4 @@
-// Iterative throughout: a chain of 10,000 steps would overflow the stack.
+// These functions avoid recursion, because a chain of 10,000 steps would overflow the stack.
 
 /** The starting nodes and all that can be reached from them. */
 export function reachable<T>(from: Iterable<T>, next: (node: T) => Iterable<T>): Set<T> {
@@ -10,7 +10,7 @@ export function reachable<T>(from: Iterable<T>, next: (node: T) => Iterable<T>):
 export interface Ordering<T> {
   /** Each node after those it depends on, and otherwise as given. */
   order: T[];
-  /** Each as a path that ends where it began. No two share a node. */
+  /** Each cycle is a path that ends where it began. No two cycles share a node. */
   cycles: T[][];
 }
 

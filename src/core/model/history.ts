@@ -26,9 +26,9 @@ export function record(id: string, event: HistoryEvent): Write {
   return { op: "comment", id, comment: { author: event.by, text, at: event.at } };
 }
 
-/** Oldest first, with the present claim and close. */
+/** An issue's events, oldest first, including its present claim and close. */
 export function historyOf(bead: Bead, comments: readonly Comment[], cancelled?: Marks["cancelled"]): HistoryEvent[] {
-  // A change that was cut and then finished may have written its comment twice.
+  // A change that was interrupted and then finished may have written its comment twice.
   const distinct = new Map(
     comments.map((comment) => [comment.text.startsWith(PREFIX) ? comment.text : comment, comment]),
   );

@@ -13,7 +13,7 @@ export interface Input {
   source?: "gate" | "external" | "skipped" | "rework" | "failure";
 }
 
-/** What a step is handed: its needs' results, then why it is being done again. */
+/** A step's inputs: the results of its needs, then the reason that it is being done again. */
 export function inputsOf(molecule: Molecule, step: Step): Input[] {
   const wanted = ownSettings(step).inputs;
   const inputs = handoffs(molecule, step, wanted === "all").filter(
@@ -39,7 +39,7 @@ function input(
 function handoffs(molecule: Molecule, step: Step, ofAllBefore: boolean): Input[] {
   const inputs: Input[] = [];
   const seen = new Set([step.id]);
-  // An id is still to be looked at; an input is due once all that it passes on has been listed.
+  // The stack holds ids still to visit, and inputs to emit once the inputs that they pass on are listed.
   const stack: (string | Input)[] = inFormulaOrder(molecule, step.needs).reverse();
   for (let item = stack.pop(); item !== undefined; item = stack.pop()) {
     if (typeof item !== "string") {

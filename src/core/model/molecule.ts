@@ -7,7 +7,7 @@ import type { Step } from "./step.ts";
 import type { StepIndex } from "./step-index.ts";
 import type { Write } from "./write.ts";
 
-/** A snapshot as it stands at one moment. */
+/** A snapshot with each step's state worked out for the time `now`. */
 export interface Molecule {
   id: string;
   root: Bead;
@@ -29,7 +29,7 @@ export function progressOf({ steps, missing, index }: Molecule): { done: number;
   return { done: index.count("finished"), total: steps.length + missing.length };
 }
 
-/** Remembers what does not change as steps are claimed and closed. It must hold ids or positions, and no step. */
+/** Caches a value until the graph changes. The value must hold ids or positions, because step objects go stale. */
 export function perGraph<T>(compute: (molecule: Molecule) => T): (molecule: Molecule) => T {
   const known = new WeakMap<object, { value: T }>();
   return (molecule) => {
@@ -39,7 +39,7 @@ export function perGraph<T>(compute: (molecule: Molecule) => T): (molecule: Mole
   };
 }
 
-/** By id, else by key. Never by part of either. */
+/** Matches a whole id, or else a whole key, and never a prefix. */
 export function findStep(molecule: Molecule, name: string): Step | undefined {
   return molecule.index.get(name) ?? molecule.steps.find((step) => step.key === name.normalize());
 }
@@ -75,7 +75,7 @@ export function prerequisites(molecule: Molecule, step: Step): Step[] {
  */
 export interface CurrentMolecule extends Molecule {
   pending: Write[];
-  /** Some of `pending` should not wait for a writer, since none may come. */
+  /** Set when even a reader should store `pending`, since no writer may come. */
   overdue: boolean;
   /** Steps whose holder died, with no write since. */
   abandoned: string[];

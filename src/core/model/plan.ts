@@ -4,7 +4,7 @@ import { LIMITS, storedBytes, USE_A_FILE } from "../text/limits.ts";
 import { type Await, type Bead, type Edge, HUMAN_LABEL, moleculeLabel, newBead, PARENT_EDGE } from "./bead.ts";
 import { FORMAT } from "./records.ts";
 
-/** A formula with everything worked out. Steps name each other by key. */
+/** A compiled formula, ready to pour. Steps name each other by key. */
 export interface Plan {
   formula: string;
   title: string;
@@ -14,7 +14,7 @@ export interface Plan {
   steps: PlannedStep[];
 }
 
-/** What a step says of itself, apart from its place in the graph. */
+/** A step's own fields, apart from its place in the graph. */
 export interface StepText {
   title: string;
   description: string;
@@ -40,7 +40,7 @@ export interface PlannedStep extends StepText {
 
 const orAbsent = <T extends object>(record: T): T | undefined => (Object.keys(record).length > 0 ? record : undefined);
 
-/** The root, then the steps. */
+/** The root comes first in the result. */
 export function beadsFor(plan: Plan, rootId: string, at: string): Bead[] {
   const ids = new Map(plan.steps.map(({ key }, index) => [key, `${rootId}.${index + 1}`]));
   const idOf = (key: string): string => {
@@ -62,7 +62,7 @@ export function beadsFor(plan: Plan, rootId: string, at: string): Bead[] {
   return [root, ...steps];
 }
 
-/** Finds what is too large to store, with no store at hand. */
+/** Throws if an issue of the plan would be too large to store. No store is needed. */
 export function checkPlanFits(plan: Plan): void {
   beadsFor(plan, "a-typical-prefix-mol-00000", "");
 }

@@ -29,7 +29,7 @@ export function linkNeeds(molecule: Molecule, children: Map<string, Bead[]>): vo
   holdFinalChecks(molecule);
 }
 
-/** They judge all the work, also that of a step which was added with no edge to them. */
+/** The final checks cover all the work, so they also wait for steps that were added after the pour. */
 function holdFinalChecks({ steps }: Molecule): void {
   const final = steps.find(({ bead }) => bead.frozen.final);
   if (!final) return;
@@ -117,7 +117,7 @@ export function readySince(molecule: Molecule, step: Step): number {
   return times.reduce((latest: number, time) => Math.max(latest, time ? latestMeaning(time) : 0), 0);
 }
 
-/** The GitHub steps whose turn has come. */
+/** The GitHub steps that nothing else blocks. */
 export function githubSteps(molecule: Molecule): Step[] {
   if (molecule.missing.length > 0) return [];
   return molecule.index

@@ -7,7 +7,7 @@ import { settingsSchema } from "../settings/settings.ts";
 
 export const FORMAT = 1;
 
-/** Enough to tell later whether this very process still runs. */
+/** Identifies a process well enough to tell later whether it still runs. */
 export const processSchema = once(() =>
   z.strictObject({
     host: z.string(),
@@ -35,7 +35,7 @@ const reopening = once(() =>
 );
 export type Reopening = z.infer<ReturnType<typeof reopening>>;
 
-/** What some attempts took. An absent figure is unknown. */
+/** The time, tokens and cost of some attempts. An absent figure is unknown. */
 export const usageSchema = once(() =>
   z.strictObject({
     run: z.string(),
@@ -43,7 +43,7 @@ export const usageSchema = once(() =>
     model: z.optional(z.string()),
     attempts: z.int(),
     ms: z.number(),
-    /** Without those that came from a cache. */
+    /** Excludes cached tokens. */
     inputTokens: z.optional(z.number()),
     cachedTokens: z.optional(z.number()),
     outputTokens: z.optional(z.number()),
@@ -55,7 +55,7 @@ export const usageSchema = once(() =>
 );
 export type Usage = z.infer<ReturnType<typeof usageSchema>>;
 
-/** `error`: it could not be run, or was not judged fit to. */
+/** The status `error` means that the check could not start, was stopped, or had its asset refused. */
 export const checkResultSchema = once(() =>
   z.strictObject({
     name: z.string(),
@@ -90,13 +90,13 @@ export const frozenSchema = once(() =>
     key: () => z.string(),
     order: () => z.number(),
     human: () => z.boolean(),
-    /** It comes after every other step, and must pass the checks whose `when` is final. */
+    /** Marks the step that comes after every other, and must pass the checks whose `when` is final. */
     final: () => z.boolean(),
-    /** The formula's advice. In bd's own field it would bar everyone else's claim. */
+    /** The formula's suggested assignee. In bd's own field it would bar everyone else's claim. */
     assignee: () => z.string(),
-    /** The step that this gate stands before. */
+    /** The id of the step that this gate guards. */
     holds: () => z.string(),
-    /** bd's import drops an edge's own metadata. */
+    /** A copy of the edge's options, because bd's import drops an edge's metadata. */
     waitsFor: () => z.strictObject({ spawner: z.string(), any: z.boolean(), alsoBlocks: z.boolean() }),
     /** For a step made by `add`: the steps that must wait for it. */
     added: () =>
@@ -122,13 +122,13 @@ export const marksSchema = once(() =>
     v: () => z.literal(FORMAT),
 
     // On a step.
-    /** Counts only while the assignee carries the same token. */
+    /** The claim counts only while the assignee carries the same token. */
     claim: () =>
       z.strictObject({
         token: z.string(),
         at: z.string(),
         process: z.optional(processSchema()),
-        /** Where it was made, if it has no process. */
+        /** The host of a claim that has no process. */
         host: z.optional(z.string()),
         /** The command or worker that does the step. The claim outlasts `process` for as long as this one runs. */
         exec: z.optional(processSchema()),
@@ -141,26 +141,26 @@ export const marksSchema = once(() =>
         why: z.enum(["died", "forced", "outdated", "stopped"]),
         at: z.string(),
       }),
-    /** The last few before `left` whose claims were ended for them, and who have not claimed it since. */
+    /** The last few holders before `left` who were put out of the step and have not claimed it since. */
     ousted: () => z.array(z.string()),
     failure: reasoned,
     reopened: reopening,
     reworks: () => z.int(),
-    /** A result that has yet to pass. With `stamp`, which names its inputs, it has not been judged either. */
+    /** A result that has not passed yet. `stamp` is a digest of its inputs, and is set until the result is verified. */
     offer: () =>
       z.strictObject({
         result: z.string(),
         stamp: z.optional(z.string()),
-        /** Where the work that it speaks of is. */
+        /** The host that has the result's files. */
         host: z.optional(z.string()),
-        /** What was about to be pushed for it. */
+        /** The commit that was about to be pushed for the result. */
         commit: z.optional(z.string().check(z.regex(/^[0-9a-f]{40,64}$/))),
       }),
     checked: () => z.array(checkResultSchema()),
     landed: landedSchema,
-    /** Its work has been sent back once for a conflict. */
+    /** The step's work has been sent back once for a merge conflict. */
     conflicted: () => z.boolean(),
-    /** Counts only while the close reason begins with `opening`: bd stores the two in separate writes. */
+    /** This mark counts only while the close reason begins with `opening`, because bd stores the two separately. */
     ended: () =>
       z.strictObject({
         how: z.enum(["done", "approved", "skipped"]),
@@ -187,9 +187,9 @@ export const marksSchema = once(() =>
         id: z.string(),
         at: z.string(),
         process: processSchema(),
-        /** It takes any open convoy that it has room for. */
+        /** The run has `--open`, so it takes any open convoy that it has room for. */
         open: z.optional(z.boolean()),
-        /** What someone had set on the root before, to be put back. */
+        /** The root's status and assignee from before the run, which are restored when it leaves. */
         was: z.optional(z.strictObject({ inProgress: z.boolean(), assignee: z.string() })),
         ended: z.optional(
           z.strictObject({
@@ -198,7 +198,7 @@ export const marksSchema = once(() =>
             hint: z.string(),
             /** A digest of the steps as the run left them. */
             steps: z.string(),
-            /** Who gave the convoy up to other hosts. */
+            /** Who took the convoy over from the run's host. */
             takenBy: z.optional(z.string()),
           }),
         ),

@@ -15,7 +15,7 @@ function situationOf({ state, kind, blockers, waitingFor }: Step): Situation {
 
 const codeOf = (step: Step): number => SITUATIONS.indexOf(situationOf(step));
 
-/** Finds steps by id or by situation without visiting the others, which a run of thousands cannot afford at each. */
+/** Finds steps by id or situation without visiting the rest, which a run of thousands of steps cannot afford. */
 export class StepIndex {
   constructor(
     private readonly steps: Step[],
@@ -24,12 +24,12 @@ export class StepIndex {
     private readonly codes: Uint8Array = new Uint8Array(steps.length),
   ) {}
 
-  /** For a new list, of which the steps are then replaced or `file`d anew. */
+  /** A copy of this index over a copy of the step list, in which changed steps are then replaced. */
   over(steps: Step[]): StepIndex {
     return new StepIndex(steps, this.graph, this.codes.slice());
   }
 
-  /** Call once a step's state is known. */
+  /** Records a step and its situation. Call this once the step's state is known. */
   file(step: Step): void {
     this.steps[step.position] = step;
     this.codes[step.position] = codeOf(step);
@@ -44,7 +44,7 @@ export class StepIndex {
     return this.graph.has(id);
   }
 
-  /** In formula order, or in that of `positions`. */
+  /** The steps in a situation, in formula order or in the order of `positions`. */
   all(situation: Situation, positions?: readonly number[]): Step[] {
     const { steps, codes } = this;
     const code = SITUATIONS.indexOf(situation);

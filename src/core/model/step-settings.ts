@@ -15,7 +15,7 @@ export function settingsFor({ root }: Molecule, step: Step | undefined, config: 
   const settings = resolveSettings(config, root.frozen.settings, flags, step && ownSettings(step));
   // The final checks are tried first with no agent, and `attempts` counts the repairs.
   if (step?.bead.frozen.final) return { ...settings, attempts: settings.attempts + 1 };
-  // A command gives the same answer twice, unless its author says otherwise.
+  // A command would fail the same way again, so it gets one attempt unless the step itself sets more.
   return step?.kind === "command" ? { ...settings, attempts: step.bead.frozen.settings?.attempts ?? 1 } : settings;
 }
 

@@ -11,21 +11,21 @@ export interface Step {
   description: string;
   kind: StepKind;
   state: StepState;
-  /** Its place in formula order. */
+  /** The step's place in formula order. */
   position: number;
   bead: Bead;
   parent?: Step;
   children: Step[];
-  /** The ids of what it waits for, open or closed, its ancestors' included. */
+  /** The ids of the step's needs, open or closed, including those of its groups. */
   needs: string[];
-  /** Those of its needs that hold it now. */
+  /** The needs that block the step now. */
   blockers: string[];
-  /** What it waits for, where that is nothing that this convoy can do. */
+  /** What the step waits for, where that is not one of the convoy's own steps. */
   waitingFor?: string;
-  /** When a clock will change its state. */
+  /** When a timer, timeout or deferral will change the step's state. */
   wakesAt?: number;
   claim?: Claim;
-  /** For a gate table: the step that it stands before. */
+  /** For a gate made from a step's `gate` table: that step. */
   holds?: Step;
 }
 
@@ -63,7 +63,7 @@ export function claimOn(bead: Bead): Claim | undefined {
   };
 }
 
-/** Where its latest claim was made, if that is on record. */
+/** The host of the issue's latest claim, if that is on record. */
 export function hostOfClaim({ assignee, marks: { claim } }: Bead): string | undefined {
   if (!claim || (assignee !== "" && !assignee.endsWith(claim.token))) return undefined;
   return (claim.process ?? claim.exec)?.host ?? claim.host;

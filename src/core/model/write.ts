@@ -18,7 +18,7 @@ export interface Update {
   status?: "open" | "in_progress" | "blocked" | "closed";
   assignee?: string;
   closeReason?: string;
-  /** These replace the stored record. */
+  /** `marks` and `frozen` each replace the whole stored record. */
   marks?: Marks;
   frozen?: Frozen;
   /** Gives the new assignee, a run, a lease of this length. */
@@ -85,10 +85,10 @@ function updated(bead: Bead, changes: Changes, at: string): Bead {
   return { ...next, status: changes.status, closedAt, closeReason: changes.closeReason ?? "" };
 }
 
-/** For each list of steps, where each id is in it. A list that only replaces some shares that of its source. */
+/** Positions by id for each step list. A copy that only replaces steps shares the map of its source. */
 const indexes = new WeakMap<Bead[], Map<string, number>>();
 
-/** A snapshot with some beads replaced or added, at a cost that does not grow with those that are not. */
+/** A snapshot with some beads replaced or added. An edit costs the same however many steps there are. */
 export class EditedSnapshot {
   readonly #changed = new Map<string, Bead>();
   readonly #index: Map<string, number>;

@@ -13,7 +13,7 @@ export interface Retries {
   retryDelayMs: number;
 }
 
-/** All that differs between `done`, `exec` and `run`: who sees to work that did not pass. */
+/** Who repairs work that did not pass. This is the only difference between `done`, `exec` and `run`. */
 export type AttemptPolicy =
   /** The holder keeps the step, and mends the work. */
   | { repair: "holder" }
@@ -46,7 +46,7 @@ function backoff(firstMs: number, doublings: number): number {
   return Math.min(firstMs * 2 ** doublings, Math.max(firstMs, LONGEST_BACKOFF_MS));
 }
 
-/** What an ending that leaves the work undone does to a run's count of attempts. */
+/** Updates a run's attempt count and next start time, for an ending that leaves the work undone. */
 export function countAttempt(bead: Bead, ending: Ending, worker: string, retries: Retries, now: number): Counted {
   const { mostAttempts, retryDelayMs } = retries;
   const { used = 0, limit } = bead.marks.attempts ?? {};

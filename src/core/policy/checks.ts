@@ -10,7 +10,7 @@ import type { Hint } from "../text/hint.ts";
 
 /** In a step's list, this stands for every check that is not final. */
 export const EVERY_CHECK = "*";
-/** And this for the final ones too, so that they can be had before a gate. */
+/** In a step's list, this also includes the final checks, so that they can run before a gate. */
 export const FINAL_CHECKS_TOO = "**";
 
 export type ParkCause = "quota" | "limit" | "login" | "budget" | "merge";
@@ -21,15 +21,15 @@ export type Setback =
   | { is: "parked"; reason: string; cause: ParkCause; hint?: Hint }
   | { is: "stopped"; reason: string };
 
-/** What came of holding an offered result against its checks and its convoy's branch. */
+/** The outcome of checking, reviewing and merging an offered result. */
 export type Verification = { checks: CheckResult[] } & (
   | { is: "passed"; landed?: Landed }
   /** `hopeless`: no change to the work could mend it. */
   | { is: "red"; reason: string; hopeless?: boolean }
   | { is: "conflict"; reason: string }
-  /** It could not be judged now, and can be later. */
+  /** The result cannot be verified now, but can be later. */
   | { is: "held"; reason: string; hint: Hint }
-  /** Its review came to no verdict. `ending` is what follows from that under a run. */
+  /** The review gave no verdict. `ending` is how a run then ends the attempt. */
   | { is: "unreviewed"; reason: string; ending: Setback }
   | { is: "interrupted" }
 );
@@ -41,10 +41,10 @@ export function branchOf(molecule: Molecule): string | null {
   return isIsolated(molecule) ? (molecule.root.frozen.settings?.branch ?? `convoy/${molecule.id}`) : null;
 }
 
-/** The git remote through which its branch reaches other hosts. */
+/** The git remote through which the convoy's branch reaches other hosts. */
 export const remoteOf = ({ root }: Molecule): string | undefined => root.frozen.settings?.remote;
 
-/** A step's own and its groups'. */
+/** The checks that a step or its groups list. */
 export function checksOf({ root }: Molecule, step: Step): Check[] {
   const names = new Set(checkNamesIn(ownSettings(step)));
   const isMeant = ({ name, when }: Check): boolean =>
@@ -64,13 +64,13 @@ export function describeCheck({ name, status, blocking, ms }: CheckResult): stri
   return `${name} ${words[status]} (${formatDuration(ms)}${blocking ? "" : ", not blocking"})`;
 }
 
-/** Names the work that a result answers. Why an attempt failed is no part of that. */
+/** A digest of the instructions and inputs that a result answers. An earlier failure's reason is left out. */
 export function offerStamp(molecule: Molecule, step: Step): string {
   const inputs = inputsOf(molecule, step).filter(({ source }) => source !== "failure");
   return digest([step.bead.marks.reopened?.id, step.title, step.description, step.bead.frozen.settings?.run, inputs]);
 }
 
-/** A result that was offered on today's inputs and never judged. */
+/** A result that was offered on the step's current inputs and never verified. */
 export function pendingOffer(molecule: Molecule, step: Step): Marks["offer"] {
   const { offer } = step.bead.marks;
   return offer?.stamp !== undefined && offer.stamp === offerStamp(molecule, step) ? offer : undefined;

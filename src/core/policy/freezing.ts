@@ -16,7 +16,7 @@ import { EVERY_CHECK, FINAL_CHECKS_TOO } from "./checks.ts";
 
 export const FINAL_KEY = "final-checks";
 
-/** The plan with what it takes from the config, so that no later edit there can weaken a check. */
+/** Copies the config's checks and worktree settings into the plan, so that a later edit cannot weaken them. */
 export function frozenPlan(
   plan: Plan,
   config: Settings,
@@ -83,7 +83,7 @@ function onlyReads({ steps }: Plan): boolean {
 
 const isReview = (review: Settings["review"]): boolean => review !== undefined && review !== "none";
 
-/** For a convoy without worktrees, whose steps have no diff of their own and no merge to hold back. */
+/** Without worktrees, a step has no diff of its own to review and no merge to hold back. */
 function requireNoReview(all: Settings[]): void {
   const { review } = all.find((settings) => isReview(settings.review)) ?? {};
   if (!review) return;
@@ -106,7 +106,7 @@ function withChoice(step: PlannedStep, around: Settings): PlannedStep {
       `The fan_out of ${step.parent} has "${written}".${meant}`,
       "Write a model as AGENT:MODEL.",
     );
-  // Its result is labelled with this choice, so no other may take its last attempt.
+  // The step's result is labelled with this choice, so its last attempt must not escalate to another.
   return { ...step, settings: { ...settings, ...choice, escalate_to: written } };
 }
 
@@ -121,7 +121,7 @@ export function requireDefined(key: string, settings: Settings, defined: Check[]
   );
 }
 
-/** An ordinary step, so that it is claimed, repaired, retried and shown like any other. */
+/** The final checks are an ordinary step, so that they are claimed, repaired, retried and shown like any other. */
 function finalStep({ steps }: Plan, finals: Check[]): PlannedStep {
   if (steps.some(({ key }) => key === FINAL_KEY)) {
     throw new ConvoyError(

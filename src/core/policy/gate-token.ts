@@ -5,12 +5,12 @@ import { digest } from "../text/digest.ts";
 import { command, type Hint } from "../text/hint.ts";
 
 /**
- * Names what a gate asks about now. It changes when the work before the gate is done again, so an answer that
- * carries it cannot pass work that its giver never saw.
+ * A digest of what a gate asks about. It changes when the work before the gate is done again, so an answer that carries
+ * it cannot approve work that the person never saw.
  */
 export function gateToken(molecule: Molecule, gate: Step): string {
   const inputs = inputsOf(molecule, gate);
-  // Work that is done again may well end with the same words.
+  // The rework ids are included, because work that is done again may end with the same result text.
   const rounds = [gate, ...inputs].map(({ id }) => molecule.index.get(id)?.bead.marks.reopened?.id);
   return digest([rounds, gate.title, gate.description, inputs]);
 }

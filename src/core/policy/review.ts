@@ -14,7 +14,7 @@ export function reviewOf(molecule: Molecule, step: Step): ReviewKind | undefined
   return review === "none" ? undefined : review;
 }
 
-/** Its name among a step's checks. No check can have brackets in its own. */
+/** A review's name among a step's checks. No real check can have brackets in its name. */
 export const reviewName = (detail: string): string => `review (${detail})`;
 
 const isReview = ({ name }: CheckResult): boolean => name.startsWith("review (");
@@ -47,7 +47,7 @@ export interface ChangedFile {
   removed: number;
 }
 
-/** Whether `auto` lets a change through unread. Doing nothing, or taking from a test, is how unfinished work passes its checks. */
+/** Whether `auto` skips the review. An empty diff or a shortened test never does: either can hide undone work. */
 export function isSlight(files: ChangedFile[], patch: string): boolean {
   const lines = files.reduce((sum, { added, removed }) => sum + added + removed, 0);
   return (
@@ -65,7 +65,7 @@ export interface ReviewVerdict {
   findings: string;
 }
 
-/** A pass is that word at the very start, and "PASS or BLOCK?" is none. A block counts wherever it is plain. */
+/** A pass must begin with the word PASS, and "PASS or BLOCK?" is no verdict. "BLOCK:" counts anywhere in the text. */
 export function verdictIn(text: string): ReviewVerdict | undefined {
   const said = text.replace(/^[\s*#`>]*(?:verdict[\s*:]*)?/i, "");
   const rest = said.replace(/^[A-Za-z]+[\s*`.:,;—–]*/, "").trim();

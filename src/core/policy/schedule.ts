@@ -2,7 +2,7 @@ import { dependencyOrder } from "../model/graph.ts";
 import { type Molecule, perGraph, prerequisites } from "../model/molecule.ts";
 import { isFinished, isWork, type Step } from "../model/step.ts";
 
-/** The positions of the open steps: by priority, and then first those with the longest line of work behind them. */
+/** The positions of the open steps, by priority and then by the longest chain of work that waits for each. */
 const startingOrderOf = perGraph((molecule): number[] => {
   const before = (step: Step): Step[] => prerequisites(molecule, step).filter((need) => !isFinished(need));
   const open = molecule.steps.filter((step) => !isFinished(step));

@@ -7,17 +7,17 @@ import { command, type Hint } from "../text/hint.ts";
 export type RunMark = NonNullable<Marks["run"]>;
 export type RunEnding = NonNullable<RunMark["ended"]>;
 
-/** The run that holds a convoy. In a settled molecule that is never one that is known to be dead. */
+/** The run that holds a convoy. After `withPendingWrites`, this is never a run that is known to be dead. */
 export function runOn({ marks: { run }, status, assignee }: Bead): RunMark | undefined {
   return run && !run.ended && status === "in_progress" && assignee === run.id ? run : undefined;
 }
 
-/** The convoy's latest run, if its lease on it has run out. By then it has ended its workers. */
+/** The convoy's latest run, if its lease has expired. Such a run has already ended its workers. */
 export function expiredRun({ lease, marks: { run } }: Bead): RunMark | undefined {
   return lease?.expired && lease.run === run?.id ? run : undefined;
 }
 
-/** Differs once someone has done anything to a step. A timer that runs out is nobody's doing. */
+/** The digest changes when anyone acts on a step. External steps and groups close by themselves, so are left out. */
 export function stepsDigest({ steps }: Molecule): string {
   return digest(
     steps
@@ -32,7 +32,7 @@ export function leftByRun(molecule: Molecule): RunEnding | undefined {
   return ended && ended.steps === stepsDigest(molecule) ? ended : undefined;
 }
 
-/** What sets a convoy going again: a run if it has had one, and otherwise the loop. */
+/** The command that continues a convoy: `run` if it has had a run, and otherwise the loop. */
 export function commandToGoOn({ id, root }: Molecule): Hint {
   if (runOn(root)) return command("wait", id);
   return root.marks.run ? command("run", id) : command("next", id);

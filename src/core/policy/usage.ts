@@ -7,10 +7,10 @@ export type Totals = Omit<Usage, "run" | "agent" | "model">;
 
 /** The agent's name in the usage of a command step. */
 export const COMMAND = "command";
-/** And of an attempt that only checked and merged a result. */
+/** The agent's name in the usage of an attempt that only checked and merged a result. */
 export const CHECKS = "checks";
 export const isFree = (agent: string): boolean => agent === COMMAND || agent === CHECKS;
-/** Stands for the run of what was done in the loop. */
+/** The run's name in the usage of work that was done in the loop. */
 export const LOOP = "(loop)";
 /** Stands for the run, agent or model of entries that were folded together. */
 const SEVERAL = "(several)";
@@ -45,7 +45,7 @@ export function totalOf(usage: readonly Totals[]): Totals {
   );
 }
 
-/** Null where work was done whose cost nobody knows, and none whose cost is known to be above nothing. */
+/** The cost is null, not 0, when some attempts are unpriced and the rest cost nothing. */
 export function costOf({ costUsd, unpriced }: Totals): number | null {
   return unpriced && !costUsd ? null : (costUsd ?? 0);
 }

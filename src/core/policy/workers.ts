@@ -13,12 +13,12 @@ const HINTS = {
   command: "Leave that to a person. A command step reports by its exit code.",
 };
 
-/** For the decisions that are a person's. */
+/** Guards the decisions that only a person may make. */
 export function requireNotWorker({ worker }: Pick<Caller, "worker">, action: string): void {
   if (worker) throw new ConvoyError("not_allowed", `A worker that convoy run started cannot ${action}.`, HINTS[worker]);
 }
 
-/** For the verbs of the loop, which a worker with one step has no use for. */
+/** Guards the verbs of the loop, which only a worker with a whole convoy needs. */
 export function requireLoopAllowed(caller: Caller): void {
   if (caller.worker !== "molecule") requireNotWorker(caller, "take, close or give back steps: the run does that");
 }

@@ -12,7 +12,7 @@ export const agentNames = ({ agents }: Settings): string[] => [
   ...new Set([...AGENT_KINDS, ...Object.keys(agents ?? {})]),
 ];
 
-/** What `MODEL`, `AGENT` or `AGENT:MODEL`, each perhaps with `#EFFORT`, changes of some settings. */
+/** The settings that `MODEL`, `AGENT` or `AGENT:MODEL` selects. Each form may end in `#EFFORT`. */
 export function choiceOf(written: string, settings: Settings): Choice {
   const effort = EFFORTS.find((each) => written.endsWith(`#${each}`));
   const name = effort ? written.slice(0, written.lastIndexOf("#")) : written;

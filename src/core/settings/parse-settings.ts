@@ -40,7 +40,7 @@ export function parseSettings(
   return { settings: Object.keys(valid).length > 0 ? settingsSchema().parse(valid) : {}, problems };
 }
 
-/** A number or a switch in quotes, a keyword in another case, or one rule with no list round it. */
+/** Accepts a quoted number or boolean, a keyword in another case, and a single item where a list is expected. */
 function asMeant(key: string, typed: unknown): unknown {
   if (key === "attempt_budget" && !Array.isArray(typed) && !String(typed).startsWith("["))
     return [asMeant("step_budget", typed)];
@@ -85,7 +85,7 @@ export function schemaOf(key: SettingKey, scope: SettingScope): z.ZodMiniType {
 
 function badValue(key: SettingKey, value: unknown, scope: SettingScope): SettingProblem | undefined {
   const issues = schemaOf(key, scope).safeParse(value).error?.issues;
-  // A mistyped key also leaves the right one missing, and is the better thing to say.
+  // A mistyped key also leaves the right key missing, and the typo is the more useful error to report.
   const issue = issues?.find(({ code }) => code === "unrecognized_keys") ?? issues?.[0];
   const path = [key, ...(issue?.path ?? []).filter((part) => typeof part !== "symbol")];
   const name = path.filter((part) => typeof part === "string").join(".");

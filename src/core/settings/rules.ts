@@ -6,7 +6,7 @@ export const PIPE_TO_SHELL = "pipe-to-shell";
 /** Only a sandbox can deny this. */
 export const NETWORK = "network";
 
-/** What a restricted worker may not run, by the name that `allow` lifts it with. Each command can be lifted alone too. */
+/** The commands that a restricted worker may not run. `allow` can lift a whole entry by its key, or one command. */
 export const BUILT_IN_DENIALS: Record<string, string[]> = {
   "git push": ["git push"],
   sudo: ["sudo", "doas"],
@@ -17,7 +17,7 @@ export const BUILT_IN_DENIALS: Record<string, string[]> = {
   [PIPE_TO_SHELL]: [PIPE_TO_SHELL],
 };
 
-/** A command stands for itself with any further arguments. */
+/** A rule for a command also matches that command with further arguments. */
 export interface Rules {
   /** The built-in denials that nothing has lifted. */
   builtIn: string[];
@@ -26,7 +26,7 @@ export interface Rules {
   /** Tools by Claude Code's names. */
   deniedTools: string[];
   allowedTools: string[];
-  /** If present, it has no other tool that does more than read. */
+  /** If this is set, the worker has only these tools and those that read. */
   onlyTools?: string[];
   /** Something that needs the network has been allowed. */
   network: boolean;
@@ -83,7 +83,6 @@ export function rulesOf({ permission, allow = [], deny = [], tools }: Settings):
   };
 }
 
-/** Every denied command. */
 export function deniedCommands({ builtIn, denied }: Rules): string[] {
   return [...new Set([...builtIn, ...denied])].filter((rule) => rule !== PIPE_TO_SHELL && rule !== NETWORK);
 }

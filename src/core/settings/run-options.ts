@@ -1,11 +1,11 @@
 import type { Settings } from "./settings.ts";
 
-/** How a run goes about its work. It is plain data, which a detached run is sent. */
+/** These options must stay plain data, because they are sent to a detached run. */
 export interface RunOptions {
-  /** What the flags set. They win over a formula, and lose to a step. */
+  /** The settings from flags, which override a formula's but not a step's. */
   settings: Settings;
   agentPer: "step" | "molecule";
-  /** For this run, over all its convoys. */
+  /** The budget of this run, over all its convoys. */
   budgetUsd?: number;
   follow: boolean;
   open: boolean;
@@ -17,6 +17,6 @@ export interface RunOptions {
 /** The ids of the convoys that a run starts with. */
 export interface Lineup {
   named: string[];
-  /** Those that only `--open` brought in. */
+  /** The convoys that only `--open` brought in. */
   open: string[];
 }

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 
-// Making every schema would take longer than `next` does, and a stored record uses few of them.
+// Schemas are built on first use, because building them all would take longer than `next` does.
 
 export function once<T>(make: () => T): () => T {
   let made: T | undefined;

@@ -192,12 +192,12 @@ export function resolveSettings(...layers: (Settings | undefined)[]): Resolved {
   return { ...DEFAULTS, ...mergeSettings(...layers) };
 }
 
-/** A table's own entry. A name such as "constructor" is no exception. */
+/** Looks up an own property only, so that a name such as "constructor" finds nothing inherited. */
 export function entryOf<T>(table: Record<string, T> | undefined, name: string): T | undefined {
   return table && Object.hasOwn(table, name) ? table[name] : undefined;
 }
 
-/** What lets an agent do more than it could. */
+/** The settings that widen what an agent may do. */
 export type Rights = Pick<Settings, "allow" | "tools" | "permission">;
 
 export const rightsIn = ({ allow, tools, permission }: Rights): Rights => ({

@@ -1,4 +1,4 @@
-/** FNV-1a. It tells two states apart, and keeps no secret. */
+/** FNV-1a, which is enough to tell two states apart but is not cryptographic. */
 export function digest(value: unknown): string {
   const text = JSON.stringify(value);
   let hash = 0x811c9dc5;

@@ -39,7 +39,7 @@ export function isoTime(ms: number): string {
   return new Date(ms).toISOString();
 }
 
-/** bd keeps whole seconds. Taking the end of that second keeps a timer from running out early, and events in order. */
+/** bd keeps whole seconds. Using the end of the second keeps timers from ending early, and events in order. */
 export function latestMeaning(time: string): number {
   return Date.parse(time) + (time.includes(".") ? 0 : 999);
 }

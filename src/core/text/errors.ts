@@ -56,7 +56,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** A convoy that is damaged or gone. No waiting will mend it, and the others are not affected. */
+/** Whether the error is about one damaged or missing convoy. Waiting will not help, and others are unaffected. */
 export function isOfOneConvoy(error: unknown): error is ConvoyError {
   return error instanceof ConvoyError && ["store_damaged", "newer_format", "not_found"].includes(error.code);
 }

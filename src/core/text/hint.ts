@@ -5,7 +5,7 @@ export interface Command {
   args: readonly string[];
 }
 
-/** With these verbs, someone who passed `--as` would turn into another holder by leaving it out. */
+/** The verbs whose hints must repeat `--as`, or else the caller would act as another holder. */
 const HOLDERS_VERBS = ["next", "claim", "done", "exec", "show", "status", "unclaim", "fail", "skip"];
 
 /** What to do next: convoy commands and the words around them. It stays data until a surface prints it. */

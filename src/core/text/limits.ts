@@ -9,7 +9,7 @@ export const LIMITS = {
   edges: 100_000,
   nesting: 32,
   titleCharacters: 500,
-  /** As much of a title as bd holds. */
+  /** The longest title that bd can store. */
   bdTitleBytes: 500,
   labelCharacters: 255,
   holderCharacters: 120,
@@ -17,9 +17,9 @@ export const LIMITS = {
   freshStepBytes: 35_000,
   resultBytes: 16_000,
   reasonBytes: 4_000,
-  /** Of the files that a step changed. */
+  /** How many of a step's changed files are stored by name. */
   pathsNamed: 8,
-  /** What a worker may report. The run keeps in a file whatever is too long to store. */
+  /** The limit on a worker's report. The run keeps in a file whatever is too long to store. */
   reportBytes: 1_000_000,
 } as const;
 
@@ -67,7 +67,7 @@ export function checkText(name: string, text: string, limit: number): void {
   }
 }
 
-/** What hints show in place of a text. */
+/** Whether a text is one of the placeholders that hints show, such as `<why>`. */
 export const isPlaceholder = (text: string): boolean => /^<(?:handoff|why|answer|question)>$/.test(text);
 
 function refusePlaceholder(text: string): void {

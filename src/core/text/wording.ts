@@ -55,7 +55,7 @@ export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
-/** The words of a text as a name that is not among `taken`, to which it is added. */
+/** Makes a slug from a text that is not yet in `taken`, and adds it to `taken`. */
 export function freeName(text: string, taken: Set<string>, most = 60): string {
   const words =
     text

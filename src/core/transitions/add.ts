@@ -22,7 +22,7 @@ export interface NewStep {
   needs: string[];
   blocks: string[];
   human?: boolean;
-  /** It is a gate whose answer is words, more than a yes. */
+  /** The step is a gate that is answered with text, not only with a yes. */
   question?: boolean;
 }
 
@@ -74,7 +74,7 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
     at,
   };
   checkFits(bead, "The new step's text and edges");
-  // The root first, so that an open step is never hidden in a finished convoy.
+  // The root is reopened first, so that an open step is never hidden in a finished convoy.
   const reopenRoot = isClosed(molecule.root) ? [update(molecule.root, { status: "open" })] : [];
   return [...reopenRoot, { op: "create", bead, blocks: bead.frozen.added.blocks }];
 }
@@ -88,7 +88,7 @@ function requireRoomForWorker({ id, steps }: Molecule): void {
   throw new ConvoyError("not_allowed", message, "Name what is left to do in your result.");
 }
 
-/** A step that a worker adds is no way round the limits of its own. */
+/** A step that a worker adds inherits that worker's limits, so that adding one cannot get around them. */
 function limitsOf(molecule: Molecule, caller: Caller): Settings {
   const own = stepOfWorker(molecule, caller);
   const { readonly, files, tools, deny, step_budget, attempt_budget, permission, review } = own ? ownSettings(own) : {};
@@ -99,7 +99,7 @@ function limitsOf(molecule: Molecule, caller: Caller): Settings {
   });
 }
 
-/** The new step itself is the intent: until the root records it, the edges that it names are taken to be there. */
+/** Finishes an `add`: writes any missing edges that a new step's record names, then lists the step on the root. */
 export const finishAdding = perGraph(({ root, steps, index }): Write[] => {
   const recorded = new Set(root.marks.added);
   const fresh = steps.filter(({ id, bead }) => bead.frozen.added && !recorded.has(id));

@@ -27,13 +27,13 @@ export function finishCancelling(molecule: Molecule): Write[] {
   const { root, steps } = molecule;
   if (!root.marks.cancelled) return [];
   const reason = cancelText(root.marks.cancelled.reason);
-  // Last step first: to bd any close is a success, and would release what waits behind a gate.
+  // The last step closes first, because bd takes any close as a success and would release the steps behind a gate.
   const ids = dependencyOrder(steps, (step) => prerequisites(molecule, step))
     .order.filter(({ bead }) => !isClosed(bead))
     .map(({ id }) => id)
     .reverse();
   const writes: Write[] = ids.length > 0 ? [{ op: "closeAll", ids, reason }] : [];
-  // bd keeps the first reason of a closed issue, so its own has to be taken back.
+  // bd keeps the first close reason, so a root that bd closed as complete must be reopened to change it.
   const readsComplete = isClosed(root) && root.closeReason === BD_AUTO_CLOSE_REASON;
   if (readsComplete) writes.push(update(root, { status: "open" }));
   if (readsComplete || !isClosed(root)) writes.push(update(root, { status: "closed", closeReason: reason }));

@@ -55,7 +55,7 @@ export interface Executor {
   newToken: string;
 }
 
-/** Names the process in the caller's claim or in a new one, so that nothing runs twice at once. */
+/** Records the executor in the caller's claim, or in a new claim, so that nothing runs twice at once. */
 export function claimFor(molecule: Molecule, step: Step, caller: Caller, by: Executor): Write[] {
   if (!step.claim) return claim(molecule, step, caller, by.newToken, by.process);
   const { record: held, token = by.newToken, since } = step.claim;
@@ -78,7 +78,7 @@ export function startCommand(
   if (by.token !== undefined || step.claim) requireHolder(molecule, step, caller, by.token);
   if (step.claim) requireUnblocked(molecule, step);
   requireNotRunning(molecule, step, facts);
-  // The command is given today's inputs, so an outdated claim is good again.
+  // The command gets the current inputs, so an outdated claim becomes valid again.
   return withMarks(claimFor(molecule, step, { ...caller, process: by.process }, by), step.bead, {
     outdated: undefined,
   });

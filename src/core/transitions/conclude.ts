@@ -21,13 +21,13 @@ import { provenMarks, unprovenMarks } from "./offer.ts";
 
 export interface EndedAttempt {
   ending: Ending;
-  /** Of the result, if the step needs one and it was reached. */
+  /** The result's verification, if the step needs one and the attempt got that far. */
   verification?: Verification;
-  /** Of the claim. The loop may leave it out, and is then known by its holder's name. */
+  /** The claim's token. A caller in the loop may leave it out, and is then matched by holder name. */
   token?: string;
-  /** For a run's worker: its instructions and inputs, as `gateToken` names them. */
+  /** For a run's worker: the `gateToken` digest of the instructions and inputs that it was given. */
   briefed?: string;
-  /** What it cost, the worker first. The receipt keeps that from being added twice. */
+  /** The attempt's cost, with the worker's entry first. The receipt keeps it from being added twice. */
   spent?: { receipt: string; usage: Usage[] };
 }
 
@@ -35,11 +35,11 @@ export interface Conclusion {
   writes: Write[];
   /** What became of the step. `lost`: it was not the caller's, and is left as it was. */
   fate: "closed" | "kept" | "released" | "failed" | "lost";
-  /** As it was stored, which is not always as the worker saw it. */
+  /** The ending as it was stored, which may differ from what the worker reported. */
   ending: Ending;
   /** When the next attempt may start, if one is due. */
   notBefore?: number;
-  /** Why the ending was not taken as it came. */
+  /** Why the reported ending was refused. */
   refusal?: ConvoyError;
 }
 
@@ -50,7 +50,7 @@ interface Case extends EndedAttempt {
   policy: AttemptPolicy;
 }
 
-/** It can be repeated, also by a later run. */
+/** Concluding an attempt is safe to repeat, even from a later run. */
 export function conclude(
   molecule: Molecule,
   step: Step,
@@ -82,7 +82,7 @@ function decide(given: Case): Conclusion {
   return unproven(given, ending.result);
 }
 
-/** A claim that ended only because its run died is as good as held, unless the step or its convoy has moved on. */
+/** A claim that ended only because its run died still counts, unless the step or its convoy has changed since. */
 function outlivedItsRun({ molecule, step, token, briefed }: Case): boolean {
   const { claim, left } = step.bead.marks;
   if (step.state !== "ready" || !claim || claim.token !== token || left?.why !== "died") return false;
@@ -98,7 +98,7 @@ function closed(given: Case, result: string): Conclusion {
   return { writes: [...checksRecord(given), close(step.bead, result, ended, marks)], fate: "closed", ending };
 }
 
-/** The result did not pass, or could not be judged. It stays on the step, and if unjudged needs no new work. */
+/** Keeps a result that did not pass on its step. One that could not be verified then needs no new work. */
 function unproven(given: Case, result: string): Conclusion {
   const { molecule, step, caller, policy, verification } = given;
   const isHopeless =
@@ -140,7 +140,7 @@ function endingAfter(verification: Verification | undefined): Ending {
   }
 }
 
-/** The step fails, or is there for another attempt. */
+/** Fails the step, or leaves it available for another attempt. */
 function undone(given: Case, how: Ending): Conclusion {
   const { molecule, step, caller, policy, spent } = given;
   if (policy.repair === "person" && policy.wasHeld && how.is !== "failed") return kept(given, how);
@@ -163,7 +163,7 @@ function undone(given: Case, how: Ending): Conclusion {
   return { writes, fate: "released", ending, notBefore };
 }
 
-/** The claim goes on, without the process that ran the attempt. */
+/** Keeps the claim, and removes from it the process that ran the attempt. */
 function kept({ step: { bead } }: Case, ending: Ending): Conclusion {
   const { claim } = bead.marks;
   const writes = claim?.exec ? [update(bead, { marks: { claim: { ...claim, exec: undefined } } })] : [];
@@ -189,7 +189,7 @@ function blocked(given: Case, error: ConvoyError): Conclusion {
   return refused(given, isAttended(given.policy) ? kept(given, ending) : undone(given, ending), error);
 }
 
-/** The inputs were reopened, so neither a result nor a failure speaks of today's step. */
+/** The inputs were reopened, so neither a result nor a failure applies to the step any more. */
 function outdated(given: Case): Conclusion {
   const { molecule, step, caller, ending } = given;
   const signed = signature(molecule, caller);

@@ -64,7 +64,7 @@ export interface RejectRequest {
   rework?: string | false;
   maxRework: number;
   token?: string;
-  /** Names this rework in the store. */
+  /** The id under which this rework is stored. */
   id: string;
 }
 
@@ -72,7 +72,7 @@ export interface Rejected {
   writes: Write[];
   /** Where the work went back to. */
   rework?: Step;
-  /** A rework was asked for, and the gate has had all that it may. */
+  /** A rework was asked for, but the gate has reached `max_rework`. */
   exhausted: boolean;
 }
 

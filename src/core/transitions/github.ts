@@ -10,7 +10,7 @@ export interface GithubReport {
   text: string;
 }
 
-/** A run that began before the work leading to this step did is about something else. */
+/** The earliest start of a GitHub run that counts. One older than the work before this step is about other code. */
 export function runsCountFrom(molecule: Molecule, step: Step): number {
   const started = step.needs.flatMap((id) => {
     const need = molecule.index.get(id);

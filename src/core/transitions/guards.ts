@@ -8,7 +8,7 @@ import { ConvoyError } from "../text/errors.ts";
 import { advice, command, type Hint } from "../text/hint.ts";
 import { excerpt, someOf } from "../text/wording.ts";
 
-// The refusals that transitions share. Each throws or returns.
+// The checks that transitions share. Each `require` function throws a refusal if its check fails.
 
 export function requireNotCancelled(molecule: Molecule): void {
   if (!molecule.root.marks.cancelled) return;
@@ -85,7 +85,6 @@ function heldError(molecule: Molecule, step: Step, code: "held" | "not_holder"):
   );
 }
 
-/** Whether the step's latest claim was made on another host than the caller's. */
 export function isFromOtherHost({ bead }: Step, { host }: Caller): boolean {
   return host !== undefined && (hostOfClaim(bead) ?? host) !== host;
 }
@@ -106,7 +105,7 @@ export function requireHolder(molecule: Molecule, step: Step, caller: Caller, to
   );
 }
 
-/** `outdated`: its inputs were reopened. `blocked`: a step was put before it. */
+/** `outdated` means that the step's inputs were reopened, and `blocked` that a new step was put before it. */
 export type Hold = { is: "ours" } | { is: "outdated" } | { is: "blocked" | "lost"; error: ConvoyError };
 
 /** Whether a step is still the caller's to end. A ready step that nobody holds is anybody's. */
@@ -127,7 +126,7 @@ export function holdOn(molecule: Molecule, step: Step, caller: Caller, token: st
   }
 }
 
-/** A decision that is made again must not end a claim that came after the one it was about, even under the same name. */
+/** A decision that is retried must not end a newer claim than the one it first saw, even under the same name. */
 export function requireSameClaims(first: Molecule, now: Molecule, writes: Write[]): void {
   for (const write of writes) {
     if (write.op !== "update" || write.status === undefined) continue;

@@ -20,7 +20,7 @@ function unjudgedOffer(molecule: Molecule, step: Step, result: string): NonNulla
   };
 }
 
-/** Stored before a push, so that a host that takes the step over can tell that its work has landed. */
+/** The commit is stored before its push, so that a host that takes the step over can tell that the work landed. */
 export function announcePush(molecule: Molecule, step: Step, result: string, commit: string): Write[] {
   return [update(step.bead, { marks: { offer: { ...unjudgedOffer(molecule, step, result), commit } } })];
 }

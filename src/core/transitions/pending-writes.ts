@@ -24,7 +24,7 @@ import { close } from "./finish.ts";
 import { finishReopening, reopenFinalChecks } from "./rework.ts";
 import { leaveRoot } from "./supervise.ts";
 
-/** What a formula tells of a molecule that bd poured from it. */
+/** The keys and human steps of a molecule that bd poured, recovered from its formula. */
 export type Adoption = NonNullable<Marks["adopted"]> & { humans: string[] };
 
 const CONVOY = { by: "convoy", via: "convoy" };
@@ -50,7 +50,7 @@ export function withPendingWrites(snapshot: Snapshot, facts: Facts, adoption?: A
   while (take(molecule.index.all("waiting").flatMap((step) => closeIfMet(molecule, step))));
   take(reconcileRoot(molecule));
 
-  // Looking at someone's epic must not close it.
+  // A read must not close a plain epic, so only a molecule's root counts as overdue.
   const rootIsDue = isMoleculeRoot(snapshot.root) && !isClosed(snapshot.root) && isClosed(molecule.root);
   return { ...molecule, pending, overdue: wasCut.length > 0 || rootIsDue, abandoned };
 }
@@ -79,7 +79,7 @@ function releaseRoot(molecule: Molecule, facts: Facts): Write[] {
   if (runIsDead(molecule, facts))
     return leaveRoot(molecule, run.id, { verdict: "died", detail: `${run.id} died`, hint });
   if (!expiredRun(molecule.root)) return [];
-  // Another host is expected to take it, so it is not stuck.
+  // Another host is expected to take the convoy, so the verdict is `waiting` and not `died`.
   const detail = `The lease of ${run.id} on ${run.process.host} ran out.`;
   return leaveRoot(molecule, run.id, { verdict: "waiting", detail, hint });
 }

@@ -53,7 +53,7 @@ export function finishReopening(molecule: Molecule): Write[] {
 
 const finalOf = perGraph(({ steps }) => steps.find(({ bead }) => bead.frozen.final)?.id);
 
-/** Work that comes after the final checks have begun has not passed them. */
+/** Reopens the final checks if a step opens after they have begun, since they did not cover its work. */
 export function reopenFinalChecks(molecule: Molecule): Write[] {
   const { root, steps, index, now } = molecule;
   const final = index.get(finalOf(molecule) ?? "");
@@ -70,10 +70,10 @@ export function reopenFinalChecks(molecule: Molecule): Write[] {
 }
 
 function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Write[] {
-  // Someone is still working on it. Offering it again now would give it to two agents.
+  // Someone still holds the step, so offering it again now would give it to two agents.
   if (claim) return [update(bead, { marks: { reopened, outdated: bead.assignee, offer: undefined } })];
   const isGate = id === reopened.gate;
-  // One that was begun may have a result on its way, which the mark tells from one on the new inputs.
+  // A step that was begun may still get a result on the old inputs, and the mark tells that from a new one.
   const wasBegun = bead.marks.offer ?? bead.marks.left;
   if (!isClosed(bead) && state !== "failed" && !isGate)
     return wasBegun ? [update(bead, { marks: { reopened, offer: undefined } })] : [];
@@ -84,7 +84,7 @@ function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Writ
   const ousted = oustedFrom(bead);
   const reworks = isGate ? (bead.marks.reworks ?? 0) + 1 : bead.marks.reworks;
   return [
-    // First, because reopening erases the result.
+    // The history is written first, because reopening erases the result.
     record(id, { event: isGate ? "rejected" : "reopened", by, via, at, reason, result, holder }),
     update(bead, {
       status: "open",

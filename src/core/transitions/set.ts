@@ -52,7 +52,7 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
   const after: Record<string, unknown> = settings;
   const lines = [...changes.keys()].map((key) => `${key}: ${shown(before[key])} → ${shown(after[key])}`);
   return [
-    // First, so that no change goes unrecorded.
+    // The history is written first, so that no change goes unrecorded.
     record(bead.id, { event: "set", ...signature(molecule, caller), reason: lines.join("\n") }),
     update(bead, { frozen: { settings } }),
   ];

@@ -13,17 +13,17 @@ import type { Hint } from "../text/hint.ts";
 import { headWithin, LIMITS } from "../text/limits.ts";
 import { signature } from "./finish.ts";
 
-/** A run, as it signs for a convoy. */
+/** What a run records on the root of a convoy that it takes. */
 export interface Taker {
   id: string;
   process: ProcessRef;
-  /** It takes any open convoy that it has room for. */
+  /** The run has `--open`, so it takes any open convoy that it has room for. */
   open: boolean;
-  /** Absent where no other host could take the convoy from it. */
+  /** Absent where no other host could take the convoy. */
   leaseMs?: number;
 }
 
-/** No write where another run holds it, or it is over. */
+/** Writes nothing if a run already holds the convoy, or if its root is closed. */
 export function takeRoot({ root, now }: Molecule, { id, process, open, leaseMs }: Taker): Write[] {
   if (runOn(root) || isClosed(root)) return [];
   const { assignee, status, marks } = root;
@@ -67,7 +67,7 @@ export function startAfresh({ root }: Molecule, paused: Step[]): Write[] {
   ];
 }
 
-/** The end of an agent that had the whole convoy. What it achieved is read from the steps. */
+/** Concludes the attempt of an agent that had the whole convoy. Its progress is read from the steps. */
 export function concludeWholeConvoy(
   molecule: Molecule,
   caller: Caller,

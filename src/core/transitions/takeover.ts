@@ -28,7 +28,7 @@ export function hostsOf(molecule: Molecule): string[] {
 
 export const takeoverCommand = (host: string): Hint => command("takeover", host);
 
-/** Frees a convoy of a host. The root comes first, so that a run which still lives there can claim nothing anew. */
+/** Releases a host's hold on a convoy. The root is first, so that a run still alive there can claim nothing more. */
 export function takeOver(molecule: Molecule, host: string, caller: Caller): Write[] {
   const claims = claimsFrom(molecule, host).flatMap((step) => unclaim(molecule, step, caller, { force: true }));
   const { id, root } = molecule;
