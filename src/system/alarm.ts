@@ -1,6 +1,6 @@
 import { type FSWatcher, watch } from "node:fs";
 
-/** A sleep that a change in a folder cuts short. Events can be lost, so sleepers must also look for themselves. */
+/** A sleep that ends early when a folder changes. Events can be lost, so callers must also poll. */
 export class Alarm {
   readonly #watchers = new Map<string, FSWatcher>();
   #wake: (() => void) | undefined;

@@ -49,9 +49,9 @@ export function parseJson<T>(text: string | undefined, schema: ZodMiniType<T>): 
 export const readJson = <T>(path: string, schema: ZodMiniType<T>): T | undefined =>
   parseJson(readIfPresent(path), schema);
 
-/** Readers see the old content or the new, never a part. With `sync`, so does the next boot. Links and modes stay. */
+/** Replaces a file atomically, keeping links and modes. With `sync`, the new content also survives a power cut. */
 export function replaceFile(path: string, content: string | Buffer, { sync }: { sync: boolean }): void {
-  // Loaded here, since a read has no use for it.
+  // The library is loaded here, so that a command that only reads does not pay for it.
   const atomic: typeof import("write-file-atomic") = require("write-file-atomic");
   atomic.sync(path, content, { fsync: sync });
   if (sync) syncPath(dirname(path));
@@ -72,7 +72,7 @@ export function makeFolder(path: string): void {
   }
 }
 
-/** `git clean -fdx` deletes all that is ignored, except what looks like a repository of its own. So this does. */
+/** Makes a folder that looks like a repository, because `git clean -fdx` deletes every other ignored folder. */
 export function makeKeptFolder(path: string): void {
   if (statIfPresent(join(path, ".git", "HEAD"))) return;
   makeFolder(path);
@@ -113,7 +113,7 @@ const CAUSES: Record<string, [cause: string, fix: string]> = {
   EEXIST: ["a file is in the way", "Move that file away, then repeat the command."],
 };
 
-/** The operating system's complaint in plain words, or the error as it was if it is not one. */
+/** Turns a system error into a ConvoyError in plain words, and returns any other error unchanged. */
 export function explainFileError(error: unknown, path?: string): unknown {
   const errno = errnoOf(error);
   if (errno === undefined || !(error instanceof Error)) return error;
@@ -122,7 +122,7 @@ export function explainFileError(error: unknown, path?: string): unknown {
   return new ConvoyError("file_error", `Cannot use ${where}: ${cause}.`, fix);
 }
 
-/** What was thrown, as an expected failure. Anything else is a bug, and is thrown on. */
+/** Returns a thrown value as a ConvoyError. Anything that cannot be one is a bug, and is rethrown. */
 export function expected(thrown: unknown): ConvoyError {
   const error = explainFileError(thrown);
   if (error instanceof ConvoyError) return error;

@@ -1,7 +1,7 @@
 import { customAlphabet } from "nanoid/non-secure";
 
-// Ids only have to differ, and none is a secret. So they do without Node's crypto, which takes milliseconds to load.
+// Ids must be unique but not secret, so they avoid Node's crypto module, which takes milliseconds to load.
 
 export const randomId = customAlphabet("0123456789abcdefghijklmnopqrstuvwxyz");
-/** With no zero, so that it is a number of just that many digits. */
+/** The alphabet has no zero, so that the number keeps its length when it is parsed. */
 export const randomDigits = customAlphabet("123456789");

@@ -1,6 +1,6 @@
 const MASK = "[masked]";
 const SECRET_NAME = /(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|_PAT)(?:_|$)/i;
-/** These name a step or a place, and hold no secret. */
+/** These variables name a step or a place, and hold no secret. */
 const HARMLESS_NAME = /^CONVOY_STEP_KEY$|^GIT_CONFIG_KEY_|_(?:SOCK|FILE|PATH|DIR|URL|METHOD|TYPE)$/;
 const SHORTEST_SECRET = 8;
 

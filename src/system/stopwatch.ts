@@ -1,4 +1,4 @@
-/** Time since a moment, by whichever clock says more: the monotonic one stops during sleep, and the other can be set back. */
+/** Uses whichever clock shows more time: the monotonic one stops during sleep, and the wall clock can be set back. */
 export class Stopwatch {
   readonly #monotonic = performance.now();
   readonly #wall = Date.now();

@@ -3,7 +3,7 @@ import { ConvoyError } from "../core/text/errors.ts";
 import { explainFileError } from "./files.ts";
 
 export interface TextSource {
-  /** Names it in messages. */
+  /** The source's name in messages. */
   label: string;
   limitBytes: number;
   /** The limit as the user knows it. */
@@ -11,7 +11,7 @@ export interface TextSource {
   tooLargeHint: string;
 }
 
-/** A file that a person saved, read as the clean file that they meant. A pipe will do too. */
+/** Reads a user's file or pipe, with its byte order mark and Windows line ends removed. */
 export function readTextFile(path: string, source: TextSource): string {
   // One byte more than the limit shows that there is more, and an endless file is not read for ever.
   const bytes = Buffer.allocUnsafe(source.limitBytes + 1);

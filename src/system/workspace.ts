@@ -15,7 +15,7 @@ export interface Workspace {
   beadsFolder?: string;
 }
 
-/** Found from files alone: starting git would cost more than all the rest of `next`. */
+/** The workspace is found from files alone, because starting git would cost more than all the rest of `next`. */
 export function findWorkspace(from: string, env: NodeJS.ProcessEnv): Workspace {
   const start = ifPresent(() => realpathSync(from));
   if (!start || !isFolder(start)) {
@@ -67,7 +67,7 @@ function sharedTop(top: string): string {
   return basename(repository) === ".git" ? dirname(repository) : repository;
 }
 
-/** Has git ignore a pattern in this clone alone. A sandbox may forbid it, and it is never needed at once. */
+/** Makes git ignore a pattern in this clone alone. A failure is ignored, since a sandbox may forbid the write. */
 export function excludeFromGit(folder: string, pattern: string): void {
   const top = upwards(folder).find(hasGit);
   if (!top) return;
@@ -106,5 +106,5 @@ export function userStateFolder(env: NodeJS.ProcessEnv): string {
 /** The installed package, which holds the built-in formulas and the skill. */
 export const packageFolder = (): string => dirname(__dirname);
 
-/** Differs once convoy is built or installed anew. What one build has checked, another may not know how to read. */
+/** Changes with each build or install, because one build may not be able to read what another has cached. */
 export const buildStamp = once((): string => String(statIfPresent(join(__dirname, "convoy.cjs"))?.ctimeMs));

@@ -63,7 +63,7 @@ function lastRecord(text: string): TicketRecord | undefined {
   return undefined;
 }
 
-/** Drops a ticket that nobody will come back for. Its name is unique, so two who do this cannot harm a third. */
+/** Removes an abandoned ticket. Ticket names are unique, so two processes that race here cannot remove a live one. */
 export function clearIfAbandoned(ticket: LockTicket): TicketStatus | undefined {
   const status = statusOf(ticket);
   if (status?.state === "abandoned") {
@@ -71,7 +71,7 @@ export function clearIfAbandoned(ticket: LockTicket): TicketStatus | undefined {
     return undefined;
   }
   const child = status?.state === "orphaned" ? status.record?.child : undefined;
-  // Its owner would have ended it by now.
+  // The child is past its deadline, at which its owner would have killed it.
   if (child && Date.now() > child.deadline && lifeOf(child.process, Date.now()) === "alive") {
     signalGroup(child.process.pid, "SIGKILL");
   }

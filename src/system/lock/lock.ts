@@ -12,9 +12,9 @@ import { clearIfAbandoned, type LockTicket, STALE_MS, type TicketRecord, tickets
 const LIVENESS_CHECK_MS = 50;
 
 /**
- * A first-come lock between processes, made of one ticket file each. To enter, the first in line marks its ticket
- * as holding and then looks for another so marked. Of two who do that at once, at least one sees the other.
- * A lock file that others remove when it looks stale would be taken from a paused owner, and by two at a time.
+ * A first-come lock between processes, with one ticket file each. The first in the queue marks its ticket as holding
+ * and then looks for another so marked. Of two that do this at once, at least one sees the other. A single lock file
+ * that others remove when it looks stale could be taken from a paused owner, and by two processes at once.
  */
 export class Lock {
   readonly #folder: string;
@@ -76,9 +76,9 @@ export class Lock {
     }
   }
 
-  /** The tickets in the way, a holder's first. None means that the lock is ours. */
+  /** Returns the tickets in the way, the holder's first. An empty list means that this process has the lock. */
   #tryToEnter(): LockTicket[] {
-    // Ours is gone if it went stale while this process was paused.
+    // Our ticket is gone if it went stale while this process was paused.
     if (!existsSync(this.#path("wait"))) this.#enqueue();
     const others = (): LockTicket[] => ticketsIn(this.#folder).filter(({ name }) => name !== this.#name);
     const ahead = others().filter(({ name, holding }) => holding || name < this.#name);
@@ -93,7 +93,7 @@ export class Lock {
   #enqueue(): void {
     if (this.#descriptor !== undefined) closeSync(this.#descriptor);
     this.#descriptor = undefined;
-    // Under another name until it says whose it is.
+    // The ticket is named `new` until it records its owner, so that nobody reads an empty one.
     this.#descriptor = openSync(this.#path("new"), "a");
     this.#append({ owner: this.#owner });
     this.#move("new", "wait");
@@ -108,7 +108,7 @@ export class Lock {
     return ticketsIn(this.#folder).flatMap(({ name }) => (name === this.#name ? [] : name));
   }
 
-  /** Call before each write: a lock whose owner could not be seen, and was silent, may have been passed on. */
+  /** Call before each write, because a paused owner that others cannot see may have lost the lock. */
   assertHeld(): void {
     if (existsSync(this.#path("hold"))) return;
     throw new ConvoyError(
@@ -118,7 +118,7 @@ export class Lock {
     );
   }
 
-  /** Should this process die, the lock stays taken until that child has ended too. */
+  /** Records a child process, so that if this process dies the lock stays taken until the child has ended. */
   childStarted(pid: number, deadline: number): void {
     this.#append({ owner: this.#owner, child: { process: processRef(pid), deadline } });
     this.#hasChild = true;
@@ -147,7 +147,7 @@ export class Lock {
     try {
       if (this.#descriptor !== undefined) futimesSync(this.#descriptor, new Date(), new Date());
     } catch {
-      // If the ticket goes stale for it, assertHeld finds out.
+      // If the ticket goes stale as a result, `assertHeld` reports it.
     }
   }
 

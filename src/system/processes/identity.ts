@@ -8,11 +8,11 @@ import { ancestors, type ProcessEntry } from "./process-table.ts";
 
 interface KnownAgent {
   name: string;
-  /** Its program's file name, if not `name`. */
+  /** The program's file name, if that is not `name`. */
   program?: string;
-  /** A part of the path that its script is installed under. */
+  /** A part of the path under which the agent's script is installed. */
   folder: string;
-  /** Where it tells its tools which conversation they belong to. */
+  /** The variable in which the agent passes its session id to its tools. */
   sessionVariable?: string;
 }
 
@@ -61,7 +61,7 @@ function defaultName(found: FoundAgent | undefined, env: NodeJS.ProcessEnv): str
 }
 
 export function sessionHolder(agent: string, session = ""): string | undefined {
-  // The end, because ids that are ordered by time begin alike.
+  // The end of the id is used, because time-ordered ids begin alike.
   const end = session.replace(/[^\w]/g, "").slice(-12);
   return end ? `${agent}:${end}` : undefined;
 }
@@ -70,7 +70,7 @@ const shortHost = (): string => here().host.slice(0, 64);
 const processHolder = ({ agent, entry }: FoundAgent): string => `${agent.name}:${entry.pid}@${shortHost()}`;
 export const personHolder = (env: NodeJS.ProcessEnv): string => `${userName(env)}@${shortHost()}`;
 
-/** Every name that the calling agent may have claimed under. Its tools and its MCP servers are told different things. */
+/** Every name that the calling agent may have claimed under. Its tools and MCP servers see different variables. */
 export function holdersOfSession(session: string, env: NodeJS.ProcessEnv): string[] {
   const found = nearestAgent();
   const bySession = AGENTS.map(({ name, sessionVariable }) => sessionVariable && sessionHolder(name, session));

@@ -9,11 +9,11 @@ import { markVariable, newMark, ProcessTree } from "./process-tree.ts";
 export interface JobLaunch {
   command: string[];
   env: NodeJS.ProcessEnv;
-  /** How it is asked to stop. The default is SIGTERM to its process group. */
+  /** How the program is asked to stop. The default is SIGTERM to its process group. */
   stopWith?: { signal: NodeJS.Signals; group: boolean };
   /** Standard error goes to standard output, in the order written. */
   mergeOutput?: boolean;
-  /** How long it has to end by itself if convoy is killed. */
+  /** How long the program has to end by itself if convoy is killed. */
   orphanGraceSeconds?: number;
 }
 
@@ -43,11 +43,11 @@ export function killAllJobs(): void {
 }
 process.on("exit", killAllJobs);
 
-/** A program and all that it starts, none of which outlives it. It exists at once, and runs from `start`. */
+/** A program and its descendants, which end with it. The process exists at once, but the program waits for `start`. */
 export class Job {
   readonly stdout: Readable;
   readonly stderr: Readable;
-  /** Hides the secrets that it was given. */
+  /** Hides the secrets in the program's environment. */
   readonly mask: Mask;
   readonly #stdin: Writable;
   readonly #cue: Writable;
@@ -56,12 +56,12 @@ export class Job {
   readonly #timers: NodeJS.Timeout[] = [];
   #state: "running" | "stopping" | "exited" = "running";
 
-  /** With `mark`, it joins the process tree that has that mark. */
+  /** With `mark`, the job joins the process tree that has that mark. */
   static async prepare(options: JobLaunch, cwd: string, mark = newMark()): Promise<Job> {
     const settings = [mark, String(options.orphanGraceSeconds ?? 0), options.mergeOutput ? "merge" : "apart"];
     const forks = forkCount();
     const child = spawn("/bin/sh", ["-c", WRAPPER, "convoy", ...settings, cwd, ...options.command], {
-      // Its own folder need not exist before the cue.
+      // The wrapper changes folder after the cue, because the job's folder may not exist until then.
       cwd: "/",
       env: { ...options.env, [markVariable(mark)]: "1" },
       detached: true,
@@ -93,7 +93,7 @@ export class Job {
     live.add(this);
   }
 
-  /** `onExit` is called when the program itself ends. It resolves once the rest have too, and the output is read. */
+  /** Calls `onExit` when the program ends, and resolves once its descendants have too and the output is read. */
   async start(input = "", onExit?: () => void): Promise<Exit> {
     this.#cue.write("\n");
     this.#stdin.end(input);
@@ -105,7 +105,7 @@ export class Job {
     this.#cue.write("\n");
     signalGroup(this.pid, "SIGTERM");
     await this.processes.end(STRAY_GRACE_MS);
-    // Something beyond reach may still hold the pipes.
+    // A process that escaped the tree may still hold the pipes open.
     this.#timers.push(setTimeout(() => this.#closePipes(), DRAIN_MS));
     await this.#closed;
     this.discard();
@@ -115,7 +115,7 @@ export class Job {
   stop(): void {
     if (this.#state !== "running") return;
     this.#state = "stopping";
-    // While their parents still lead to them.
+    // The descendants are recorded now, while they can still be found through their parents.
     this.processes.members();
     const { signal, group } = this.options.stopWith ?? { signal: "SIGTERM", group: true };
     (group ? signalGroup : signalProcess)(this.pid, signal);
@@ -123,7 +123,7 @@ export class Job {
     this.#timers.push(setTimeout(kill, STOP_GRACE_MS));
   }
 
-  /** One that was never started then never is. */
+  /** Releases the job's pipes and timers. A job that was not started exits without running. */
   discard(): void {
     for (const timer of this.#timers) clearTimeout(timer);
     this.#closePipes();

@@ -11,7 +11,7 @@ type Place = Pick<ProcessRef, "host" | "machine" | "boot" | "namespace">;
 
 let place: Place | undefined;
 
-/** Where pids mean what they mean to this process. An empty namespace means that none can be trusted. */
+/** The host, boot and namespace in which this process's pids are valid. With no namespace, no pid is trusted. */
 export function here(): Place {
   place ??= {
     host: hostname(),
@@ -24,7 +24,7 @@ function linuxPlace(): Omit<Place, "host"> {
   // A sandbox may show the /proc of the namespace outside it.
   const procIsOurs = orEmpty(() => readlinkSync("/proc/self")) === String(process.pid);
   return {
-    // Only a part of it: the whole id is meant to stay on the machine.
+    // Only a prefix is stored, because the whole machine id is meant to stay private.
     machine: machineId().slice(0, 8),
     boot: orEmpty(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8")),
     namespace: procIsOurs ? orEmpty(() => readlinkSync("/proc/self/ns/pid")) : "",

@@ -50,29 +50,29 @@ export function fromPs(pid: number): ProcessEntry | undefined {
   return askPs(["-p", String(pid)])[0];
 }
 
-/** How many processes and threads this machine has started. NaN where that is not told. */
+/** How many processes and threads this machine has started, or NaN if the system does not say. */
 export function forkCount(): number {
   return Number(/^processes ([1-9]\d*)$/m.exec(procFile("stat"))?.[1]);
 }
 
-/** Far fewer than there are pids. */
+/** Well below the number of pids, so that they cannot have wrapped all the way round. */
 const FEW_FORKS = 4000;
 
 /**
- * With `since`, it may leave out those that are older than that process, before which `forks` was counted.
+ * With `since`, processes older than `since.pid` may be left out. `since.forks` is the count from before it started.
  * Where there is no /proc, an entry's arguments are followed by its environment.
  */
 export function allProcesses(since?: { pid: number; forks: number }): ProcessEntry[] {
   if (process.platform !== "linux") return askPs(["-A", "-E"]);
   const pids = readdirSync("/proc").map(Number).filter(Boolean);
-  // Pids only grow, until they run out and start again. Reading every process costs more than a short command does.
+  // Pids grow until they wrap, so older ones can be skipped. Reading them all costs more than a short command.
   const last = since && forkCount() - since.forks < FEW_FORKS ? Number(procFile("sys/kernel/ns_last_pid")) : 0;
   const young = since && last >= since.pid ? pids.filter((pid) => pid >= since.pid && pid <= last) : pids;
   return young.flatMap((pid) => inspectProcess(pid) ?? []);
 }
 
 function askPs(which: string[]): ProcessEntry[] {
-  // Loaded here so that Linux, which needs no child process, does not pay for it at every start.
+  // The module is loaded here so that Linux, which needs no child process, does not pay for it at every start.
   const { execFileSync }: typeof import("node:child_process") = require("node:child_process");
   const listing = execFileSync("/bin/ps", ["-ww", "-o", "pid=,ppid=,pgid=,stat=,lstart=,command=", ...which], {
     encoding: "utf8",

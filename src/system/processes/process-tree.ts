@@ -6,7 +6,7 @@ import { randomDigits } from "../random.ts";
 import { here, signalProcess } from "./liveness.ts";
 import { allProcesses, type ProcessEntry, procFile } from "./process-table.ts";
 
-/** Enough for another process to find a family again. */
+/** What another process needs to find a process tree again. */
 export const processTreeSchema = z.object({ leader: processSchema(), mark: z.string().check(z.regex(/^\d{15}$/)) });
 export type ProcessTreeRef = z.infer<typeof processTreeSchema>;
 
@@ -33,7 +33,7 @@ export class ProcessTree {
     this.#seen.set(ref.leader.pid, ref.leader.start);
   }
 
-  /** Those alive now. It remembers them, so that one which later sheds every sign is still known. */
+  /** The members that are alive now. Each is remembered, so that it is still found if it loses its mark and parent. */
   members(): ProcessEntry[] {
     const { leader } = this.ref;
     const { boot, namespace } = here();
@@ -47,7 +47,7 @@ export class ProcessTree {
     return members;
   }
 
-  /** Asks them to end, and after `graceMs` makes them. */
+  /** Sends SIGTERM to every member, and SIGKILL after `graceMs`. */
   async end(graceMs: number): Promise<void> {
     const killAt = performance.now() + graceMs;
     const asked = new Set<number>();
@@ -63,7 +63,7 @@ export class ProcessTree {
     }
   }
 
-  /** For a process that is exiting, and cannot wait. */
+  /** Kills every member at once, for a caller that is exiting and cannot wait. */
   kill(): void {
     for (let round = 0; round < 3; round++) for (const { pid } of this.members()) signalProcess(pid, "SIGKILL");
   }

@@ -26,7 +26,7 @@ export interface ProgramOptions {
   timeoutMs: number;
   /** Called before the program itself begins. If it throws, the program never does. */
   onStart?(pid: number): void;
-  /** Let it finish even if convoy exits first, as a write should. */
+  /** Lets the program finish even if convoy exits first, as a write should. */
   outlives?: boolean;
 }
 
@@ -46,7 +46,7 @@ export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Runs a program in a process group of its own, so that the deadline ends a wrapper script's children too. */
 export async function runProgram(path: string, args: string[], options: ProgramOptions): Promise<ProgramResult> {
-  // Loaded here, so that a command that starts no program does not pay for it.
+  // execa is loaded here, so that a command that starts no program does not pay for it.
   const { execa } = await import("execa");
   const { cwd, env, timeoutMs } = options;
   const child = execa("/bin/sh", ["-c", START_ON_CUE, "sh", path, ...args], {

@@ -11,7 +11,7 @@ export function exitOnSignals(): void {
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => (responses.shift() ?? exit)());
 }
 
-/** For a verb with something to undo: the first signal aborts this, and a second exits, after `kill` if that is given. */
+/** For a verb with something to undo. The first signal aborts the result, and a second calls `kill` and exits. */
 export function firstSignal(kill?: () => void): AbortSignal {
   const controller = new AbortController();
   responses.push(() => controller.abort());
@@ -24,7 +24,7 @@ export function firstSignal(kill?: () => void): AbortSignal {
   return controller.signal;
 }
 
-/** For when there is nothing left to undo. */
+/** Call this once nothing is left to undo. */
 export function exitOnNextSignal(): void {
   responses.length = 0;
 }
