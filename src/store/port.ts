@@ -6,12 +6,12 @@ export type StoreName = "beads" | "local";
 
 export interface Store {
   readonly name: StoreName;
-  /** Where it keeps its data, for messages. */
+  /** Where the store keeps its data, for messages. */
   readonly location: string;
   readonly lockFolder: string;
   /** False for a local store before its first pour. `writing` makes it. */
   exists(): boolean;
-  /** Whether other hosts may be using it too. */
+  /** Whether other hosts may be using the store too. */
   isShared(): boolean;
   /** Undefined where runs hold their convoys without a lease. */
   leases(): Promise<Leases | undefined>;
@@ -28,7 +28,7 @@ export interface Store {
 export interface Leases {
   /** Marks every lease that has run out, after which its convoy reads as free. */
   expire(): Promise<void>;
-  /** Extends those of a run's leases that are not yet marked, and expires the others' on the way. */
+  /** Extends a run's leases that are not yet marked as expired, and marks other runs' leases that have run out. */
   renew(run: string, ms: number, timeoutMs: number): Promise<void>;
 }
 
@@ -39,7 +39,7 @@ export interface RootEntry {
   createdAt: string;
   /** Absent while the root is open. */
   closedAt?: string;
-  /** The run that holds it, dead or alive, until its lease is out. Only a shared store tells. */
+  /** The run that holds the convoy, dead or alive, until its lease expires. Only the beads store sets this. */
   run?: RunMark;
 }
 

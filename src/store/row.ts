@@ -70,7 +70,7 @@ export function toBead(raw: RawRow, place: string): Bead {
   return bead;
 }
 
-/** Only for a row that has passed `toBead` in this very build. Checking it again would double the cost of `next`. */
+/** Only for a row that has passed `toBead` in this build. Validating it again would double the cost of `next`. */
 export function checkedToBead(checked: RawRow): Bead {
   const row = checked as Row;
   const stored = asObject(row.metadata);
@@ -79,7 +79,7 @@ export function checkedToBead(checked: RawRow): Bead {
   const { [METADATA_KEYS.revision]: revision, [METADATA_KEYS.title]: wholeTitle } = stored;
   return {
     id: row.id,
-    // A title that someone has changed in bd since counts as it is there.
+    // The stored full title is ignored if someone has since changed the title in bd.
     title: typeof wholeTitle === "string" && titleForBd(wholeTitle) === row.title ? wholeTitle : row.title,
     description: row.description ?? "",
     notes: row.notes ?? "",

@@ -33,7 +33,7 @@ function reached(ids: string[], home: Tables, { edges, target }: Tables): string
   )`;
 }
 
-/** Those of `reached` that are open and held by an edge of their own, or lie below such an issue. */
+/** The issues in `reached` that are open and blocked by an edge of their own, or lie below such an issue. */
 function blocked({ rows, edges, target }: Tables): string {
   const isOpen = (id: string): string => `(SELECT own.status FROM ${rows} own WHERE own.id = ${id}) NOT IN ${OVER}`;
   const ofTarget = (column: string): string =>

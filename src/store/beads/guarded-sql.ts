@@ -46,11 +46,11 @@ const isAsRead = ({ id, status, assignee, revision = "" }: Bead): string =>
     `COALESCE(${jsonText("metadata", METADATA_KEYS.revision)}, '') = ${literal(revision)}`,
   ].join(" AND ");
 
-/** The rows that guard a change to `bead`. One UPDATE reaches one table, so a wisp under a lasting root stands alone. */
+/** The rows that guard a change to `bead`. An UPDATE reaches one table, so a root in the other table is left out. */
 export const guardsOf = (bead: Bead, root: Bead): Bead[] =>
   bead.id === root.id || tablesOf(bead) !== tablesOf(root) ? [bead] : [bead, root];
 
-/** It changes all its rows or none, and bd reports no affected row in the second case. */
+/** The statement changes all its rows or none. If none, bd reports no affected row. */
 export function guardedUpdate(write: Update, bead: Bead, root: Bead, stamp: Stamp): string {
   const { status, assignee, closeReason = "", leaseMs } = write;
   const tables = tablesOf(bead);

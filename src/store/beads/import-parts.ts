@@ -5,7 +5,7 @@ import { edgeRow, METADATA_KEYS, toRow } from "../row.ts";
 import type { Abilities } from "./program/abilities.ts";
 import { atLeast, BD } from "./program/version.ts";
 
-/** A bd that stores is_blocked works it out for all new rows in one statement, and gives a server's 10 s. */
+/** A bd that stores is_blocked computes it for all new rows in one statement, which has 10 s on a server. */
 const ROWS_ON_SERVER = 50;
 /** bd 1.3 sorts a longer file itself, into the order that is slowest. */
 const ROWS_EMBEDDED = 250;
@@ -26,7 +26,7 @@ export function importParts(beads: Bead[], blocked: string[], abilities: Abiliti
 }
 
 function importRow(bead: Bead, blocked: string[], hasGateType: boolean): object {
-  // Without the type, a task keeps the await fields and the label that make it a gate.
+  // An old bd has no gate type, so the step becomes a task whose await fields and label still make it a gate.
   const type = bead.type === "gate" && !hasGateType ? "task" : bead.type;
   const title = titleForBd(bead.title);
   const metadata = title === bead.title ? bead.metadata : { ...bead.metadata, [METADATA_KEYS.title]: bead.title };

@@ -4,7 +4,7 @@ import { METADATA_KEYS } from "../row.ts";
 import type { Bd } from "./program/bd.ts";
 import { jsonText, literal } from "./sql.ts";
 
-// bd's own leases last five minutes on the caller's clock, and only from 1.3. These are on the server's.
+// bd's own leases exist only from 1.3, and last five minutes on the caller's clock. These use the server's clock.
 
 const UNTIL_PATH = `${METADATA_KEYS.lease}.until`;
 const UNTIL = `CAST(${jsonText("metadata", UNTIL_PATH)} AS SIGNED)`;
@@ -16,7 +16,7 @@ const endAfter = (ms: number): string => `UNIX_TIMESTAMP() + ${Math.ceil(ms / 10
 export const newLease = (run: string, ms: number): string =>
   `JSON_OBJECT('run', ${literal(run)}, 'until', ${endAfter(ms)})`;
 
-/** A renewal and an expiry write the same value, so Dolt lets only one of two that cross stand. */
+/** A renewal and an expiry write the same cell, so Dolt commits only one of them if they race. */
 export class ServerLeases implements Leases {
   constructor(private readonly bd: Bd) {}
 

@@ -7,9 +7,9 @@ import { StampedCache } from "./program/cache.ts";
 import { fingerprintOf, layoutOf } from "./program/layout.ts";
 
 interface Listing {
-  /** Every one has passed the schemas. */
+  /** Every row has passed the schemas. */
   rows: RawRow[];
-  /** The tickets that stood in the lock's queue when bd was asked. */
+  /** The tickets that were in the lock's queue when bd was asked. */
   queued: string[];
   /** convoy has written since, and has made the same change to `rows`. */
   isPatched?: boolean;
@@ -51,7 +51,7 @@ export class ListingCache {
     this.#file.clear();
   }
 
-  /** Makes a write, and keeps the listings that someone in the queue can still use. `changeIn` tells what it did to an issue. */
+  /** Makes a write, and keeps the listings that queued processes can still use. `changeIn` gives the write's effect. */
   async across<T>(lock: Lock, write: () => Promise<T>, changeIn: (result: T) => Change | undefined): Promise<T> {
     const queue = new Set(lock.queued());
     const listings = queue.size > 0 ? Object.entries(this.#all()) : [];

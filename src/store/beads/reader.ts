@@ -24,13 +24,13 @@ import { type Bd, BdFailure } from "./program/bd.ts";
 
 // Without --include-infra, newer bd hides wisps and issues that keep no history.
 const EVERY_ROW = ["--include-gates", "--include-infra", "--limit", "0"];
-/** bd's own records, which that flag brings along. They can block a step, and are never one. */
+/** Excludes bd's own records, which --include-infra brings along. They can block a step, but are never steps. */
 const NO_INFRA = "--exclude-type=agent,rig,role,message";
 // bd filters on one type only, and a root is a molecule or, poured by an old bd, an epic.
 const ROOTS_ONLY = "--exclude-type=task,bug,feature,chore,decision,gate";
 const IDS_PER_CALL = 1000;
 
-/** Reads for one command. It asks bd nothing twice, until something is written. */
+/** Reads for one command, and reuses each of bd's answers until something is written. */
 export class BeadsReader implements StoreReader {
   protected readonly cache: ListingCache;
   readonly #checked = new WeakSet<RawRow>();
@@ -62,7 +62,7 @@ export class BeadsReader implements StoreReader {
       .sort(oldestFirst);
   }
 
-  /** No single listing is complete: the label misses children attached without it, and --parent the root and nested steps. */
+  /** Combines listings: the label misses children attached without it, and --parent the root and nested steps. */
   async read(rootId: string, depth: "quick" | "whole" = "whole"): Promise<Snapshot | undefined> {
     if (!isWellFormedId(rootId)) return undefined;
     const beads = new Map<string, Bead>();
@@ -118,7 +118,7 @@ export class BeadsReader implements StoreReader {
     this.cache.clear();
   }
 
-  /** By a filter, since every other way of naming an id to bd also matches parts of ids. */
+  /** Uses a list filter, because every other way of naming an id to bd also matches parts of ids. */
   protected async rowsById(ids: string[]): Promise<RawRow[]> {
     const unread = ids.filter((id) => !this.#rows.has(id) && isWellFormedId(id));
     for (let start = 0; start < unread.length; start += IDS_PER_CALL) {
@@ -203,7 +203,7 @@ function requireEdgesAndLabels(rows: RawRow[], filter: string[]): void {
   }
 }
 
-/** The issues whose children decide something. In a labelled molecule a closed group's are known already. */
+/** The issues whose children must be listed. In a labelled molecule, a closed group's children are already known. */
 function containers({ root, steps }: Snapshot, labelled: boolean): string[] {
   const parents = childrenByParent(steps);
   const groups = steps.filter(

@@ -76,7 +76,7 @@ export class BeadsStore implements Store {
     }
   }
 
-  /** Checked even when the cache could answer, so that deleting the cache changes nothing. */
+  /** The check runs even when the cache could answer, so that deleting the cache changes nothing. */
   #requireUsable(): void {
     this.bd.path();
     if (statIfPresent(this.location)?.isDirectory()) return;

@@ -15,7 +15,7 @@ export function changedMetadata({ frozen, marks }: Update): Record<string, objec
 /** From 1.3, bd lets only the assignee close or hand on an issue. */
 export const actorFor = (write: Update, stored: Bead): string => stored.assignee || write.marks?.ended?.by || "convoy";
 
-/** All of an update but a close. Undefined if that is nothing. */
+/** The call for every part of an update except a close, or undefined if there is no such part. */
 export function updateCall(write: Update, stored: Bead, { guardsUpdates }: Flags): string[] | undefined {
   const { id, status, assignee } = write;
   const metadata = changedMetadata(write);

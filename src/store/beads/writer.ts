@@ -45,7 +45,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     }
     for (;;) {
       const id = `${value.replace(/-$/, "")}-mol-${randomId(ROOT_HASH_LENGTH)}`;
-      // An import overwrites.
+      // The id must be unused, because an import overwrites an existing issue.
       if ((await this.rowsById([id])).length === 0) return id;
     }
   }
@@ -64,7 +64,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     return draft.snapshot;
   }
 
-  /** Returns the beads as they now stand. */
+  /** Stores one write, and returns the beads that it changed. */
   async #store(write: Write, beads: EditedSnapshot, expected: Bead[], at: string): Promise<Bead[]> {
     switch (write.op) {
       case "update":
@@ -77,7 +77,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
           beads.put(await this.#update({ op: "update", id: beads.root.id }, beads, at));
         // A step that is added to a wisp is one too.
         const bead = { ...write.bead, wisp: beads.root.wisp };
-        // An import cannot carry an edge from the other table. The step's own record asks for it, so it is linked next.
+        // An import cannot carry an edge from the other table. `finishAdding` links those steps afterwards.
         await this.#import(
           [bead],
           write.blocks.filter((id) => beads.get(id)?.wisp === bead.wisp),
@@ -128,7 +128,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     });
   }
 
-  /** As above. A close takes a second call, so a repeat may find the first one made. */
+  /** Retries like `#updateWithSql`. A close takes a second call, so a retry may find the first call already made. */
   #updateWithBd(write: Update, read: Bead, wanted: Bead): Promise<Bead> {
     let stored = read;
     return this.bd.patiently(async () => {
@@ -147,7 +147,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     const abilities = await this.#check();
     const echoes = async (args: string[], expected: Bead): Promise<boolean> => {
       const [row] = await this.#write(args, z.array(rawRowSchema()));
-      // Its edges come in another shape, and are not needed.
+      // The echoed row has its edges in another shape, and they are not needed here.
       return row?.id === write.id && sameWork(toBead({ ...row, dependencies: undefined }, row.id), expected);
     };
     const update = updateCall(write, stored, abilities);
@@ -186,7 +186,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     return stored;
   }
 
-  /** An import overwrites what is there, and silently drops an edge that it cannot place. So look before and after. */
+  /** An import overwrites existing issues and silently drops edges that it cannot place, so both are checked. */
   async #import(beads: Bead[], blocked: string[]): Promise<void> {
     const abilities = await this.#check();
     const ids = beads.map(({ id }) => id);

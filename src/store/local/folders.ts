@@ -15,7 +15,7 @@ export function stateFolder(workspaceRoot: string): string {
   return join(workspaceRoot, ".convoy", "state");
 }
 
-/** `git clean -fdx` takes the folder's own ignore file, and `git add` would then trip over the folders that it spares. */
+/** Also excludes the folder, since `git clean -fdx` deletes its ignore file and `git add` then fails on the rest. */
 export function makeStateFolder(state: string): void {
   if (makeIgnoredFolder(state)) excludeFromGit(state, "**/.convoy/state/");
 }

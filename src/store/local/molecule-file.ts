@@ -16,10 +16,10 @@ import { isValidated, markValidated, stampOf } from "./validation-cache.ts";
 /** One molecule: a row per line, only ever appended to. The last row with an id is that issue. */
 export interface MoleculeFile {
   path: string;
-  /** Where the last whole row ends. What follows is a write that was cut, and never acknowledged. */
+  /** Where the last whole row ends. Anything after it is from an interrupted write that was never acknowledged. */
   soundBytes: number;
   endsInNewline: boolean;
-  /** Of the file, if that held these beads and nothing more. */
+  /** The file's stamp, set only while the file holds exactly these beads. */
   stamp: string | undefined;
   root: Bead;
   beads: Map<string, Bead>;
@@ -94,7 +94,7 @@ function parseLine(decode: () => string): RawRow | "blank" | "bad" {
   }
 }
 
-/** Each is checked as a reader would, since the seal will vouch for it. */
+/** Each row is validated as a reader would, because the validation cache lets readers skip that. */
 function toLines(beads: readonly Bead[]): string {
   const lines = beads.map((bead) => `${JSON.stringify(toRow(bead))}\n`);
   for (const line of lines) toBead(JSON.parse(line), "A row that convoy was about to write");

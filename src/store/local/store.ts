@@ -31,7 +31,7 @@ import { forgetValidated } from "./validation-cache.ts";
 
 const PREFIX = "cv";
 
-/** With its snapshot, where that is made of this file alone. */
+/** The snapshot is cached only if it needs no issue from another file. */
 type Loaded = MoleculeFile & { snapshot?: Snapshot };
 /** The open convoys that this process has read. A run would otherwise read all its steps for each one. */
 type Kept = Map<string, Loaded>;
@@ -132,7 +132,7 @@ class LocalSession implements StoreWriter {
       return root && { id, createdAt: root.createdAt, closedAt: root.closedAt };
     } catch (error) {
       if (!(error instanceof ConvoyError)) throw error;
-      // It stays in the list, so that whoever reads it is told of the damage.
+      // A damaged convoy stays in the list, so that whoever reads it is told of the damage.
       return { id, createdAt: isoTime(0), closedAt: shelvedOpen ? undefined : isoTime(0) };
     }
   }
@@ -191,7 +191,7 @@ class LocalSession implements StoreWriter {
     const after = draft.snapshot;
 
     this.lock?.assertHeld();
-    // In this order, a cut leaves a finished convoy among the open ones, and never the reverse.
+    // In this order, a crash can leave a finished convoy among the open ones, but never the reverse.
     this.#shelve(file, "open");
     appendRows(file, rows);
     file.snapshot = file.snapshot === snapshot ? after : undefined;

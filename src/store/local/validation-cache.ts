@@ -2,8 +2,8 @@ import { type BigIntStats, closeSync, constants, mkdirSync, openSync, readFileSy
 import { basename, dirname, join } from "node:path";
 import { buildStamp } from "../../system/workspace.ts";
 
-// A seal says that a molecule's file, exactly as it stands, has passed the schemas. It is a cache: without one, or
-// after anything but convoy has touched the file, every row is checked again.
+// A file under `seals` records that a molecule's file, with a given stamp, has passed the schemas. Without that record,
+// or after anything but convoy has touched the file, every row is checked again.
 
 /** No program can set the change time, so this differs after any edit. */
 export const stampOf = ({ ino, size, mtimeNs, ctimeNs }: BigIntStats): string => `${ino} ${size} ${mtimeNs} ${ctimeNs}`;
@@ -22,7 +22,7 @@ export function isValidated(file: string, stamp: string): boolean {
 export function markValidated(file: string, stamp: string): void {
   try {
     mkdirSync(dirname(cachePath(file)), { recursive: true });
-    // Written over: some file systems flush a file that is truncated or replaced.
+    // The file is overwritten in place, because some file systems flush a file that is truncated or replaced.
     const descriptor = openSync(cachePath(file), constants.O_WRONLY | constants.O_CREAT);
     try {
       writeSync(descriptor, cacheText(stamp));
@@ -30,7 +30,7 @@ export function markValidated(file: string, stamp: string): void {
       closeSync(descriptor);
     }
   } catch {
-    // The write that it follows is stored, and stands.
+    // The rows are already stored, so a failure here only costs the next reader a validation.
   }
 }
 

@@ -9,18 +9,18 @@ import { StampedCache } from "./cache.ts";
 import { layoutOf } from "./layout.ts";
 import { atLeast, BD, parseVersion, type Version } from "./version.ts";
 
-/** What this bd can do in this workspace, by its own account. */
+/** What this bd reports that it can do in this workspace. */
 export interface Abilities {
   version: Version;
   /** `bd update` has `--if-assignee` and `--if-status`. */
   guardsUpdates: boolean;
   /** `bd todo done` closes an issue with a reason. */
   closesAlone: boolean;
-  /** As `table.column`. Only a bd on a server runs SQL, so an embedded one has none. */
+  /** The server's columns, as `table.column`. Absent for an embedded bd, which runs no SQL. */
   columns?: string[];
 }
 
-/** Asked once for each binary and set-up. bd notes its own version in the workspace, which shows an upgrade behind a shim. */
+/** Cached for each binary and set-up. The version that bd notes in the workspace reveals an upgrade behind a shim. */
 export async function abilitiesOf(bd: Bd): Promise<Abilities> {
   const cache = new StampedCache<Abilities>(join(bd.ownFolder, "version.json"));
   const cached = cache.get(stampOf(bd), "abilities");

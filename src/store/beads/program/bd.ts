@@ -24,7 +24,7 @@ export class BdFailure extends ConvoyError {
 }
 
 export interface CallOptions {
-  /** The lock under which the call runs, which then outlasts it. */
+  /** The lock under which the call runs. It stays taken until a writing call has ended. */
   lock?: Lock;
   writes?: boolean;
   extraMs?: number;
@@ -55,7 +55,7 @@ export class Bd {
     );
   }
 
-  /** One attempt. Returns what bd printed. */
+  /** Calls bd once, with no retry, and returns what it printed. */
   async call(args: string[], { lock, writes, extraMs = 0, mostMs = Infinity }: CallOptions = {}): Promise<string> {
     const timeoutMs = Math.min(this.timeoutMs + extraMs, mostMs);
     const result = await runProgram(this.path(), args, {

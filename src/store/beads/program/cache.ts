@@ -2,7 +2,7 @@ import { readFileSync, rmSync } from "node:fs";
 import { replaceFile } from "../../../system/files.ts";
 import { buildStamp } from "../../../system/workspace.ts";
 
-/** What bd answered, good for as long as a stamp stays the same. Only this build reads what it wrote, and a fault is a miss. */
+/** Caches bd's answers while a stamp stays the same. Another build's file, or an unreadable one, is a miss. */
 export class StampedCache<T> {
   #loaded: { stamp: string; answers: Record<string, T> } | undefined;
 
@@ -12,7 +12,7 @@ export class StampedCache<T> {
     return this.#answers(stamp)?.[question] ?? this.all(stamp)[question];
   }
 
-  /** As the file has them now. */
+  /** Reads the file again, to see what other processes have cached. */
   all(stamp: string): Record<string, T> {
     try {
       this.#loaded = JSON.parse(readFileSync(this.path, "utf8"));

@@ -5,7 +5,7 @@ import type { Abilities } from "./abilities.ts";
 import { atLeast, BD, compareVersions, type Version } from "./version.ts";
 
 export interface Hazard {
-  /** convoy refuses to write while this holds. */
+  /** convoy refuses to write while a fatal hazard holds. */
   fatal?: boolean;
   message: string;
   fix: Hint | string;

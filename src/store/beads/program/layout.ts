@@ -8,7 +8,7 @@ import { inspectProcess } from "../../../system/processes/process-table.ts";
 export interface Layout {
   /** `unsure`: the settings mean one thing to one bd and another to the next, so only bd can tell. */
   mode: "embedded" | "server" | "unsure";
-  /** Differs when a setting changes that says where the database is. */
+  /** Changes with any setting that says where the database is. */
   address: string;
   /** Dolt's files, where they are on this machine and are certainly the ones in use. */
   nomsFolder?: string;
@@ -75,7 +75,7 @@ function runsOwnServer(folder: string, host = "127.0.0.1"): boolean {
   return args.includes("sql-server") && args.includes(port);
 }
 
-/** The journal grows with every write and no read. Times would not do: reads change them too. */
+/** Uses the size of Dolt's journal, which grows only with writes. File times change on reads too. */
 export function fingerprintOf({ nomsFolder }: Layout): string | undefined {
   if (!nomsFolder) return undefined;
   const journal = statIfPresent(join(nomsFolder, JOURNAL));

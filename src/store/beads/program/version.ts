@@ -5,7 +5,7 @@ export const BD = {
   oldestSupported: [0, 62, 0],
   gateType: [1, 0, 3],
   reimportsExport: [1, 0, 4],
-  /** The newest that the tests have been run on. */
+  /** The newest release that the tests have been run on. */
   newestTried: [1, 3, 0],
 } as const satisfies Record<string, Version>;
 
