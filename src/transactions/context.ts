@@ -50,7 +50,7 @@ export async function openContext(surroundings: Surroundings, as: string | undef
 function callerIn({ env, workspace }: Surroundings, as: string | undefined, via: string): Caller {
   const caller = identifyCaller(as, via, env);
   const worker = workerIn(env);
-  // A sandbox may hide the agent's process, so the ticket names it.
+  // A sandbox may hide the agent's process, so the process is taken from the worker's ticket.
   return worker?.workspace === workspace.root ? { ...caller, worker: worker.role, process: worker.process } : caller;
 }
 

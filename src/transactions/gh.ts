@@ -17,7 +17,7 @@ const runSchema = z.object({
 });
 const pullRequestSchema = z.object({ state: z.string(), url: z.optional(z.string()) });
 
-/** gh is missing, signed out or unreachable. That says nothing about the step, either way. */
+/** gh is missing, signed out or unreachable, so the step neither passes nor fails. */
 export class GithubUnavailable extends Error {}
 
 interface Where {

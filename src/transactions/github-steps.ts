@@ -6,7 +6,7 @@ import type { Context } from "./context.ts";
 import { askGithub, GithubUnavailable } from "./gh.ts";
 import { change } from "./transaction.ts";
 
-/** Asks gh about each GitHub step whose turn has come, and closes or fails it. True if anything was written. */
+/** Asks gh about each unblocked GitHub step, and closes or fails it. True if anything was written. */
 export async function checkGithubSteps(context: Context, molecule: Molecule): Promise<boolean> {
   let wrote = false;
   for (const step of githubSteps(molecule)) {

@@ -5,7 +5,7 @@ import { didYouMean, someOf } from "../core/text/wording.ts";
 import type { RootEntry, StoreReader } from "../store/port.ts";
 import { type Context, strandedNote } from "./context.ts";
 
-/** What a command names. With neither, it means the only open convoy. */
+/** The convoy and step that a command names. An empty target means the only open convoy. */
 export interface Target {
   mol?: string;
   /** An id or a key. */
@@ -57,7 +57,7 @@ export async function locate(context: Context, reader: StoreReader, target: Targ
   return found(await newestFinished(context, reader), true);
 }
 
-/** Any issue with children will do, except a part of one of convoy's own molecules. */
+/** Any issue with children counts as a convoy, except a step of a molecule that convoy poured. */
 function requireConvoy({ root, steps }: Snapshot): void {
   const outer = root.frozen.key === undefined ? undefined : rootInId(root.id);
   if (outer) {

@@ -23,7 +23,7 @@ export async function look(context: Context, target: Target): Promise<Sight> {
   return { molecule: await finished(context, await settled(context, located)), fallback: located.fallback };
 }
 
-/** This host's clock only tells when to ask the store, whose own decides. True if it was asked. */
+/** Asks the store to expire leases that look due here. The store's own clock decides. True if it was asked. */
 async function expireIfDue({ store, caller }: Context, roots: Bead[]): Promise<boolean> {
   const now = Date.now();
   const isDue = (root: Bead): boolean => {
@@ -54,7 +54,7 @@ async function finished(context: Context, molecule: CurrentMolecule): Promise<Cu
       return transaction.molecule;
     });
   } catch (error) {
-    // The answer is the same either way.
+    // The answer is the same whether or not the pending writes could be stored.
     if (explainFileError(error) instanceof ConvoyError) return molecule;
     throw error;
   }
@@ -66,7 +66,7 @@ export interface Survey {
   unreadable: { mol: string; error: ConvoyError }[];
 }
 
-/** Every convoy, oldest first, exactly as stored. */
+/** Reads every convoy, oldest first, and writes nothing. */
 export async function survey(context: Context, scope: RootScope, wanted = (_id: string) => true): Promise<Survey> {
   const result: Survey = { molecules: [], unreadable: [] };
   const visit = async (reader: StoreReader, id: string): Promise<void> => {
@@ -86,7 +86,7 @@ export async function survey(context: Context, scope: RootScope, wanted = (_id: 
   return result;
 }
 
-/** As `survey`, finishing cut changes as `look` does. */
+/** Like `survey`, but also expires leases and finishes interrupted changes, as `look` does. */
 export async function lookAtAll(context: Context, scope: RootScope): Promise<Survey> {
   const first = await survey(context, scope);
   const roots = first.molecules.map(({ root }) => root);

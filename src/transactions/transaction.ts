@@ -25,7 +25,7 @@ export async function transact<T>(
   depth?: "quick",
 ): Promise<T> {
   const { store } = context;
-  // This throws, unless a pour came just now. A mistyped command should not leave a store behind.
+  // This read throws unless a pour has just made the store, so that a mistyped command leaves no store behind.
   if (!store.exists()) await store.reading((reader) => locate(context, reader, target));
   return store.writing(async (writer) => {
     const { snapshot, fallback } = await locate(context, writer, target, depth);
@@ -79,7 +79,7 @@ export class Transaction {
     throw this.#contended();
   }
 
-  /** Stores all that readers already take as done. */
+  /** Stores the pending writes, which readers already treat as done. */
   async catchUp(): Promise<void> {
     for (let round = 0; this.molecule.pending.length > 0; round++) {
       if (round === MOST_ROUNDS) throw this.#contended();
@@ -88,7 +88,7 @@ export class Transaction {
     }
   }
 
-  /** The decision is stored, and stands even if its consequences cannot be written now. */
+  /** The decision is already stored, so a failure to write its consequences is only a warning. */
   async #followThrough(): Promise<void> {
     try {
       await this.catchUp();
@@ -112,7 +112,7 @@ export class Transaction {
       return true;
     } catch (error) {
       if (!(error instanceof StaleRead)) throw error;
-      // Hosts that collide would otherwise do so again, in step.
+      // The pause is random, so that hosts that collided do not collide again.
       await sleep(Math.random() * Math.min(MOST_PAUSE_MS, this.#collisions++ * 100));
       await this.#reload();
       return false;

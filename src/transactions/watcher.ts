@@ -8,7 +8,7 @@ import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "./context.ts";
 import { look } from "./look.ts";
 
-/** How often a sleeper checks the fingerprint, the clock and whether holders live. None of these starts a process. */
+/** How often a waiting watcher checks the fingerprint, the clock and the holders. None of that starts a process. */
 const GLANCE_MS = 500;
 const DEFAULT_POLL_MS = 5000;
 const DEFAULT_GITHUB_POLL_MS = 30_000;
@@ -33,7 +33,7 @@ export class Watcher {
     private readonly context: Context,
     private readonly findIds: () => Promise<(string | undefined)[]>,
     private readonly everyMs: number | undefined,
-    /** With this, one convoy that is damaged or gone does not end the watch on the others. */
+    /** With this callback, one damaged or missing convoy does not end the watch on the others. */
     private readonly onUnreadable?: (mol: string, error: ConvoyError) => void,
   ) {}
 
@@ -42,7 +42,7 @@ export class Watcher {
     const { store } = this.context;
     try {
       this.#alarm.watch(store.watchedFolders());
-      // Taken first, so that a write during the read causes another.
+      // The fingerprint is taken first, so that a write during the read causes another read.
       this.#fingerprint = store.fingerprint();
       const molecules: CurrentMolecule[] = [];
       for (const mol of await this.findIds()) molecules.push(...(await this.#readUnlessUnreadable(mol)));
