@@ -9,14 +9,14 @@ export interface JsonEntry {
 
 export interface AgentSetup {
   skills: string;
-  /** By file. Of several names, the first that exists is meant, or else the last. */
+  /** Entries by file. Where several names are given, the first that exists is used, or else the last. */
   json: [files: string[], entries: JsonEntry[]][];
   toml?: { file: string; path: string[]; table: string };
   /** What the user must still do. */
   note?: string;
 }
 
-/** Checks may take as long as a step's. */
+/** A hook or tool call that finishes a step gets as long as a check's default timeout. */
 const [QUICK_SECONDS, CHECKS_SECONDS] = [60, 1800];
 const SERVER = { command: "convoy", args: ["mcp"] };
 const MCP_SERVERS: JsonEntry = { path: ["mcpServers", "convoy"], value: SERVER };

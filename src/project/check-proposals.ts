@@ -67,7 +67,7 @@ export function proposeSetup(folder: string): string | undefined {
   return commands.filter(Boolean).join(" && ") || undefined;
 }
 
-/** The checks that a project's own files suggest. A name that two toolchains want is given the second's as a prefix. */
+/** Proposes checks from a project's files. If two toolchains want one name, the second adds its own as a prefix. */
 export function proposeChecks(folder: string): Check[] {
   const { names, read, pick } = projectIn(folder);
   const { scripts = {} } = manifestIn(read("package.json"));

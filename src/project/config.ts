@@ -12,9 +12,9 @@ export function projectConfigPath(workspace: Workspace): string {
 }
 
 export interface Configs {
-  /** The user's settings, under the project's, under CONVOY_STORE. */
+  /** The merged settings: CONVOY_STORE overrides the project's, which override the user's. */
   config: Settings;
-  /** The project's alone, which may have come with a clone. */
+  /** The project's settings alone, which may have come with a clone and so need trust. */
   projectConfig: Settings;
 }
 

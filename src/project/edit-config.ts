@@ -12,7 +12,7 @@ import type { AgentSetup, JsonEntry } from "./agent-setup.ts";
 export interface FileEdit {
   path: string;
   action: "created" | "merged" | "unchanged" | "kept";
-  /** Why it was kept as it is. */
+  /** Why the file was left unchanged. */
   reason?: string;
 }
 
@@ -71,7 +71,7 @@ function withEntry(text: string, { path, value, inList }: JsonEntry, eol: string
     const node = findNodeAtLocation(root, path.slice(0, depth));
     if (node && node.type !== wanted)
       throw new Unmergeable(`${path.slice(0, depth).join(".") || "it"} is not an ${wanted}`);
-    // Readers disagree on which of the two counts.
+    // JSON parsers disagree on which of two equal keys counts.
     if (node?.children?.filter(({ children }) => wanted === "object" && children?.[0]?.value === path[depth])[1])
       throw new Unmergeable(`it has "${path[depth]}" twice`);
   }

@@ -34,7 +34,6 @@ const rank = (file: string): number => EXTENSIONS.findIndex((extension) => file.
 const isFile = (path: string): boolean => statIfPresent(path)?.isDirectory() === false;
 const isUnder = (folder: string, path: string): boolean => !/^\.\.(?:\/|$)/.test(relative(folder, path));
 
-/** Finds and reads formulas. */
 export class FormulaFiles implements Loader {
   #all: FormulaFile[] | undefined;
 
@@ -59,7 +58,7 @@ export class FormulaFiles implements Loader {
     return this.#all;
   }
 
-  /** What a user typed: a path, else a name. */
+  /** Resolves what a user typed, as a path or else as a name. */
   find(typed: string): FormulaFile {
     const path = resolve(this.where.cwd, typed);
     const looksLikePath = typed.includes("/") || looksLikeFile(typed);
@@ -107,7 +106,7 @@ export class FormulaFiles implements Loader {
     };
   }
 
-  /** Beside a formula that was given by path, then by name. A formula may extend the one that it shadows. */
+  /** Looks beside a formula that was given by path, then by name. A formula may extend the one that it shadows. */
   formula(name: string, namedIn: string): SourceFile {
     const from = resolve(this.where.cwd, namedIn);
     const position = this.all().findIndex(({ path }) => path === from);
@@ -160,7 +159,7 @@ export class FormulaFiles implements Loader {
     });
   }
 
-  /** Relative where that is shorter to read, and always enough to find the file again. */
+  /** A path for messages: relative if the file is under the current folder, and otherwise absolute. */
   shown(path: string): string {
     return isUnder(this.where.cwd, path) ? relative(this.where.cwd, path) : path;
   }

@@ -15,15 +15,16 @@ import { makeKeptFolder, readIfPresent, statIfPresent } from "../system/files.ts
 import { machineId } from "../system/processes/liveness.ts";
 import type { Workspace } from "../system/workspace.ts";
 
-// A convoy can arrive through a synced database, and a config through a clone. Their commands run only under a pin.
-// Pins are kept in the workspace, where a sandboxed agent can write them too. One made elsewhere is of no use here.
+// A convoy can arrive through a synced database, and a config through a clone, so their commands run only once a hash
+// of them is pinned. Pins are kept in the workspace, where a sandboxed agent can write them too. The hash covers this
+// machine and workspace, so a pin made elsewhere does not match.
 
-/** Facts that whoever wrote a convoy elsewhere cannot know. A Mac's host name changes with the network. */
+/** Facts that another machine cannot know. A Mac's host name changes with the network, so it is not used. */
 function thisMachine(): string {
   return process.platform === "linux" ? `${machineId()} ${hostname()}` : `${statSync(homedir()).birthtimeMs}`;
 }
 
-/** Stores keep the keys of a table in orders of their own. */
+/** Keys are sorted before hashing, because each store keeps them in its own order. */
 const inKeyOrder = (_: string, value: unknown): unknown =>
   isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 
@@ -55,12 +56,12 @@ function pinFor(workspace: Workspace, root: Bead, bead: Bead): string {
   return hash(workspace, [bead.id, powersIn(bead.frozen.settings), root.frozen.vars ?? {}]);
 }
 
-/** No convoy can have this name. */
+/** The name of the config's pin file, which no convoy id can equal. */
 const CONFIG = "config";
 const pinsFolder = (workspace: Workspace): string => join(stateFolder(workspace.root), "pins");
 const hasPowers = (settings?: Settings): boolean => Object.keys(powersIn(settings)).length > 0;
 
-/** A run asks at every step. */
+/** The last pin file is cached, because a run checks it for every step. */
 let lastRead: { stamp: string; pins: Set<string> } | undefined;
 
 function pinsOf(workspace: Workspace, name: string): Set<string> {
@@ -78,7 +79,7 @@ function addPins(workspace: Workspace, name: string, pins: string[]): void {
   appendFileSync(join(pinsFolder(workspace), name), `\n${pins.join("\n")}\n`);
 }
 
-/** Those of the beads, the root or its steps, that need a pin and have none. */
+/** The issues in `beads` that need a pin and have none. */
 export function unpinned(workspace: Workspace, root: Bead, beads: Bead[]): Bead[] {
   const needy = beads.filter(({ frozen }) => hasPowers(frozen.settings));
   const pins = needy.length > 0 ? pinsOf(workspace, root.id) : undefined;
@@ -101,7 +102,7 @@ export function pinConfig(workspace: Workspace, project: Settings): void {
   if (!configIsPinned(workspace, project)) addPins(workspace, CONFIG, [hash(workspace, [powersIn(project)])]);
 }
 
-/** Call before running anything of these steps, their groups or their convoy, which may have come through a synced database. */
+/** Call before running a command of these steps, their groups or their convoy, which may come from a synced store. */
 export function requireTrusted(workspace: Workspace, molecule: Molecule, steps: Step[]): void {
   const { id, root, index } = molecule;
   const [first] = unpinned(workspace, root, [root, ...new Set(steps.flatMap(lineageOf).map(({ bead }) => bead))]);

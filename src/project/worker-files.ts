@@ -26,7 +26,7 @@ export const reportSchema = once(() => z.object({ outcome: z.enum(["done", "fail
 export type WorkerReport = z.infer<ReturnType<typeof reportSchema>>;
 
 export interface WorkerIdentity extends WorkerTicket {
-  /** The folder of its attempt. */
+  /** The folder of the worker's attempt. */
   folder: string;
 }
 
@@ -44,7 +44,7 @@ export function workerIn(env: NodeJS.ProcessEnv): WorkerIdentity | undefined {
 export const hasReported = (folder: string): boolean => existsSync(reportPath(folder));
 export const reportIn = (folder: string): WorkerReport | undefined => readJson(reportPath(folder), reportSchema());
 
-/** The first report stands, and is returned. It is on disk before the worker is told so. */
+/** Only a worker's first report counts, and that one is returned. It is on disk before this returns. */
 export function submitReport(folder: string, report: WorkerReport): WorkerReport {
   const path = reportPath(folder);
   const draft = `${path}.${randomId(8)}`;
