@@ -3,7 +3,7 @@ import type { Lock } from "../system/lock/lock.ts";
 import { findProgram, type ProgramResult, runProgram } from "../system/processes/program.ts";
 
 const TIMEOUT_MS = 600_000;
-/** No hook, signing prompt, daemon or housekeeping may hold up an unattended run, or take a lock that a worker trips on. */
+/** Turns off hooks, signing prompts, daemons and housekeeping, which could stall a run or hold a lock. */
 const UNATTENDED = [
   "--no-optional-locks",
   ...[
@@ -16,17 +16,16 @@ const UNATTENDED = [
     "core.sparseCheckout=false",
   ].flatMap((setting) => ["-c", setting]),
 ];
-/** A caller inside a git hook has these set, and they would aim every command at its index. */
+/** A caller inside a git hook has these variables set, and they would point every command at its index. */
 const AIMING = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
 
 export interface GitOptions {
   env?: NodeJS.ProcessEnv;
-  /** It then stays taken until git has ended, even if convoy is killed. */
+  /** This lock stays taken until git has ended, even if convoy is killed. */
   lock?: Lock;
   timeoutMs?: number;
 }
 
-/** git, in one folder. */
 export class Git {
   constructor(
     readonly cwd: string,
@@ -47,7 +46,7 @@ export class Git {
     return result;
   }
 
-  /** What it printed, less the last line end. */
+  /** Returns git's output without the last newline, and throws if git fails. */
   async run(args: string[], options?: GitOptions): Promise<string> {
     const { code, timedOut, stdout, stderr } = await this.attempt(args, options);
     if (code === 0) return stdout.replace(/\n$/, "");
@@ -55,7 +54,7 @@ export class Git {
     throw new ConvoyError("git_failed", `git ${args[0]} failed in ${this.cwd}: ${said}`, "Mend what git names");
   }
 
-  /** Undefined where the answer is no, or there is no git or no repository. */
+  /** Like `run`, but returns undefined on any failure, including a missing git or repository. */
   async ask(args: string[]): Promise<string | undefined> {
     const { code, stdout } = await this.attempt(args);
     return code === 0 ? stdout.replace(/\n$/, "") : undefined;

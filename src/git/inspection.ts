@@ -60,7 +60,7 @@ export async function secretsIn(worktree: Worktree, { changes }: Work): Promise<
     : undefined;
 }
 
-/** Of another repository inside this one, a commit keeps only an id. All else would go with the worktree. */
+/** Finds work inside a nested repository. A commit keeps only its id, so the work would be lost with the worktree. */
 export async function strandedIn(
   worktree: Worktree,
   { tree, changes }: Work,

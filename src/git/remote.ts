@@ -5,10 +5,10 @@ import type { Lock } from "../system/lock/lock.ts";
 import { headRef, type Repository } from "./repository.ts";
 
 const TIMEOUT_MS = 120_000;
-/** Before each further try. A network that fails for longer parks the convoy. */
+/** The pause before each retry. A network that fails for longer parks the convoy. */
 const PAUSES_MS = [1000, 4000];
 
-/** A convoy's branch on the remote that the user named. That copy decides, and it is never forced. */
+/** A convoy's branch on the user's remote. The remote's copy is authoritative, and is never force-pushed. */
 export class RemoteBranch {
   constructor(
     private readonly repository: Repository,
@@ -16,14 +16,14 @@ export class RemoteBranch {
     private readonly branch: string,
   ) {}
 
-  /** Brings the local branch up to it, as `fetch` found it. Call it inside `Repository.exclusively`. */
+  /** Moves the local branch to the tip that `fetch` found. Call this inside `Repository.exclusively`. */
   async follow(theirs: string, base: string | undefined, lock: Lock): Promise<void> {
     const { repository, remote, branch } = this;
     const { git } = repository;
     const ours = await repository.tip(branch);
     if (ours && (await git.contains(ours, theirs))) return;
     if (ours && !(await git.contains(theirs, ours))) {
-      // One that was only cut here, from another commit, holds nothing of its own.
+      // A local branch that is still at the base has no commits of its own, so it is safe to replace.
       const start = await repository.baseCommit(base);
       if (!start || !(await git.contains(start, ours))) {
         const hint = `Merge them and push, or take the remote's: git branch -f ${shellWord(branch)} ${theirs}`;
@@ -50,7 +50,7 @@ export class RemoteBranch {
         });
         return true;
       } catch (error) {
-        // It may have arrived all the same.
+        // The push may have arrived despite the error.
         const theirs = await this.#fetchOnce();
         if (!theirs || (theirs !== commit && (await git.contains(commit, theirs)))) throw error;
         return git.contains(theirs, commit);
@@ -62,7 +62,7 @@ export class RemoteBranch {
     return this.#persistently(() => this.#fetchOnce());
   }
 
-  /** Its tip, whose commits are then here. No ref of the user's moves. */
+  /** Fetches the remote branch's commits and returns its tip, without moving any local ref. */
   async #fetchOnce(): Promise<string | undefined> {
     const { git } = this.repository;
     const [ref, options] = [headRef(this.branch), { timeoutMs: TIMEOUT_MS }];

@@ -10,7 +10,7 @@ import type { Workspace } from "../system/workspace.ts";
 import { Git, uncommittedFiles } from "./git.ts";
 import { WORK_BRANCHES } from "./worktree-places.ts";
 
-/** `merge-tree --write-tree` came with it. */
+/** `merge-tree --write-tree` first appeared in this version. */
 const OLDEST_GIT = [2, 38];
 const PATIENCE_MS = 1_200_000;
 const NO_IDENTITY = {
@@ -112,7 +112,7 @@ export class Repository {
     return Lock.holding(this.#lockFolder("git"), PATIENCE_MS, use);
   }
 
-  /** One merge at a time, for as long as its checks take. */
+  /** Allows one merge at a time on a branch, and waits for as long as the checks of the merge ahead take. */
   merging<T>(branch: string, use: (lock: Lock) => Promise<T>, signal?: AbortSignal): Promise<T> {
     return Lock.holding(this.#lockFolder(`merge-${digest(branch)}`), Number.POSITIVE_INFINITY, use, signal);
   }
@@ -122,7 +122,7 @@ export class Repository {
     return join(stateFolder(this.workspace.root), "locks", name);
   }
 
-  /** The checkout that has this branch, also in the middle of a rebase, whose abort would undo a move of it. */
+  /** The checkout that has this branch. One that is rebasing it counts, since an abort would undo a merge. */
   async checkedOutAt(branch: string): Promise<string | undefined> {
     const listing = await this.git.run(["worktree", "list", "--porcelain", "-z"]);
     for (const [first = "", ...fields] of listing.split("\0\0").map((entry) => entry.split("\0"))) {
@@ -137,7 +137,7 @@ export class Repository {
     return undefined;
   }
 
-  /** Unsigned, with no hook, and under convoy's name where the user has none. */
+  /** Makes an unsigned commit with no hooks, under convoy's name if the user has no git identity. */
   async commit(tree: string, parents: string[], message: string): Promise<string> {
     const hasIdentity = await this.git.ask(["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"]);
     return this.git.run(

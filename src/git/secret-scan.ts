@@ -21,7 +21,7 @@ const CONFIG = {
 export interface ScannedFile {
   path: string;
   isNew: boolean;
-  /** Its content before the change. */
+  /** The file's content before the change. */
   before(): Promise<string>;
 }
 

@@ -10,14 +10,14 @@ import type { Git } from "./git.ts";
 
 export interface Change {
   path: string;
-  /** Each is absent where there is no such file. */
+  /** A blob is absent if the file does not exist on that side. */
   oldBlob?: string;
   newBlob?: string;
-  /** It is another repository, of which git keeps only the id of a commit. */
+  /** The path is another repository, of which git keeps only a commit id. */
   isGitlink: boolean;
 }
 
-/** The files as they stand, committed or not, against a commit or tree. */
+/** A worktree's current files, committed or not, compared with a commit or tree. */
 export interface Work {
   base: string;
   tree: string;
@@ -28,7 +28,7 @@ type Index = { GIT_INDEX_FILE: string };
 
 export const GITLINK = "160000";
 
-/** Reads and sets a worktree's files through an index apart from its own, so that a look stages nothing. */
+/** Reads and sets a worktree's files through a temporary index, so that reading them stages nothing. */
 export class WorktreeFiles {
   #gitFolder: string | undefined;
 
@@ -48,7 +48,7 @@ export class WorktreeFiles {
     return this.#withIndex(base, thorough, async (_env, work) => work);
   }
 
-  /** Makes them those of a tree. False if that took overwriting something that is not work. */
+  /** Makes the files match a tree. False if that overwrote something that is not the step's work. */
   become(tree: string, { stage }: { stage: boolean }): Promise<boolean> {
     return this.#withIndex(tree, false, async (env, work) => {
       const wasGentle =
@@ -122,7 +122,7 @@ export class WorktreeFiles {
 
   /** The start of a patch, which may be of any size. */
   async patch(from: string, to: string, mostBytes: number): Promise<{ text: string; isCut: boolean }> {
-    // From a folder with no .gitattributes, which could make a file pass for one that is not text.
+    // git runs in an empty folder, because a .gitattributes could make a text file pass for a binary one.
     const bare = makeScratch();
     const path = join(bare, "patch");
     const env = { GIT_DIR: await this.gitFolder(), GIT_WORK_TREE: bare, GIT_INDEX_FILE: join(bare, "index") };
@@ -172,7 +172,7 @@ export class WorktreeFiles {
   }
 }
 
-/** git looks again at a file that changed in the second in which its index was written. A newer copy would hide that. */
+/** Keeps the index's time, because git rechecks only files that changed in the second that the index was written. */
 function copyWithTime(from: string, to: string): void {
   const { atime, mtime } = statSync(from);
   copyFileSync(from, to);

@@ -4,16 +4,16 @@ import { userStateFolder, type Workspace } from "../system/workspace.ts";
 
 export interface WorktreePlace {
   path: string;
-  /** The workspace's own folder in it, which is deeper where the workspace is a part of a repository. */
+  /** The workspace's folder in the worktree, which is deeper than `path` if the workspace is part of a repository. */
   cwd: string;
-  /** That folder as a prefix of git's paths. */
+  /** `cwd` relative to `path`, as a prefix of git's paths. */
   prefix: string;
   branch: string;
 }
 
 export const WORK_BRANCHES = "convoy-work/";
 
-/** Outside the checkout, so that no tool of the project's finds a second copy of it. */
+/** Worktrees are kept outside the checkout, so that the project's tools do not find a second copy of its files. */
 export function worktreesFolder({ root }: Workspace, env: NodeJS.ProcessEnv): string {
   return join(userStateFolder(env), "worktrees", `${basename(root)}-${digest(root)}`);
 }

@@ -11,40 +11,40 @@ import { headRef, type Repository } from "./repository.ts";
 import { type Change, type Work, WorktreeFiles } from "./worktree-files.ts";
 import { type WorktreePlace, worktreePlace } from "./worktree-places.ts";
 
-/** Kept beside the worktree. Each change of several git commands is noted here first, and finished by whoever comes next. */
+/** Notes are kept beside the worktree. A change of several git commands is noted first, so that it can be resumed. */
 const notesSchema = z.partial(
   z.object({
     v: z.literal(FORMAT),
-    /** Nobody has worked here yet, so it can be thrown away. */
+    /** Nobody has worked in the worktree yet, so it can be thrown away. */
     isNew: z.boolean(),
     needsSetup: z.boolean(),
-    /** What `setup` changed, as blobs by "/" and path. While they stay so, they are not the step's work. */
+    /** The blobs that `setup` wrote, keyed by "/" and the path. While unchanged, they are not the step's work. */
     fromSetup: z.record(z.string(), z.string()),
     /** Ignored paths that `setup` or a check made. */
     byproducts: z.array(z.string()),
-    /** The commit of the convoy's branch that it was last brought up to. */
+    /** The commit of the convoy's branch that the worktree was last updated to. */
     base: z.string(),
     move: z.object({ commit: z.optional(z.string()), tree: z.string() }),
-    /** The files as they were before checks that have not ended. */
+    /** The tree from before a check or review that has not finished. */
     checking: z.string(),
     /** `own` is a commit of the work as it was before. */
     conflict: z.object({ paths: z.array(z.string()), own: z.string(), isTold: z.boolean() }),
     /** A commit of the user's branch that an agent merged in. */
     mergedIn: z.string(),
-    /** The votes so far on one diff, by seat, and the result that they were cast on. */
+    /** The reviewers' votes so far on one diff, and a digest of the result that they voted on. */
     review: z.object({
       subject: z.string(),
       result: z.string(),
       isAppeal: z.boolean(),
       votes: z.array(z.nullable(z.object({ by: z.string(), passes: z.boolean(), findings: z.string() }))),
     }),
-    /** The commit that is about to be on the branch, or is, and what it passed. */
+    /** The commit that has landed or is about to, and the checks that it passed. */
     proof: z.object({ round: z.string(), checks: z.array(checkResultSchema()), landed: landedSchema() }),
   }),
 );
 type Notes = z.infer<typeof notesSchema>;
 
-/** One step's own checkout. The work is whatever its files hold, so what an agent did with git there does not matter. */
+/** A step's own checkout. The work is whatever its files hold, whatever an agent did with git there. */
 export class Worktree {
   readonly place: WorktreePlace;
   readonly git: Git;
@@ -71,7 +71,7 @@ export class Worktree {
     replaceFile(`${this.place.path}.json`, JSON.stringify(this.notes), { sync: false });
   }
 
-  /** It stays new until `note` says otherwise. If only its folder was deleted, its branch still has its commits. */
+  /** The worktree stays `isNew` until a later `note`. If only its folder was deleted, its commits are kept. */
   async create(tip: string, lock: Lock): Promise<void> {
     const { path, cwd, branch } = this.place;
     if (existsSync(path) && !this.notes.isNew) {
@@ -101,11 +101,11 @@ export class Worktree {
       await runProgram("chmod", ["-R", "u+rwX", path], { cwd: "/", env: this.repository.env, timeoutMs: 600_000 });
       rmSync(path, { recursive: true, force: true });
     }
-    // Only its own entry: `worktree prune` would also forget the user's worktrees on a disk that is not mounted.
+    // `worktree prune` is not used, because it would also forget the user's worktrees on an unmounted disk.
     await this.repository.git.attempt(["worktree", "remove", "--force", "--force", "--", path], { lock });
   }
 
-  /** Its changes, against the commit of the branch that they grew from. */
+  /** The worktree's changes since the commit of the convoy's branch that it started from. */
   async work(branch: string): Promise<Work> {
     const { move, base: noted } = this.notes;
     if (move) await this.moveTo(move.tree, move.commit);
@@ -119,7 +119,7 @@ export class Worktree {
     return this.files.against(wasRewritten ? noted : common);
   }
 
-  /** Whether a commit between these two was made here with git's own command, which convoy never uses. */
+  /** Whether a commit in this range was made here with `git commit`, which convoy never uses. */
   async madeAnyOf(from: string, to: string): Promise<boolean> {
     if (from === to) return false;
     const between = new Set((await this.git.ask(["rev-list", `${from}..${to}`]))?.split("\n"));
@@ -127,7 +127,7 @@ export class Worktree {
     return [...log.matchAll(/^(\w+) commit/gm)].some(([, commit = ""]) => between.has(commit));
   }
 
-  /** Makes the files those of a tree, and with `commit` puts its branch there. Ignored files and those of `setup` stay. */
+  /** Makes the files match a tree, and moves the work branch to `commit`. Ignored and `setup` files stay. */
   async moveTo(tree: string, commit?: string): Promise<void> {
     this.note({ move: { tree, commit } });
     const keptSetup = await this.files.become(tree, { stage: commit !== undefined });
@@ -140,12 +140,12 @@ export class Worktree {
     this.note({ move: undefined, needsSetup: this.notes.needsSetup || !keptSetup });
   }
 
-  /** For when nobody is at work here: an agent that was killed in a git command leaves them. */
+  /** Removes the locks of an agent that was killed in a git command. Call this only while nobody works here. */
   async clearLocks(): Promise<void> {
     for (const name of ["index.lock", "HEAD.lock"]) rmSync(join(await this.files.gitFolder(), name), { force: true });
   }
 
-  /** These are no longer the step's work, for as long as they stay as they are. */
+  /** Excludes these changes from the step's work, for as long as the files stay the same. */
   disown(changes: Change[]): void {
     const made = Object.fromEntries(changes.map(({ path, newBlob = "" }) => [`/${path}`, newBlob]));
     if (changes.length > 0) this.note({ fromSetup: { ...this.notes.fromSetup, ...made } });
