@@ -27,13 +27,13 @@ export interface Supervision {
   task: Task;
   options: RunOptions;
   speaker: Speaker;
-  /** Where its logs and its outcome are kept. */
+  /** The folder for the attempt's logs and outcome. */
   folder: string;
   allowance?: Allowance;
 }
 
 interface AttemptTerms {
-  /** Its caller is the step's holder. */
+  /** The context's caller is the step's holder. */
   context: Context;
   molecule: Molecule;
   step: Step;
@@ -47,10 +47,10 @@ interface AttemptTerms {
 /** One attempt at a step that has been claimed. `pipeline.ts` carries it out. */
 export interface Attempt extends AttemptTerms {
   place: StepWorkspace;
-  /** What it is doing now, for a run's live rows. */
+  /** The current stage, for a run's live rows. */
   activity: "setup" | "work" | "checks" | "review";
   startedAt: number;
-  /** What its reviewers have spent so far. */
+  /** What the reviewers have spent so far. */
   reviews: Usage[];
 }
 
@@ -67,7 +67,7 @@ export function newAttempt(terms: AttemptTerms): Attempt {
   return { ...terms, place, activity: "setup", startedAt: performance.now(), reviews: [] };
 }
 
-/** What a run's worker has spent. Its reviewers' time is entered as theirs. */
+/** What a run's worker has spent. The reviewers' time is left out, since their own entries have it. */
 export function workerUsage(
   speaker: Speaker,
   session: Session | undefined,

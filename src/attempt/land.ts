@@ -90,7 +90,7 @@ async function commit(
     return isOurs;
   });
   if (!isOurs) return { is: "interrupted", checks };
-  // A push may take minutes, so it holds no lock but this branch's. Whoever takes the step meanwhile finds it announced.
+  // A push may take minutes, so it holds only the branch's lock. A next holder finds the commit in the offer.
   const hasArrived = !remote || (await remote.push(landed.commit, lock));
   if (remote) await place.ensureBranch(branch);
   return hasArrived ? { is: "passed", checks, landed } : undefined;
@@ -119,7 +119,7 @@ async function giveUp(candidate: Candidate, work: Work, paths: string[]): Promis
   return { is: "conflict", checks: [], reason };
 }
 
-/** If the step's one commit hid that the user's branch was merged in, the user would meet the same conflicts again. */
+/** Notes that an agent merged the user's branch in. Without that parent, the user would meet the conflicts again. */
 export async function noteMergedIn(
   { attempt: { place, molecule }, worktree }: Candidate,
   { base }: Work,

@@ -16,7 +16,7 @@ export async function objectionTo(candidate: Candidate, phase: OpenPhase): Promi
   const { work } = phase;
   const bypass = await branchBypassed(candidate, work);
   if (bypass) return bypass;
-  // Cut checks and an emptied conflict are raised once, and then left to the agent's judgement.
+  // Interrupted checks and an emptied conflict are reported once, and then left to the agent's judgement.
   if (worktree.notes.checking) worktree.note({ checking: undefined });
   switch (phase.is) {
     case "checksCut":

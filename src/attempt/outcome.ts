@@ -12,7 +12,7 @@ import { type Attempt, workerUsage } from "./attempt.ts";
 export interface Outcome {
   ending: Ending;
   reviews?: Usage[];
-  /** Never saved: after a crash it is found anew. */
+  /** The verification is never saved, because it is repeated after a crash. */
   verification?: Verification;
 }
 
@@ -52,7 +52,7 @@ export function saveOutcome(folder: string, { ending, usage, reviews }: RunOutco
   replaceFile(outcomePath(folder), mask?.(text) ?? text, { sync: false });
 }
 
-/** Under a run, work that has ended is not done or paid for again if the run dies before the store is told. */
+/** Saves a run's finished work, so that it is not repeated if the run dies before the store has it. */
 export function saveProgress({ supervision, doer, startedAt, reviews }: Attempt, ending: Ending): void {
   if (!supervision) return;
   const usage = workerUsage(supervision.speaker, doer.is === "agent" ? doer.session : undefined, startedAt, reviews);

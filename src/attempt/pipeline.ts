@@ -30,7 +30,7 @@ import { removeLanded } from "./workspace/remove-landed.ts";
 // How a step ends, under `done`, `exec` and `run` alike: open, work, check, review, land, conclude.
 // Only the last holds the store's lock for more than a moment. After a crash at any point, all of it can be repeated.
 
-/** From the claim to just before the store is told. A run concludes in its own loop, where it can wait for the store. */
+/** Runs every stage but the conclusion, which a run does in its own loop, where it can wait for the store. */
 export async function carryOut(attempt: Attempt): Promise<Outcome> {
   const { molecule, step, reviews } = attempt;
   const ending = masked(attempt, (await open(attempt)) ?? (await work(attempt)));
@@ -83,7 +83,7 @@ export async function workOf(doer: Doer, watch: Watch): Promise<Ending> {
   }
 }
 
-/** In the loop, a command's result goes into the store before its checks. False if the step has been lost meanwhile. */
+/** Stores a command's result before its checks, under `exec`. False if the claim has been lost meanwhile. */
 async function offer({ context, molecule, step, token, policy }: Attempt, result: string): Promise<boolean> {
   // `done` has stored its result already, and a run has saved its own in the attempt's folder.
   if (policy.repair !== "person") return true;
@@ -137,7 +137,7 @@ export async function concludeAttempt(
     conclude(current, requireStep(current, step), caller, ended, policy),
   );
   const { molecule } = concluded;
-  // In the loop, a holder's earlier worktree was left if their shell stood in it.
+  // In the loop, a holder's earlier worktrees are tried too, since one is kept while their shell is inside it.
   const own = isAttended(policy)
     ? molecule.steps.filter(({ bead }) => holderIn(bead.assignee) === caller.holder)
     : [requireStep(molecule, step)];
@@ -171,7 +171,7 @@ export function masked<T extends Ending | Verification>(
   return { ...said, reason: headWithin(mask(said.reason), LIMITS.reasonBytes) };
 }
 
-/** Red where an agent can mend it, and otherwise held for a person. */
+/** An error gives `red` if an agent can mend it, and otherwise `held`, which waits for a person. */
 function fromError(attempt: Attempt, thrown: unknown): Verification {
   if (isStopped(attempt)) return INTERRUPTED;
   const { code, message, hint } = expected(thrown);

@@ -12,7 +12,7 @@ import type { Vote } from "./reviewer.ts";
 const STOPPED: Setback = { is: "stopped", reason: "Its review was stopped." };
 const against = (votes: (Vote | null)[]): Vote[] => votes.flatMap((vote) => (vote && !vote.passes ? vote : []));
 
-/** The outcome is given as a check's, so that it is stored and shown like one. */
+/** A review's outcome is returned as a check result, so that it is stored and shown like one. */
 export async function review(candidate: Candidate, work: Work): Promise<Verification> {
   const { molecule, step, context, supervision } = candidate.attempt;
   const kind = reviewOf(molecule, step);
@@ -55,8 +55,8 @@ async function needsNoReader(
 }
 
 /**
- * One seat after another, so that a review takes one place among the workers. A vote stands for as long as the diff does,
- * so none is paid for twice, and no block is outwaited. A blocked diff is heard anew once, if its agent has an answer.
+ * Asks the reviewers in turn, so that a review takes one worker's place. A vote is kept while the diff is the same, so
+ * none is paid for twice and retrying cannot clear a block. A blocked diff is reviewed once more if its result changes.
  */
 async function poll(
   candidate: Candidate,

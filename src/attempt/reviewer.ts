@@ -28,7 +28,7 @@ export type Vote = ReviewVerdict & { by: string };
 /** Who reviews, where their logs go, and what all of them may spend. */
 type ReviewTerms = Omit<Supervision, "speaker"> & { run: string };
 
-/** How often one reviewer is asked, if it ends with no verdict. */
+/** How many times a reviewer is asked before the review ends with no verdict. */
 const ASKINGS = 2;
 
 /** Asks the reviewer in one seat of the panel. */
@@ -117,7 +117,7 @@ async function askOnce(
   const said = answer.report ?? reportSchema().safeParse(answer.structured).data;
   const verdict = said && verdictIn(maskFor(assignment.agent.env)(said.text));
   if (verdict && !verdict.passes) return verdict;
-  // What a reviewer passed may be its own mended copy.
+  // A pass does not count if the reviewer changed files, since it may have passed its own fix.
   if (hadChanged) return { is: "failed", reason: `${name} changed files while it reviewed. They were put back.` };
   if (!said) return answer.failure;
   if (verdict && said.outcome === "done") return verdict;

@@ -13,12 +13,12 @@ import { entryOf, mergeSettings, type Resolved } from "../../core/settings/setti
 import type { Context } from "../../transactions/context.ts";
 import { pendingResult } from "../workspace/phase.ts";
 
-/** One attempt that could be made. With no step, it is at the whole convoy. With no assignment, it needs no agent. */
+/** A possible attempt. With no step it covers the whole convoy, and with no assignment it needs no agent. */
 export interface Task extends Spender {
   assignment?: Assignment;
   /** A result that needs no work, only its checks and its merge. */
   result?: string;
-  /** Who judge its work before the merge, in turn. */
+  /** The reviewers of the work, who are asked in turn before the merge. */
   reviewers?: Assignment[];
 }
 
@@ -31,7 +31,7 @@ export class AgentSelector {
     private readonly options: RunOptions,
   ) {}
 
-  /** Every attempt that a convoy may come to, in one of each kind. */
+  /** The first and the escalated task of each open step, so that they can be checked before a run starts. */
   tasksIn(molecule: Molecule): Task[] {
     const open = molecule.steps.filter((step) => isWork(step) && !isFinished(step) && step.state !== "cancelled");
     if (open.length === 0) return [];
@@ -62,13 +62,13 @@ export class AgentSelector {
     return { ...task, reviewers, assignment: this.assign(chosen, step?.key ?? "the convoy", isIsolated(molecule)) };
   }
 
-  /** The review alone, of work that was done in the loop. */
+  /** A task for the review alone, of work that was done in the loop. */
   reviewing(molecule: Molecule, step: Step): Task {
     const settings = settingsFor(molecule, step, this.context.config);
     return { molecule, step, settings, attempt: 1, reviewers: this.#reviewersOf(molecule, step, settings) };
   }
 
-  /** `isInspected`: it works in a worktree. */
+  /** `isInspected` says that the agent works in a worktree, whose changes convoy checks afterwards. */
   assign(settings: Resolved, subject: string, isInspected: boolean): Assignment {
     const { config, env, workspace, warn } = this.context;
     const agent = this.#agents.get(settings.agent) ?? findAgent(settings.agent, { config, env, cwd: workspace.root });
@@ -86,7 +86,7 @@ export class AgentSelector {
     return assignment;
   }
 
-  /** They keep the step's denials, and none of its further rights. */
+  /** Reviewers are read-only. They keep the step's denials, and get none of its extra rights. */
   #reviewersOf(molecule: Molecule, step: Step, settings: Resolved): Assignment[] | undefined {
     const kind = reviewOf(molecule, step);
     if (!kind) return undefined;

@@ -15,14 +15,14 @@ import type { Task } from "./agent-selector.ts";
 type Part = string | false | undefined;
 export const paragraphs = (...parts: Part[]): string => parts.filter(Boolean).join("\n\n");
 
-/** Byte for byte, inside a fence that nothing in it can close. */
+/** Quotes a text byte for byte, in a fence that nothing in the text can close. */
 export function fenced(text: string): string {
   const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
   const fence = "`".repeat(longest + 1);
   return `${fence}\n${text}\n${fence}`;
 }
 
-/** A page of text that the step's own instructions hold is not paid for twice. */
+/** A long variable that the step's instructions already hold is left out, to save tokens. */
 export function goal({ root: { title, description, frozen } }: Molecule, step?: Step): string {
   const isRepeated = (value: string): boolean => value.length > 200 && step?.description.includes(value) === true;
   const vars = Object.entries(frozen.vars ?? {}).filter(([, value]) => value !== "" && !isRepeated(value));

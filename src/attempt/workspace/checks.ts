@@ -15,12 +15,12 @@ import type { Watch } from "./command.ts";
 
 export interface CheckRun extends CheckResult {
   run: string;
-  /** How it ended, as the end of a sentence about it. */
+  /** How the check ended, worded to follow its name in a sentence. */
   how: string;
-  /** The end of it, with secrets masked. */
+  /** The end of the output, with secrets masked. */
   output: string;
   repairHint?: string;
-  /** Its asset was refused, so it was never started. */
+  /** The check's asset was refused, so the check never started. */
   unfit?: boolean;
 }
 
@@ -34,7 +34,7 @@ const CHECK_OUTPUT_KEPT = 64_000;
 /** What a shell exits with for a program that it cannot start. */
 const CANNOT_START = [126, 127];
 
-/** One after another, and all of them, so that one repair can mend everything. */
+/** Runs every check in turn, even after a failure, so that one repair can mend everything. */
 export async function runChecks(checks: Check[], options: CheckOptions): Promise<CheckRun[]> {
   const runs: CheckRun[] = [];
   for (const check of checks) {
@@ -95,7 +95,7 @@ export function judged(runs: CheckRun[], lead?: string): Verification {
 
 const resultOf = ({ name, status, blocking, ms }: CheckRun): CheckResult => ({ name, status, blocking, ms });
 
-/** What an agent needs to mend the red ones, short enough to be stored. */
+/** What an agent needs to mend the failed checks, short enough to be stored. */
 export function repairBrief(runs: CheckRun[], lead = ""): string {
   const red = runs.filter(isRed);
   const share = Math.floor((LIMITS.reasonBytes - 400 - storedBytes(lead)) / Math.max(1, red.length)) - 4;
@@ -108,7 +108,7 @@ export function repairBrief(runs: CheckRun[], lead = ""): string {
   return lead + red.map(one).join("\n\n");
 }
 
-/** A test runner often ends in a long list of what passed, so lines from before that name a failure are kept too. */
+/** A test runner often ends with a long list of passes, so earlier lines that name a failure are kept too. */
 function tellingEnd(output: string, room: number): string {
   if (storedBytes(output) <= room) return output;
   const end = tailWithin(output, Math.floor(room * 0.6));

@@ -17,7 +17,7 @@ type Conflict = NonNullable<Worktree["notes"]["conflict"]>;
 
 export type Phase =
   | { is: "missing" }
-  /** Only the close was cut short. */
+  /** The work is on the branch, and only the step's close was interrupted. */
   | { is: "landed"; checks: CheckResult[]; landed: Landed }
   | OpenPhase;
 
@@ -25,13 +25,13 @@ export type OpenPhase = { work: Work } & (
   | { is: "unchecked" }
   /** Checks were cut short in the loop, and these files have changed since they began. */
   | { is: "checksCut"; since: Work }
-  /** Its agent has not been told of the conflict, or has left markers in. */
+  /** The agent has not been told of the conflict, or has left markers in. */
   | { is: "conflicted"; conflict: Conflict }
   /** The conflict was resolved to the branch's side alone. */
   | { is: "emptied"; conflict: Conflict }
 );
 
-/** A result that needs no worker, only its verification. Without the files that it speaks of, it would close undone work. */
+/** A result that only needs verifying. Its files must be on this host, or it would close a step with no work. */
 export function pendingResult(
   { workspace, env }: { workspace: Workspace; env: NodeJS.ProcessEnv },
   molecule: Molecule,
@@ -70,5 +70,5 @@ async function landedBefore(place: StepWorkspace, worktree: Worktree, tip: strin
   return { is: "landed", checks: [], landed: await worktree.files.diffstat(`${commit}^`, commit) };
 }
 
-/** Differs after each rework, so that a proof of earlier work does not close the step again. */
+/** The round changes with each rework, so that a proof of earlier work does not close the step again. */
 export const roundOf = ({ bead }: Step): string => bead.marks.reopened?.id ?? "";

@@ -19,7 +19,7 @@ export async function settingAsideNewFiles<T>(top: string, { env, warn }: Contex
   const added = before ? ((await untracked()) ?? []).filter((path) => path && !known.has(path)) : [];
   if (added.length === 0) return result;
 
-  // A worker in a sandbox can write in the repository's own folder, and that outlasts the worktree.
+  // The files go into git's common folder, which a sandboxed worker can write to and which outlasts the worktree.
   const common = await git.run(["rev-parse", "--path-format=absolute", "--git-common-dir"]);
   const folder = join(common, "convoy-set-aside", `${basename(top)}-${randomId(6)}`);
   for (const path of added) cpSync(join(top, path), join(folder, path), { recursive: true, verbatimSymlinks: true });

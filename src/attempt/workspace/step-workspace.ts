@@ -17,7 +17,7 @@ import type { Workspace } from "../../system/workspace.ts";
 import { type CheckRun, runChecks } from "./checks.ts";
 import { runCommand, stepEnvironment, type Watch } from "./command.ts";
 
-/** Work as it would be on another commit. `own` is a commit of it as it was. */
+/** A step's work merged onto another commit. `own` is a commit of the work before the merge. */
 export interface MergedWork {
   tree: string;
   conflicts: string[];
@@ -32,7 +32,7 @@ const MANIFEST =
 /** Where one step's work is done, and the commands that are run there for it. */
 export class StepWorkspace {
   readonly repository: Repository;
-  /** Both are absent without isolation. */
+  /** `branch` and `worktree` are absent without isolation. */
   readonly branch: string | undefined;
   readonly worktree: Worktree | undefined;
   readonly remote: RemoteBranch | undefined;
@@ -55,8 +55,8 @@ export class StepWorkspace {
   }
 
   /**
-   * For whoever has just claimed the step: its worktree, with all that has landed so far and any earlier work of its
-   * own. Unless `isAttended`, nobody enters it before this returns, so one that was half made can be thrown away.
+   * Prepares the worktree of a step that was just claimed, with all that has landed and the step's own earlier work.
+   * Unless `isAttended`, nobody enters the worktree before this returns, so a half-made one can be thrown away.
    */
   async open(isAttended: boolean): Promise<void> {
     const { worktree, branch, repository } = this;
@@ -153,7 +153,7 @@ export class StepWorkspace {
     }
   }
 
-  /** `between` is called before each but the first. */
+  /** `between` is called before each check but the first. */
   check(between?: () => Promise<void>): Promise<CheckRun[]> {
     const {
       molecule,
