@@ -33,9 +33,9 @@ export interface Outlook {
   prepared: Worker[];
   /** Steps that have no attempt left. */
   exhausted: Step[];
-  /** Why some cannot start in this run, unless something changes. */
+  /** Why some ready steps cannot start in this run, unless something changes. */
   holdups: Judgement[];
-  /** Some only wait for their turn. */
+  /** Some ready steps are only waiting for their turn. */
   queued: boolean;
   /** When to look again, on the wall clock. */
   wakeAt?: number;
@@ -58,7 +58,7 @@ const writersOf = perGraph(({ steps }) =>
 /** Decides which ready steps may start, within every limit, and prepares their workers. */
 export class Admission {
   readonly #selector: AgentSelector;
-  /** By agent. A failed login or a spent quota is the same for every convoy. */
+  /** Keyed by agent, because a failed login or a spent quota affects every convoy. */
   readonly #parked = new Map<string, { detail: string; first?: Hint }>();
   #limits = (): NonNullable<Marks["attempts"]>[] => [];
   #prepared = 0;
@@ -94,7 +94,7 @@ export class Admission {
     { usage, reviews = [], verification }: RunOutcome,
     ending: Ending,
   ): void {
-    // What holds up a reviewer holds up this step, and says nothing of its worker's agent.
+    // A reviewer's failure parks only this step, since it says nothing about the worker's agent.
     const isUnreviewed = verification?.is === "unreviewed";
     if (ending.is === "parked" && (ending.cause === "merge" || (isUnreviewed && ending.cause !== "budget"))) {
       convoy.parked.set(task.step?.id ?? convoy.id, {
@@ -132,7 +132,7 @@ export class Admission {
     }
   }
 
-  /** For work that arrives later, by which time the cause may be gone. */
+  /** Called when new work arrives, because the cause of the parking may be gone by then. */
   forgetParking(): void {
     this.#parked.clear();
   }
@@ -245,10 +245,10 @@ export class Admission {
       : this.#prepare(task, allowance);
   }
 
-  /** The limits that all runs of the workspace share. */
+  /** Applies the limits that all runs of the workspace share, and prepares the worker if they allow it. */
   async #takePlace(task: Task, allowance: Allowance | undefined): Promise<Worker | Refusal> {
     const { workspace, config } = this.context;
-    // One that cannot be seen from here could hold its place for ever.
+    // A run that cannot be seen from here is ignored, or it could hold its place for ever.
     const others = activeAttempts(workspace, this.run).filter(
       ({ supervisor, startedAt }) => lifeOf(supervisor, Date.parse(startedAt)) !== "unknown",
     );
@@ -289,7 +289,7 @@ export class Admission {
     return Worker.prepare(this.context, this.options, { run: this.run, number: ++this.#prepared }, task, allowance);
   }
 
-  /** How many agents among these steps could work at once: all that only read or have a worktree, and one that writes. */
+  /** How many of these steps' agents can work at once: all that only read or have a worktree, and one that writes. */
   #sideBySide({ molecule }: ConvoyRun, steps: (Step | undefined)[]): number {
     const agents = steps.filter((step) => step?.kind !== "command");
     const readers = agents.filter((step) => step && (isIsolated(molecule) || isReadonly(step))).length;

@@ -19,27 +19,27 @@ export interface Undone {
 }
 
 export interface ConvoyResult extends Omit<RecordedResult, keyof Judgement>, Judgement {
-  /** The branch that holds its work, where it has one of its own. */
+  /** The branch that holds the convoy's work, or null without isolation. */
   branch: string | null;
   /** The commands to read and take that work, once there is some. */
   review?: ReturnType<typeof reviewCommands>;
-  /** The command that shows its last result, where a complete convoy has no branch to review. */
+  /** The command that shows the last result, for a complete convoy with no branch to review. */
   show?: Hint;
   undone: Undone[];
 }
 
-/** Where a convoy stands in a run. `ConvoyRuns` alone changes it, from what the convoy's root says. */
+/** A convoy's state in a run. Only `ConvoyRuns` changes it, from what the convoy's root says. */
 export type ConvoyRunState =
-  /** The run has yet to take it, and another host may. `after` is the run that had it last. */
+  /** The run has not taken the convoy yet, and another host may. `after` is the run that had it last. */
   | { is: "queued"; after: string | undefined; waitsForRoom?: boolean; stopReason?: string }
   | { is: "held"; stopReason?: string }
-  /** It could not be read, so the run could neither store its workers' outcomes nor give it back. */
+  /** The convoy could not be read, so the run could neither store its workers' outcomes nor give it back. */
   | { is: "unreadable"; judgement: Judgement }
   | { is: "left"; judgement: Judgement };
 
 /** One convoy's part in a run. */
 export class ConvoyRun {
-  /** From before their claim until their outcome is stored. */
+  /** A worker is listed from before its claim until its outcome is stored. */
   readonly workers = new Set<Worker>();
   /** The outcomes that are yet to be stored. */
   readonly ended = new Map<Worker, RunOutcome>();
@@ -52,7 +52,7 @@ export class ConvoyRun {
 
   constructor(public molecule: CurrentMolecule) {}
 
-  /** Set once the run has let go of it. */
+  /** Set once the run has released the convoy. */
   get judgement(): Judgement | undefined {
     return "judgement" in this.state ? this.state.judgement : undefined;
   }

@@ -25,7 +25,7 @@ interface Observers {
 export class ConvoyRuns {
   /** Why the whole run is being stopped. */
   stopping: string | undefined;
-  /** Those that `--open` found on a shared store, until they are first read. */
+  /** The convoys that `--open` found on a shared store, until they are first read. */
   #unread = new Set<string>();
 
   constructor(
@@ -40,7 +40,7 @@ export class ConvoyRuns {
     return this.lease.run;
   }
 
-  /** Those that it holds, and then the queued ones, oldest first. */
+  /** The held convoys, and then the queued ones, oldest first. */
   get active(): ConvoyRun[] {
     const all = (is: ConvoyRunState["is"]): ConvoyRun[] =>
       [...this.convoys.values()].filter(({ state }) => state.is === is);
@@ -90,7 +90,7 @@ export class ConvoyRuns {
     return [...ids];
   }
 
-  /** For a convoy that has just been read. True if it is new work for this run. */
+  /** Updates, takes or queues a convoy that has just been read. True if it is new work for this run. */
   async meet(molecule: CurrentMolecule): Promise<boolean> {
     const known = this.convoys.get(molecule.id);
     if (known && !known.judgement) {
@@ -111,12 +111,12 @@ export class ConvoyRuns {
     return convoy.state.is === "queued";
   }
 
-  /** The root can be closed and opened again under a run, outlive its lease, or be taken from it by force. */
+  /** Rechecks the run's hold: a root can be closed and reopened, outlive its lease, or be taken by force. */
   async keep(convoy: ConvoyRun): Promise<void> {
     const { root } = convoy.molecule;
     const isOurs = runOn(root)?.id === this.run;
     if (convoy.state.is === "queued") {
-      // The write that took it may only have seemed to fail.
+      // The write that took the convoy may have been stored although it seemed to fail.
       if (isOurs) return this.hold(convoy);
       const judgement = outOfReach(this.context.workspace, convoy);
       if (judgement) this.#passOver(convoy, judgement);
@@ -137,7 +137,7 @@ export class ConvoyRuns {
     journal.save(this.convoys);
   }
 
-  /** What keeps this host from a convoy may not keep another. */
+  /** The convoy stays queued, because what stops this host from taking it may not stop another. */
   keepQueued(convoy: ConvoyRun, judgement: Judgement): void {
     const { verdict, detail, hint } = judgement;
     if (convoy.stopReason) this.#passOver(convoy, judgement);
@@ -145,7 +145,7 @@ export class ConvoyRuns {
       this.context.warn(`${convoy.id} is left to other hosts. ${detail} To take it here: ${hint}`);
   }
 
-  /** Unless it has changed since it was judged: an answer that comes just now must not be left lying. */
+  /** Releases a convoy, unless a step has changed since the verdict, so that a gate answered just now is not missed. */
   async leave(convoy: ConvoyRun, judgement: Judgement): Promise<void> {
     const states = ({ steps }: Molecule): string => steps.map(({ state }) => state).join();
     const judged = states(convoy.molecule);
@@ -200,7 +200,7 @@ export class ConvoyRuns {
     return convoy;
   }
 
-  /** A run that stays reports only on the convoys that it has worked on. */
+  /** Skips a queued convoy. With `--follow`, a run reports only on the convoys that it has worked on. */
   #passOver(convoy: ConvoyRun, judgement: Judgement): void {
     convoy.state = { is: "left", judgement };
     if (!this.options.follow) this.#release(convoy, judgement);

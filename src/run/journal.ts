@@ -54,7 +54,7 @@ export class Journal {
       Object.assign(this.#record, { endedAt: isoTime(Date.now()), error });
       this.save(convoys);
     } catch (failure) {
-      // The disk may be what ended the run, and that error is the one to tell.
+      // A disk error may be what ended the run, and that first error is the one to report.
       if (error === undefined || errnoOf(failure) === undefined) throw failure;
     }
   }

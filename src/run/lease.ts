@@ -14,7 +14,7 @@ import { Watchdog } from "./watchdog.ts";
 
 const SHORTEST_MS = 10_000;
 const RETRY_MS = 1000;
-/** As shares of the lease. The times to stop and to kill count from the start of the last renewal that succeeded. */
+/** Fractions of the lease. The times to stop and to kill count from the start of the last successful renewal. */
 const SHARE = { betweenRenewals: 1 / 6, oneRenewal: 1 / 3, untilStop: 3 / 4, untilKill: 7 / 8 };
 
 export function leaseLengthIn(env: NodeJS.ProcessEnv): number {
@@ -28,7 +28,7 @@ export function leaseLengthIn(env: NodeJS.ProcessEnv): number {
 export class RunLease {
   /** Undefined where the hold has no end. */
   #lengthMs: number | undefined;
-  /** A convoy that is taken later gets a lease that ends later, so this one time serves for all. */
+  /** One stopwatch serves for all convoys, because one that is taken later gets a lease that ends later. */
   #sinceRenewal = new Stopwatch();
   #trouble = "";
   #renewing: Promise<void> | undefined;
@@ -54,7 +54,7 @@ export class RunLease {
     return takeRoot(molecule, taker);
   }
 
-  /** False from a while before another host may take the convoys, so that the workers have time to end. */
+  /** Turns false some time before another host may take the convoys, so that the workers have time to end. */
   get isHeld(): boolean {
     return this.#lengthMs === undefined || this.#sinceRenewal.elapsedMs < this.#lengthMs * SHARE.untilStop;
   }

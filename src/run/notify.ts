@@ -64,7 +64,7 @@ export class Notifier {
     this.#send(molecule, `${stepsDigest(molecule)} ${occasion}`, { event, detail, hint });
   }
 
-  /** What has not been delivered is left to the next run. */
+  /** Notices that have not been delivered are left to the next run. */
   stop(): void {
     this.#stopped.abort();
   }
@@ -73,7 +73,7 @@ export class Notifier {
     return this.#queue;
   }
 
-  /** False if this run has sent it before. */
+  /** Returns false if this run has already sent the notice. */
   #send(molecule: Molecule, occasion: string, notice: Notice): boolean {
     const key = `${molecule.id} ${notice.event} ${occasion}`;
     if (this.#seen.has(key)) return false;

@@ -14,7 +14,7 @@ import { shellLaunch } from "../system/processes/shell.ts";
 import { linkedGitFolder, type Workspace } from "../system/workspace.ts";
 import type { Context } from "../transactions/context.ts";
 
-/** The process of a run's worker. It waits for its cue, so that the claim can name it before it does anything. */
+/** Makes a worker's process, which waits to be started so that the claim can name it first. */
 export async function prepareWorker(
   context: Context,
   supervision: Supervision,
@@ -53,7 +53,7 @@ export async function prepareWorker(
   return Session.prepare(place, terms, { isolated: options.isolateConfig, worktrees, writable });
 }
 
-/** What a commit writes to. A linked worktree has two such folders, and git names its own after it. */
+/** The git folders that a commit writes to. A linked worktree has a second one, named after the worktree. */
 function gitFolders({ gitTop }: Workspace, worktree: string | undefined): string[] {
   if (!gitTop) return [];
   const own = linkedGitFolder(gitTop) ?? join(gitTop, ".git");

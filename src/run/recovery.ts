@@ -26,7 +26,7 @@ const MAY_PASS: ErrorCode[] = ["store_unavailable", "store_unsafe", "bd_missing"
 
 const lifeOfRun = ({ supervisor, startedAt }: AttemptRecord): Life => lifeOf(supervisor, Date.parse(startedAt));
 
-/** Ends what dead runs left running, and stores what their workers had reported and spent. Returns how many there were. */
+/** Ends the workers of dead runs, and stores what they had reported and spent. Returns how many there were. */
 export async function recoverOrphans(context: Context, ownRun = ""): Promise<number> {
   const others = (): AttemptRecord[] => activeAttempts(context.workspace, ownRun);
   const expired = await expiredAmong(
@@ -44,7 +44,7 @@ export async function recoverOrphans(context: Context, ownRun = ""): Promise<num
   });
 }
 
-/** A container comes back under a new name, with the attempts of a run that only its lease shows dead. Returns their tokens. */
+/** The tokens of attempts whose lease expired. A restarted container has a new name, so no pid proves its death. */
 async function expiredAmong(context: Context, records: AttemptRecord[]): Promise<string[]> {
   if (records.length === 0 || !context.store.isShared()) return [];
   const { molecules } = await survey(context, "open", (id) => records.some(({ mol }) => mol === id));
@@ -62,7 +62,7 @@ export async function recoverByForce(context: Context, run: string, mol: string)
 async function recover(context: Context, record: AttemptRecord): Promise<void> {
   const { workspace, env } = context;
   const folder = attemptFolder(workspace, record);
-  // With no log, it was never started.
+  // An attempt with no log was never started.
   if (!statIfPresent(logPath(folder))) return removeActive(workspace, record);
   try {
     const outcome = loadOutcome(folder) ?? outcomeFromFiles(record, folder);
@@ -70,7 +70,7 @@ async function recover(context: Context, record: AttemptRecord): Promise<void> {
       appendToLedger(workspace, record.run, event, true),
     );
   } catch (error) {
-    // Anything that waiting would not mend must not stand in the way of every later run.
+    // An error that waiting would not mend must not block every later run.
     if (!(error instanceof ConvoyError) || MAY_PASS.includes(error.code)) throw error;
     context.warn(`What a worker of ${record.run} left in ${folder} cannot be stored. ${error.message}`);
     removeActive(workspace, record);

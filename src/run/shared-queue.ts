@@ -13,7 +13,7 @@ import { loadRun } from "./records/run-record.ts";
 // On a shared store, the convoys that `--open` finds are queued at every host. A run takes one only together with
 // its first step, so one that it has no room, agent or trust for is left to the others.
 
-/** A convoy that a run could not or should not go on with stays as it is, until someone touches it. */
+/** A convoy that the last run parked, stopped or gave up on is left alone until someone changes it. */
 export function isWorthTaking(molecule: Molecule): boolean {
   const verdict = leftByRun(molecule)?.verdict;
   return (
@@ -47,7 +47,7 @@ export function leftOn(home: string, { id }: Molecule): Judgement {
   return { verdict: "waiting", detail: `Its work so far is on ${home}, and it has no remote.`, hint };
 }
 
-/** The run of another host that holds it. Whatever becomes of that shows in the list of roots, so it need not be read. */
+/** The run that holds the convoy from another host. The list of roots shows its end, so no full read is needed. */
 export function runElsewhere({ run }: RootEntry): RunMark | undefined {
   return run && lifeOf(run.process, Date.parse(run.at)) === "unknown" ? run : undefined;
 }

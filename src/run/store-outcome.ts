@@ -31,7 +31,7 @@ export function attemptFacts(
   return { folder, mol, step, attempt, mostAttempts, agent, kind, model };
 }
 
-/** Puts an attempt's outcome into the store and the ledger, after which it is no longer active. It can be repeated. */
+/** Puts an attempt's outcome into the store and the ledger, and ends its active record. This is safe to repeat. */
 export async function storeOutcome(
   context: Context,
   record: AttemptRecord,
@@ -66,7 +66,7 @@ export async function storeOutcome(
   });
   removeActive(workspace, record);
 
-  // The store has the words now. What stays in the folder is a log, and is masked like one.
+  // The store now has the exact text, so the copy in the folder is only a log, and is masked like one.
   const folder = attemptFolder(workspace, record);
   if (verification || mask(JSON.stringify(ending)) !== JSON.stringify(outcome.ending))
     saveOutcome(folder, { ending, usage, reviews }, mask);

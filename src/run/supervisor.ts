@@ -26,7 +26,7 @@ import { type PoolHooks, WorkerPool } from "./worker-pool.ts";
 
 export interface RunHooks extends Pick<PoolHooks, "onActivity"> {
   onEntry?(entry: LedgerEntry): void;
-  /** Called once, when the run holds its convoys. Those with a verdict already are not its own. */
+  /** Called once, when the run holds its convoys. A convoy that already has a verdict was not taken. */
   onHold?(convoys: ConvoyRun[]): void;
 }
 
@@ -36,9 +36,9 @@ const RETRY_MS = 1000;
 const LONGEST_SLEEP_MS = 5000;
 const STORE_PATIENCE_MS = { running: 600_000, stopping: 10_000 };
 
-/** Works through convoys until nothing more can be done. All that it knows, a later run can read from the store. */
+/** Works through convoys until nothing more can be done. A later run can resume from the store alone. */
 export class Supervisor {
-  /** In the order given. */
+  /** The run's convoys, in the order given. */
   readonly convoys = new Map<string, ConvoyRun>();
   readonly #context: Context;
   readonly #journal: Journal;
@@ -48,7 +48,7 @@ export class Supervisor {
   readonly #pool: WorkerPool;
   readonly #notifier: Notifier;
   readonly #watcher: Watcher;
-  /** Open convoys that are not this run's, for the rate limits that they know of. */
+  /** Open convoys outside this run, which are read for the rate limits that they record. */
   #others: CurrentMolecule[] = [];
   #fatal: unknown;
 
@@ -106,7 +106,7 @@ export class Supervisor {
         convoy.judgement ? convoy.resultAs(convoy.judgement) : [],
       );
     } catch (error) {
-      // Their outcomes stay on disk, for the next run to store.
+      // The workers' outcomes stay on disk, for the next run to store.
       this.#runs.stop("The run failed.");
       await this.#pool.idle();
       this.#journal.close(this.convoys, messageOf(explainFileError(error)));
@@ -210,7 +210,7 @@ export class Supervisor {
     }
   }
 
-  /** A failure holds only what comes after it, so the answer at a gate beside it may still free some work. */
+  /** A failure blocks only the steps after it, so an answer at a parallel gate may still free some work. */
   #isWorthStaying({ molecule, stopReason }: ConvoyRun, { verdict }: Judgement): boolean {
     if (verdict !== "failed") return verdict === "gated" || verdict === "waiting";
     const { on_failure } = settingsFor(molecule, undefined, this.#context.config);
@@ -251,7 +251,7 @@ export class Supervisor {
       // A worker's `git clean -x` takes the file that hides the state from git.
       makeStateFolder(stateFolder(workspace.root));
     } catch {
-      // A disk that fails is met, and told of, by the next write that matters.
+      // The next write that matters will report a failing disk.
     }
   }
 }

@@ -40,7 +40,7 @@ export class Watchdog {
   }
 }
 
-/** The other side. It exits with its input, since the workers of a run that has died end by themselves. */
+/** The watchdog's own process. It exits when its input closes, since a dead run's workers end by themselves. */
 export function serveWatchdog(): void {
   const [run = "", graceMs] = process.argv.slice(2);
   const workspace = findWorkspace(process.cwd(), process.env);

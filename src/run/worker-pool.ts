@@ -121,7 +121,7 @@ export class WorkerPool {
         worker.stop("Its claim ended.");
     }
 
-    // A claim can be stored though the write seemed to fail, or though the run was stopped in that moment.
+    // A claim may have no worker, if its write only seemed to fail or the run was stopped at that moment.
     const tokens = new Set([...workers].map(({ record }) => record.token));
     const own = this.context.caller.process;
     const isStray = ({ claim: held }: Step): boolean =>
@@ -157,7 +157,7 @@ export class WorkerPool {
     return runOn(molecule.root)?.id === this.run || isStillQueued(convoy, molecule);
   }
 
-  /** Nothing, unless the step is still as it was when its worker was prepared. */
+  /** Claims a worker's step only if the step is still as it was when the worker was prepared. */
   #claim(molecule: Molecule, { record, task }: Worker): Write[] {
     const step = molecule.index.get(record.step?.id ?? "");
     const stamp = (of: Molecule, { bead }: Step): string =>
@@ -169,7 +169,7 @@ export class WorkerPool {
     return claim(molecule, step, caller, record.token, record.family.leader);
   }
 
-  /** It has used more attempts than this run allows. */
+  /** Fails a step that has used all the attempts that this run allows. */
   #giveUp(molecule: Molecule, { id }: Step): Write[] {
     const step = molecule.index.get(id);
     if (step?.state !== "ready" || !step.bead.marks.attempts) return [];

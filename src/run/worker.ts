@@ -86,7 +86,7 @@ export class Worker {
     return this.process.mask;
   }
 
-  /** Absent where it is no agent. */
+  /** Absent if the worker is not an agent. */
   get session(): Session | undefined {
     return this.process instanceof Session ? this.process : undefined;
   }
@@ -99,7 +99,7 @@ export class Worker {
     return workerUsage(this.record, this.session, this.#startedAt, this.#attempt?.reviews);
   }
 
-  /** Resolves once it and all that it started have ended. */
+  /** Resolves once the worker and all that it started have ended. */
   async start(prompt: string, onActivity?: (activity: Activity) => void): Promise<RunOutcome> {
     const { supervision, record, session } = this;
     const { molecule, step, settings } = this.task;
@@ -155,7 +155,7 @@ export class Worker {
   }
 }
 
-/** Whether it needs a turn in the user's checkout. One agent for a whole convoy always does, so that convoys go one by one. */
+/** Whether a task needs a turn in the checkout. An agent with a whole convoy does, so those convoys go one by one. */
 export function writes({ assignment, molecule, step }: Task): boolean {
   return assignment !== undefined && assignment.access !== "readonly" && !(step && isIsolated(molecule));
 }

@@ -11,8 +11,8 @@ import type { Context } from "../../transactions/context.ts";
 import { attemptFields } from "./ledger.ts";
 import { runFolder, runsFolder } from "./run-record.ts";
 
-// A file for each attempt, of any run of the workspace, from before it starts until its outcome is in the store.
-// It is what limits runs together, and all that a later run needs to clear up after a dead one.
+// Each attempt of any run in the workspace has a file here, from before it starts until its outcome is stored. Runs
+// share their limits through these files, and a later run uses them to clear up after a dead one.
 
 const recordSchema = z.object({
   v: z.literal(FORMAT),
@@ -26,9 +26,9 @@ const recordSchema = z.object({
   briefed: z.string(),
   retryDelayMs: z.number(),
   price: z.optional(SETTINGS.prices().def.valueType),
-  /** It was asked for its report as structured output. */
+  /** The agent was asked for its report as structured output. */
   structured: z.boolean(),
-  /** The checkout whose turn it has, if it is an agent that writes. */
+  /** The checkout that the attempt writes in, if its agent writes outside a worktree. */
   writesIn: z.optional(z.string()),
 });
 export type AttemptRecord = z.infer<typeof recordSchema>;
@@ -52,7 +52,7 @@ export function removeActive(workspace: Workspace, record: AttemptRecord): void 
   rmSync(pathOf(workspace, record), { force: true });
 }
 
-/** Those of other runs than `run`. */
+/** The active attempts of every run except `run`. */
 export function activeAttempts(workspace: Workspace, run: string): AttemptRecord[] {
   return namesIn(activeFolder(workspace))
     .filter((name) => name.endsWith(".json") && !name.startsWith(`${run}.`))

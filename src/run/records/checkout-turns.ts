@@ -13,7 +13,7 @@ import { runsFolder } from "./run-record.ts";
 const turnSchema = z.object({
   mol: z.string(),
   edits: z.array(z.string()),
-  /** While a worker is at it: each uncommitted file, with a stamp of how it was before. */
+  /** Set during a turn: each file that was uncommitted at its start, with its size and time then. */
   before: z.optional(z.array(z.tuple([z.string(), z.string()]))),
 });
 type Turn = z.infer<typeof turnSchema>;

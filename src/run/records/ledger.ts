@@ -9,7 +9,7 @@ import type { Workspace } from "../../system/workspace.ts";
 import { runFolder } from "./run-record.ts";
 
 export const attemptFields = {
-  /** The name of its folder, in the run's. */
+  /** The name of the attempt's folder inside the run's. */
   folder: z.string(),
   mol: z.string(),
   /** Absent where one agent has the whole convoy. */

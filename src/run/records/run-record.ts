@@ -15,7 +15,7 @@ import type { Workspace } from "../../system/workspace.ts";
 const resultSchema = z.object({
   mol: z.string(),
   title: z.string(),
-  /** Absent while the run holds it. */
+  /** Absent while the run holds the convoy. */
   verdict: z.optional(z.enum(VERDICTS)),
   detail: z.optional(z.string()),
   hint: z.optional(z.string()),
@@ -31,13 +31,13 @@ const runSchema = z.object({
   process: processSchema(),
   startedAt: z.string(),
   endedAt: z.optional(z.string()),
-  /** What ended it, if that was not its own decision. */
+  /** The error that ended the run, if any. */
   error: z.optional(z.string()),
   molecules: z.array(resultSchema),
 });
 export type RunRecord = z.infer<typeof runSchema>;
 
-/** `unknown`: it has not ended, and its process cannot be seen from here. */
+/** `unknown` means that the run has not ended, and its process cannot be seen from here. */
 export type RunState = "running" | "ended" | "died" | "unknown";
 
 export const newRunId = (): string => `run-${randomId(6)}`;
@@ -45,7 +45,7 @@ export const isRunId = (name: string): boolean => /^run-[0-9a-z]{6}$/.test(name)
 
 export const runsFolder = (workspace: Workspace): string => join(stateFolder(workspace.root), "runs");
 export const runFolder = (workspace: Workspace, id: string): string => join(runsFolder(workspace), id);
-/** A file in it asks the run to stop the convoy of that name, or under the run's own id all of them. */
+/** A file in this folder asks the run to stop the convoy that it names, or all of them if it names the run. */
 export const stopFolder = (workspace: Workspace, id: string): string => join(runFolder(workspace, id), "stop");
 
 export function makeRunFolder(workspace: Workspace, id: string): void {
@@ -80,6 +80,6 @@ export function stateOf(workspace: Workspace, { id, endedAt, process, startedAt 
   if (endedAt) return "ended";
   const life = lifeOf(process, Date.parse(startedAt));
   if (life !== "dead") return life === "alive" ? "running" : "unknown";
-  // It may have ended in good order since the record was read.
+  // The run may have ended normally since the record was read.
   return loadRun(workspace, id)?.endedAt ? "ended" : "died";
 }
