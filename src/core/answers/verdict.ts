@@ -34,7 +34,7 @@ const EXIT_CODES: Record<Verdict, [plain: number, strict: number]> = {
   complete: [0, 0],
 };
 
-export function worstOf<T extends { verdict: Verdict }>(judged: readonly T[]): T | undefined {
+function worstOf<T extends { verdict: Verdict }>(judged: readonly T[]): T | undefined {
   return judged.toSorted((a, b) => VERDICTS.indexOf(a.verdict) - VERDICTS.indexOf(b.verdict))[0];
 }
 

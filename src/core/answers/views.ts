@@ -7,6 +7,7 @@ import { filesOf, isReadonly, lineageOf } from "../model/step-settings.ts";
 import { checksOf } from "../policy/checks.ts";
 import { gateCommands, gateToken } from "../policy/gate-token.ts";
 import { type ReviewKind, reviewOf } from "../policy/review.ts";
+import { unlessEmpty } from "../settings/schemas.ts";
 import { isoTime } from "../text/duration.ts";
 import type { Hint } from "../text/hint.ts";
 import { type Evidence, evidenceFor } from "./evidence.ts";
@@ -97,8 +98,6 @@ export function summarize(step: Step, holder: string): StepSummary {
   const advised = holderIn(bead.assignee) === bead.assignee ? bead.assignee : "";
   return { ...summary, assignee: bead.frozen.assignee ?? (advised || undefined), left: bead.marks.left };
 }
-
-const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
 
 export function brief(molecule: Molecule, step: Step, holder: string): StepBrief {
   const groups = lineageOf(step)

@@ -26,7 +26,7 @@ export function isComplete({ root, steps, missing, index }: Molecule): boolean {
 }
 
 export function progressOf({ steps, missing, index }: Molecule): { done: number; total: number } {
-  return { done: index.count("finished"), total: steps.length + missing.length };
+  return { done: index.all("finished").length, total: steps.length + missing.length };
 }
 
 /** Caches a value until the graph changes. The value must hold ids or positions, because step objects go stale. */

@@ -1,3 +1,4 @@
+import { unlessEmpty } from "../settings/schemas.ts";
 import type { Settings } from "../settings/settings.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { LIMITS, storedBytes, USE_A_FILE } from "../text/limits.ts";
@@ -38,8 +39,6 @@ export interface PlannedStep extends StepText {
   settings: Settings;
 }
 
-const orAbsent = <T extends object>(record: T): T | undefined => (Object.keys(record).length > 0 ? record : undefined);
-
 /** The root comes first in the result. */
 export function beadsFor(plan: Plan, rootId: string, at: string): Bead[] {
   const ids = new Map(plan.steps.map(({ key }, index) => [key, `${rootId}.${index + 1}`]));
@@ -52,7 +51,13 @@ export function beadsFor(plan: Plan, rootId: string, at: string): Bead[] {
     type: "molecule",
     description: plan.description,
     labels: [moleculeLabel(rootId)],
-    frozen: { v: FORMAT, formula: plan.formula, vars: plan.vars, settings: orAbsent(plan.settings), steps: ids.size },
+    frozen: {
+      v: FORMAT,
+      formula: plan.formula,
+      vars: plan.vars,
+      settings: unlessEmpty(plan.settings),
+      steps: ids.size,
+    },
   });
   const steps = plan.steps.map((step, order) => {
     const bead = stepBead(step, idOf(step.key), rootId, at, idOf);
@@ -108,7 +113,7 @@ export function stepBead(
       assignee: step.assignee,
       holds: step.holds === undefined ? undefined : idOf(step.holds),
       waitsFor,
-      settings: orAbsent(step.settings),
+      settings: unlessEmpty(step.settings),
     },
   });
   checkFits(bead, `The instructions, notes and settings of "${step.key}"`);

@@ -61,10 +61,6 @@ export class StepIndex {
     return this.codes.includes(SITUATIONS.indexOf(situation));
   }
 
-  count(situation: Situation): number {
-    return this.all(situation).length;
-  }
-
   get hasUnfinished(): boolean {
     return SITUATIONS.some((situation) => situation !== "finished" && this.any(situation));
   }

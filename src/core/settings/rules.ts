@@ -1,5 +1,5 @@
 import { closest } from "../text/wording.ts";
-import type { Settings } from "./settings.ts";
+import { entryOf, type Settings } from "./settings.ts";
 
 /** A shell that is given no script, and so runs what is piped into it. */
 export const PIPE_TO_SHELL = "pipe-to-shell";
@@ -61,8 +61,7 @@ function isMistyped(rule: string): boolean {
 }
 
 export function rulesOf({ permission, allow = [], deny = [], tools }: Settings): Rules {
-  const expand = (rule: string): string[] =>
-    (Object.hasOwn(BUILT_IN_DENIALS, rule) ? BUILT_IN_DENIALS[rule] : undefined) ?? [rule];
+  const expand = (rule: string): string[] => entryOf(BUILT_IN_DENIALS, rule) ?? [rule];
   const [allowed, denied] = [allow.map(plain).flatMap(expand), deny.map(denial).flatMap(expand)];
   const all = Object.values(BUILT_IN_DENIALS).flat();
   const builtIn = permission === "full" ? [] : all.filter((rule) => !allowed.includes(rule));

@@ -32,3 +32,6 @@ export function sparseObject<M extends Makers>(makers: M): z.ZodMiniType<Sparse<
 
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
+
+export const unlessEmpty = <T extends object>(value: T): T | undefined =>
+  Object.keys(value).length > 0 ? value : undefined;

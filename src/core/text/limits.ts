@@ -1,5 +1,5 @@
 import { ConvoyError } from "./errors.ts";
-import { command } from "./hint.ts";
+import { command, type Hint } from "./hint.ts";
 
 // bd copies a whole issue, as JSON, into a 64 KB column on every update. A fresh step, its result,
 // two reasons, a claim, its checks and what it spent must fit there together.
@@ -70,33 +70,24 @@ export function checkText(name: string, text: string, limit: number): void {
 /** Whether a text is one of the placeholders that hints show, such as `<why>`. */
 export const isPlaceholder = (text: string): boolean => /^<(?:handoff|why|answer|question)>$/.test(text);
 
-function refusePlaceholder(text: string): void {
-  if (!isPlaceholder(text)) return;
-  throw new ConvoyError("usage", `${text} only marks where your own words go.`, "Repeat the command with them.");
+function checkWords(name: string, text: string, limit: number, hint: Hint | string, whyNeeded = ""): void {
+  if (isPlaceholder(text))
+    throw new ConvoyError("usage", `${text} only marks where your own words go.`, "Repeat the command with them.");
+  if (text.trim() === "") throw new ConvoyError("usage", `The ${name} is empty.${whyNeeded}`, hint);
+  checkText(name, text, limit);
 }
 
 export function checkResult(result: string, limit: number = LIMITS.resultBytes): void {
-  refusePlaceholder(result);
-  if (result.trim() === "") {
-    throw new ConvoyError(
-      "usage",
-      "The result is empty. It is all that the next step learns of this one.",
-      'Pass --result "<what was done, and where it is>" or --result-file FILE.',
-    );
-  }
-  checkText("result", result, limit);
+  const hint = 'Pass --result "<what was done, and where it is>" or --result-file FILE.';
+  checkWords("result", result, limit, hint, " It is all that the next step learns of this one.");
 }
 
 export function checkReason(reason: string, limit: number = LIMITS.reasonBytes): void {
-  refusePlaceholder(reason);
-  if (reason.trim() === "") throw new ConvoyError("usage", "The reason is empty.", 'Pass --reason "<why>".');
-  checkText("reason", reason, limit);
+  checkWords("reason", reason, limit, 'Pass --reason "<why>".');
 }
 
 export function checkQuestion(question: string, limit: number = LIMITS.resultBytes): void {
-  refusePlaceholder(question);
-  if (question.trim() === "") throw new ConvoyError("usage", "The question is empty.", command("ask", "<question>"));
-  checkText("question", question, limit);
+  checkWords("question", question, limit, command("ask", "<question>"));
 }
 
 const CUT = "[earlier output cut]\n";
