@@ -88,16 +88,24 @@ export function makeIgnoredFolder(path: string): boolean {
   return true;
 }
 
-export function syncPath(path: string): void {
-  const descriptor = openSync(path, "r");
+export function withOpenFile<T>(path: string, flags: string | number, use: (descriptor: number) => T): T {
+  const descriptor = openSync(path, flags);
   try {
-    fsyncSync(descriptor);
-  } catch (error) {
-    // Some file systems cannot sync a folder.
-    if (errnoOf(error) !== "EINVAL") throw error;
+    return use(descriptor);
   } finally {
     closeSync(descriptor);
   }
+}
+
+export function syncPath(path: string): void {
+  withOpenFile(path, "r", (descriptor) => {
+    try {
+      fsyncSync(descriptor);
+    } catch (error) {
+      // Some file systems cannot sync a folder.
+      if (errnoOf(error) !== "EINVAL") throw error;
+    }
+  });
 }
 
 const CAUSES: Record<string, [cause: string, fix: string]> = {

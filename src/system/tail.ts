@@ -1,5 +1,5 @@
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
-import { ifPresent } from "./files.ts";
+import { fstatSync, readSync } from "node:fs";
+import { ifPresent, withOpenFile } from "./files.ts";
 
 const CHUNK_BYTES = 4 * 1024 * 1024;
 
@@ -11,32 +11,26 @@ export class Tail {
 
   /** With `toEnd`, also a last line that has no line end. Empty when there is nothing new. */
   read(toEnd = false): string {
-    const descriptor = ifPresent(() => openSync(this.path, "r"));
-    if (descriptor === undefined) return "";
-    try {
+    const readNew = (descriptor: number): string => {
       const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
       const size = readSync(descriptor, buffer, 0, CHUNK_BYTES, this.#position);
       const lines = buffer.subarray(0, size).lastIndexOf("\n") + 1;
       const length = lines || (toEnd || size === CHUNK_BYTES ? size : 0);
       this.#position += length;
       return buffer.toString("utf8", 0, length);
-    } finally {
-      closeSync(descriptor);
-    }
+    };
+    return ifPresent(() => withOpenFile(this.path, "r", readNew)) ?? "";
   }
 }
 
 /** As many of a file's last lines as fit. */
 export function lastLinesOf(path: string, mostBytes: number): { text: string; isWhole: boolean } {
-  const descriptor = ifPresent(() => openSync(path, "r"));
-  if (descriptor === undefined) return { text: "", isWhole: true };
-  try {
+  const readEnd = (descriptor: number) => {
     const { size } = fstatSync(descriptor);
     const buffer = Buffer.allocUnsafe(Math.min(size, mostBytes));
     const text = buffer.toString("utf8", 0, readSync(descriptor, buffer, 0, buffer.length, size - buffer.length));
     const isWhole = size <= mostBytes;
     return { text: isWhole ? text : text.slice(text.indexOf("\n") + 1), isWhole };
-  } finally {
-    closeSync(descriptor);
-  }
+  };
+  return ifPresent(() => withOpenFile(path, "r", readEnd)) ?? { text: "", isWhole: true };
 }

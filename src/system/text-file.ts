@@ -1,6 +1,6 @@
-import { closeSync, openSync, readSync } from "node:fs";
+import { readSync } from "node:fs";
 import { ConvoyError } from "../core/text/errors.ts";
-import { explainFileError } from "./files.ts";
+import { explainFileError, withOpenFile } from "./files.ts";
 
 export interface TextSource {
   /** The source's name in messages. */
@@ -17,14 +17,11 @@ export function readTextFile(path: string, source: TextSource): string {
   const bytes = Buffer.allocUnsafe(source.limitBytes + 1);
   let size = 0;
   try {
-    const descriptor = openSync(path, "r");
-    try {
+    withOpenFile(path, "r", (descriptor) => {
       for (let read = -1; read !== 0 && size < bytes.length; size += read) {
         read = readSync(descriptor, bytes, size, bytes.length - size, null);
       }
-    } finally {
-      closeSync(descriptor);
-    }
+    });
   } catch (error) {
     throw explainFileError(error, source.label);
   }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import * as z from "zod/mini";
 import { processSchema } from "../../core/model/records.ts";
 import { once } from "../../core/settings/schemas.ts";
-import { ifPresent, namesIn } from "../files.ts";
+import { ifPresent, namesIn, parseJson } from "../files.ts";
 import { lifeOf, signalGroup } from "../processes/liveness.ts";
 
 /** How long a ticket may go untouched before it is dropped, where its owner's death cannot be proven. */
@@ -56,9 +56,8 @@ export function statusOf({ path }: LockTicket): TicketStatus | undefined {
 /** Records are appended, one to a line. A kill can tear the last. */
 function lastRecord(text: string): TicketRecord | undefined {
   for (const line of text.split("\n").reverse()) {
-    try {
-      return recordSchema().parse(JSON.parse(line));
-    } catch {}
+    const record = parseJson(line, recordSchema());
+    if (record) return record;
   }
   return undefined;
 }

@@ -3,11 +3,9 @@ import { readdirSync, readFileSync } from "node:fs";
 export interface ProcessEntry {
   pid: number;
   parent: number;
-  group: number;
   /** Tells this process from a later one with the same pid. */
   start: string;
   isZombie: boolean;
-  name: string;
   args(): string[];
 }
 
@@ -22,17 +20,14 @@ export function inspectProcess(pid: number): ProcessEntry | undefined {
 
 function fromProc(pid: number): ProcessEntry {
   const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
-  // The name may itself hold spaces and brackets.
-  const nameEnd = stat.lastIndexOf(")");
-  const fields = stat.slice(nameEnd + 2).split(" ");
+  // The fields follow the program's name, which may itself hold spaces and brackets.
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   return {
     pid,
     parent: Number(fields[1]),
-    group: Number(fields[2]),
     start: fields[19] ?? "",
     // The first thread of a live process can be a zombie while the others run.
     isZombie: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
-    name: stat.slice(stat.indexOf("(") + 1, nameEnd),
     args: () => procFile(`${pid}/cmdline`).split("\0").filter(Boolean),
   };
 }
@@ -74,7 +69,7 @@ export function allProcesses(since?: { pid: number; forks: number }): ProcessEnt
 function askPs(which: string[]): ProcessEntry[] {
   // The module is loaded here so that Linux, which needs no child process, does not pay for it at every start.
   const { execFileSync }: typeof import("node:child_process") = require("node:child_process");
-  const listing = execFileSync("/bin/ps", ["-ww", "-o", "pid=,ppid=,pgid=,stat=,lstart=,command=", ...which], {
+  const listing = execFileSync("/bin/ps", ["-ww", "-o", "pid=,ppid=,stat=,lstart=,command=", ...which], {
     encoding: "utf8",
     env: { LC_ALL: "C", TZ: "UTC" },
     stdio: ["ignore", "pipe", "ignore"],
@@ -82,16 +77,14 @@ function askPs(which: string[]): ProcessEntry[] {
     maxBuffer: 2 ** 28,
   });
   return listing.split("\n").flatMap((line) => {
-    const [pid, parent, group, state, ...rest] = line.trim().split(/\s+/);
+    const [pid, parent, state, ...rest] = line.trim().split(/\s+/);
     if (!state) return [];
     const args = rest.slice(5);
     return {
       pid: Number(pid),
       parent: Number(parent),
-      group: Number(group),
       start: rest.slice(0, 5).join(" "),
       isZombie: state.startsWith("Z"),
-      name: args[0]?.split("/").at(-1) ?? "",
       args: () => args,
     };
   });
