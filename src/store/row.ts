@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import type { Bead, Comment, Edge, Lease } from "../core/model/bead.ts";
 import { FORMAT, frozenSchema, marksSchema } from "../core/model/records.ts";
-import { isRecord, once } from "../core/settings/schemas.ts";
+import { isRecord, once, unlessEmpty } from "../core/settings/schemas.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
 import { titleForBd } from "../core/text/limits.ts";
@@ -153,8 +153,6 @@ export function damaged(place: string, fault: string): ConvoyError {
     advice`Mend it by hand or from a backup, then run ${command("doctor")}.`,
   );
 }
-
-const unlessEmpty = <T extends object>(value: T): T | undefined => (Object.keys(value).length > 0 ? value : undefined);
 
 export function toRow(bead: Bead): Record<string, unknown> & { dependencies: object[] } {
   return {

@@ -84,7 +84,7 @@ export class BeadsReader implements StoreReader {
     for (let before = -1; asked.size > before; ) {
       before = asked.size;
       for (const id of containers(snapshot, labelled).filter((id) => isNew(`children of ${id}`))) {
-        keep(await this.#children(id));
+        keep(await this.#list(["--all", `--parent=${id}`]));
       }
       snapshot = toSnapshot(root, [...beads.values()]);
       keep(await this.rowsById(targets(snapshot).filter((id) => !beads.has(id) && isNew(id))));
@@ -138,10 +138,6 @@ export class BeadsReader implements StoreReader {
   #mayBeLabelled(rootId: string): boolean {
     const known = this.#rows.get(rootId);
     return known ? this.#toBead(known).frozen.steps !== undefined : /-mol-[^.]+$/.test(rootId);
-  }
-
-  async #children(parentId: string): Promise<RawRow[]> {
-    return this.#list(["--all", `--parent=${parentId}`]);
   }
 
   async #list(filter: string[]): Promise<RawRow[]> {

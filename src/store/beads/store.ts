@@ -68,12 +68,7 @@ export class BeadsStore implements Store {
     this.#requireUsable();
     const { BeadsWriter } = await import("./writer.ts");
     makeIgnoredFolder(this.bd.ownFolder);
-    const lock = await Lock.acquire(this.lockFolder, this.timeouts.lockMs);
-    try {
-      return await use(new BeadsWriter(this.bd, lock));
-    } finally {
-      lock.release();
-    }
+    return Lock.holding(this.lockFolder, this.timeouts.lockMs, (lock) => use(new BeadsWriter(this.bd, lock)));
   }
 
   /** The check runs even when the cache could answer, so that deleting the cache changes nothing. */

@@ -5,7 +5,7 @@ import * as z from "zod/mini";
 import { type Bead, isClosed, type Snapshot } from "../../core/model/bead.ts";
 import { EditedSnapshot, effectOf, type Update, type Write } from "../../core/model/write.ts";
 import { isoTime } from "../../core/text/duration.ts";
-import { advice, command } from "../../core/text/hint.ts";
+import { command } from "../../core/text/hint.ts";
 import { someOf } from "../../core/text/wording.ts";
 import { statIfPresent } from "../../system/files.ts";
 import type { Lock } from "../../system/lock/lock.ts";
@@ -15,7 +15,7 @@ import { rawRowSchema, toBead } from "../row.ts";
 import { guardedCloseAll, guardedUpdate, guardsOf, type Stamp } from "./guarded-sql.ts";
 import { importParts } from "./import-parts.ts";
 import { type Abilities, abilitiesOf } from "./program/abilities.ts";
-import { type Bd, BdFailure, reimportError } from "./program/bd.ts";
+import { type Bd, BdFailure, reimportError, SAFE_TO_REPEAT } from "./program/bd.ts";
 import { BD, compareVersions } from "./program/version.ts";
 import { BeadsReader } from "./reader.ts";
 import { TABLES, tablesOf } from "./sql.ts";
@@ -256,10 +256,7 @@ function tracesOfBdClose(folder: string): string {
 }
 
 function notStored({ id }: Update): BdFailure {
-  return new BdFailure(
-    `bd did not store the change to ${id}.`,
-    advice`See ${command("doctor")}. It is safe to repeat the command.`,
-  );
+  return new BdFailure(`bd did not store the change to ${id}.`, SAFE_TO_REPEAT);
 }
 
 function sameWork(a: Bead, b: Bead): boolean {

@@ -9,6 +9,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import type { Bead } from "../../core/model/bead.ts";
+import { isRecord } from "../../core/settings/schemas.ts";
 import { explainFileError, ifPresent, replaceFile } from "../../system/files.ts";
 import { checkedToBead, damaged, type RawRow, toBead, toRow } from "../row.ts";
 import { isValidated, markValidated, stampOf } from "./validation-cache.ts";
@@ -86,9 +87,7 @@ function parseLine(decode: () => string): RawRow | "blank" | "bad" {
     if (text.trim() === "") return "blank";
     // Only the last row of each issue is used, so only that one goes through the schema.
     const row: unknown = JSON.parse(text);
-    return typeof row === "object" && row !== null && "id" in row && typeof row.id === "string"
-      ? (row as RawRow)
-      : "bad";
+    return isRecord(row) && typeof row.id === "string" ? (row as RawRow) : "bad";
   } catch {
     return "bad";
   }

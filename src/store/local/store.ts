@@ -64,12 +64,9 @@ export class LocalStore implements Store {
 
   async writing<T>(use: (writer: StoreWriter) => Promise<T>): Promise<T> {
     makeStateFolder(this.location);
-    const lock = await Lock.acquire(this.lockFolder, this.timeouts.lockMs);
-    try {
-      return await use(new LocalSession(this.location, this.#kept, lock));
-    } finally {
-      lock.release();
-    }
+    return Lock.holding(this.lockFolder, this.timeouts.lockMs, (lock) =>
+      use(new LocalSession(this.location, this.#kept, lock)),
+    );
   }
 
   fingerprint(): string {

@@ -1,5 +1,6 @@
-import { type BigIntStats, closeSync, constants, mkdirSync, openSync, readFileSync, rmSync, writeSync } from "node:fs";
+import { type BigIntStats, constants, mkdirSync, readFileSync, rmSync, writeSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { withOpenFile } from "../../system/files.ts";
 import { buildStamp } from "../../system/workspace.ts";
 
 // A file under `seals` records that a molecule's file, with a given stamp, has passed the schemas. Without that record,
@@ -23,12 +24,9 @@ export function markValidated(file: string, stamp: string): void {
   try {
     mkdirSync(dirname(cachePath(file)), { recursive: true });
     // The file is overwritten in place, because some file systems flush a file that is truncated or replaced.
-    const descriptor = openSync(cachePath(file), constants.O_WRONLY | constants.O_CREAT);
-    try {
-      writeSync(descriptor, cacheText(stamp));
-    } finally {
-      closeSync(descriptor);
-    }
+    withOpenFile(cachePath(file), constants.O_WRONLY | constants.O_CREAT, (cache) =>
+      writeSync(cache, cacheText(stamp)),
+    );
   } catch {
     // The rows are already stored, so a failure here only costs the next reader a validation.
   }

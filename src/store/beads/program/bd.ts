@@ -12,6 +12,8 @@ const CONTENTION =
 const UNREACHABLE = /Dolt server unreachable at (\S+:\d+): dial/;
 const REIMPORT = /auto-importing .* into empty database/;
 
+export const SAFE_TO_REPEAT = advice`See ${command("doctor")}. It is safe to repeat the command.`;
+
 export class BdFailure extends ConvoyError {
   constructor(
     message: string,
@@ -138,7 +140,7 @@ export class Bd {
     }
     const hint = /no beads (?:database|project)|bd init/i.test(said)
       ? 'Run bd init, or put store = "local" in .convoy/config.toml.'
-      : advice`See ${command("doctor")}. It is safe to repeat the command.`;
+      : SAFE_TO_REPEAT;
     const ending = code === undefined ? "was killed" : `failed (exit ${code})`;
     return new BdFailure(`bd ${args[0]} ${ending}: ${said || "it gave no reason"}`, hint, CONTENTION.test(said));
   }
