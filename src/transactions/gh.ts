@@ -2,7 +2,8 @@ import * as z from "zod/mini";
 import type { Await } from "../core/model/bead.ts";
 import { excerpt } from "../core/text/wording.ts";
 import type { GithubReport } from "../core/transitions/github.ts";
-import { findProgram, runProgram } from "../system/processes/program.ts";
+import { parseJson } from "../system/files.ts";
+import { findProgram, type ProgramOptions, runProgram } from "../system/processes/program.ts";
 
 const TIMEOUT_MS = 30_000;
 const RUN_FIELDS = "databaseId,status,conclusion,createdAt,url,workflowName";
@@ -20,10 +21,7 @@ const pullRequestSchema = z.object({ state: z.string(), url: z.optional(z.string
 /** gh is missing, signed out or unreachable, so the step neither passes nor fails. */
 export class GithubUnavailable extends Error {}
 
-interface Where {
-  cwd: string;
-  env: NodeJS.ProcessEnv;
-}
+type Where = Pick<ProgramOptions, "cwd" | "env">;
 
 export async function askGithub({ type, id }: Await, notBefore: number, where: Where): Promise<GithubReport> {
   if (type === "gh:pr") {
@@ -56,9 +54,7 @@ async function gh<T>(args: string[], schema: z.ZodMiniType<T>, { cwd, env }: Whe
   if (result.code !== 0) {
     throw new GithubUnavailable(result.timedOut ? "gh did not answer" : `gh: ${excerpt(result.stderr, 200)}`);
   }
-  try {
-    return schema.parse(JSON.parse(result.stdout));
-  } catch {
-    throw new GithubUnavailable(`gh printed something unexpected: ${excerpt(result.stdout)}`);
-  }
+  const answer = parseJson(result.stdout, schema);
+  if (answer !== undefined) return answer;
+  throw new GithubUnavailable(`gh printed something unexpected: ${excerpt(result.stdout)}`);
 }

@@ -76,7 +76,7 @@ function ambiguous(open: RootEntry[]): ConvoyError {
   );
 }
 
-export async function newestFinished(context: Context, reader: StoreReader): Promise<string> {
+async function newestFinished(context: Context, reader: StoreReader): Promise<string> {
   const stranded = strandedNote(context);
   if (stranded) throw new ConvoyError("not_found", `No convoy is open here. ${stranded}`, command("migrate"));
   const closedAt = ({ closedAt, createdAt }: RootEntry): number => Date.parse(closedAt ?? createdAt);

@@ -1,4 +1,4 @@
-import type { Bead } from "../core/model/bead.ts";
+import type { Bead, Snapshot } from "../core/model/bead.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
 import { runOn } from "../core/policy/supervision.ts";
 import { ConvoyError } from "../core/text/errors.ts";
@@ -20,7 +20,8 @@ export async function look(context: Context, target: Target): Promise<Sight> {
   const read = (): Promise<Located> => context.store.reading((reader) => locate(context, reader, target));
   let located = await read();
   if (await expireIfDue(context, [located.snapshot.root])) located = await read();
-  return { molecule: await finished(context, await settled(context, located)), fallback: located.fallback };
+  const molecule = await withPending(context, located.snapshot);
+  return { molecule: await storeOverdue(context, molecule), fallback: located.fallback };
 }
 
 /** Asks the store to expire leases that look due here. The store's own clock decides. True if it was asked. */
@@ -42,11 +43,11 @@ async function expireIfDue({ store, caller }: Context, roots: Bead[]): Promise<b
   }
 }
 
-async function settled(context: Context, { snapshot }: Pick<Located, "snapshot">): Promise<CurrentMolecule> {
+async function withPending(context: Context, snapshot: Snapshot): Promise<CurrentMolecule> {
   return withPendingWrites(snapshot, currentFacts(), await adoptionFor(context, snapshot));
 }
 
-async function finished(context: Context, molecule: CurrentMolecule): Promise<CurrentMolecule> {
+async function storeOverdue(context: Context, molecule: CurrentMolecule): Promise<CurrentMolecule> {
   if (!molecule.overdue) return molecule;
   try {
     return await transact(context, { mol: molecule.id }, async (transaction) => {
@@ -72,7 +73,7 @@ export async function survey(context: Context, scope: RootScope, wanted = (_id: 
   const visit = async (reader: StoreReader, id: string): Promise<void> => {
     try {
       const snapshot = await reader.read(id);
-      if (snapshot) result.molecules.push(await settled(context, { snapshot }));
+      if (snapshot) result.molecules.push(await withPending(context, snapshot));
     } catch (error) {
       if (!(error instanceof ConvoyError) || (error.code !== "store_damaged" && error.code !== "newer_format")) {
         throw error;
@@ -92,6 +93,6 @@ export async function lookAtAll(context: Context, scope: RootScope): Promise<Sur
   const roots = first.molecules.map(({ root }) => root);
   const { molecules, unreadable } = (await expireIfDue(context, roots)) ? await survey(context, scope) : first;
   const current: CurrentMolecule[] = [];
-  for (const molecule of molecules) current.push(await finished(context, molecule));
+  for (const molecule of molecules) current.push(await storeOverdue(context, molecule));
   return { molecules: current, unreadable };
 }
