@@ -33,6 +33,7 @@ export const looksLikeFile = (typed: string): boolean => /\.(?:toml|jsonc?|ya?ml
 const rank = (file: string): number => EXTENSIONS.findIndex((extension) => file.toLowerCase().endsWith(extension));
 const isFile = (path: string): boolean => statIfPresent(path)?.isDirectory() === false;
 const isUnder = (folder: string, path: string): boolean => !/^\.\.(?:\/|$)/.test(relative(folder, path));
+const notFound = (message: string): ConvoyError => new ConvoyError("not_found", message, command("formulas"));
 
 export class FormulaFiles implements Loader {
   #all: FormulaFile[] | undefined;
@@ -72,23 +73,13 @@ export class FormulaFiles implements Loader {
     if (part && isFile(resolve(this.where.cwd, whole))) return { ...this.find(whole), name: part, part };
     const sibling = filesIn(dirname(path), "path").find(({ name }) => name === path.split("/").at(-1));
     if (sibling && looksLikePath) return sibling;
-    if (sibling) {
-      throw new ConvoyError(
-        "not_found",
-        `There is no formula "${typed}". Did you mean "${this.shown(sibling.path)}"?`,
-        command("formulas"),
-      );
-    }
+    if (sibling) throw notFound(`There is no formula "${typed}". Did you mean "${this.shown(sibling.path)}"?`);
     if (!looksLikePath) throw this.#unknown(typed);
     const advice = didYouMean(
       nameInPath(typed),
       this.all().map(({ name }) => name),
     );
-    throw new ConvoyError(
-      "not_found",
-      statIfPresent(path) ? `${typed} is a folder.` : `There is no file ${typed}.${advice}`,
-      command("formulas"),
-    );
+    throw notFound(statIfPresent(path) ? `${typed} is a folder.` : `There is no file ${typed}.${advice}`);
   }
 
   read({ path, origin, part }: FormulaFile): SourceFile {
@@ -166,11 +157,7 @@ export class FormulaFiles implements Loader {
 
   #unknown(name: string, more: FormulaFile[] = []): ConvoyError {
     const names = [...more, ...this.all()].map((file) => file.name);
-    return new ConvoyError(
-      "not_found",
-      `There is no formula "${name}".${didYouMean(name, names)}`,
-      command("formulas"),
-    );
+    return notFound(`There is no formula "${name}".${didYouMean(name, names)}`);
   }
 }
 
