@@ -60,6 +60,11 @@ export class Git {
     return code === 0 ? stdout.replace(/\n$/, "") : undefined;
   }
 
+  /** The entries that a command prints with `-z`. */
+  async list(args: string[]): Promise<string[]> {
+    return (await this.run(args)).split("\0").filter(Boolean);
+  }
+
   commitOf(name: string): Promise<string | undefined> {
     return this.ask(["rev-parse", "--quiet", "--verify", "--end-of-options", `${name}^{commit}`]);
   }

@@ -71,9 +71,7 @@ export async function strandedIn(
   if (moved.size === 0 && !statIfPresent(join(top, ".gitmodules"))) return undefined;
   const declared =
     (await worktree.git.ask(["config", "--file=.gitmodules", "--get-regexp", "\\.path$"]))?.split("\n") ?? [];
-  const entries = (await worktree.git.run(["ls-tree", "-r", "-z", tree]))
-    .split("\0")
-    .filter((entry) => entry.startsWith(GITLINK));
+  const entries = (await worktree.git.list(["ls-tree", "-r", "-z", tree])).filter((entry) => entry.startsWith(GITLINK));
 
   for (const path of entries.map((entry) => entry.slice(entry.indexOf("\t") + 1))) {
     if (moved.has(path) && !declared.some((line) => line.endsWith(`.path ${path}`))) {
@@ -94,7 +92,7 @@ const MADE_BY_TOOLS =
   /(?:^|\/)(?:node_modules|dist|build|out|target|vendor|coverage|venv|bin|obj|tmp|__pycache__|\.[^/]+|[^/]+\.egg-info)\/|(?:\.(?:pyc|o|class|log|tsbuildinfo)|\/?\.(?:DS_Store|coverage|eslintcache))$/;
 
 /** Ignored files that somebody may have written. They are not committed, though a check may have needed them. */
-export async function ignoredWorkIn(worktree: Worktree): Promise<string[]> {
+async function ignoredWorkIn(worktree: Worktree): Promise<string[]> {
   const known = new Set(worktree.notes.byproducts);
   return (await worktree.files.ignored()).filter(
     (path) => !known.has(path) && !MADE_BY_TOOLS.test(path) && !worktree.isTrackers(path),

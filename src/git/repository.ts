@@ -11,7 +11,7 @@ import { Git, uncommittedFiles } from "./git.ts";
 import { WORK_BRANCHES } from "./worktree-places.ts";
 
 /** `merge-tree --write-tree` first appeared in this version. */
-const OLDEST_GIT = [2, 38];
+const OLDEST_GIT = [2, 38] as const;
 const PATIENCE_MS = 1_200_000;
 const NO_IDENTITY = {
   GIT_AUTHOR_NAME: "convoy",
@@ -38,10 +38,8 @@ export class Repository {
     const { gitTop, checkout } = this.workspace;
     const refuse = (message: string, hint: string) =>
       new ConvoyError("git_failed", message, `${hint}, or pour with --isolation none.`);
-    const [major = 0, minor = 0] = (/\d+\.\d+/.exec((await this.git.ask(["--version"])) ?? "")?.[0] ?? "")
-      .split(".")
-      .map(Number);
-    if (major * 1000 + minor < (OLDEST_GIT[0] ?? 0) * 1000 + (OLDEST_GIT[1] ?? 0)) {
+    const [, major = 0, minor = 0] = /(\d+)\.(\d+)/.exec((await this.git.ask(["--version"])) ?? "")?.map(Number) ?? [];
+    if (major * 1000 + minor < OLDEST_GIT[0] * 1000 + OLDEST_GIT[1]) {
       throw refuse(`Worktrees need git ${OLDEST_GIT.join(".")} or later.`, "Install it");
     }
     if (!gitTop || !(await this.git.ask(["rev-parse", "--git-dir"])))

@@ -4,7 +4,7 @@ import { text } from "node:stream/consumers";
 import type { Landed } from "../core/model/records.ts";
 import type { ChangedFile } from "../core/policy/review.ts";
 import { headWithin, LIMITS } from "../core/text/limits.ts";
-import { ifPresent, makeScratch } from "../system/files.ts";
+import { ifPresent, withScratch } from "../system/files.ts";
 import { randomId } from "../system/random.ts";
 import type { Git } from "./git.ts";
 
@@ -68,20 +68,9 @@ export class WorktreeFiles {
   }
 
   /** A folder that is ignored as a whole is named once. */
-  async ignored(): Promise<string[]> {
-    return (
-      await this.git.run([
-        "ls-files",
-        "-z",
-        "--others",
-        "--ignored",
-        "--exclude-standard",
-        "--directory",
-        "--no-empty-directory",
-      ])
-    )
-      .split("\0")
-      .filter(Boolean);
+  ignored(): Promise<string[]> {
+    const wholeFolders = ["--directory", "--no-empty-directory"];
+    return this.git.list(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", ...wholeFolders]);
   }
 
   async changesBetween(from: string, to: string): Promise<Change[]> {
@@ -103,14 +92,11 @@ export class WorktreeFiles {
 
   /** A file that is not text counts no lines. */
   async lineCounts(from: string, to: string): Promise<ChangedFile[]> {
-    const listing = await this.git.run(["diff-tree", "-r", "-z", "--numstat", "--no-renames", from, to]);
-    return listing
-      .split("\0")
-      .filter(Boolean)
-      .map((row) => {
-        const [added, removed, ...path] = row.split("\t");
-        return { path: path.join("\t"), added: Number(added) || 0, removed: Number(removed) || 0 };
-      });
+    const rows = await this.git.list(["diff-tree", "-r", "-z", "--numstat", "--no-renames", from, to]);
+    return rows.map((row) => {
+      const [added, removed, ...path] = row.split("\t");
+      return { path: path.join("\t"), added: Number(added) || 0, removed: Number(removed) || 0 };
+    });
   }
 
   async diffstat(base: string, commit: string): Promise<Landed> {
@@ -121,20 +107,17 @@ export class WorktreeFiles {
   }
 
   /** The start of a patch, which may be of any size. */
-  async patch(from: string, to: string, mostBytes: number): Promise<{ text: string; isCut: boolean }> {
+  patch(from: string, to: string, mostBytes: number): Promise<{ text: string; isCut: boolean }> {
     // git runs in an empty folder, because a .gitattributes could make a text file pass for a binary one.
-    const bare = makeScratch();
-    const path = join(bare, "patch");
-    const env = { GIT_DIR: await this.gitFolder(), GIT_WORK_TREE: bare, GIT_INDEX_FILE: join(bare, "index") };
-    try {
+    return withScratch(async (bare) => {
+      const path = join(bare, "patch");
+      const env = { GIT_DIR: await this.gitFolder(), GIT_WORK_TREE: bare, GIT_INDEX_FILE: join(bare, "index") };
       await this.git.run(["-C", bare, "diff-tree", "-r", "-p", "-M", `--output=${path}`, from, to], { env });
       return {
         text: await text(createReadStream(path, { end: mostBytes })),
         isCut: statSync(path).size > mostBytes + 1,
       };
-    } finally {
-      rmSync(bare, { recursive: true, force: true });
-    }
+    });
   }
 
   async #withIndex<T>(base: string, thorough: boolean, use: (env: Index, work: Work) => Promise<T>): Promise<T> {
