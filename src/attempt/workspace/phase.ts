@@ -26,7 +26,7 @@ export type OpenPhase = { work: Work } & (
   /** Checks were cut short in the loop, and these files have changed since they began. */
   | { is: "checksCut"; since: Work }
   /** The agent has not been told of the conflict, or has left markers in. */
-  | { is: "conflicted"; conflict: Conflict }
+  | { is: "conflicted" }
   /** The conflict was resolved to the branch's side alone. */
   | { is: "emptied"; conflict: Conflict }
 );
@@ -53,7 +53,7 @@ export async function phaseOf(place: StepWorkspace, worktree: Worktree, branch: 
   const { checking, conflict } = worktree.notes;
   const since = checking && (await worktree.files.against(checking));
   if (since && since.changes.length > 0) return { is: "checksCut", work, since };
-  if (conflict && (!conflict.isTold || markedIn(worktree).length > 0)) return { is: "conflicted", work, conflict };
+  if (conflict && (!conflict.isTold || markedIn(worktree).length > 0)) return { is: "conflicted", work };
   return conflict && work.changes.length === 0 ? { is: "emptied", work, conflict } : { is: "unchecked", work };
 }
 
