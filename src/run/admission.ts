@@ -20,11 +20,10 @@ import { ConvoyError, isOfOneConvoy } from "../core/text/errors.ts";
 import { advice, command, type Hint } from "../core/text/hint.ts";
 import { count, excerpt, someOf } from "../core/text/wording.ts";
 import { requireTrusted } from "../project/trust.ts";
-import { lifeOf } from "../system/processes/liveness.ts";
 import type { Context } from "../transactions/context.ts";
 import { look } from "../transactions/look.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
-import { activeAttempts, withActiveAttempts } from "./records/active-attempts.ts";
+import { activeAttempts, lifeOfRun, withActiveAttempts } from "./records/active-attempts.ts";
 import { othersEdits, takeTurn } from "./records/checkout-turns.ts";
 import { Worker, writes } from "./worker.ts";
 
@@ -94,14 +93,11 @@ export class Admission {
     { usage, reviews = [], verification }: RunOutcome,
     ending: Ending,
   ): void {
+    const park = (why: Judgement) => convoy.parked.set(task.step?.id ?? convoy.id, why);
     // A reviewer's failure parks only this step, since it says nothing about the worker's agent.
     const isUnreviewed = verification?.is === "unreviewed";
     if (ending.is === "parked" && (ending.cause === "merge" || (isUnreviewed && ending.cause !== "budget"))) {
-      convoy.parked.set(task.step?.id ?? convoy.id, {
-        verdict: "parked",
-        detail: ending.reason,
-        hint: runAfter(ending.hint, convoy.id),
-      });
+      park({ verdict: "parked", detail: ending.reason, hint: runAfter(ending.hint, convoy.id) });
       return;
     }
     const { agent } = task.assignment ?? task.reviewers?.[0] ?? {};
@@ -113,8 +109,7 @@ export class Admission {
     if (allowance && usage.unpriced && !usage.inputTokens && session?.transcript.hasWorked) {
       const detail = `An attempt at ${task.step?.key ?? convoy.id} ended without telling its cost, which the budget therefore leaves out`;
       this.context.warn(`${detail}.`);
-      if (ending.is === "failed")
-        convoy.parked.set(task.step?.id ?? convoy.id, { verdict: "parked", detail, hint: command("run", convoy.id) });
+      if (ending.is === "failed") park({ verdict: "parked", detail, hint: command("run", convoy.id) });
     }
     if (ending.is !== "parked") return;
     const spent =
@@ -125,7 +120,7 @@ export class Admission {
         this.#spending(),
         totalOf([usage, ...reviews]).costUsd,
       );
-    if (spent) convoy.parked.set(task.step?.id ?? convoy.id, spent);
+    if (spent) park(spent);
     else {
       const first = ending.cause === "login" && agent.adapter.signIn ? advice`${agent.adapter.signIn}` : undefined;
       this.#parked.set(agent.name, { detail: excerpt(ending.reason.replace(/\s+/g, " "), 400), first });
@@ -204,15 +199,8 @@ export class Admission {
     const { attempts, failure } = (step?.bead ?? molecule.root).marks;
     if (task.attempt > task.settings.attempts) {
       const detail = `${count(attempts?.used ?? 0, "attempt")} failed. The last: ${excerpt(failure?.reason ?? "", 300)}`;
-      return step
-        ? "exhausted"
-        : {
-            holdup: {
-              verdict: "failed",
-              detail,
-              hint: advice`${command("retry", id)} && ${command("run", id, "--agent-per", "molecule")}`,
-            },
-          };
+      const hint = advice`${command("retry", id)} && ${command("run", id, "--agent-per", "molecule")}`;
+      return step ? "exhausted" : { holdup: { verdict: "failed", detail, hint } };
     }
     const agent = task.assignment?.agent.name ?? "";
     const parked = this.#parked.get(agent);
@@ -249,9 +237,7 @@ export class Admission {
   async #takePlace(task: Task, allowance: Allowance | undefined): Promise<Worker | Refusal> {
     const { workspace, config } = this.context;
     // A run that cannot be seen from here is ignored, or it could hold its place for ever.
-    const others = activeAttempts(workspace, this.run).filter(
-      ({ supervisor, startedAt }) => lifeOf(supervisor, Date.parse(startedAt)) !== "unknown",
-    );
+    const others = activeAttempts(workspace, this.run).filter((record) => lifeOfRun(record) !== "unknown");
     const isFull = others.length + this.#workers().length >= (config.max_concurrent ?? Number.POSITIVE_INFINITY);
     if (isFull || (writes(task) && others.some(({ writesIn }) => writesIn === workspace.checkout))) {
       return { queued: true, wakeAt: Date.now() + OTHER_RUNS_POLL_MS };

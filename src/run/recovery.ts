@@ -6,7 +6,6 @@ import { loadOutcome, type RunOutcome } from "../attempt/outcome.ts";
 import { expiredRun } from "../core/policy/supervision.ts";
 import { ConvoyError, type ErrorCode } from "../core/text/errors.ts";
 import { readIfPresent, statIfPresent } from "../system/files.ts";
-import { type Life, lifeOf } from "../system/processes/liveness.ts";
 import { ProcessTree } from "../system/processes/process-tree.ts";
 import { maskFor } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
@@ -15,6 +14,7 @@ import {
   type AttemptRecord,
   activeAttempts,
   attemptFolder,
+  lifeOfRun,
   removeActive,
   withActiveAttempts,
 } from "./records/active-attempts.ts";
@@ -23,8 +23,6 @@ import { storeOutcome } from "./store-outcome.ts";
 
 const ORPHAN_GRACE_MS = 2000;
 const MAY_PASS: ErrorCode[] = ["store_unavailable", "store_unsafe", "bd_missing", "file_error", "bad_config"];
-
-const lifeOfRun = ({ supervisor, startedAt }: AttemptRecord): Life => lifeOf(supervisor, Date.parse(startedAt));
 
 /** Ends the workers of dead runs, and stores what they had reported and spent. Returns how many there were. */
 export async function recoverOrphans(context: Context, ownRun = ""): Promise<number> {

@@ -5,6 +5,7 @@ import { FORMAT, processSchema } from "../../core/model/records.ts";
 import { SETTINGS } from "../../core/settings/settings.ts";
 import { namesIn, readJson, replaceFile } from "../../system/files.ts";
 import { Lock } from "../../system/lock/lock.ts";
+import { type Life, lifeOf } from "../../system/processes/liveness.ts";
 import { processTreeSchema } from "../../system/processes/process-tree.ts";
 import type { Workspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";
@@ -39,6 +40,8 @@ const pathOf = (workspace: Workspace, { run, token }: AttemptRecord): string =>
 
 export const attemptFolder = (workspace: Workspace, { run, folder }: Pick<AttemptRecord, "run" | "folder">): string =>
   join(runFolder(workspace, run), folder);
+
+export const lifeOfRun = ({ supervisor, startedAt }: AttemptRecord): Life => lifeOf(supervisor, Date.parse(startedAt));
 
 export function saveActive(workspace: Workspace, record: AttemptRecord): void {
   mkdirSync(activeFolder(workspace), { recursive: true });
