@@ -10,14 +10,14 @@ import { judged } from "./workspace/checks.ts";
 export async function check(candidate: Candidate, tree: string, lead?: string): Promise<Verification> {
   const { attempt, worktree } = candidate;
   if (checksOf(attempt.molecule, attempt.step).length === 0) return { is: "passed", checks: [] };
-  const { value: runs } = await leavingNoTrace(candidate, tree, "the checks", () =>
+  const { value: runs } = await restoringFiles(candidate, tree, "the checks", () =>
     worktree.withByproducts(() => attempt.place.check(() => worktree.files.restore(tree))),
   );
   return judged(runs, lead);
 }
 
 /** Puts the files back to `tree` afterwards. `hadChanged` says whether that was needed. */
-export async function leavingNoTrace<T>(
+export async function restoringFiles<T>(
   { attempt: { context, policy }, worktree }: Candidate,
   tree: string,
   what: string,

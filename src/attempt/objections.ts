@@ -2,7 +2,7 @@ import { isReadonly } from "../core/model/step-settings.ts";
 import { red, type Verification } from "../core/policy/checks.ts";
 import { advice } from "../core/text/hint.ts";
 import { shellWord } from "../core/text/wording.ts";
-import { changedPaths, outOfScope, secretsIn, strandedIn } from "../git/inspection.ts";
+import { changedPaths, nestedWorkIn, outOfScope, secretsIn } from "../git/inspection.ts";
 import { headRef } from "../git/repository.ts";
 import type { Work } from "../git/worktree-files.ts";
 import type { Candidate } from "./attempt.ts";
@@ -33,7 +33,7 @@ export async function objectionTo(candidate: Candidate, phase: OpenPhase): Promi
     case "unchecked": {
       const fault =
         outOfScope(step, worktree, work) ??
-        (await strandedIn(worktree, work, context.env)) ??
+        (await nestedWorkIn(worktree, work, context.env)) ??
         (await secretsIn(worktree, work));
       if (fault && isReadonly(step)) await worktree.moveTo(work.base, work.base);
       return fault ? red(fault) : undefined;

@@ -21,11 +21,11 @@ export async function review(candidate: Candidate, work: Work): Promise<Verifica
   const outcome = (detail: string, status: CheckResult["status"]): CheckResult[] => [
     { name: reviewName(detail), status, blocking: true, ms: Math.round(performance.now() - started) },
   ];
-  if (kind === "auto" && (await needsNoReader(candidate, work)))
+  if (kind === "auto" && (await canSkipReview(candidate, work)))
     return { is: "passed", checks: outcome("small change, not read", "passed") };
   if (supervision && !supervision.task.reviewers) return { is: "interrupted", checks: [] };
 
-  const { votes, setback } = await poll(candidate, work, kind);
+  const { votes, setback } = await collectVotes(candidate, work, kind);
   const blocks = against(votes);
   const passes = votes.filter((vote) => vote?.passes).length;
   if (Math.max(passes, blocks.length) * 2 < votes.length)
@@ -46,7 +46,7 @@ export async function review(candidate: Candidate, work: Work): Promise<Verifica
 }
 
 /** Work that was blocked does not get through by shrinking. */
-async function needsNoReader(
+async function canSkipReview(
   { attempt, worktree: { files } }: Candidate,
   { base, tree, changes }: Work,
 ): Promise<boolean> {
@@ -58,7 +58,7 @@ async function needsNoReader(
  * Asks the reviewers in turn, so that a review takes one worker's place. A vote is kept while the diff is the same, so
  * none is paid for twice and retrying cannot clear a block. A blocked diff is reviewed once more if its result changes.
  */
-async function poll(
+async function collectVotes(
   candidate: Candidate,
   work: Work,
   kind: ReviewKind,
@@ -72,9 +72,9 @@ async function poll(
   const mayAppeal =
     known && !known.isAppeal && known.result !== result && against(known.votes).length * 2 > known.votes.length;
   const empty: (Vote | null)[] = kind === "panel" ? [null, null, null] : [null];
-  const hearing = known && !mayAppeal ? known : { subject, result, isAppeal: known !== undefined, votes: empty };
+  const round = known && !mayAppeal ? known : { subject, result, isAppeal: known !== undefined, votes: empty };
 
-  const { votes } = hearing;
+  const { votes } = round;
   const isDecided = [true, false].some(
     (side) => votes.filter((vote) => vote?.passes === side).length * 2 > votes.length,
   );
@@ -85,7 +85,7 @@ async function poll(
     const answer = await (await import("./reviewer.ts")).askReviewer(candidate, work, seat);
     if ("is" in answer) setback ??= answer;
     else votes[seat] = { ...answer, findings: headWithin(answer.findings, LIMITS.reasonBytes) };
-    worktree.note({ review: hearing });
+    worktree.note({ review: round });
   }
   return { votes, setback: setback ?? STOPPED };
 }

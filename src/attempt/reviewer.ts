@@ -17,7 +17,7 @@ import { reportSchema } from "../project/worker-files.ts";
 import { expected, withScratch } from "../system/files.ts";
 import { maskFor } from "../system/secrets.ts";
 import type { Candidate, Supervision } from "./attempt.ts";
-import { leavingNoTrace } from "./check.ts";
+import { restoringFiles } from "./check.ts";
 import { saveProgress } from "./outcome.ts";
 import { reviewPrompt } from "./review-prompt.ts";
 import { AgentSelector, type Task } from "./worker/agent-selector.ts";
@@ -29,7 +29,7 @@ export type Vote = ReviewVerdict & { by: string };
 type ReviewTerms = Omit<Supervision, "speaker"> & { run: string };
 
 /** How many times a reviewer is asked before the review ends with no verdict. */
-const ASKINGS = 2;
+const MOST_ASKS = 2;
 
 /** Asks the reviewer in one seat of the panel. */
 export async function askReviewer(candidate: Candidate, work: Work, seat: number): Promise<Vote | Setback> {
@@ -81,7 +81,7 @@ async function askTwice(candidate: Candidate, work: Work, seat: number, terms: R
     const answer = await askOnce(candidate, work, terms, reviewer, prompt);
     say("is" in answer ? `no verdict: ${answer.reason}` : `${answer.passes ? "PASS" : "BLOCK"} ${answer.findings}`);
     if (!("is" in answer)) return { ...answer, by };
-    if (answer.is !== "failed" || asked >= ASKINGS) return setbackOf(answer, reviewer, step);
+    if (answer.is !== "failed" || asked >= MOST_ASKS) return setbackOf(answer, reviewer, step);
   }
 }
 
@@ -99,7 +99,7 @@ async function askOnce(
     const reason = "The budget is spent.";
     return allowance.isShare ? { is: "stopped", reason } : { is: "parked", cause: "budget", reason };
   }
-  const { value: answer, hadChanged } = await leavingNoTrace(candidate, work.tree, "the review", async () => {
+  const { value: answer, hadChanged } = await restoringFiles(candidate, work.tree, "the review", async () => {
     const consultation = await consult(context, {
       ...{ role: "review", prompt, assignment, allowance, signal: watch.signal, mark: watch.mark },
       settings: task.settings,

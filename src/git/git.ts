@@ -17,7 +17,7 @@ const UNATTENDED = [
   ].flatMap((setting) => ["-c", setting]),
 ];
 /** A caller inside a git hook has these variables set, and they would point every command at its index. */
-const AIMING = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
+const UNSET = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
 
 export interface GitOptions {
   env?: NodeJS.ProcessEnv;
@@ -37,7 +37,7 @@ export class Git {
     if (!path) return { code: 127, timedOut: false, stdout: "", stderr: "git is not on PATH" };
     const result = await runProgram(path, [...UNATTENDED, ...args], {
       cwd: this.cwd,
-      env: { ...this.env, ...AIMING, GIT_TERMINAL_PROMPT: "0", GIT_LITERAL_PATHSPECS: "1", LC_ALL: "C", ...env },
+      env: { ...this.env, ...UNSET, GIT_TERMINAL_PROMPT: "0", GIT_LITERAL_PATHSPECS: "1", LC_ALL: "C", ...env },
       timeoutMs,
       outlives: true,
       onStart: (pid) => lock?.childStarted(pid, Date.now() + timeoutMs),
@@ -80,8 +80,8 @@ export async function uncommittedFiles(top: string, env: NodeJS.ProcessEnv): Pro
   return (status ?? "")
     .split("\0")
     .flatMap((entry) => entry.slice(3) || [])
-    .filter((path) => !isTrackers(path));
+    .filter((path) => !isStoreFile(path));
 }
 
 /** The stores' own files, which change as a side effect and are nobody's work. */
-const isTrackers = (path: string): boolean => /(?:^|\/)\.(?:beads\/(?!formulas\/)|convoy\/state\/)/.test(path);
+const isStoreFile = (path: string): boolean => /(?:^|\/)\.(?:beads\/(?!formulas\/)|convoy\/state\/)/.test(path);

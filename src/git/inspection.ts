@@ -61,7 +61,7 @@ export async function secretsIn(worktree: Worktree, { changes }: Work): Promise<
 }
 
 /** Finds work inside a nested repository. A commit keeps only its id, so the work would be lost with the worktree. */
-export async function strandedIn(
+export async function nestedWorkIn(
   worktree: Worktree,
   { tree, changes }: Work,
   env: NodeJS.ProcessEnv,
@@ -95,7 +95,7 @@ const MADE_BY_TOOLS =
 async function ignoredWorkIn(worktree: Worktree): Promise<string[]> {
   const known = new Set(worktree.notes.byproducts);
   return (await worktree.files.ignored()).filter(
-    (path) => !known.has(path) && !MADE_BY_TOOLS.test(path) && !worktree.isTrackers(path),
+    (path) => !known.has(path) && !MADE_BY_TOOLS.test(path) && !worktree.isStoreFile(path),
   );
 }
 
@@ -108,7 +108,7 @@ export async function unmergedIn(
   const work = await worktree.work(branch);
   const paths = work.changes.map(({ path }) => path);
   if (paths.length > 0) return `${count(paths.length, "file")} not on ${branch}: ${named(paths)}`;
-  if (await strandedIn(worktree, work, env)) return "it has changes inside a submodule";
+  if (await nestedWorkIn(worktree, work, env)) return "it has changes inside a submodule";
   const ignored = await ignoredWorkIn(worktree);
   return ignored.length > 0 ? `git ignores these, so they were not committed: ${named(ignored)}` : undefined;
 }

@@ -42,7 +42,7 @@ export class RemoteBranch {
   push(commit: string, lock: Lock): Promise<boolean> {
     const { git } = this.repository;
     const flags = ["--quiet", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"];
-    return this.#persistently(async () => {
+    return this.#withRetries(async () => {
       try {
         await git.run(["push", ...flags, "--", this.remote, `${commit}:${headRef(this.branch)}`], {
           lock,
@@ -59,7 +59,7 @@ export class RemoteBranch {
   }
 
   fetch(): Promise<string | undefined> {
-    return this.#persistently(() => this.#fetchOnce());
+    return this.#withRetries(() => this.#fetchOnce());
   }
 
   /** Fetches the remote branch's commits and returns its tip, without moving any local ref. */
@@ -79,7 +79,7 @@ export class RemoteBranch {
     return tip;
   }
 
-  async #persistently<T>(attempt: () => Promise<T>): Promise<T> {
+  async #withRetries<T>(attempt: () => Promise<T>): Promise<T> {
     for (let tries = 0; ; tries++) {
       try {
         return await attempt();

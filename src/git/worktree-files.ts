@@ -49,7 +49,7 @@ export class WorktreeFiles {
   }
 
   /** Makes the files match a tree. False if that overwrote something that is not the step's work. */
-  become(tree: string, { stage }: { stage: boolean }): Promise<boolean> {
+  setTo(tree: string, { stage }: { stage: boolean }): Promise<boolean> {
     return this.#withIndex(tree, false, async (env, work) => {
       const wasGentle =
         work.tree === tree || (await this.git.attempt(["read-tree", "-m", "-u", work.tree, tree], { env })).code === 0;

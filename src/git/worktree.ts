@@ -130,7 +130,7 @@ export class Worktree {
   /** Makes the files match a tree, and moves the work branch to `commit`. Ignored and `setup` files stay. */
   async moveTo(tree: string, commit?: string): Promise<void> {
     this.note({ move: { tree, commit } });
-    const keptSetup = await this.files.become(tree, { stage: commit !== undefined });
+    const keptSetup = await this.files.setTo(tree, { stage: commit !== undefined });
     if (commit) {
       await this.git.run(["update-ref", headRef(this.place.branch), commit]);
       await this.git.run(["symbolic-ref", "HEAD", headRef(this.place.branch)]);
@@ -146,7 +146,7 @@ export class Worktree {
   }
 
   /** Excludes these changes from the step's work, for as long as the files stay the same. */
-  disown(changes: Change[]): void {
+  excludeFromWork(changes: Change[]): void {
     const made = Object.fromEntries(changes.map(({ path, newBlob = "" }) => [`/${path}`, newBlob]));
     if (changes.length > 0) this.note({ fromSetup: { ...this.notes.fromSetup, ...made } });
   }
@@ -161,12 +161,12 @@ export class Worktree {
   }
 
   /** A store's own files change as a side effect of using it. */
-  isTrackers(path: string): boolean {
+  isStoreFile(path: string): boolean {
     const inner = path.startsWith(this.place.prefix) ? path.slice(this.place.prefix.length) : path;
     return [path, inner].some((each) => /^\.(?:beads\/(?!formulas\/)|convoy\/state\/)/.test(each));
   }
 
   #isWork({ path, newBlob = "" }: Change): boolean {
-    return !this.isTrackers(path) && this.notes.fromSetup?.[`/${path}`] !== newBlob;
+    return !this.isStoreFile(path) && this.notes.fromSetup?.[`/${path}`] !== newBlob;
   }
 }

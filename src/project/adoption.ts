@@ -8,9 +8,9 @@ import { FormulaFiles, type Where } from "./formula-files.ts";
 /** bd titles a root after its formula, unless a variable does, so that name is tried first and then every other. */
 export function findAdoption(where: Where, snapshot: Snapshot): Adoption | undefined {
   const files = new FormulaFiles(where);
-  const isNamesake = ({ name }: { name: string }): number => Number(name === snapshot.root.title);
+  const matchesTitle = ({ name }: { name: string }): number => Number(name === snapshot.root.title);
   const candidates = files.all().filter(({ origin }) => origin !== "built-in");
-  for (const file of candidates.sort((a, b) => isNamesake(b) - isNamesake(a))) {
+  for (const file of candidates.sort((a, b) => matchesTitle(b) - matchesTitle(a))) {
     try {
       const { plan, variables } = compile(files.read(file), files, { purpose: "recognize" });
       const couldBe = plan?.formula === snapshot.root.title || variables.some(({ name }) => name === "title");

@@ -81,9 +81,9 @@ function addPins(workspace: Workspace, name: string, pins: string[]): void {
 
 /** The issues in `beads` that need a pin and have none. */
 export function unpinned(workspace: Workspace, root: Bead, beads: Bead[]): Bead[] {
-  const needy = beads.filter(({ frozen }) => hasPowers(frozen.settings));
-  const pins = needy.length > 0 ? pinsOf(workspace, root.id) : undefined;
-  return needy.filter((bead) => !pins?.has(pinFor(workspace, root, bead)));
+  const needingPins = beads.filter(({ frozen }) => hasPowers(frozen.settings));
+  const pins = needingPins.length > 0 ? pinsOf(workspace, root.id) : undefined;
+  return needingPins.filter((bead) => !pins?.has(pinFor(workspace, root, bead)));
 }
 
 export function pin(workspace: Workspace, root: Bead, beads: Bead[]): void {

@@ -243,14 +243,14 @@ export class Admission {
       return { queued: true, wakeAt: Date.now() + OTHER_RUNS_POLL_MS };
     }
     if (writes(task)) {
-      const refusal = await this.#keptOutByEdits(task.molecule.id);
+      const refusal = await this.#refusalForEdits(task.molecule.id);
       if (refusal) return refusal;
       await takeTurn(this.context, task.molecule.id);
     }
     return this.#prepare(task, allowance);
   }
 
-  async #keptOutByEdits(mol: string): Promise<Refusal | undefined> {
+  async #refusalForEdits(mol: string): Promise<Refusal | undefined> {
     const left = await othersEdits(this.context, mol);
     if (!left) return undefined;
     const other = await look(this.context, { mol: left.mol }).then(

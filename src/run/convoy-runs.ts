@@ -12,7 +12,7 @@ import { ConvoyRun, type ConvoyRunState } from "./convoy-run.ts";
 import type { Journal } from "./journal.ts";
 import type { RunLease } from "./lease.ts";
 import type { Notifier } from "./notify.ts";
-import { isWorthTaking, outOfReach, runElsewhere } from "./shared-queue.ts";
+import { isWorthTaking, runElsewhere, whyNotTakeable } from "./shared-queue.ts";
 
 interface Observers {
   journal: Journal;
@@ -85,13 +85,13 @@ export class ConvoyRuns {
       const queued = convoy?.state.is === "queued" ? convoy.state : undefined;
       // A convoy that waits for room is read when it is taken.
       if (run || queued?.waitsForRoom) ids.delete(root.id);
-      if (run && convoy && queued) this.#passOver(convoy, occupiedBy(convoy.molecule, run));
+      if (run && convoy && queued) this.#skip(convoy, occupiedBy(convoy.molecule, run));
     }
     return [...ids];
   }
 
   /** Updates, takes or queues a convoy that has just been read. True if it is new work for this run. */
-  async meet(molecule: CurrentMolecule): Promise<boolean> {
+  async noteRead(molecule: CurrentMolecule): Promise<boolean> {
     const known = this.convoys.get(molecule.id);
     if (known && !known.judgement) {
       known.molecule = molecule;
@@ -107,19 +107,19 @@ export class ConvoyRuns {
       after: molecule.root.marks.run?.id,
       stopReason: this.stopping,
     });
-    await this.keep(convoy);
+    await this.checkHold(convoy);
     return convoy.state.is === "queued";
   }
 
   /** Rechecks the run's hold: a root can be closed and reopened, outlive its lease, or be taken by force. */
-  async keep(convoy: ConvoyRun): Promise<void> {
+  async checkHold(convoy: ConvoyRun): Promise<void> {
     const { root } = convoy.molecule;
     const isOurs = runOn(root)?.id === this.run;
     if (convoy.state.is === "queued") {
       // The write that took the convoy may have been stored although it seemed to fail.
       if (isOurs) return this.hold(convoy);
-      const judgement = outOfReach(this.context.workspace, convoy);
-      if (judgement) this.#passOver(convoy, judgement);
+      const judgement = whyNotTakeable(this.context.workspace, convoy);
+      if (judgement) this.#skip(convoy, judgement);
       else convoy.state.after = root.marks.run?.id;
       return;
     }
@@ -140,7 +140,7 @@ export class ConvoyRuns {
   /** The convoy stays queued, because what stops this host from taking it may not stop another. */
   keepQueued(convoy: ConvoyRun, judgement: Judgement): void {
     const { verdict, detail, hint } = judgement;
-    if (convoy.stopReason) this.#passOver(convoy, judgement);
+    if (convoy.stopReason) this.#skip(convoy, judgement);
     else if (verdict === "parked")
       this.context.warn(`${convoy.id} is left to other hosts. ${detail} To take it here: ${hint}`);
   }
@@ -160,7 +160,7 @@ export class ConvoyRuns {
     this.#release(convoy, judgement);
   }
 
-  lose(mol: string, { message, hint }: ConvoyError): void {
+  markUnreadable(mol: string, { message, hint }: ConvoyError): void {
     const convoy = this.convoys.get(mol);
     this.context.warn(message);
     this.#unread.delete(mol);
@@ -201,7 +201,7 @@ export class ConvoyRuns {
   }
 
   /** Skips a queued convoy. With `--follow`, a run reports only on the convoys that it has worked on. */
-  #passOver(convoy: ConvoyRun, judgement: Judgement): void {
+  #skip(convoy: ConvoyRun, judgement: Judgement): void {
     convoy.state = { is: "left", judgement };
     if (!this.options.follow) this.#release(convoy, judgement);
     else if (convoy.usage.length === 0) this.convoys.delete(convoy.id);

@@ -27,7 +27,7 @@ export const isStillQueued = ({ state }: ConvoyRun, { root }: Molecule): boolean
   state.is === "queued" && root.marks.run?.id === state.after && !runOn(root) && !isClosed(root);
 
 /** Why a queued convoy is not this run's to take, if it is not. */
-export function outOfReach(workspace: Workspace, convoy: ConvoyRun): Judgement | undefined {
+export function whyNotTakeable(workspace: Workspace, convoy: ConvoyRun): Judgement | undefined {
   const { molecule } = convoy;
   const run = runOn(molecule.root);
   if (run) return occupiedBy(molecule, run);

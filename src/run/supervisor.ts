@@ -30,7 +30,7 @@ export interface RunHooks extends Pick<PoolHooks, "onActivity"> {
   onHold?(convoys: ConvoyRun[]): void;
 }
 
-const STOP_GLANCE_MS = 200;
+const STOP_POLL_MS = 200;
 const RETRY_MS = 1000;
 /** The monotonic clock stands still while the machine sleeps, and some changes cause no event. */
 const LONGEST_SLEEP_MS = 5000;
@@ -73,7 +73,7 @@ export class Supervisor {
       this.#context,
       () => this.#runs.idsToRead(),
       options.everyMs,
-      (mol, error) => this.#runs.lose(mol, error),
+      (mol, error) => this.#runs.markUnreadable(mol, error),
     );
     this.#pool = new WorkerPool(this.#context, this.#lease, this.#admission, {
       log: (event) => this.#journal.log(event),
@@ -91,7 +91,7 @@ export class Supervisor {
     const interrupt = (): void => this.#runs.stop("The run was interrupted.");
     interrupted.addEventListener("abort", interrupt);
     if (interrupted.aborted) interrupt();
-    const glances = setInterval(() => this.#glance(), STOP_GLANCE_MS);
+    const glances = setInterval(() => this.#pollForStops(), STOP_POLL_MS);
     try {
       await this.#lease.begin();
       await recoverOrphans(this.#context, this.id);
@@ -146,7 +146,7 @@ export class Supervisor {
   async #refresh(): Promise<void> {
     if (!(await this.#watcher.refresh())) throw this.#watcher.trouble;
     for (const molecule of this.#watcher.molecules)
-      if (await this.#runs.meet(molecule)) this.#admission.forgetParking();
+      if (await this.#runs.noteRead(molecule)) this.#admission.forgetParking();
   }
 
   /** Returns when to look again if nothing happens. */
@@ -156,7 +156,7 @@ export class Supervisor {
       if (convoy.state.is === "unreadable") await this.#retryUnreadable(convoy, convoy.state.judgement);
     await this.#forEachActive(async (convoy) => {
       await this.#pool.storeOutcomes(convoy);
-      await this.#runs.keep(convoy);
+      await this.#runs.checkHold(convoy);
       await this.#pool.reconcile(convoy);
     });
 
@@ -205,7 +205,7 @@ export class Supervisor {
   async #forEachActive(act: (convoy: ConvoyRun) => Promise<void>): Promise<void> {
     for (const convoy of this.#runs.active) {
       await act(convoy).catch((error: unknown) =>
-        isOfOneConvoy(error) ? this.#runs.lose(convoy.id, error) : Promise.reject(error),
+        isOfOneConvoy(error) ? this.#runs.markUnreadable(convoy.id, error) : Promise.reject(error),
       );
     }
   }
@@ -236,7 +236,7 @@ export class Supervisor {
     return hasAgents ? (await survey(quiet, "open", (id) => !this.convoys.has(id))).molecules : [];
   }
 
-  #glance(): void {
+  #pollForStops(): void {
     if (!this.#lease.isHeld) {
       for (const { workers } of this.convoys.values())
         for (const worker of workers) worker.stop("Its run could not renew its lease.");

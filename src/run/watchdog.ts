@@ -6,7 +6,7 @@ import { Stopwatch } from "../system/stopwatch.ts";
 import { findWorkspace, packageFolder, type Workspace } from "../system/workspace.ts";
 import { activeAttempts } from "./records/active-attempts.ts";
 
-const GLANCE_MS = 250;
+const CHECK_INTERVAL_MS = 250;
 
 /**
  * A process beside a run, which ends the run's workers if its lease is about to run out. A run does that itself,
@@ -55,5 +55,5 @@ export function serveWatchdog(): void {
     allowance = undefined;
     const records = activeAttempts(workspace, "").filter((record) => record.run === run);
     for (const { family } of records) void new ProcessTree(family).end(Number(graceMs));
-  }, GLANCE_MS);
+  }, CHECK_INTERVAL_MS);
 }

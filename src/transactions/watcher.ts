@@ -9,7 +9,7 @@ import type { Context } from "./context.ts";
 import { look } from "./look.ts";
 
 /** How often a waiting watcher checks the fingerprint, the clock and the holders. None of that starts a process. */
-const GLANCE_MS = 500;
+const CHECK_INTERVAL_MS = 500;
 const DEFAULT_POLL_MS = 5000;
 const DEFAULT_GITHUB_POLL_MS = 30_000;
 const RETRY_MS = 1000;
@@ -95,7 +95,7 @@ export class Watcher {
     const pollAt = polls ? this.#readAt + pollMs : Number.POSITIVE_INFINITY;
     const due = Math.min(until, pollAt);
     while (!this.#nudged && performance.now() < due && !this.#isStale()) {
-      await this.#alarm.sleep(Math.min(GLANCE_MS, this.everyMs ?? GLANCE_MS, due - performance.now()));
+      await this.#alarm.sleep(Math.min(CHECK_INTERVAL_MS, this.everyMs ?? CHECK_INTERVAL_MS, due - performance.now()));
     }
     this.#nudged = false;
     return performance.now() >= pollAt || this.#isStale();
@@ -109,7 +109,7 @@ export class Watcher {
   #isStale(): boolean {
     if (this.trouble) return false;
     if (this.context.store.fingerprint() !== this.#fingerprint) return true;
-    return this.molecules.some((molecule) => hasAged(molecule) || this.#githubIsDue(molecule));
+    return this.molecules.some((molecule) => changedWithoutWrite(molecule) || this.#githubIsDue(molecule));
   }
 
   close(): void {
@@ -126,7 +126,7 @@ export class Watcher {
 }
 
 /** Timers end and holders die with no write to the store. */
-function hasAged(molecule: CurrentMolecule): boolean {
+function changedWithoutWrite(molecule: CurrentMolecule): boolean {
   const facts = currentFacts();
   const hasRunOut = ({ wakesAt = 0 }: Step): boolean => wakesAt > molecule.now && wakesAt <= facts.now;
   const { index } = molecule;

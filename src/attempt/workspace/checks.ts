@@ -48,7 +48,7 @@ export async function runChecks(checks: Check[], options: CheckOptions): Promise
 async function runCheck(check: Check, options: CheckOptions): Promise<CheckRun> {
   const { name, run, blocking = true, repair_hint: repairHint, timeout = DEFAULT_TIMEOUT } = check;
   const facts = { name, run, blocking, repairHint };
-  const asset = check.asset === undefined ? {} : vetAsset(check.asset, options);
+  const asset = check.asset === undefined ? {} : checkAsset(check.asset, options);
   if (asset.fault)
     return { ...facts, status: "error", ms: 0, how: `was not run: ${asset.fault}`, output: "", unfit: true };
 
@@ -72,7 +72,7 @@ async function runCheck(check: Check, options: CheckOptions): Promise<CheckRun> 
 }
 
 /** An independent check is worth something only if no worker can edit what it tests with. Links are followed. */
-function vetAsset(written: string, { workspace, env }: CheckOptions): { path?: string; fault?: string } {
+function checkAsset(written: string, { workspace, env }: CheckOptions): { path?: string; fault?: string } {
   const { root, gitTop, checkout } = workspace;
   const reach = [root, gitTop ?? checkout, worktreesFolder(workspace, env)];
   const filled = written.replace(/^\$\{(\w+)\}/, (whole, name: string) => env[name] || whole);
@@ -103,13 +103,13 @@ export function repairBrief(runs: CheckRun[], lead = ""): string {
     const head = headWithin(`The check "${name}" ${how}.\n$ ${excerpt(run, 200)}`, share);
     const hint = repairHint ? headWithin(`\nHint: ${repairHint}`, Math.max(4, share - storedBytes(head))) : "";
     const room = share - storedBytes(head + hint) - 2;
-    return `${head}${output && room > 100 ? `\n${tellingEnd(output, room)}` : ""}${hint}`;
+    return `${head}${output && room > 100 ? `\n${failureExcerpt(output, room)}` : ""}${hint}`;
   };
   return lead + red.map(one).join("\n\n");
 }
 
 /** A test runner often ends with a long list of passes, so earlier lines that name a failure are kept too. */
-function tellingEnd(output: string, room: number): string {
+function failureExcerpt(output: string, room: number): string {
   if (storedBytes(output) <= room) return output;
   const end = tailWithin(output, Math.floor(room * 0.6));
   const lines = output.slice(0, -end.length).split("\n");

@@ -70,7 +70,7 @@ export class StepWorkspace {
     });
     await worktree.clearLocks();
     // A fresh checkout differs from its own commit where line ends were never normalised.
-    if (isNew) worktree.disown((await worktree.files.against("HEAD", true)).changes);
+    if (isNew) worktree.excludeFromWork((await worktree.files.against("HEAD", true)).changes);
     if (isAttended) worktree.note({ isNew: false });
     const work = await worktree.work(branch);
     if (work.base === tip) worktree.note({ base: tip });
@@ -141,7 +141,7 @@ export class StepWorkspace {
     };
     const outcome = await worktree.withByproducts(() => this.#withEnvironment(run));
     const own = new Set(before.changes.map(({ path }) => path));
-    worktree.disown((await worktree.files.against(before.tree)).changes.filter(({ path }) => !own.has(path)));
+    worktree.excludeFromWork((await worktree.files.against(before.tree)).changes.filter(({ path }) => !own.has(path)));
     worktree.note({ needsSetup: outcome.is !== "done" });
     if (outcome.is === "stopped") throw new ConvoyError("interrupted", "setup was stopped.", "Repeat the command.");
     if (outcome.is === "failed") {

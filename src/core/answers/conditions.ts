@@ -16,10 +16,10 @@ export interface Condition<Reason = BlockedReason> {
 }
 
 /** The sort is stable, so steps of one priority stay in formula order. */
-const inTurn = (steps: Step[]): Step[] => steps.sort((a, b) => a.bead.priority - b.bead.priority);
+const byPriority = (steps: Step[]): Step[] => steps.sort((a, b) => a.bead.priority - b.bead.priority);
 
-export const readyWork = ({ index }: Molecule): Step[] => inTurn(index.all("work"));
-export const readyGates = ({ index }: Molecule): Step[] => inTurn(index.all("gate"));
+export const readyWork = ({ index }: Molecule): Step[] => byPriority(index.all("work"));
+export const readyGates = ({ index }: Molecule): Step[] => byPriority(index.all("gate"));
 export const listKeys = (steps: Step[]): string => someOf(steps.map(({ key }) => key));
 
 export function whenComplete(molecule: Molecule): Condition<"complete"> | undefined {

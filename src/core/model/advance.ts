@@ -20,15 +20,15 @@ const linksOf = perGraph(({ id: rootId, root, steps }) => {
   const waitsFor = ({ edges }: Bead): string[] => edges.flatMap(({ type, to }) => (type === "waits-for" ? to : []));
   const isKeptApart = root.frozen.settings?.isolation === "worktree" && steps.some((step) => filesOf(step).length > 0);
   const held = new Set(steps.map(({ holds }) => holds));
-  const isPlain = (step: Step): boolean =>
+  const isIndependent = (step: Step): boolean =>
     !step.parent && step.children.length === 0 && !step.holds && !held.has(step) && waitsFor(step.bead).length === 0;
   // With file scopes or a `waits-for` edge on the root, any step can affect any other, so none is updated alone.
-  const isTangled =
+  const isCoupled =
     isKeptApart || waitsFor(root).length > 0 || steps.some(({ bead }) => waitsFor(bead).includes(rootId));
   const needs = new Map(steps.map((step) => [step.id, step.needs]));
   return {
     /** The steps that can be updated alone: no other step refers to them, and their needs are fixed. */
-    plain: new Set(isTangled ? [] : steps.filter(isPlain).map(({ id }) => id)),
+    independent: new Set(isCoupled ? [] : steps.filter(isIndependent).map(({ id }) => id)),
     neededBy: inverted(needs.keys(), (id) => needs.get(id) ?? []),
   };
 });
@@ -40,21 +40,21 @@ function advanced(earlier: Molecule, snapshot: Snapshot, now: number): Molecule 
   if (changed.length === 0) return { ...earlier, snapshot, now };
 
   const steps = earlier.steps.slice();
-  const molecule = { ...earlier, snapshot, now, steps, index: earlier.index.over(steps) };
-  const { plain, neededBy } = linksOf(earlier);
-  const renew = (id: string, changes: (step: Step) => Partial<Step>): boolean => {
+  const molecule = { ...earlier, snapshot, now, steps, index: earlier.index.copyFor(steps) };
+  const { independent, neededBy } = linksOf(earlier);
+  const recompute = (id: string, changes: (step: Step) => Partial<Step>): boolean => {
     const step = molecule.index.get(id);
-    if (!step || !plain.has(id)) return false;
+    if (!step || !independent.has(id)) return false;
     judgeStep(molecule, { ...step, claim: undefined, waitingFor: undefined, wakesAt: undefined, ...changes(step) });
     return true;
   };
-  const isFollowed = (bead: Bead): boolean =>
-    renew(bead.id, () => ({ bead })) &&
+  const applyChange = (bead: Bead): boolean =>
+    recompute(bead.id, () => ({ bead })) &&
     (!isClosed(bead) ||
       neededBy(bead.id).every((id) =>
-        renew(id, ({ blockers }) => ({ blockers: blockers.filter((each) => each !== bead.id) })),
+        recompute(id, ({ blockers }) => ({ blockers: blockers.filter((each) => each !== bead.id) })),
       ));
-  return changed.every(isFollowed) ? molecule : undefined;
+  return changed.every(applyChange) ? molecule : undefined;
 }
 
 /** Undefined unless the only difference is that steps were claimed, given back, failed, closed or marked. */

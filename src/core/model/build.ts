@@ -41,7 +41,7 @@ export function judgeStep(molecule: Molecule, step: Step): void {
     if (step.kind === "human") step.claim = undefined;
   }
   step.state = stateOf(molecule, step);
-  molecule.index.file(step);
+  molecule.index.put(step);
 }
 
 /** Steps that may change the same files never run together. */
@@ -50,9 +50,7 @@ function keepApart({ index }: Molecule): void {
   for (const step of held.length > 0 ? index.all("work") : []) {
     const rival = held.find((other) => filesOverlap(step, other));
     if (rival)
-      index.file(
-        Object.assign(step, { state: "blocked", waitingFor: `${rival.key}, which may change the same files` }),
-      );
+      index.put(Object.assign(step, { state: "blocked", waitingFor: `${rival.key}, which may change the same files` }));
   }
 }
 

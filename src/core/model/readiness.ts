@@ -33,9 +33,9 @@ export function linkNeeds(molecule: Molecule, children: Map<string, Bead[]>): vo
 function holdFinalChecks({ steps }: Molecule): void {
   const final = steps.find(({ bead }) => bead.frozen.final);
   if (!final) return;
-  const isLate = ({ bead }: Step): boolean => bead.frozen.order === undefined;
+  const wasAddedLater = ({ bead }: Step): boolean => bead.frozen.order === undefined;
   const known = new Set(final.needs);
-  for (const { id, bead } of steps.filter((step) => step !== final && isLate(step) && !known.has(step.id))) {
+  for (const { id, bead } of steps.filter((step) => step !== final && wasAddedLater(step) && !known.has(step.id))) {
     final.needs.push(id);
     if (!isClosed(bead)) final.blockers.push(id);
   }

@@ -25,12 +25,12 @@ export class StepIndex {
   ) {}
 
   /** A copy of this index over a copy of the step list, in which changed steps are then replaced. */
-  over(steps: Step[]): StepIndex {
+  copyFor(steps: Step[]): StepIndex {
     return new StepIndex(steps, this.graph, this.codes.slice());
   }
 
   /** Records a step and its situation. Call this once the step's state is known. */
-  file(step: Step): void {
+  put(step: Step): void {
     this.steps[step.position] = step;
     this.codes[step.position] = codeOf(step);
   }

@@ -76,11 +76,11 @@ export function pendingOffer(molecule: Molecule, step: Step): Marks["offer"] {
   return offer?.stamp !== undefined && offer.stamp === offerStamp(molecule, step) ? offer : undefined;
 }
 
-const TELLING = /\b(?:fail(?:ed|ure|ing)?|errors?|not ok|panic(?:ked)?)\b|Error\b|[✗✖×]/i;
+const FAILURE_WORD = /\b(?:fail(?:ed|ure|ing)?|errors?|not ok|panic(?:ked)?)\b|Error\b|[✗✖×]/i;
 
 /** Where a check's output first names a failure, or -1. */
 export const firstTelling = (lines: string[]): number =>
-  lines.findIndex((line) => TELLING.test(line) && !/^\s*(?:ok\b|[✓✔]|# Subtest)/.test(line));
+  lines.findIndex((line) => FAILURE_WORD.test(line) && !/^\s*(?:ok\b|[✓✔]|# Subtest)/.test(line));
 
 /** For work that is turned down with no check having run. */
 export const red = (reason: string): Verification => ({ is: "red", checks: [], reason });

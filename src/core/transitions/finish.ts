@@ -9,7 +9,7 @@ import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
 import { checkReason } from "../text/limits.ts";
-import { requireHolder, requireOpen, requireUnblocked, requireWhole, requireWork } from "./guards.ts";
+import { requireHolder, requireNoMissingSteps, requireOpen, requireUnblocked, requireWork } from "./guards.ts";
 
 type Closing = Omit<NonNullable<Marks["ended"]>, "opening">;
 
@@ -39,7 +39,7 @@ export function skip(molecule: Molecule, step: Step, caller: Caller, reason: str
   requireOpen(molecule, step);
   if (step.kind !== "external") requireWork(molecule, step);
   if (step.claim) requireHolder(molecule, step, caller);
-  requireWhole(molecule);
+  requireNoMissingSteps(molecule);
   // Closing a step early would release those after it past its needs, which may be gates.
   requireUnblocked(molecule, step);
   return [close(step.bead, result, { how: "skipped", ...signature(molecule, caller) })];

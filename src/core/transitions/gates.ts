@@ -17,7 +17,7 @@ const REFUSAL =
 
 export const readsAsRefusal = (answer: string): boolean => REFUSAL.test(answer);
 
-function requireSameAsking(molecule: Molecule, gate: Step, token: string | undefined): void {
+function requireGateToken(molecule: Molecule, gate: Step, token: string | undefined): void {
   if (token === undefined || token === gateToken(molecule, gate)) return;
   throw new ConvoyError(
     "outdated",
@@ -42,7 +42,7 @@ export function approve(
   requireGate(molecule, gate);
   if (gate.state === "done" && gate.bead.closeReason === answer) return [];
   requireReady(molecule, gate);
-  requireSameAsking(molecule, gate, token);
+  requireGateToken(molecule, gate, token);
   return [close(gate.bead, answer, { how: "approved", ...signature(molecule, caller) })];
 }
 
@@ -89,7 +89,7 @@ export function reject(molecule: Molecule, gate: Step, caller: Caller, rejection
   // A rejected gate can still be sent back for rework.
   if (gate.state !== "failed") requireReady(molecule, gate);
   else if (!rework && gate.bead.marks.failure?.reason === reason) return { writes: [], exhausted };
-  requireSameAsking(molecule, gate, rejection.token);
+  requireGateToken(molecule, gate, rejection.token);
   const signed = signature(molecule, caller);
   const writes = rework
     ? [startReopening(molecule, { id, from: rework.id, gate: gate.id, reason, ...signed })]

@@ -52,7 +52,7 @@ export function requireUnblocked(molecule: Molecule, step: Step): void {
   );
 }
 
-export function requireWhole(molecule: Molecule): void {
+export function requireNoMissingSteps(molecule: Molecule): void {
   if (molecule.missing.length === 0) return;
   const { detail, hint } = whyBlocked(molecule);
   throw new ConvoyError("not_ready", `${molecule.id} cannot go on. Steps are ${detail}.`, hint);
@@ -67,7 +67,7 @@ export function requireReady(molecule: Molecule, step: Step): void {
     const what = step.kind === "human" ? "was rejected" : "has failed";
     throw new ConvoyError("not_ready", `${nameOf(step)} ${what}: ${reason}`, command("retry", step.id));
   }
-  requireWhole(molecule);
+  requireNoMissingSteps(molecule);
   requireUnblocked(molecule, step);
   throw new ConvoyError(
     "not_ready",
@@ -93,8 +93,8 @@ export function isFromOtherHost({ bead }: Step, { host }: Caller): boolean {
 export function requireHolder(molecule: Molecule, step: Step, caller: Caller, token?: string): void {
   const { claim, bead } = step;
   if (claim && claim.holder !== caller.holder) throw heldError(molecule, step, "not_holder");
-  const isNamesake = token === undefined && isFromOtherHost(step, caller);
-  const evicted = (!claim || isNamesake) && oustedFrom(bead).includes(caller.holder);
+  const isSameNameElsewhere = token === undefined && isFromOtherHost(step, caller);
+  const evicted = (!claim || isSameNameElsewhere) && oustedFrom(bead).includes(caller.holder);
   if (!evicted && (token === undefined || token === claim?.token)) return;
   throw new ConvoyError(
     "not_holder",

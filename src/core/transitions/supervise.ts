@@ -14,7 +14,7 @@ import { headWithin, LIMITS } from "../text/limits.ts";
 import { signature } from "./finish.ts";
 
 /** What a run records on the root of a convoy that it takes. */
-export interface Taker {
+export interface RunClaim {
   id: string;
   process: ProcessRef;
   /** The run has `--open`, so it takes any open convoy that it has room for. */
@@ -24,7 +24,7 @@ export interface Taker {
 }
 
 /** Writes nothing if a run already holds the convoy, or if its root is closed. */
-export function takeRoot({ root, now }: Molecule, { id, process, open, leaseMs }: Taker): Write[] {
+export function takeRoot({ root, now }: Molecule, { id, process, open, leaseMs }: RunClaim): Write[] {
   if (runOn(root) || isClosed(root)) return [];
   const { assignee, status, marks } = root;
   const isOthers = assignee !== marks.run?.id && (assignee !== "" || status === "in_progress");

@@ -21,7 +21,7 @@ export class ServerLeases implements Leases {
   constructor(private readonly bd: Bd) {}
 
   async expire(): Promise<void> {
-    await this.bd.patiently(() => this.bd.call(["sql", renewing("", 0)]));
+    await this.bd.withRetries(() => this.bd.call(["sql", renewing("", 0)]));
   }
 
   async renew(run: string, ms: number, timeoutMs: number): Promise<void> {

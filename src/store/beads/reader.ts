@@ -50,7 +50,7 @@ export class BeadsReader implements StoreReader {
     const reopened = scope === "unfinished" ? await this.#closedOverOpenSteps(rows) : [];
     // A record from a newer release is left out, so that it does not hide all the others.
     const roots = [...rows, ...reopened]
-      .map((row) => this.#toBead(this.#checked.has(row) || isSound(row) ? row : { ...row, metadata: undefined }))
+      .map((row) => this.#toBead(this.#checked.has(row) || isValidRow(row) ? row : { ...row, metadata: undefined }))
       .filter(isMoleculeRoot);
     return roots
       .map((root) => ({
@@ -108,7 +108,7 @@ export class BeadsReader implements StoreReader {
 
   async comments(_rootId: string, id: string): Promise<Comment[]> {
     await this.takeTurn();
-    const rows = await this.bd.patiently(() => this.bd.json(["comments", id], z.nullable(z.array(commentSchema()))));
+    const rows = await this.bd.withRetries(() => this.bd.json(["comments", id], z.nullable(z.array(commentSchema()))));
     return (rows ?? []).map(toComment);
   }
 
@@ -165,18 +165,18 @@ export class BeadsReader implements StoreReader {
     if (cached) return cached;
     const [before, queued] = [this.cache.fingerprint(), lock?.queued() ?? []];
     const args = ["list", ...filter, ...(question.includes("--id=") ? [] : [NO_INFRA]), ...EVERY_ROW];
-    const rows = await this.bd.patiently(async () => {
+    const rows = await this.bd.withRetries(async () => {
       const listed = (await this.bd.json(args, z.nullable(z.array(rawRowSchema())))) ?? [];
       requireEdgesAndLabels(listed, filter);
       return listed;
     });
-    if (before !== undefined && before === this.cache.fingerprint() && rows.every(isSound))
+    if (before !== undefined && before === this.cache.fingerprint() && rows.every(isValidRow))
       this.cache.put(before, question, rows, queued);
     return rows;
   }
 }
 
-function isSound(row: RawRow): boolean {
+function isValidRow(row: RawRow): boolean {
   try {
     return Boolean(toBead(row, row.id));
   } catch {

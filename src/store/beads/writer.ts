@@ -37,7 +37,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
   }
 
   async newRootId(): Promise<string> {
-    const { value } = await this.bd.patiently(() =>
+    const { value } = await this.bd.withRetries(() =>
       this.bd.json(["config", "get", "issue_prefix"], z.object({ value: z.string() })),
     );
     if (!value) {
@@ -114,16 +114,16 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     const { revision } = stamp;
     const guards = guardsOf(read, root);
     const written = guards.map((bead) => ({ ...(bead === read ? wanted : bead), revision }));
-    return this.bd.patiently(async () => {
+    return this.bd.withRetries(async () => {
       const outcome = await orFailure(this.#write(["sql", guardedUpdate(write, read, root, stamp)], affectedSchema));
       if (!(outcome instanceof BdFailure) && outcome.rows_affected > 0) return written;
       const stored = await this.#fresh(guards.map(({ id }) => id));
       const now = stored.find(({ id }) => id === read.id);
       const mayHaveLanded = outcome instanceof BdFailure && now && isSame(now, wanted);
       if (mayHaveLanded && (now.revision === revision || !isSame(now, read))) return [...written, now];
-      const stands = (was: Bead): boolean =>
+      const isUnchanged = (was: Bead): boolean =>
         stored.some((bead) => bead.id === was.id && bead.revision === was.revision && sameWork(bead, was));
-      if (!guards.every(stands)) throw new StaleRead();
+      if (!guards.every(isUnchanged)) throw new StaleRead();
       throw outcome instanceof BdFailure ? outcome : notStored(write);
     });
   }
@@ -131,7 +131,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
   /** Retries like `#updateWithSql`. A close takes a second call, so a retry may find the first call already made. */
   #updateWithBd(write: Update, read: Bead, wanted: Bead): Promise<Bead> {
     let stored = read;
-    return this.bd.patiently(async () => {
+    return this.bd.withRetries(async () => {
       const isStored = await orFailure(this.#callBd(write, stored, wanted));
       if (isStored === true) return wanted;
       const [now] = await this.#fresh([write.id]);
@@ -191,7 +191,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     const abilities = await this.#check();
     const ids = beads.map(({ id }) => id);
     const file = join(this.bd.ownFolder, "import.jsonl");
-    await this.bd.patiently(async () => {
+    await this.bd.withRetries(async () => {
       const present = new Set((await this.#fresh(ids)).map(({ id }) => id));
       const absent = beads.filter(({ id }) => !present.has(id));
       try {
@@ -232,7 +232,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
 
   /** For a write that does no harm if it happens twice. */
   #repeatable(args: string[], rows = 0): Promise<string> {
-    return this.bd.patiently(() => this.#call(args, rows));
+    return this.bd.withRetries(() => this.#call(args, rows));
   }
 
   /** Refuses a bd that is known to lose writes, and learns which calls this one has. */

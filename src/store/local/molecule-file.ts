@@ -18,7 +18,7 @@ import { isValidated, markValidated, stampOf } from "./validation-cache.ts";
 export interface MoleculeFile {
   path: string;
   /** Where the last whole row ends. Anything after it is from an interrupted write that was never acknowledged. */
-  soundBytes: number;
+  validBytes: number;
   endsInNewline: boolean;
   /** The file's stamp, set only while the file holds exactly these beads. */
   stamp: string | undefined;
@@ -38,14 +38,14 @@ export function loadMoleculeFile(path: string, rootId: string): MoleculeFile | u
   const bytes = before && ifPresent(() => readFileSync(path));
   if (!bytes) return undefined;
   const stamp = stampAt(path) === before ? before : undefined;
-  const { beads, soundBytes } = stamp && isValidated(path, stamp) ? readValidated(bytes) : readAndCheck(bytes, path);
+  const { beads, validBytes } = stamp && isValidated(path, stamp) ? readValidated(bytes) : readAndCheck(bytes, path);
   const root = beads.get(rootId);
   if (!root) throw damaged(path, `it has no line for ${rootId}`);
-  const endsInNewline = bytes[soundBytes - 1] === NEWLINE;
-  return { path, soundBytes, endsInNewline, stamp: soundBytes === bytes.length ? stamp : undefined, root, beads };
+  const endsInNewline = bytes[validBytes - 1] === NEWLINE;
+  return { path, validBytes, endsInNewline, stamp: validBytes === bytes.length ? stamp : undefined, root, beads };
 }
 
-type Content = Pick<MoleculeFile, "beads" | "soundBytes">;
+type Content = Pick<MoleculeFile, "beads" | "validBytes">;
 
 /** Only the last row of each issue is parsed. */
 function readValidated(bytes: Buffer): Content {
@@ -61,7 +61,7 @@ function readValidated(bytes: Buffer): Content {
     const bead = checkedToBead(JSON.parse(line));
     beads.set(bead.id, bead);
   }
-  return { beads, soundBytes: bytes.length };
+  return { beads, validBytes: bytes.length };
 }
 
 function readAndCheck(bytes: Buffer, path: string): Content {
@@ -78,7 +78,7 @@ function readAndCheck(bytes: Buffer, path: string): Content {
     start = end;
   }
   const beads = new Map([...latest].map(([id, { row, line }]) => [id, toBead(row, `${path}:${line}`)]));
-  return { beads, soundBytes: start };
+  return { beads, validBytes: start };
 }
 
 function parseLine(decode: () => string): RawRow | "blank" | "bad" {
@@ -117,19 +117,19 @@ export function appendRows(file: MoleculeFile, beads: readonly Bead[]): void {
   try {
     const isAsRead = stampNow() === file.stamp;
     file.stamp = undefined;
-    if (!isAsRead) ftruncateSync(descriptor, file.soundBytes);
+    if (!isAsRead) ftruncateSync(descriptor, file.validBytes);
     writeFileSync(descriptor, text);
     const stamp = isAsRead ? stampNow() : undefined;
     fsyncSync(descriptor);
     file.stamp = stamp;
   } catch (error) {
-    ftruncateSync(descriptor, file.soundBytes);
+    ftruncateSync(descriptor, file.validBytes);
     throw explainFileError(error, file.path);
   } finally {
     closeSync(descriptor);
   }
   if (file.stamp) markValidated(file.path, file.stamp);
-  file.soundBytes += Buffer.byteLength(text);
+  file.validBytes += Buffer.byteLength(text);
   file.endsInNewline = true;
   for (const bead of beads) file.beads.set(bead.id, bead);
   file.root = file.beads.get(file.root.id) ?? file.root;

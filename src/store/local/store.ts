@@ -123,14 +123,14 @@ class LocalSession implements StoreWriter {
     return entries.filter(({ closedAt }) => scope === "all" || closedAt === undefined).sort(oldestFirst);
   }
 
-  #entry(id: string, shelvedOpen: boolean): RootEntry | undefined {
+  #entry(id: string, isInOpenFolder: boolean): RootEntry | undefined {
     try {
       const root = this.#load(id)?.root;
       return root && { id, createdAt: root.createdAt, closedAt: root.closedAt };
     } catch (error) {
       if (!(error instanceof ConvoyError)) throw error;
       // A damaged convoy stays in the list, so that whoever reads it is told of the damage.
-      return { id, createdAt: isoTime(0), closedAt: shelvedOpen ? undefined : isoTime(0) };
+      return { id, createdAt: isoTime(0), closedAt: isInOpenFolder ? undefined : isoTime(0) };
     }
   }
 
@@ -189,14 +189,14 @@ class LocalSession implements StoreWriter {
 
     this.lock?.assertHeld();
     // In this order, a crash can leave a finished convoy among the open ones, but never the reverse.
-    this.#shelve(file, "open");
+    this.#moveTo(file, "open");
     appendRows(file, rows);
     file.snapshot = file.snapshot === snapshot ? after : undefined;
-    if (isClosed(after.root)) this.#shelve(file, "finished");
+    if (isClosed(after.root)) this.#moveTo(file, "finished");
     return after;
   }
 
-  #shelve(file: MoleculeFile, folder: StateFolder): void {
+  #moveTo(file: MoleculeFile, folder: StateFolder): void {
     const path = convoyPath(this.state, folder, file.root.id);
     if (path === file.path) return;
     moveSynced(file.path, path);

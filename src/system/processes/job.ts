@@ -22,7 +22,7 @@ export type Exit = { code: number } | { signal: string };
 const STOP_GRACE_MS = 5000;
 const STRAY_GRACE_MS = 2000;
 const DRAIN_MS = 1000;
-const CENSUS_MS = 2000;
+const MEMBER_SCAN_MS = 2000;
 
 // Descriptor 3 is a pipe that only convoy holds. Its first line is the cue to start, so that nothing runs before
 // it is on record. However convoy ends, even by kill -9, the pipe then closes, and the watcher ends the group.
@@ -97,7 +97,7 @@ export class Job {
   async start(input = "", onExit?: () => void): Promise<Exit> {
     this.#cue.write("\n");
     this.#stdin.end(input);
-    this.#timers.push(setInterval(() => this.processes.members(), CENSUS_MS));
+    this.#timers.push(setInterval(() => this.processes.members(), MEMBER_SCAN_MS));
     this.stdout.resume();
     this.stderr.resume();
     const exit = await this.#exit;

@@ -1,7 +1,7 @@
 import { EXIT_CODES } from "../../core/text/errors.ts";
 
 /** Time to give steps back, once every process is dead. */
-const LAST_WORDS_MS = 1500;
+const RELEASE_GRACE_MS = 1500;
 
 const exit = (): never => process.exit(EXIT_CODES.interrupted);
 const responses: (() => void)[] = [];
@@ -18,7 +18,7 @@ export function firstSignal(kill?: () => void): AbortSignal {
   if (kill) {
     responses.push(() => {
       kill();
-      setTimeout(exit, LAST_WORDS_MS);
+      setTimeout(exit, RELEASE_GRACE_MS);
     });
   }
   return controller.signal;

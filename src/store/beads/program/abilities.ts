@@ -66,7 +66,7 @@ const COLUMNS = `SELECT CONCAT(table_name, '.', column_name) AS name FROM inform
 async function columnsOf(bd: Bd): Promise<string[] | undefined> {
   if (layoutOf(bd.folder, bd.env).mode === "embedded") return undefined;
   try {
-    const rows = await bd.patiently(() => bd.json(["sql", COLUMNS], z.array(z.object({ name: z.string() }))));
+    const rows = await bd.withRetries(() => bd.json(["sql", COLUMNS], z.array(z.object({ name: z.string() }))));
     return rows.map(({ name }) => name);
   } catch (error) {
     if (error instanceof BdFailure && /supported in embedded mode/.test(error.message)) return undefined;

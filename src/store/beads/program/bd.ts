@@ -96,7 +96,7 @@ export class Bd {
   }
 
   /** Repeats an attempt while other writers are in its way. */
-  async patiently<T>(attempt: () => Promise<T>): Promise<T> {
+  async withRetries<T>(attempt: () => Promise<T>): Promise<T> {
     const deadline = performance.now() + this.timeoutMs;
     for (let pauseMs = 25; ; pauseMs = Math.min(pauseMs * 2, 1000)) {
       try {
