@@ -26,14 +26,14 @@ export interface VariableInfo {
   name: string;
   description?: string;
   default?: string;
-  /** A pour fails without it. */
+  /** True if a pour fails when no value is passed. */
   required: boolean;
   enum?: string[];
   pattern?: string;
 }
 
 export interface Compiled {
-  /** Absent if there is any error. */
+  /** Absent if the formula has any error. */
   plan?: Plan;
   variables: VariableInfo[];
   problems: Problem[];
@@ -41,7 +41,7 @@ export interface Compiled {
   translation?: Table;
 }
 
-/** From text to steps. Whatever the text, this returns: a fault is a problem with its place. */
+/** Compiles a formula's text into steps. Bad input never throws: each fault is returned as a located problem. */
 export function compile(source: SourceFile, loader: Loader, options: CompileOptions): Compiled {
   const report = new ProblemReport();
   const compilation: Compilation = {
@@ -115,7 +115,7 @@ function planOf(
     );
   }
 
-  // As in bd, these two variables name and describe the convoy.
+  // As in bd, the variables `title` and `desc` name and describe the convoy.
   const named = (key: string): string | undefined =>
     (variables.declared.has(key) && !variables.isText(key) && variables.lookUp(key)) || undefined;
   const title = options.title ?? named("title") ?? name;

@@ -6,7 +6,7 @@ import type { Variables } from "../values/variables.ts";
 import { copyDrafts } from "./copy.ts";
 import { unrollLoops } from "./loops.ts";
 
-/** Puts steps before and after each step that a rule matches. Those are not advised in turn. */
+/** Inserts steps before and after each step that a rule matches. Inserted steps get no advice themselves. */
 export function applyAdvice(drafts: Draft[], rules: Advice[], variables: Variables, compilation: Compilation): Draft[] {
   if (rules.length === 0 || drafts.length === 0) return drafts;
   const matchers = rules.map((rule) => ({ rule, matches: globMatcher(rule.target, compilation) }));

@@ -19,10 +19,10 @@ import { Expander } from "./expansions.ts";
 import type { Library } from "./library.ts";
 import { unrollLoops } from "./loops.ts";
 
-/** A loop is two levels: itself and a round. */
+/** A loop takes two levels of the tree: the loop and its round. */
 const DEEPEST_TREE = LIMITS.nesting * 2;
 
-/** Every step that a formula could have, in bd's order: loops, branches, advice, expansions, aspects. */
+/** Builds every step that a formula could have, in bd's order: loops, branches, advice, expansions, aspects. */
 export function assemble(formula: Formula, library: Library, variables: Variables, compilation: Compilation): Draft[] {
   const { composition } = formula;
   const expander = new Expander(library, variables, compilation);
@@ -70,7 +70,7 @@ export function lookUp<T>(steps: ReadonlyMap<string, T>, { name, place }: Ref, r
   return undefined;
 }
 
-/** Moves each step that names a `parent` among that one's children. */
+/** Moves each step that names a `parent` into that parent's children. */
 function adoptChildren(drafts: Draft[], report: ProblemReport): Draft[] {
   const steps = byId(drafts);
   const all = everyDraft(drafts);
@@ -86,7 +86,7 @@ function adoptChildren(drafts: Draft[], report: ProblemReport): Draft[] {
   }
   for (const [draft, parent] of moves) (parent?.members ?? parent?.children)?.push(draft);
 
-  // Level by level, since a chain of parents can be longer than the stack.
+  // The tree is walked level by level, because a long chain of parents would overflow the stack.
   const top = drafts.filter(stays);
   const reached = new Set<Draft>();
   for (let level = top, depth = 1; level[0]; depth++) {

@@ -6,11 +6,11 @@ import { subjectOf } from "../values/condition.ts";
 
 /** How one copy of a loop's body, a template or a piece of advice differs from the original. */
 export interface Variation {
-  /** Values for `{name}`. They may hold `{{variables}}`, which are filled in last of all. */
+  /** Values for `{name}`. A value may hold `{{variables}}`, which are filled in last. */
   locals: ReadonlyMap<string, string>;
-  /** The formula's own variables, whose double braces are not for a local of the same name. */
+  /** The formula's own variables. A local of the same name does not fill their `{{name}}`. */
   globals: { has(name: string): boolean };
-  /** Put before the ids of the drafts, and before edges to them. */
+  /** The prefix for the drafts' ids, and for edges to those drafts. */
   prefix?: string;
 }
 
@@ -83,7 +83,7 @@ function copy(draft: Draft, copying: Copying, compilation: Compilation): Draft {
   };
 }
 
-/** The subject keeps its braces and gets its value apart, so that no value can change the condition's form. */
+/** The tested value is stored apart from the condition's text, so that no value can change the condition's form. */
 function fillCondition(
   { condition, conditionValue }: Draft,
   { locals }: Variation,
@@ -106,7 +106,7 @@ function copyBody({ loop, place }: Draft, copying: Copying, compilation: Compila
   return body.map((draft) => copy(draft, { ...copying, locals, renamed, renamesIds: false }, compilation));
 }
 
-/** `build` and `build.iter2.test` both lead into the copy if `build` is part of it. */
+/** Prefixes a name that points into the copy: both `build` and `build.iter2.test`, if `build` is copied. */
 function rename(name: string, { prefix = "", renamed }: Copying): string {
   return renamed.has(name) || renamed.has(name.split(".", 1)[0] ?? "") ? prefix + name : name;
 }
@@ -138,7 +138,7 @@ function fillCommand(command: string, { locals }: Variation, place: Place, { bud
   });
 }
 
-/** The same shape, with every text in it changed. */
+/** Copies a table, applying `change` to every string in it at any depth. */
 export function mapText(
   table: Record<string, unknown>,
   change: (text: string) => string,

@@ -1,14 +1,13 @@
 import { mergeSettings } from "../../core/settings/settings.ts";
-import { closest } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
 import { type Draft, type Expansion, everyDraft, type Formula, isHuman } from "../read/draft.ts";
+import { suggestionFor } from "../syntax/problems.ts";
 import { checkValue } from "../values/value-rules.ts";
 import type { Variables } from "../values/variables.ts";
 import { copyDrafts } from "./copy.ts";
 import type { Library } from "./library.ts";
 import { unrollLoops } from "./loops.ts";
 
-/** Replaces steps by the templates of expansion formulas. */
 export class Expander {
   constructor(
     private readonly library: Library,
@@ -54,7 +53,7 @@ export class Expander {
     ]);
     for (const [name, variable] of formula.vars) {
       if (vars.has(name)) continue;
-      // One that has no value here becomes a variable of the pour.
+      // A template variable with no value or default becomes a variable of the pour.
       if (variable.default === undefined) this.variables.declare(name, variable);
       locals.set(name, variable.default ?? `{{${name}}}`);
     }
@@ -80,12 +79,9 @@ export class Expander {
       const variable = formula.vars.get(name);
       if (variable && !value.includes("{{")) checkValue(name, variable, value, this.compilation, template.place);
       if (variable || this.#mentions(formula, `{${name}}`)) continue;
-      const meant = closest(name, formula.vars.keys());
-      this.compilation.report[meant ? "error" : "warn"](
-        template.place,
-        `The template "${formula.name}" has no variable "${name}".`,
-        meant && `Did you mean "${meant}"?`,
-      );
+      const advice = suggestionFor(name, formula.vars.keys());
+      const message = `The template "${formula.name}" has no variable "${name}".`;
+      this.compilation.report[advice ? "error" : "warn"](template.place, message, advice);
     }
   }
 

@@ -5,7 +5,7 @@ import { blankDraft, type Draft, isHuman } from "../read/draft.ts";
 import { within } from "../syntax/problems.ts";
 import type { Variables } from "../values/variables.ts";
 
-/** A step with `fan_out` as a read-only group, with a child for each choice. With no choice it stays one step. */
+/** Turns a step with `fan_out` into a read-only group with a child per choice. With no choice it stays one step. */
 export function fannedOut(draft: Draft, variables: Variables, { report, budget }: Compilation): Draft {
   const { fan_out: written, ...settings } = draft.settings;
   if (!written || draft.members) return draft;

@@ -11,7 +11,7 @@ const EVALUATED = ["timer", "gh:run", "gh:pr", "bead"];
 // The sizes of bd's columns.
 const LONGEST_TYPE = 32;
 const LONGEST_ID = 255;
-/** Stands in while a formula is checked without its values. */
+/** A placeholder timeout, used while a formula is checked without its variables' values. */
 const SOME_TIME_MS = 1000;
 
 export function readAwait(gate: GateTable, variables: Variables, report: ProblemReport): Await {

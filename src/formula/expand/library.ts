@@ -15,7 +15,7 @@ export class Library {
 
   constructor(private readonly compilation: Compilation) {}
 
-  /** Gives up if it cannot be had: every step that it should have brought would be reported as unknown. */
+  /** Gives up if the formula cannot be loaded, since each of its steps would otherwise be reported as unknown. */
   named({ name, place }: Ref): Formula {
     const key = `${place.document.file}\0${name}`;
     const known = this.#named.get(key);
@@ -65,7 +65,7 @@ export class Library {
     return merged;
   }
 
-  /** A step replaces an inherited one whole, which is easily taken for changing a part of it. */
+  /** Warns of what an override loses: a step replaces the inherited one whole, which is easily mistaken for a merge. */
   #noteLosses(parent: Formula, child: Formula): void {
     const inherited = new Map(parent.steps.map((step) => [step.id, step]));
     for (const step of child.steps) {
@@ -91,23 +91,21 @@ export class Library {
 
 function extend(parents: Formula[], child: Formula): Formula {
   const all = [...parents, child];
-  // A set, since two parents may share an ancestor.
+  // Rules are deduplicated, since two parents may share an ancestor.
   const rules = <K extends keyof Composition>(kind: K): Composition[K] =>
     [...new Set(all.flatMap(({ composition }): unknown[] => composition[kind]))] as Composition[K];
   const vars = new Map(parents.flatMap((parent) => [...parent.vars]).reverse());
+  const merged = (list: "steps" | "template"): Draft[] => {
+    const inherited = parents.flatMap((parent) => parent[list]);
+    return override(inherited, child[list]);
+  };
   return {
     ...child,
     description: child.description || (parents.findLast(({ description }) => description)?.description ?? ""),
     // As in bd, the first parent's variable wins over a later one's, and the child's over both.
     vars: new Map([...[...vars].reverse(), ...child.vars]),
-    steps: override(
-      parents.flatMap(({ steps }) => steps),
-      child.steps,
-    ),
-    template: override(
-      parents.flatMap(({ template }) => template),
-      child.template,
-    ),
+    steps: merged("steps"),
+    template: merged("template"),
     composition: {
       expand: rules("expand"),
       map: rules("map"),
@@ -126,10 +124,10 @@ function override(inherited: Draft[], own: Draft[]): Draft[] {
   const positions = new Map<string, number>();
   for (const step of new Set(inherited)) {
     const position = positions.get(step.id) ?? steps.length;
-    const rival = steps[position];
-    if (rival && replaces(rival, step)) continue;
-    // Two that merely share an id are both kept, to be reported as duplicates.
-    steps[rival && !replaces(step, rival) ? steps.length : position] = step;
+    const existing = steps[position];
+    if (existing && replaces(existing, step)) continue;
+    // Two unrelated steps with the same id are both kept, so that they are reported as duplicates.
+    steps[existing && !replaces(step, existing) ? steps.length : position] = step;
     positions.set(step.id, position);
   }
   for (const step of own) {

@@ -20,7 +20,7 @@ export function unrollLoops(drafts: Draft[], variables: Variables, compilation: 
   }
 }
 
-/** The step that holds a loop is no step itself. */
+/** A loop's own entry is not poured as a step, so a gate type, a command or a description on it would be lost. */
 function checkLoopStep(draft: Draft, { report }: Compilation): void {
   const { id, place, settings, description, gate } = draft;
   if (isHuman(draft)) {
@@ -49,7 +49,7 @@ function rounds({ id, place, settings }: Draft, loop: Loop, variables: Variables
   compilation.budget.require("steps", length * Math.max(1, steps), loop.place);
   compilation.budget.spend("drafts", length, loop.place);
 
-  // These two belong to the gate before the loop.
+  // `rework` and `max_rework` belong to the gate before the loop, so the body does not inherit them.
   const forBody = { ...settings, rework: undefined, max_rework: undefined };
   return Array.from({ length }, (_, index) => {
     const round = `${id}.iter${index + 1}`;

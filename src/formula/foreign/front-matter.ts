@@ -1,4 +1,4 @@
-/** `front` begins where the text does and keeps its first line, so that it is YAML with the file's own line numbers. */
+/** `front` keeps the opening `---` and all before it, so that its YAML has the file's own line numbers. */
 export function splitFrontMatter(text: string): { front?: string; body: string } {
   const opening = /^\s*---[ \t]*\n/.exec(text)?.[0];
   const closing = opening && /^---[ \t]*$/m.exec(text.slice(opening.length));

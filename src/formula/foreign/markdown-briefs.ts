@@ -16,14 +16,14 @@ const RULES = {
     depends_on: z.array(ANYTHING, "a list of the numbers of briefs"),
     cross_brief_commitments: ANYTHING,
   },
-  slight: ["convoy", "brief_number", "cross_brief_commitments"],
+  cosmetic: ["convoy", "brief_number", "cross_brief_commitments"],
   dropped: { model_tier: "" },
 };
 
 const idIn = (text: string, pattern: RegExp): string | undefined =>
   pattern.test(text) ? text.replace(pattern, "brief-$1").toLowerCase() : undefined;
 
-/** By their numbers, and each after those that it depends on. `folders` are where they may be, from the convoy's file. */
+/** Reads the briefs in number order, each after its dependencies. `folders` are relative to the convoy's file. */
 export function readBriefs(folders: string[], top: Place, translation: Translation) {
   const { loader, report } = translation.compilation;
   const inFolder = (folder: string): string[] =>
@@ -53,7 +53,7 @@ export function readBriefs(folders: string[], top: Place, translation: Translati
 }
 
 function readBrief(folder: string, name: string, top: Place, translation: Translation) {
-  const { report } = translation.compilation;
+  const { report } = translation;
   const shown = top.document.file.replace(/[^/]*$/, () => folder);
   const { front = "", body } = splitFrontMatter(translation.text(`${folder}/${name}`, top) ?? "");
   const document: Document = { file: `${shown}/${name}`, text: front, syntax: "yaml" };

@@ -5,12 +5,12 @@ import type { Tier } from "../../core/settings/choice.ts";
 export interface Role {
   id: string;
   stage: "plan" | "audit" | "release";
-  /** The entry of `skip` that leaves it out. */
+  /** The entry of `skip` that leaves this role out. */
   flag: string;
   tier: Tier;
   title: string;
   instructions: string;
-  /** It takes part only where the file names it. */
+  /** An extra role takes part only if the file names it. */
   isExtra?: boolean;
 }
 
@@ -23,14 +23,12 @@ export const ROLES: Role[] = [
       "Work out where this belongs among the product's existing screens and routes, how a user gets there, and what content it needs. Hand that on.",
   },
   {
-    ...{
-      id: "ui-designer",
-      stage: "plan",
-      flag: "ui-design",
-      tier: "standard",
-      title: "Design its screens",
-      isExtra: true,
-    },
+    id: "ui-designer",
+    stage: "plan",
+    flag: "ui-design",
+    tier: "standard",
+    title: "Design its screens",
+    isExtra: true,
     instructions: "Describe each screen's layout and states, in the product's own visual language. Hand that on.",
   },
   {
@@ -48,24 +46,20 @@ export const ROLES: Role[] = [
     instructions: `Read the change against its plan and its measure of success. Look for what is missing, wrong, untested or out of scope. ${FINDINGS}`,
   },
   {
-    ...{
-      id: "security-auditor",
-      stage: "audit",
-      flag: "security",
-      tier: "premium",
-      title: "Audit its security",
-      isExtra: true,
-    },
+    id: "security-auditor",
+    stage: "audit",
+    flag: "security",
+    tier: "premium",
+    title: "Audit its security",
+    isExtra: true,
     instructions: `Follow outside data through the change, and find the line that enforces who may do each new thing. ${FINDINGS}`,
   },
   {
-    ...{
-      id: "design-system-auditor",
-      stage: "audit",
-      flag: "design",
-      tier: "economy",
-      title: "Audit its use of the design system",
-    },
+    id: "design-system-auditor",
+    stage: "audit",
+    flag: "design",
+    tier: "economy",
+    title: "Audit its use of the design system",
     instructions: `Look in the change for raw values where the project has tokens, and for components that it already has. ${FINDINGS}`,
   },
   {
@@ -79,13 +73,13 @@ export const ROLES: Role[] = [
   },
 ];
 
-/** A role that only the project knows. */
+/** A role that is not built in is treated as an audit. */
 function otherRole(id: string): Role {
   const instructions = `Look at the change as the project's ${id} would. If the project describes that role, as in .cursor/agents, go by that. ${FINDINGS}`;
   return { id, stage: "audit", flag: id, tier: "standard", title: `Review it as the ${id}`, instructions };
 }
 
-/** The conductor wrote the file, and the implementer does the briefs. */
+/** These roles get no step from `ROLES`: the conductor wrote the file, and the implementer does the briefs. */
 const ALWAYS = ["conductor", "implementer"];
 export const ROLE_NAMES = [...ROLES.map(({ id }) => id), ...ALWAYS];
 export const bare = (role: string): string => role.toLowerCase().replace(/^role-/, "");
@@ -100,8 +94,8 @@ function namedIn(line: string): string[] {
 }
 
 /**
- * A section "Roles invoked" that is a plain list, a role to an item, says which take part and in what order. Prose can
- * mean anything, so it leaves none out.
+ * If the section "Roles invoked" is a plain list with one role per item, it decides which roles take part and in what
+ * order. Prose is ambiguous, so it leaves no role out.
  */
 export function rolesIn(body: string, skip: Set<string>, warn: (message: string) => void): Role[] {
   const section = body.split(/^(?=#{1,2}\s)/m).find((part) => /^##\s+roles\b/i.test(part)) ?? "";
@@ -129,7 +123,7 @@ export function rolesIn(body: string, skip: Set<string>, warn: (message: string)
   return roles.filter(({ flag }) => !skip.has(flag));
 }
 
-/** What a person sees to before a gate, by the entry of `skip` that leaves it out. */
+/** The manual tasks before each gate, keyed by the entry of `skip` that leaves the task out. */
 export const BY_HAND = {
   "pr-merge": { visual: "a visual diff" },
   "prod-promote": { smoke: "a smoke test on staging", qa: "manual QA", flag: "the rollout of its flag" },

@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import { headWithin } from "../../core/text/limits.ts";
 import { closest } from "../../core/text/wording.ts";
 import { paragraphs } from "../read/read-step.ts";
-import { type Place, within } from "../syntax/problems.ts";
+import { type Place, suggestionFor, within } from "../syntax/problems.ts";
 import { readBriefs } from "./markdown-briefs.ts";
 import { BY_HAND, bare, ROLE_NAMES, ROLES, type Role, rolesIn } from "./markdown-roles.ts";
 import { ANYTHING, at, headingOf, stemOf, TEXT, TEXTS, type Translation, type Translator } from "./translation.ts";
@@ -20,9 +20,9 @@ export const fromMarkdown =
       name: "a convoy's front matter",
       fields: { name: TEXT, classification: TEXT, success_metric: TEXT, skip: TEXTS, status: TEXT, created: ANYTHING },
       nested: ["model_policy"],
-      slight: ["name", "classification", "status", "created"],
+      cosmetic: ["name", "classification", "status", "created"],
     });
-    const { report } = translation.compilation;
+    const { report } = translation;
     const { success_metric: metric, status = "open", classification } = values;
     if ([metric, classification, values.skip, values.model_policy].every((each) => each === undefined)) {
       const message = "This front matter has no success_metric, classification or skip, so the file is no convoy.";
@@ -47,7 +47,7 @@ export const fromMarkdown =
     );
     const steps: unknown[] = [];
     let needs: string[] = [];
-    /** Side by side, after all before. */
+    /** Adds steps that run side by side, after the steps added before them. */
     const add = (...stage: { id: string; place?: Place; [key: string]: unknown }[]): void => {
       steps.push(...stage.map(({ place = top, id, title, ...step }) => at(place, { id, title, needs, ...step })));
       if (stage.length > 0) needs = stage.map(({ id }) => id);
@@ -110,17 +110,12 @@ export const fromMarkdown =
     };
   };
 
-function readSkips(written: string[], place: Place, { compilation: { report } }: Translation): Set<string> {
+function readSkips(written: string[], place: Place, { report }: Translation): Set<string> {
   const flags = written.map((flag) => flag.trim().toLowerCase());
   for (const [index, flag] of flags.entries()) {
-    const meant = closest(flag, FLAGS);
     if (GATES.includes(flag)) report.warn(within(place, index), `"${flag}" is a gate, and is never skipped.`);
     else if (!FLAGS.includes(flag))
-      report.warn(
-        within(place, index),
-        `"${flag}" names nothing that can be skipped.`,
-        meant && `Did you mean "${meant}"?`,
-      );
+      report.warn(within(place, index), `"${flag}" names nothing that can be skipped.`, suggestionFor(flag, FLAGS));
   }
   return new Set(flags);
 }
@@ -140,19 +135,19 @@ function readPolicy(raw: unknown, place: Place, translation: Translation) {
   for (const role of Object.keys(values.roles ?? {})) {
     const meant = ROLE_NAMES.includes(bare(role)) ? undefined : closest(bare(role), ROLE_NAMES);
     if (meant)
-      translation.compilation.report.error(
+      translation.report.error(
         within(placeOf("roles"), role),
         `There is no role "${role}".`,
         `Did you mean "role-${meant}"?`,
       );
   }
-  const frugal = new Set(values.never_premium?.map(bare));
-  if (frugal.size > 0 && values.escalate_to)
+  const neverPremium = new Set(values.never_premium?.map(bare));
+  if (neverPremium.size > 0 && values.escalate_to)
     translation.dropLimit(placeOf("never_premium"), "never_premium", "escalate_to here applies to every role");
-  const isDear = (role: string): boolean =>
-    frugal.has(role) && ROLES.some(({ id, tier }) => id === role && tier === "premium");
+  const mustDowngrade = (role: string): boolean =>
+    neverPremium.has(role) && ROLES.some(({ id, tier }) => id === role && tier === "premium");
   return {
     escalateTo: from("escalate_to"),
-    modelOf: (role: string) => models.get(role) ?? (isDear(role) ? "standard" : undefined),
+    modelOf: (role: string) => models.get(role) ?? (mustDowngrade(role) ? "standard" : undefined),
   };
 }

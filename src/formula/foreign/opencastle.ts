@@ -3,7 +3,7 @@ import type { Tier } from "../../core/settings/choice.ts";
 import { MOST_CHECKS } from "../../core/settings/settings.ts";
 import { excerpt, freeName } from "../../core/text/wording.ts";
 import { paragraphs } from "../read/read-step.ts";
-import { type Place, type ProblemReport, within } from "../syntax/problems.ts";
+import { type Place, within } from "../syntax/problems.ts";
 import { itemsOf } from "../syntax/table.ts";
 import {
   ANYTHING,
@@ -26,7 +26,7 @@ import {
 interface Role {
   names: RegExp;
   tier: Tier;
-  /** `auto` never passes its work unread. */
+  /** A sensitive role's work always gets a review, even under `auto`. */
   isSensitive?: boolean;
   instructions: string;
 }
@@ -116,7 +116,7 @@ const AS_A_STEP = "Import the file, and add a command step or a check for it.";
 const LOST = { hooks: AS_A_STEP, browser_test: AS_A_STEP, detect_drift: "" };
 
 export const fromOpenCastle: Translator = (raw, top, translation) => {
-  const report: ProblemReport = translation.compilation.report;
+  const { report } = translation;
   const { values, placeOf, from } = translation.read(raw, top, {
     name: "a convoy spec",
     fields: {
@@ -130,7 +130,7 @@ export const fromOpenCastle: Translator = (raw, top, translation) => {
       gate_retries: COUNT,
     },
     nested: ["defaults", "tasks"],
-    slight: ["name", "version"],
+    cosmetic: ["name", "version"],
     dropped: { hooks: AS_A_STEP, guard: "", watch: "" },
     limits: ["depends_on_convoy"],
   });
@@ -184,7 +184,7 @@ export const fromOpenCastle: Translator = (raw, top, translation) => {
       review = "auto",
     } = { ...defaults.values, ...task.values };
     if (!prompt?.trim()) report.error(task.place, "This task has no prompt.");
-    if (!id) report.giveUp(task.place, "This task has no id.");
+    if (!id) return report.giveUp(task.place, "This task has no id.");
     const role = roleOf(agent);
     const gating = task.values.gates ? task : defaults;
     return at(task.place, {
@@ -205,7 +205,7 @@ export const fromOpenCastle: Translator = (raw, top, translation) => {
     });
   });
 
-  // The final checks always come with a repair. Gates that may have none are the checks of a command step.
+  // Final checks always allow a repair, so gates with no retries become the checks of a command step instead.
   const { concurrency = 4 } = values;
   const repairs = mode === "plan" ? 0 : (values.gate_retries ?? 0);
   const gates = define(values.gates, placeOf("gates"), repairs > 0 ? "final" : undefined);
@@ -244,7 +244,7 @@ function readTask(raw: unknown, place: Place, translation: Translation) {
   const rules = {
     name: "a task",
     fields: { ...SHARED, id: TEXT, prompt: TEXT, description: TEXT, depends_on: TEXTS, files: LINES },
-    slight: ["description"],
+    cosmetic: ["description"],
     dropped: {
       ...LOST,
       inputs: handedOn,

@@ -7,7 +7,7 @@ interface BuiltInAgent {
   title: string;
   instructions: string;
   reads: boolean;
-  /** It is of no use without a spec. */
+  /** True for an agent that builds from a spec, and so needs one. */
   builds?: boolean;
 }
 
@@ -25,7 +25,7 @@ const SYNC = `Merge the project's main branch into this one. Settle each conflic
 
 Hand on: each conflict and how you settled it, and the outcome of the project's tests.`;
 
-/** Names, then `FORMULA.STEP` or instructions, then what takes its place where it may only read. */
+/** Each row has the agent's names, its instructions (or a `FORMULA.STEP`), and the source to use when read-only. */
 const AGENTS: [names: string, source: string, whenReading?: string][] = [
   ["implementer fixer-implementer", "implement.build"],
   ["patterns pattern-auditor", "implement.align", "audits.upkeep"],
@@ -59,7 +59,7 @@ const SHORT_NAMES = {
   "clean-code": "clean-code-auditor",
 };
 
-/** What a project says under either name holds for both. */
+/** Both the short and the long name of an agent, since a project may configure it under either. */
 export const namesOf = (name: string): string[] =>
   Object.entries(SHORT_NAMES).find((pair) => pair.includes(name)) ?? [name];
 

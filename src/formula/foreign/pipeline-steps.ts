@@ -1,10 +1,10 @@
 import * as z from "zod/mini";
 import { type Choice, choiceOf } from "../../core/settings/choice.ts";
 import { once } from "../../core/settings/schemas.ts";
-import { closest, excerpt, freeName } from "../../core/text/wording.ts";
+import { excerpt, freeName } from "../../core/text/wording.ts";
 import { paragraphs } from "../read/read-step.ts";
 import { isTable, type Table } from "../syntax/document.ts";
-import { type Place, within } from "../syntax/problems.ts";
+import { type Place, suggestionFor, within } from "../syntax/problems.ts";
 import { itemsOf } from "../syntax/table.ts";
 import { BUILT_IN_AGENTS, builtInAgent, namesOf } from "./pipeline-agents.ts";
 import { at, COUNT, type Fields, type Sourced, SWITCH, TEXT, TEXTS, type Translation, wordOf } from "./translation.ts";
@@ -18,11 +18,11 @@ const STEP_RULES = {
     reports: z.union([TEXT, TEXTS], "previous, all, none or a list of steps"),
   },
   nested: ["parallel", "goal"] as const,
-  slight: ["description", "diff"],
+  cosmetic: ["description", "diff"],
   dropped: { ...NO_ADVISOR, prdHistory: "", verify: "A read-only step runs no tests. Checks do." },
 };
 
-/** Its models are opencode's, as PROVIDER/MODEL#VARIANT, unless a step's runner is Claude Code. */
+/** A pipeline's models are opencode's, as PROVIDER/MODEL#VARIANT, unless the step's runner is Claude Code. */
 export function targetOf(model: string | undefined, runner?: string): string | undefined {
   if (runner === "claude-code") return model ? `claude:${model.replace(/^anthropic\//, "")}` : "claude";
   return model ? `opencode:${model.replace(/#(?!(?:low|medium|high|xhigh|max)$).*/, "")}` : undefined;
@@ -47,23 +47,23 @@ interface ProjectAgent {
   instructions?: string;
 }
 
-interface Surroundings {
+interface PipelineOptions {
   /** The file's `agents`. */
   agents: unknown;
   agentsPlace: Place;
-  /** Where their instructions are, from the file. */
+  /** The folder of the agents' instructions, relative to the file. */
   agentsFolder: string;
-  /** That of the default model, which is not for a step with another. */
+  /** The default model's effort, which does not apply to a step that names another model. */
   effort?: Choice["effort"];
-  /** What every agent is also told. */
+  /** Text appended to every agent's instructions. */
   closing?: string;
 }
 
-/** One pipeline's steps, each after the one before. */
+/** Collects one pipeline's steps, each of which needs the one before. */
 export class PipelineSteps {
   readonly steps: (Sourced | undefined)[] = [];
   writes = false;
-  /** An agent builds what a spec says, and is of no use without one. */
+  /** True if an agent builds from a spec, which makes the `spec` variable required. */
   builds = false;
   #previous: string[] = [];
   readonly #ids = new Set<string>();
@@ -73,26 +73,19 @@ export class PipelineSteps {
 
   constructor(
     private readonly translation: Translation,
-    private readonly around: Surroundings,
+    private readonly options: PipelineOptions,
   ) {
-    const { agentsFolder, agentsPlace } = around;
+    const { agentsFolder, agentsPlace } = options;
     this.#promptFiles = once(() => translation.compilation.loader.names(agentsFolder, agentsPlace.document.file));
-    for (const name of Object.keys(isTable(around.agents) ? around.agents : {})) {
-      const meant =
-        BUILT_IN_AGENTS.includes(name) || this.#promptFiles().includes(`${name}.md`)
-          ? undefined
-          : closest(name, BUILT_IN_AGENTS);
-      if (meant)
-        translation.compilation.report.error(
-          within(agentsPlace, name),
-          `There is no agent "${name}".`,
-          `Did you mean "${meant}"?`,
-        );
+    for (const name of Object.keys(isTable(options.agents) ? options.agents : {})) {
+      if (BUILT_IN_AGENTS.includes(name) || this.#promptFiles().includes(`${name}.md`)) continue;
+      const advice = suggestionFor(name, BUILT_IN_AGENTS);
+      if (advice) translation.report.error(within(agentsPlace, name), `There is no agent "${name}".`, advice);
     }
   }
 
   addAll(raw: unknown, place: Place): void {
-    for (const [item, where] of itemsOf(raw, place, this.translation.compilation.report))
+    for (const [item, where] of itemsOf(raw, place, this.translation.report))
       this.#previous = this.#add(item, where, false);
   }
 
@@ -158,7 +151,7 @@ export class PipelineSteps {
     return [reports].flat().flatMap((name) => {
       const id = [name, freeName(name, new Set())].find((each) => this.#ids.has(each));
       if (id === undefined)
-        this.translation.compilation.report.error(placeOf("reports"), `No step "${name}" comes before this one.`);
+        this.translation.report.error(placeOf("reports"), `No step "${name}" comes before this one.`);
       return id ?? [];
     });
   }
@@ -184,20 +177,11 @@ export class PipelineSteps {
     const model = values.model ?? (runner === "claude-code" ? undefined : agent.model);
     if ([model, ...models].some((each) => each?.includes("#") && !targetOf(each)?.includes("#")))
       translation.drop(placeOf("model"), "#variant", "Only low, medium, high, xhigh and max are kept, as the effort.");
+    const targets = models.map((each) => targetOf(each, runner));
+    const choice =
+      model || runner === "claude-code" ? settingsOf(targetOf(model, runner)) : { effort: this.options.effort };
     const who =
-      models.length > 0
-        ? {
-            fan_out: at(
-              placeOf("models"),
-              models.map((each) => targetOf(each, runner)),
-            ),
-          }
-        : {
-            ...(model || runner === "claude-code"
-              ? settingsOf(targetOf(model, runner))
-              : { effort: this.around.effort }),
-            readonly: reads || undefined,
-          };
+      models.length > 0 ? { fan_out: at(placeOf("models"), targets) } : { ...choice, readonly: reads || undefined };
     const keyword = keywordIn(values.reports);
     return {
       title: excerpt(values.description ?? agent.description ?? known?.title ?? name, 200),
@@ -213,7 +197,7 @@ export class PipelineSteps {
         reads && !known?.reads
           ? "You may only read. Where this says to change something, report what you would change."
           : undefined,
-        this.around.closing,
+        this.options.closing,
       ),
     };
   }
@@ -221,28 +205,23 @@ export class PipelineSteps {
   /** What the project says of an agent. A file of instructions takes the place of the built-in ones. */
   #readAgent(name: string, place: Place): ProjectAgent {
     const { translation } = this;
-    const { agents, agentsPlace, agentsFolder } = this.around;
+    const { agents, agentsPlace, agentsFolder } = this.options;
     const key = namesOf(name).find((each) => isTable(agents) && Object.hasOwn(agents, each));
     const entry = key !== undefined && isTable(agents) ? agents[key] : undefined;
     const { values } = translation.read(entry, within(agentsPlace, key ?? name), {
       name: "an agent",
       fields: { description: TEXT, model: TEXT, readOnly: SWITCH },
-      slight: ["description"],
+      cosmetic: ["description"],
       dropped: { ...NO_ADVISOR, temperature: "" },
     });
     const file = namesOf(name)
       .map((each) => `${each}.md`)
       .find((each) => this.#promptFiles().includes(each));
     if (name !== "" && !file && !BUILT_IN_AGENTS.includes(name)) {
-      const meant = entry === undefined ? closest(name, BUILT_IN_AGENTS) : undefined;
-      const advice = meant
-        ? `Did you mean "${meant}"?`
-        : `Put its instructions in ${agentsFolder}/${name}.md, from this file.`;
-      translation.compilation.report.error(
-        place,
-        `The agent "${name}" is not built in, and has no instructions.`,
-        advice,
-      );
+      const advice =
+        (entry === undefined && suggestionFor(name, BUILT_IN_AGENTS)) ||
+        `Put its instructions in ${agentsFolder}/${name}.md, from this file.`;
+      translation.report.error(place, `The agent "${name}" is not built in, and has no instructions.`, advice);
     }
     return { ...values, instructions: file && translation.text(`${agentsFolder}/${file}`, place) };
   }

@@ -26,15 +26,12 @@ export const fromPipeline: Translator = (raw, top, translation) => {
     name: "a file of pipelines",
     fields: { version: COUNT, attachments: TEXTS },
     nested: ["defaults", "agents", "pipelines", "permissions", "loopGuard"],
-    slight: ["version"],
+    cosmetic: ["version"],
     dropped: { hooks: HOOKS, modelRouting: "", notifications: "convoy's config has notify.", features: "" },
   });
   const { values, placeOf } = file;
   if ((values.version ?? 1) !== 1)
-    translation.compilation.report.error(
-      placeOf("version"),
-      `convoy does not know version ${values.version} of this format.`,
-    );
+    translation.report.error(placeOf("version"), `convoy does not know version ${values.version} of this format.`);
   const defaults = translation.read(values.defaults, placeOf("defaults"), {
     name: "the defaults",
     fields: {
@@ -54,7 +51,7 @@ export const fromPipeline: Translator = (raw, top, translation) => {
     name: "a pipeline",
     fields: { name: TEXT, description: TEXT, defaultPrompt: TEXT, maxConcurrentAgents: COUNT },
     nested: ["steps"],
-    slight: ["name", "description", "defaultPrompt"],
+    cosmetic: ["name", "description", "defaultPrompt"],
     dropped: {
       suggestedPrompts: "",
       hooks: HOOKS,
@@ -84,7 +81,7 @@ export const fromPipeline: Translator = (raw, top, translation) => {
     closing: values.attachments?.length ? `Read these first: ${values.attachments.join(", ")}` : undefined,
   });
   if (!Array.isArray(pipeline.values.steps) || pipeline.values.steps.length === 0)
-    translation.compilation.report.giveUp(pipeline.placeOf("steps"), "This pipeline has no list of steps.");
+    translation.report.giveUp(pipeline.placeOf("steps"), "This pipeline has no list of steps.");
   made.addAll(pipeline.values.steps, pipeline.placeOf("steps"));
   const { baseRef = "the project's main branch", worktree = made.writes } = defaults.values;
   const spec = pipeline.values.defaultPrompt ?? (made.builds ? undefined : "No more than this step says.");
@@ -111,7 +108,7 @@ export const fromPipeline: Translator = (raw, top, translation) => {
   };
 };
 
-/** The one that was asked for, else the file's default, else its only one. */
+/** Picks the pipeline that was asked for, else the file's default, else its only one, else `implement`. */
 function choose(
   all: unknown,
   place: Place,

@@ -26,7 +26,7 @@ const CHOICE = { model: TEXT, tier: wordOf("weak", "mid", "strong", "frontier"),
 const AN_AMOUNT = "an amount in US dollars, above 0";
 const DOLLARS = z.pipe(z.coerce.number(AN_AMOUNT), z.number().check(z.positive(AN_AMOUNT)));
 const NO_REVIEW = 'That tool runs no review either. For one, import the file and add review = "fast".';
-/** Claude Code allows these unasked. */
+/** Claude Code allows these tools without asking. */
 const READING_TOOLS = ["Read", "Grep", "Glob"];
 
 const modelOf = ({ model, tier }: { model?: string; tier?: keyof typeof TIERS }): string | undefined =>
@@ -36,7 +36,7 @@ export const fromSeries: Translator = (raw, top, translation) => {
   const nested = ["series", "branches", "paths", "governance", "review", "checks", "prs"] as const;
   const { values, placeOf } = translation.read(raw, top, { name: "a series", fields: {}, nested });
   const section = <S extends Record<string, z.ZodMiniType>>(key: (typeof nested)[number], fields: S, dropped = {}) =>
-    translation.read(values[key], placeOf(key), { name: `[${key}]`, fields, dropped, slight: ["version"] });
+    translation.read(values[key], placeOf(key), { name: `[${key}]`, fields, dropped, cosmetic: ["version"] });
   const series = section("series", { id: TEXT, version: ANYTHING });
   const prs = readPrs(values.prs, placeOf("prs"), translation);
   const checks = readChecks(values.checks, placeOf("checks"), prs, translation);
@@ -47,7 +47,7 @@ export const fromSeries: Translator = (raw, top, translation) => {
   );
   if (Object.keys(values).every((key) => key === "series" || key === "checks"))
     return { ...name, convoy: { checks: definitions } };
-  if (prs.length === 0) translation.compilation.report.giveUp(placeOf("prs"), "This series has no [[prs]].");
+  if (prs.length === 0) translation.report.giveUp(placeOf("prs"), "This series has no [[prs]].");
 
   const branches = section("branches", { base: TEXT, integration: TEXT });
   const paths = section(
@@ -62,12 +62,12 @@ export const fromSeries: Translator = (raw, top, translation) => {
     const { id, prompt, phase, depends_on = [] } = pr.values;
     const description =
       prompt === undefined ? undefined : readPrompt(paths.values.prompts, prompt, pr.placeOf("prompt"), translation);
-    if (prompt === undefined) translation.compilation.report.error(pr.place, "This PR has no prompt.");
+    if (prompt === undefined) translation.report.error(pr.place, "This PR has no prompt.");
     const gating = checks.filter(({ phases }) => phases.length === 0 || phases.includes(phase ?? ""));
     return at(pr.place, {
       id: pr.from("id"),
       title: headingOf(description) ?? id,
-      // Each starts from all that came before it, whatever it names.
+      // PRs run one at a time, so each also needs the PR before it.
       needs: at(pr.placeOf("depends_on"), [...new Set([...depends_on, all[index - 1]?.values.id])]),
       labels: [phase && `phase:${phase}`],
       convoy: {
@@ -89,13 +89,13 @@ function readPrs(raw: unknown, place: Place, translation: Translation) {
     fields: { id: TEXT, prompt: TEXT, phase: TEXT, depends_on: TEXTS, ...CHOICE },
     dropped: { branch: "Each PR becomes one commit on the integration branch." },
   };
-  const items = itemsOf(raw, place, translation.compilation.report);
+  const items = itemsOf(raw, place, translation.report);
   translation.compilation.budget.require("files", items.length, place);
   return items.map(([item, where]) => ({ place: where, ...translation.read(item, where, rules) }));
 }
 type Pr = ReturnType<typeof readPrs>[number];
 
-/** Each time, the first in the file whose needs are met. What is left has a fault that the compiler tells of. */
+/** Repeatedly takes the first PR whose needs are met. PRs in a cycle keep their order, for the compiler to report. */
 function inOrder(prs: Pr[]): Pr[] {
   const left = [...prs];
   const open = new Set(prs.map(({ values }) => values.id));
@@ -116,7 +116,7 @@ function readPrompt(folder = ".", prompt: string, place: Place, translation: Tra
 }
 
 function readChecks(raw: unknown, place: Place, prs: Pr[], translation: Translation) {
-  const { report } = translation.compilation;
+  const { report } = translation;
   const fields = {
     name: TEXT,
     run: TEXT,
@@ -132,7 +132,7 @@ function readChecks(raw: unknown, place: Place, prs: Pr[], translation: Translat
     const { values, placeOf, from } = translation.read(item, where, {
       name: "a check",
       fields,
-      slight: ["repair_hint"],
+      cosmetic: ["repair_hint"],
     });
     const { blocking, independent, asset, repair_hint: hint, phases = [] } = values;
     const stray = phases.findIndex((phase) => !tags.has(phase));
@@ -148,8 +148,8 @@ function readChecks(raw: unknown, place: Place, prs: Pr[], translation: Translat
     if (asset && !independent) translation.drop(placeOf("asset"), "asset", "It counts only for an independent check.");
     if (hint && hint.length > 500) report.warn(placeOf("repair_hint"), '"repair_hint" is cut to 500 characters.');
 
-    const isFit = /^\w[\w.: -]{0,39}$/.test(values.name ?? "") && !taken.has(values.name ?? "");
-    const name = isFit ? (values.name ?? "") : freeName(values.name ?? "check", taken, 36);
+    const isValidName = /^\w[\w.: -]{0,39}$/.test(values.name ?? "") && !taken.has(values.name ?? "");
+    const name = isValidName ? (values.name ?? "") : freeName(values.name ?? "check", taken, 36);
     taken.add(name);
     const definition = at(where, {
       ...{ name, run: from("run"), blocking: blocking === false ? false : undefined },

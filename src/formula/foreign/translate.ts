@@ -14,9 +14,9 @@ import { Sourced, Translation, type Translator } from "./translation.ts";
 
 const FORMATS =
   "Write a formula in TOML or JSON. Of other tools' files, convoy reads series, tasks, pipelines and Markdown convoys.";
-const TELLING_KEY = /^[ \t[{]*["']?(?:series|prs|tasks|pipelines)["']?[ \t]*[\].=:]|"(?:series|prs|tasks|pipelines)"/im;
+const FORMAT_KEY = /^[ \t[{]*["']?(?:series|prs|tasks|pipelines)["']?[ \t]*[\].=:]|"(?:series|prs|tasks|pipelines)"/im;
 
-/** Undefined for a formula. The text alone decides, except how to word a refusal. */
+/** Translates another tool's file, or returns undefined for a formula. The format is detected from the content. */
 export function translate({ file, text, part }: SourceFile, compilation: Compilation): Document | undefined {
   const { report } = compilation;
   const plain = documentOf(file, text);
@@ -38,7 +38,7 @@ export function translate({ file, text, part }: SourceFile, compilation: Compila
   return { ...document, syntax: "json", translated };
 }
 
-/** The first hundred, since each is read apart. */
+/** The names of a file's pipelines, limited to 100 because each is compiled separately. */
 export function pipelinesIn({ file, text }: SourceFile): string[] {
   const { pipelines } = /^pipelines:/m.test(text)
     ? parsedOrEmpty({ ...documentOf(file, text), syntax: "yaml" })
@@ -67,8 +67,8 @@ function recognized(
   }
   const isNamedYaml = /\.ya?ml$/i.test(file);
   const isYaml =
-    !isTomlOrJson && (isNamedYaml || (/^(?:---|%YAML|\s*[\w"'-]+ *:)/.test(firstLine) && TELLING_KEY.test(text)));
-  if (!isYaml && !TELLING_KEY.test(text)) return undefined;
+    !isTomlOrJson && (isNamedYaml || (/^(?:---|%YAML|\s*[\w"'-]+ *:)/.test(firstLine) && FORMAT_KEY.test(text)));
+  if (!isYaml && !FORMAT_KEY.test(text)) return undefined;
 
   const document: Document = isYaml ? { ...plain, syntax: "yaml" } : plain;
   const raw = isYaml ? (report.parse(document) ?? giveUp()) : parsedOrEmpty(document);
@@ -78,7 +78,7 @@ function recognized(
   return translator && { document, translator };
 }
 
-/** Its fault is told when it is read as a formula. */
+/** A syntax error is ignored here, because it is reported when the file is read as a formula. */
 function parsedOrEmpty(document: Document): Table {
   try {
     return parseDocument(document);
@@ -102,7 +102,7 @@ function translatorFor(raw: Table, isYaml: boolean): Translator | undefined {
   return has("pipelines") ? fromPipeline : undefined;
 }
 
-/** The plain value, with the place of each sourced part noted by its path. An empty list of tools says something. */
+/** Unwraps `Sourced` values, noting their places, and drops empty ones. An empty `tools` is a limit, so it stays. */
 function unwrapped(made: unknown, path: Path, origins: Map<string, Place>): unknown {
   if (made instanceof Sourced) {
     origins.set(path.join("\0"), made.place);

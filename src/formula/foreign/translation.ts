@@ -1,8 +1,8 @@
 import * as z from "zod/mini";
 import { attemptLoad, type Compilation } from "../read/compilation.ts";
 import { isTable, type Table } from "../syntax/document.ts";
-import { type Place, within } from "../syntax/problems.ts";
-import { type ReadTable, readTable, type Shape, type TableRules } from "../syntax/table.ts";
+import { type Place, type ProblemReport, within } from "../syntax/problems.ts";
+import { type ReadTable, readTable, type Shape, sameAdvice, type TableRules } from "../syntax/table.ts";
 
 /** A part of a translated formula, with where it was written, so that the compiler's problems point there. */
 export class Sourced {
@@ -15,21 +15,21 @@ export class Sourced {
 export const at = (place: Place, value: unknown): Sourced | undefined =>
   value === undefined ? undefined : new Sourced(value, place);
 
-/** From another tool's file to a formula, whose undefined and empty parts are left out. */
+/** Turns another tool's file into a formula. Undefined and empty parts are dropped afterwards. */
 export type Translator = (raw: Table, top: Place, translation: Translation) => Table;
 
 export const TEXT = z.string("text");
 export const TEXTS = z.array(z.string("a list of text"), "a list of text");
-/** Commands or paths. One alone may hold commas of its own. */
+/** A list of commands or paths. A single string is one item, and is not split at its commas. */
 export const LINES = z.pipe(
   z.transform((typed: unknown) => (typeof typed === "string" ? [typed] : typed)),
   TEXTS,
 );
 export const SWITCH = z.boolean("true or false");
 export const COUNT = z.int("a whole number, 0 or more").check(z.gte(0, "a whole number, 0 or more"));
-/** For what the compiler checks later, or what only describes. */
+/** Accepts any value, for a field that the compiler checks later or that only describes. */
 export const ANYTHING = z.unknown();
-/** In any case, as convoy's own keywords are. */
+/** A keyword that matches in any letter case, as convoy's own keywords do. */
 export const wordOf = <const T extends string>(...words: [T, ...T[]]) =>
   z.pipe(
     z.transform((typed: unknown) => words.find((word) => word.toLowerCase() === String(typed).toLowerCase()) ?? typed),
@@ -37,15 +37,15 @@ export const wordOf = <const T extends string>(...words: [T, ...T[]]) =>
   );
 
 interface Rules<S extends Shape, N extends string> extends Pick<TableRules<S, N>, "name" | "fields" | "nested"> {
-  /** Fields whose slips would only lose a description. A slip of any other is an error. */
-  slight?: string[];
+  /** Fields that only describe, so a misspelling is a warning. Misspelling any other field is an error. */
+  cosmetic?: string[];
   /** Fields with no equivalent, each with what happens instead. */
   dropped?: Record<string, string>;
-  /** Those that limit an agent, though their names do not say so. */
+  /** Unsupported fields that limit an agent, though their names do not match `SOUNDS_LIKE_LIMIT`. */
   limits?: string[];
 }
 
-/** A key that nobody has told convoy of is taken for a limit if it, or one inside it, sounds like one. */
+/** An unknown key is treated as a limit if its name, or that of a key inside it, matches this. */
 const SOUNDS_LIKE_LIMIT =
   /budget|cost|spend|usd|limit|^max|_max|deny|allow|forbid|never|permission|tools|sandbox|timeout|read_?only|gate|approv|guard|retries|^checks$|^human$/i;
 
@@ -54,63 +54,59 @@ function soundsLikeLimit(key: string, value: unknown): boolean {
   return SOUNDS_LIKE_LIMIT.test(key) || inner.some(([name, each]) => soundsLikeLimit(name, each));
 }
 
-const MEANING_ORDER = Object.fromEntries(
-  ["needs", "after", "requires", "deps", "depends", "dependencies", "blocked_by"].map((key) => [
-    key,
-    'Did you mean "depends_on"?',
-  ]),
+const DEPENDS_ON_SYNONYMS = sameAdvice(
+  ["needs", "after", "requires", "deps", "depends", "dependencies", "blocked_by"],
+  'Did you mean "depends_on"?',
 );
 
-const saysNothing = (value: unknown): boolean =>
+const isEmptyValue = (value: unknown): boolean =>
   value === null || (typeof value === "object" && !(value instanceof Date) && Object.keys(value).length === 0);
 
 export interface Fields<S extends Shape, N extends string> extends ReadTable<S, N> {
-  /** A field as it is, for the formula. */
+  /** A field's unchanged value with its place, to put in the formula. */
   from(key: (keyof S & string) | N): Sourced | undefined;
 }
 
-/** What the translators share: reading a table, and telling what is lost. */
 export class Translation {
   readonly #told = new Set<string>();
+  readonly report: ProblemReport;
 
   constructor(
     readonly compilation: Compilation,
     /** Which of the file's pipelines is meant. */
     readonly part?: string,
-  ) {}
+  ) {
+    this.report = compilation.report;
+  }
 
   read<S extends Shape, N extends string = never>(raw: unknown, place: Place, rules: Rules<S, N>): Fields<S, N> {
-    const { slight = [], dropped = {}, limits = [] } = rules;
+    const { cosmetic = [], dropped = {}, limits = [] } = rules;
     const known = [...Object.keys(rules.fields), ...(rules.nested ?? [])];
     const isForeign = ([key]: [string, unknown]): boolean => Object.hasOwn(dropped, key) || limits.includes(key);
     const entries = Object.entries(isTable(raw) ? raw : {});
-    for (const [key] of entries.filter(isForeign).filter(([, each]) => each !== false && !saysNothing(each))) {
+    for (const [key] of entries.filter(isForeign).filter(([, each]) => each !== false && !isEmptyValue(each))) {
       const here = within(place, key);
       if (limits.includes(key)) this.dropLimit(here, key);
       else this.drop(here, key, dropped[key]);
     }
     const onUnknown = (key: string, value: unknown, here: Place): boolean => {
-      // By custom, such a key only holds an anchor.
+      // By convention, an `x-` key only holds a YAML anchor.
       if (key.startsWith("x-")) return true;
-      if (saysNothing(value) || !soundsLikeLimit(key, value)) return false;
+      if (isEmptyValue(value) || !soundsLikeLimit(key, value)) return false;
       this.dropLimit(here, key);
       return true;
     };
     const rest = isTable(raw) ? Object.fromEntries(entries.filter((entry) => !isForeign(entry))) : (raw ?? {});
-    const weighty = known.filter((key) => !slight.includes(key));
-    const table = readTable(
-      rest,
-      place,
-      { ...rules, weighty, onUnknown, mistaken: known.includes("depends_on") ? MEANING_ORDER : {} },
-      this.compilation.report,
-    );
+    const critical = known.filter((key) => !cosmetic.includes(key));
+    const mistaken = known.includes("depends_on") ? DEPENDS_ON_SYNONYMS : {};
+    const table = readTable(rest, place, { ...rules, critical, onUnknown, mistaken }, this.report);
     return { ...table, from: (key) => at(table.placeOf(key), table.values[key]) };
   }
 
-  /** Told once, where it first stands. */
+  /** Warns that a field is ignored, only at its first occurrence. */
   drop(place: Place, field: string, instead = ""): void {
     if (!this.#told.has(field))
-      this.compilation.report.warn(place, `"${field}" has no equivalent in convoy. ${instead || "It is ignored."}`);
+      this.report.warn(place, `"${field}" has no equivalent in convoy. ${instead || "It is ignored."}`);
     this.#told.add(field);
   }
 
@@ -121,7 +117,7 @@ export class Translation {
     else report.error(place, message, "Remove it, or go without it: convoy import --lossy prints a formula that does.");
   }
 
-  /** A file that the one at `place` names. Undefined, with the cause on the report, if it cannot be had. */
+  /** Reads a file that is named at `place`. If that fails, it reports the cause and returns undefined. */
   text(path: string, place: Place, namedIn = place.document.file): string | undefined {
     const { budget, loader } = this.compilation;
     const text = attemptLoad(this.compilation, place, () => loader.text(path, namedIn));
@@ -131,7 +127,7 @@ export class Translation {
   }
 }
 
-/** For a file that gives itself no name. */
+/** The file's name without its extensions, for a file that declares no name. */
 export const stemOf = ({ document: { file } }: Place): string =>
   /([^/]+?)(?:\.convoy)?(?:\.\w+)?$/.exec(file)?.[1] ?? file;
 
@@ -140,6 +136,6 @@ export const headingOf = (text = ""): string | undefined => /^#[ \t\u00a0]+(.{1,
 
 export const PERMISSION_MODE = wordOf("default", "acceptEdits", "auto", "dontAsk", "bypassPermissions", "plan");
 
-/** Claude Code's modes. `plan` is `readonly`, which only a step can be. */
+/** Maps Claude Code's modes to `permission`. Callers also map `plan` to `readonly`, which only a step can have. */
 export const permissionOf = (mode: z.infer<typeof PERMISSION_MODE> | undefined): string | undefined =>
   mode && (mode === "bypassPermissions" ? "full" : "restricted");

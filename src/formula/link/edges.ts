@@ -5,22 +5,22 @@ import type { Draft, Ref } from "../read/draft.ts";
 import type { Place } from "../syntax/problems.ts";
 import { type Entry, isStep, type Outline } from "./outline.ts";
 
-/** A moment in the convoy. Edges to one that is no step pass through it, to the steps before it. */
-interface Moment {
+/** A point in a convoy's progress. An edge to a milestone that is not a step passes through to the steps before it. */
+interface Milestone {
   entry: Entry;
-  /** The key of the step whose closing it is. */
+  /** The key of the step that closes at this milestone. */
   step?: string;
-  after: Moment[];
-  /** Also comes after these, by the rules of groups and with no edge. */
-  follows: Moment[];
+  after: Milestone[];
+  /** Milestones that come earlier by the rules of groups, without a stored edge. */
+  follows: Milestone[];
   steps?: string[];
 }
 
-/** Its needs are closed; its gate is open too; it is closed itself. */
-type Moments = Record<"needsMet" | "mayStart" | "closed", Moment>;
+/** An entry's three milestones: its needs are closed, its gate is open too, and it is closed itself. */
+type Milestones = Record<"needsMet" | "mayStart" | "closed", Milestone>;
 
 export interface Edges {
-  /** The keys that a step needs, and those that its gate does. */
+  /** The keys of the steps that an entry needs. `gateNeeds` gives those that its gate needs. */
   needs(entry: Entry): string[];
   gateNeeds(entry: Entry): string[];
   waitsFor(entry: Entry): { spawner: string; any: boolean } | undefined;
@@ -30,15 +30,15 @@ export interface Edges {
 /** Works out every edge, bridging loops, expansions and removed steps alike. Reports unknown needs and cycles. */
 export function linkSteps({ entries, byName }: Outline, compilation: Compilation): Edges {
   const { report, budget } = compilation;
-  const moments = new Map<Entry, Moments>();
-  const of = (entry: Entry): Moments => {
-    const known = moments.get(entry);
+  const milestones = new Map<Entry, Milestones>();
+  const of = (entry: Entry): Milestones => {
+    const known = milestones.get(entry);
     if (known) return known;
-    const moment = (after: Moment[], step?: string): Moment => ({ entry, step, after, follows: [] });
-    const needsMet = moment([]);
-    const mayStart = entry.gate ? moment([needsMet, moment([needsMet], entry.gate.key)]) : needsMet;
-    const made = { needsMet, mayStart, closed: moment([], isStep(entry) ? entry.key : undefined) };
-    moments.set(entry, made);
+    const milestone = (after: Milestone[], step?: string): Milestone => ({ entry, step, after, follows: [] });
+    const needsMet = milestone([]);
+    const mayStart = entry.gate ? milestone([needsMet, milestone([needsMet], entry.gate.key)]) : needsMet;
+    const made = { needsMet, mayStart, closed: milestone([], isStep(entry) ? entry.key : undefined) };
+    milestones.set(entry, made);
     return made;
   };
 
@@ -57,7 +57,7 @@ export function linkSteps({ entries, byName }: Outline, compilation: Compilation
       return undefined;
     };
     let needed = draft.needs.flatMap((ref) => resolve(ref) ?? []);
-    // What is no step cannot wait for children, so the steps that stand in for it do.
+    // A loop, an expansion or a removed step cannot wait for children, so the steps that replace it inherit the wait.
     const isFirstMember = outer?.draft.members !== undefined && needed.every((need) => need.outer !== outer);
     const standsInFor = [...(isFirstMember ? [outer] : []), ...needed.filter((need) => need.removed)];
     const waitsFor = [draft.waitsFor, ...standsInFor.map((other) => waits.get(other) ?? other.draft.waitsFor)].find(
@@ -76,7 +76,7 @@ export function linkSteps({ entries, byName }: Outline, compilation: Compilation
     const siblings = needed.filter((need) => need.outer === outer);
     for (const sibling of siblings) neededBySibling.add(sibling);
     if (outer?.draft.members && siblings.length === 0) needsMet.after.push(of(outer).mayStart);
-    // A step waits with its group by itself. For one that is gone, those after it must.
+    // A step waits for its group implicitly. A removed step must pass that wait on to the steps after it.
     if (group) (entry.removed ? needsMet.after : needsMet.follows).push(of(group).mayStart);
   }
   for (const entry of entries) {
@@ -86,7 +86,7 @@ export function linkSteps({ entries, byName }: Outline, compilation: Compilation
     else closed.after = entry.draft.members && last.length > 0 ? last : [mayStart, ...last];
   }
 
-  const before = (moment: Moment): Moment[] => [...moment.after, ...moment.follows];
+  const before = (milestone: Milestone): Milestone[] => [...milestone.after, ...milestone.follows];
   const { order, cycles } = dependencyOrder(
     entries.map((entry) => of(entry).closed),
     before,
@@ -103,10 +103,10 @@ export function linkSteps({ entries, byName }: Outline, compilation: Compilation
       "Remove one of those needs.",
     );
   }
-  const stepsIn = ({ step, steps = [] }: Moment): string[] => (step === undefined ? steps : [step]);
-  for (const moment of order.filter(({ step }) => step === undefined)) {
-    for (const earlier of moment.after) budget.spend("links", stepsIn(earlier).length, moment.entry.draft.place);
-    moment.steps = [...new Set(moment.after.flatMap(stepsIn))];
+  const stepsIn = ({ step, steps = [] }: Milestone): string[] => (step === undefined ? steps : [step]);
+  for (const milestone of order.filter(({ step }) => step === undefined)) {
+    for (const earlier of milestone.after) budget.spend("links", stepsIn(earlier).length, milestone.entry.draft.place);
+    milestone.steps = [...new Set(milestone.after.flatMap(stepsIn))];
   }
 
   return {
@@ -118,10 +118,10 @@ export function linkSteps({ entries, byName }: Outline, compilation: Compilation
     },
     comesAfter: (entry, other) => {
       const seen = new Set([of(entry).needsMet]);
-      for (const moment of seen) {
-        if (moment === of(other).closed) return true;
+      for (const milestone of seen) {
+        if (milestone === of(other).closed) return true;
         budget.spend("searches", 1, entry.draft.place);
-        for (const earlier of before(moment)) seen.add(earlier);
+        for (const earlier of before(milestone)) seen.add(earlier);
       }
       return false;
     },

@@ -1,11 +1,10 @@
 import type { Await } from "../../core/model/bead.ts";
 import { canEvaluate } from "../../core/model/step.ts";
-import { closest } from "../../core/text/wording.ts";
 import { fannedOut } from "../expand/fan-out.ts";
 import { readAwait } from "../expand/gate.ts";
 import type { Compilation } from "../read/compilation.ts";
 import { type Draft, isHuman } from "../read/draft.ts";
-import { type Place, within } from "../syntax/problems.ts";
+import { type Place, suggestionFor, within } from "../syntax/problems.ts";
 import { holds } from "../values/condition.ts";
 import type { Variables } from "../values/variables.ts";
 
@@ -13,9 +12,9 @@ import type { Variables } from "../values/variables.ts";
 export interface Entry {
   draft: Draft;
   key: string;
-  /** The group, loop, round or expansion right around it. */
+  /** The group, loop, round or expansion that directly contains this entry. */
   outer?: Entry;
-  /** The nearest step around it. */
+  /** The nearest enclosing entry that is a real step. */
   group?: Entry;
   inner: Entry[];
   labels: string[];
@@ -26,9 +25,9 @@ export interface Entry {
 }
 
 export interface Outline {
-  /** Each before what it contains. */
+  /** Parents come before their contents. */
   entries: Entry[];
-  /** By id, and by key. */
+  /** Entries under both their id and their key. */
   byName: Map<string, Entry>;
 }
 
@@ -120,12 +119,8 @@ export function adjust(
   { report }: Compilation,
 ): void {
   const unknown = (flag: string, name: string, more: string[]): void => {
-    const meant = closest(name, [...byName.keys(), ...more]);
-    report.error(
-      top,
-      `${flag} ${name} names no step${more.length > 0 ? " or label" : ""} of this formula.`,
-      meant && `Did you mean "${meant}"?`,
-    );
+    const message = `${flag} ${name} names no step${more.length > 0 ? " or label" : ""} of this formula.`;
+    report.error(top, message, suggestionFor(name, [...byName.keys(), ...more]));
   };
   for (const name of human) {
     const entry = byName.get(name.normalize());
@@ -170,17 +165,14 @@ export function adjust(
       );
     } else if (gated) gated.gate = undefined;
     else if (named.length === 0) {
-      unknown(
-        "--skip",
-        name,
-        entries.flatMap(({ labels }) => labels),
-      );
+      const labels = entries.flatMap((entry) => entry.labels);
+      unknown("--skip", name, labels);
     }
   }
 
   for (const entry of entries.toReversed()) {
     const isContainer = entry.inner.length > 0 || entry.draft.members !== undefined;
-    // Its own gate stays, since what comes after may rely on that answer.
+    // An emptied group keeps its own gate, since later steps may rely on that answer.
     if (isContainer && entry.inner.every((part) => part.removed && !part.gate)) entry.removed = true;
   }
 }

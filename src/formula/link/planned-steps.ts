@@ -38,7 +38,7 @@ export function plannedSteps(
     const steps: PlannedStep[] = [];
     if (gate) {
       const { type, id } = gate.awaited;
-      // With no step to show, as before a loop, the gate carries that text itself.
+      // A gate before a loop or an emptied group has no step to show, so it carries the title and description itself.
       const [ownTitle, subject] = isStep(entry)
         ? []
         : [excerpt(fill("title", draft.title), 400), fill("description", draft.description)];
@@ -85,11 +85,8 @@ export function plannedSteps(
     for (const step of steps) {
       budget.spend("steps", 1, draft.place);
       budget.spend("edges", step.needs.length, draft.place);
-      budget.spend(
-        "characters",
-        JSON.stringify([step.key, step.settings, step.metadata, step.labels]).length,
-        draft.place,
-      );
+      const stored = JSON.stringify([step.key, step.settings, step.metadata, step.labels]);
+      budget.spend("characters", stored.length, draft.place);
       checkSizes(step, draft.place, report);
     }
     return steps;

@@ -20,7 +20,7 @@ export function recognize({ steps }: Snapshot, plan: Plan): Adoption | undefined
     awaited ? [key.slice(key.lastIndexOf("gate-"))] : [],
   );
 
-  // Children that were made later are numbered, and poured ones are not.
+  // Children added after the pour have numbered ids, and are not part of the formula.
   for (const bead of steps.filter(({ id }) => !/\.\d+$/.test(id))) {
     if (bead.await) {
       const [gate] = gates(bead.description.replace("Async gate for step ", "gate-"));
@@ -41,7 +41,7 @@ export function recognize({ steps }: Snapshot, plan: Plan): Adoption | undefined
   return { formula: plan.formula, keys: JSON.stringify(pairs).length <= MOST_KEY_BYTES ? pairs : [], humans };
 }
 
-/** The steps whose title fits, and of those the ones whose description does too and that leave least to variables. */
+/** Narrows the candidates by title, then by description, then to those with the most literal text in the title. */
 function narrowed(bead: Bead, candidates: readonly PlannedStep[]): PlannedStep[] {
   const byTitle = candidates.filter(({ title }) => fits(title, bead.title));
   const byBoth = byTitle.filter(({ description }) => fits(description, bead.description));

@@ -3,7 +3,6 @@ import type { Budget } from "../syntax/budget.ts";
 import type { Loader } from "../syntax/loader.ts";
 import type { Place, ProblemReport } from "../syntax/problems.ts";
 
-/** What every stage of one compilation shares. */
 export interface Compilation {
   report: ProblemReport;
   budget: Budget;
@@ -14,7 +13,7 @@ export interface Compilation {
   lossy?: boolean;
 }
 
-/** Undefined, with the cause on the report, if the loader refuses. */
+/** Runs `load`. If the loader refuses, it reports the cause and returns undefined. */
 export function attemptLoad<T>({ report }: Compilation, place: Place, load: () => T): T | undefined {
   try {
     return load();

@@ -25,11 +25,11 @@ export interface Draft extends StepText {
   settings: Settings;
   /** The keys that were written. */
   stated?: string[];
-  /** What a loop, one of its rounds or an expansion became. Such a draft is no step, but edges may still name it. */
+  /** The drafts that a loop, a round or an expansion became. A draft with members is no step, but edges may name it. */
   members?: Draft[];
-  /** It is one of a fan-out's. Its id may recur in other groups, so only its key names it. */
+  /** True for a child of a fan-out. Its id may recur in other groups, so only its key names it. */
   isCopy?: boolean;
-  /** The inherited step whose place it took. */
+  /** The inherited step that this one overrides. */
   replaces?: Draft;
 }
 
@@ -54,7 +54,7 @@ export interface Loop {
 export interface Expansion {
   template: Ref;
   vars: Map<string, string>;
-  /** The number of a loop around it, or the values of a template around it. */
+  /** Values from an enclosing loop or template. */
   inherited?: ReadonlyMap<string, string>;
 }
 
@@ -99,7 +99,7 @@ export function blankDraft(id: string, place: Place, fields: Partial<Draft> = {}
   return { id, place, ...blank, needs: [], children: [], settings: {}, ...fields };
 }
 
-/** Depth first, each before what it contains. */
+/** Lists drafts depth first, with parents before their contents. */
 export function everyDraft(drafts: readonly Draft[], into: Draft[] = []): Draft[] {
   for (const draft of drafts) {
     into.push(draft);
@@ -108,7 +108,7 @@ export function everyDraft(drafts: readonly Draft[], into: Draft[] = []): Draft[
   return into;
 }
 
-/** One letter can be typed as one code point or two. */
+/** Keys are normalized, because an accented letter can be typed as one code point or two. */
 export function toKey(written: string): string {
   return written.trim().normalize();
 }

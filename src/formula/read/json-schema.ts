@@ -8,7 +8,7 @@ const settings = (scope: SettingScope) =>
   table(Object.fromEntries(SETTING_KEYS[scope].map((key) => [key, schemaOf(key, scope)])));
 const tables = (shape: z.core.$ZodShape) => z.array(table(shape));
 
-/** For editors: the plain way to write each file. The compiler forgives more. */
+/** The JSON Schemas for editors. They describe the canonical form of each file, and the compiler accepts more. */
 export function jsonSchemas(): Record<"formula" | "config", object> {
   const steps: z.ZodMiniType = z.array(z.lazy(() => step));
   const step = z.extend(

@@ -13,7 +13,7 @@ const { id, title, description, depends_on, needs } = STEP_FIELDS;
 const LEG_FIELDS = { id, title, description, focus: z.string("text") };
 const SYNTHESIS_FIELDS = { title, description, depends_on, needs };
 const ACTION = /\{\{-?\s*([^{}]{1,200}?)\s*-?\}\}/g;
-/** Gas Town makes these up for each run. */
+/** Variables that Gas Town generates for each run. */
 const RUN_IDS = ["design_id", "review_id"];
 
 export interface LegTables {
@@ -53,7 +53,7 @@ export function readLegs(
   const items = itemsOf(tables.legs, place, report);
   budget.spend("drafts", items.length, place);
   const legs = items.flatMap(([item, where]) => {
-    const { values } = readTable(item, where, { name: "a leg", fields: LEG_FIELDS, weighty: ["id"] }, report);
+    const { values } = readTable(item, where, { name: "a leg", fields: LEG_FIELDS, critical: ["id"] }, report);
     if (!values.id) report.error(where, "This leg has no id.");
     budget.spend("links", common.size, where);
     const own = new Map(common);
@@ -74,7 +74,7 @@ export function readLegs(
   const { values } = readTable(
     tables.synthesis,
     where,
-    { name: "the synthesis", fields: SYNTHESIS_FIELDS, weighty: ["depends_on", "needs"] },
+    { name: "the synthesis", fields: SYNTHESIS_FIELDS, critical: ["depends_on", "needs"] },
     report,
   );
   const joined = values.depends_on ?? values.needs ?? legs.map((leg) => leg.id);
@@ -86,12 +86,12 @@ export function readLegs(
   return [...legs, synthesis];
 }
 
-/** `{{.key}}`, `{{if .key}}`, `{{else}}` and `{{end}}`. Any other block, such as a range, has nothing to go over. */
+/** Renders `{{.key}}`, `{{if .key}}`, `{{else}}` and `{{end}}`. A `with` or `range` block counts as empty. */
 function renderTemplate(
   text: string,
   valueFor: (key: string) => string | undefined,
   isSet: (key: string) => boolean,
-  pay: (characters: number) => void,
+  spend: (characters: number) => void,
 ): string {
   const blocks: boolean[] = [];
   let hidden = 0;
@@ -104,7 +104,7 @@ function renderTemplate(
     if (!shown) hidden--;
     return shown;
   };
-  pay(text.length);
+  spend(text.length);
   // Splitting on a pattern with one group puts the actions at the odd places.
   const pieces = text.split(ACTION).map((piece, index) => {
     if (index % 2 === 0) return hidden > 0 ? "" : piece;
@@ -114,7 +114,7 @@ function renderTemplate(
     else if (word === "end") leave();
     else if (hidden === 0) {
       const value = (word.startsWith(".") ? valueFor(word.slice(1)) : undefined) ?? `{{${piece}}}`;
-      pay(value.length);
+      spend(value.length);
       return value;
     }
     return "";

@@ -6,13 +6,22 @@ import { readSteps } from "./read-step.ts";
 import { ADVICE_FIELDS, BRANCH_FIELDS, COMPOSE_FIELDS, EXPAND_FIELDS, GATE_RULE_FIELDS, MAP_FIELDS } from "./schema.ts";
 
 const RULE_LISTS = ["expand", "map", "branch", "gate"] as const;
+const SIDES = ["before", "after"] as const;
+const ADVICE_PARTS = [...SIDES, "around"] as const;
+const ADVICE_RULES = {
+  name: "advice",
+  fields: ADVICE_FIELDS,
+  nested: ADVICE_PARTS,
+  critical: [...ADVICE_PARTS, "target"],
+};
+const AROUND_RULES = { name: "around", fields: {}, nested: SIDES, critical: SIDES };
 
 export function readComposition(raw: unknown, place: Place, compilation: Compilation): Omit<Composition, "advice"> {
   const { report } = compilation;
   const compose = readTable(
     raw ?? {},
     place,
-    { name: "compose", fields: COMPOSE_FIELDS, nested: RULE_LISTS, weighty: [...RULE_LISTS, "aspects"] },
+    { name: "compose", fields: COMPOSE_FIELDS, nested: RULE_LISTS, critical: [...RULE_LISTS, "aspects"] },
     report,
   );
   for (const key of ["bond_points", "hooks"] as const) {
@@ -21,19 +30,15 @@ export function readComposition(raw: unknown, place: Place, compilation: Compila
     }
   }
 
-  /** The rules of one list that have all their parts. */
+  /** Reads one list of rules, reporting and dropping those that lack a part. */
   const rules = <S extends typeof EXPAND_FIELDS | typeof MAP_FIELDS | typeof BRANCH_FIELDS | typeof GATE_RULE_FIELDS>(
     list: (typeof RULE_LISTS)[number],
     fields: S,
   ) =>
     itemsOf(compose.values[list], compose.placeOf(list), report).flatMap(([item, where]) => {
       const keys = Object.keys(fields) as (keyof S & string)[];
-      const { values, placeOf } = readTable(
-        item,
-        where,
-        { name: `a compose.${list} rule`, fields, weighty: keys },
-        report,
-      );
+      const tableRules = { name: `a compose.${list} rule`, fields, critical: keys };
+      const { values, placeOf } = readTable(item, where, tableRules, report);
       const missing = keys.filter((key) => key !== "vars" && values[key] === undefined);
       if (missing.length > 0) report.error(where, `This rule lacks ${missing.map((key) => `"${key}"`).join(" and ")}.`);
       const named = (key: keyof S & string): Ref => ref(String(values[key]), placeOf(key));
@@ -69,27 +74,15 @@ export function readComposition(raw: unknown, place: Place, compilation: Compila
 
 export function readAdvice(raw: unknown, place: Place, compilation: Compilation): Advice[] {
   const { report } = compilation;
-  const sides = ["before", "after"] as const;
   const steps = (written: unknown, where: Place): Draft[] => {
-    // One step, where bd wants exactly one, needs no warning.
+    // bd takes a single step here, so it is wrapped in a list without the usual warning.
     const drafts = readSteps(written === undefined || Array.isArray(written) ? written : [written], where, compilation);
     return drafts.map((draft) => ({ ...draft, title: draft.title || draft.id }));
   };
   return itemsOf(raw, place, report).flatMap(([item, where]) => {
-    const nested = [...sides, "around"] as const;
-    const rule = readTable(
-      item,
-      where,
-      { name: "advice", fields: ADVICE_FIELDS, nested, weighty: [...nested, "target"] },
-      report,
-    );
-    const around = readTable(
-      rule.values.around ?? {},
-      rule.placeOf("around"),
-      { name: "around", fields: {}, nested: sides, weighty: sides },
-      report,
-    );
-    const [before = [], after = []] = sides.map((side) => [
+    const rule = readTable(item, where, ADVICE_RULES, report);
+    const around = readTable(rule.values.around ?? {}, rule.placeOf("around"), AROUND_RULES, report);
+    const [before = [], after = []] = SIDES.map((side) => [
       ...steps(rule.values[side], rule.placeOf(side)),
       ...steps(around.values[side], around.placeOf(side)),
     ]);

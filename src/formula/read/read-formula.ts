@@ -16,7 +16,7 @@ export function nameInPath(file: string): string {
   return (file.split("/").at(-1) ?? file).replace(/(?:\.formula)?(?:\.(?:toml|jsonc?))?$/i, "");
 }
 
-/** One file, with nothing that it names loaded yet. */
+/** Reads one file, without loading the formulas that it names. */
 export function readFormula(document: Document, compilation: Compilation): Formula {
   const { report } = compilation;
   const place: Place = { document, path: [] };
@@ -28,7 +28,7 @@ export function readFormula(document: Document, compilation: Compilation): Formu
     fields: FORMULA_FIELDS,
     nested: hasLegs ? [...PARTS, ...GAS_TOWN_PARTS] : PARTS,
     aliases: { ...("formula" in raw ? {} : { name: "formula" }), variables: "vars" },
-    weighty: ["steps", "extends", "template", "compose", "advice", "convoy"],
+    critical: ["steps", "extends", "template", "compose", "advice", "convoy"],
     mistaken: {
       ...STRAYED_FROM_STEP,
       gate: "A gate belongs to a step: write [steps.gate] below that step.",
@@ -103,20 +103,16 @@ function readVariables(raw: unknown, place: Place, report: ProblemReport): Map<s
   return vars;
 }
 
-/** The defaults that are numbers, by name or position. As a number the version 1.10 is 1.1, but the file has what was typed. */
+/** The source text of numeric defaults, by name or position, since parsing turns the version 1.10 into 1.1. */
 function numbersAsTyped(raw: unknown, { document, path }: Place): Map<unknown, string> {
   const entries = Array.isArray(raw) ? [...raw.entries()] : Object.entries(isTable(raw) ? raw : {});
   const numbers = entries.flatMap(([key, definition]) => {
     const [value, where] = isTable(definition) ? [definition.default, [key, "default"]] : [definition, [key]];
     return typeof value === "number" ? { key, value, path: [...path, ...where] } : [];
   });
-  const offsets =
-    numbers.length > 0
-      ? offsetsOf(
-          document,
-          numbers.map((number) => number.path),
-        )
-      : [];
+  if (numbers.length === 0) return new Map();
+  const paths = numbers.map((number) => number.path);
+  const offsets = offsetsOf(document, paths);
   return new Map(
     numbers.map(({ key, value }, index) => {
       const typed = /[=:]\s*([-+\w.]+)/.exec(document.text.slice(offsets[index]).slice(0, 400))?.[1] ?? "";

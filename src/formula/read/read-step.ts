@@ -1,16 +1,13 @@
 import { closest } from "../../core/text/wording.ts";
 import { type Place, within } from "../syntax/problems.ts";
-import { itemsOf, readTable } from "../syntax/table.ts";
+import { itemsOf, readTable, sameAdvice } from "../syntax/table.ts";
 import { attemptLoad, type Compilation } from "./compilation.ts";
 import { blankDraft, type Draft, type GateTable, isHumanWord, type Loop, type Ref, ref, toKey } from "./draft.ts";
 import { readSettings } from "./read-settings.ts";
 import { GATE_FIELDS, LOOP_FIELDS, STEP_FIELDS } from "./schema.ts";
 
-const each = (keys: string[], advice: string): Record<string, string> =>
-  Object.fromEntries(keys.map((key) => [key, advice]));
-
 /** In TOML, a key below `[steps.gate]` belongs to the gate, however it is indented. */
-export const STRAYED_FROM_STEP = each(
+export const STRAYED_FROM_STEP = sameAdvice(
   ["needs", "depends_on", "waits_for", "convoy"],
   "It belongs to a step. In TOML, move it up, right below that step's [[steps]] line.",
 );
@@ -20,7 +17,7 @@ const STEP_RULES = {
   fields: STEP_FIELDS,
   nested: ["children", "gate", "loop", "convoy"] as const,
   aliases: { acceptance_criteria: "acceptance" },
-  weighty: [
+  critical: [
     "id",
     "needs",
     "depends_on",
@@ -35,15 +32,15 @@ const STEP_RULES = {
     "convoy",
   ],
   mistaken: {
-    ...each(
+    ...sameAdvice(
       ["after", "requires", "deps", "depends", "dependencies", "blocked_by", "prerequisites"],
       'Did you mean "needs"?',
     ),
-    ...each(["blocks", "before"], 'Put "needs" on the later step instead.'),
-    ...each(["human", "approval", "requires_approval", "manual"], 'Write type = "human".'),
-    ...each(["if", "when"], 'Did you mean "condition"?'),
+    ...sameAdvice(["blocks", "before"], 'Put "needs" on the later step instead.'),
+    ...sameAdvice(["human", "approval", "requires_approval", "manual"], 'Write type = "human".'),
+    ...sameAdvice(["if", "when"], 'Did you mean "condition"?'),
     steps: 'Did you mean "children"?',
-    ...each(
+    ...sameAdvice(
       ["rework", "max_rework", "checks", "readonly", "fan_out"],
       "It is convoy's own setting: put convoy. before it.",
     ),
@@ -53,7 +50,7 @@ const STEP_RULES = {
     retry: "It is ignored. Under convoy run, convoy.attempts says how often a step is tried.",
     check: "It is ignored, and this step closes on its agent's word. Write convoy.checks.",
     timeout: "For a limit on its command, write convoy.timeout.",
-    ...each(["run", "command"], "This is an agent step. For a command step, write convoy.run."),
+    ...sameAdvice(["run", "command"], "This is an agent step. For a command step, write convoy.run."),
   },
 };
 
@@ -197,7 +194,7 @@ function readGate(raw: unknown, place: Place, { report }: Compilation): GateTabl
   const rules = {
     name: "a gate",
     fields: GATE_FIELDS,
-    weighty: ["type", "id", "await_id", "timeout"],
+    critical: ["type", "id", "await_id", "timeout"],
     mistaken: {
       ...STRAYED_FROM_STEP,
       repo: "convoy asks GitHub about this repository only. For a pull request elsewhere, give its URL as the id.",
@@ -223,7 +220,7 @@ function readLoop(raw: unknown, place: Place, compilation: Compilation, depth: n
     name: "a loop",
     fields: LOOP_FIELDS,
     nested: ["body"] as const,
-    weighty: ["count", "range", "until", "body"],
+    critical: ["count", "range", "until", "body"],
     mistaken: STRAYED_FROM_STEP,
   };
   const { values, placeOf } = readTable(raw, place, rules, report);

@@ -3,7 +3,7 @@ import type { Place, ProblemReport } from "./problems.ts";
 
 const ALLOWANCES = {
   steps: [LIMITS.steps, `more than ${LIMITS.steps.toLocaleString("en-US")} steps`],
-  // Each round of a loop and each copy of a body counts, though it is no step.
+  // Drafts include loop rounds and copies that never become steps, so their limit is higher.
   drafts: [LIMITS.steps * 6, `more than ${LIMITS.steps.toLocaleString("en-US")} steps`],
   characters: [24_000_000, "too much text"],
   links: [1_000_000, "too many edges"],
@@ -14,7 +14,7 @@ const ALLOWANCES = {
   files: [1000, "more than 1,000 files"],
 } as const;
 
-/** A short formula can ask for a great deal. Each thing is paid for before it is made. */
+/** Bounds a compilation's work, since a short formula can expand enormously. Callers spend before they allocate. */
 export class Budget {
   readonly #spent = new Map<keyof typeof ALLOWANCES, number>();
 
@@ -25,7 +25,7 @@ export class Budget {
     this.#spent.set(kind, (this.#spent.get(kind) ?? 0) + amount);
   }
 
-  /** Gives up now if that much could not be paid for later. */
+  /** Gives up if `amount` would exceed the limit, without spending it. */
   require(kind: keyof typeof ALLOWANCES, amount: number, place: Place): void {
     const [most, excess] = ALLOWANCES[kind];
     if ((this.#spent.get(kind) ?? 0) + amount > most) {

@@ -1,6 +1,6 @@
 import { LIMITS } from "../../core/text/limits.ts";
 
-// Far more than the largest convoy needs, and few enough to parse in well under 200 MB.
+// These limits are far above what the largest convoy needs, and keep parsing well under 200 MB.
 const MOST = { tables: LIMITS.steps * 10, keys: LIMITS.steps * 15, items: LIMITS.steps * 30 };
 const KINDS: Record<string, keyof typeof MOST> = {
   "[": "tables",
@@ -13,7 +13,7 @@ const KINDS: Record<string, keyof typeof MOST> = {
 };
 const CLOSERS: Record<string, string> = { "#": "\n", "//": "\n", "/*": "*/" };
 
-/** Where TOML or JSON text comes to hold too many things to parse. Each costs hundreds of times its size in the file. */
+/** The offset at which TOML or JSON has too many tokens to parse. Each takes hundreds of times its size in memory. */
 export function tooDenseAt(text: string): number | undefined {
   const counts = { tables: 0, keys: 0, items: 0 };
   const token = /"""|'''|\/\/|\/\*|\[\[|["'#[{.=:,]/g;

@@ -35,9 +35,7 @@ export function parseDocument({ text, syntax, translated }: Document): Table {
     throw new SyntaxFault("The file must hold keys with their values, as in name: value.", 0);
   }
   const dense = tooDenseAt(text);
-  if (dense !== undefined) {
-    throw new SyntaxFault(TOO_DENSE, dense);
-  }
+  if (dense !== undefined) throw new SyntaxFault(TOO_DENSE, dense);
   const value = syntax === "toml" ? readToml(text) : readJson(text);
   if (!isTable(value)) throw new SyntaxFault("The file must hold one object, in braces.", 0);
   let level: unknown[] = [value];
@@ -62,7 +60,7 @@ function readToml(text: string): unknown {
   }
 }
 
-/** With comments and trailing commas. A repeated key is refused, since either value may be the one meant. */
+/** Parses JSON with comments and trailing commas. A repeated key is refused, since either value may be meant. */
 function readJson(text: string): unknown {
   const top: unknown[] = [];
   const open: (unknown[] | Table)[] = [top];
@@ -98,7 +96,7 @@ function readJson(text: string): unknown {
   return top[0];
 }
 
-/** Where each path begins, or failing that the nearest table around it. */
+/** The offset at which each path begins. A path that is not in the file gets that of its nearest table. */
 export function offsetsOf({ text, syntax }: Document, paths: Path[]): number[] {
   const prefixes = (path: Path): string[] => path.map((_, index) => path.slice(0, index + 1).join("\0"));
   const offsets = new Map<string, number | undefined>(paths.flatMap(prefixes).map((name) => [name, undefined]));

@@ -1,8 +1,8 @@
 export interface SourceFile {
-  /** As messages show it. The same file always has the same one. */
+  /** The path as messages show it. A file always has the same one, so it also serves as the file's identity. */
   file: string;
   text: string;
-  /** It was looked up in a folder of formulas, where its file's name matters. */
+  /** True if the file was found by name in a folder of formulas, where bd requires ".formula" in the name. */
   byName?: boolean;
   /** Which of the file's pipelines is meant. */
   part?: string;
@@ -10,12 +10,12 @@ export interface SourceFile {
 
 /** The compiler's only way to files. Its methods throw ConvoyError, with the cause. */
 export interface Loader {
-  /** A formula that another names. */
+  /** Loads a formula that the file `namedIn` refers to. */
   formula(name: string, namedIn: string): SourceFile;
-  /** One of convoy's own, whatever shadows it. */
+  /** Loads a built-in formula, even if a project's formula shadows it. */
   builtIn(name: string): SourceFile;
-  /** A file of instructions. */
+  /** Reads a file of instructions. */
   text(path: string, namedIn: string): string;
-  /** What is in a folder beside a file. Nothing, if there is no such folder. */
+  /** Lists a folder that is relative to `namedIn`. A missing folder is empty. */
   names(folder: string, namedIn: string): string[];
 }

@@ -1,7 +1,7 @@
 import { stringify } from "smol-toml";
 import { isTable, type Table } from "./document.ts";
 
-/** Bidirectional marks are escaped too, so that the text reads as it runs. */
+/** Bidirectional marks are escaped too, so that they cannot make a command look different from what runs. */
 const escaped = (text: string): string =>
   JSON.stringify(text.toWellFormed()).replace(
     /[\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g,
@@ -24,7 +24,7 @@ function value(item: unknown): string {
 const keyOf = (key: string): string => stringify({ [key]: 0 }).replace(/ = 0\s*$/, "");
 const isTables = (item: unknown): item is Table[] => Array.isArray(item) && item.length > 0 && item.every(isTable);
 
-/** Inside a step, a table is dotted keys, which no later key can stray into. */
+/** Tables inside a step are printed as dotted keys, so that a key added below cannot land in them by mistake. */
 function pairs(table: Table, prefix = ""): string[] {
   return Object.entries(table).flatMap(([key, item]) =>
     item === undefined

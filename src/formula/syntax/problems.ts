@@ -1,4 +1,5 @@
 import { ConvoyError, type ErrorCode } from "../../core/text/errors.ts";
+import { closest } from "../../core/text/wording.ts";
 import { type Document, offsetsOf, parseDocument, type Table } from "./document.ts";
 import { SyntaxFault } from "./syntax-fault.ts";
 import type { Path } from "./toml-offsets.ts";
@@ -11,6 +12,11 @@ export interface Place {
 
 export function within({ document, path }: Place, ...keys: Path): Place {
   return { document, path: [...path, ...keys] };
+}
+
+export function suggestionFor(typed: string, candidates: Iterable<string>): string | undefined {
+  const meant = closest(typed, candidates);
+  return meant && `Did you mean "${meant}"?`;
 }
 
 export interface Problem {
@@ -29,14 +35,14 @@ interface Note extends Pick<Problem, "severity" | "message" | "suggestion"> {
   offset?: number;
 }
 
-/** Thrown where going on would cost too much or mean nothing. The problem is already on the report. */
+/** Ends a compilation that would be too costly or pointless to continue. The problem is already on the report. */
 export class GiveUp extends Error {}
 
 const MOST_OF_EACH = 200;
 const LONGEST_SOURCE = 160;
 const LONGEST_MESSAGE = 1000;
 
-/** Collects problems, so that one run can tell them all. */
+/** Collects problems, so that one compilation can report them all. */
 export class ProblemReport {
   readonly #notes = new Map<string, Note>();
   readonly #faulty = new Set<Place>();
@@ -66,7 +72,7 @@ export class ProblemReport {
     throw new GiveUp();
   }
 
-  /** Undefined, with the fault on the report, if the file does not parse. */
+  /** Parses a document. On a syntax error, it reports the error and returns undefined. */
   parse(document: Document): Table | undefined {
     try {
       return parseDocument(document);
@@ -79,17 +85,13 @@ export class ProblemReport {
     }
   }
 
-  /** In the order of files and lines. */
+  /** The problems, grouped by file and sorted by line. */
   problems(): Problem[] {
     const notes = [...this.#notes.values()];
     return [...new Set(notes.map(({ place }) => place.document))].flatMap((document) => {
       const own = notes.filter(({ place }) => place.document === document);
-      const offsets = own.some(({ offset }) => offset === undefined)
-        ? offsetsOf(
-            document,
-            own.map(({ place }) => place.path),
-          )
-        : [];
+      const paths = own.map(({ place }) => place.path);
+      const offsets = own.some(({ offset }) => offset === undefined) ? offsetsOf(document, paths) : [];
       return own
         .map(({ severity, message, suggestion, offset, place }, index): Problem => {
           const where = lineAt(document.text, offset ?? offsets[index] ?? 0);
@@ -106,7 +108,7 @@ export class ProblemReport {
     const clip = (text: string): string =>
       text.length > LONGEST_MESSAGE ? `${text.slice(0, LONGEST_MESSAGE).toWellFormed()}…` : text;
     const message = clip(note.message);
-    // Every round of a loop has the same fault, under its own number.
+    // Round numbers are left out of the key, so that a fault in a loop is reported once.
     const key = [note.place.document.file, ...note.place.path, message.replace(/\.iter\d+/g, "")].join("\0");
     if (this.#notes.has(key)) return;
     this.#notes.set(key, { ...note, message, suggestion: note.suggestion && clip(note.suggestion) });
@@ -145,20 +147,14 @@ export function formatProblem({ severity, file, line, source, message, suggestio
   return [`${file}:${line}: ${severity}: ${message}`, ...quoted, ...(suggestion ? [`  ${suggestion}`] : [])].join("\n");
 }
 
-/** The errors among some problems, as one. */
+/** One error whose message lists every problem of severity "error". */
 export class ProblemsError extends ConvoyError {
   constructor(
     code: ErrorCode,
     readonly problems: Problem[],
     hint: string,
   ) {
-    super(
-      code,
-      problems
-        .filter(({ severity }) => severity === "error")
-        .map(formatProblem)
-        .join("\n"),
-      hint,
-    );
+    const errors = problems.filter(({ severity }) => severity === "error");
+    super(code, errors.map(formatProblem).join("\n"), hint);
   }
 }

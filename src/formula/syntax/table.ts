@@ -6,20 +6,20 @@ import { type Place, type ProblemReport, within } from "./problems.ts";
 export type Shape = Record<string, z.ZodMiniType>;
 
 export interface TableRules<S extends Shape, N extends string> {
-  /** For messages: "a step". */
+  /** What messages call the table, such as "a step". */
   name: string;
   fields: S;
   /** Keys whose values the caller reads itself. */
   nested?: readonly N[];
-  /** Other names whose meaning is plain. They are taken, with a warning. */
+  /** Other names for a key, which are accepted with a warning. */
   aliases?: Record<string, string>;
-  /** Keys that order or gate steps. To ignore a slip in one would change what runs when, so it is an error. */
-  weighty?: readonly string[];
-  /** Other tools' words for a weighty key, each with what to write. They are errors too. */
+  /** Keys that order or gate steps. Ignoring a misspelt one would change what runs when, so that is an error. */
+  critical?: readonly string[];
+  /** Other tools' words for a critical key, each with what to write instead. Using one is an error. */
   mistaken?: Record<string, string>;
   /** Keys that convoy cannot carry out, each with what happens instead. */
   unsupported?: Record<string, string>;
-  /** Sees first to any other key that is no slip of a weighty one. True if it has. */
+  /** Called for an unknown key that is not a misspelt critical one. Returns true if it has dealt with the key. */
   onUnknown?(key: string, value: unknown, place: Place): boolean;
 }
 
@@ -28,6 +28,9 @@ export interface ReadTable<S extends Shape, N extends string> {
   /** The place of a key as it was spelt. */
   placeOf(key: (keyof S & string) | N): Place;
 }
+
+export const sameAdvice = (keys: string[], advice: string): Record<string, string> =>
+  Object.fromEntries(keys.map((key) => [key, advice]));
 
 const own = (record: Record<string, string> | undefined, key: string): string | undefined =>
   record && Object.hasOwn(record, key) ? record[key] : undefined;
@@ -78,7 +81,7 @@ function readField(
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
   const wanted = parsed.error.issues[0]?.message;
-  const meant = readings(value).find((reading) => schema.safeParse(reading).success);
+  const meant = coercions(value).find((reading) => schema.safeParse(reading).success);
   if (meant === undefined) report.error(place(), `"${key}" must be ${wanted}.`);
   else report.warn(place(), `"${key}" should be ${wanted}, and is taken as ${JSON.stringify(meant)}.`);
   return meant;
@@ -91,7 +94,7 @@ export function asText(value: unknown): unknown {
 }
 
 /** What a value of the wrong type may plainly mean. */
-function readings(value: unknown): unknown[] {
+function coercions(value: unknown): unknown[] {
   if (Array.isArray(value)) return [value.map(asText)];
   if (isTable(value)) return [Object.fromEntries(Object.entries(value).map(([key, item]) => [key, asText(item)]))];
   if (typeof value !== "string") return [asText(value), [asText(value)]];
@@ -122,7 +125,7 @@ function reportUnknown(
   const suggestion = advice ?? (meant && `Did you mean "${meant}"?`);
 
   if (instead) report.warn(place, `convoy does not carry out "${key}". ${instead}`);
-  else if (advice || marksGate || rules.weighty?.includes(meant ?? "")) report.error(place, `${unknown}.`, suggestion);
+  else if (advice || marksGate || rules.critical?.includes(meant ?? "")) report.error(place, `${unknown}.`, suggestion);
   else if (!rules.onUnknown?.(key, value, place)) report.warn(place, `${unknown}, and is ignored.`, suggestion);
 }
 

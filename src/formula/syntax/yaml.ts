@@ -3,15 +3,15 @@ import { LIMITS } from "../../core/text/limits.ts";
 import { DEEPEST, SyntaxFault, TOO_DEEP, TOO_DENSE } from "./syntax-fault.ts";
 import type { Path } from "./toml-offsets.ts";
 
-/** The parser takes about a kilobyte of memory for each. */
+/** The parser takes about a kilobyte of memory for each token. */
 const MOST_TOKENS = 250_000;
-/** And builds a quoted text a character at a time. No field can store this much. */
+/** The parser builds a quoted string a character at a time, which is slow. No field can store this much. */
 const LONGEST_TEXT = 200_000;
 const MOST_VALUES = LIMITS.steps * 30;
 const TOO_MANY_COPIES = "With what its aliases repeat, the file is larger than a formula may be.";
 
-/** Before the parser builds anything. */
-function requireModest(text: string): void {
+/** Refuses text that is too deep or too large, before the parser builds a tree for it. */
+function requireParsableSize(text: string): void {
   let [offset, tokens, brackets, inLine] = [0, 0, 0, 0];
   for (const token of new Lexer().lex(text)) {
     const type = CST.tokenType(token);
@@ -28,18 +28,18 @@ function requireModest(text: string): void {
   }
 }
 
-/** A file is read to tell its format, to translate it, for each of its pipelines, and to find the lines of problems. */
+/** The last parse is cached, since a file is read to detect its format, for each pipeline, and to find lines. */
 let last: { text: string; tree: ParsedNode | null } | undefined;
 
 function treeOf(text: string): ParsedNode | null {
   if (last?.text === text) return last.tree;
-  requireModest(text);
+  requireParsableSize(text);
   const { contents, errors, warnings } = parseDocument(text, {
     uniqueKeys: false,
     prettyErrors: false,
     schema: "core",
   });
-  // A tag that is passed over would change a value: `run: !test -f x` would lose its first word.
+  // An ignored tag would change a value: `run: !test -f x` would lose its first word.
   const fault = errors[0] ?? warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
   if (fault?.code === "MULTIPLE_DOCS") throw new SyntaxFault("A second YAML document begins here.", fault.pos[0]);
   if (fault) throw new SyntaxFault(`This is not valid YAML: ${fault.message.slice(0, 200)}.`, fault.pos[0]);
@@ -48,14 +48,14 @@ function treeOf(text: string): ParsedNode | null {
 }
 
 /**
- * The library only parses. Its own way to values counts aliases and not what they come to, and takes a time for
- * aliases and repeated keys that grows with the square. `found` is told where each key and item begins.
+ * Builds the values itself, because the library's `toJS` limits the number of aliases and not their size, and takes
+ * quadratic time on aliases and repeated keys. `found` is told where each key and item begins.
  */
 export function readYaml(text: string, found?: (path: Path, offset: number) => void): unknown {
   const contents = treeOf(text);
   const anchors = new Map<string, { value: unknown; values: number; characters: number; depth: number } | undefined>();
   const size = { values: 0, characters: 0, depth: 0 };
-  const pay = (values: number, characters: number, depth: number, offset: number): void => {
+  const spend = (values: number, characters: number, depth: number, offset: number): void => {
     size.values += values;
     size.characters += characters;
     size.depth = Math.max(size.depth, depth);
@@ -74,13 +74,13 @@ export function readYaml(text: string, found?: (path: Path, offset: number) => v
           `*${node.source} names no anchor that ends before it. If it is text, put it in quotes.`,
           offset,
         );
-      pay(known.values, known.characters, path.length + known.depth, offset);
+      spend(known.values, known.characters, path.length + known.depth, offset);
       return known.value;
     }
     const before = { ...size };
     size.depth = 0;
     if (node.anchor) anchors.set(node.anchor, undefined);
-    pay(1, isScalar(node) ? node.source.length : 0, path.length, offset);
+    spend(1, isScalar(node) ? node.source.length : 0, path.length, offset);
     const value = isMap(node)
       ? tableOf(node, path)
       : isSeq(node)
@@ -105,7 +105,7 @@ export function readYaml(text: string, found?: (path: Path, offset: number) => v
         throw new SyntaxFault("A key must be text. If this is text with braces, put it in quotes.", range[0]);
       const name = key.source;
       if (Object.hasOwn(table, name)) throw new SyntaxFault(`The key "${name}" is given twice.`, key.range[0]);
-      pay(0, name.length, 0, key.range[0]);
+      spend(0, name.length, 0, key.range[0]);
       found?.([...path, name], key.range[0]);
       if (name === "<<") merged.push(read(value, path));
       else table[name] = read(value, [...path, name]);
@@ -120,7 +120,7 @@ export function readYaml(text: string, found?: (path: Path, offset: number) => v
   return read(contents, []);
 }
 
-/** As a number the id 01 is 1 and the version 1.10 is 1.1, so those stay as they were typed. */
+/** A number that would print differently, such as the id 01 or the version 1.10, stays as the text that was typed. */
 function scalarOf(value: unknown, typed: string): unknown {
   if (typeof value === "number") return String(value) === typed ? value : typed;
   return value === null || typeof value === "boolean" || typeof value === "string" ? value : typed;

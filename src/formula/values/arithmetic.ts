@@ -1,6 +1,6 @@
 const LONGEST = 200;
 
-/** A sum with + - * / ^ and brackets, cut to a whole number as bd does. Undefined if it is none. */
+/** Evaluates + - * / ^ and brackets, truncated to a whole number as in bd. Undefined if the text is not valid. */
 export function evaluate(sum: string): number | undefined {
   if (sum.length > LONGEST) return undefined;
   const tokens = sum.match(/\d+(?:\.\d+)?|\S/g) ?? [];

@@ -1,6 +1,5 @@
-import { closest } from "../../core/text/wording.ts";
 import type { Draft } from "../read/draft.ts";
-import { type ProblemReport, within } from "../syntax/problems.ts";
+import { type ProblemReport, suggestionFor, within } from "../syntax/problems.ts";
 import type { Variables } from "./variables.ts";
 
 const SUBJECT = /^(?:!\s*)?(\{\{([^{}]+)\}\}|\{([^{}]+)\})/;
@@ -40,11 +39,10 @@ export function holds(draft: Draft, variables: Variables, report: ProblemReport)
   const expected = written.replace(/^(["'])(.*)\1$/s, "$2");
   const allowed = conditionValue === undefined ? variables.declared.get(subject.name)?.enum : undefined;
   if (operator && expected !== "" && allowed?.length && !allowed.includes(expected)) {
-    const meant = closest(expected, allowed);
     report.error(
       place,
       `"${subject.name}" can never be "${expected}". It is one of ${allowed.join(", ")}.`,
-      meant && `Did you mean "${meant}"?`,
+      suggestionFor(expected, allowed),
     );
   }
 

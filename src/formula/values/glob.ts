@@ -23,7 +23,7 @@ export function globMatcher({ name: glob, place }: Ref, { budget, report }: Comp
   };
 }
 
-/** Go's syntax, as bd has it. */
+/** Compiles a pattern in Go's syntax, which bd uses. Undefined if it is not valid. */
 export function compilePattern(source: string): RE2JS | undefined {
   try {
     return RE2JS.compile(source);

@@ -1,13 +1,13 @@
 import { LIMITS } from "../../core/text/limits.ts";
-import { closest, excerpt } from "../../core/text/wording.ts";
+import { excerpt } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
 import type { Variable } from "../read/draft.ts";
-import { type Place, within } from "../syntax/problems.ts";
+import { type Place, suggestionFor, within } from "../syntax/problems.ts";
 import { compilePattern } from "./glob.ts";
 
 const LONGEST_PATTERN = 1000;
 
-/** Holds a value to its variable's `enum` and `pattern`. `givenAt` is where it was written, if in a formula. */
+/** Checks a value against its variable's `enum` and `pattern`. `givenAt` is where it was written, if in a formula. */
 export function checkValue(
   name: string,
   variable: Variable,
@@ -25,12 +25,8 @@ export function checkValue(
   if (!value || value.length > LIMITS.instructionBytes) return;
   const subject = `The ${value === variable.default ? "default" : "value"} of "${name}", "${excerpt(value)}",`;
   if (allowed?.length && !allowed.includes(value)) {
-    const meant = closest(value, allowed);
-    report.error(
-      givenAt ?? within(place, "enum"),
-      `${subject} is not one of ${allowed.join(", ")}.`,
-      meant && `Did you mean "${meant}"?`,
-    );
+    const message = `${subject} is not one of ${allowed.join(", ")}.`;
+    report.error(givenAt ?? within(place, "enum"), message, suggestionFor(value, allowed));
   }
   if (compiled && !compiled.matcher(value).find()) {
     report.error(givenAt ?? within(place, "pattern"), `${subject} does not match ${pattern}.`);

@@ -3,7 +3,7 @@ import { LIMITS, textProblem, USE_A_FILE } from "../../core/text/limits.ts";
 import { closest, excerpt } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
 import type { Variable } from "../read/draft.ts";
-import type { Place } from "../syntax/problems.ts";
+import { type Place, suggestionFor } from "../syntax/problems.ts";
 import { checkValue } from "./value-rules.ts";
 
 /**
@@ -26,7 +26,7 @@ export function keptAsText(text: string): Record<string, { default: string }> {
 /** The values of one pour, and the only place where `{{name}}` is filled in. */
 export class Variables {
   readonly declared: Map<string, Variable>;
-  /** Those that a pour would need and that were not passed. */
+  /** The variables that a pour would need and that were not passed. */
   readonly missing = new Set<string>();
   readonly #used = new Set<string>();
   readonly #advised = new Map<string, string>();
@@ -43,26 +43,27 @@ export class Variables {
     if (!this.declared.has(name)) this.declared.set(name, variable);
   }
 
-  /** In one pass, so that nothing in a value is read as a placeholder. */
+  /** Fills placeholders in one pass, so that nothing in a value is read as a placeholder. */
   fill(text: string, place: Place): string {
     const { budget } = this.compilation;
     budget.spend("characters", text.length, place);
     return text.replace(PLACEHOLDER, (whole, written: string) => {
       const name = written.normalize();
-      const value = whole === `{{${written}}}` ? this.#demand(name, place) : this.#noteSpaces(whole, name, place);
+      const value =
+        whole === `{{${written}}}` ? this.#valueOrReport(name, place) : this.#noteSpaces(whole, name, place);
       budget.spend("characters", value?.length ?? 0, place);
       return value ?? whole;
     });
   }
 
-  /** For text that must mean something: undefined if a value is not there, which is reported where it matters. */
+  /** Fills text that will be parsed, such as a count or a timeout. Undefined if any value is missing. */
   fillIfKnown(text: string, place: Place): string | undefined {
     const names = [...text.matchAll(PLACEHOLDER)].map(([, name = ""]) => name.normalize());
-    const known = names.map((name) => this.#isKnown(name, place) && this.#demand(name, place) !== undefined);
+    const known = names.map((name) => this.#isKnown(name, place) && this.#valueOrReport(name, place) !== undefined);
     return known.every(Boolean) ? this.fill(text, place) : undefined;
   }
 
-  /** A condition's variable. One that is declared and not required may be left out, and is then empty. */
+  /** The value that a condition tests. A declared, optional variable with no value counts as empty. */
   forCondition(name: string, place: Place): string | undefined {
     this.#used.add(name);
     if (!this.#isKnown(name, place) || this.purpose === "recognize" || this.purpose === "check-all") return undefined;
@@ -74,12 +75,12 @@ export class Variables {
     return this.#value(name);
   }
 
-  /** A variable whose value is its own placeholder only keeps that as text. */
+  /** True for a variable whose value is its own placeholder, which only keeps `{{name}}` as literal text. */
   isText(name: string): boolean {
     return this.#value(name) === `{{${name}}}`;
   }
 
-  /** The shell takes an unset variable for an empty one, and says nothing. */
+  /** Warns of an unknown `$CONVOY_VAR_` name, since the shell would silently treat it as empty. */
   checkCommand(command: string, place: Place): void {
     if (!command.includes("CONVOY_VAR_")) return;
     const { budget, given, report } = this.compilation;
@@ -114,18 +115,14 @@ export class Variables {
       if (this.declared.has(name) || this.#used.has(name) || commands.some((run) => run.includes(variableName(name)))) {
         continue;
       }
-      const meant = closest(name, this.declared.keys());
-      report[meant ? "error" : "warn"](
-        top,
-        `--var ${name} names no variable of this formula.`,
-        meant && `Did you mean "${meant}"?`,
-      );
+      const advice = suggestionFor(name, this.declared.keys());
+      report[advice ? "error" : "warn"](top, `--var ${name} names no variable of this formula.`, advice);
     }
 
     const names = [...new Set([...this.declared.keys(), ...given.keys()])].filter((name) => !this.isText(name));
-    const carriers = new Map<string, string>();
+    const byEnvName = new Map<string, string>();
     for (const name of commands.length > 0 ? names : []) {
-      const other = carriers.get(variableName(name));
+      const other = byEnvName.get(variableName(name));
       if (other) {
         report.error(
           this.declared.get(name)?.place ?? top,
@@ -133,7 +130,7 @@ export class Variables {
           "Rename one.",
         );
       }
-      carriers.set(variableName(name), name);
+      byEnvName.set(variableName(name), name);
     }
     return Object.fromEntries(
       names.flatMap((name) => (this.#value(name) === undefined ? [] : [[name, this.#value(name) ?? ""]])),
@@ -145,11 +142,11 @@ export class Variables {
     const variable = this.declared.get(name);
     const value =
       this.compilation.given.get(name) ?? variable?.default ?? (variable?.required === false ? "" : undefined);
-    // A step that is left out while a variable is empty is meant for when it is not.
+    // `check-all` treats an empty value as unknown, so that steps which depend on it are checked too.
     return this.purpose === "check-all" && value === "" ? undefined : value;
   }
 
-  #demand(name: string, place: Place): string | undefined {
+  #valueOrReport(name: string, place: Place): string | undefined {
     const value = this.lookUp(name);
     if (value !== undefined || OTHER_TEMPLATES_WORDS.includes(name)) return value;
     // As in bd, a formula that declares no variables is taken to mean every placeholder.
