@@ -24,12 +24,8 @@ export function renderSpending({ ms, costUsd, estimated, agent }: Usage): string
   return costUsd === undefined || isFree(agent) ? time : `${time}, ${estimated ? "~" : ""}${formatUsd(costUsd)}`;
 }
 
-export function renderWho({
-  agent,
-  model,
-  attempt,
-  mostAttempts,
-}: Pick<AttemptEntry, "agent" | "model" | "attempt" | "mostAttempts">): string {
+export function renderWho(entry: Pick<AttemptEntry, "agent" | "model" | "attempt" | "mostAttempts">): string {
+  const { agent, model, attempt, mostAttempts } = entry;
   return oneLine(
     [agent, model].filter(Boolean).join(" ") + (attempt > 1 ? `, attempt ${attempt} of ${mostAttempts}` : ""),
   );
@@ -53,7 +49,7 @@ function renderEnd(entry: AttemptEntry<"attempt_ended">, label: string): string 
   return `${style.yellow("‖")} ${label} ${outcome === "limited" ? "paused" : outcome} ${spent}  ${why}${again}`;
 }
 
-/** A line with its line end, or nothing. */
+/** Renders a ledger entry with its line end. An entry that is not shown gives "". */
 export function renderEntry(raw: LedgerEntry, withMol: boolean): string {
   const entry = printableCopy(raw);
   const line = (text: string): string => `${style.dim(clock(entry.at))} ${text}\n`;
@@ -93,7 +89,7 @@ export class ActivityRenderer {
     private readonly mask = (text: string): string => text,
   ) {}
 
-  /** A stretch of a log. */
+  /** Renders raw text from a worker's log. */
   output(source: Source, text: string): string {
     const adapter = source.kind && ADAPTERS[source.kind];
     if (!adapter) return this.activity(source, text);
@@ -108,7 +104,7 @@ export class ActivityRenderer {
     return activity.map((event) => this.#event(source, event)).join("");
   }
 
-  /** Words that came in pieces are held until something else comes. */
+  /** Renders the streamed text that was held back until another event came. */
   flush(): string {
     const partial = this.#partial;
     this.#partial = undefined;

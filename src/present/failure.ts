@@ -13,7 +13,7 @@ export function asConvoyError(thrown: unknown): ConvoyError {
   );
 }
 
-/** An error as JSON has it. */
+/** The JSON form of an error. */
 export function failureOf(error: ConvoyError): { code: string; message: string; hint: Hint } {
   const { code, message, hint } = error;
   return {

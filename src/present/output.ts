@@ -7,7 +7,7 @@ const UNPRINTABLE = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
 
 const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
-/** The text with nothing in it that a terminal would obey. */
+/** Escapes every character that a terminal would act on. */
 export function printable(text: string): string {
   return text.replaceAll("\r\n", "\n").replace(UNPRINTABLE, escaped);
 }
@@ -27,7 +27,7 @@ export function printableCopy<T>(value: T): T {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [printable(key), printableCopy(item)])) as T;
 }
 
-/** Indented for a person, and compact for an agent, who pays for every token. */
+/** JSON is indented on a terminal, and compact otherwise to save an agent's tokens. */
 export function toJson(data: object): string {
   return JSON.stringify(data, undefined, isTerminal("stdout") ? 2 : 0).replace(UNPRINTABLE, escaped);
 }
@@ -39,7 +39,7 @@ const opened = new Set<StreamName>();
 /** A reader that has gone away is no reason to stop halfway through a change, so the streams ignore errors. */
 export function guardStreams(): void {
   for (const name of ["stdout", "stderr"] as const) {
-    // Node makes each on its first use, which takes milliseconds that the loop does without.
+    // Node creates each stream on first use, which takes milliseconds, so the handler is attached only then.
     const make = Object.getOwnPropertyDescriptor(process, name)?.get;
     const get = (): NodeJS.WriteStream => {
       const stream: NodeJS.WriteStream = make?.call(process);
@@ -66,7 +66,7 @@ export async function write(name: StreamName, text: string): Promise<Error | und
   return new Promise((resolve) => process[name].write(rest, (error) => resolve(error ?? undefined)));
 }
 
-/** A slow reader of a program's output loses some of it, so that a chatty one cannot fill the memory. */
+/** Output beyond this backlog is dropped, so that a slow reader cannot make a chatty program fill the memory. */
 const MOST_BUFFERED = 4 * 1024 * 1024;
 
 export const isBackedUp = (): boolean => process.stderr.writableLength > MOST_BUFFERED;
@@ -75,6 +75,6 @@ export function showOutput(text: string): void {
   if (!isBackedUp()) process.stderr.write(printableOutput(text));
 }
 
-/** An agent pays for every line, and gets the telling part in the answer. */
+/** Streams command output only to a terminal. An agent gets the relevant part in the answer, to save tokens. */
 export const watchedOnTerminal = (): { onOutput?(text: string): void } =>
   isTerminal("stderr") ? { onOutput: showOutput } : {};

@@ -45,6 +45,9 @@ export const nextLine = (hint: Hint | string): string => `${style.dim("next:")} 
 export const lines = (...parts: (string | false | undefined)[]): string =>
   parts.filter((part) => typeof part === "string").join("\n");
 
+/** Joins the parts of a row, leaving out those that are empty. */
+export const spaced = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join("  ");
+
 /** The width of a column. One very long cell does not push all the others aside. */
 export function widthOf(cells: string[], most = 36): number {
   return cells.reduce((width, cell) => (cell.length <= most ? Math.max(width, cell.length) : width), 0);
@@ -52,12 +55,8 @@ export function widthOf(cells: string[], most = 36): number {
 
 /** Columns padded to fit, those named in `right` to the right. The last column may hold colour. */
 export function table(rows: string[][], right: number[] = []): string {
-  const widths = (rows[0] ?? []).map((_, column) =>
-    widthOf(
-      rows.map((row) => row[column] ?? ""),
-      48,
-    ),
-  );
+  const cellsIn = (column: number): string[] => rows.map((row) => row[column] ?? "");
+  const widths = (rows[0] ?? []).map((_, column) => widthOf(cellsIn(column), 48));
   const cell = (text: string, column: number): string =>
     right.includes(column) ? text.padStart(widths[column] ?? 0) : text.padEnd(widths[column] ?? 0);
   return rows.map((row) => row.map(cell).join("  ").trimEnd()).join("\n");

@@ -8,7 +8,7 @@ import type { Context } from "../../transactions/context.ts";
 
 const gate = () => ({ mol: z.string(), step: z.string(), token: z.string() });
 
-/** All that a person can do from a live view. A gate's token is that of the question which they were shown. */
+/** The actions of the live views. A gate's token is that of the question that the person was shown. */
 export const actionSchema = z.discriminatedUnion("action", [
   z.strictObject({ action: z.literal("approve"), ...gate(), note: z.optional(z.string()) }),
   z.strictObject({

@@ -16,7 +16,7 @@ export class Attempts {
 
   constructor(private readonly workspace: Workspace) {}
 
-  /** Oldest first. */
+  /** A convoy's attempts, oldest first. */
   inConvoy(mol: string): LedgerAttempt[] {
     for (const run of namesIn(runsFolder(this.workspace)).filter(isRunId)) this.#catchUp(run);
     return [...(this.#byConvoy.get(mol)?.values() ?? [])].sort(
@@ -24,7 +24,7 @@ export class Attempts {
     );
   }
 
-  /** An agent that had the whole convoy did this step too. */
+  /** A step's attempts, including those of an agent that had the whole convoy. */
   atStep(mol: string, id: string): LedgerAttempt[] {
     return this.inConvoy(mol).filter(({ started }) => (started.step?.id ?? id) === id);
   }

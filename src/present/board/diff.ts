@@ -9,13 +9,13 @@ import type { Context } from "../../transactions/context.ts";
 
 export interface Diff {
   patch: string;
-  /** Why there is none, or what it leaves out. */
+  /** Why there is no patch, or what the patch leaves out. */
   note?: string;
 }
 
 const MOST_CHARACTERS = 400_000;
 const MOST_NEW_FILES = 20;
-/** No program that the repository names is run for it. */
+/** These flags keep git from running any diff program that the repository configures. */
 const DIFF = [
   "-c",
   "core.quotePath=false",
@@ -48,7 +48,7 @@ export async function diffOf({ workspace, env }: Context, molecule: Molecule, st
   return { patch: maskFor(env)(patch.slice(0, MOST_CHARACTERS)).toWellFormed(), note };
 }
 
-/** It leaves the worktree's index alone, since an agent is using it. */
+/** Diffs a worktree without touching its index, since an agent is using it. */
 async function workInProgress(git: Git, branch: string): Promise<string> {
   const base = (await git.ask(["merge-base", "--end-of-options", "HEAD", branch])) ?? "HEAD";
   const parts = [await git.ask([...DIFF, base, "--"])];

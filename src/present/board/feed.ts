@@ -11,9 +11,9 @@ import { Watcher } from "../../transactions/watcher.ts";
 const PAGE = 20;
 const SHORTEST_PAUSE_MS = 100;
 const RETRY_MS = 2000;
-/** Listing every convoy that there ever was is slow, so it is done this often at most while the open ones stay the same. */
+/** Listing all convoys is slow, so it is repeated at most this often while the open ones stay the same. */
 const LISTING_MS = 5000;
-/** With nobody looking for this long, the store is left alone. */
+/** The store is not read once no view has asked for this long. */
 const UNWATCHED_MS = 10_000;
 
 /** The one reader of the store behind any number of views. Between changes they are answered from memory. */
@@ -24,7 +24,7 @@ export class Feed {
   readonly #watcher: Watcher;
   readonly #finished = new Map<string, CurrentMolecule>();
   readonly #comments = new Map<string, Promise<Comment[]>>();
-  /** Open ones that were asked for by id, and that the store does not list. */
+  /** Open convoys that were asked for by id, and that the store does not list. */
   readonly #named = new Set<string>();
   #open: string[] = [];
   /** Newest first. */
@@ -75,7 +75,7 @@ export class Feed {
     }
   }
 
-  /** Says that someone is looking. After a pause, it catches up first. */
+  /** Records that a view is looking. If reading had paused, it refreshes first. */
   async wanted(): Promise<void> {
     const wasUnwatched = performance.now() - this.#wantedAt > UNWATCHED_MS;
     this.#wantedAt = performance.now();
@@ -96,7 +96,7 @@ export class Feed {
     return this.refresh();
   }
 
-  /** Also one that is too old to be listed, or an epic. */
+  /** Gets a convoy by id, even an epic or one that is too old to be listed. */
   async convoy(mol: string): Promise<CurrentMolecule> {
     const known = this.#watcher.molecules.find(({ id }) => id === mol) ?? this.#finished.get(mol);
     if (known) return known;
@@ -126,8 +126,7 @@ export class Feed {
       if (await this.#watcher.refresh()) await this.#readFinished();
       this.trouble = this.#watcher.trouble;
     } catch (thrown) {
-      const error = expected(thrown);
-      this.trouble = error;
+      this.trouble = expected(thrown);
     }
     this.#comments.clear();
   }
@@ -143,12 +142,12 @@ export class Feed {
         .filter(({ id }) => !open.includes(id))
         .sort((a, b) => Date.parse(b.closedAt ?? b.createdAt) - Date.parse(a.closedAt ?? a.createdAt))
         .map(({ id }) => id);
-      // One may have been reopened and finished again since it was read.
+      // A cached convoy may have been reopened and finished again since it was read.
       for (const { id, closedAt } of all)
         if (this.#finished.get(id)?.root.closedAt !== closedAt) this.#finished.delete(id);
       this.#listedAt = performance.now();
     }
-    // One that has just finished stays in view until it has been read as finished.
+    // A convoy that has just finished stays in view until it has been read as finished.
     const leaving = this.#open.filter((id) => this.#finishedIds.includes(id));
     this.#open = open;
     return [...open, ...leaving];

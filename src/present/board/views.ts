@@ -13,7 +13,7 @@ import { type ConvoySummary, summaryOf } from "../../operations/convoys/inspect.
 // What the dashboard and the terminal view both show of a convoy.
 
 export interface Question extends GateView {
-  /** It came from `ask`, so the note is the answer. */
+  /** True for a gate made by `ask`, whose note is the answer. */
   wantsAnswer: boolean;
   /** The keys of the steps that a rejection may send the work back to, nearest first. */
   reworkable: string[];
@@ -27,7 +27,7 @@ export interface Failure {
   key: string;
   title: string;
   reason: string;
-  /** For a gate that was rejected. It can still send the work back. */
+  /** Present for a rejected gate, which can still send the work back. */
   question?: Question;
 }
 
@@ -41,14 +41,14 @@ export interface ConvoyView extends ConvoySummary {
   reviewCommand?: string;
   questions: Question[];
   failures: Failure[];
-  /** It stands still until a person acts, for another reason than a gate or a failed step. */
+  /** True if the convoy waits for a person for a reason other than a gate or a failed step. */
   isHalted: boolean;
 }
 
 const MOST_REWORKABLE = 200;
 
 export function convoyView(read: CurrentMolecule, config: Settings): ConvoyView {
-  // Ages in its words are told from now, however long ago it was read.
+  // The ages in messages are measured from now, however long ago the convoy was read.
   const molecule = { ...read, now: Math.max(read.now, Date.now()) };
   const { root, steps, index } = molecule;
   const summary = summaryOf(molecule);
