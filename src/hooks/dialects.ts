@@ -6,27 +6,27 @@ export type Moment = "start" | "stop" | "subagentStart" | "subagentStop" | "suba
 
 export interface HookEvent {
   moment: Moment;
-  /** The agent's own word for it. */
+  /** The agent's own name for the event. */
   name: string;
   session: string;
   cwd?: string;
   subagent?: { id: string; type?: string };
-  /** Of the agent or subagent that the event is about. */
+  /** The path of the transcript of the agent or subagent that the event is about. */
   transcript?: string;
-  /** A hook has already sent it back in this turn. */
+  /** True if a hook has already sent the agent back in this turn. */
   wasSentBack: boolean;
 }
 
 export interface Reply {
-  /** For the model to read. */
+  /** Text for the model to read. */
   context?: string;
-  /** It keeps the model from stopping. */
+  /** Text that keeps the model from stopping. */
   sendBack?: string;
-  /** For the user. */
+  /** Text for the user. */
   notice?: string;
 }
 
-/** By the event's name in lower case. */
+/** Keyed by the event's name in lower case. */
 const MOMENTS = new Map<string, Moment>([
   ["sessionstart", "start"],
   ["stop", "stop"],
@@ -53,7 +53,7 @@ export const payloadSchema = z.object({
   status: maybeText,
 });
 
-/** Undefined for an event that convoy has nothing to say to. */
+/** Undefined for an event that convoy ignores. */
 export function eventOf(payload: z.infer<typeof payloadSchema>): HookEvent | undefined {
   const { hook_event_name: name, agent_id: id, status } = payload;
   const moment = MOMENTS.get(name.toLowerCase());

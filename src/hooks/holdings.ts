@@ -1,8 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { brief } from "../core/answers/views.ts";
 import { inputsOf } from "../core/model/inputs.ts";
-import type { Molecule } from "../core/model/molecule.ts";
-import { commandFor } from "../core/model/molecule.ts";
+import { commandFor, type Molecule } from "../core/model/molecule.ts";
 import { type Claim, nameOf, type Step } from "../core/model/step.ts";
 import { isIsolated, isRed } from "../core/policy/checks.ts";
 import { shellWord } from "../core/text/wording.ts";
@@ -13,10 +12,10 @@ import type { Context } from "../transactions/context.ts";
 import type { HookEvent } from "./dialects.ts";
 import type { Conversation } from "./transcript.ts";
 
-export interface Holding {
+export interface HeldStep {
   molecule: Molecule;
   step: Step;
-  /** The flag that its commands need, if it is not held under the agent's default name. */
+  /** The `--as` flag that commands need, if the step is not held under the agent's default name. */
   as: string;
 }
 
@@ -25,13 +24,13 @@ const MOST_CHARACTERS = 9000;
 
 export const subagentHolder = (id: string): string => `subagent-${id.replace(/\W/g, "").slice(-10)}`;
 
-/** The steps that it holds under a name of its own, or whose claim was answered in its own conversation. */
-export function holdingsOf(
+/** The steps that the agent holds under one of its names, or whose claim's token is in its own transcript. */
+export function stepsHeldBy(
   { env, caller }: Context,
   molecules: Molecule[],
   event: HookEvent,
   transcript: Conversation,
-): Holding[] {
+): HeldStep[] {
   const defaults = holdersOfSession(event.session, env);
   const names = event.subagent ? [subagentHolder(event.subagent.id)] : defaults;
   // Claude Code has one conversation at a time, and gives it a new id at /clear. Its claims outlive that.
@@ -47,34 +46,27 @@ export function holdingsOf(
   return molecules.flatMap((molecule) =>
     molecule.index.all("held").flatMap((step) => {
       if (!step.claim || !isOwn(step.claim)) return [];
-      return {
-        molecule,
-        step,
-        as: defaults.includes(step.claim.holder) ? "" : ` --as ${shellWord(step.claim.holder)}`,
-      };
+      const as = defaults.includes(step.claim.holder) ? "" : ` --as ${shellWord(step.claim.holder)}`;
+      return { molecule, step, as };
     }),
   );
 }
 
-/** Not where it waits for a gate or another step, nor while its command or checks run in the background. */
-export function canGoOn({ step: { blockers, claim } }: Holding): boolean {
+/** False while the step waits for a gate or another step, or while its command or checks run in the background. */
+export function canGoOn({ step: { blockers, claim } }: HeldStep): boolean {
   const exec = claim?.record?.exec;
   return blockers.length === 0 && !(exec && currentFacts().isAlive(exec, claim.since));
 }
 
-/** Steps that it held when its process ended, as before a resume. */
+/** Messages about the steps that the agent held when its process ended, as happens before a resume. */
 export function lostBy(molecules: Molecule[], event: HookEvent, env: NodeJS.ProcessEnv): string[] {
   const names = holdersOfSession(event.session, env);
+  const wasLost = ({ bead: { marks } }: Step): boolean =>
+    marks.left?.why === "died" && names.includes(marks.left.holder);
   return molecules.flatMap((molecule) =>
     molecule.index
       .all("work")
-      .filter(
-        ({
-          bead: {
-            marks: { left },
-          },
-        }) => left?.why === "died" && names.includes(left.holder),
-      )
+      .filter(wasLost)
       .map(
         (step) =>
           `You held ${nameOf(step)} until your process ended. Before you go on with it: ${commandFor("claim", molecule, step)}`,
@@ -82,7 +74,7 @@ export function lostBy(molecules: Molecule[], event: HookEvent, env: NodeJS.Proc
   );
 }
 
-function waysOut({ molecule, step, as }: Holding): string {
+function nextCommands({ molecule, step, as }: HeldStep): string {
   const command = (verb: string): string => commandFor(verb, molecule, step) + as;
   if (step.claim?.outdated)
     return `Its inputs have been reopened, so a result would be refused. Give it back: ${command("unclaim")}`;
@@ -102,16 +94,16 @@ function waysOut({ molecule, step, as }: Holding): string {
 const quoted = (text: string): string => text.trimEnd().replace(/^/gm, "> ");
 
 /** All that an agent needs to go on, with what matters most first, since the end may be cut. */
-export function briefOf({ workspace, env }: Context, holdings: Holding[]): string {
-  const one = (holding: Holding): string => {
-    const { molecule, step, as } = holding;
+export function briefOf({ workspace, env }: Context, heldSteps: HeldStep[]): string {
+  const one = (held: HeldStep): string => {
+    const { molecule, step, as } = held;
     const { description, groups = [], files, checks } = brief(molecule, step, "");
     const inputs = inputsOf(molecule, step);
     const failure = inputs.find(({ source }) => source === "failure");
     const isCheckRed = step.bead.marks.checked?.some(isRed);
     const text = [
       `You hold the step ${nameOf(step)} of the convoy ${molecule.id}: ${step.title}`,
-      waysOut(holding),
+      nextCommands(held),
       isIsolated(molecule) && `Do all of it in ${worktreePlace(workspace, env, step.id).cwd}`,
       files && `It may change only: ${files.join(", ")}`,
       checks && `It must pass the checks: ${checks.join(", ")}`,
@@ -128,9 +120,9 @@ export function briefOf({ workspace, env }: Context, holdings: Holding[]): strin
     ]
       .filter(Boolean)
       .join("\n\n");
-    const room = Math.max(400, Math.floor(MOST_CHARACTERS / holdings.length) - 150);
+    const room = Math.max(400, Math.floor(MOST_CHARACTERS / heldSteps.length) - 150);
     const rest = `\n\nThat is cut short. Read all of it: ${commandFor("show", molecule, step)}${as}`;
     return text.length > room ? text.slice(0, room).toWellFormed() + rest : text;
   };
-  return holdings.map(one).join("\n\n");
+  return heldSteps.map(one).join("\n\n");
 }

@@ -14,7 +14,7 @@ export class SessionMemory {
     this.#folder = join(userStateFolder(env), "hooks", `${digest(session)}${digest([session])}`);
   }
 
-  /** True the first time only, also where two hooks are wired to one event. */
+  /** True only the first time for these values, even if two hooks are wired to one event. */
   isFirst(...what: unknown[]): boolean {
     try {
       writeFileSync(this.#prepared(`once-${digest(what)}`), "", { flag: "wx" });
@@ -37,7 +37,7 @@ export class SessionMemory {
     rmSync(join(this.#folder, `note-${digest(subagent)}`), { force: true });
   }
 
-  /** Each is handed out once. */
+  /** Each note is renamed before it is read, so that only one hook gets it. */
   takeNotes(): string[] {
     return namesIn(this.#folder)
       .filter((name) => /^note-\w+$/.test(name))

@@ -2,16 +2,16 @@ import { nameOf } from "../core/model/step.ts";
 import type { Context } from "../transactions/context.ts";
 import { survey } from "../transactions/look.ts";
 import type { HookEvent, Reply } from "./dialects.ts";
-import { briefOf, canGoOn, type Holding, holdingsOf, lostBy, subagentHolder } from "./holdings.ts";
+import { briefOf, canGoOn, type HeldStep, lostBy, stepsHeldBy, subagentHolder } from "./holdings.ts";
 import { SessionMemory } from "./memory.ts";
-import { hasWritten, judgingChecks, runProjectChecks, stateOfFiles } from "./subagents.ts";
+import { blockingChecks, hasWritten, runProjectChecks, stateOfFiles } from "./subagents.ts";
 import { Conversation } from "./transcript.ts";
 
 const NOT_YET = "Do not stop yet, unless the user has told you to. convoy says this once.";
 
 const joined = (parts: string[]): string | undefined => parts.filter(Boolean).join("\n\n") || undefined;
 
-/** It changes no step. */
+/** Answers a hook's event, without changing any step. */
 export async function respond(context: Context, event: HookEvent, signal: AbortSignal): Promise<Reply> {
   const { env } = context;
   const memory = new SessionMemory(event.session, env);
@@ -19,23 +19,23 @@ export async function respond(context: Context, event: HookEvent, signal: AbortS
 
   const { molecules } = await survey(context, "open");
   const transcript = new Conversation(event.transcript);
-  const holdings = molecules.length > 0 ? holdingsOf(context, molecules, event, transcript) : [];
+  const heldSteps = molecules.length > 0 ? stepsHeldBy(context, molecules, event, transcript) : [];
   const { subagent } = event;
 
   if (event.moment === "start")
-    return { context: joined([briefOf(context, holdings), ...lostBy(molecules, event, env)]) };
+    return { context: joined([briefOf(context, heldSteps), ...lostBy(molecules, event, env)]) };
 
   if (event.moment === "subagentStart" && subagent) {
-    const files = judgingChecks(context).length > 0 && (await stateOfFiles(context));
+    const files = blockingChecks(context).length > 0 && (await stateOfFiles(context));
     if (files && !memory.filesAtStartOf(subagent.id)) memory.keep("files", subagent.id, files);
     const name = `If you claim a step of a convoy and were given no name for that, pass --as ${subagentHolder(subagent.id)} on every call.`;
     return { context: molecules.length > 0 ? name : undefined };
   }
 
-  // Once for each claim, and once more for each time that its checks are red.
-  const isNews = ({ step: { claim, bead } }: Holding): boolean =>
+  // An agent is sent back once for each claim, and once more each time that its checks fail.
+  const isFirstTime = ({ step: { claim, bead } }: HeldStep): boolean =>
     memory.isFirst(subagent?.id, claim?.token, bead.marks.failure?.at);
-  const unfinished = event.wasSentBack ? [] : holdings.filter(canGoOn).filter(isNews);
+  const unfinished = event.wasSentBack ? [] : heldSteps.filter(canGoOn).filter(isFirstTime);
   const notes = subagent || event.wasSentBack ? [] : memory.takeNotes();
   if (unfinished.length + notes.length > 0)
     return { sendBack: joined([NOT_YET, ...notes, briefOf(context, unfinished)]) };
@@ -43,15 +43,15 @@ export async function respond(context: Context, event: HookEvent, signal: AbortS
 
   const who = `The subagent ${[subagent.type, subagent.id].filter(Boolean).join(" ")}`;
   memory.dropNoteOf(subagent.id);
-  if (holdings.length > 0) {
-    const left = holdings.map(
+  if (heldSteps.length > 0) {
+    const left = heldSteps.map(
       ({ step, as }) =>
         `${who} stopped while it held ${nameOf(step)}, which is not done. To take it back: convoy unclaim ${step.id}${as}`,
     );
     memory.keep("note", subagent.id, left.join("\n"));
     return {};
   }
-  if (judgingChecks(context).length === 0 || !(await hasWritten(context, subagent, transcript, memory))) return {};
+  if (blockingChecks(context).length === 0 || !(await hasWritten(context, subagent, transcript, memory))) return {};
 
   const judgement = await runProjectChecks(context, signal);
   if (judgement.is === "untrusted") {

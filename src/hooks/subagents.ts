@@ -15,11 +15,11 @@ import type { Conversation } from "./transcript.ts";
 
 const READ_ONLY_TYPES = ["Explore", "Plan", "explorer"];
 
-/** A final check is for a whole convoy's work, and one that does not block would hold nobody. */
-export const judgingChecks = ({ config }: Context): string[] =>
+/** Final checks are left out because they judge a whole convoy, and non-blocking ones because they stop nobody. */
+export const blockingChecks = ({ config }: Context): string[] =>
   definitionsIn(config).flatMap(({ name, blocking = true, when }) => (blocking && when !== "final" ? name : []));
 
-/** Differs after any edit or commit. Undefined without git. */
+/** A fingerprint of the checkout, which differs after any edit or commit. Undefined without git. */
 export async function stateOfFiles({ workspace: { gitTop }, env }: Context): Promise<string | undefined> {
   if (!gitTop) return undefined;
   const changed = (await uncommittedFiles(gitTop, env)).map((path) => {
@@ -47,7 +47,7 @@ export type ChecksVerdict = { is: "green" | "untrusted" } | { is: "red"; brief: 
 export async function runProjectChecks(context: Context, signal: AbortSignal): Promise<ChecksVerdict> {
   try {
     const { ok, brief = "" } = await check(context, {
-      names: judgingChecks(context),
+      names: blockingChecks(context),
       ofProject: true,
       watch: { signal },
     });

@@ -5,7 +5,7 @@ const MOST_BYTES = 30_000_000;
 const EDITS = /"name":\s*"(?:Edit|MultiEdit|Write|NotebookEdit|apply_patch)"/;
 const COMMANDS = /"name":\s*"(?:Bash|PowerShell|Agent|Task|exec|exec_command|shell|shell_command|mcp__[^"]*)"/;
 
-/** An agent's own record of its conversation. Its format is nobody's promise, so it is only searched. */
+/** An agent's own transcript. Its format is undocumented, so it is only searched and never parsed. */
 export class Conversation {
   constructor(private readonly path: string | undefined) {}
 
@@ -26,7 +26,7 @@ export class Conversation {
     return EDITS.test(this.#text());
   }
 
-  /** Also true if there is no transcript to say otherwise. */
+  /** True if the transcript shows an edit or a command, or if there is no transcript. */
   get mayHaveWritten(): boolean {
     return this.#text() === "" || this.hasEdits || COMMANDS.test(this.#text());
   }

@@ -11,7 +11,7 @@ import type { Call, Tool } from "./tool.ts";
 
 export const TOOLS = { ...LOOP_TOOLS, ...GATE_TOOLS, ...CONVOY_TOOLS } satisfies Record<string, Tool>;
 
-export interface Order {
+export interface CallRequest {
   name: keyof typeof TOOLS;
   input: Record<string, unknown>;
   cwd: string;
@@ -21,18 +21,15 @@ export interface Order {
 
 /** Answers as the CLI does under --json. The workspace and the config are read anew, as for a command. */
 export async function perform(
-  { name, input, cwd, as }: Order,
+  { name, input, cwd, as }: CallRequest,
   signal: AbortSignal,
   askUser?: Call["askUser"],
 ): Promise<object> {
   const warnings = new Set<string>();
   let data: object;
   try {
-    const context = await openContext(
-      surroundingsOf(cwd, process.env, (message) => warnings.add(message)),
-      as,
-      "mcp",
-    );
+    const surroundings = surroundingsOf(cwd, process.env, (message) => warnings.add(message));
+    const context = await openContext(surroundings, as, "mcp");
     const stranded = strandedNote(context);
     if (stranded) warnings.add(`${stranded} Run convoy migrate.`);
     data = await TOOLS[name].call(input, { context, watch: { signal }, askUser });
@@ -42,26 +39,26 @@ export async function perform(
   return warnings.size > 0 ? { ...data, warnings: [...warnings] } : data;
 }
 
-export async function performApart(order: Order, signal: AbortSignal): Promise<object> {
+export async function performInChild(request: CallRequest, signal: AbortSignal): Promise<object> {
   const { execa } = await import("execa");
   const { ipcOutput } = await execa(process.execPath, [join(packageFolder(), "bin", "mcp-call.js")], {
     ...{ reject: false, cancelSignal: signal, forceKillAfterDelay: false, cleanup: false },
     stdio: ["ignore", "ignore", "inherit"],
     serialization: "json",
-    ipcInput: order,
+    ipcInput: request,
   });
   const [answer] = ipcOutput as object[];
-  const message = `The process of ${order.name} died before it answered.`;
+  const message = `The process of ${request.name} died before it answered.`;
   return answer ?? { error: { code: "interrupted", message, hint: "It is safe to repeat the call." } };
 }
 
-/** The other side of `performApart`. */
+/** Runs in the child process that `performInChild` starts. */
 export async function serveOneCall(): Promise<void> {
   exitOnSignals();
-  const ordered = once(process, "message");
+  const requested = once(process, "message");
   const serverGone = new AbortController();
   process.once("disconnect", () => serverGone.abort());
-  const [order] = (await ordered) as [Order];
-  const answer = await perform(order, AbortSignal.any([firstSignal(), serverGone.signal]));
+  const [request] = (await requested) as [CallRequest];
+  const answer = await perform(request, AbortSignal.any([firstSignal(), serverGone.signal]));
   process.send?.(answer, undefined, undefined, () => process.exit(0));
 }

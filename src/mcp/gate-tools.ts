@@ -27,7 +27,7 @@ interface Reply {
 const FAIL_IT = "(nothing: fail the gate)";
 const MOST_CHOICES = 12;
 
-/** They would lead a model that has a shell around the form. */
+/** A gate's commands are left out, since a model with a shell could use them to bypass the user's form. */
 export const withoutCommands = ({ commands: _, ...gate }: GateView): object => gate;
 
 export const GATE_TOOLS = {
@@ -68,7 +68,7 @@ export const GATE_TOOLS = {
       }
       const { decision, words, token } = relayed;
       if (decision && words?.trim() && token)
-        return answer(context, question, vetted(question, { ...relayed, decision }));
+        return answer(context, question, checkRelayed(question, { ...relayed, decision }));
       return {
         ...stepChange(context, molecule, gate.id),
         question: wordingOf(question),
@@ -78,8 +78,8 @@ export const GATE_TOOLS = {
   }),
 };
 
-/** What a model passes on may be a no under the name of a yes. */
-function vetted({ key, wantsAnswer }: Question, reply: Reply): Reply {
+/** Checks an answer that a model relays, since it may call a refusal an approval. */
+function checkRelayed({ key, wantsAnswer }: Question, reply: Reply): Reply {
   const { decision, words = "", rework } = reply;
   // A no is an answer to a question too, and the step that asked goes on with it.
   if (wantsAnswer) return { ...reply, decision: "approve" };
@@ -106,7 +106,7 @@ async function elicit(question: Question, gate: Step, askUser: NonNullable<Call[
   const { wantsAnswer, rework, reworkable, token, mol } = question;
   const choices = question.reworksLeft > 0 ? reworkable.slice(0, MOST_CHOICES) : [];
   const decision: Form["properties"] = {
-    // It has no default, so a client that fills in forms by itself decides nothing.
+    // The decision has no default, so a client that fills in forms by itself decides nothing.
     decision: { type: "string", title: "Your decision", enum: ["approve", "reject"] },
     words: { type: "string", title: "A note, or why you reject it" },
     ...(choices.length > 0 && {

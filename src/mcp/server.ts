@@ -9,7 +9,7 @@ import type {
 } from "@modelcontextprotocol/sdk/types.js";
 import * as z from "zod/mini";
 import { sessionHolder } from "../system/processes/identity.ts";
-import { type Order, perform, performApart, TOOLS } from "./calls.ts";
+import { type CallRequest, perform, performInChild, TOOLS } from "./calls.ts";
 import type { Call, Effect } from "./tool.ts";
 
 declare const CONVOY_VERSION: string;
@@ -24,7 +24,7 @@ const ANNOTATIONS: Record<Effect, ToolAnnotations> = {
 };
 
 const HEARTBEAT_MS = 10_000;
-const USER_PATIENCE_MS = 24 * 3_600_000;
+const USER_TIMEOUT_MS = 24 * 3_600_000;
 
 type Extra = RequestHandlerExtra<ServerRequest, ServerNotification>;
 
@@ -33,14 +33,18 @@ export async function serve(cwd: string, as: string | undefined, interrupted: Ab
   const server = new McpServer({ name: "convoy", version: CONVOY_VERSION }, { instructions: INSTRUCTIONS });
   const running = new Set<Promise<object>>();
 
-  const call = async (name: Order["name"], input: Order["input"], extra: Extra): Promise<CallToolResult> => {
-    const order = { name, input, cwd, as: typeof input.as === "string" ? input.as : (as ?? holderIn(extra)) };
+  const call = async (
+    name: CallRequest["name"],
+    input: CallRequest["input"],
+    extra: Extra,
+  ): Promise<CallToolResult> => {
+    const request = { name, input, cwd, as: typeof input.as === "string" ? input.as : (as ?? holderIn(extra)) };
     const { signal } = extra;
     const work = TOOLS[name].needsOwnProcess
-      ? performApart(order, signal)
-      : perform(order, signal, askerFor(server, extra));
+      ? performInChild(request, signal)
+      : perform(request, signal, askerFor(server, extra));
     running.add(work);
-    const heartbeat = beatFor(extra);
+    const heartbeat = startHeartbeat(extra);
     const data = await work.finally(() => {
       clearInterval(heartbeat);
       running.delete(work);
@@ -53,7 +57,7 @@ export async function serve(cwd: string, as: string | undefined, interrupted: Ab
   for (const [name, { description, effect, input, output }] of Object.entries(TOOLS)) {
     const schemas = { inputSchema: z.strictObject(input), outputSchema: z.looseObject(output) };
     server.registerTool(name, { description, ...schemas, annotations: ANNOTATIONS[effect] }, (given, extra) =>
-      call(name as Order["name"], given, extra),
+      call(name as CallRequest["name"], given, extra),
     );
   }
   const ended = new Promise((resolve) => {
@@ -62,7 +66,7 @@ export async function serve(cwd: string, as: string | undefined, interrupted: Ab
   });
   await server.connect(new StdioServerTransport());
   await ended;
-  // This cancels the calls that are under way.
+  // Closing the server cancels the calls that are under way.
   await server.close();
   await Promise.all(running);
 }
@@ -76,14 +80,14 @@ function holderIn({ _meta }: Extra): string | undefined {
 function askerFor({ server }: McpServer, { signal, requestId }: Extra): Call["askUser"] {
   if (!server.getClientCapabilities()?.elicitation?.form) return undefined;
   return async (message, requestedSchema) => {
-    const options = { signal, relatedRequestId: requestId, timeout: USER_PATIENCE_MS };
+    const options = { signal, relatedRequestId: requestId, timeout: USER_TIMEOUT_MS };
     const reply = await server.elicitInput({ message, requestedSchema }, options).catch(() => undefined);
     return reply?.action === "accept" ? reply.content : undefined;
   };
 }
 
 /** Some clients give up on a call that is silent for long. */
-function beatFor({ _meta, sendNotification }: Extra): NodeJS.Timeout | undefined {
+function startHeartbeat({ _meta, sendNotification }: Extra): NodeJS.Timeout | undefined {
   const progressToken = _meta?.progressToken;
   if (progressToken === undefined) return undefined;
   let progress = 0;

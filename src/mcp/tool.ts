@@ -5,7 +5,7 @@ import type { Context } from "../transactions/context.ts";
 export interface Call {
   context: Context;
   watch: Required<Pick<Watch, "signal">>;
-  /** Absent where the client cannot ask its user anything. Undefined is no answer. */
+  /** Absent if the client cannot ask its user. Resolves with undefined if the user gives no answer. */
   askUser?(message: string, form: Form): Promise<Record<string, unknown> | undefined>;
 }
 
@@ -27,7 +27,7 @@ export interface Tool<Input extends z.core.$ZodShape = z.core.$ZodShape> {
   input: Input;
   /** The keys that every answer has. It may have more. */
   output: z.core.$ZodShape;
-  /** It records its process in a claim, which is free again only when that process ends. The server's never does. */
+  /** The tool records its process in a claim, which is freed only when that process ends. The server's never does. */
   needsOwnProcess?: boolean;
   call(input: z.infer<z.ZodMiniObject<Input>>, call: Call): Promise<object>;
 }
