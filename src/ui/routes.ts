@@ -36,13 +36,13 @@ export interface GraphStep {
   kind: StepKind;
   state: StepState;
   holder?: string;
-  /** The places in the list of the steps that it waits for. */
+  /** The list indexes of the steps that this one waits for. */
   after: number[];
 }
 
 export interface StepPage extends Omit<StepDetail, "token"> {
   verbatim: string[];
-  /** From the store, so also what other hosts spent. */
+  /** Usage comes from the store, so it includes what other hosts spent. */
   usage: Usage[];
   attempts: { attempt: number; by: string; at: string; outcome?: string; detail?: string; usage?: Usage }[];
 }
@@ -64,11 +64,10 @@ export const ROUTES = [
   "POST api/actions",
 ] as const;
 
-/** What the page may ask for. */
 export class Routes {
   readonly #attempts: Attempts;
   readonly #diffs = new Map<string, Promise<Diff>>();
-  /** Those of finished convoys, which no longer change. */
+  /** Cached views of finished convoys, which no longer change. */
   readonly #views = new WeakMap<CurrentMolecule, ConvoyView>();
 
   constructor(

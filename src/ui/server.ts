@@ -31,7 +31,7 @@ const HEADERS = {
   "cross-origin-resource-policy": "same-origin",
   "cache-control": "no-store",
 };
-/** On any port, so that a tunnel works. A page that rebinds its own name to loopback still sends that name. */
+/** Any port is allowed, so that a tunnel works. A DNS rebinding page still sends its own host name, and is refused. */
 const OWN_HOST = /^(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?$/i;
 const BODY = { label: "The request", limitBytes: 200_000, limit: "200,000 bytes", tooLargeHint: "Send less." };
 

@@ -26,7 +26,7 @@ function App(): JSX.Element {
     document.title = `${needs > 0 ? `(${needs}) ` : ""}${board ? `${board.project} · ` : ""}convoy`;
   }, [needs, board?.project]);
   useEffect(() => {
-    // One that names a command stays until it is closed.
+    // A notice that names a command stays until it is closed.
     const timer = acted?.command ? undefined : setTimeout(() => setActed(undefined), NOTICE_MS);
     return () => clearTimeout(timer);
   }, [acted]);

@@ -22,8 +22,8 @@ import { Tabs } from "./parts/tabs.tsx";
 import { StepPanel } from "./step.tsx";
 import { TimelineView } from "./timeline.tsx";
 
-/** Above this many steps, laying out the graph takes long enough that it waits to be asked for. */
-const MOST_DRAWN_UNASKED = 2000;
+/** Above this many steps, layout is slow, so the page opens on the list and draws the graph only on request. */
+const MOST_DRAWN_BY_DEFAULT = 2000;
 const MOST_CALLOUTS = 3;
 
 export function ConvoyPage({ mol, place }: { mol: string; place: Place }): JSX.Element {
@@ -36,7 +36,7 @@ export function ConvoyPage({ mol, place }: { mol: string; place: Place }): JSX.E
       </main>
     );
   }
-  const view = place.view ?? (steps.length > MOST_DRAWN_UNASKED ? "steps" : "graph");
+  const view = place.view ?? (steps.length > MOST_DRAWN_BY_DEFAULT ? "steps" : "graph");
   const selected = steps.find(({ id, key }) => id === place.step || key === place.step)?.id;
   const shown = { steps, selected, linkFor: (step: string) => linkTo({ ...place, step }) };
   return (

@@ -8,7 +8,7 @@ import { Mark, TONE_WORDS, toneOf } from "./parts/basics.tsx";
 const ZOOM = { least: 0.05, leastUnasked: 0.65, most: 1.5, by: 1.25 };
 const KINDS = { agent: "", human: "gate", command: "command", external: "external", group: "group" };
 
-/** Laid out again only when steps or edges come or go. */
+/** The graph is laid out again only when its steps or edges change. */
 function useDrawing(steps: GraphStep[]): Drawing | "failed" | undefined {
   const shape = useMemo(() => JSON.stringify(steps.map(({ after }) => after)), [steps]);
   const [made, setMade] = useState<{ shape: string; drawing: Drawing | "failed" }>();
@@ -90,7 +90,7 @@ function Canvas({ drawing, ...shown }: StepsShown & { drawing: Drawing }): JSX.E
   );
 }
 
-/** Three paths in all, however many edges there are. */
+/** Edges are joined into three SVG paths, so that a large graph has few elements. */
 function Edges({ drawing: { width, height, edges }, steps, selected }: StepsShown & { drawing: Drawing }): JSX.Element {
   const paths = useMemo(() => {
     const joined = { open: "", passed: "", chosen: "" };

@@ -23,7 +23,7 @@ function inFormulaOrder(layers: SugiNode<number>[][]): void {
   for (const layer of layers) layer.sort((a, b) => placeOf(a) - placeOf(b));
 }
 
-/** The tidier a method, the sooner it takes seconds. `size` counts steps and edges. */
+/** Tidier layout methods take seconds on large graphs, so `size` (steps plus edges) picks the method. */
 function layoutFor(size: number) {
   return sugiyama()
     .layering(size <= 100 ? layeringSimplex() : layeringLongestPath())
@@ -43,7 +43,7 @@ function draw(after: number[][]): Drawing {
     .nodeSize(isAcross ? [NODE.height, NODE.width] : [NODE.width, NODE.height])
     .gap(isAcross ? [14, 72] : [20, 40])(dag);
 
-  // It is laid out downwards, and turned if need be.
+  // d3-dag lays the graph out downwards, so x and y are swapped for a graph that runs across.
   const turned = (x: number, y: number): Point =>
     isAcross ? { x: y + MARGIN, y: x + MARGIN } : { x: x + MARGIN, y: y + MARGIN };
   const half = (isAcross ? NODE.width : NODE.height) / 2;

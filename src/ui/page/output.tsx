@@ -4,7 +4,7 @@ import type { Diff } from "../../present/board/diff.ts";
 import { useLive } from "./parts/api.ts";
 import { Pending } from "./parts/basics.tsx";
 
-/** It follows the end, unless the reader has scrolled away from there. */
+/** The log scrolls to follow its end, unless the reader has scrolled away. */
 export function LogView({ path }: { path: string }): JSX.Element {
   const { data, refusal } = useLive<{ log: string }>(`${path}/log`);
   const box = useRef<HTMLDivElement>(null);

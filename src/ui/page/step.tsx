@@ -144,7 +144,7 @@ const clock = (time: string): string => new Date(time).toLocaleString([], { date
 const spending = ({ ms, costUsd, estimated, agent }: Usage): string =>
   lengthOf(ms) + (costUsd === undefined || isFree(agent) ? "" : `, ${estimated ? "~" : ""}${formatUsd(costUsd)}`);
 
-/** One by one from this machine's ledgers. Where it has none, as the store has summed them. */
+/** Lists each attempt from this machine's ledgers, or the store's totals if the ledgers have none. */
 function Attempts({ page: { attempts, usage, step } }: { page: StepPage }): JSX.Element | null {
   if (attempts.length + usage.length === 0) return null;
   return (

@@ -4,7 +4,7 @@ import type { StepsShown } from "./convoy.tsx";
 import { convoyPath, useLive } from "./parts/api.ts";
 import { lengthOf, Pending, useNow } from "./parts/basics.tsx";
 
-/** Where spans overlap, the time counts for the first of these. */
+/** Where spans overlap, the time counts for the kind that is listed first. */
 const KINDS = {
   work: "Working",
   lost: "Failed or stopped attempts",
@@ -12,7 +12,7 @@ const KINDS = {
   outside: "Waiting on timers and other systems",
 };
 
-/** How much of the clock's time at least one of them covers. */
+/** The wall-clock time that at least one of the spans covers. */
 function covered(spans: Span[], now: number): number {
   let [total, reached] = [0, 0];
   for (const { from, to = now } of spans.toSorted((a, b) => a.from - b.from)) {
@@ -22,18 +22,15 @@ function covered(spans: Span[], now: number): number {
   return total;
 }
 
-/** `ms` is all of its time, and `share` what is left of that by the kinds before it. */
+/** `ms` is a kind's whole time, and `share` is the part that no kind listed before it covers. */
 function sharesOf(
   spans: Span[],
   whole: number,
   now: number,
 ): { kind: string; word: string; ms: number; share: number }[] {
   const kinds = Object.keys(KINDS);
-  const timeOf = (wanted: string[]): number =>
-    covered(
-      spans.filter(({ kind }) => wanted.includes(kind)),
-      now,
-    );
+  const spansOf = (wanted: string[]): Span[] => spans.filter(({ kind }) => wanted.includes(kind));
+  const timeOf = (wanted: string[]): number => covered(spansOf(wanted), now);
   const shares = Object.entries(KINDS).map(([kind, word], place) => ({
     kind,
     word,
@@ -52,11 +49,8 @@ export function TimelineView({ mol, selected, linkFor }: StepsShown & { mol: str
   const end = data.to ?? now;
   const whole = Math.max(1, end - data.from);
   const percent = (ms: number): string => `${Math.max(0, Math.min(100, (ms / whole) * 100))}%`;
-  const shares = sharesOf(
-    data.rows.flatMap(({ spans }) => spans),
-    whole,
-    end,
-  ).filter(({ ms }) => ms > 0);
+  const allSpans = data.rows.flatMap(({ spans }) => spans);
+  const shares = sharesOf(allSpans, whole, end).filter(({ ms }) => ms > 0);
   return (
     <div class="timeline">
       <p class="muted">Shares of {lengthOf(whole)} in all</p>

@@ -6,7 +6,7 @@ export class Refusal extends Error {
   constructor(
     message: string,
     readonly hint?: string,
-    /** The server is gone, or is another one now. */
+    /** True if the server is gone, or was restarted with a new token. */
     readonly isOffline = false,
   ) {
     super(message);
@@ -39,7 +39,7 @@ export interface Live<T> {
   refusal?: Refusal;
 }
 
-/** It polls, since a browser keeps only six connections to a server open, and a stream in each tab would use them up. */
+/** Polls the server. A browser keeps only six connections to one server, and a stream in each tab would use them up. */
 export function useLive<T>(path: string): Live<T> {
   const [live, setLive] = useState<Live<T> & { path?: string }>({});
   useEffect(() => {

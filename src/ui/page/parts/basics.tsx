@@ -8,7 +8,7 @@ import { count } from "../../../core/text/wording.ts";
 import type { ConvoyView } from "../../../present/board/views.ts";
 import type { Refusal } from "./api.ts";
 
-/** A state as people see it. A gate that is ready waits for them, which is another thing than a ready step. */
+/** A step's state as it is shown. A ready gate has its own tone, since it waits for a person. */
 export type Tone = StepState | "gate";
 
 export const toneOf = ({ kind, state }: { kind: StepKind; state: StepState }): Tone =>
@@ -25,7 +25,7 @@ export const TONE_WORDS: Record<Tone, string> = {
   cancelled: "Cancelled",
 };
 
-/** So that no state is told by its colour alone. */
+/** Each state has a shape, so that none is told by its colour alone. */
 const SHAPES: Record<Tone, string> = {
   gate: "M8 2 14 8 8 14 2 8Z",
   blocked: "M8 3.500a4.500 4.500 0 1 0 0 9 4.500 4.500 0 0 0 0-9",
@@ -54,7 +54,7 @@ export function Pill({ tone, word = TONE_WORDS[tone] }: { tone: Tone; word?: str
   );
 }
 
-const STANDINGS: Record<ConvoyView["reason"], [Tone, string]> = {
+const STATUS_LABELS: Record<ConvoyView["reason"], [Tone, string]> = {
   complete: ["done", "Complete"],
   gate: ["gate", "Needs you"],
   ready: ["ready", "Ready"],
@@ -71,7 +71,7 @@ const STANDINGS: Record<ConvoyView["reason"], [Tone, string]> = {
 };
 
 export function ConvoyStatus({ convoy }: { convoy: ConvoyView }): JSX.Element {
-  const [tone, word] = STANDINGS[convoy.reason];
+  const [tone, word] = STATUS_LABELS[convoy.reason];
   return <Pill tone={tone} word={word} />;
 }
 
@@ -148,7 +148,7 @@ export function Trouble({ refusal: { message, hint } }: { refusal: Pick<Refusal,
   );
 }
 
-/** What stands in for something that has not come. The page as a whole tells of a server that is gone. */
+/** The placeholder for data that has not arrived. An offline server is reported by the page's header instead. */
 export function Pending({ refusal }: { refusal?: Refusal }): JSX.Element {
   return refusal && !refusal.isOffline ? <Trouble refusal={refusal} /> : <p class="empty loading">Loading…</p>;
 }

@@ -22,7 +22,6 @@ function Button({ intent, label }: { intent: Intent; label: string }): JSX.Eleme
   );
 }
 
-/** What can be done about one step now. */
 export function StepButtons({ convoy, id }: { convoy: ConvoyView; id: string }): JSX.Element | null {
   const question = convoy.questions.find((each) => each.id === id);
   const failure = convoy.failures.find((each) => each.id === id);

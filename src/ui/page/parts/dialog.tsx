@@ -11,7 +11,7 @@ import type { Question } from "../../../present/board/views.ts";
 import { post, type Refusal } from "./api.ts";
 import { Trouble } from "./basics.tsx";
 
-/** What a person has begun to do. It keeps the question as it was shown, so an answer cannot pass newer work. */
+/** An action that a person has begun. It keeps the question as it was shown, so an answer cannot pass newer work. */
 export type Intent =
   | { to: "approve" | "reject"; question: Question }
   | { to: "retry"; mol: string; step?: string; name: string }
@@ -24,7 +24,7 @@ export function Modal(props: { title: string; onClose(): void; children: Compone
   useLayoutEffect(() => {
     const opened = dialog.current;
     opened?.showModal();
-    // Closing it gives the focus back.
+    // Closing the dialog gives the focus back to what opened it.
     return () => opened?.close();
   }, []);
   return (

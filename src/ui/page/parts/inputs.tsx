@@ -16,7 +16,7 @@ const SOURCES = {
 
 const BRIEF = { lines: 8, characters: 800 };
 
-/** `isBrief` folds long ones, so that one gate does not push all else that waits off the screen. */
+/** `isBrief` folds long inputs, so that one gate does not push the others off the screen. */
 export function Inputs(props: { mol: string; inputs: Input[]; verbatim: string[]; isBrief?: boolean }): JSX.Element {
   const { mol, inputs, verbatim, isBrief = false } = props;
   return (

@@ -9,7 +9,7 @@ export const SHORTCUTS = [
   ["?", "This list"],
 ] as const;
 
-/** A key presses the button that carries it as `data-key`, nearest to the focus first. None acts without asking. */
+/** A key presses the button with that `data-key` nearest to the focus. Every action asks before it changes anything. */
 export function onKey(event: KeyboardEvent): void {
   const { key, ctrlKey, metaKey, altKey } = event;
   if (ctrlKey || metaKey || altKey || document.querySelector("dialog[open]")) return;

@@ -16,7 +16,7 @@ function render(tokens: Token[] = []): ComponentChildren {
         return h("p", { class: "heading" }, render(token.tokens));
       case "strong":
       case "em":
-        // As in __init__.py
+        // Underscores are kept as text, so that a name such as __init__.py is not shown as emphasis.
         return token.raw.startsWith("_") ? token.raw : h(token.type, null, render(token.tokens));
       case "del":
         return token.raw.startsWith("~~") ? h("del", null, render(token.tokens)) : token.raw;
@@ -44,26 +44,14 @@ function render(tokens: Token[] = []): ComponentChildren {
             .split(/(?<!\\)\|/).length;
         if (token.raw.split("\n").some((line) => cellsIn(line) > token.header.length)) return h("pre", null, token.raw);
         const row = (tag: "th" | "td", cells: typeof token.header) =>
-          h(
-            "tr",
-            null,
-            cells.map((cell) => h(tag, null, render(cell.tokens))),
-          );
-        return h(
-          "table",
-          null,
-          h(
-            "tbody",
-            null,
-            row("th", token.header),
-            token.rows.map((cells) => row("td", cells)),
-          ),
-        );
+          h("tr", null, ...cells.map((cell) => h(tag, null, render(cell.tokens))));
+        const rows = token.rows.map((cells) => row("td", cells));
+        return h("table", null, h("tbody", null, row("th", token.header), rows));
       }
       case "link": {
         if (!/^https?:\/\//i.test(token.href) || token.title) return token.raw;
         const link = h("a", { href: token.href, target: "_blank", rel: "noopener noreferrer" }, token.href);
-        // A link's words could promise another place than it leads to.
+        // The address is always shown, since a link's text could name another place than it leads to.
         return token.text === token.href ? link : [render(token.tokens), " (", link, ")"];
       }
       case "html":
@@ -80,7 +68,7 @@ export function Text({ text, isVerbatim = false }: { text: string; isVerbatim?: 
     try {
       return isVerbatim ? undefined : render(Lexer.lex(text, { gfm: true, breaks: true }));
     } catch {
-      // It is nested too deep.
+      // Markdown that is nested too deep to parse is shown as plain text.
       return undefined;
     }
   }, [text, isVerbatim]);
