@@ -1,14 +1,14 @@
 import * as z from "zod/mini";
 import type { Tokens } from "../core/policy/usage.ts";
 import type { Tier } from "../core/settings/choice.ts";
-import type { Rules } from "../core/settings/rules.ts";
+import { deniedCommands, deniesPipes, type Rules } from "../core/settings/rules.ts";
 import type { Settings } from "../core/settings/settings.ts";
 import type { Exit, JobLaunch } from "../system/processes/job.ts";
 import type { ProgramResult } from "../system/processes/program.ts";
 import type { Fault } from "./faults.ts";
 
-/** What a worker is to be like. */
-export interface Brief {
+/** What an adapter needs to build an agent's command line. */
+export interface LaunchRequest {
   model?: string;
   effort?: Settings["effort"];
   rules: Rules;
@@ -20,11 +20,11 @@ export interface Brief {
   env: NodeJS.ProcessEnv;
   /** A private folder that lasts as long as the attempt. */
   scratch: string;
-  /** Folders, apart from the checkout, that it must be able to write to. */
+  /** Folders, apart from the checkout, that the agent must be able to write to. */
   writable: string[];
   /** For an agent with a whole convoy: the folder of the worktrees that it will work in. */
   worktrees?: string;
-  /** For a read-only agent: the JSON Schema of its last word, if that is not a report. */
+  /** For a read-only agent: the JSON Schema of its final answer, if that is not a report. */
   answerSchema?: string;
 }
 
@@ -39,9 +39,9 @@ export type AgentEvent =
   | { is: "text"; text: string; partial?: boolean }
   | { is: "tool"; id: string; name: string; input: string }
   | { is: "toolEnd"; id: string; output?: string; denied?: string }
-  /** A stretch in which a tool may be running unannounced. A `toolEnd` with its id ends it. */
+  /** A period in which a tool may be running without an event. A `toolEnd` with the same id ends it. */
   | { is: "busy"; id: string }
-  /** `total` replaces what came before. Otherwise it adds. */
+  /** With `total`, the usage replaces the earlier figures. Otherwise it is added to them. */
   | { is: "usage"; usage: Tokens & { costUsd?: number }; total?: boolean; estimated?: boolean }
   | { is: "fault"; fault: Fault }
   | { is: "structured"; value: unknown }
@@ -50,37 +50,37 @@ export type AgentEvent =
 export interface AgentAbilities {
   effort: boolean;
   readonly: boolean;
-  /** Whether it can deny commands of the user's choice, a pipe into a shell, tools by name, and the network. */
+  /** Whether the CLI can deny commands that the user names. The next fields say the same of other denials. */
   commands: boolean;
-  /** Also those with a star inside. */
+  /** Whether a denied command may contain a `*`. */
   patterns?: boolean;
   pipes: boolean;
   tools: boolean;
   network: boolean;
-  /** What it tells of its spending. Tokens can be priced through `[prices]`. */
+  /** What the CLI reports of its spending. Tokens can be priced through `[prices]`. */
   reports: "cost" | "tokens" | "nothing";
 }
 
 export interface Adapter {
-  /** The names that its program goes by. */
-  programs: string[];
+  /** The program to look for on PATH. Empty for a custom agent, whose entry names its command. */
+  program: string;
   can: AgentAbilities;
   tiers?: Record<Tier, string>;
   stopWith?: JobLaunch["stopWith"];
-  /** It takes the path of the prompt, `prompt.md` in the scratch folder, and not the text. */
+  /** The CLI gets the prompt as `prompt.md` in the scratch folder, and not on standard input. */
   promptInFile?: boolean;
-  /** How to sign in. */
+  /** The hint that tells a user how to sign in. */
   signIn: string;
-  /** True only where that is certain, and can be told without a model. */
+  /** True only if the CLI is certainly signed out. The check must not call a model. */
   isSignedOut?(env: NodeJS.ProcessEnv, ask: (...args: string[]) => Promise<ProgramResult>): Promise<boolean>;
-  launch(brief: Brief): Launch;
-  /** One JSON line of its standard output. Absent if it has no such stream. What is not understood gives nothing. */
+  launch(request: LaunchRequest): Launch;
+  /** Parses one JSON line of standard output, ignoring unknown events. Absent if the CLI has no event stream. */
   read?(event: unknown): AgentEvent[];
-  /** What only its exit, its standard error or its files tell. */
+  /** The events that can only be told from the exit status, standard error or files. */
   ended?(end: { exit: Exit; stderr: string; scratch: string }): AgentEvent[];
 }
 
-/** Reads events of one shape, and passes over all others. */
+/** Makes a reader for events of one shape, which ignores all others. */
 export function on<T>(
   schema: z.ZodMiniType<T>,
   read: (event: T) => AgentEvent | AgentEvent[],
@@ -96,17 +96,17 @@ export function byType(readers: Record<string, (event: unknown) => AgentEvent[]>
   return on(z.looseObject({ type: z.string() }), (event) => table.get(event.type)?.(event) ?? []);
 }
 
-/** A field that may be missing, or of a shape that a later version chose. */
+/** A field that may be missing, or whose shape a later version of the CLI may change. */
 export const maybe = <T>(schema: z.ZodMiniType<T>) => z.catch(z.optional(schema), undefined);
 export const amount = z.catch(z.number(), 0);
 
-const TELLING_INPUTS = ["command", "file_path", "filePath", "path", "pattern", "url", "query"];
+const SUMMARY_FIELDS = ["command", "file_path", "filePath", "path", "pattern", "url", "query"];
 
 /** The part of a tool's input that says what it was asked to do. */
-export function gistOf(input: unknown): string {
+export function summarizeInput(input: unknown): string {
   const fields = z.record(z.string(), z.unknown()).safeParse(input).data ?? {};
-  const telling = TELLING_INPUTS.map((name) => fields[name]).find((value) => typeof value === "string");
-  return telling ?? JSON.stringify(input ?? {});
+  const summary = SUMMARY_FIELDS.map((name) => fields[name]).find((value) => typeof value === "string");
+  return summary ?? JSON.stringify(input ?? {});
 }
 
 /** A report as structured output, for a worker whose shell may be too narrow for `convoy done`. */
@@ -123,25 +123,27 @@ export const REPORT_SCHEMA = JSON.stringify({
 /** What every worker may run, however narrow its rights. */
 export const REPORTING_COMMANDS = ["done", "fail", "ask", "show", "status"].map((verb) => `convoy ${verb}`);
 
-/** All that a read-only worker may run, where its CLI has no notion of a harmless command. */
+/** The only commands that a read-only worker may run, on a CLI that cannot tell harmless commands itself. */
 export const READ_ONLY_COMMANDS = [
   ...REPORTING_COMMANDS,
   ...["diff", "log", "show", "status"].map((verb) => `git ${verb}`),
 ];
 
 /** Commands that start a shell with no script, as wildcard patterns. */
-export const BARE_SHELLS = ["sh", "bash", "zsh"].flatMap((shell) => [
-  shell,
-  `${shell} -`,
-  `${shell} -s`,
-  `${shell} -s *`,
-]);
+const BARE_SHELLS = ["sh", "bash", "zsh"].flatMap((shell) => [shell, `${shell} -`, `${shell} -s`, `${shell} -s *`]);
 
 /** A denied command as wildcard patterns, also with git's own options before its verb. */
-export function wildcards(command: string): string[] {
+function wildcards(command: string): string[] {
   const forms = [
     command,
     ...(command.startsWith("git ") ? ["-C", "-c"].map((flag) => `git ${flag} * ${command.slice(4)}`) : []),
   ];
   return forms.flatMap((form) => [form, `${form} *`]);
 }
+
+export function deniedPatterns(rules: Rules): string[] {
+  return [...deniedCommands(rules).flatMap(wildcards), ...(deniesPipes(rules) ? BARE_SHELLS : [])];
+}
+
+/** `--name=value` as a list of arguments, which is empty if there is no value. */
+export const option = (name: string, value: string | undefined): string[] => (value ? [`${name}=${value}`] : []);

@@ -1,20 +1,19 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { addTokens } from "../core/policy/usage.ts";
-import { deniedCommands, deniesPipes } from "../core/settings/rules.ts";
 import {
   type Adapter,
   type AgentEvent,
   amount,
-  BARE_SHELLS,
-  type Brief,
   byType,
-  gistOf,
+  deniedPatterns,
+  type LaunchRequest,
   maybe,
   on,
+  option,
   REPORT_SCHEMA,
   REPORTING_COMMANDS,
-  wildcards,
+  summarizeInput,
 } from "./adapter.ts";
 import { type Fault, faultFrom } from "./faults.ts";
 import { asTable, homeIn, only, readTable, writeIn } from "./user-files.ts";
@@ -26,7 +25,7 @@ const FAULTS = new Map<string | undefined, Fault["kind"]>([
   ["rate_limit", "limit"],
 ]);
 
-/** It can read, report, and use these tools. Nothing else is asked about. */
+/** Flags that allow reading, reporting and the tools in `more`. Anything else is denied without a prompt. */
 function onlyFlags(more: string[], answerSchema = REPORT_SCHEMA): string[] {
   const tools = ["Read", "Grep", "Glob", ...more];
   const names = new Set([...tools.map((tool) => tool.replace(/\(.*/, "")), "Bash"]);
@@ -37,15 +36,14 @@ function onlyFlags(more: string[], answerSchema = REPORT_SCHEMA): string[] {
   ];
 }
 
-function accessFlags({ access, rules, env, answerSchema }: Brief): string[] {
+function accessFlags({ access, rules, env, answerSchema }: LaunchRequest): string[] {
   const { onlyTools, allowedTools } = rules;
-  if (access === "readonly")
-    return onlyFlags(
-      (onlyTools ?? allowedTools).filter((tool) => /^Web/.test(tool)),
-      answerSchema,
-    );
+  if (access === "readonly") {
+    const webTools = (onlyTools ?? allowedTools).filter((tool) => /^Web/.test(tool));
+    return onlyFlags(webTools, answerSchema);
+  }
   if (onlyTools) return onlyFlags(onlyTools);
-  // As root it refuses to bypass permissions, so there every tool is allowed by name.
+  // Claude Code refuses to bypass permissions as root, so for root every tool is allowed by name.
   if (access === "full" && (process.getuid?.() !== 0 || env.IS_SANDBOX === "1"))
     return ["--permission-mode=bypassPermissions"];
   const more = access === "full" ? ["Edit", "Write", "WebFetch", "WebSearch"] : [];
@@ -53,12 +51,12 @@ function accessFlags({ access, rules, env, answerSchema }: Brief): string[] {
 }
 
 /** The user's settings are left out, except for how they sign in and what they deny. */
-function isolationFlags({ env, scratch }: Brief): string[] {
+function isolationFlags({ env, scratch }: LaunchRequest): string[] {
   const user = readTable(join(env.CLAUDE_CONFIG_DIR || join(homeIn(env), ".claude"), "settings.json"));
   const kept = {
     ...only(user, (key) => LOGIN_SETTINGS.test(key)),
     permissions: { deny: asTable(user.permissions).deny },
-    // For a checkout under the home folder, these would pass for a parent project's.
+    // For a checkout under the home folder, Claude Code would load the user's files as a parent project's.
     claudeMdExcludes: ["CLAUDE.md", "rules/**"].map((name) => join(homeIn(env), ".claude", name)),
   };
   return [
@@ -68,13 +66,11 @@ function isolationFlags({ env, scratch }: Brief): string[] {
   ];
 }
 
-const textOf = (content: unknown): string =>
-  typeof content === "string"
-    ? content
-    : blocks
-        .parse(content)
-        .flatMap(({ text }) => text ?? [])
-        .join("\n");
+function textOf(content: unknown): string {
+  if (typeof content === "string") return content;
+  const texts = blocks.parse(content).flatMap(({ text }) => text ?? []);
+  return texts.join("\n");
+}
 
 const blocks = z.catch(
   z.array(
@@ -100,14 +96,8 @@ const system = z.object({
   error_status: maybe(z.number()),
 });
 
-function readSystem({
-  subtype,
-  model,
-  apiKeySource,
-  attempt,
-  error,
-  error_status,
-}: z.infer<typeof system>): AgentEvent[] {
+function readSystem(event: z.infer<typeof system>): AgentEvent[] {
+  const { subtype, model, apiKeySource, attempt, error, error_status } = event;
   // A subscription is not billed by the token, so its cost is only what the tokens would have cost.
   if (subtype === "init" && model)
     return [
@@ -116,13 +106,9 @@ function readSystem({
     ];
   if (subtype !== "api_retry") return [];
   const kind = FAULTS.get(error) ?? "error";
-  // The first retry may follow a renewed token.
-  return [
-    {
-      is: "fault",
-      fault: { kind, text: `API error ${error_status ?? ""} ${error}`, hopeless: kind === "login" && attempt > 1 },
-    },
-  ];
+  // A first login failure may only mean that the token is being renewed.
+  const hopeless = kind === "login" && attempt > 1;
+  return [{ is: "fault", fault: { kind, text: `API error ${error_status ?? ""} ${error}`, hopeless } }];
 }
 
 const message = z.object({ error: maybe(z.string()), message: z.object({ content: blocks }) });
@@ -133,7 +119,7 @@ function readMessage({ error, message: { content } }: z.infer<typeof message>): 
     return [{ is: "fault", fault: { ...fault, kind: FAULTS.get(error) ?? fault.kind } }];
   }
   return content.flatMap(({ type, text, id = "", name = "", input }): AgentEvent[] => {
-    if (type === "tool_use") return [{ is: "tool", id, name, input: gistOf(input) }];
+    if (type === "tool_use") return [{ is: "tool", id, name, input: summarizeInput(input) }];
     return text ? [{ is: "text", text }] : [];
   });
 }
@@ -173,7 +159,11 @@ function readResult(event: z.infer<typeof result>): AgentEvent[] {
     { is: "usage", usage, total: true, estimated: models.some(({ costBasis }) => costBasis === "unknown") },
   ];
   for (const { tool_name, tool_use_id: id, tool_input } of event.permission_denials ?? []) {
-    events.push({ is: "toolEnd", id, denied: tool_name === "Bash" ? `Bash(${gistOf(tool_input)})` : tool_name });
+    events.push({
+      is: "toolEnd",
+      id,
+      denied: tool_name === "Bash" ? `Bash(${summarizeInput(tool_input)})` : tool_name,
+    });
   }
   if (event.subtype?.startsWith("error_")) {
     const kind = event.subtype === "error_max_budget_usd" ? "budget" : "error";
@@ -184,7 +174,7 @@ function readResult(event: z.infer<typeof result>): AgentEvent[] {
 }
 
 export const claude: Adapter = {
-  programs: ["claude"],
+  program: "claude",
   can: {
     effort: true,
     readonly: true,
@@ -196,23 +186,22 @@ export const claude: Adapter = {
     reports: "cost",
   },
   tiers: { economy: "haiku", standard: "sonnet", premium: "opus" },
-  // After SIGTERM it tells no cost.
+  // Claude Code reports no cost after SIGTERM.
   stopWith: { signal: "SIGINT", group: false },
   signIn: "claude auth login",
   isSignedOut: async (_env, ask) => /"loggedIn":\s*false/.test((await ask("auth", "status")).stdout),
 
-  launch(brief) {
-    const { model, effort, rules, budgetUsd, isolated } = brief;
-    const commands = [...deniedCommands(rules).flatMap(wildcards), ...(deniesPipes(rules) ? BARE_SHELLS : [])];
-    const denied = [...commands.map((pattern) => `Bash(${pattern})`), ...rules.deniedTools];
+  launch(request) {
+    const { model, effort, rules, budgetUsd, isolated } = request;
+    const denied = [...deniedPatterns(rules).map((pattern) => `Bash(${pattern})`), ...rules.deniedTools];
     const args = [
       ...["-p", "--output-format=stream-json", "--verbose"],
-      ...(model ? [`--model=${model}`] : []),
-      ...(effort ? [`--effort=${effort}`] : []),
+      ...option("--model", model),
+      ...option("--effort", effort),
       ...(budgetUsd === undefined ? [] : [`--max-budget-usd=${budgetUsd.toFixed(6)}`]),
-      ...(brief.worktrees ? [`--add-dir=${brief.worktrees}`] : []),
-      ...(isolated ? isolationFlags(brief) : []),
-      ...accessFlags(brief),
+      ...option("--add-dir", request.worktrees),
+      ...(isolated ? isolationFlags(request) : []),
+      ...accessFlags(request),
       ...(denied.length > 0 ? ["--disallowedTools", ...denied] : []),
     ];
     return { args, env: isolated ? { CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1" } : {} };

@@ -5,11 +5,12 @@ import {
   type Adapter,
   type AgentEvent,
   amount,
-  type Brief,
   byType,
   type Launch,
+  type LaunchRequest,
   maybe,
   on,
+  option,
   REPORT_SCHEMA,
 } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
@@ -38,7 +39,7 @@ const overrides = (settings: UserTable): string[] =>
   );
 
 /** Anyone can read a command line, so a provider's secrets go through the environment. */
-function isolate({ env }: Brief): Required<Launch> {
+function isolate({ env }: LaunchRequest): Required<Launch> {
   const config = only(userConfig(env), (key) => KEPT.test(key));
   const { experimental_bearer_token: token, http_headers, ...provider } = providerIn(config);
   const secrets: NodeJS.ProcessEnv = {};
@@ -60,7 +61,7 @@ function isolate({ env }: Brief): Required<Launch> {
 }
 
 /** The user's policy may keep every variable from its commands, and a worker's `convoy` needs these. */
-function shellPolicy({ env }: Brief): UserTable {
+function shellPolicy({ env }: LaunchRequest): UserTable {
   const policy = asTable(userConfig(env).shell_environment_policy);
   const needed = only(env, (name) => /^(?:PATH|BEADS_DIR|CONVOY_(?!VAR_).+)$/.test(name));
   const listed = Array.isArray(policy.include_only) && policy.include_only.length > 0 ? policy.include_only : undefined;
@@ -72,7 +73,7 @@ function shellPolicy({ env }: Brief): UserTable {
   };
 }
 
-function sandboxFlags({ access, rules, writable, worktrees, scratch, answerSchema }: Brief): string[] {
+function sandboxFlags({ access, rules, writable, worktrees, scratch, answerSchema }: LaunchRequest): string[] {
   if (access === "full") return ["--sandbox=danger-full-access"];
   if (access === "restricted") {
     const network = overrides({ "sandbox_workspace_write.network_access": rules.network });
@@ -126,8 +127,16 @@ function readCompleted({
 
 const tokens = z.object({ input_tokens: amount, cached_input_tokens: amount, output_tokens: amount });
 
+function readUsage({
+  input_tokens: input,
+  cached_input_tokens: cached,
+  output_tokens,
+}: z.infer<typeof tokens>): AgentEvent {
+  return { is: "usage", usage: { inputTokens: input - cached, cachedTokens: cached, outputTokens: output_tokens } };
+}
+
 export const codex: Adapter = {
-  programs: ["codex"],
+  program: "codex",
   can: { effort: true, readonly: true, commands: false, pipes: false, tools: false, network: true, reports: "tokens" },
   stopWith: { signal: "SIGINT", group: false },
   signIn: "codex login",
@@ -140,9 +149,9 @@ export const codex: Adapter = {
     return /Not logged in/.test((await ask("login", "status")).stderr);
   },
 
-  launch(brief) {
-    const { model, effort } = brief;
-    const { args, env } = brief.isolated ? isolate(brief) : { args: [], env: {} };
+  launch(request) {
+    const { model, effort } = request;
+    const { args, env } = request.isolated ? isolate(request) : { args: [], env: {} };
     // A login shell resets PATH, and `convoy` would be gone from it.
     const settings = {
       approval_policy: "never",
@@ -155,9 +164,9 @@ export const codex: Adapter = {
         "--json",
         "--skip-git-repo-check",
         ...args,
-        ...overrides({ ...settings, ...shellPolicy(brief) }),
-        ...sandboxFlags(brief),
-        ...(model ? [`--model=${model}`] : []),
+        ...overrides({ ...settings, ...shellPolicy(request) }),
+        ...sandboxFlags(request),
+        ...option("--model", model),
       ],
       env,
     };
@@ -166,30 +175,17 @@ export const codex: Adapter = {
   read: byType({
     "item.started": on(item, toolIn),
     "item.completed": on(item, readCompleted),
-    // These also come in turns that go on to succeed.
+    // Error events also come in turns that go on to succeed.
     error: on(z.object({ message: z.string() }), ({ message }) => {
       const fault = faultFrom(message);
       return { is: "fault", fault: { ...fault, hopeless: fault.kind === "login" } };
     }),
     "turn.failed": on(z.object({ error: z.object({ message: z.string() }) }), ({ error }) => [
       { is: "fault", fault: faultFrom(error.message) },
-      // What it said on the way is not its last word.
+      // A failed turn has no answer, so any earlier structured output is cleared.
       { is: "structured", value: undefined },
       { is: "final" },
     ]),
-    "turn.completed": on(
-      z.object({ usage: tokens }),
-      ({ usage: { input_tokens, cached_input_tokens, output_tokens } }) => [
-        {
-          is: "usage",
-          usage: {
-            inputTokens: input_tokens - cached_input_tokens,
-            cachedTokens: cached_input_tokens,
-            outputTokens: output_tokens,
-          },
-        },
-        { is: "final" },
-      ],
-    ),
+    "turn.completed": on(z.object({ usage: tokens }), ({ usage }) => [readUsage(usage), { is: "final" }]),
   }),
 };

@@ -4,7 +4,17 @@ import { addTokens } from "../core/policy/usage.ts";
 import { deniedCommands } from "../core/settings/rules.ts";
 import { readJson } from "../system/files.ts";
 import { findProgram } from "../system/processes/program.ts";
-import { type Adapter, type AgentEvent, amount, type Brief, byType, gistOf, maybe, on } from "./adapter.ts";
+import {
+  type Adapter,
+  type AgentEvent,
+  amount,
+  byType,
+  type LaunchRequest,
+  maybe,
+  on,
+  option,
+  summarizeInput,
+} from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
 import { homeIn, mirror, readTable } from "./user-files.ts";
 
@@ -19,8 +29,8 @@ const STATUS_OF = new Map<string | undefined, number>([
 const ownFolder = (env: NodeJS.ProcessEnv): string => env.COPILOT_HOME || join(homeIn(env), ".copilot");
 const usageFile = (scratch: string): string => join(scratch, "usage.json");
 
-function accessFlags({ access }: Brief): string[] {
-  // It runs commands that only read without asking, and cannot ask about any other.
+function accessFlags({ access }: LaunchRequest): string[] {
+  // Copilot runs read-only commands without asking, and denies the rest because it cannot ask.
   if (access === "readonly") return ["--allow-tool=shell(convoy:*)", "--deny-tool=write", "--allow-all-paths"];
   return ["--allow-all-tools", "--allow-all-paths", "--allow-all-urls"];
 }
@@ -35,11 +45,11 @@ const usageSchema = z.object({
 });
 
 export const copilot: Adapter = {
-  programs: ["copilot"],
+  program: "copilot",
   can: { effort: true, readonly: true, commands: true, pipes: false, tools: false, network: false, reports: "tokens" },
   signIn: "copilot login",
 
-  // It can also borrow the login of gh.
+  // Copilot can also use the login of gh.
   isSignedOut: async (env) =>
     !LOGIN_VARIABLES.some((name) => env[name]) &&
     !findProgram("gh", env) &&
@@ -47,17 +57,17 @@ export const copilot: Adapter = {
       Object.keys(readTable(join(ownFolder(env), name))).some((key) => /logged|token|provider/i.test(key)),
     ),
 
-  launch(brief) {
-    const { model, effort, rules, isolated, scratch, env } = brief;
+  launch(request) {
+    const { model, effort, rules, isolated, scratch, env } = request;
     const home = join(scratch, "copilot");
     if (isolated) mirror(ownFolder(env), home, /^providers?\b/, ["config.json", "settings.json"], PERSONAL_SETTINGS);
     const args = [
       ...["--output-format=json", "--no-ask-user", "--no-auto-update", `--usage-output-file=${usageFile(scratch)}`],
-      ...accessFlags(brief),
+      ...accessFlags(request),
       ...deniedCommands(rules).map((command) => `--deny-tool=shell(${command}:*)`),
       ...(isolated ? ["--disable-builtin-mcps"] : []),
-      ...(model ? [`--model=${model}`] : []),
-      ...(effort ? [`--reasoning-effort=${effort}`] : []),
+      ...option("--model", model),
+      ...option("--reasoning-effort", effort),
     ];
     return { args, env: { COPILOT_ALLOW_ALL: undefined, ...(isolated && { COPILOT_HOME: home }) } };
   },
@@ -73,7 +83,7 @@ export const copilot: Adapter = {
         is: "tool",
         id: call.toolCallId,
         name: call.toolName,
-        input: gistOf(call.arguments),
+        input: summarizeInput(call.arguments),
       }),
     ),
     "tool.execution_complete": on(

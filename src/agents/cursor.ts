@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
-import { type Adapter, type AgentEvent, amount, byType, gistOf, maybe, on } from "./adapter.ts";
+import { type Adapter, type AgentEvent, amount, byType, maybe, on, option, summarizeInput } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
 
-// Written from Cursor's documentation, and never run: it cannot be pointed at a scripted model.
+// This adapter follows Cursor's documentation and has never been run, since Cursor cannot use a scripted model.
 
 const toolCall = z.object({
   subtype: z.string(),
@@ -14,7 +14,7 @@ const toolCall = z.object({
 function readToolCall({ subtype, call_id: id, tool_call }: z.infer<typeof toolCall>): AgentEvent {
   const [name = "", call] = Object.entries(tool_call)[0] ?? [];
   return subtype === "started"
-    ? { is: "tool", id, name: name.replace(/ToolCall$/, ""), input: gistOf(call?.args) }
+    ? { is: "tool", id, name: name.replace(/ToolCall$/, ""), input: summarizeInput(call?.args) }
     : { is: "toolEnd", id };
 }
 
@@ -25,22 +25,18 @@ const tokens = z.object({
   cacheWriteTokens: amount,
 });
 
-function readUsage({
-  inputTokens,
-  outputTokens,
-  cacheReadTokens,
-  cacheWriteTokens,
-}: z.infer<typeof tokens>): AgentEvent {
-  return {
-    is: "usage",
-    usage: { inputTokens: inputTokens + cacheWriteTokens, cachedTokens: cacheReadTokens, outputTokens },
-    total: true,
+function readUsage({ inputTokens, outputTokens, ...cache }: z.infer<typeof tokens>): AgentEvent {
+  const usage = {
+    inputTokens: inputTokens + cache.cacheWriteTokens,
+    cachedTokens: cache.cacheReadTokens,
+    outputTokens,
   };
+  return { is: "usage", usage, total: true };
 }
 
 export const cursor: Adapter = {
-  // It also goes by `agent`, which too many other programs do.
-  programs: ["cursor-agent"],
+  // Cursor also installs itself as `agent`, a name that too many other programs use.
+  program: "cursor-agent",
   can: {
     effort: false,
     readonly: false,
@@ -56,7 +52,7 @@ export const cursor: Adapter = {
   launch: ({ model, scratch }) => ({
     args: [
       ...["-p", "--output-format=stream-json", "--trust", "--force"],
-      ...(model ? [`--model=${model}`] : []),
+      ...option("--model", model),
       `Read ${join(scratch, "prompt.md")}. It is your task. Do as it says.`,
     ],
   }),

@@ -2,14 +2,14 @@ import type { AgentEntry } from "../core/settings/settings.ts";
 import type { Adapter } from "./adapter.ts";
 import { resetTimeIn } from "./reset-time.ts";
 
-/** EX_TEMPFAIL. */
+/** A custom agent signals a rate limit by exiting with EX_TEMPFAIL. */
 const RATE_LIMIT_EXIT = 75;
 
-/** Any program. It is told its restrictions through the environment, and enforces those that its entry says it does. */
+/** The adapter for any other program, which gets its restrictions as variables and enforces those in `enforces`. */
 export function custom({ enforces = [] }: AgentEntry): Adapter {
   const denies = enforces.includes("deny");
   return {
-    programs: [],
+    program: "",
     can: {
       effort: true,
       readonly: enforces.includes("readonly"),

@@ -7,27 +7,26 @@ export interface Fault {
   text: string;
   /** When a limit resets. */
   until?: number;
-  /** The CLI would go on retrying, to no end. */
+  /** True if the CLI would keep retrying with no chance of success. */
   hopeless?: boolean;
 }
 
-const SIGNS: [Fault["kind"], statuses: number[], RegExp][] = [
+const FAULT_PATTERNS: [Fault["kind"], status: number, RegExp][] = [
   [
     "quota",
-    [402],
+    402,
     /insufficient[_ ]quota|quota exceeded\. check|credit balance|out of credits|daily quota|specified API usage limits|spend(?:ing)? (?:cap|limit)/i,
   ],
   [
     "login",
-    [401],
+    401,
     /unauthori[sz]ed|not (?:logged|signed) in|(?:log|sign) in again|missing environment variable|api key not valid|invalid api key/i,
   ],
-  ["limit", [429], /rate[_ ]limit|usage limit|too many requests|RESOURCE_EXHAUSTED/i],
+  ["limit", 429, /rate[_ ]limit|usage limit|too many requests|RESOURCE_EXHAUSTED/i],
 ];
 
-/** For the text of a CLI's error event or its standard error. Never for what a model or a tool said. */
+/** Classifies a CLI's error event or standard error. Never pass model or tool text, which could fake a fault. */
 export function faultFrom(text: string, status?: number): Fault {
-  const [kind = "error"] =
-    SIGNS.find(([, statuses, words]) => statuses.includes(status ?? 0) || words.test(text)) ?? [];
+  const [kind = "error"] = FAULT_PATTERNS.find(([, code, words]) => code === status || words.test(text)) ?? [];
   return { kind, text, until: kind === "limit" ? resetTimeIn(text, Date.now()) : undefined };
 }

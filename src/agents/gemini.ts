@@ -7,12 +7,13 @@ import {
   type Adapter,
   type AgentEvent,
   amount,
-  type Brief,
   byType,
-  gistOf,
+  type LaunchRequest,
   maybe,
   on,
+  option,
   READ_ONLY_COMMANDS,
+  summarizeInput,
 } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
 import { asTable, homeIn, mirror, readTable, writeIn } from "./user-files.ts";
@@ -24,8 +25,8 @@ const LOGIN_VARIABLES =
 
 const ownFolder = (env: NodeJS.ProcessEnv): string => join(env.GEMINI_CLI_HOME || homeIn(env), ".gemini");
 
-/** A regular expression here is matched from the start of the command, inside the JSON of the call. */
-function policy({ access, rules }: Brief): string {
+/** Gemini matches a `commandRegex` from the start of the command, inside the JSON of the call. */
+function policy({ access, rules }: LaunchRequest): string {
   const rule = (decision: string, match: object) => ({
     toolName: "run_shell_command",
     ...match,
@@ -66,7 +67,7 @@ function readResult({ error, stats }: z.infer<typeof result>): AgentEvent[] {
 }
 
 export const gemini: Adapter = {
-  programs: ["gemini"],
+  program: "gemini",
   can: { effort: false, readonly: true, commands: true, pipes: true, tools: false, network: false, reports: "tokens" },
   tiers: { economy: "flash-lite", standard: "flash", premium: "pro" },
   stopWith: { signal: "SIGTERM", group: false },
@@ -79,23 +80,20 @@ export const gemini: Adapter = {
     return !hasChosen && !Object.keys(env).some((name) => LOGIN_VARIABLES.test(name));
   },
 
-  launch(brief) {
-    const { model, access, isolated, scratch, env } = brief;
+  launch(request) {
+    const { model, access, isolated, scratch, env } = request;
     const home = join(scratch, "gemini");
     if (isolated)
       mirror(ownFolder(env), join(home, ".gemini"), LOGIN_FILES, ["settings.json"], ["hooks", "mcpServers", "mcp"]);
     const args = [
-      ...[
-        "--output-format=stream-json",
-        "--skip-trust",
-        `--approval-mode=${access === "readonly" ? "default" : "yolo"}`,
-      ],
-      // Naming any policy takes the place of the user's own.
-      ...[join(ownFolder(env), "policies"), writeIn(scratch, "policy.toml", policy(brief))].map(
-        (path) => `--policy=${path}`,
-      ),
-      ...(brief.worktrees ? [`--include-directories=${brief.worktrees}`] : []),
-      ...(model ? [`--model=${model}`] : []),
+      "--output-format=stream-json",
+      "--skip-trust",
+      `--approval-mode=${access === "readonly" ? "default" : "yolo"}`,
+      // Any --policy replaces the user's own policies, so those are named again.
+      `--policy=${join(ownFolder(env), "policies")}`,
+      `--policy=${writeIn(scratch, "policy.toml", policy(request))}`,
+      ...option("--include-directories", request.worktrees),
+      ...option("--model", model),
     ];
     return { args, env: isolated ? { GEMINI_CLI_HOME: home } : {} };
   },
@@ -111,7 +109,7 @@ export const gemini: Adapter = {
       is: "tool",
       id: event.tool_id,
       name: event.tool_name,
-      input: gistOf(event.parameters),
+      input: summarizeInput(event.parameters),
     })),
     tool_result: on(
       z.object({ tool_id: z.string(), output: maybe(z.string()), error: failure }),
@@ -125,7 +123,7 @@ export const gemini: Adapter = {
     result: on(result, readResult),
   }),
 
-  // It exits with the HTTP status, modulo 256.
+  // Gemini exits with the HTTP status, modulo 256.
   ended({ exit, stderr }) {
     const code = "code" in exit ? exit.code : 0;
     const status = code === NO_LOGIN_EXIT ? 401 : code + 256;

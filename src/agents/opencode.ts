@@ -1,19 +1,18 @@
 import { dirname, join } from "node:path";
 import { parse as parseJsonc } from "jsonc-parser";
 import * as z from "zod/mini";
-import { deniedCommands, deniesPipes } from "../core/settings/rules.ts";
 import {
   type Adapter,
   type AgentEvent,
   amount,
-  BARE_SHELLS,
-  type Brief,
   byType,
-  gistOf,
+  deniedPatterns,
+  type LaunchRequest,
   maybe,
   on,
+  option,
   READ_ONLY_COMMANDS,
-  wildcards,
+  summarizeInput,
 } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
 import { asTable, homeIn, readTable, type UserTable, writeIn } from "./user-files.ts";
@@ -22,11 +21,8 @@ const each = (patterns: string[], action: string): UserTable =>
   Object.fromEntries(patterns.map((pattern) => [pattern, action]));
 
 /** The last rule that matches decides. A rule that asks would end the run, since nobody is there to answer. */
-function permissions({ access, rules }: Brief): UserTable {
-  const denied = each(
-    [...deniedCommands(rules).flatMap(wildcards), ...(deniesPipes(rules) ? BARE_SHELLS : [])],
-    "deny",
-  );
+function permissions({ access, rules }: LaunchRequest): UserTable {
+  const denied = each(deniedPatterns(rules), "deny");
   const common = { external_directory: "allow", doom_loop: "deny", question: "deny" };
   if (access !== "readonly") return { ...common, bash: denied };
   const reads = each(
@@ -40,7 +36,7 @@ function permissions({ access, rules }: Brief): UserTable {
   };
 }
 
-function isolate({ env, scratch }: Brief): NodeJS.ProcessEnv {
+function isolate({ env, scratch }: LaunchRequest): NodeJS.ProcessEnv {
   const folder = join(env.XDG_CONFIG_HOME || join(homeIn(env), ".config"), "opencode");
   const files = [
     ...["config.json", "opencode.json", "opencode.jsonc"].map((name) => join(folder, name)),
@@ -53,7 +49,7 @@ function isolate({ env, scratch }: Brief): NodeJS.ProcessEnv {
       ...given,
       mcp: Object.fromEntries(servers.map((name) => [name, { enabled: false }])),
     }),
-    // It reads only the first personal AGENTS.md that it finds, and looks here first.
+    // opencode reads only the first personal AGENTS.md that it finds, so an empty one here hides the user's.
     OPENCODE_CONFIG_DIR: env.OPENCODE_CONFIG_DIR || dirname(writeIn(join(scratch, "opencode"), "AGENTS.md", "")),
   };
 }
@@ -66,10 +62,10 @@ const toolPart = z.object({
 
 function readTool({ tool, callID: id, state: { input, output, error } }: z.infer<typeof toolPart>): AgentEvent[] {
   const denied = /^The user (?:has specified a rule|rejected)/.test(error ?? "")
-    ? `${tool}(${gistOf(input)})`
+    ? `${tool}(${summarizeInput(input)})`
     : undefined;
   return [
-    { is: "tool", id, name: tool, input: gistOf(input) },
+    { is: "tool", id, name: tool, input: summarizeInput(input) },
     { is: "toolEnd", id, output: denied ? undefined : (output ?? error), denied },
   ];
 }
@@ -90,7 +86,7 @@ function readFinish({
   cost,
   tokens: { input, output, reasoning, cache },
 }: z.infer<typeof finishPart>): AgentEvent[] {
-  // It says 0 for a model whose price it does not know.
+  // opencode reports a cost of 0 for a model whose price it does not know.
   const usage = {
     inputTokens: input + cache.write,
     cachedTokens: cache.read,
@@ -123,7 +119,7 @@ function readFailure({
 }
 
 export const opencode: Adapter = {
-  programs: ["opencode"],
+  program: "opencode",
   can: {
     effort: true,
     readonly: true,
@@ -136,22 +132,22 @@ export const opencode: Adapter = {
   },
   signIn: "opencode auth login",
 
-  launch(brief) {
-    const { model, effort, isolated } = brief;
+  launch(request) {
+    const { model, effort, isolated } = request;
     return {
       args: [
         "run",
         "--format=json",
         ...(isolated ? ["--pure"] : []),
-        ...(model ? [`--model=${model}`] : []),
-        ...(effort ? [`--variant=${effort}`] : []),
+        ...option("--model", model),
+        ...option("--variant", effort),
       ],
-      env: { OPENCODE_PERMISSION: JSON.stringify(permissions(brief)), ...(isolated && isolate(brief)) },
+      env: { OPENCODE_PERMISSION: JSON.stringify(permissions(request)), ...(isolated && isolate(request)) },
     };
   },
 
   read: byType({
-    // It tells of a tool call only once that is over.
+    // opencode reports a tool call only after it ends, so the whole model step counts as busy.
     step_start: on(z.object({ part: z.object({ messageID: z.string() }) }), ({ part }) => ({
       is: "busy",
       id: part.messageID,

@@ -20,10 +20,10 @@ const PROBE_MS = 20_000;
 /** An agent that is installed here. */
 export interface Agent {
   name: string;
-  /** Absent from a program that convoy knows nothing of. */
+  /** Absent for a custom agent. */
   kind?: AgentKind;
   adapter: Adapter;
-  /** The adapter's own arguments go between these two. */
+  /** The adapter's own arguments go between `command` and `args`. */
   command: string[];
   args: string[];
   env: NodeJS.ProcessEnv;
@@ -35,7 +35,7 @@ interface Where {
   cwd: string;
 }
 
-/** With no name, the first that is installed. One that is named is never swapped for another. */
+/** Finds the named agent, or with no name the first that is installed. A named agent is never swapped for another. */
 export function findAgent(asked: string | undefined, { config, env: inherited, cwd }: Where): Agent {
   const name = asked ?? firstInstalled(config, inherited);
   const entry = entryOf(config.agents, name) ?? {};
@@ -49,7 +49,7 @@ export function findAgent(asked: string | undefined, { config, env: inherited, c
   }
   const adapter = kind ? ADAPTERS[kind] : custom(entry);
   const env = { ...inherited, ...entry.env };
-  const [program = "", ...words] = entry.command ?? adapter.programs;
+  const [program = "", ...words] = entry.command ?? [adapter.program];
   const path = program.includes("/") ? [resolve(cwd, program)].find(isExecutable) : findProgram(program, env);
   if (path) return { name, kind, adapter, command: [path, ...words], args: entry.args ?? [], env };
   throw new ConvoyError(
@@ -61,7 +61,7 @@ export function findAgent(asked: string | undefined, { config, env: inherited, c
 
 function firstInstalled(config: Settings, env: NodeJS.ProcessEnv): string {
   const known = AGENT_KINDS.find(
-    (kind) => entryOf(config.agents, kind)?.command ?? ADAPTERS[kind].programs.some((name) => findProgram(name, env)),
+    (kind) => entryOf(config.agents, kind)?.command ?? findProgram(ADAPTERS[kind].program, env),
   );
   const name = known ?? Object.keys(config.agents ?? {})[0];
   if (name) return name;

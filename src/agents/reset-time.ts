@@ -13,7 +13,7 @@ const DELAY = new RegExp(
 const CLOCK =
   /(?:again at|resets?(?: at)?) (?:(?<month>[a-z]{3})[a-z]* (?<day>\d\d?)(?:st|nd|rd|th)?,? (?:(?<year>\d{4}),? )?(?:at )?)?(?<hour>\d\d?)(?::(?<minute>\d\d))?\s?(?<half>am|pm)?(?: \(?(?<zone>UTC|[a-z]+(?:\/[\w+-]+)+)\)?)?/i;
 
-/** When a limit ends, by the words of the message that announced it. */
+/** Parses the time at which a rate limit ends from the CLI's message. */
 export function resetTimeIn(text: string, now: number): number | undefined {
   const stamp = Date.parse([...text.matchAll(STAMP)].at(-1)?.[1] ?? "");
   if (!Number.isNaN(stamp)) return stamp;
@@ -23,14 +23,14 @@ export function resetTimeIn(text: string, now: number): number | undefined {
   const delayMs = delay === undefined ? undefined : parseDuration(delay);
   if (delayMs !== undefined) return now + delayMs;
   try {
-    return onTheClock(CLOCK.exec(text)?.groups ?? {}, now);
+    return clockTime(CLOCK.exec(text)?.groups ?? {}, now);
   } catch {
-    // A zone that nobody knows.
+    // The message names a time zone that Node does not know.
     return undefined;
   }
 }
 
-function onTheClock(
+function clockTime(
   { month, day, year, hour, minute, half, zone }: Record<string, string | undefined>,
   now: number,
 ): number | undefined {
@@ -45,10 +45,10 @@ function onTheClock(
       hours,
       Number(minute ?? 0),
     );
-    // The seconds are left out, so it may mean the end of that minute.
+    // The message has no seconds, so the limit may last until the end of that minute.
     return wall - offsetOf(zone, wall - offsetOf(zone, wall)) + MINUTE_MS;
   };
-  // A time that has only just passed is a reset that is late, and not tomorrow's.
+  // A time within the past hour means that the reset is late, not that it is tomorrow.
   return at(0, 0) > now - DAY_MS / 24 ? at(0, 0) : at(month ? 1 : 0, 1);
 }
 

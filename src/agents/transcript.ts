@@ -7,13 +7,13 @@ import type { Fault } from "./faults.ts";
 const ANYTHING = z.unknown();
 const MOST_DENIALS = 5;
 
-/** Undefined for a line that is no event of this agent's. */
+/** Parses a line of output into events. Undefined if the line is not JSON, or the agent has no event stream. */
 export function eventsIn(line: string, { read }: Pick<Adapter, "read">): AgentEvent[] | undefined {
   const event = read && line.startsWith("{") ? parseJson(line, ANYTHING) : undefined;
   return event === undefined ? undefined : read?.(event);
 }
 
-/** What an agent's events add up to. What it says in words is no part of that. */
+/** The state that an agent's events add up to. The agent's prose is not kept. */
 export class Transcript {
   model: string | undefined;
   usage: Tokens & { costUsd?: number } = {};
@@ -22,7 +22,7 @@ export class Transcript {
   fault: Fault | undefined;
   structured: unknown;
   isOver = false;
-  /** Its model has answered, which costs something. */
+  /** True once the model has answered, which means that the session has cost something. */
   hasWorked = false;
   readonly denials = new Set<string>();
   readonly #openTools = new Map<string, string>();
@@ -60,7 +60,7 @@ export class Transcript {
         this.estimated ||= event.estimated === true;
         return;
       case "fault":
-        this.fault = worse(this.fault, event.fault);
+        this.fault = mergeFaults(this.fault, event.fault);
         return;
       case "structured":
         this.structured = event.value;
@@ -71,8 +71,8 @@ export class Transcript {
   }
 }
 
-/** A CLI tells of one fault in several events, and the last is often the vaguest. */
-function worse(earlier: Fault | undefined, later: Fault): Fault {
+/** Merges two faults. A CLI reports one fault in several events, and the last is often the vaguest. */
+function mergeFaults(earlier: Fault | undefined, later: Fault): Fault {
   if (!earlier) return later;
   if (later.kind === "error" && (earlier.hopeless || earlier.kind === "quota" || earlier.until)) return earlier;
   if (earlier.kind === "quota" && later.kind === "limit") return earlier;

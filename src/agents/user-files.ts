@@ -6,15 +6,14 @@ import { parse as parseToml } from "smol-toml";
 import * as z from "zod/mini";
 import { namesIn, readIfPresent } from "../system/files.ts";
 
-// The user's own set-up of an agent CLI holds how to reach the model, which a worker needs, beside hooks, memory and
-// MCP servers, which it should not have.
+// Reads a user's own config of an agent CLI, to give a worker its login without its hooks, memory and MCP servers.
 
 export type UserTable = Record<string, unknown>;
 
 export const homeIn = (env: NodeJS.ProcessEnv): string => env.HOME || homedir();
 export const asTable = (value: unknown): UserTable => z.record(z.string(), z.unknown()).safeParse(value).data ?? {};
 
-/** Empty if it is missing or broken. The CLI says what is wrong with it. */
+/** A missing or broken file reads as empty, since the CLI reports what is wrong with it. */
 export function readTable(path: string): UserTable {
   try {
     const text = (readIfPresent(path) ?? "").replace(/^\uFEFF/, "");
@@ -38,12 +37,13 @@ export function writeIn(folder: string, name: string, content: string | object):
 export function mirror(real: string, copy: string, linked: RegExp, settings: string[], dropped: string[]): void {
   mkdirSync(copy, { recursive: true });
   for (const name of namesIn(real)) {
+    const path = join(real, name);
     if (settings.includes(name))
       writeIn(
         copy,
         name,
-        only(readTable(join(real, name)), (key) => !dropped.includes(key)),
+        only(readTable(path), (key) => !dropped.includes(key)),
       );
-    else if (linked.test(name)) symlinkSync(join(real, name), join(copy, name));
+    else if (linked.test(name)) symlinkSync(path, join(copy, name));
   }
 }

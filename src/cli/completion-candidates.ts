@@ -3,7 +3,7 @@ import { excerpt } from "../core/text/wording.ts";
 import { openContext, surroundingsOf } from "../transactions/context.ts";
 import { type Candidate, FILES, LiveValues } from "./completion-values.ts";
 import type { Flag, Verb } from "./input/verb.ts";
-import { EVERYWHERE, nameOf } from "./parse.ts";
+import { EVERYWHERE, nameOf, spellingsOf } from "./parse.ts";
 import { VERBS } from "./verbs.ts";
 
 /** What has been typed before the word under the cursor. */
@@ -15,7 +15,6 @@ interface Line {
   open?: Flag;
 }
 
-const spellingsOf = ({ flags }: Flag): string[] => flags.split(/,? /).filter((word) => word.startsWith("-"));
 const flagsOf = (verb: Verb | undefined): Flag[] => [...(verb?.flags ?? []), ...EVERYWHERE];
 const flagNamed = (verb: Verb | undefined, word: string): Flag | undefined =>
   flagsOf(verb).find((flag) => spellingsOf(flag).includes(word));
@@ -37,12 +36,8 @@ export async function candidatesFor(words: string[], cwd: string, env: NodeJS.Pr
   const [, lead = "", typed = ""] = /^(--[\w-]+=)?(.*)$/s.exec(words.at(-1) ?? "") ?? [];
   const line = read([...words.slice(0, -1), ...(lead ? [lead.slice(0, -1)] : [])]);
   const folder = resolve(cwd, line.values.get("-C")?.replace(/^~(?=\/|$)/, env.HOME ?? "~") ?? ".");
-  const open = () =>
-    openContext(
-      surroundingsOf(folder, env, () => {}),
-      undefined,
-      "completion",
-    );
+  const ignore = (): void => {};
+  const open = () => openContext(surroundingsOf(folder, env, ignore), undefined, "completion");
   const live = new LiveValues(open, {
     verb: line.verb && nameOf(line.verb),
     args: line.args,
@@ -50,7 +45,7 @@ export async function candidatesFor(words: string[], cwd: string, env: NodeJS.Pr
   });
   return (await offered(line, typed, live)).flatMap(([word, about]) => {
     if (word === FILES) return lead ? [] : word;
-    // A word that a shell would take for more than a word is left out. Its step is still offered by id.
+    // A word with shell metacharacters is left out. A step with such a key is still offered by id.
     if (!word.startsWith(typed) || !/^[\p{L}\p{M}\p{N}_.=+@-]+$/u.test(word)) return [];
     return `${lead}${word}\t${excerpt(about, 70).replace(/[\p{Cc}\p{Cf}]/gu, " ")}`;
   });

@@ -44,7 +44,7 @@ const FLAG_KINDS: Record<string, string> = {
   "--rework": "earlier step",
   ...Object.fromEntries(["--step", "--needs", "--blocks"].map((flag) => [flag, "any step"])),
 };
-/** These are as much use on a convoy that has finished. */
+/** Verbs that are also offered finished convoys. */
 const LOOKING_BACK = ["status", "report", "logs", "watch"];
 const MOST_FINISHED = 10;
 

@@ -44,7 +44,7 @@ export async function main(argv: string[]): Promise<void> {
     const { code, message } = error;
     const hint = error.hint.as(holder);
     if (wantsJson) return await finish(json({ error: { ...failureOf(error), hint } }), EXIT_CODES[code]);
-    // A located problem says for itself that it is an error.
+    // A formula's problems already carry the word "error", so they get no prefix.
     await write("stderr", printable(`${"problems" in error ? "" : "error: "}${message}\nnext: ${hint}\n`));
     process.exit(EXIT_CODES[code]);
   }

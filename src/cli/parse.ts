@@ -37,6 +37,7 @@ const SYNONYMS = new Map(
 );
 
 export const nameOf = ({ usage }: Verb): string => usage.split(" ", 1)[0] ?? usage;
+export const spellingsOf = ({ flags }: Flag): string[] => flags.split(/,? /).filter((word) => word.startsWith("-"));
 
 /** The verb that a command line names, without judging the rest. */
 export function verbIn(argv: string[]): Verb | undefined {
@@ -106,7 +107,7 @@ export function parse(argv: string[]): Parsed {
 }
 
 function addFlags(command: Command, flags: Flag[], argv: string[]): void {
-  const names = flags.flatMap((flag) => flag.flags.split(/,? /).filter((word) => word.startsWith("-")));
+  const names = flags.flatMap(spellingsOf);
   for (const { flags: spelling, help, repeats, required, choices } of flags) {
     const option = new Option(spelling, repeats ? `${help} (repeatable)` : help).makeOptionMandatory(required === true);
     const name = option.long ?? option.short;
@@ -114,7 +115,7 @@ function addFlags(command: Command, flags: Flag[], argv: string[]): void {
     if (choices) option.choices(choices);
     else if (option.required) {
       option.argParser((value: string, previous: string | string[] | undefined) => {
-        // As in `--result $UNSET --claim`, which would otherwise close a step with the result "--claim".
+        // A flag as a value is refused, or `--result $UNSET --claim` would close a step with the result "--claim".
         if (names.includes(value) && !argv.includes(`${name}=${value}`)) {
           throw refuse(
             `${name} has no value before ${value}. Is a shell variable unset?`,

@@ -2,7 +2,7 @@ import type { Flag, Verb } from "./input/verb.ts";
 
 const MOL: Flag = { flags: "--mol <id>", help: "the convoy, when several are open" };
 const TOKEN: Flag = { flags: "--token <token>", help: "refuse unless this is the token of the present claim" };
-const SAW: Flag = {
+const GATE_TOKEN: Flag = {
   flags: "--token <token>",
   help: "refuse if the work has changed since convoy gates gave this token",
 };
@@ -266,7 +266,7 @@ export const VERBS: Verb[] = [
     group: PEOPLE,
     summary: "answer a gate with yes",
     details: "On a terminal, leave out the gate to pick one.",
-    flags: [{ flags: "--note <text>", help: "your answer, handed to the steps after the gate" }, SAW, MOL],
+    flags: [{ flags: "--note <text>", help: "your answer, handed to the steps after the gate" }, GATE_TOKEN, MOL],
     examples: ['convoy approve ship --note "Go, but announce it first"'],
     load: async () => (await gates()).approve,
   },
@@ -279,7 +279,7 @@ export const VERBS: Verb[] = [
       { flags: "--reason <text>", help: "why; the steps that are done again get it as an input" },
       { flags: "--rework <step>", help: "do this step and all after it again (default: the gate's convoy.rework)" },
       { flags: "--no-rework", help: "fail the gate even if it has convoy.rework" },
-      SAW,
+      GATE_TOKEN,
       MOL,
     ],
     examples: ['convoy reject ship --reason "Dates are in the wrong zone" --rework build'],

@@ -6,37 +6,36 @@ import type { RunOptions } from "../../core/settings/run-options.ts";
 import type { Resolved } from "../../core/settings/settings.ts";
 import { advice, command, type Hint } from "../../core/text/hint.ts";
 
-/** The attempt that a budget is asked about. With no step, it is at the whole convoy. */
+/** The attempt whose budgets are computed. With no step, one agent has the whole convoy. */
 export interface Spender {
   molecule: Molecule;
   step?: Step;
   settings: Resolved;
-  /** From 1, counting only those that failed before it. */
+  /** The attempt's number, from 1. Only earlier attempts that failed are counted. */
   attempt: number;
 }
 
-/** What one attempt may spend. */
 export interface Allowance {
   usd: number;
-  /** It is a part of what is left, and the rest is set aside for other workers. */
+  /** True if the amount is only part of what is left, with the rest reserved for other workers. */
   isShare: boolean;
 }
 
 export interface Spending {
-  /** By this run's attempts that have ended. */
+  /** What this run's finished attempts have spent. */
   byRun: number;
-  /** What the workers under way may still come to. */
+  /** What the running workers may still spend. */
   promised: { mol: string; usd: number }[];
 }
 
-/** A share that is smaller would be gone with the first call of a model. */
+/** A smaller share would be used up by the first call of a model. */
 export const LEAST_SHARE_USD = 0.01;
 
 interface Budget {
   name: string;
   cap: number;
   spent: number;
-  /** Absent from one that no other worker draws on. */
+  /** Absent for a budget that no other worker draws on. */
   promised?: number;
   raise: Hint;
 }
@@ -71,7 +70,7 @@ function budgetsOf(
   return budgets;
 }
 
-/** The budget with the least left, as a reason to park. */
+/** The budget with the least left, described as the reason to park if it is spent. */
 export function tightestBudget(
   task: Spender,
   options: RunOptions,
@@ -90,10 +89,7 @@ export function tightestBudget(
   };
 }
 
-/**
- * Workers side by side must not each be promised all that is left, so those that start together share it.
- * Undefined if the others have it all for now.
- */
+/** Splits what is left among workers that start together. Undefined if running workers have reserved all of it. */
 export function allowanceFor(
   task: Spender,
   options: RunOptions,

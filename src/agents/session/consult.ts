@@ -11,40 +11,40 @@ import type { WorkerPlace } from "./launch.ts";
 import { OutputLog } from "./output-log.ts";
 import { type Activity, Session } from "./session.ts";
 
-export interface Inquiry {
+export interface ConsultRequest {
   role: "review" | "plan";
   prompt: string;
   answerSchema?: string;
   assignment: Assignment;
   settings: Resolved;
   cwd: string;
-  /** Its variables, given a private folder. */
+  /** The agent's environment, given its scratch folder. */
   env?(scratch: string): NodeJS.ProcessEnv;
-  /** For its prompt, its log and its report. */
+  /** The folder for the agent's prompt, log and report. */
   folder: string;
-  /** What it names in `convoy done`. */
+  /** The run, convoy and step that the agent's report is filed under. */
   about: { run: string; mol: string; id: string; key: string };
   isolateConfig: boolean;
   allowance?: Allowance;
   signal?: AbortSignal;
-  /** It joins the process tree that has this mark. */
+  /** The agent joins the process tree that has this mark. */
   mark?: string;
   onActivity?(activity: Activity): void;
 }
 
 export interface Consultation {
   report?: WorkerReport;
-  /** Its structured output, if it ended its turn with one. */
+  /** The agent's structured output, if it ended its turn with one. */
   structured?: unknown;
-  /** What it said after its last tool call. */
+  /** What the agent said after its last tool call. */
   lastWords: string;
-  /** How it ended, for when neither holds an answer. */
+  /** How the session ended, for use when it gave no answer. */
   failure: Unreported;
   usage: Usage;
 }
 
 /** Puts one question to a read-only agent, which holds no step. */
-export async function consult({ workspace, env: own }: Surroundings, question: Inquiry): Promise<Consultation> {
+export async function consult({ workspace, env: own }: Surroundings, question: ConsultRequest): Promise<Consultation> {
   const { role, prompt, assignment, settings, cwd, folder, about, allowance, mark } = question;
   const { signal = new AbortController().signal } = question;
   const { agent, model, price } = assignment;
@@ -60,8 +60,8 @@ export async function consult({ workspace, env: own }: Surroundings, question: I
       CONVOY_STEP_KEY: about.key,
     }),
   };
-  const brief = { isolated: question.isolateConfig, answerSchema: question.answerSchema, writable: [] };
-  const session = await Session.prepare(place, { assignment, settings, speaker, allowance, signal, env: own }, brief);
+  const request = { isolated: question.isolateConfig, answerSchema: question.answerSchema, writable: [] };
+  const session = await Session.prepare(place, { assignment, settings, speaker, allowance, signal, env: own }, request);
   const { transcript, mask } = session;
   const log = new OutputLog(folder, mask);
   try {
@@ -81,7 +81,7 @@ export async function consult({ workspace, env: own }: Surroundings, question: I
       report: reportIn(folder),
       structured: transcript.isOver ? transcript.structured : undefined,
       failure: { ...failure, reason: mask(failure.reason) },
-      // It is no attempt at the step.
+      // A review or a plan does not count as an attempt at the step.
       usage: { ...sessionUsage(speaker, transcript, performance.now() - started), attempts: 0 },
     };
   } finally {

@@ -5,10 +5,10 @@ import type { Transcript } from "../transcript.ts";
 import type { Stop } from "./ending.ts";
 import type { Assignment } from "./enforcement.ts";
 
-/** After its last event, an agent has nothing left to say. */
+/** How long an agent that has reported may take to exit after its final event. */
 const AFTER_FINAL_MS = 5000;
 
-export function patienceIn(env: NodeJS.ProcessEnv, hasStream: boolean): { silenceMs: number; graceMs: number } {
+export function timeoutsIn(env: NodeJS.ProcessEnv, hasStream: boolean): { silenceMs: number; graceMs: number } {
   return {
     silenceMs: durationFrom(env, "CONVOY_SILENCE_TIMEOUT", "10m"),
     // A model writes a last message after its report, and its cost comes only with that.
@@ -16,7 +16,7 @@ export function patienceIn(env: NodeJS.ProcessEnv, hasStream: boolean): { silenc
   };
 }
 
-/** The clocks that end an agent. */
+/** The timeouts after which an agent is stopped. */
 export class Deadlines {
   readonly timeoutMs: number;
   readonly #silenceMs: number;
@@ -28,13 +28,13 @@ export class Deadlines {
 
   constructor({ settings, assignment, env }: { settings: Resolved; assignment: Assignment; env: NodeJS.ProcessEnv }) {
     const hasStream = assignment.agent.adapter.read !== undefined;
-    const { silenceMs, graceMs } = patienceIn(env, hasStream);
+    const { silenceMs, graceMs } = timeoutsIn(env, hasStream);
     this.timeoutMs = timeoutMsOf(settings.timeout);
     this.#silenceMs = hasStream ? silenceMs : Number.POSITIVE_INFINITY;
     this.#graceMs = graceMs;
   }
 
-  /** At the start, and for an agent with a whole convoy, after each step. */
+  /** Restarts the timeout: at the start, and after each step for an agent with a whole convoy. */
   renew(): void {
     this.#renewedAt = performance.now();
     this.heard();

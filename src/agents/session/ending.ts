@@ -15,7 +15,7 @@ import type { Transcript } from "../transcript.ts";
 /** Why the run ended a worker. `over` is for one that had nothing more to do, and did not exit. */
 export type Stop = { why: "stopped" | "timeout" | "silence" | "budget" | "fault" | "over"; text: string };
 
-/** Whom a worker's words and costs are entered under. */
+/** The run, agent and step that a worker's report and costs are recorded under. */
 export interface Speaker {
   run: string;
   agent: string;
@@ -40,7 +40,7 @@ export function reportedEnding(
   if (!report || report.text.trim() === "" || isPlaceholder(report.text)) return undefined;
   const within = (limit: number): string => {
     if (storedBytes(report.text) <= limit) return headWithin(report.text, limit);
-    // Not among the logs, which are cleared away.
+    // The file is kept outside the logs, which `convoy clean` removes.
     const path = join(folder, "..", "..", "..", "results", `${record.step?.id}-${record.token}.md`);
     makeKeptFolder(dirname(path));
     writeFileSync(path, report.text);
@@ -58,19 +58,19 @@ export interface SessionEnd {
   transcript: Transcript;
   /** The end of standard error, or of an unknown program's output. It is shown, and decides nothing. */
   tail: string;
-  /** Its cap was a share of the budget, and more may be left. */
+  /** True if the session's allowance was only a share of the budget, so more may be left. */
   hadShare: boolean;
 }
 
 export type Unreported = Extract<Ending, { reason: string }>;
 
-/** For an agent that made no report. */
+/** Works out how an attempt ended when its agent made no report. */
 export function unreportedEnding(
   { agent, kind, step }: Speaker,
   { exit, stop, transcript, tail, hadShare }: SessionEnd,
 ): Unreported {
   if (stop?.why === "stopped") return { is: "stopped", reason: stop.text };
-  // A fault that the agent got over, and went on to exit well, is none.
+  // A fault is ignored if the agent recovered and exited successfully.
   const fault = stop || !succeeded(exit) ? transcript.fault : undefined;
   const said = (cause: string): string => withEvidence(cause, fault?.text ?? "");
   if (stop?.why === "budget" || fault?.kind === "budget") {

@@ -7,12 +7,12 @@ import { BUILT_IN_DENIALS, NETWORK, PIPE_TO_SHELL, type Rules } from "../../core
 import type { RunOptions } from "../../core/settings/run-options.ts";
 import type { Price, Resolved, SettingKey } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import type { Brief } from "../adapter.ts";
+import type { LaunchRequest } from "../adapter.ts";
 import type { Agent } from "../registry.ts";
 
-// A limit that the user set and that would not hold stops the run. One of convoy's own defaults gets a warning.
+// A limit that the user set and an agent cannot enforce stops the run. An unenforceable default only gets a warning.
 
-export interface Assignment extends Pick<Brief, "model" | "effort" | "rules" | "access"> {
+export interface Assignment extends Pick<LaunchRequest, "model" | "effort" | "rules" | "access"> {
   agent: Agent;
   price?: Price;
 }
@@ -26,7 +26,7 @@ export function hasBudget(
   return (step_budget ?? attempt_budget ?? convoy_budget ?? budgetUsd) !== undefined;
 }
 
-/** `isInspected`: it works in a worktree, where convoy itself refuses the changes of a read-only step. */
+/** `isInspected` means that the agent works in a worktree, where convoy itself refuses a read-only step's changes. */
 export function checkEnforceable(
   assignment: Assignment & { isInspected: boolean },
   settings: Resolved,
@@ -35,11 +35,8 @@ export function checkEnforceable(
   warn: Warn,
 ): void {
   const { agent, rules, access, model, price } = assignment;
-  const {
-    name,
-    kind,
-    adapter: { can },
-  } = agent;
+  const { name, kind } = agent;
+  const { can } = agent.adapter;
   const refuse = (what: string, fix = "Give it to an agent that can, or remove that setting."): ConvoyError =>
     new ConvoyError("unenforceable", `${name} cannot enforce ${what}, which applies to ${subject}.`, fix);
   const declare = (ability: string) =>
@@ -73,16 +70,8 @@ export function checkEnforceable(
   if (assignment.effort && !can.effort) warn(`${name} has no setting for effort, so that is ignored.`);
 }
 
-function canDeny(
-  {
-    agent: {
-      adapter: { can },
-    },
-    rules,
-    access,
-  }: Assignment,
-  rule: string,
-): boolean {
+function canDeny({ agent, rules, access }: Assignment, rule: string): boolean {
+  const { can } = agent.adapter;
   const isSandboxed = can.network && access !== "full";
   const isOffline = isSandboxed && (access === "readonly" || !rules.network);
   if (rule === NETWORK) return isOffline;
@@ -101,7 +90,7 @@ function namesOf(rules: Rules["builtIn"]): string[] {
 const RESTRICTING: SettingKey[] = ["readonly", "deny", "tools", "permission", "step_budget", "attempt_budget"];
 const CHOOSING: SettingKey[] = ["agent", "model", "effort", "allow", "attempts", "escalate_to"];
 
-/** One agent for a whole convoy has one set of rights. */
+/** Refuses per-step restrictions and reviews, since one agent for a whole convoy has one set of rights. */
 export function checkFitsOneAgent(molecule: Molecule, warn: Warn): void {
   const isInspected = isIsolated(molecule);
   for (const step of molecule.steps.filter((each) => each.kind === "agent" && !isFinished(each))) {

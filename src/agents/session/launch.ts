@@ -7,7 +7,7 @@ import { Job, type JobLaunch } from "../../system/processes/job.ts";
 import type { Mask } from "../../system/secrets.ts";
 import { packageFolder } from "../../system/workspace.ts";
 
-/** Set by an agent for its own tools. A worker is a session of its own, even if an agent started the run. */
+/** Variables that an agent sets for its tools. A worker is a new session, even if an agent started the run. */
 const OUTER_SESSION = [
   "CLAUDECODE",
   "CLAUDE_CODE_SESSION_ID",
@@ -19,13 +19,13 @@ const OUTER_SESSION = [
 const UNATTENDED = { GIT_TERMINAL_PROMPT: "0", GIT_EDITOR: "true", GH_PROMPT_DISABLED: "1" };
 
 export interface WorkerPlace {
-  /** For its ticket, its prompt, its log and its report. */
+  /** The folder for the worker's ticket, prompt, log and report. */
   folder: string;
   cwd: string;
   ticket: Omit<WorkerTicket, "process">;
-  /** It joins the process tree that has this mark. */
+  /** The worker joins the process tree that has this mark. */
   mark?: string;
-  /** Its variables, given a private folder. */
+  /** The worker's environment, given its scratch folder. */
   env(scratch: string): NodeJS.ProcessEnv;
 }
 
@@ -35,7 +35,7 @@ export interface WorkerProcess {
   mask: Mask;
 }
 
-/** Any process that convoy starts as a worker, an agent or a command, with what it needs to report. */
+/** Prepares a worker's process, an agent or a command, with the ticket and `convoy` shim that it reports through. */
 export async function prepareProcess(
   place: WorkerPlace,
   launchWith: (env: NodeJS.ProcessEnv, scratch: string) => JobLaunch,

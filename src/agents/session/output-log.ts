@@ -13,18 +13,18 @@ export const logPath = (folder: string): string => join(folder, "output.log");
 /** Hands on whole lines, many at a time, so that no secret and no event is cut in two. */
 export function inLines(take: (lines: string) => void): [add: (chunk: string) => void, flush: () => void] {
   let pending = "";
-  const handOn = (text: string): void => {
+  const emit = (text: string): void => {
     const lines = pending + text;
     pending = "";
     if (lines !== "") take(lines);
   };
   const add = (chunk: string): void => {
     const end = chunk.lastIndexOf("\n") + 1;
-    if (end > 0) handOn(chunk.slice(0, end));
+    if (end > 0) emit(chunk.slice(0, end));
     pending += chunk.slice(end);
-    if (pending.length > LONGEST_LINE) handOn("");
+    if (pending.length > LONGEST_LINE) emit("");
   };
-  return [add, () => handOn("")];
+  return [add, () => emit("")];
 }
 
 export class OutputLog {
@@ -73,7 +73,7 @@ export class OutputLog {
     try {
       writeFileSync(this.#descriptor, masked);
     } catch {
-      // A full disk may cost the log. It must not cost the work.
+      // A failed write, as on a full disk, loses log text but must not fail the step.
     }
     return masked.length;
   }

@@ -6,7 +6,7 @@ import { hasReported, outboxIn } from "../../project/worker-files.ts";
 import type { Job } from "../../system/processes/job.ts";
 import { stopReason, wasShutDown } from "../../system/processes/shell.ts";
 import type { Mask } from "../../system/secrets.ts";
-import type { AgentEvent, Brief } from "../adapter.ts";
+import type { AgentEvent, LaunchRequest } from "../adapter.ts";
 import { eventsIn, Transcript } from "../transcript.ts";
 import type { Allowance } from "./budget.ts";
 import { Deadlines } from "./deadlines.ts";
@@ -15,7 +15,7 @@ import type { Assignment } from "./enforcement.ts";
 import { prepareProcess, type WorkerPlace, type WorkerProcess } from "./launch.ts";
 import { inLines, type OutputLog } from "./output-log.ts";
 
-/** An agent's events, or lines that are none. Secrets are not masked yet. */
+/** An agent's parsed events, or output lines that are not events. Secrets are not masked yet. */
 export type Activity = AgentEvent[] | string;
 
 export interface SessionTerms {
@@ -29,7 +29,7 @@ export interface SessionTerms {
   signal: AbortSignal;
 }
 
-const GLANCE_MS = 200;
+const DEADLINE_POLL_MS = 200;
 const ORPHAN_GRACE_SECONDS = 3;
 
 /** The process of an agent, as a worker, a reviewer or a planner, held to its deadlines and its allowance. */
@@ -37,7 +37,7 @@ export class Session implements WorkerProcess {
   readonly transcript = new Transcript();
   readonly deadlines: Deadlines;
   readonly mask: Mask;
-  /** The first cause stands. */
+  /** Only the first reason to stop is kept. */
   #stoppedFor: Stop | undefined;
   #hasExited = false;
   readonly #tails = { stdout: "", stderr: "" };
@@ -45,16 +45,16 @@ export class Session implements WorkerProcess {
   static async prepare(
     place: WorkerPlace,
     terms: SessionTerms,
-    brief: Pick<Brief, "isolated" | "writable" | "worktrees" | "answerSchema">,
+    request: Pick<LaunchRequest, "isolated" | "writable" | "worktrees" | "answerSchema">,
   ): Promise<Session> {
     const { agent, model, effort, access, rules } = terms.assignment;
     const outbox = outboxIn(place.folder);
     mkdirSync(outbox, { recursive: true });
     const { job, scratch } = await prepareProcess(place, (env, scratch) => {
       const launch = agent.adapter.launch({
-        ...{ ...brief, model, effort, access, rules, env, scratch },
+        ...{ ...request, model, effort, access, rules, env, scratch },
         budgetUsd: terms.allowance?.usd,
-        writable: [outbox, ...brief.writable],
+        writable: [outbox, ...request.writable],
       });
       return {
         command: [...agent.command, ...launch.args, ...agent.args],
@@ -76,7 +76,7 @@ export class Session implements WorkerProcess {
     this.deadlines = new Deadlines(terms);
   }
 
-  /** An agent that has exited already is judged as it ended. */
+  /** An agent that has already exited is not marked as stopped, so its own exit decides the outcome. */
   #stop(stop: Stop): void {
     if (this.#hasExited || this.#stoppedFor) return;
     this.#stoppedFor = stop;
@@ -100,13 +100,13 @@ export class Session implements WorkerProcess {
     }
 
     this.deadlines.renew();
-    const glances = setInterval(() => this.#glance(), GLANCE_MS);
+    const polling = setInterval(() => this.#checkDeadlines(), DEADLINE_POLL_MS);
     const stopped = (): Stop => ({ why: "stopped", text: stopReason(signal) });
     const abort = (): void => this.#stop(stopped());
     signal.addEventListener("abort", abort);
     const running = this.job.start(adapter.promptInFile ? "" : prompt, () => {
       this.#hasExited = true;
-      clearInterval(glances);
+      clearInterval(polling);
       signal.removeEventListener("abort", abort);
     });
     if (signal.aborted) abort();
@@ -131,7 +131,7 @@ export class Session implements WorkerProcess {
       this.#stop({ why: "budget", text: "spent its budget" });
   }
 
-  #glance(): void {
+  #checkDeadlines(): void {
     const stop = this.deadlines.passed(this.transcript, hasReported(this.folder));
     if (stop) this.#stop(stop);
   }

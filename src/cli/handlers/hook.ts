@@ -29,16 +29,13 @@ export const hook: Handler = async ({ flags, surroundings: { cwd, env } }) => {
   if (!event || env[WORKER_VARIABLE]) return said({});
   const folder = !flags.C && event.cwd && statIfPresent(event.cwd)?.isDirectory() ? event.cwd : cwd;
   try {
-    const context = await openContext(
-      surroundingsOf(folder, env, () => {}),
-      flags.as,
-      "hook",
-    );
+    const surroundings = surroundingsOf(folder, env, () => {});
+    const context = await openContext(surroundings, flags.as, "hook");
     return said(replyFor(agent, event, await respond(context, event, firstSignal())));
   } catch (thrown) {
-    // It runs at every turn, also where beads is used without convoy. So a fault is told once, and a missing bd never.
+    // Hooks run at every turn, even where beads is used without convoy, so a fault is told once and a missing bd never.
     const { code, message } = asConvoyError(thrown);
-    const isNews = code !== "bd_missing" && new SessionMemory(event.session, env).isFirst(code);
-    return said(isNews ? replyFor(agent, event, { notice: `convoy's hooks cannot work here. ${message}` }) : {});
+    const isFirstTime = code !== "bd_missing" && new SessionMemory(event.session, env).isFirst(code);
+    return said(isFirstTime ? replyFor(agent, event, { notice: `convoy's hooks cannot work here. ${message}` }) : {});
   }
 };

@@ -5,7 +5,7 @@ import * as steps from "../../operations/steps/mend.ts";
 import { reporterOf, submit } from "../../operations/steps/submit.ts";
 import { printable } from "../../present/output.ts";
 import { molOf, pairsOf, requireNoneBesideOpen, stepOf } from "../input/arguments.ts";
-import type { Handler } from "../input/verb.ts";
+import type { Handler, Invocation } from "../input/verb.ts";
 import {
   renderAsked,
   renderCancelled,
@@ -15,14 +15,14 @@ import {
   renderStepChange,
   renderSubmitted,
 } from "../render/changes.ts";
-import { outcome } from "../render/outcome.ts";
+import { noteBesideId, outcome } from "../render/outcome.ts";
+
+const withReason = (call: Invocation) => ({ ...stepOf(call), reason: call.flags.reason ?? "" });
 
 export const unclaim: Handler = async (call) => {
   const { force, token } = call.flags;
-  return outcome(
-    await steps.unclaim(await call.context(), { ...stepOf(call), force, token }),
-    renderStepChange("Gave back"),
-  );
+  const change = await steps.unclaim(await call.context(), { ...stepOf(call), force, token });
+  return outcome(change, renderStepChange("Gave back"));
 };
 
 export const fail: Handler = async (call) => {
@@ -30,10 +30,8 @@ export const fail: Handler = async (call) => {
   const worker = reporterOf(call.surroundings, call.args[0]);
   if (worker) return outcome(submit(worker, { outcome: "fail", text: reason }), renderSubmitted);
   const failed = await steps.fail(await call.context(), { ...stepOf(call), reason, token });
-  return outcome(
-    failed,
-    renderStepChange(failed.step.state === "failed" ? "Failed" : "Its inputs were reopened. Gave back"),
-  );
+  const verb = failed.step.state === "failed" ? "Failed" : "Its inputs were reopened. Gave back";
+  return outcome(failed, renderStepChange(verb));
 };
 
 export const ask: Handler = async ({ args: [question = ""], flags: { step, mol }, surroundings, context }) => {
@@ -43,16 +41,10 @@ export const ask: Handler = async ({ args: [question = ""], flags: { step, mol }
 };
 
 export const skip: Handler = async (call) =>
-  outcome(
-    await steps.skip(await call.context(), { ...stepOf(call), reason: call.flags.reason ?? "" }),
-    renderStepChange("Skipped"),
-  );
+  outcome(await steps.skip(await call.context(), withReason(call)), renderStepChange("Skipped"));
 
 export const reopen: Handler = async (call) =>
-  outcome(
-    await steps.reopen(await call.context(), { ...stepOf(call), reason: call.flags.reason ?? "" }),
-    renderReopened,
-  );
+  outcome(await steps.reopen(await call.context(), withReason(call)), renderReopened);
 
 export const retry: Handler = async ({ args: [name], flags, context }) => {
   const { mol, open } = flags;
@@ -62,19 +54,9 @@ export const retry: Handler = async ({ args: [name], flags, context }) => {
 
 export const add: Handler = async ({ args: [title = ""], flags, context }) => {
   const { mol, key, description, needs = [], blocks = [] } = flags;
-  const added = await steps.add(await context(), {
-    mol,
-    title,
-    key,
-    description,
-    needs,
-    blocks,
-    human: flags.human === true,
-  });
-  // Standard output is the id alone, for scripts.
-  if (process.stdout.isTTY && !flags.json) {
-    process.stderr.write(printable(`Added ${added.step.key}. Next: ${added.hint}\n`));
-  }
+  const human = flags.human === true;
+  const added = await steps.add(await context(), { mol, title, key, description, needs, blocks, human });
+  noteBesideId(flags, printable(`Added ${added.step.key}. Next: ${added.hint}`));
   return outcome(added, ({ step }) => step.id);
 };
 

@@ -41,7 +41,7 @@ export const plan: Handler = async (call) => {
   if (!flags.yes && (flags.dryRun || flags.file === "-" || !hasTerminal()))
     return outcome(data, (shown) => lines(renderPlanned(shown), "", notStarted));
   if (!flags.json || !flags.yes) {
-    // A question stands on the terminal, with what it is about.
+    // The plan goes to standard error if a question follows and standard output is JSON or not the terminal.
     const isAsked = !flags.yes && (flags.json || !process.stdout.isTTY);
     await write(isAsked ? "stderr" : "stdout", `${renderPlanned(printableCopy(planned))}\n\n`);
   }

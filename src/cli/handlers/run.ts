@@ -14,7 +14,7 @@ import { firstSignal } from "../../system/processes/signals.ts";
 import type { Context } from "../../transactions/context.ts";
 import { pouringOf } from "../input/pouring.ts";
 import type { Flags, Handler, VerbResult } from "../input/verb.ts";
-import { outcome } from "../render/outcome.ts";
+import { noteBesideId, outcome } from "../render/outcome.ts";
 import { Progress } from "../render/progress.ts";
 import { renderRunPlan, renderRunResult } from "../render/run.ts";
 
@@ -62,12 +62,7 @@ async function inBackground(context: Context, lineup: Lineup, options: RunOption
   const judged = molecules.flatMap(({ verdict, ...rest }) => (verdict ? { verdict, ...rest } : []));
   for (const { mol, verdict, detail } of judged) context.warn(`${mol} is ${verdict}: ${detail}`);
   const hint = command("wait", ...(options.open ? ["--open"] : lineup.named));
-  // Standard output is the id alone, for scripts.
-  if (process.stdout.isTTY && !flags.json)
-    process.stderr.write(`Running in the background. Next: convoy logs ${id} -f, or ${hint}\n`);
-  return outcome(
-    { run: id, detached: true, molecules, hint },
-    ({ run: started }) => started,
-    exitCodeOf(judged, flags.strict === true),
-  );
+  noteBesideId(flags, `Running in the background. Next: convoy logs ${id} -f, or ${hint}`);
+  const exitCode = exitCodeOf(judged, flags.strict === true);
+  return outcome({ run: id, detached: true, molecules, hint }, ({ run: started }) => started, exitCode);
 }

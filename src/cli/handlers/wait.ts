@@ -4,9 +4,9 @@ import { durationOf, pollingOf } from "../../operations/runs/run-flags.ts";
 import { printable } from "../../present/output.ts";
 import type { Flags, Handler } from "../input/verb.ts";
 import { outcome } from "../render/outcome.ts";
-import { renderSleep, renderWoken } from "../render/wait.ts";
+import { renderSleep, renderWaitResult } from "../render/wait.ts";
 
-const EXIT_CODES: Record<operations.Woken["verdict"], number> = {
+const EXIT_CODES: Record<operations.WaitResult["verdict"], number> = {
   complete: 0,
   ready: 0,
   stuck: 2,
@@ -17,18 +17,18 @@ const EXIT_CODES: Record<operations.Woken["verdict"], number> = {
 export const wait: Handler = async ({ args, flags, context }) => {
   const { open, any, until = "settled", seen = [] } = flags;
   const everyMs = pollingOf(flags);
-  const woken = await operations.wait(await context(), {
+  const result = await operations.wait(await context(), {
     mols: flags.mol === undefined ? args : [...args, flags.mol],
     ...{ open, any, until, seen, everyMs },
     timeoutMs: durationOf("--timeout", flags.timeout),
     idleMs: durationOf("--idle", flags.idle) ?? operations.DEFAULT_IDLE_MS,
     onSleep: (molecules) => process.stderr.write(printable(`${renderSleep(molecules)}\n`)),
   });
-  return outcome({ ...woken, again: commandToGoOn(woken, flags) }, renderWoken, EXIT_CODES[woken.verdict]);
+  return outcome({ ...result, again: commandToGoOn(result, flags) }, renderWaitResult, EXIT_CODES[result.verdict]);
 };
 
-/** The same wait, less what has ended and past the gates that it has just shown. */
-function commandToGoOn({ molecules }: operations.Woken, flags: Flags): string | undefined {
+/** The command that resumes this wait, without the convoys that have ended and with the shown gates as `--seen`. */
+function commandToGoOn({ molecules }: operations.WaitResult, flags: Flags): string | undefined {
   const live = molecules.filter(({ verdict, reason }) => verdict !== "complete" && reason !== "cancelled");
   if (live.length === 0) return undefined;
   const kept = (["until", "timeout", "idle", "every"] as const).flatMap((name) =>

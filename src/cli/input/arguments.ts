@@ -14,7 +14,7 @@ export function stepOf({ args: [step], flags }: Invocation): StepTarget {
   return { step, mol: flags.mol };
 }
 
-/** Split at the first `=`, so that a value may hold more. */
+/** Pairs are split at the first `=`, so that a value may hold more. */
 export function pairsOf(written: string[] | undefined, example: string): Map<string, string> {
   const pairs = new Map<string, string>();
   for (const pair of written ?? []) {

@@ -26,7 +26,7 @@ export async function varsOf({ flags, surroundings }: Invocation): Promise<Map<s
         `Pipe the text in, or for no text pass --var ${name}=`,
       );
     checkText(`value of ${name}`, text.trimEnd(), LIMITS.instructionBytes);
-    // As with the shell's "$(cat FILE)", so that a file of one word matches an enum.
+    // Trailing space is trimmed, like the shell's "$(cat FILE)", so that a file of one word matches an enum.
     vars.set(name, text.trimEnd());
   }
   return vars;

@@ -17,7 +17,7 @@ export function ask(question: string): Promise<string> {
   }).finally(() => terminal.close());
 }
 
-/** What was typed before the question stood there is no answer to it. */
+/** Input typed before the question appeared must not count as its answer. */
 async function discardTyped(): Promise<void> {
   process.stdin.setRawMode(true).resume();
   await sleep(TYPED_AHEAD_MS);

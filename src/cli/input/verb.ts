@@ -74,14 +74,14 @@ export interface Flag {
 }
 
 export interface Verb {
-  /** Its name and arguments. */
+  /** The verb's name and arguments. */
   usage: string;
   group: string;
   summary: string;
   details?: string;
   flags?: Flag[];
   examples: string[];
-  /** For agents, so it prints JSON on a terminal too. */
+  /** True for the verbs of the agents' loop, which print JSON on a terminal too. */
   alwaysJson?: boolean;
   /** A verb loads only the code that it uses. */
   load(): Promise<Handler>;

@@ -4,7 +4,7 @@ import { excerpt, someOf } from "../../core/text/wording.ts";
 import type { ConvoySummary, Listing, Status } from "../../operations/convoys/inspect.ts";
 import { age, glyph, lines, nextLine, oneLine, style, widthOf } from "../../present/style.ts";
 
-const TONES = {
+export const TONES = {
   complete: style.green,
   gated: style.magenta,
   stuck: style.red,
@@ -59,15 +59,11 @@ export function renderStatus(status: Status): string {
   };
   const keys = steps.map((step) => "  ".repeat(depthOf(step)) + oneLine(step.key));
   const width = widthOf(keys);
-  const row = (step: StepNode, index: number): string =>
-    [
-      `${glyph(step.state)} ${keys[index]?.padEnd(width)}`,
-      oneLine(step.title),
-      ...remarks(
-        step,
-        elsewhere.some(({ host }) => host === step.host),
-      ).map((remark) => style.dim(remark)),
-    ].join("  ");
+  const row = (step: StepNode, index: number): string => {
+    const isElsewhere = elsewhere.some(({ host }) => host === step.host);
+    const notes = remarks(step, isElsewhere).map((remark) => style.dim(remark));
+    return [`${glyph(step.state)} ${keys[index]?.padEnd(width)}`, oneLine(step.title), ...notes].join("  ");
+  };
   return lines(
     `${style.bold(mol)}  ${oneLine(title)}  ${progress.done}/${progress.total}${fallback ? style.dim("  (the newest finished convoy; none is open)") : ""}`,
     status.branch && style.dim(`on the branch ${oneLine(status.branch)}`),
@@ -83,7 +79,7 @@ export function renderStatus(status: Status): string {
   );
 }
 
-/** A child that was added later comes last in the convoy's order. */
+/** Puts each child under its group, since a child that was added later comes last in the convoy's order. */
 function underTheirGroups(steps: StepNode[]): StepNode[] {
   const keys = new Set(steps.map(({ key }) => key));
   const childrenOf = inverted(steps, ({ parent }) => (parent === undefined ? [] : [parent]));

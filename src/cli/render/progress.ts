@@ -54,7 +54,7 @@ export class Progress {
     this.#print(`${line}\n`);
   }
 
-  /** For whatever else writes to the terminal. */
+  /** Erases the live rows, calls `write`, and draws them again. All other writes to the terminal must use this. */
   around(write: () => void): void {
     process.stderr.write(eraseRows(this.#rows));
     write();

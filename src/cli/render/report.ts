@@ -8,47 +8,29 @@ import { lines, oneLine, style, table } from "../../present/style.ts";
 const HEADINGS = ["attempts", "time", "input", "cached", "output", "cost"];
 const NUMERIC = HEADINGS.map((_, index) => index + 1);
 
-function cells({
-  attempts,
-  seconds,
-  inputTokens,
-  cachedTokens,
-  outputTokens,
-  costUsd,
-  estimated,
-  unpriced,
-}: Figures): string[] {
+function cells(figures: Figures): string[] {
+  const { attempts, seconds, inputTokens, cachedTokens, outputTokens, costUsd, estimated, unpriced } = figures;
   const tokens = [inputTokens, cachedTokens, outputTokens].map((amount) => amount?.toLocaleString("en-US") ?? "-");
-  const cost =
-    costUsd === null
-      ? attempts > 0
-        ? "?"
-        : "-"
-      : `${estimated ? "~" : ""}${formatUsd(costUsd)}${unpriced > 0 ? "+" : ""}`;
+  const unknown = attempts > 0 ? "?" : "-";
+  const cost = costUsd === null ? unknown : `${estimated ? "~" : ""}${formatUsd(costUsd)}${unpriced > 0 ? "+" : ""}`;
   return [String(attempts), seconds === null ? "-" : formatDuration(seconds * 1000), ...tokens, cost];
 }
 
 export function renderReport({ steps, models, runs, total }: CostReport): string {
   const severalConvoys = new Set(steps.map(({ mol }) => mol)).size > 1;
-  const section = (heading: string, rows: string[][]): string[][] =>
-    rows.length > 0 ? [[], [heading, ...HEADINGS, heading === "step" ? "by" : ""], ...rows] : [];
+  const section = <T extends Figures>(heading: string, items: T[], row: (item: T) => string[]): string[][] =>
+    items.length > 0 ? [[], [heading, ...HEADINGS, heading === "step" ? "by" : ""], ...items.map(row)] : [];
   const rows = [
-    ...section(
-      "step",
-      steps.map((step) => [
-        oneLine(severalConvoys ? `${step.mol} ${step.key}` : step.key),
-        ...cells(step),
-        oneLine(step.by.join(", ")),
-      ]),
-    ),
-    ...section(
-      "model",
-      models.map((each) => [oneLine(each.model ? `${each.agent} ${each.model}` : each.agent), ...cells(each)]),
-    ),
-    ...section(
-      "run",
-      runs.map((each) => [each.run, ...cells(each)]),
-    ),
+    ...section("step", steps, (step) => [
+      oneLine(severalConvoys ? `${step.mol} ${step.key}` : step.key),
+      ...cells(step),
+      oneLine(step.by.join(", ")),
+    ]),
+    ...section("model", models, (each) => [
+      oneLine(each.model ? `${each.agent} ${each.model}` : each.agent),
+      ...cells(each),
+    ]),
+    ...section("run", runs, (each) => [each.run, ...cells(each)]),
     [],
     ["total", ...cells(total)],
   ];
@@ -71,7 +53,7 @@ const FIGURES: (keyof Figures)[] = [
   "unpriced",
 ];
 
-/** One table. Its first column says what a row totals. An empty cell is unknown. */
+/** All totals go in one table, whose first column says what a row totals. An empty cell is unknown. */
 export function toCsv({ steps, models, runs, total }: CostReport): string {
   const rows = [
     ...steps.map((step) => ({ ...step, agent: step.by.join("; "), by: "step" })),

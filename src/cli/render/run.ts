@@ -6,14 +6,14 @@ import { count, excerpt, someOf } from "../../core/text/wording.ts";
 import type { PlannedAttempt, RunPlan } from "../../operations/runs/dry-run.ts";
 import type { RunSummary, Stopped } from "../../operations/runs/runs.ts";
 import type { TakenOver } from "../../operations/runs/takeover.ts";
-import { age, glyph, lines, nextLine, oneLine, quote, style, table, widthOf } from "../../present/style.ts";
+import { age, glyph, lines, nextLine, oneLine, quote, spaced, style, table, widthOf } from "../../present/style.ts";
 import type { ConvoyResult, Undone } from "../../run/convoy-run.ts";
 import type { RecordedResult } from "../../run/records/run-record.ts";
 
 const MOST_NAMED = 20;
 const REASON_LINES = 8;
 
-function toned(verdict: Verdict): string {
+function colouredVerdict(verdict: Verdict): string {
   const tones = { complete: style.green, gated: style.magenta, failed: style.red, stuck: style.red };
   return (verdict in tones ? tones[verdict as keyof typeof tones] : style.yellow)(verdict);
 }
@@ -37,21 +37,19 @@ function renderUndone({ id, key, state, why }: Undone): string {
 
 function renderConvoy(result: ConvoyResult): string {
   const { mol, title, verdict, detail, hint, undone, review, show } = result;
-  // What only waits for another step is named, and needs no line of its own.
+  // In a long list, blocked steps are only named in the "not done" line.
   const named = undone
     .filter(({ state }) => state !== "cancelled" && (state !== "blocked" || undone.length <= MOST_NAMED))
     .slice(0, MOST_NAMED);
   const rest = undone.filter((step) => !named.includes(step)).map(({ key }) => oneLine(key));
-  const isToldBelow = /^(?:failed|waiting for a person): /.test(detail);
+  const isShownBelow = /^(?:failed|waiting for a person): /.test(detail);
   return lines(
-    [
+    spaced(
       style.bold(mol),
       oneLine(title),
-      `${toned(verdict)}${isToldBelow ? "" : `: ${oneLine(detail)}`}`,
+      `${colouredVerdict(verdict)}${isShownBelow ? "" : `: ${oneLine(detail)}`}`,
       cost(result) && `(${cost(result)})`,
-    ]
-      .filter(Boolean)
-      .join("  "),
+    ),
     ...named.map(renderUndone),
     rest.length > 0 && style.dim(`  not done: ${someOf(rest, MOST_NAMED)}`),
     review?.fetch && `${style.dim("in another clone:")} ${review.fetch}`,
@@ -102,7 +100,7 @@ export function renderRuns({ runs }: { runs: RunSummary[] }): string {
   const row = ({ run, state, startedAt, endedAt, error, molecules, pid }: RunSummary): string[] => {
     const unjudged = state === "running" ? "in hand" : "left";
     const convoys = molecules.map((each) =>
-      [each.mol, each.verdict ? toned(each.verdict) : unjudged, cost(each)].filter(Boolean).join(" "),
+      [each.mol, each.verdict ? colouredVerdict(each.verdict) : unjudged, cost(each)].filter(Boolean).join(" "),
     );
     const took = endedAt
       ? formatDuration(Math.max(1000, Date.parse(endedAt) - Date.parse(startedAt)))
@@ -110,13 +108,8 @@ export function renderRuns({ runs }: { runs: RunSummary[] }): string {
         ? age(startedAt)
         : "";
     const what = error ? `error: ${excerpt(error)}` : someOf(convoys, 4);
-    return [
-      run,
-      state === "running" ? `running (pid ${pid})` : state,
-      new Date(startedAt).toLocaleString("sv-SE"),
-      took,
-      what,
-    ];
+    const status = state === "running" ? `running (pid ${pid})` : state;
+    return [run, status, new Date(startedAt).toLocaleString("sv-SE"), took, what];
   };
   return runs.length > 0 ? table(runs.map(row)) : "There has been no run in this workspace.";
 }
@@ -127,7 +120,7 @@ export function renderStopped({ run, molecules, orphans }: Stopped): string {
     run !== undefined && molecules.length === 0 && `Stopped ${run}.`,
     ...molecules.map(({ mol, verdict, hint }) =>
       lines(
-        `${style.bold(mol)}  ${verdict ? toned(verdict) : `left by ${run}`}`,
+        `${style.bold(mol)}  ${verdict ? colouredVerdict(verdict) : `left by ${run}`}`,
         verdict !== "complete" && nextLine(hint ?? `convoy run ${mol}`),
       ),
     ),
@@ -139,9 +132,7 @@ export function renderTakenOver({ host, molecules, hint }: TakenOver): string {
   return lines(
     `Took ${count(molecules.length, "convoy")} from ${oneLine(host)}. Any run with --open --follow goes on with them.`,
     ...molecules.map(({ mol, title, steps }) =>
-      [style.bold(mol), oneLine(title), steps.length > 0 && `gave back ${oneLine(someOf(steps))}`]
-        .filter(Boolean)
-        .join("  "),
+      spaced(style.bold(mol), oneLine(title), steps.length > 0 && `gave back ${oneLine(someOf(steps))}`),
     ),
     nextLine(hint),
   );

@@ -41,16 +41,8 @@ function renderEvent({ at, event, by, via, holder, reason, result }: HistoryEven
   );
 }
 
-export function renderStep({
-  step,
-  inputs,
-  history,
-  hint,
-  worktree,
-  offered,
-  checks = [],
-  changes,
-}: StepDetail): string {
+export function renderStep(detail: StepDetail): string {
+  const { step, inputs, history, hint, worktree, offered, checks = [], changes } = detail;
   const section = (heading: string, body: string | undefined): string | false =>
     Boolean(body) && `\n${style.bold(heading)}\n${body}`;
   const { run, ...settings } = step.settings;

@@ -1,10 +1,10 @@
-import type { Woken } from "../../operations/convoys/wait.ts";
+import type { WaitResult } from "../../operations/convoys/wait.ts";
 import { lines, nextLine, oneLine, style } from "../../present/style.ts";
 import { statusLine } from "./convoys.ts";
 import { renderGate } from "./gates.ts";
 
-export function renderWoken({ verdict, molecules, again }: Woken & { again?: string }): string {
-  const one = (molecule: Woken["molecules"][number]): string =>
+export function renderWaitResult({ verdict, molecules, again }: WaitResult & { again?: string }): string {
+  const one = (molecule: WaitResult["molecules"][number]): string =>
     lines(
       `${style.bold(molecule.mol)}  ${statusLine(molecule)}`,
       ...(molecule.verdict === "gated" ? molecule.gates.map((gate) => `\n${renderGate(gate)}\n`) : []),
@@ -13,7 +13,7 @@ export function renderWoken({ verdict, molecules, again }: Woken & { again?: str
   return lines(verdict, ...molecules.map(one), again && `${style.dim("to go on waiting:")} ${again}`);
 }
 
-export function renderSleep(molecules: Woken["molecules"]): string {
+export function renderSleep(molecules: WaitResult["molecules"]): string {
   const unsettled = molecules.filter(({ verdict }) => verdict === "unsettled");
   return lines(...unsettled.map(({ mol, detail }) => `Waiting on ${mol} (${oneLine(detail)})`));
 }

@@ -5,7 +5,7 @@ import type { Size } from "./terminal.ts";
 
 export interface Frame {
   heading: string;
-  /** Each is asked for only if it is on the screen. */
+  /** Rows are functions, so that only those on the screen are rendered. */
   rows: (() => string)[];
   selected: number;
   paneTitle: string;
@@ -25,7 +25,7 @@ const MOST_PANE_LINES = 2000;
 const wrapped = (text: string, width: number): string[] =>
   wrapAnsi(text.replaceAll("\t", "  "), width, { hard: true, trim: false }).split("\n");
 
-/** Exactly that wide. */
+/** Cuts or pads text to exactly `width` columns. */
 function fitted(text: string, width: number): string {
   const isLong = stringWidth(text) > width;
   const cut = isLong
@@ -47,7 +47,7 @@ function paneLines(text: string, width: number, wanted: number, fromEnd: boolean
   });
 }
 
-/** The screen's lines, and the scroll as far as there is text for it. */
+/** Lays out the screen's lines, and clamps the scroll to the pane's text. */
 export function compose(frame: Frame, { columns, rows }: Size): { lines: string[]; scroll: number } {
   if (columns < SMALLEST.columns || rows < SMALLEST.rows) {
     return { lines: ["Too small. q quits.", ...Array(rows).fill("")].slice(0, rows), scroll: frame.scroll };

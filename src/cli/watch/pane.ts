@@ -30,11 +30,8 @@ export async function paneFor(feed: Feed, attempts: Attempts, row: Row, wantsDet
   const titled = (what: string): string => `${style.bold(plain(step.key))} ${what}`;
   const question = convoy.questions.find(({ id }) => id === step.id);
   if (question) {
-    return {
-      paneTitle: titled("question"),
-      pane: renderGate(printableCopy(question), { commands: false }),
-      fromEnd: false,
-    };
+    const pane = renderGate(printableCopy(question), { commands: false });
+    return { paneTitle: titled("question"), pane, fromEnd: false };
   }
   const made = step.kind === "agent" || step.kind === "command" ? attempts.atStep(molecule.id, step.id) : [];
   const hasLog = made.length > 0;

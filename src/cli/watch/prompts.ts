@@ -6,13 +6,13 @@ import { plain, type Row } from "./rows.ts";
 export interface Prompt {
   question: string;
   text: string;
-  /** It takes y or n, and no text. */
+  /** True if the prompt takes only y or n. */
   isYesOrNo?: boolean;
   isRequired?: boolean;
   onAnswer(text: string): Prompt | Action;
 }
 
-/** What each key would begin on this row. A gate's token is taken now, so an answer cannot pass newer work. */
+/** The prompt that each key opens on this row. A gate's token is taken now, so an answer cannot pass newer work. */
 export function promptsFor({ convoy, step }: Row): Map<string, { label: string; prompt: Prompt }> {
   const { mol } = convoy;
   const prompts = new Map<string, { label: string; prompt: Prompt }>();

@@ -5,7 +5,8 @@ import { formatDuration } from "../../core/text/duration.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import type { ConvoyView } from "../../present/board/views.ts";
 import { printable } from "../../present/output.ts";
-import { age, glyph, oneLine, style } from "../../present/style.ts";
+import { age, glyph, oneLine, spaced, style } from "../../present/style.ts";
+import { TONES } from "../render/convoys.ts";
 
 /** A line of the list: a convoy, or with `step` one of its steps. */
 export interface Row {
@@ -21,13 +22,7 @@ export function needsPerson({ convoy, step }: Row): boolean {
   return step ? [...convoy.questions, ...convoy.failures].some(({ id }) => id === step.id) : convoy.isHalted;
 }
 
-const TONES = {
-  complete: style.green,
-  gated: style.magenta,
-  stuck: style.red,
-  ready: style.cyan,
-  unsettled: style.yellow,
-};
+const ROW_TONES = { ...TONES, unsettled: style.yellow };
 
 export function renderRow({ convoy, step }: Row, keyWidth: number): string {
   if (!step) {
@@ -37,7 +32,7 @@ export function renderRow({ convoy, step }: Row, keyWidth: number): string {
     return [
       style.bold(excerpt(plain(subject && title === formula ? `${title}: ${subject}` : title), 28)),
       `${progress.done}/${progress.total}`,
-      TONES[verdict](reason === "gate" ? "needs you" : reason),
+      ROW_TONES[verdict](reason === "gate" ? "needs you" : reason),
       style.dim(`${time}${cost}  ${convoy.mol}`),
     ].join("  ");
   }
@@ -48,7 +43,5 @@ export function renderRow({ convoy, step }: Row, keyWidth: number): string {
     : claim
       ? style.yellow(`${plain(claim.holder.split("@", 1)[0] ?? "")} ${age(claim.since)}`)
       : waitingFor && style.dim(`waits for ${plain(waitingFor)}`);
-  return [`${isAsking ? style.magenta("◆") : glyph(state)} ${plain(key).padEnd(keyWidth)}`, remark, plain(title)]
-    .filter(Boolean)
-    .join("  ");
+  return spaced(`${isAsking ? style.magenta("◆") : glyph(state)} ${plain(key).padEnd(keyWidth)}`, remark, plain(title));
 }

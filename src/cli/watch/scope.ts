@@ -2,7 +2,7 @@ import type { CurrentMolecule } from "../../core/model/molecule.ts";
 import type { Feed } from "../../present/board/feed.ts";
 import { isRunId, loadRun, requireRun } from "../../run/records/run-record.ts";
 
-/** Which convoys are listed: the one named, a run's, or every open one. One that finishes stays. */
+/** Which convoys are listed: the one named, a run's, or every open one. A convoy stays listed after it finishes. */
 export async function scopeOf(feed: Feed, name: string | undefined): Promise<() => Promise<CurrentMolecule[]>> {
   const { workspace } = feed.context;
   const isRun = name !== undefined && isRunId(name);

@@ -1,7 +1,7 @@
 import { writeSync } from "node:fs";
 import { emitKeypressEvents, type Key } from "node:readline";
 
-// The second screen, with no cursor and no wrapping, and with pasted text marked so that it presses no key.
+// Switches to the alternate screen, with no cursor or wrapping, and marks pasted text so that it presses no key.
 const ENTER = "\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?2004h";
 const LEAVE = "\x1b[?2004l\x1b[?7h\x1b[0m\x1b[?25h\x1b[?1049l";
 
@@ -17,7 +17,7 @@ export class Terminal {
   #isPasting = false;
 
   constructor(onKey: (key: Key, isPasted: boolean) => void, redraw: () => void) {
-    const afresh = (): void => {
+    const redrawAll = (): void => {
       this.#drawn = [];
       redraw();
     };
@@ -25,14 +25,14 @@ export class Terminal {
     process.on("SIGQUIT", () => process.exit(130));
     process.on("SIGCONT", () => {
       this.#take();
-      afresh();
+      redrawAll();
     });
-    process.stdout.on("resize", afresh);
+    process.stdout.on("resize", redrawAll);
     emitKeypressEvents(process.stdin);
     process.stdin.on("keypress", (_: string, key: Key) => {
       if (key.name === "paste-start" || key.name === "paste-end") this.#isPasting = key.name === "paste-start";
       else if (key.ctrl && key.name === "z") this.#suspend();
-      else if (key.ctrl && key.name === "l") afresh();
+      else if (key.ctrl && key.name === "l") redrawAll();
       else onKey(key, this.#isPasting);
     });
     // The terminal is gone.
@@ -58,7 +58,7 @@ export class Terminal {
       writeSync(1, LEAVE);
       process.stdin.setRawMode(false);
     } catch {
-      // It has been closed.
+      // The terminal has already been closed.
     }
   }
 

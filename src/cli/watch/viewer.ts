@@ -6,7 +6,7 @@ import { Attempts } from "../../present/board/attempts.ts";
 import type { Feed } from "../../present/board/feed.ts";
 import { convoyView } from "../../present/board/views.ts";
 import { asConvoyError } from "../../present/failure.ts";
-import { style, widthOf } from "../../present/style.ts";
+import { spaced, style, widthOf } from "../../present/style.ts";
 import { Alarm } from "../../system/alarm.ts";
 import type { Context } from "../../transactions/context.ts";
 import { compose } from "./frame.ts";
@@ -34,7 +34,7 @@ export class Viewer {
   );
   #rows: Row[] = [];
   #selected = 0;
-  /** Until a key moves it, the selection goes where something happens. */
+  /** Until a key moves it, the selection follows the steps that need a person or are being worked on. */
   #follows = true;
   #pane: Pane & { id?: string } = NO_PANE;
   #wantsDetails = false;
@@ -86,14 +86,14 @@ export class Viewer {
     });
     const isSame = (row: Row): boolean => row.id === id;
     const isBusy = ({ step }: Row): boolean => step?.claim !== undefined;
-    const lively = [
+    const priorities = [
       (row: Row) => isSame(row) && needsPerson(row),
       ({ step }: Row) => step?.kind === "human" && step.state === "ready",
       needsPerson,
       (row: Row) => isSame(row) && isBusy(row),
       isBusy,
     ];
-    const wanted = this.#follows && !this.#prompt ? [...lively, isSame] : [isSame];
+    const wanted = this.#follows && !this.#prompt ? [...priorities, isSame] : [isSame];
     this.#selected = wanted.map((is) => this.#rows.findIndex(is)).find((place) => place >= 0) ?? 0;
     if (this.#rows[this.#selected]?.id !== id) this.#scroll = 0;
   }
@@ -101,23 +101,19 @@ export class Viewer {
   #draw(): void {
     const [rows, prompt] = [this.#rows, this.#prompt];
     const row = rows[this.#selected];
-    const keyWidth = widthOf(
-      rows.map(({ step }) => step?.key ?? ""),
-      20,
-    );
+    const stepKeys = rows.map(({ step }) => step?.key ?? "");
+    const keyWidth = widthOf(stepKeys, 20);
     const needs = rows.filter(needsPerson).length;
     const trouble = this.feed.trouble ?? [...this.feed.unreadable.values()][0];
     const { lines, scroll } = compose(
       {
         ...(this.#pane.id === row?.id ? this.#pane : NO_PANE),
-        heading: [
+        heading: spaced(
           style.bold("convoy"),
           plain(basename(this.feed.context.workspace.root)),
-          needs > 0 ? style.magenta(`◆ ${needs} for you`) : "",
-          trouble ? style.red(plain(trouble.message)) : "",
-        ]
-          .filter(Boolean)
-          .join("  "),
+          needs > 0 && style.magenta(`◆ ${needs} for you`),
+          trouble && style.red(plain(trouble.message)),
+        ),
         rows: rows.map((each) => () => renderRow(each, keyWidth)),
         selected: this.#selected,
         scroll: this.#scroll,
@@ -209,7 +205,7 @@ export class Viewer {
     } catch (thrown) {
       const { code, message } = asConvoyError(thrown);
       this.#notice = style.red(plain(message));
-      // What was typed is not lost to a slip, such as a mistyped step.
+      // After a mistake such as a mistyped step, the prompt reopens with what was typed.
       if (["usage", "not_found", "too_large"].includes(code) && !prompt.isYesOrNo) {
         this.#prompt ??= { ...prompt, question: `${plain(message)} Try again:` };
       }

@@ -15,7 +15,7 @@ import { loadConfig } from "../../project/config.ts";
 import { type FormulaFile, FormulaFiles, type Origin } from "../../project/formula-files.ts";
 import type { Surroundings } from "../../transactions/context.ts";
 
-/** A formula by name or path, with its warnings told. `hint` is for the error, given the variables that it lacks. */
+/** Compiles a formula by name or path, and prints its warnings. `hint` is given the variables that are missing. */
 export function compiled(
   surroundings: Surroundings,
   typed: string,
@@ -37,7 +37,7 @@ export interface CheckedFormula {
   name: string;
   file: string;
   description: string;
-  /** With the default values. Absent if there is an error. */
+  /** The number of steps with the default values. Absent if there is an error. */
   steps?: number;
   variables: VariableInfo[];
   problems: Problem[];
@@ -51,26 +51,25 @@ function check(
   vars?: Map<string, string>,
 ): CheckedFormula {
   const checked: CheckedFormula = { name: typed, file: typed, description: "", variables: [], problems: [] };
+  const ofWholeFile = (severity: Problem["severity"], message: string): Problem => ({
+    severity,
+    file: checked.file,
+    line: 1,
+    column: 1,
+    source: "",
+    message,
+  });
   try {
     const file = find();
     Object.assign(checked, { name: file.name, file: `${files.shown(file.path)}${file.part ? `:${file.part}` : ""}` });
     const { plan, variables, problems } = checkSource(files.read(file), files, vars);
     Object.assign(checked, { variables, problems });
-    const warn = (message: string): number =>
-      problems.push({ severity: "warning", file: checked.file, line: 1, column: 1, source: "", message });
+    const warn = (message: string): number => problems.push(ofWholeFile("warning", message));
     if (plan) checkPlanFits(frozenPlan(plan, config, undefined, warn));
     return { ...checked, description: plan?.description ?? "", steps: plan?.steps.length };
   } catch (error) {
     if (!(error instanceof ConvoyError)) throw error;
-    const problem: Problem = {
-      severity: "error",
-      file: checked.file,
-      line: 1,
-      column: 1,
-      source: "",
-      message: error.message,
-      suggestion: String(error.hint),
-    };
+    const problem = { ...ofWholeFile("error", error.message), suggestion: String(error.hint) };
     return { ...checked, problems: [...checked.problems, problem] };
   }
 }
@@ -80,7 +79,7 @@ export interface Validation {
   formulas: (CheckedFormula & { ok: boolean })[];
 }
 
-/** A file of several pipelines stands for all of them. */
+/** Expands a file of several pipelines into a `FILE:PIPELINE` name for each. */
 function eachPipeline(files: FormulaFiles, typed: string): string[] {
   try {
     const names = /\.ya?ml$/i.test(typed) ? pipelinesIn(files.read(files.find(typed))) : [];
@@ -91,7 +90,7 @@ function eachPipeline(files: FormulaFiles, typed: string): string[] {
   }
 }
 
-/** Needs no store, and no values for the variables. */
+/** Validation needs no store, and no values for the variables. */
 export async function validate(
   surroundings: Surroundings,
   request: { names: string[]; vars: Map<string, string>; strict?: boolean },

@@ -13,12 +13,12 @@ export interface Imported {
   problems: Problem[];
 }
 
-/** The formula that another tool's file stands for. It writes nothing. */
+/** Translates another tool's file into a formula's TOML, without writing anything. */
 export function importFile(surroundings: Surroundings, typed: string, lossy: boolean): Imported {
   const { plan, file, problems, translation } = compiled(surroundings, typed, { purpose: "check", lossy });
   if (!translation)
     throw new ConvoyError("usage", `${file} is a formula already.`, command("pour", typed, "--dry-run"));
-  // Whoever reads the formula later should know what it lacks.
+  // The warnings become comments, so that a later reader knows what the import dropped.
   const comments = [`Imported from ${typed}.`, ...problems.map(({ message }) => message)];
   return { formula: plan.formula, file, toml: printFormula(translation, [...new Set(comments)]), problems };
 }

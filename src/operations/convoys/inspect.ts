@@ -25,14 +25,14 @@ export interface ConvoySummary extends ConvoyStatus {
   mol: string;
   title: string;
   formula?: string;
-  /** The start of its longest variable, which tells two convoys of one formula apart. */
+  /** The start of the longest variable's value, which tells two convoys of one formula apart. */
   subject?: string;
   progress: { done: number; total: number };
   createdAt: string;
   closedAt?: string;
-  /** The run that holds it. */
+  /** The run that holds the convoy. */
   run?: { id: string; host: string; since: string };
-  /** Other hosts that hold it or a step of it, each with the command for when it is gone for good. */
+  /** Other hosts that hold the convoy or a step of it, each with the command to take over if that host is gone. */
   elsewhere?: { host: string; takeover: Hint }[];
 }
 
@@ -60,7 +60,7 @@ export interface Listing {
   store: StoreName;
   convoys: ConvoySummary[];
   unreadable: { mol: string; code: string; message: string; hint: Hint }[];
-  /** The one command that matters most now. */
+  /** The most urgent command to type next. */
   hint: Hint;
 }
 
@@ -122,9 +122,9 @@ export async function status(context: Context, mol?: string): Promise<Status> {
 export interface StepDetail {
   mol: string;
   step: StepBrief & StepNode & { priority: number; labels: string[]; settings: Settings };
-  /** Shown to the holder alone. */
+  /** The claim's token, which only its holder is shown. */
   token?: string;
-  /** Where its work is, while it has a worktree. */
+  /** The path of the step's worktree, while it has one. */
   worktree?: string;
   /** A result that has yet to pass. */
   offered?: string;

@@ -20,7 +20,7 @@ import { change } from "../../transactions/transaction.ts";
 
 // The verbs that take a whole convoy, or either a convoy or a step.
 
-/** Undefined where the name is the convoy's own. */
+/** The named step, or undefined if the name is absent or is the convoy's id. */
 function stepOrWhole(molecule: Molecule, name: string | undefined): Step | undefined {
   return name === undefined || name === molecule.id ? undefined : requireStep(molecule, name);
 }
@@ -29,7 +29,7 @@ export interface Cancelled {
   mol: string;
   /** How many steps will now never be done. */
   cancelled: number;
-  /** Those that someone was working on. */
+  /** The steps that someone was working on. */
   interrupted: StepSummary[];
 }
 
@@ -53,7 +53,7 @@ export interface Retried {
   hint: Hint;
 }
 
-/** Failed steps, and those that a run has counted attempts against or paused. A rejected gate only if it is named. */
+/** Puts failed steps back on offer, and clears attempts and pauses. A rejected gate is included only if it is named. */
 function requeue(molecule: Molecule, named: Step | undefined, caller: Caller): { ids: Set<string>; writes: Write[] } {
   const steps = named ? [named] : molecule.steps.filter(({ kind }) => kind !== "human");
   const wasLeft = ["parked", "stopped"].includes(leftByRun(molecule)?.verdict ?? "") || molecule.root.marks.attempts;
@@ -93,7 +93,7 @@ export async function retry(
 
 export interface SettingsChange {
   mol: string;
-  /** The step's or the convoy's. */
+  /** The id of the step or the convoy that was changed. */
   id: string;
   settings: Settings;
 }
@@ -111,7 +111,7 @@ export async function set(
     wasPinned: unpinned(workspace, current.root, [beadIn(current)]).length === 0,
   }));
   const bead = beadIn(molecule);
-  // What was typed here needs no second look. It must not vouch for something else that came with the step.
+  // Settings that the user has just typed are trusted, unless that would also trust an unread command on the step.
   const allTyped = Object.keys(powersIn(bead.frozen.settings)).every((key) => changes.has(key));
   if (wasPinned || allTyped) pin(workspace, molecule.root, [bead]);
   return { mol: molecule.id, id: bead.id, settings: bead.frozen.settings ?? {} };

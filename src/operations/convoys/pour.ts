@@ -40,11 +40,11 @@ export function planFor(surroundings: Surroundings & Pick<Configs, "config">, re
 export async function pour(context: Context, request: PourRequest): Promise<Poured> {
   requireNotWorker(context.caller, "pour a convoy");
   const plan = planFor(context, request);
-  await vetIsolation(context, plan.settings);
+  await checkIsolation(context, plan.settings);
   return context.store.writing((writer) => pourPlan(context, writer, plan));
 }
 
-export async function vetIsolation({ workspace, env, warn }: Context, settings: Settings = {}): Promise<void> {
+export async function checkIsolation({ workspace, env, warn }: Context, settings: Settings = {}): Promise<void> {
   if (settings.isolation === "worktree") await new Repository(workspace, env).vet(settings, warn);
 }
 
@@ -56,7 +56,7 @@ export async function pourPlan(
   const mol = await writer.newRootId();
   const beads = beadsFor(plan, mol, isoTime(Date.now()));
   const [root, ...steps] = beads;
-  // Whoever pours has not typed what came from a cloned config.
+  // Commands from a cloned config are not trusted by a pour, since the user did not type them.
   const cloned = powersIn(projectConfig);
   const isFromClone =
     FIXED_AT_POUR.some((key) => cloned[key] && plan.settings[key]) && !configIsPinned(workspace, projectConfig);
@@ -64,7 +64,7 @@ export async function pourPlan(
     warn(
       `The checks, setup or remote from .convoy/config.toml will not be used until you have read them: convoy trust ${mol}`,
     );
-  // First, so that a crash cannot leave a convoy whose own commands may not run.
+  // Trust is recorded before the pour, so that a crash cannot leave a convoy whose own commands may not run.
   if (root) pin(workspace, root, isFromClone ? steps : beads);
   await writer.create(beads);
   const keys = steps.map(({ id, frozen }) => ({ id, key: frozen.key ?? id }));

@@ -16,37 +16,37 @@ export interface WaitRequest {
   open?: boolean;
   any?: boolean;
   until: "settled" | "ready" | "complete";
-  /** Gates, by id or key, that the watcher knows of already. */
+  /** Gates, by id or key, that the caller already knows of. */
   seen: string[];
   everyMs?: number;
   timeoutMs?: number;
-  /** 0 is never. */
+  /** How long ready steps may stay untouched before the convoy counts as stuck. 0 is no limit. */
   idleMs: number;
-  /** Ends it as its timeout would. */
+  /** Aborting ends the wait as a timeout would. */
   signal?: AbortSignal;
   /** Called once, if the first look leaves something to wait for. */
-  onSleep?(molecules: Woken["molecules"]): void;
+  onSleep?(molecules: WaitResult["molecules"]): void;
 }
 
-export interface Woken {
+export interface WaitResult {
   verdict: "gated" | "stuck" | "ready" | "complete" | "timeout";
   molecules: (ConvoyStatus & { mol: string; gates: GateView[] })[];
 }
 
 export const DEFAULT_IDLE_MS = 15 * 60_000;
 const WORST_FIRST = ["gated", "stuck", "ready", "complete"] as const;
-/** A later look that is under way at the timeout gets this long to finish. The first always does. */
+/** How long a read that is under way at the timeout may still take. The first read has no such limit. */
 const LAST_LOOK_MS = 2000;
 
-export async function wait(context: Context, request: WaitRequest): Promise<Woken> {
+export async function wait(context: Context, request: WaitRequest): Promise<WaitResult> {
   const deadline = performance.now() + (request.timeoutMs ?? Number.POSITIVE_INFINITY);
   const findIds = async () =>
     watcher.molecules.length > 0 ? watcher.molecules.map(({ id }) => id) : idsFor(context, request);
   const watcher: Watcher = new Watcher(context, findIds, request.everyMs);
   request.signal?.addEventListener("abort", () => watcher.nudge());
-  const idleness = new Idleness(request.idleMs);
+  const idleTimer = new IdleTimer(request.idleMs);
   let seen: IsSeen | undefined;
-  let molecules: Woken["molecules"] = [];
+  let molecules: WaitResult["molecules"] = [];
   try {
     for (;;) {
       const isFirstLook = seen === undefined;
@@ -55,17 +55,17 @@ export async function wait(context: Context, request: WaitRequest): Promise<Woke
         seen = isSeen;
         if (
           watcher.molecules.some(
-            (molecule) => convoyStatus(molecule, { idleForMs: idleness.of(molecule) }).reason === "unattended",
+            (molecule) => convoyStatus(molecule, { idleForMs: idleTimer.of(molecule) }).reason === "unattended",
           ) &&
           (await isQueueBusy(context))
         )
-          idleness.reset();
+          idleTimer.reset();
         molecules = watcher.molecules.map((molecule) => ({
           mol: molecule.id,
           ...convoyStatus(molecule, {
             isSeen: (gate) => isSeen(molecule, gate),
             untilReady: request.until === "ready",
-            idleForMs: idleness.of(molecule),
+            idleForMs: idleTimer.of(molecule),
           }),
           gates: readyGates(molecule).map((gate) => gateView(molecule, gate)),
         }));
@@ -74,7 +74,7 @@ export async function wait(context: Context, request: WaitRequest): Promise<Woke
         if (isFirstLook && performance.now() < deadline) request.onSleep?.(molecules);
       }
       if (performance.now() >= deadline) break;
-      await watcher.changed(watcher.trouble ? deadline : Math.min(deadline, idleness.nextDue()));
+      await watcher.changed(watcher.trouble ? deadline : Math.min(deadline, idleTimer.nextDue()));
       if (request.signal?.aborted) break;
     }
   } finally {
@@ -97,7 +97,7 @@ async function isQueueBusy(context: Context): Promise<boolean> {
     const { molecules } = await survey(context, "open");
     return molecules.some(({ root, index }) => runOn(root)?.open && (index.any("held") || index.any("work")));
   } catch (error) {
-    // A store that fails is waited for.
+    // An unavailable store counts as busy, so that the wait goes on.
     if (error instanceof ConvoyError && error.code === "store_unavailable") return true;
     throw error;
   }
@@ -105,7 +105,7 @@ async function isQueueBusy(context: Context): Promise<boolean> {
 
 type IsSeen = (molecule: CurrentMolecule, gate: Step) => boolean;
 
-/** A gate that is asked again, about work that was redone, is a new question even to one who saw it before. */
+/** A gate that is asked again after a rework is a new question, even if `--seen` names it. */
 function seenGates({ until, seen }: WaitRequest, molecules: CurrentMolecule[]): IsSeen {
   const tokens = new Map<string, string | undefined>();
   for (const name of seen) {
@@ -113,7 +113,7 @@ function seenGates({ until, seen }: WaitRequest, molecules: CurrentMolecule[]): 
     for (const molecule of molecules) {
       const gate = findStep(molecule, name);
       if (gate?.state === "ready") tokens.set(gate.id, gateToken(molecule, gate));
-      // One that is named before it was ever asked is seen the first time it comes.
+      // A gate that is named before it was ever asked counts as seen the first time that it is asked.
       else if (gate && !gate.bead.marks.reopened) tokens.set(gate.id, undefined);
     }
   }
@@ -124,13 +124,13 @@ function seenGates({ until, seen }: WaitRequest, molecules: CurrentMolecule[]): 
   };
 }
 
-function verdictOn(molecules: ConvoyStatus[], { any }: WaitRequest): Woken["verdict"] | undefined {
+function verdictOn(molecules: ConvoyStatus[], { any }: WaitRequest): WaitResult["verdict"] | undefined {
   const verdicts = new Set(molecules.map(({ verdict }) => verdict));
   const isOver = any || verdicts.has("ready") || !verdicts.has("unsettled");
   return isOver ? WORST_FIRST.find((verdict) => verdicts.has(verdict)) : undefined;
 }
 
-/** False if the work is still going at that time, on the monotonic clock. */
+/** Resolves with the work's result, or with false if it is still running at `time` on the monotonic clock. */
 async function before(time: number, work: Promise<boolean>): Promise<boolean> {
   const ms = time - performance.now();
   if (ms > LONGEST_TIMER_MS) return work;
@@ -142,12 +142,12 @@ async function before(time: number, work: Promise<boolean>): Promise<boolean> {
 }
 
 /** How long this wait has seen each convoy stay as it is. */
-class Idleness {
+class IdleTimer {
   readonly #last = new Map<string, { look: string; due: number; reached: boolean }>();
 
   constructor(private readonly limitMs: number) {}
 
-  /** The limit, once it has been reached. */
+  /** Returns the limit once the convoy has been unchanged for that long, and otherwise undefined. */
   of({ id, steps }: CurrentMolecule): number | undefined {
     if (this.limitMs === 0) return undefined;
     const look = steps

@@ -13,11 +13,11 @@ import type { Context } from "../../transactions/context.ts";
 import { formulaOf, type Given } from "./formula.ts";
 import { MOST_STEPS, readProposal } from "./proposal.ts";
 
-// From what a planner said to a formula that would pour.
+// Turns a planner's answer into a formula that would pour.
 
 const questionSchema = z.object({ question: z.string().check(z.regex(/\S/)), steps: z.optional(z.tuple([])) });
 
-/** A plan is checked whole, so unlike a step's result it may come as the agent's last words. */
+/** Extracts the planner's answer. A plan is validated whole, so unlike a result it may come from the last message. */
 export function answerIn({ report, structured, lastWords }: Consultation): {
   text?: string;
   question?: string;
@@ -37,7 +37,7 @@ export interface DraftPlan {
   formula: Table;
 }
 
-/** Judged as the very text that would be saved, by all that a pour would hold it to. */
+/** Compiles the exact text that would be saved, with every check that a pour makes. */
 export function draft(context: Context, text: string, given: Given): DraftPlan | { problems: string[] } {
   let answer: unknown;
   try {

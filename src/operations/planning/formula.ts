@@ -4,11 +4,11 @@ import type { Table } from "../../formula/syntax/document.ts";
 import { keptAsText } from "../../formula/values/variables.ts";
 import { isIrreversible, type Proposal, type ProposedStep } from "./proposal.ts";
 
-/** What the project has settled, and a planner can add to but not take from. */
+/** The request and the project's own settings, which a planner can add to but not remove. */
 export interface Given {
   request: string;
   config: Settings;
-  /** Those that its files suggest, if its config has none. */
+  /** The checks that the project's files suggest, if its config has none. */
   found: Check[];
 }
 
@@ -27,7 +27,7 @@ export function formulaOf(
     const guards =
       step.kind === "gate" && steps.some((other) => isIrreversible(other) && other.needs?.includes(step.id));
     if (!guards || !definitionsIn(config).some(({ when }) => when === "final")) return table;
-    // At the very end, the final checks would come too late.
+    // The final checks run before this gate, since the convoy's end would be after the irreversible step.
     const id = `${step.id}-checks`;
     const convoy = { run: "echo The checks passed.", checks: [FINAL_CHECKS_TOO] };
     return [
@@ -72,7 +72,7 @@ function stepOf(
     agent: { model, files, checks, review: isRaised ? review : undefined },
     study: { model, readonly: true },
     command: { run: step.command, files: files.length > 0 ? files : undefined, checks },
-    // With several steps before it, only the person can say which is at fault.
+    // A gate gets a rework target only if it has one need. With several, only the person can say which is at fault.
     gate: { rework: only?.kind === "gate" || only?.kind === "command" ? undefined : only?.id },
   };
   return {

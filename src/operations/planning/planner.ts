@@ -24,7 +24,7 @@ import { requireTrustedConfig } from "../../project/trust.ts";
 import { makeStateFolder, stateFolder } from "../../store/local/folders.ts";
 import { makeKeptFolder, makeScratch } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
-import { vetIsolation } from "../convoys/pour.ts";
+import { checkIsolation } from "../convoys/pour.ts";
 import { answerIn, type DraftPlan, draft } from "./draft.ts";
 import type { Given } from "./formula.ts";
 import { planningPrompt, type RejectedPlan } from "./prompt.ts";
@@ -53,7 +53,7 @@ export interface Planned extends Omit<Preview, "dryRun"> {
 /** The first plan, and two repairs. */
 const MOST_SESSIONS = 3;
 const MOST_PROBLEMS = 20;
-/** What is left of a convoy's description, beside the summary. */
+/** The room for the request in a convoy's description, beside the summary. */
 const MOST_REQUEST_BYTES = 28_000;
 
 /** Has an agent plan a request, and saves that as a formula. It changes no code. */
@@ -62,7 +62,7 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
   const { options, signal, onProgress } = request;
   requireNotWorker(context.caller, "plan a convoy");
   requireTrustedConfig(context.workspace, context.projectConfig);
-  await vetIsolation(context, { ...config, isolation: "worktree" });
+  await checkIsolation(context, { ...config, isolation: "worktree" });
   const given: Given = {
     request: asStored(context, request.text),
     config,
@@ -113,7 +113,7 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
         `The planner needs to know: ${answer.question}`,
         "Repeat the command, with the answer in the request.",
       );
-    if (!answer.text && failure.is !== "failed") throw giveUp(...setback(failure, assignment));
+    if (!answer.text && failure.is !== "failed") throw giveUp(...errorFor(failure, assignment));
     const outcome = answer.text ? draft(context, answer.text, given) : { problems: [failure.reason] };
     if ("plan" in outcome) {
       const planning = costsOf(usage);
@@ -131,7 +131,7 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
 
 const RAISE = "Repeat the command with a larger --budget.";
 
-function setback(failure: Unreported, { agent }: Assignment): [ConvoyError["code"], string, string] {
+function errorFor(failure: Unreported, { agent }: Assignment): [ConvoyError["code"], string, string] {
   if (failure.is === "parked" && failure.cause === "budget")
     return ["bad_plan", "The budget was spent before there was a plan.", RAISE];
   const signIn = failure.is === "parked" && failure.cause === "login" && agent.adapter.signIn;
@@ -139,7 +139,7 @@ function setback(failure: Unreported, { agent }: Assignment): [ConvoyError["code
   return ["agent_unavailable", failure.reason, signIn || `Repeat the command ${when}, or with another --agent.`];
 }
 
-/** What a convoy's description cannot hold is kept where long results are. */
+/** A request that is too long for a description is saved with the long results, and its start points to that file. */
 function asStored({ workspace }: Context, text: string): string {
   const head = headWithin(text, MOST_REQUEST_BYTES);
   if (head === text) return text;

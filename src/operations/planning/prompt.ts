@@ -12,13 +12,11 @@ const EXAMPLE = {
   steps: [
     {
       ...{ id: "csv", title: "Write reports as CSV", kind: "agent", instructions: "…", needs: [] },
-      ...{
-        files: ["src/csv.js", "test/csv.test.js"],
-        tier: "standard",
-        review: "auto",
-        command: "",
-        irreversible: false,
-      },
+      files: ["src/csv.js", "test/csv.test.js"],
+      tier: "standard",
+      review: "auto",
+      command: "",
+      irreversible: false,
     },
   ],
 };

@@ -4,7 +4,7 @@ import { TIERS } from "../../core/settings/choice.ts";
 import { BUILT_IN_DENIALS } from "../../core/settings/rules.ts";
 import { excerpt } from "../../core/text/wording.ts";
 
-// What a planner answers with, and what is asked of that.
+// The shape of a planner's answer, and the rules that it must meet.
 
 export const MOST_STEPS = 40;
 
@@ -36,7 +36,7 @@ export function proposalJsonSchema(): string {
   return JSON.stringify(schema);
 }
 
-/** An agent with no such output may leave out what does not apply. A key that is not known may be a lost `needs`. */
+/** An agent without structured output may omit keys. Unknown keys are refused, since one may be a misspelt `needs`. */
 const proposalSchema = z.extend(z.partial(z.strictObject(planFields)), {
   steps: z.array(z.extend(z.partial(z.strictObject(stepFields)), { id: stepFields.id, title: stepFields.title })),
 });
@@ -44,7 +44,7 @@ export type Proposal = z.infer<typeof proposalSchema>;
 export type ProposedStep = Proposal["steps"][number];
 
 const withOptions = (command: string): string => command.replaceAll(" ", "\\s+(?:\\S+\\s+){0,4}?");
-/** A backstop for a planner that does not own up. It cannot see into a script. */
+/** Catches irreversible commands that the planner did not mark. It cannot see into a script. */
 const IRREVERSIBLE = new RegExp(
   [
     `\\b(?:${[...Object.values(BUILT_IN_DENIALS).flat(), "gh pr merge", "gh pr create", "terraform apply", "terraform destroy", "kubectl apply", "kubectl delete"].map(withOptions).join("|")})(?![\\w-])`,

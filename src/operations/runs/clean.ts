@@ -27,7 +27,7 @@ interface Item {
   /** A path, or a branch's name. */
   name: string;
   reason: string;
-  /** `--force` would remove it. */
+  /** True if `--force` would remove the item. */
   forceable?: boolean;
 }
 
@@ -43,16 +43,17 @@ export async function clean(
   requireNotWorker(context.caller, "remove worktrees");
   const repository = new Repository(workspace, env);
   const result: Cleaned = { dryRun, removed: [], kept: [] };
-  const branches =
-    (await repository.git.ask(["for-each-ref", "--format=%(refname:lstrip=3)", `refs/heads/${WORK_BRANCHES}`]))?.split(
-      "\n",
-    ) ?? [];
+  const refs = await repository.git.ask([
+    "for-each-ref",
+    "--format=%(refname:lstrip=3)",
+    `refs/heads/${WORK_BRANCHES}`,
+  ]);
+  const branches = refs?.split("\n") ?? [];
   const folders = namesIn(worktreesFolder(workspace, env)).map((name) => name.replace(/\.json$/, ""));
 
-  for (const id of new Set(
-    [...folders, ...branches].filter((name) => isWellFormedId(name) && !name.includes(".json.")),
-  )) {
-    // Judged under the lock that a claim needs to open it, so that none can come between.
+  const ids = [...folders, ...branches].filter((name) => isWellFormedId(name) && !name.includes(".json."));
+  for (const id of new Set(ids)) {
+    // A claim needs this lock to open a worktree, so no claim can come between the decision and the removal.
     await repository.exclusively(async (lock) => {
       const worktree = new Worktree(repository, id);
       const { path, branch } = worktree.place;
@@ -108,8 +109,7 @@ async function judge(context: Context, repository: Repository, worktree: Worktre
       ? { goes: true, reason: `all of it is on ${target}` }
       : keep(`it has commits that are not on ${target}`);
   } catch (thrown) {
-    const error = expected(thrown);
-    return keep(error.message);
+    return keep(expected(thrown).message);
   }
 }
 

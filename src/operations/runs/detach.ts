@@ -9,7 +9,7 @@ import { explainFileError } from "../../system/files.ts";
 import { packageFolder } from "../../system/workspace.ts";
 import { type Context, openContext, surroundingsOf } from "../../transactions/context.ts";
 
-interface Order {
+interface DetachRequest {
   id: string;
   cwd: string;
   lineup: Lineup;
@@ -39,7 +39,7 @@ export async function detach(
     ...{ cwd: workspace.checkout, env, extendEnv: false, detached: true, reject: false },
     stdio: "ignore",
     serialization: "json",
-    ipcInput: { id, cwd, lineup, options } satisfies Order,
+    ipcInput: { id, cwd, lineup, options } satisfies DetachRequest,
   });
   const message = await child.getOneMessage().catch(() => undefined);
   if (child.connected) child.disconnect();
@@ -55,20 +55,17 @@ export async function detach(
   throw new ConvoyError(reply.error.code, reply.error.message, reply.error.hint);
 }
 
-/** The other side. All that it has to say after its one reply goes into the ledger. */
+/** Runs in the child that `detach` starts. It replies once, and after that writes only to the ledger. */
 export async function serveDetached(interrupted: AbortSignal): Promise<number> {
-  const [{ id, cwd, lineup, options }] = (await once(process, "message")) as [Order];
+  const [{ id, cwd, lineup, options }] = (await once(process, "message")) as [DetachRequest];
   const reply = (message: z.infer<typeof replySchema>): Promise<void> =>
     new Promise((resolve) =>
       process.connected ? process.send?.(message, undefined, undefined, () => resolve()) : resolve(),
     );
   let replied = Promise.resolve();
   try {
-    const context = await openContext(
-      surroundingsOf(cwd, process.env, () => {}),
-      id,
-      "run",
-    );
+    const surroundings = surroundingsOf(cwd, process.env, () => {});
+    const context = await openContext(surroundings, id, "run");
     const supervisor = new Supervisor(context, id, options, {
       onHold: (convoys) => {
         replied = reply({ held: convoys.map(({ recorded }) => recorded) });

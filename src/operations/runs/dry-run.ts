@@ -28,14 +28,14 @@ export interface PlannedAttempt {
 export interface RunPlan {
   dryRun: true;
   molecules: {
-    /** Null if it would be poured. */
+    /** Null for a convoy that has yet to be poured. */
     mol: string | null;
     title: string;
     occupiedBy?: string;
-    /** Those that are not finished. */
+    /** The steps that are not finished. */
     steps: PlannedAttempt[];
   }[];
-  /** What would stop the run. Whether an agent is signed in is not asked, since that starts it. */
+  /** What would stop the run. Sign-in is not checked, since that would start the agent. */
   problems: { code: string; message: string; hint: Hint }[];
 }
 

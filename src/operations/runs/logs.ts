@@ -67,7 +67,7 @@ async function* readRun(
   const isWanted = (entry: LedgerEntry): boolean => {
     if (mol === undefined) return true;
     if (!("mol" in entry) || entry.mol !== mol) return false;
-    // The agent that had the whole convoy did this step too.
+    // An entry with no step is from an agent that had the whole convoy, so it covers this step too.
     return step === undefined || ("folder" in entry && (entry.step?.id ?? step) === step);
   };
 

@@ -1,5 +1,5 @@
 import { requireSignedIn } from "../../agents/registry.ts";
-import { patienceIn } from "../../agents/session/deadlines.ts";
+import { timeoutsIn } from "../../agents/session/deadlines.ts";
 import { AgentSelector } from "../../attempt/worker/agent-selector.ts";
 import { unpouredMolecule } from "../../core/answers/preview.ts";
 import { isClosed, isWellFormedId } from "../../core/model/bead.ts";
@@ -20,7 +20,7 @@ import { leftOn } from "../../run/shared-queue.ts";
 import { here } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
-import { type PourRequest, planFor, pourPlan, vetIsolation } from "../convoys/pour.ts";
+import { checkIsolation, type PourRequest, planFor, pourPlan } from "../convoys/pour.ts";
 import { convoyToResume, openConvoyOf } from "./resuming.ts";
 import { warnBeforeRun } from "./warnings.ts";
 
@@ -37,11 +37,11 @@ export interface RunRequest {
 export interface RunTarget {
   molecule: Molecule;
   plan?: Plan;
-  /** Only `--open` brought it in. */
+  /** True if the convoy was not named, and is included only by `--open`. */
   isUnnamed?: boolean;
 }
 
-/** Writes nothing. */
+/** Resolves the names to convoys and plans, without writing anything. */
 export async function findTargets(context: Context, request: RunRequest): Promise<RunTarget[]> {
   const { names, options, pour } = request;
   const targets: RunTarget[] = [];
@@ -87,14 +87,14 @@ async function fromFormula(context: Context, { pour, fresh }: RunRequest, formul
   return molecule ? { molecule } : { molecule: unpouredMolecule(plan), plan };
 }
 
-/** One that only `--open` brought in does not hold up the rest, where another host or a later trust can see to it. */
+/** An unnamed convoy that cannot run here is skipped with a warning, if another host or `trust` can fix that. */
 export function isPassedOver({ store, warn }: Context, { molecule, isUnnamed }: RunTarget, error: unknown): boolean {
   if (!(error instanceof ConvoyError && isUnnamed && (store.isShared() || error.code === "not_trusted"))) return false;
   warn(`${molecule.id} cannot be run here. ${error.message} Next: ${error.hint}`);
   return true;
 }
 
-/** Taking it would also make this host the one on record as having its work. */
+/** Refuses a convoy whose commits are only on another host, since taking it would record this host as having them. */
 async function requireWorkHere({ workspace, env }: Context, molecule: Molecule): Promise<void> {
   const home = homeOf(molecule);
   const commit = molecule.steps.findLast(({ bead }) => bead.marks.landed)?.bead.marks.landed?.commit;
@@ -103,14 +103,14 @@ async function requireWorkHere({ workspace, env }: Context, molecule: Molecule):
   throw new ConvoyError("held", `${molecule.id} cannot be run here. ${detail}`, hint);
 }
 
-/** Refuses all that can be known to fail, then pours. */
+/** Refuses whatever is already known to fail, then pours the formulas. */
 export async function preflight(context: Context, request: RunRequest): Promise<Lineup> {
   const { options, fresh } = request;
   requireNotWorker(context.caller, "start a run");
   requireTrustedConfig(context.workspace, context.projectConfig);
-  patienceIn(context.env, true);
+  timeoutsIn(context.env, true);
   leaseLengthIn(context.env);
-  // A convoy whose host has died is then checked like any other that is free.
+  // Leases expire first, so that a dead host's convoy is checked like any other free one.
   await (await context.store.leases())?.expire();
   const targets = await findTargets(context, request);
   const selector = new AgentSelector(context, options);
@@ -120,12 +120,13 @@ export async function preflight(context: Context, request: RunRequest): Promise<
     const unfinished = molecule.steps.filter((step) => !isFinished(step));
     try {
       if (!plan) requireTrusted(context.workspace, molecule, unfinished);
-      if (!isClosed(molecule.root)) await vetIsolation(context, molecule.root.frozen.settings);
+      if (!isClosed(molecule.root)) await checkIsolation(context, molecule.root.frozen.settings);
       if (!isUnnamed) await requireWorkHere(context, molecule);
       warnBeforeRun(context, target);
-      for (const { agent } of selector
+      const assignments = selector
         .tasksIn(molecule)
-        .flatMap((task) => [task.assignment ?? [], task.reviewers ?? []].flat())) {
+        .flatMap((task) => [task.assignment ?? [], task.reviewers ?? []].flat());
+      for (const { agent } of assignments) {
         if (!signedIn.has(agent.name)) await requireSignedIn(agent, context.workspace.checkout);
         signedIn.add(agent.name);
       }
@@ -136,7 +137,7 @@ export async function preflight(context: Context, request: RunRequest): Promise<
 
   const mols: string[] = [];
   for (const { molecule, plan } of targets.filter(({ isUnnamed }) => !isUnnamed)) {
-    // Looked for again under the lock, so that two runs at once do not pour it twice.
+    // The search for an open convoy is repeated under the lock, so that two runs at once do not pour it twice.
     const pourOnce = (of: Plan) =>
       context.store.writing(
         async (writer) =>

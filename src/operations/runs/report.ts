@@ -46,7 +46,7 @@ export async function report(context: Context, { name, open }: { name?: string; 
 
 function rowsOfRun({ workspace }: Context, run: string): Row[] {
   const rows = new Map<string, Row>();
-  // An attempt is entered twice if its run died just after entering it.
+  // Entries are keyed by folder, since an attempt is recorded twice if its run died just after recording it.
   const ended = new Map(
     readLedger(workspace, requireRun(workspace, run).id).flatMap((entry) =>
       entry.event === "attempt_ended" ? [[entry.folder, entry]] : [],
@@ -67,46 +67,30 @@ function rowsOfConvoy({ id: mol, root, steps }: Molecule): Row[] {
   return whole.length > 0 ? [...rows, { mol, id: mol, key: WHOLE_CONVOY, title: root.title, usage: whole }] : rows;
 }
 
-/** From the claim to the close. Nobody tells convoy what such a step cost. */
+/** The time of a step done in the loop, from its claim to its close. Its cost is not known. */
 function inTheLoop({ bead, kind }: Step): Usage[] {
   const { claim, spent } = bead.marks;
   if (!isClosed(bead) || !claim || !bead.assignee.endsWith(claim.token)) return [];
-  // A run has entered it already. Another's late attempt may have been entered since.
+  // A run has already recorded this attempt. `last` alone cannot tell, since a late attempt may have replaced it.
   if (spent?.last === claim.token || spent?.usage.some(({ run }) => isWorkerOf(run, holderIn(bead.assignee))))
     return [];
   const ms = Math.max(0, Date.parse(endingOf(bead)?.at ?? bead.closedAt ?? claim.at) - Date.parse(claim.at));
-  return [
-    {
-      run: LOOP,
-      agent: holderIn(bead.assignee),
-      attempts: 1,
-      ms,
-      ...(kind === "command" ? { costUsd: 0 } : { unpriced: 1 }),
-    },
-  ];
+  const cost = kind === "command" ? { costUsd: 0 } : { unpriced: 1 };
+  return [{ run: LOOP, agent: holderIn(bead.assignee), attempts: 1, ms, ...cost }];
 }
 
 function figuresOf(usage: Usage[]): Figures {
   const total = totalOf(usage);
-  const {
-    attempts,
-    ms,
-    inputTokens = null,
-    cachedTokens = null,
-    outputTokens = null,
-    estimated = false,
-    unpriced = 0,
-  } = total;
   const isKnown = usage.length > 0;
   return {
-    attempts,
-    seconds: isKnown ? ms / 1000 : null,
-    inputTokens,
-    cachedTokens,
-    outputTokens,
+    attempts: total.attempts,
+    seconds: isKnown ? total.ms / 1000 : null,
+    inputTokens: total.inputTokens ?? null,
+    cachedTokens: total.cachedTokens ?? null,
+    outputTokens: total.outputTokens ?? null,
     costUsd: isKnown ? costOf(total) : null,
-    estimated,
-    unpriced,
+    estimated: total.estimated ?? false,
+    unpriced: total.unpriced ?? 0,
   };
 }
 

@@ -12,7 +12,7 @@ import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
 import type { PourRequest } from "../convoys/pour.ts";
 
-/** The open convoy that running this formula again means. Where the two differ, that is said. */
+/** The open convoy that running this formula again would resume. A difference from the plan is reported. */
 export async function convoyToResume(
   context: Context,
   plan: Plan,
@@ -33,7 +33,7 @@ export async function convoyToResume(
   return molecule;
 }
 
-/** Two files may have one name. So a convoy must also share a step with the plan, and one that equals it goes first. */
+/** Two formulas may share a name, so a matching convoy must also share a step with the plan. An exact match wins. */
 export async function openConvoyOf(reader: StoreReader, plan: Plan): Promise<string | undefined> {
   const sorted = (vars: Record<string, string> = {}): string => JSON.stringify(Object.entries(vars).sort());
   const titles = new Map(plan.steps.flatMap(({ key, title }) => (key === FINAL_KEY ? [] : [[key, title]])));

@@ -6,7 +6,7 @@ import { command } from "../../core/text/hint.ts";
 
 /** The flags of `run` and `plan`, as they were typed. */
 export interface RunFlags {
-  /** Several for `init`, one for `run`. */
+  /** A list for `init`, and a single name for `run`. */
   agent?: string[] | string;
   model?: string;
   allow?: string[];
@@ -26,19 +26,9 @@ export interface RunFlags {
 export function runOptionsOf(flags: RunFlags, verb = "run"): RunOptions {
   const { agent, model, allow, jobs, attempts, retryDelay, budget, verbose, quiet } = flags;
   if (verbose && quiet) throw new ConvoyError("usage", "--verbose and --quiet are both given.", "Give one.");
-  const written = Object.entries({
-    agent,
-    model,
-    allow,
-    jobs,
-    attempts,
-    retry_delay: retryDelay,
-    convoy_budget: budget,
-  });
-  const { settings: parsed, problems } = parseSettings(
-    Object.fromEntries(written.filter(([, value]) => value !== undefined)),
-    "config",
-  );
+  const written = { agent, model, allow, jobs, attempts, retry_delay: retryDelay, convoy_budget: budget };
+  const given = Object.entries(written).filter(([, value]) => value !== undefined);
+  const { settings: parsed, problems } = parseSettings(Object.fromEntries(given), "config");
   if (problems[0]) {
     const flag = (_: string, key: string): string => `--${key.replace("convoy_", "").replace("_", "-")}`;
     throw new ConvoyError("usage", problems[0].message.replace(/^"(\w+)"/, flag), command(verb, "--help"));

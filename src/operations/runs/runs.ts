@@ -34,7 +34,7 @@ export interface RunSummary extends Pick<RunRecord, "startedAt" | "endedAt" | "e
 
 const PAST_RUNS_SHOWN = 20;
 const STOP_EXPECTED_MS = 10_000;
-const STOP_PATIENCE_MS = 120_000;
+const STOP_TIMEOUT_MS = 120_000;
 
 function summaryOf(workspace: Workspace, record: RunRecord): RunSummary {
   const state = stateOf(workspace, record);
@@ -43,7 +43,7 @@ function summaryOf(workspace: Workspace, record: RunRecord): RunSummary {
   return { run: id, state, pid: process.pid, host: process.host, startedAt, endedAt, error, molecules };
 }
 
-/** Newest first. */
+/** Lists runs, newest first. */
 export function runs({ workspace }: Surroundings, all = false): { runs: RunSummary[] } {
   const summaries = allRuns(workspace)
     .reverse()
@@ -70,7 +70,7 @@ export async function stop(context: Context, name: string | undefined, force: bo
 
   if (id && state === "unknown") {
     const mols = mol ? [mol.id] : (record?.molecules.flatMap((each) => (each.verdict ? [] : each.mol)) ?? []);
-    if (force) return { run: id, molecules: await takeAway(context, id, mols), orphans: 0 };
+    if (force) return { run: id, molecules: await takeByForce(context, id, mols), orphans: 0 };
     const host = record?.process.host ?? mol?.root.marks.run?.process.host;
     throw new ConvoyError(
       "held",
@@ -103,9 +103,9 @@ async function askToStop(
   const isAsked = (each: RecordedResult): boolean =>
     mol ? each.mol === mol : !before.molecules.some((was) => was.mol === each.mol && was.verdict);
   writeFileSync(join(stopFolder(workspace, id), mol ?? id), "");
-  for (const deadline = performance.now() + STOP_PATIENCE_MS; performance.now() < deadline; await sleep(50)) {
+  for (const deadline = performance.now() + STOP_TIMEOUT_MS; performance.now() < deadline; await sleep(50)) {
     const { state, molecules } = summaryOf(workspace, loadRun(workspace, id) ?? before);
-    if (performance.now() > deadline - STOP_PATIENCE_MS + STOP_EXPECTED_MS)
+    if (performance.now() > deadline - STOP_TIMEOUT_MS + STOP_EXPECTED_MS)
       warn(`Still waiting for ${id}, process ${process.pid}. Is it suspended, or its store slow?`);
     const asked = molecules.filter(isAsked);
     if (state !== "running" || (mol && asked[0]?.verdict)) return asked;
@@ -117,8 +117,8 @@ async function askToStop(
   );
 }
 
-/** The run finds out at its next look, if it lives, and a late result of its workers goes to the history. */
-async function takeAway(context: Context, run: string, mols: string[]): Promise<Stopped["molecules"]> {
+/** Takes convoys from an unreachable run. A live one notices at its next read, and late results go to the history. */
+async function takeByForce(context: Context, run: string, mols: string[]): Promise<Stopped["molecules"]> {
   const results: Stopped["molecules"] = [];
   for (const mol of mols) {
     const judgement = {

@@ -20,7 +20,7 @@ export interface TakenOver {
   hint: Hint;
 }
 
-/** Puts all that a host holds back in the queue. Should it live, it finds out at its next look, and can store nothing. */
+/** Puts all that a host holds back in the queue. A live host notices at its next read, and can store nothing. */
 export async function takeover(context: Context, host: string): Promise<TakenOver> {
   const { caller, warn } = context;
   requireNotWorker(caller, "take over a host's convoys");

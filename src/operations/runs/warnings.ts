@@ -8,7 +8,7 @@ import { proposeSetup } from "../../project/check-proposals.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { RunTarget } from "./preflight.ts";
 
-/** What will not stop a run, but which whoever leaves it overnight would want to have been told. */
+/** Warns of problems that do not stop a run, but that matter to someone who leaves it overnight. */
 export function warnBeforeRun(context: Context, target: RunTarget): void {
   const open = target.molecule.steps.filter((step) => !isFinished(step));
   if (open.length === 0) return;
@@ -37,7 +37,7 @@ const unprepared: Finder = ({ config, workspace }, { molecule, plan }) => {
   return `${plan ? "This convoy" : molecule.id} has no setup, so its checks run in worktrees with no dependencies installed. ${fix}`;
 };
 
-/** A broken manifest may be the very thing that the run is to mend. */
+/** An unreadable manifest is ignored, since fixing it may be the purpose of the run. */
 function likelySetup(folder: string): string | undefined {
   try {
     return proposeSetup(folder);

@@ -25,13 +25,14 @@ export type Finding = { check: Check; message: string } & (
 
 const OLDEST_NODE = 20;
 const LONG_CLAIM_MS = 3_600_000;
-/** A stuck lock is a finding, and must not hold up the examination. */
-const LOCK_PATIENCE = "5s";
+/** A short lock timeout, so that a stuck lock is reported and does not block the other checks. */
+const LOCK_TIMEOUT = "5s";
 
 const ok = (check: Check, message: string): Finding => ({ check, status: "ok", message });
 const warn = (check: Check, message: string, fix: Hint | string): Finding => ({ check, status: "warn", message, fix });
+const fail = (check: Check, message: string, fix: Hint | string): Finding => ({ check, status: "fail", message, fix });
 
-/** Looks at everything, and changes no convoy. */
+/** Checks the tools, the store, its lock and the claims, without changing any convoy. */
 export async function doctor(surroundings: Surroundings): Promise<{ ok: boolean; findings: Finding[] }> {
   const findings: Finding[] = [];
   const examine = async (check: Check, find: () => Finding[] | Promise<Finding[]>): Promise<void> => {
@@ -39,14 +40,14 @@ export async function doctor(surroundings: Surroundings): Promise<{ ok: boolean;
       findings.push(...(await find()));
     } catch (thrown) {
       const error = expected(thrown);
-      findings.push({ check, status: "fail", message: error.message, fix: error.hint });
+      findings.push(fail(check, error.message, error.hint));
     }
   };
 
   await examine("node", checkNode);
   await examine("git", () => checkGit(surroundings));
   await examine("config", async () => {
-    const env = { ...surroundings.env, CONVOY_LOCK_TIMEOUT: LOCK_PATIENCE };
+    const env = { ...surroundings.env, CONVOY_LOCK_TIMEOUT: LOCK_TIMEOUT };
     const context = await openContext({ ...surroundings, env }, undefined, "cli");
     await examine("bd", () => checkBd(context));
     await examine("lock", () => checkLock(context));
@@ -62,42 +63,27 @@ export async function doctor(surroundings: Surroundings): Promise<{ ok: boolean;
 function checkNode(): Finding[] {
   const message = `Node ${process.versions.node}`;
   if (Number.parseInt(process.versions.node, 10) >= OLDEST_NODE) return [ok("node", message)];
-  return [
-    { check: "node", status: "fail", message: `${message} is too old.`, fix: `Install Node ${OLDEST_NODE} or later.` },
-  ];
+  return [fail("node", `${message} is too old.`, `Install Node ${OLDEST_NODE} or later.`)];
 }
 
 async function checkGit({ cwd, env }: Surroundings): Promise<Finding[]> {
   const path = findProgram("git", env);
   const result = path ? await runProgram(path, ["--version"], { cwd, env, timeoutMs: 10_000 }) : undefined;
   if (result?.code === 0) return [ok("git", result.stdout.trim())];
-  return [
-    warn(
-      "git",
-      path ? `${path} does not run.` : "git is not on PATH.",
-      "Install git if you want beads. The local store works without it.",
-    ),
-  ];
+  const message = path ? `${path} does not run.` : "git is not on PATH.";
+  return [warn("git", message, "Install git if you want beads. The local store works without it.")];
 }
 
 async function checkBd({ store, env }: Context): Promise<Finding[]> {
   if (!(store instanceof BeadsStore)) {
-    return [
-      ok(
-        "bd",
-        findProgram("bd", env)
-          ? "bd is installed, and the local store does not use it"
-          : "bd is not installed, and the local store needs none",
-      ),
-    ];
+    if (findProgram("bd", env)) return [ok("bd", "bd is installed, and the local store does not use it")];
+    return [ok("bd", "bd is not installed, and the local store needs none")];
   }
   const abilities = await abilitiesOf(store.bd);
   const signal = store.fingerprint() ? "changes are seen without starting bd" : "changes are found by polling";
   return [
     ok("bd", `bd ${abilities.version.join(".")}, ${abilities.columns ? "server" : "embedded"} mode; ${signal}`),
-    ...hazardsOf(abilities, store.location).map(
-      ({ fatal, message, fix }): Finding => ({ check: "bd", status: fatal ? "fail" : "warn", message, fix }),
-    ),
+    ...hazardsOf(abilities, store.location).map(({ fatal, message, fix }) => (fatal ? fail : warn)("bd", message, fix)),
   ];
 }
 
@@ -135,9 +121,7 @@ async function checkConvoys(context: Context): Promise<Finding[]> {
   const claims = open.flatMap(checkClaims);
   return [
     ok("store", `${store.name}, in ${store.location}, with ${count(open.length, "open convoy")}`),
-    ...unreadable.map(
-      ({ error }): Finding => ({ check: "store", status: "fail", message: error.message, fix: error.hint }),
-    ),
+    ...unreadable.map(({ error }) => fail("store", error.message, error.hint)),
     ...(stranded ? [warn("store", stranded, command("migrate"))] : []),
     ...findings,
     ...open.flatMap((molecule) => checkMolecule(context, molecule)),
@@ -150,12 +134,7 @@ function checkMolecule({ workspace }: Context, molecule: CurrentMolecule): Findi
   const findings: Finding[] = [];
   if (missing.length > 0) {
     const { detail, hint } = whyBlocked(molecule);
-    findings.push({
-      check: "store",
-      status: "fail",
-      message: `${id} has steps ${detail}.`,
-      fix: `Restore them, or: ${hint}`,
-    });
+    findings.push(fail("store", `${id} has steps ${detail}.`, `Restore them, or: ${hint}`));
   }
   const untrusted = unpinned(workspace, root, [root, ...steps.map(({ bead }) => bead)]).length;
   if (untrusted > 0) {
@@ -174,13 +153,8 @@ function checkClaims(molecule: CurrentMolecule): Finding[] {
   }
   return steps.flatMap((step): Finding[] => {
     if (abandoned.includes(step.id)) {
-      return [
-        warn(
-          "claims",
-          `${nameOf(step)} was left by ${step.bead.marks.left?.holder}, who died. It is on offer again.`,
-          command("next", id, "--claim"),
-        ),
-      ];
+      const message = `${nameOf(step)} was left by ${step.bead.marks.left?.holder}, who died. It is on offer again.`;
+      return [warn("claims", message, command("next", id, "--claim"))];
     }
     if (!step.claim) return [];
     const since = Date.parse(step.claim.since);

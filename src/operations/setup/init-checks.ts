@@ -16,7 +16,7 @@ export interface Proposed {
   /** Absent if the project needs none, or the config has one. */
   setup?: string;
   toml: string;
-  /** The file that they were added to. Absent if it has checks already, or for a dry run. */
+  /** The file that the checks were added to. Absent if it has checks already, or for a dry run. */
   written?: string;
 }
 
@@ -47,15 +47,15 @@ export async function proposeFor(context: Context, dryRun: boolean): Promise<Pro
   });
 }
 
-/** In the encoding and with the line ends that the file has. A plain key must stand above the first table. */
+/** Adds to the config in its own encoding and line ends. `key` goes at the top, since TOML needs it above any table. */
 function addTo(path: string, key: string, tables: string): void {
   const bytes = ifPresent(() => readFileSync(path)) ?? Buffer.alloc(0);
   const encoding = encodingOf(bytes);
   const old = new TextDecoder(encoding, { ignoreBOM: true }).decode(bytes);
-  const inKind = (text: string): string => text.replaceAll("\n", old.includes("\r") ? "\r\n" : "\n");
+  const withLineEnds = (text: string): string => text.replaceAll("\n", old.includes("\r") ? "\r\n" : "\n");
   const [comments = ""] = /^\uFEFF?(?:[ \t]*(?:#.*)?\r?\n)*/.exec(old) ?? [];
-  const head = comments + inKind(key) + old.slice(comments.length);
-  const text = head + inKind(`${head === "" ? "" : head.endsWith("\n") ? "\n" : "\n\n"}${tables}`);
+  const head = comments + withLineEnds(key) + old.slice(comments.length);
+  const text = head + withLineEnds(`${head === "" ? "" : head.endsWith("\n") ? "\n" : "\n\n"}${tables}`);
   const wide = Buffer.from(text, "utf16le");
   replaceFile(path, encoding === "utf-8" ? text : encoding === "utf-16le" ? wide : wide.swap16(), { sync: true });
 }

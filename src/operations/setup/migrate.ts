@@ -18,8 +18,8 @@ export interface Migration {
 const SAME_MOMENT_MS = 2000;
 
 /**
- * A file leaves the local store before it enters beads, so a convoy is never open in both. After a crash it waits
- * on the `migrating` shelf, and the repeat imports only what beads does not have yet.
+ * A file leaves the local store before it enters beads, so a convoy is never open in both. After a crash it stays in
+ * the `migrating` folder, and the next `migrate` imports only what beads does not have yet.
  */
 export async function migrate(context: Context): Promise<Migration> {
   const { store, workspace } = context;
@@ -63,8 +63,8 @@ export async function migrate(context: Context): Promise<Migration> {
 }
 
 async function move(state: string, { path, root, beads }: MoleculeFile, writer: StoreWriter): Promise<void> {
-  const namesake = (await writer.read(root.id, "quick"))?.root;
-  if (namesake && Math.abs(Date.parse(namesake.createdAt) - Date.parse(root.createdAt)) > SAME_MOMENT_MS) {
+  const existing = (await writer.read(root.id, "quick"))?.root;
+  if (existing && Math.abs(Date.parse(existing.createdAt) - Date.parse(root.createdAt)) > SAME_MOMENT_MS) {
     throw new ConvoyError(
       "ambiguous",
       `beads already has another issue with the id ${root.id}.`,

@@ -18,7 +18,7 @@ export interface TrustReview {
 export const isTrusted = ({ commands, settings }: TrustReview): boolean =>
   [...commands, ...settings].every(({ trusted }) => trusted);
 
-/** Pins exactly what `confirm` was shown, if it agrees. */
+/** Trusts exactly the commands that `confirm` was shown, if it agrees. */
 export async function trust(
   context: Context,
   mol: string | undefined,
@@ -47,15 +47,8 @@ async function convoyUnderReview(context: Context, mol: string | undefined): Pro
 
 function review({ workspace, projectConfig }: Context, molecule: Molecule | undefined): TrustReview {
   const places = molecule ? [{ key: molecule.id, bead: molecule.root }, ...molecule.steps] : [];
-  const untrusted = new Set(
-    molecule
-      ? unpinned(
-          workspace,
-          molecule.root,
-          places.map(({ bead }) => bead),
-        )
-      : [],
-  );
+  const beads = places.map(({ bead }) => bead);
+  const untrusted = new Set(molecule ? unpinned(workspace, molecule.root, beads) : []);
   const commands: TrustReview["commands"] = [];
   const settings = [
     { place: "config", settings: powersIn(projectConfig), trusted: configIsPinned(workspace, projectConfig) },

@@ -21,22 +21,22 @@ import { requireTrustedRoot } from "./loop.ts";
 
 export interface Checked {
   ok: boolean;
-  /** Absent where they are the project's own. */
+  /** Absent if the checks are the project's own, and not a convoy's. */
   mol?: string;
   cwd: string;
   checks: Omit<CheckRun, "unfit">[];
-  /** What to mend, if one is red. */
+  /** What to fix, if a blocking check failed. */
   brief?: string;
 }
 
-/** Runs checks alone, on the caller's own files. It changes no step. */
+/** Runs checks on the caller's own files, without changing any step. */
 export async function check(
   context: Context,
   request: { names: string[]; mol?: string; ofProject?: boolean; watch: Watch },
 ): Promise<Checked> {
   const { workspace, config, projectConfig, caller } = context;
   const [first = "", ...rest] = request.names;
-  // Whoever names a file vouches for its commands, as at a pour.
+  // Naming a file trusts its commands, as pouring it would.
   const ofFile = looksLikeFile(first) || first.includes("/") ? settingsIn(context, first) : undefined;
   const molecule = request.ofProject || ofFile ? undefined : await convoyWithChecks(context, request.mol);
   const checks = select(
@@ -70,7 +70,7 @@ export async function check(
   return { ok: !runs.some(isRed), mol: molecule?.id, cwd, checks: shown, brief: repairBrief(runs) || undefined };
 }
 
-/** Undefined for a check that is only named like a file. */
+/** The settings of the named file. Undefined if the name is that of a configured check. */
 function settingsIn(context: Context, typed: string): Settings | undefined {
   if (definitionsIn(context.config).some(({ name }) => name === typed)) return undefined;
   requireNotWorker(context.caller, "run the checks of a file");

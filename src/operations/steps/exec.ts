@@ -23,7 +23,6 @@ import { answer, answerAfter } from "./loop.ts";
 
 export interface ExecRequest extends StepTarget {
   token?: string;
-  /** Also claim the next ready step. */
   claim?: boolean;
   watch: Watch;
 }

@@ -34,11 +34,8 @@ export async function next(context: Context, request: { mol?: string; claim?: bo
   const target = { mol: request.mol };
   if (!request.claim) return answer(context, await look(context, target));
   requireLoopAllowed(context.caller);
-  return ready(
-    context,
-    await transact(context, target, (transaction) => claimNext(context, transaction), "quick"),
-    request,
-  );
+  const claimed = await transact(context, target, (transaction) => claimNext(context, transaction), "quick");
+  return ready(context, claimed, request);
 }
 
 interface Answered {
@@ -50,7 +47,7 @@ function outcomeOf(context: Context, transaction: Transaction, claimedId?: strin
   return { molecule: transaction.molecule, answer: answer(context, transaction, claimedId) };
 }
 
-/** A claim is answered only once there is a place to do the step in. */
+/** In an isolated convoy, a claim is answered only after its worktree has been made. */
 async function ready(
   context: Context,
   { molecule, answer: given }: Answered,
@@ -61,7 +58,7 @@ async function ready(
     : given;
 }
 
-/** `setup` and checks are commands, which run only under a pin. Most convoys have none, and never load the hashing. */
+/** `setup`, checks and `remote` need trust. Most convoys have none, so the hashing code is loaded only when needed. */
 export async function requireTrustedRoot({ workspace }: Context, molecule: Molecule): Promise<void> {
   const { setup, checks, remote } = molecule.root.frozen.settings ?? {};
   if (setup ?? checks ?? remote) (await import("../../project/trust.ts")).requireTrusted(workspace, molecule, []);
@@ -87,19 +84,16 @@ const claimNext = (context: Context, transaction: Transaction): Promise<Answered
 export async function claim(context: Context, request: StepTarget & Watched): Promise<Answer> {
   requireLoopAllowed(context.caller);
   const named = (molecule: Molecule): Step => requireStep(molecule, request.step);
-  return ready(
-    context,
-    await transact(context, request, (transaction) => take(context, transaction, named), "quick"),
-    request,
-  );
+  const claimed = await transact(context, request, (transaction) => take(context, transaction, named), "quick");
+  return ready(context, claimed, request);
 }
 
 export interface DoneRequest extends StepTarget, Watched {
-  /** With none, it is the one that was offered before and has yet to pass. */
+  /** If absent, the result that was offered earlier and has not passed yet is used. */
   result?: string;
   token?: string;
   claim?: boolean;
-  /** Where a gate has a way of its own to the user, this names it, and `done` passes on no answer. */
+  /** If set, `done` refuses to answer a gate, with this text as the hint. */
   gatesOnlyBy?: string;
 }
 
@@ -137,13 +131,10 @@ export async function done(context: Context, request: DoneRequest): Promise<Answ
 /** What `done` and `exec` answer once their attempt is concluded. */
 export async function answerAfter(
   context: Context,
-  {
-    molecule,
-    refusal,
-    verification,
-  }: { molecule: CurrentMolecule; refusal?: ConvoyError; verification?: Verification },
+  attempted: { molecule: CurrentMolecule; refusal?: ConvoyError; verification?: Verification },
   { claim, watch }: { claim?: boolean } & Watched,
 ): Promise<Answer> {
+  const { molecule, refusal, verification } = attempted;
   if (refusal) throw verification ? Object.assign(refusal, { checks: verification.checks }) : refusal;
   const after = claim
     ? await next(context, { mol: molecule.id, claim, watch })

@@ -109,10 +109,10 @@ export async function reopen(
   return { ...stepChange(context, molecule, request.step), ...reopenedBy(context, molecule, request.step, id) };
 }
 
-/** It starts with a letter, so that it can never be a number that bd gives to a child of its own. */
+/** The suffix starts with a letter, so that it cannot collide with the numbers that bd gives to children. */
 const newSuffix = (): string => `a${randomId(5)}`;
 
-/** With no step named, it is the one that the caller holds. */
+/** Puts a gate before a step: the named one, or else the one that the caller holds. */
 export async function ask(context: Context, request: Target & { question: string }): Promise<StepChange> {
   const { caller } = context;
   requireLoopAllowed(caller);
@@ -140,16 +140,10 @@ export async function add(context: Context, request: NewStep & { mol?: string })
     const newId = `${current.id}.${suffix}`;
     return { id: newId, wasFinished: isComplete(current), writes: addStep(current, request, context.caller, newId) };
   });
-  // The new step has only the tools that its worker was trusted with, so it needs no second look.
   const own = context.caller.worker && stepOfWorker(molecule, context.caller);
-  if (
-    own &&
-    unpinned(
-      context.workspace,
-      molecule.root,
-      lineageOf(own).map(({ bead }) => bead),
-    ).length === 0
-  )
+  const lineage = own && lineageOf(own).map(({ bead }) => bead);
+  // The new step has only the tools that its worker was trusted with, so it is trusted too.
+  if (lineage && unpinned(context.workspace, molecule.root, lineage).length === 0)
     pin(context.workspace, molecule.root, [requireStep(molecule, id).bead]);
   if (wasFinished) context.warn(`${molecule.id} was complete, and is open again for this step.`);
   return stepChange(context, molecule, id);

@@ -16,12 +16,12 @@ export interface Submitted {
   hint: string;
 }
 
-/** The worker whose own step this names, if that is who is calling. */
+/** The calling worker, if the caller is a run's worker and `name` is its own step. */
 export function reporterOf({ env, workspace }: Surroundings, name: string | undefined): StepWorker | undefined {
   const worker = workerIn(env);
   if (worker?.role !== "step" || !worker.step) return undefined;
   const { step } = worker;
-  // A submodule or a folder outside is no other workspace, unless it has a store.
+  // A submodule or an outside folder counts as another workspace only if it has a store.
   const isAnother =
     workspace.root !== worker.workspace && (workspace.beadsFolder ?? statIfPresent(stateFolder(workspace.root)));
   const isOwn = name === step.id || ((name ?? step.key) === step.key && !isAnother);
