@@ -23,5 +23,5 @@ function saveBytecode() {
 }
 
 const bundle = { exports: {} };
-script.runInThisContext()(bundle, require, dist);
+script.runInThisContext()(bundle, require, dist, filename);
 module.exports = { convoy: bundle.exports, saveBytecode };

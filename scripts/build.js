@@ -50,7 +50,7 @@ const bundles = await Promise.all([
     supported: { "dynamic-import": false },
     legalComments: "none",
     define: { CONVOY_VERSION: JSON.stringify(version) },
-    banner: { js: '(function (module, require, __dirname) {"use strict";' },
+    banner: { js: '(function (module, require, __dirname, __filename) {"use strict";' },
     footer: { js: "})" },
   }),
   ...HEAVY.map((library) => build({ ...shipped, entryPoints: [library], outfile: `dist/${fileOf(library)}`, footer })),

@@ -83,13 +83,13 @@ const OUTCOMES: Record<string, Row> = {
   "the branch is checked out": {
     work: `${WORK}; cd "$PROJECT"; git switch -q $(git for-each-ref --format='%(refname:short)' refs/heads/convoy)`,
     done: "git_failed in_progress",
-    exec: "git_failed in_progress",
+    exec: "git_failed ready",
     run: "parked: ready",
   },
   "a step is put before it": {
     work: `${WORK}; ${OTHER} add Gate --human --blocks b`,
     done: "not_ready in_progress",
-    exec: "not_ready in_progress",
+    exec: "not_ready blocked",
     run: "stopped: blocked",
   },
   "its input is reopened, and the work passes": {

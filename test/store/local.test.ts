@@ -97,9 +97,13 @@ test("a write that runs out of room is an error, and leaves nothing half written
   const { json } = await rig.sh(`trap '' XFSZ; ulimit -f 8; convoy done a --result ${"x".repeat(15_000)}`);
   expect(json.error).toMatchObject({ code: "file_error", message: expect.stringContaining("size limit") });
   expect(rig.read(file)).toBe(before);
+
+  rig.write("long.json", { formula: "long", steps: [{ id: "a", title: "A", description: "x".repeat(15_000) }] });
+  expect((await rig.sh("trap '' XFSZ; ulimit -f 8; convoy pour long.json --json")).json.error.code).toBe("file_error");
+  expect((await rig.sh("ls .convoy/state/open | wc -l")).stdout.trim()).toBe("1");
 });
 
-test("a seal changes no answer: not when it is deleted or torn, nor when the file is edited in place", async () => {
+test("the validation cache changes no answer: not when it is deleted or torn, nor when the file is edited in place", async () => {
   const { rig, mol, file } = await poured();
   await rig.ok("done", "a", "--result", 'A "result"\n🚚');
   const [seal, sealed] = [`.convoy/state/seals/${mol}`, await rig.ok("status")];

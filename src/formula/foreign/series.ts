@@ -1,5 +1,4 @@
 import * as z from "zod/mini";
-import { headWithin } from "../../core/text/limits.ts";
 import { freeName } from "../../core/text/wording.ts";
 import { type Place, within } from "../syntax/problems.ts";
 import { itemsOf } from "../syntax/table.ts";
@@ -154,7 +153,7 @@ function readChecks(raw: unknown, place: Place, prs: Pr[], translation: Translat
     const definition = at(where, {
       ...{ name, run: from("run"), blocking: blocking === false ? false : undefined },
       ...(independent && asset && { independent, asset: from("asset") }),
-      repair_hint: hint && hint.length > 500 ? headWithin(hint, 500) : hint,
+      repair_hint: hint?.slice(0, 500).replace(/[\ud800-\udbff]$/, ""),
     });
     return { name, phases, definition };
   });

@@ -80,7 +80,9 @@ test("an edit waits for one that is under way, and keeps its change", async () =
   // Each try for the lock is a mkdir, which this reports.
   const report = `const fs = require("fs"), { mkdir } = fs;
     fs.mkdir = (path, done) => mkdir(path, (error) => { if (error) console.error("waiting"); done(error); });`;
-  const edit = rig.start(["check", "--init"], { env: { NODE_OPTIONS: `--require ${rig.write("../report.cjs", report)}` } });
+  const edit = rig.start(["check", "--init"], {
+    env: { NODE_OPTIONS: `--require ${rig.write("../report.cjs", report)}` },
+  });
   await edit.prints(/waiting/);
   rig.write(".convoy/config.toml", "# mine\njobs = 3\n");
   await release();
