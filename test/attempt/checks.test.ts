@@ -87,7 +87,7 @@ test.each([
     checks: [{ status }],
     message: expect.stringContaining(message),
   });
-  expect(await rig.states()).toEqual({ a: "in_progress" });
+  expect(await rig.states()).toEqual({ a: "asset" in check ? "failed" : "in_progress" });
 });
 
 test("a missing asset fails the step, and after a retry its result is checked again", async () => {

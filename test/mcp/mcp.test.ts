@@ -170,7 +170,7 @@ test("wait is bounded, and cancelling a call or closing the client ends its comm
   server.child.stdin.end();
   await expect.poll(() => server.child.exitCode).toBe(0);
   expect(isRunning(Number(rig.read("pid")))).toBe(false);
-  expect((await rig.ok("show", "a")).history).toMatchObject(Array(2).fill({ event: "unclaimed" }));
+  expect((await rig.ok("show", "a")).history).toMatchObject([{ event: "unclaimed" }, { event: "stopped" }]);
   rig.write("go", "");
   expect((await call("exec", { step: "a" })).state).toBe("complete");
 });

@@ -26,6 +26,12 @@ function beadsOfMolecule(id: string, length = 3) {
   return [root, ...Array.from({ length }, (_, index) => step(index + 1))];
 }
 
+const sorted = (snapshot) =>
+  snapshot &&
+  [snapshot.root, ...snapshot.steps]
+    .map((bead) => ({ ...bead, edges: bead.edges.toSorted((a, b) => a.to.localeCompare(b.to)) }))
+    .sort((a, b) => a.id.localeCompare(b.id));
+
 onBothStores("the store port", (name) => {
   async function open() {
     const rig = await rigOn(name);
@@ -39,7 +45,12 @@ onBothStores("the store port", (name) => {
         await writer.create(change(beadsOfMolecule(id, length)));
         return id;
       });
-    const read = (id: string) => store.reading((reader) => reader.read(id));
+    // A writer may get its rows in another way than a reader, so every read here is made both ways.
+    const read = async (id: string) => {
+      const snapshot = await store.reading((reader) => reader.read(id));
+      expect(sorted(await store.writing((writer) => writer.read(id, "quick")))).toEqual(sorted(snapshot));
+      return snapshot;
+    };
     const step = async (id: string, number: number | string) =>
       (await read(id)).steps.find((bead) => bead.id === `${id}.${number}`);
     const commit = (id: string, writes) =>

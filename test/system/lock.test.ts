@@ -12,7 +12,7 @@ const tickets = (rig: Rig) => readdirSync(join(rig.dir, LOCK)).filter((name) => 
 
 /** A process that runs some code with the real lock at hand. */
 function withLock(rig: Rig, code: string) {
-  const contents = `import { Lock } from "./src/system/lock.ts"; import * as fs from "node:fs"; const take = () => Lock.acquire("${LOCK}", 1e6); ${code}`;
+  const contents = `import { Lock } from "./src/system/lock/lock.ts"; import * as fs from "node:fs"; const take = () => Lock.acquire("${LOCK}", 1e6); ${code}`;
   const [{ text }] = buildSync({
     stdin: { contents, resolveDir: PROJECT },
     bundle: true,

@@ -21,11 +21,11 @@ import { oldestFirst, type RootEntry, type RootScope, type StoreReader } from ".
 import { checkedToBead, commentSchema, METADATA_KEYS, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
 import { ListingCache } from "./listings.ts";
 import { type Bd, BdFailure } from "./program/bd.ts";
+import { INFRA_TYPES } from "./sql.ts";
 
 // Without --include-infra, newer bd hides wisps and issues that keep no history.
 const EVERY_ROW = ["--include-gates", "--include-infra", "--limit", "0"];
-/** Excludes bd's own records, which --include-infra brings along. They can block a step, but are never steps. */
-const NO_INFRA = "--exclude-type=agent,rig,role,message";
+const NO_INFRA = `--exclude-type=${INFRA_TYPES.join()}`;
 // bd filters on one type only, and a root is a molecule or, poured by an old bd, an epic.
 const ROOTS_ONLY = "--exclude-type=task,bug,feature,chore,decision,gate";
 const IDS_PER_CALL = 1000;
@@ -112,6 +112,13 @@ export class BeadsReader implements StoreReader {
     return (rows ?? []).map(toComment);
   }
 
+  protected async listing(filter: string[]): Promise<RawRow[]> {
+    const args = ["list", ...filter, ...(filter.join().includes("--id=") ? [] : [NO_INFRA]), ...EVERY_ROW];
+    const rows = (await this.bd.json(args, z.nullable(z.array(rawRowSchema())))) ?? [];
+    requireEdgesAndLabels(rows, filter);
+    return rows;
+  }
+
   protected forget(): void {
     this.#listings.clear();
     this.#rows.clear();
@@ -164,12 +171,7 @@ export class BeadsReader implements StoreReader {
     const cached = this.#cached(question, lock);
     if (cached) return cached;
     const [before, queued] = [this.cache.fingerprint(), lock?.queued() ?? []];
-    const args = ["list", ...filter, ...(question.includes("--id=") ? [] : [NO_INFRA]), ...EVERY_ROW];
-    const rows = await this.bd.withRetries(async () => {
-      const listed = (await this.bd.json(args, z.nullable(z.array(rawRowSchema())))) ?? [];
-      requireEdgesAndLabels(listed, filter);
-      return listed;
-    });
+    const rows = await this.bd.withRetries(() => this.listing(filter));
     if (before !== undefined && before === this.cache.fingerprint() && rows.every(isValidRow))
       this.cache.put(before, question, rows, queued);
     return rows;

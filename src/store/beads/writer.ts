@@ -11,9 +11,10 @@ import { statIfPresent } from "../../system/files.ts";
 import type { Lock } from "../../system/lock/lock.ts";
 import { randomId } from "../../system/random.ts";
 import { ROOT_HASH_LENGTH, StaleRead, type StoreWriter } from "../port.ts";
-import { rawRowSchema, toBead } from "../row.ts";
+import { type RawRow, rawRowSchema, toBead } from "../row.ts";
 import { guardedCloseAll, guardedUpdate, guardsOf, type Stamp } from "./guarded-sql.ts";
 import { importParts } from "./import-parts.ts";
+import { OLD_SCHEMA_COLUMN, rowsWithLabel } from "./labelled-sql.ts";
 import { type Abilities, abilitiesOf } from "./program/abilities.ts";
 import { type Bd, BdFailure, reimportError, SAFE_TO_REPEAT } from "./program/bd.ts";
 import { BD, compareVersions } from "./program/version.ts";
@@ -34,6 +35,12 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     private readonly lock: Lock,
   ) {
     super(bd, async () => lock);
+  }
+
+  protected override async listing(filter: string[]): Promise<RawRow[]> {
+    const [, label] = /--label=(.*)/.exec(filter.join(" ")) ?? [];
+    const isOldServer = label && (await this.#check()).columns?.includes(OLD_SCHEMA_COLUMN);
+    return isOldServer ? rowsWithLabel(this.bd, label) : super.listing(filter);
   }
 
   async newRootId(): Promise<string> {
