@@ -49,6 +49,7 @@ class SlowestFirst extends BaseSequencer {
 export default defineConfig({
   test: {
     include: process.env.CONVOY_TEST_QUICK ? QUICK.map((name) => `test/${name}.test.ts`) : ["test/**/*.test.ts"],
+    tags: [{ name: "slow" }],
     globalSetup: "test/support/global-setup.ts",
     setupFiles: "test/support/each-file.ts",
     // Tests wait for events. This only ends one that hangs.

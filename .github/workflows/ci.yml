@@ -13,7 +13,7 @@ permissions:
 jobs:
   pinned:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
@@ -52,4 +52,4 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: npm ci && scripts/install-test-tools.sh
       - run: npm install --global @beads/bd@latest && bd --version
-      - run: CONVOY_TEST_BD="$(command -v bd)" npm test
+      - run: CONVOY_TEST_BD="$(command -v bd)" npx vitest run

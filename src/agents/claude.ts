@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { addTokens } from "../core/policy/usage.ts";
+import { homeIn } from "../system/workspace.ts";
 import {
   type Adapter,
   type AgentEvent,
@@ -16,7 +17,7 @@ import {
   summarizeInput,
 } from "./adapter.ts";
 import { type Fault, faultFrom } from "./faults.ts";
-import { asTable, homeIn, only, readTable, writeIn } from "./user-files.ts";
+import { asTable, only, readTable, writeIn } from "./user-files.ts";
 
 const LOGIN_SETTINGS = /^(?:env|model|modelOverrides|apiKeyHelper|aws\w+|gcp\w+|forceLogin\w+|sandbox)$/;
 const FAULTS = new Map<string | undefined, Fault["kind"]>([

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { parseJson } from "../system/files.ts";
+import { homeIn } from "../system/workspace.ts";
 import {
   type Adapter,
   type AgentEvent,
@@ -14,7 +15,7 @@ import {
   REPORT_SCHEMA,
 } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
-import { asTable, homeIn, only, readTable, type UserTable, writeIn } from "./user-files.ts";
+import { asTable, only, readTable, type UserTable, writeIn } from "./user-files.ts";
 
 /** What a worker keeps of the user's config: the model, how to reach it, and what may leave the machine. */
 const KEPT =

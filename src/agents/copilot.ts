@@ -4,6 +4,7 @@ import { addTokens } from "../core/policy/usage.ts";
 import { deniedCommands } from "../core/settings/rules.ts";
 import { readJson } from "../system/files.ts";
 import { findProgram } from "../system/processes/program.ts";
+import { homeIn } from "../system/workspace.ts";
 import {
   type Adapter,
   type AgentEvent,
@@ -16,7 +17,7 @@ import {
   summarizeInput,
 } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
-import { homeIn, mirror, readTable } from "./user-files.ts";
+import { mirror, readTable } from "./user-files.ts";
 
 const LOGIN_VARIABLES = ["COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_PROVIDER_BASE_URL"];
 const PERSONAL_SETTINGS = ["hooks", "mcpServers", "installedPlugins", "installed_plugins", "enabledPlugins"];

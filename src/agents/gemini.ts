@@ -3,6 +3,7 @@ import { stringify } from "smol-toml";
 import * as z from "zod/mini";
 import { deniedCommands, deniesPipes } from "../core/settings/rules.ts";
 import { namesIn } from "../system/files.ts";
+import { homeIn } from "../system/workspace.ts";
 import {
   type Adapter,
   type AgentEvent,
@@ -16,7 +17,7 @@ import {
   summarizeInput,
 } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
-import { asTable, homeIn, mirror, readTable, writeIn } from "./user-files.ts";
+import { asTable, mirror, readTable, writeIn } from "./user-files.ts";
 
 const NO_LOGIN_EXIT = 41;
 const LOGIN_FILES = /creds|credentials|accounts|^\.env$|_id$|^trustedFolders|^policies$/;

@@ -1,6 +1,7 @@
 import { dirname, join } from "node:path";
 import { parse as parseJsonc } from "jsonc-parser";
 import * as z from "zod/mini";
+import { homeIn } from "../system/workspace.ts";
 import {
   type Adapter,
   type AgentEvent,
@@ -15,7 +16,7 @@ import {
   summarizeInput,
 } from "./adapter.ts";
 import { faultFrom } from "./faults.ts";
-import { asTable, homeIn, readTable, type UserTable, writeIn } from "./user-files.ts";
+import { asTable, readTable, type UserTable, writeIn } from "./user-files.ts";
 
 const each = (patterns: string[], action: string): UserTable =>
   Object.fromEntries(patterns.map((pattern) => [pattern, action]));

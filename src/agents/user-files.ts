@@ -1,5 +1,4 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { parse as parseJsonc } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
@@ -10,7 +9,6 @@ import { namesIn, readIfPresent } from "../system/files.ts";
 
 export type UserTable = Record<string, unknown>;
 
-export const homeIn = (env: NodeJS.ProcessEnv): string => env.HOME || homedir();
 export const asTable = (value: unknown): UserTable => z.record(z.string(), z.unknown()).safeParse(value).data ?? {};
 
 /** A missing or broken file reads as empty, since the CLI reports what is wrong with it. */

@@ -1,4 +1,5 @@
 export { main } from "./main.ts";
+export { respond } from "./respond.ts";
 
 export const detached = async (): Promise<never> => (await import("./detached.ts")).detached();
 export const watchdog = async (): Promise<void> => (await import("../run/watchdog.ts")).serveWatchdog();

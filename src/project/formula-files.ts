@@ -1,5 +1,4 @@
 import { readdirSync, realpathSync } from "node:fs";
-import { homedir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
 import { ConvoyError } from "../core/text/errors.ts";
 import { command } from "../core/text/hint.ts";
@@ -9,7 +8,7 @@ import { nameInPath } from "../formula/read/read-formula.ts";
 import type { Loader, SourceFile } from "../formula/syntax/loader.ts";
 import { errnoOf, explainFileError, namesIn, statIfPresent } from "../system/files.ts";
 import { readTextFile } from "../system/text-file.ts";
-import { packageFolder, userConfigFolder, type Workspace } from "../system/workspace.ts";
+import { homeIn, packageFolder, userConfigFolder, type Workspace } from "../system/workspace.ts";
 
 export type Origin = "project" | "beads" | "user" | "built-in" | "path";
 
@@ -48,7 +47,7 @@ export class FormulaFiles implements Loader {
       ["project", join(workspace.root, ".convoy", "formulas")],
       ["beads", workspace.beadsFolder && join(workspace.beadsFolder, "formulas")],
       ["beads", join(workspace.checkout, ".beads", "formulas")],
-      ["beads", join(homedir(), ".beads", "formulas")],
+      ["beads", join(homeIn(env), ".beads", "formulas")],
       ["beads", env.GT_ROOT && join(env.GT_ROOT, ".beads", "formulas")],
       ["user", join(userConfigFolder(env), "formulas")],
       ["built-in", join(packageFolder(), "formulas")],
@@ -134,7 +133,8 @@ export class FormulaFiles implements Loader {
       throw explainFileError(error, path);
     }
     const pack = dirname(realpathSync(folder));
-    const allowed = [this.where.workspace.checkout, realpathSync(folder), ...(isUnder(pack, homedir()) ? [] : [pack])];
+    const { workspace, env } = this.where;
+    const allowed = [workspace.checkout, realpathSync(folder), ...(isUnder(pack, homeIn(env)) ? [] : [pack])];
     if (!allowed.some((each) => isUnder(each, real)) || !statIfPresent(real)?.isFile()) {
       throw new ConvoyError(
         "file_error",

@@ -9,7 +9,7 @@ import { lineageOf } from "../core/model/step-settings.ts";
 import { isRecord } from "../core/settings/schemas.ts";
 import { definitionsIn, rightsIn, type Settings } from "../core/settings/settings.ts";
 import { ConvoyError } from "../core/text/errors.ts";
-import { advice, command } from "../core/text/hint.ts";
+import { command } from "../core/text/hint.ts";
 import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
 import { makeKeptFolder, readIfPresent, statIfPresent } from "../system/files.ts";
 import { machineId } from "../system/processes/liveness.ts";
@@ -110,8 +110,8 @@ export function requireTrusted(workspace: Workspace, molecule: Molecule, steps: 
   const step = index.get(first.id);
   throw new ConvoyError(
     "not_trusted",
-    `The commands or rights of ${step ? nameOf(step) : id} were not poured in this workspace, or have changed since. Nothing was run.`,
-    advice`A person should read them first: ${command("trust", id)}`,
+    `The commands or rights of ${step ? nameOf(step) : id} were not poured in this workspace, or have changed since. Nothing was run. A person should read them first.`,
+    command("trust", id),
   );
 }
 

@@ -95,12 +95,14 @@ function redirected(beads: string): string {
   return target ? resolve(dirname(beads), target) : beads;
 }
 
+export const homeIn = (env: NodeJS.ProcessEnv): string => env.HOME || homedir();
+
 export function userConfigFolder(env: NodeJS.ProcessEnv): string {
-  return join(env.XDG_CONFIG_HOME || join(homedir(), ".config"), "convoy");
+  return join(env.XDG_CONFIG_HOME || join(homeIn(env), ".config"), "convoy");
 }
 
 export function userStateFolder(env: NodeJS.ProcessEnv): string {
-  return join(env.XDG_STATE_HOME || join(env.HOME || homedir(), ".local", "state"), "convoy");
+  return join(env.XDG_STATE_HOME || join(homeIn(env), ".local", "state"), "convoy");
 }
 
 /** The installed package, which holds the built-in formulas and the skill. */

@@ -1,10 +1,10 @@
 import { execFileSync } from "node:child_process";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { PROJECT } from "../support/places.ts";
 import { repositoryRig } from "../support/repository.ts";
-import { agents, chain, type Rig, succeeded } from "../support/rig.ts";
+import { chain, type Rig, succeeded, withAgents } from "../support/rig.ts";
 import { playing, realAgents } from "../support/steering.ts";
 
 const heard = (turn) => JSON.stringify(turn.body);
@@ -59,7 +59,7 @@ const onceConnected = (name: string, moves) => (turn) =>
     ? (moves[fromFirstAnswer(turn).length]?.() ?? { text: "Finished." })
     : { ...CLIS[name].mcp("list"), input: {} };
 
-describe.skipIf(!agents)("real agent CLIs, on a scripted model", () => {
+withAgents("real agent CLIs, on a scripted model", () => {
   test.each(["claude", "codex"])("%s finishes a convoy through MCP alone, and cannot pass its gate", async (name) => {
     const { rig } = await repositoryRig();
     await rig.ok("init", "--agent", name);

@@ -1,5 +1,5 @@
-import { describe, expect, test } from "vitest";
-import { agents, chain, onBeads, type Rig, rigOn } from "../support/rig.ts";
+import { expect, test } from "vitest";
+import { chain, onBeads, type Rig, rigOn, withAgents } from "../support/rig.ts";
 import { keyIn, playing, realAgents, runToEnd } from "../support/steering.ts";
 
 const HANDOFF = 'Call it "greeting.txt".\nIt costs $5 🚚';
@@ -66,7 +66,7 @@ const leaked = (rig: Rig, model) =>
     JSON.stringify(model.turns).includes("PERSONAL-MEMORY") && "memory",
   ].filter(Boolean);
 
-describe.skipIf(!agents)("real agent CLIs, on a scripted model", () => {
+withAgents("real agent CLIs, on a scripted model", () => {
   test.each(["claude", "codex", "opencode", "gemini", "copilot"])(
     "%s takes three steps to complete, with the repository's instructions, none of the user's, and within its limits",
     async (name) => {

@@ -1,7 +1,7 @@
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { MADE_UP_KEY } from "../support/agent-setups.ts";
 import { isRunning } from "../support/child.ts";
-import { agents, chain, rigOn } from "../support/rig.ts";
+import { chain, rigOn, withAgents } from "../support/rig.ts";
 import { playing, realAgents, runToEnd, startRun } from "../support/steering.ts";
 
 const reports = playing(() => ["convoy done --result ok"]);
@@ -14,7 +14,7 @@ async function withAgent(name: string, script, steps = chain("a")) {
   return { rig, model };
 }
 
-describe.skipIf(!agents)("real agent CLIs, when things go wrong", () => {
+withAgents("real agent CLIs, when things go wrong", () => {
   const usageLimits = {
     claude: (resetsAt: number) => ({
       status: 429,

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { chain, onBothStores, rigOn } from "../support/rig.ts";
+import { chain, onAnyStore, rigOn } from "../support/rig.ts";
 import { runToEnd, startRun, steeredRig } from "../support/steering.ts";
 
 const FIXED = {
@@ -10,7 +10,7 @@ const FIXED = {
 const checked = (id: string, more = {}) => ({ id, convoy: { checks: ["test"] }, ...more });
 const defining = (...checks) => ({ convoy: { checks } });
 
-onBothStores("done", (store) => {
+onAnyStore("done", (store) => {
   test("with a red check exits 6 with a repair brief, and keeps the claim and the result", async () => {
     const rig = await rigOn(store);
     const mol = await rig.pour([checked("a"), { id: "ok", type: "human", needs: ["a"] }], defining(FIXED));

@@ -1,6 +1,6 @@
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { isolated, repositoryRig } from "../support/repository.ts";
-import { agents, onBothStores, succeeded } from "../support/rig.ts";
+import { onAnyStore, succeeded, withAgents } from "../support/rig.ts";
 import { keyIn, playing, realAgents, runToEnd } from "../support/steering.ts";
 
 const write = (name: string, body: string, expected: string) =>
@@ -16,8 +16,8 @@ const PLAYS = {
   join: [`for f in $(ls src); do echo "export * from './src/$f';"; done > index.js`, done("index.js")],
 };
 
-describe.skipIf(!agents)("real Claude Code and Codex, on a small Node project", () => {
-  onBothStores("three parallel writers and a join", (store) => {
+withAgents("real Claude Code and Codex, on a small Node project", () => {
+  onAnyStore("three parallel writers and a join", (store) => {
     test("with one red check repaired end as one branch, with a commit each and passing tests", async () => {
       const { rig, git, checkout, subjects, worktrees } = await repositoryRig(
         { "package.json": '{ "type": "module" }' },

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { isSlight, verdictIn } from "../../src/core/policy/review.ts";
 import { isolated, repositoryRig, steeredRepository } from "../support/repository.ts";
-import { formulaOf, onBothStores, rigOn } from "../support/rig.ts";
+import { formulaOf, onAnyStore, rigOn } from "../support/rig.ts";
 import { runToEnd, startRun, steered } from "../support/steering.ts";
 
 async function reviewed(review: string, store: "local" | "beads" = "local", more = {}) {
@@ -28,7 +28,7 @@ async function reviewed(review: string, store: "local" | "beads" = "local", more
   return { ...repository, mol, next, work, judge, checks };
 }
 
-onBothStores("a review", (store) => {
+onAnyStore("a review", (store) => {
   test("that blocks costs an attempt and merges nothing, and the next attempt gets its findings", async () => {
     const { rig, git, mol, work, judge, subjects, checks } = await reviewed("fast", store);
     const run = startRun(rig);

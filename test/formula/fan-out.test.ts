@@ -1,10 +1,10 @@
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { repositoryRig, steeredRepository } from "../support/repository.ts";
-import { agents, chain, onBothStores, rigOn } from "../support/rig.ts";
+import { chain, onAnyStore, rigOn, withAgents } from "../support/rig.ts";
 import { keyIn, playing, realAgents, runToEnd, startRun, steered, steeredRig } from "../support/steering.ts";
 import { graphOf, planOf, problemsOf } from "./planning.ts";
 
-onBothStores("fan_out", (store) => {
+onAnyStore("fan_out", (store) => {
   test("starts a read-only step for each choice at once, and hands on all their results with labels", async () => {
     const { rig, fake } = await steeredRig(store);
     const other = await steered(rig, "other");
@@ -110,7 +110,7 @@ test("refine hands its fixer the triage, and no audit", async () => {
   expect(await subjects((await run.result()).mol)).toEqual(["fix"]);
 });
 
-describe.skipIf(!agents)("review on real Claude Code and Codex", () => {
+withAgents("review on real Claude Code and Codex", () => {
   test("leaves the repository untouched though both try to write, whatever the project has set up", async () => {
     const config = 'isolation = "worktree"\n[[checks]]\nname = "t"\nrun = "touch made"\nwhen = "final"';
     const { rig, git, checkout } = await repositoryRig({

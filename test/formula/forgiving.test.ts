@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { chain, rigOn } from "../support/rig.ts";
+import { chain, rulesOn } from "../support/rig.ts";
 import { graphOf, planOf, preview, withFormulas } from "./planning.ts";
 
 const utf16be = (text: string) => Buffer.from(text, "utf16le").swap16();
@@ -31,7 +31,7 @@ const STEPS = [
 
 describe("a file as people save it means the same as a clean one", () => {
   test.each(Object.entries(SAVED_FORMS))("a formula, a config and a result with %s", async (_name, save) => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     rig.write("f.toml", save(CLEAN));
     expect(await rig.ok("pour", "f.toml", "--dry-run")).toMatchObject({ formula: "año", steps: STEPS });
     rig.write(".convoy/config.toml", save('# año\nstore = "Local"\nmax_rework = "0"\n'));
@@ -56,7 +56,7 @@ describe("a file as people save it means the same as a clean one", () => {
     ],
     ["the wrong extension", "f.json", CLEAN],
   ])("a formula with %s", async (_name, file, text) => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     rig.write(file, text);
     const plan = await rig.ok("pour", file, "--dry-run");
     expect(plan.steps).toMatchObject(STEPS);
@@ -79,7 +79,7 @@ describe("a file as people save it means the same as a clean one", () => {
     ["a Markdown fence", `\`\`\`toml\n${CLEAN}`, /f:1: error.*Markdown fence/s],
     ["a merge conflict", `${CLEAN}<<<<<<< HEAD\n`, /f:14: error.*merge conflict/s],
   ])("%s is ambiguous, and the message names the cause", async (_name, text, message) => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     rig.write("f", text);
     expect(await rig.run("pour", "./f")).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
   });
@@ -170,7 +170,7 @@ describe("lookup", () => {
   const named = (title: string) => ({ formula: "tour", steps: [{ id: "a", title }] });
 
   test("goes through the project's, bd's, the user's and the built-in folders, and formulas shows what shadows what", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     rig.env.GT_ROOT = `${rig.top}/town`;
     const folders = [
       ".convoy/formulas",

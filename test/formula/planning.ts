@@ -1,8 +1,8 @@
-import { formulaOf, type Rig, rigOn } from "../support/rig.ts";
+import { formulaOf, type Rig, rulesOn } from "../support/rig.ts";
 
 /** A workspace in which each formula can be named. A list stands for a formula with those steps. */
 export async function withFormulas(formulas: Record<string, object | string>) {
-  const rig = await rigOn();
+  const rig = await rulesOn();
   for (const [name, content] of Object.entries(formulas)) {
     const { steps = [], ...more } = Array.isArray(content) ? { steps: content } : (content as { steps?: object[] });
     const file = `.convoy/formulas/${name}.formula`;
@@ -25,5 +25,5 @@ export async function planOf(main: object | string, others = {}, ...flags: strin
 
 export async function problemsOf(main: object | string, others = {}, ...flags: string[]) {
   const rig = await withFormulas({ main, ...others });
-  return (await rig.run("validate", "main", "--json", ...flags)).json.formulas[0].problems;
+  return (await rig.json("validate", "main", ...flags)).json.formulas[0].problems;
 }

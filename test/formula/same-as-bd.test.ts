@@ -4,7 +4,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { WILD } from "../support/places.ts";
-import { long, onBeads, type Rig, rigOn } from "../support/rig.ts";
+import { long, onBeads, type Rig, rulesOn } from "../support/rig.ts";
 
 // It is the last sentence of the instructions, unless a template goes on after them.
 const ACCEPTANCE = /\n\nAcceptance: [^.\n]*/;
@@ -18,7 +18,7 @@ describe.skipIf(!existsSync(WILD))("public formulas that bd 1.0.4 poured", () =>
   test("are 16", () => expect(poured).toHaveLength(16));
 
   test.each(poured)("%s has the same keys, titles, descriptions, parents and edges", async (file) => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     const { vars, steps: theirs } = recorded[file];
     const { mol } = await rig.ok(
       "pour",
@@ -164,7 +164,7 @@ onBeads("generated formulas, poured by convoy and by bd", () => {
   const numRuns = Number(process.env.CONVOY_TEST_RUNS ?? (long ? 12 : 3));
 
   test("have the same graph, and the same steps ready as steps close in random order", async () => {
-    const [rig, local] = [await rigOn("beads"), await rigOn()];
+    const [rig, local] = [await rulesOn("beads"), await rulesOn()];
     await rig.bd("config", "set", "types.custom", "gate");
     const property = fc.asyncProperty(generatedFormulas, async ({ base, main, order }) => {
       for (const formula of [base, main, TWICE]) rig.write(`.beads/formulas/${formula.formula}.formula.json`, formula);

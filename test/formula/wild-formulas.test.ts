@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { WILD } from "../support/places.ts";
-import { driveToEnd, long, onBothStores, type Rig, rigOn } from "../support/rig.ts";
+import { driveToEnd, long, onBothStores, type Rig, rulesOn } from "../support/rig.ts";
 
 const recorded = existsSync(WILD) ? JSON.parse(readFileSync(join(WILD, "bd-pours.json"), "utf8")) : {};
 const FEATURE = "gastownhall__beads/feature-workflow.formula.toml";
@@ -58,11 +58,11 @@ describe.skipIf(!existsSync(WILD))("public formulas", () => {
 
     const takesAll = store === "local" || long;
     test.each(Object.keys(WATCHED).filter((file) => takesAll || file !== HANOI))("%s", async (file) => {
-      expect(await complete(await rigOn(store), file)).toEqual(WATCHED[file]);
+      expect(await complete(await rulesOn(store), file)).toEqual(WATCHED[file]);
     });
 
     test.each([FEATURE, ...(takesAll ? [HANOI] : [])])("%s, and by run too", async (file) => {
-      const rig = await rigOn(store);
+      const rig = await rulesOn(store);
       // On beads each worker first notes what bd says: nothing else is ready, and the step before has its result.
       const askBd = `bd ready --json > "${rig.top}/ready-$CONVOY_STEP"
 [ ! -f "${rig.top}/last" ] || bd show --json "$(cat "${rig.top}/last")" > "${rig.top}/shown-$(cat "${rig.top}/last")"
@@ -87,7 +87,7 @@ echo "$CONVOY_STEP" > "${rig.top}/last"`;
     });
 
     test.skipIf(!takesAll)("all the others", async () => {
-      const rig = await rigOn(store);
+      const rig = await rulesOn(store);
       rig.write(
         "../bin/gh",
         `#!/bin/sh\necho '[{"databaseId":1,"status":"completed","conclusion":"success","createdAt":"2999-01-01T00:00:00Z"}]'\n`,

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { isRunning } from "../support/child.ts";
 import { connect } from "../support/mcp.ts";
-import { chain, independent, onBothStores, rigOn } from "../support/rig.ts";
+import { chain, independent, onAnyStore, rigOn } from "../support/rig.ts";
 import { startRun, steeredRig } from "../support/steering.ts";
 
 const GATED = [{ id: "build" }, { id: "ok", type: "human", needs: ["build"], convoy: { rework: "build" } }];
@@ -22,7 +22,7 @@ test("every tool has both schemas and annotations, and their descriptions stay s
   expect([client.getInstructions(), ...described].join(" ").length / 3).toBeLessThan(2000);
 });
 
-onBothStores("through MCP alone", (store) => {
+onAnyStore("through MCP alone", (store) => {
   test("the tour is poured and finished, and a client that cannot ask must pass on its user's answer", async () => {
     const rig = await rigOn(store);
     const { call } = await connect(rig);

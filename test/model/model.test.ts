@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { onBothStores, rigOn } from "../support/rig.ts";
+import { onBothStores, rulesOn } from "../support/rig.ts";
 import { games } from "./games.ts";
 import { play } from "./play.ts";
 
@@ -48,7 +48,7 @@ const SIZES = {
 
 onBothStores("random moves by three holders", (store) => {
   test("are answered as the reference model answers them, and break no invariant", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     const reached = [];
     const agrees = fc.asyncProperty(games(SIZES[store]), async (game) => {
       for (const convoy of game) reached.push(...(await play(rig, convoy)));

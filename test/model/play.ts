@@ -29,7 +29,7 @@ export async function play(rig, { graph, moves }) {
       const args = commandLine(move, mol, tokens);
       const { accepted, refusals, name, effect } = reference.judge(move);
       transcript.push(`convoy ${args.join(" ")}    # ${name}`);
-      const { code, json } = await rig.run(...args, "--json");
+      const { code, json } = await rig.json(...args);
       expect(json.error?.code).toBeOneOf(accepted ? [undefined] : refusals);
       expect(code).toBe(accepted ? 0 : json.error.code === "usage" ? 1 : 5);
 

@@ -5,14 +5,14 @@ import { VERBS } from "../../src/cli/verbs.ts";
 import { SETTINGS } from "../../src/core/settings/settings.ts";
 import { EXIT_CODES } from "../../src/core/text/errors.ts";
 import { PROJECT } from "../support/places.ts";
-import { onBothStores, rigOn, succeeded } from "../support/rig.ts";
+import { onAnyStore, rigOn, succeeded } from "../support/rig.ts";
 
 const SKILL = "skills/convoy/SKILL.md";
 const read = (file: string) => readFileSync(join(PROJECT, file), "utf8");
 const blocks = (file: string, language: string) =>
   [...read(file).matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "gms"))].map(([, body]) => body);
 
-onBothStores("the README", (store) => {
+onAnyStore("the README", (store) => {
   test("every command runs, exits as it says, and prints what it shows", async () => {
     const rig = await rigOn(store);
     const commands = blocks("README.md", "console").join("").split(/^\$ /m).slice(1);

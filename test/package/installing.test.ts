@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { connect } from "../support/mcp.ts";
 import { PROJECT } from "../support/places.ts";
-import { rigOn, scratch, succeeded } from "../support/rig.ts";
+import { rigOn, SLOW, scratch, succeeded } from "../support/rig.ts";
 
-describe("from a fresh clone", () => {
+describe("from a fresh clone", SLOW, () => {
   const top = mkdtempSync(join(scratch, "install-"));
   const [origin, clone] = [join(top, "origin"), join(top, "clone")];
   // npm needs the user's registry settings, but not those that `npm test` passes down.

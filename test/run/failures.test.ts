@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { resetTimeIn } from "../../src/agents/reset-time.ts";
-import { chain, onBeads, onBothStores, rigOn } from "../support/rig.ts";
+import { chain, onAnyStore, onBeads, rigOn } from "../support/rig.ts";
 import { runToEnd, startRun, steered, steeredRig } from "../support/steering.ts";
 
 const limit = (ms: number) => ({ stderr: `resetAt=${new Date(Date.now() + ms).toISOString()}\n` });
@@ -44,7 +44,7 @@ test("no exit code and no words close a step: each attempt without a report is s
   expect((await rig.run("wait")).code).toBe(2);
 });
 
-onBothStores("the count of attempts", (store) => {
+onAnyStore("the count of attempts", (store) => {
   test("outlasts a restart, with its back-off, and retry resets it", async () => {
     const { rig, fake } = await steeredRig(store);
     await rig.pour(chain("a"));
@@ -379,7 +379,7 @@ describe("a worker", () => {
   });
 });
 
-onBothStores("ask in the loop", (store) => {
+onAnyStore("ask in the loop", (store) => {
   test("gives the step back, and offers it again with the answer", async () => {
     const rig = await rigOn(store);
     await rig.pour(chain("a"));

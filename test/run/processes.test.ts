@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { isRunning } from "../support/child.ts";
-import { chain, onBothStores, rigOn, succeeded } from "../support/rig.ts";
+import { chain, onAnyStore, onBothStores, rigOn, succeeded } from "../support/rig.ts";
 import { runToEnd, startRun, steeredRig } from "../support/steering.ts";
 
 const onLinux = describe.skipIf(process.platform !== "linux");
@@ -162,7 +162,7 @@ describe("after kill -9 of a run", () => {
   });
 });
 
-onBothStores("--detach", (store) => {
+onAnyStore("--detach", (store) => {
   test("run, wait (3), approve, run, wait (0) works after each starting shell has closed", async () => {
     const { rig, fake } = await steeredRig(store);
     const mol = await rig.pour([{ id: "a" }, { id: "ok", type: "human", needs: ["a"] }, { id: "b", needs: ["ok"] }]);

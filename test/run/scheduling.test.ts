@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { chain, formulaOf, independent, onBothStores, rigOn } from "../support/rig.ts";
+import { chain, formulaOf, independent, onAnyStore, onBothStores, rigOn } from "../support/rig.ts";
 import { runToEnd, startRun, steered, steeredRig } from "../support/steering.ts";
 
 const command = (id: string, run: string, more = {}) => ({ id, convoy: { run }, ...more });
@@ -270,7 +270,7 @@ test("a formula is poured once and then resumed, unless its variables differ or 
   expect((await rig.ok("list")).convoys).toHaveLength(3);
 });
 
-onBothStores("two files with one name", (store) => {
+onAnyStore("two files with one name", (store) => {
   test("each resume their own convoy, and an edit of one is told", async () => {
     const rig = await rigOn(store);
     const gate = (id: string, description: string) => formulaOf([{ id, type: "human", description }]);

@@ -4,7 +4,7 @@ import { moleculeLabel, newBead } from "../../src/core/model/bead.ts";
 import { update } from "../../src/core/model/write.ts";
 import { BeadsStore } from "../../src/store/beads/store.ts";
 import { LocalStore } from "../../src/store/local/store.ts";
-import { onBothStores, rigOn } from "../support/rig.ts";
+import { onEveryStore, rigOn } from "../support/rig.ts";
 
 const AT = "2026-01-02T03:04:05Z";
 const TIMEOUTS = { bdMs: 120_000, lockMs: 120_000 };
@@ -32,7 +32,7 @@ const sorted = (snapshot) =>
     .map((bead) => ({ ...bead, edges: bead.edges.toSorted((a, b) => a.to.localeCompare(b.to)) }))
     .sort((a, b) => a.id.localeCompare(b.id));
 
-onBothStores("the store port", (name) => {
+onEveryStore("the store port", (name) => {
   async function open() {
     const rig = await rigOn(name);
     const store =

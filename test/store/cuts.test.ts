@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { onBothStores, type Rig, rigOn } from "../support/rig.ts";
+import { onEveryStore, type Rig, rigOn } from "../support/rig.ts";
 
 const STEPS = [{ id: "build" }, { id: "ok", type: "human", needs: ["build"] }, { id: "ship", needs: ["ok"] }];
 
@@ -32,7 +32,7 @@ const CUTTERS = {
   },
 };
 
-onBothStores("a change that is cut after each of its writes", (store) => {
+onEveryStore("a change that is cut after each of its writes", (store) => {
   /** What the store itself holds, with nothing of convoy's rules applied. */
   async function stored(rig: Rig, mol: string) {
     const file = ["open", "finished"].map((shelf) => `.convoy/state/${shelf}/${mol}.jsonl`).find(rig.has);

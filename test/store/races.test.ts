@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { chain, independent, long, onBeads, onBothStores, rigOn } from "../support/rig.ts";
+import { chain, independent, long, onBeads, onEveryStore, rigOn } from "../support/rig.ts";
 
 const times = (length: number, make) => Promise.all(Array.from({ length }, (_, index) => make(index)));
 
-onBothStores("races", (store) => {
+onEveryStore("races", (store) => {
   test("of 16 processes that claim one step under one git user, one exits 0 and fifteen exit 5", async () => {
     const rig = await rigOn(store);
     const mol = await rig.pour(chain("a", "b"));

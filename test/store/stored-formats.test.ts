@@ -2,12 +2,12 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { PROJECT } from "../support/places.ts";
-import { onBothStores, rigOn } from "../support/rig.ts";
+import { onEveryStore, rigOn } from "../support/rig.ts";
 import { runToEnd } from "../support/steering.ts";
 
 // What a release stored must open in every later one. These files are never written again: a new format gets new ones.
 
-onBothStores("a workspace of format 1, left in the middle", (store) => {
+onEveryStore("a workspace of format 1, left in the middle", (store) => {
   test("opens whole, and can be finished", async () => {
     const rig = await rigOn(store);
     const stored = (name: string) => readFileSync(join(PROJECT, "test/fixtures/format-1", store, name), "utf8");

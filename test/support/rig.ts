@@ -16,6 +16,7 @@ import { canRun, type NeedsNewerBd } from "./bd-versions.ts";
 import { startChild } from "./child.ts";
 import { fileServerPort } from "./file-server.ts";
 import { systemBin } from "./guard.ts";
+import { AROUND_A_TEST, NEED_A_PROCESS, runInProcess } from "./in-process.ts";
 import { BIN, makeHome, PROJECT } from "./places.ts";
 
 export const { scratch, beads, agents, hasHosts, missing } = inject("setup" as never) as {
@@ -27,18 +28,38 @@ export const { scratch, beads, agents, hasHosts, missing } = inject("setup" as n
   missing: string[];
 };
 
-/** The largest convoys take minutes on beads, so there only `npm run test:long` has them. */
+/** `npm run test:long` has the largest convoys on beads, and starts a process for every command. */
 export const long = Boolean(process.env.CONVOY_TEST_LONG);
 
-export const onBeads = describe.skipIf(!beads);
-export const onServer = describe.skipIf(beads?.mode !== "server");
+/** `npm test` leaves out what has this tag, and `npm run test:slow` runs it. */
+export const SLOW = { tags: ["slow"] };
+const suiteIf = (canRun: unknown) => (name: string, tests: () => void) => describe.skipIf(!canRun)(name, SLOW, tests);
+
+export const onBeads = suiteIf(beads);
+export const onServer = suiteIf(beads?.mode === "server");
+export const onHosts = suiteIf(hasHosts);
+export const withAgents = suiteIf(agents);
 
 export const testOnNewerBd = (title: NeedsNewerBd, run: () => Promise<void>) =>
   test.skipIf(!canRun(title, beads))(title, run);
 
-export function onBothStores(name: string, tests: (store: "local" | "beads") => void) {
+type StoreTests = (store: "local" | "beads") => void;
+
+/** For what every store must keep to. These run on beads in `npm test` too. */
+export function onEveryStore(name: string, tests: StoreTests) {
+  describe(`${name}, on the local store`, () => tests("local"));
+  describe.skipIf(!beads)(`${name}, on beads`, () => tests("beads"));
+}
+
+export function onBothStores(name: string, tests: StoreTests) {
   describe(`${name}, on the local store`, () => tests("local"));
   onBeads(`${name}, on beads`, () => tests("beads"));
+}
+
+/** For behaviour that no store has a part in. It is repeated on beads only in the long run, or to try another bd. */
+export function onAnyStore(name: string, tests: StoreTests) {
+  if (long || process.env.CONVOY_TEST_BD) onBothStores(name, tests);
+  else describe(name, () => tests("local"));
 }
 
 /** Steps with titles made up from their ids. */
@@ -68,6 +89,8 @@ export class Rig {
     TMPDIR: this.top,
     BD_DISABLE_METRICS: "1",
   };
+  /** Set by `rulesOn`. */
+  testsRules = false;
   #children = [];
   #files = 0;
   #database: string | undefined;
@@ -97,14 +120,20 @@ export class Rig {
   run = (...args: string[]) => this.start(args).ended;
   sh = (script: string, options = {}) => this.spawn("/bin/sh", ["-ec", script], options).ended;
 
+  /** Runs a command under --json. */
+  json(...args: string[]) {
+    const isInProcess = this.testsRules ? !NEED_A_PROCESS.includes(args[0]) : AROUND_A_TEST.includes(args[0]);
+    return isInProcess && !long ? runInProcess([...args, "--json"], this.dir, this.env) : this.run(...args, "--json");
+  }
+
   /** The JSON of a command that must succeed. */
   async ok(...args: string[]) {
-    return succeeded(await this.run(...args, "--json")).json;
+    return succeeded(await this.json(...args)).json;
   }
 
   /** The error of a command that must fail, with its exit code. */
   async refused(...args: string[]) {
-    const { code, json, text } = await this.run(...args, "--json");
+    const { code, json, text } = await this.json(...args);
     if (code === 0) throw new Error(`convoy ${args.join(" ")} succeeded: ${text}`);
     return { exit: code, ...json.error };
   }
@@ -261,6 +290,10 @@ export async function rigOn(store: "local" | "beads" = "local", options = {}) {
   else rig.write(".git/HEAD", "ref: refs/heads/main\n");
   return rig;
 }
+
+/** A rig for pure rules, whose `ok`, `refused` and `json` run in-process. */
+export const rulesOn = async (store: "local" | "beads" = "local") =>
+  Object.assign(await rigOn(store), { testsRules: true });
 
 export function succeeded<T extends { code: number; text: string }>(result: T): T {
   if (result.code !== 0) throw new Error(`Exit ${result.code}:\n${result.text}`);

@@ -1,5 +1,4 @@
 import { realpathSync } from "node:fs";
-import { homedir } from "node:os";
 import { resolve, sep } from "node:path";
 import type { CheckResult } from "../../core/model/records.ts";
 import { firstTelling, isRed, type Verification } from "../../core/policy/checks.ts";
@@ -11,6 +10,7 @@ import { worktreesFolder } from "../../git/worktree-places.ts";
 import { ifPresent } from "../../system/files.ts";
 import { describeExit, runShell, type ShellPlace, succeeded } from "../../system/processes/shell.ts";
 import type { Workspace } from "../../system/workspace.ts";
+import { homeIn } from "../../system/workspace.ts";
 import type { Watch } from "./command.ts";
 
 export interface CheckRun extends CheckResult {
@@ -76,7 +76,7 @@ function checkAsset(written: string, { workspace, env }: CheckOptions): { path?:
   const { root, gitTop, checkout } = workspace;
   const reach = [root, gitTop ?? checkout, worktreesFolder(workspace, env)];
   const filled = written.replace(/^\$\{(\w+)\}/, (whole, name: string) => env[name] || whole);
-  const path = resolve(root, filled.replace(/^~(?=\/)/, homedir()));
+  const path = resolve(root, filled.replace(/^~(?=\/)/, homeIn(env)));
   const real = ifPresent(() => realpathSync(path));
   if (!real) return { fault: `its asset ${path} does not exist` };
   const isWithin = (inner: string, outer: string): boolean =>

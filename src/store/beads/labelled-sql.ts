@@ -12,7 +12,10 @@ const json = z.pipe(
   z.nullable(z.string()),
   z.transform((text): unknown => JSON.parse(text || "null")),
 );
-const flag = z.pipe(z.nullish(z.number()), z.transform((bit) => bit === 1));
+const flag = z.pipe(
+  z.nullish(z.number()),
+  z.transform((bit) => bit === 1),
+);
 const rowSchema = z.looseObject({
   id: z.string(),
   ...{ labels: json, dependencies: json, metadata: json, pinned: flag, ephemeral: flag, no_history: flag },

@@ -2,11 +2,11 @@ import fc from "fast-check";
 import { parse } from "smol-toml";
 import { expect, test } from "vitest";
 import { printFormula } from "../../../src/formula/syntax/print.ts";
-import { rigOn, succeeded } from "../../support/rig.ts";
+import { rulesOn, succeeded } from "../../support/rig.ts";
 import { addSamples, SAMPLES } from "./samples.ts";
 
 async function withSamples() {
-  const rig = await rigOn();
+  const rig = await rulesOn();
   addSamples(rig);
   const preview = async (file: string) => {
     const { warnings: _, ...plan } = await rig.ok(
@@ -22,7 +22,7 @@ async function withSamples() {
     const text = rig.read(file);
     expect(text.replace(from, to)).not.toBe(text);
     rig.write(file, text.replace(from, to));
-    const [first] = (await rig.run("validate", file, "--json")).json.formulas;
+    const [first] = (await rig.json("validate", file)).json.formulas;
     rig.write(file, text);
     return first.problems.map(({ severity, source, message }) => `${severity} at ${source.trim()}: ${message}`);
   };
@@ -226,7 +226,7 @@ test("prose about roles leaves none out, and a brief whose place is unclear is t
 });
 
 test("alias bombs and other hostile YAML are refused at once, in little memory", async () => {
-  const rig = await rigOn();
+  const rig = await rulesOn();
   const bomb = (leaf: string, levels: number, wrap = (items: string) => `[${items}]`) =>
     [
       `a0: &a0 ${leaf}`,

@@ -1,6 +1,6 @@
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { repositoryRig } from "../../support/repository.ts";
-import { agents } from "../../support/rig.ts";
+import { agents, SLOW, withAgents } from "../../support/rig.ts";
 import { keyIn, playing, realAgents, runToEnd, startRun, steered } from "../../support/steering.ts";
 import { addSamples, SAMPLES } from "./samples.ts";
 
@@ -18,7 +18,7 @@ async function touch(start, path = start.key) {
   return start;
 }
 
-describe.skipIf(!agents)("a series, on real Claude Code", () => {
+withAgents("a series, on real Claude Code", () => {
   test("runs in its order, with its tools, its phases' checks and its one fix", async () => {
     const { rig, git, landed } = await withSamples();
     const done = "convoy done --result Done";
@@ -142,6 +142,7 @@ test("with no gate_retries, a red gate fails the convoy and starts no agent", as
 
 test.skipIf(!agents)(
   "a pipeline runs its audits read-only and at once, stops at its gate, and hands on its reports",
+  SLOW,
   async () => {
     const { rig, subjects } = await withSamples();
     const fake = await steered(rig);

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { chain, onBeads, onBothStores, type Rig, rigOn } from "../../support/rig.ts";
+import { chain, onAnyStore, onBeads, type Rig, rigOn } from "../../support/rig.ts";
 
 async function asleep(rig: Rig, ...args: string[]) {
   const waiting = rig.start(["wait", ...args, "--json"]);
@@ -7,7 +7,7 @@ async function asleep(rig: Rig, ...args: string[]) {
   return waiting;
 }
 
-onBothStores("wait", (store) => {
+onAnyStore("wait", (store) => {
   const EVERY = ["--every", "0.3"];
 
   test("one convoy: 4 at the timeout, then 3 at a gate, 2 at a failure and 0 when complete", async () => {

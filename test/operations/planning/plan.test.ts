@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { repositoryRig } from "../../support/repository.ts";
-import { agents, beads, succeeded } from "../../support/rig.ts";
+import { beads, succeeded, withAgents } from "../../support/rig.ts";
 import { keyIn, playing, realAgents, steered } from "../../support/steering.ts";
 
 const step = (id: string, more = {}) => ({
@@ -19,7 +19,7 @@ const planOf = (steps, more = {}) => ({
 });
 const PROJECT = { "package.json": '{ "type": "module", "scripts": { "test": "node --test" } }' };
 
-describe.skipIf(!agents)("a real agent", () => {
+withAgents("a real agent", () => {
   const files = ["src/add.js", "test/add.test.js"];
   const good = planOf([
     step("add", { files, review: "fast" }),

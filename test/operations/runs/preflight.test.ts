@@ -172,7 +172,10 @@ describe("trust", () => {
     await rig.sh("rm -r .convoy/state/pins");
     await rig.ok("set", mol, "attempts=2");
     await rig.pour([{ id: "own", convoy: { run: "true" } }]);
-    expect(await rig.refused("run", mol)).toMatchObject({ exit: 5, hint: `A person should read them first: convoy trust ${mol}` });
+    expect(await rig.refused("run", mol)).toMatchObject({
+      exit: 5,
+      hint: `convoy trust ${mol}`,
+    });
     expect(await runToEnd(rig, "--open")).toMatchObject({
       verdicts: ["parked", "complete"],
       hint: `convoy trust ${mol}`,

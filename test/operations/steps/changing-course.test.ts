@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { chain, onBothStores, rigOn } from "../../support/rig.ts";
+import { chain, onAnyStore, rulesOn } from "../../support/rig.ts";
 
-onBothStores("changing course", (store) => {
+onAnyStore("changing course", (store) => {
   test("a cancelled convoy offers nothing, never reads as complete, and keeps its results", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     const mol = await rig.pour([...chain("a", "b"), { id: "ok", type: "human" }]);
     await rig.finish("a");
     await rig.ok("claim", "b", "--as", "alice");
@@ -39,7 +39,7 @@ onBothStores("changing course", (store) => {
   });
 
   test("add and reopen bring a finished convoy back", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     const mol = await rig.pour(chain("a"));
     await rig.finish("a");
     const added = await rig.run("add", "Fix the typo!", "--needs", "a", "--description=-see line 3");
@@ -57,7 +57,7 @@ onBothStores("changing course", (store) => {
 
 describe("changing course", () => {
   test("a step added before one in progress holds it until it is closed", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(chain("a", "b"));
     await rig.ok("claim", "a");
     await rig.ok("add", "Which key?", "--key", "ask", "--blocks", "a", "--human");
@@ -68,7 +68,7 @@ describe("changing course", () => {
   });
 
   test("add refuses a cycle, a taken key, a closed step to block and an oversized title", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(chain("a", "b", "c"));
     await rig.finish("a");
     expect((await rig.refused("add", "x", "--needs", "c", "--blocks", "b")).message).toContain("cycle");
@@ -79,7 +79,7 @@ describe("changing course", () => {
   });
 
   test("set mends a frozen setting, on record, and suggests a mistyped key", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     const mol = await rig.pour([
       { id: "test", convoy: { run: "exit 1" } },
       { id: "ok", type: "human" },
@@ -97,7 +97,7 @@ describe("changing course", () => {
   });
 
   test("cancel needs the convoy's name, and refuses one that is complete", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     const mol = await rig.pour(chain("a"));
     expect((await rig.refused("cancel", "--reason", "x")).code).toBe("usage");
     await rig.finish("a");

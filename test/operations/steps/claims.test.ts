@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { lifeOf, processRef } from "../../../src/system/processes/liveness.ts";
 import { fromPs } from "../../../src/system/processes/process-table.ts";
-import { chain, onBothStores, rigOn } from "../../support/rig.ts";
+import { chain, onAnyStore, rigOn } from "../../support/rig.ts";
 
-onBothStores("claims", (store) => {
+onAnyStore("claims", (store) => {
   test("a killed agent's step is offered again with its inputs, and a person's claim stands", async () => {
     const rig = await rigOn(store);
     const mol = await rig.pour([{ id: "plan" }, { id: "code", needs: ["plan"] }, { id: "docs", needs: ["plan"] }]);

@@ -1,7 +1,7 @@
 import { cpSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { isRunning } from "../../support/child.ts";
-import { onBothStores, rigOn } from "../../support/rig.ts";
+import { onAnyStore, rigOn } from "../../support/rig.ts";
 
 const command = (run: string, more = {}) => ({ id: "cmd", convoy: { run, ...more } });
 /** Prints the pid of a child of its own, then runs until the test writes the file `go`. */
@@ -13,7 +13,7 @@ async function running(rig, ...flags: string[]) {
   return { ...exec, childPid: Number(/child (\d+)/.exec(exec.output.stderr)[1]) };
 }
 
-onBothStores("command steps", (store) => {
+onAnyStore("command steps", (store) => {
   test("variables and inputs reach a command as data, and its output is the result", async () => {
     const rig = await rigOn(store);
     const value = "a'b\"; touch pwned $(touch pwned)";

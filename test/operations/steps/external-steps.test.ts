@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { onBothStores, type Rig, rigOn } from "../../support/rig.ts";
+import { onAnyStore, type Rig, rulesOn } from "../../support/rig.ts";
 
 const gated = (gate) => [{ id: "push" }, { id: "ship", needs: ["push"], gate }];
 
@@ -16,9 +16,9 @@ const runOf = (conclusion: string, createdAt = new Date(Date.now() + 2000).toISO
   createdAt,
 });
 
-onBothStores("timers", (store) => {
+onAnyStore("timers", (store) => {
   test("a timer starts when its needs close, counts as done when it runs out, and is closed by the next write", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     await rig.pour(gated({ type: "timer", timeout: "2s" }));
     expect((await rig.ok("status")).steps[1]).not.toHaveProperty("waitingFor");
     const started = Date.now();
@@ -39,7 +39,7 @@ describe("external steps", () => {
     { type: "gh:run", id: "ci.yml" },
     { type: "gh:pr", id: "12" },
   ])("done and approve refuse an unmet $type, and skip overrides it on record", async (gate) => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(gated(gate));
     expect(await rig.ok("done", "push", "--result", "x")).toMatchObject({
       state: "blocked",
@@ -57,7 +57,7 @@ describe("external steps", () => {
   });
 
   test("only a run that began since the work did counts", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(gated({ type: "gh:run", id: "--evil.yml" }));
     scriptGh(rig, [runOf("success", "2020-01-01T00:00:00Z")]);
     expect((await rig.run("wait", "--timeout", "0")).code).toBe(4);
@@ -78,7 +78,7 @@ describe("external steps", () => {
     ["a timeout", { type: "gh:run", id: "ci.yml", timeout: "0.2" }, () => [runOf("")], "Timed out"],
     ["a pull request closed unmerged", { type: "gh:pr", id: "12" }, () => ({ state: "CLOSED" }), "without a merge"],
   ])("%s fails the step", async (_name, gate, answer, reason) => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(gated(gate));
     await rig.finish("push");
     scriptGh(rig, answer());
@@ -90,7 +90,7 @@ describe("external steps", () => {
   });
 
   test("a gh that fails passes nothing, and a merged pull request does", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(gated({ type: "gh:pr", id: "12" }));
     await rig.finish("push");
     rig.write("../bin/gh", "#!/bin/sh\necho 'not logged in' >&2; exit 4\n", 0o755);
@@ -103,7 +103,7 @@ describe("external steps", () => {
   });
 
   test("a bead gate opens when that issue closes", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     const other = await rig.pour([{ id: "api" }]);
     const mol = await rig.pour([{ id: "use", gate: { type: "bead", id: `${other}.1` } }]);
     expect(await rig.ok("next", mol)).toMatchObject({

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { onBothStores, rigOn } from "../../support/rig.ts";
+import { onAnyStore, rulesOn } from "../../support/rig.ts";
 
 const REVIEWED = [
   { id: "build" },
@@ -8,9 +8,9 @@ const REVIEWED = [
   { id: "ship", needs: ["ok"] },
 ];
 
-onBothStores("gates", (store) => {
+onAnyStore("gates", (store) => {
   test("nothing but an answer passes a gate, and not before it is ready", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     const mol = await rig.pour(REVIEWED.slice(1).map((step) => (step.id === "test" ? { id: "test" } : step)));
     expect(await rig.refused("approve", "ok")).toMatchObject({ exit: 5, code: "not_ready" });
     expect(await rig.ok("done", "test", "--result", "green", "--claim")).toMatchObject({
@@ -37,7 +37,7 @@ onBothStores("gates", (store) => {
   });
 
   test("a rework opens a step and all after it, with the reason as an input and the results in history", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     await rig.pour([{ id: "plan" }, { id: "build", needs: ["plan"] }, ...REVIEWED.slice(1)]);
     await rig.finish("plan", "build", "test");
     expect((await rig.ok("reject", "ok", "--reason", "too slow", "--rework", "build")).reopened).toEqual([
@@ -64,7 +64,7 @@ onBothStores("gates", (store) => {
 
 describe("gates", () => {
   test("a gate table stands before its step, with that step's text, needs and inputs", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour([
       { id: "build" },
       {
@@ -89,7 +89,7 @@ describe("gates", () => {
   });
 
   test("a step is human by its type, label, gate or --human, and never by its title", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     const steps = [
       { id: "typed", type: "Human" },
       { id: "labelled", labels: ["human"] },
@@ -107,7 +107,7 @@ describe("gates", () => {
   });
 
   test("done passes on a yes, and refuses what opens with a no", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour([{ id: "ok", type: "human" }]);
     for (const answer of [
       "no",
@@ -131,7 +131,7 @@ describe("gates", () => {
   });
 
   test("a group's max_rework holds for its gates", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     const children = [{ id: "draft" }, { id: "ok", type: "human", needs: ["draft"], convoy: { rework: "draft" } }];
     await rig.pour([{ id: "group", convoy: { max_rework: 0 }, children }]);
     await rig.finish("group.draft");
@@ -139,7 +139,7 @@ describe("gates", () => {
   });
 
   test("a failure on inputs that were reopened gives the step back", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour([{ id: "a" }, { id: "b", needs: ["a"] }]);
     await rig.finish("a");
     await rig.ok("claim", "b");
@@ -151,7 +151,7 @@ describe("gates", () => {
   });
 
   test("a gate's own rework is bounded by max_rework, and then fails", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour([{ id: "draft" }, { id: "ok", type: "human", needs: ["draft"], convoy: { rework: "draft" } }], {
       convoy: { max_rework: 2 },
     });
@@ -173,7 +173,7 @@ describe("gates", () => {
   });
 
   test("an answer cannot pass work that was redone after it was shown", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour([{ id: "a" }, { id: "ok", type: "human", needs: ["a"] }]);
     await rig.ok("done", "a", "--result", "delete nothing");
     const [{ commands }] = (await rig.ok("gates")).gates;
@@ -189,7 +189,7 @@ describe("gates", () => {
   });
 
   test("rework must name a step before the gate", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(REVIEWED);
     await rig.finish("build", "test");
     expect((await rig.refused("reject", "ok", "--reason", "x", "--rework", "ship")).message).toContain(
@@ -199,7 +199,7 @@ describe("gates", () => {
   });
 
   test("a step that is held during a rework goes to nobody else, and its stale result is kept but not used", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour([{ id: "plan" }, { id: "code", needs: ["plan"] }, { id: "ok", type: "human", needs: ["plan"] }]);
     await rig.finish("plan");
     await rig.ok("claim", "code", "--as", "alice");
@@ -223,7 +223,7 @@ describe("gates", () => {
   });
 
   test("a token is refused after the work was done again, even with the same result", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(REVIEWED);
     await rig.finish("build", "test");
     const [{ id, token }] = (await rig.ok("gates")).gates;
@@ -233,7 +233,7 @@ describe("gates", () => {
   });
 
   test("gates lists every convoy's, with question, inputs, age and commands", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     const first = await rig.pour(REVIEWED);
     await rig.finish("build", "test");
     const second = await rig.pour([{ id: "go", type: "human" }]);
@@ -257,7 +257,7 @@ describe("gates", () => {
   });
 
   test("on a terminal, approve and reject let the user pick", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour([
       { id: "one", type: "human" },
       { id: "two", type: "human" },

@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
-import { chain, onBothStores, rigOn } from "../../support/rig.ts";
+import { chain, onBothStores, rulesOn } from "../../support/rig.ts";
 
 const AWKWARD = "-rf --force\n\"double\" 'single' `tick` $(touch pwned) $HOME\r\n\\n\t<b>&</b> 🎉 {{x}}\n\n";
 
 onBothStores("the loop", (store) => {
   test("next, claim and done hand a result on, and the last done completes the convoy", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     const mol = await rig.pour([
       { id: "design" },
       { id: "build", needs: ["design"], description: "Build it." },
@@ -63,7 +63,7 @@ onBothStores("the loop", (store) => {
   });
 
   test("a result arrives unchanged in every dependent's inputs, also across a gate", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     await rig.pour([
       { id: "a" },
       { id: "direct", needs: ["a"] },
@@ -80,7 +80,7 @@ onBothStores("the loop", (store) => {
   });
 
   test("a second done succeeds with the same text and is refused with other text", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     await rig.pour(chain("a", "b"));
     await rig.finish("a", "a");
     expect(await rig.refused("done", "a", "--result", "other")).toMatchObject({ exit: 5, code: "already_closed" });
@@ -88,7 +88,7 @@ onBothStores("the loop", (store) => {
   });
 
   test("the largest step can take the largest result and reasons, and be reopened", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     const [result, reason] = ["<".repeat(2666), "&".repeat(666)];
     await rig.pour(
       [
@@ -119,7 +119,7 @@ onBothStores("the loop", (store) => {
   });
 
   test("a failed step releases nothing, and its reason is an input of the retry", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     const mol = await rig.pour(chain("review", "push"));
     await rig.ok("fail", "review", "--reason", "found a hole");
     expect(await rig.ok("next")).toMatchObject({
@@ -136,7 +136,7 @@ onBothStores("the loop", (store) => {
   });
 
   test("with several convoys open, a key needs --mol and an id does not", async () => {
-    const rig = await rigOn(store);
+    const rig = await rulesOn(store);
     const [first, second] = [await rig.pour(chain("a", "b")), await rig.pour(chain("a", "b"))];
     const error = await rig.refused("next");
     expect(error).toMatchObject({ exit: 1, code: "ambiguous" });
@@ -151,13 +151,13 @@ onBothStores("the loop", (store) => {
 
 describe("the loop", () => {
   test("ready steps are ordered by priority, then formula order", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour([{ id: "z" }, { id: "late", priority: 3 }, { id: "a" }, { id: "urgent", priority: 0 }]);
     expect((await rig.ok("next")).ready.map(({ key }) => key)).toEqual(["urgent", "z", "a", "late"]);
   });
 
   test("done refuses an empty result, a missing one, and a flag in place of one", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(chain("a", "b"));
     for (const flags of [
       ["--result", " \n"],
@@ -172,7 +172,7 @@ describe("the loop", () => {
   });
 
   test("a result can come from a file or standard input", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(chain("a", "b", "c"));
     rig.write("out.txt", AWKWARD);
     expect((await rig.ok("done", "a", "--result-file", "out.txt")).inputs[0].result).toBe(AWKWARD);
@@ -185,7 +185,7 @@ describe("the loop", () => {
   });
 
   test("a skipped step passes its inputs on, and cannot be skipped before its turn", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour(chain("a", "b", "c"));
     expect(await rig.refused("skip", "b", "--reason", "early")).toMatchObject({ exit: 5, code: "not_ready" });
     await rig.finish("a");
@@ -199,7 +199,7 @@ describe("the loop", () => {
   });
 
   test("a group is never offered, closes with its children and hands on their results", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     await rig.pour([
       { id: "a" },
       { id: "g", description: "Keep the API.", needs: ["a"], children: [{ id: "x" }, { id: "y" }] },
@@ -217,7 +217,7 @@ describe("the loop", () => {
   });
 
   test("editing a formula changes no convoy that was poured from it", async () => {
-    const rig = await rigOn();
+    const rig = await rulesOn();
     rig.write("f.toml", 'formula = "f"\n[[steps]]\nid = "a"\ntitle = "First"\ntype = "human"\n');
     expect((await rig.run("pour", "f.toml")).stdout).toMatch(/^cv-mol-[0-9a-z]{5}\n$/);
     rig.write("f.toml", 'formula = "f"\n[[steps]]\nid = "a"\ntitle = "Second"\n');

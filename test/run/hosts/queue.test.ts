@@ -1,10 +1,10 @@
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { startCluster } from "../../support/cluster.ts";
 import { LAZY_GO } from "../../support/dolt.ts";
 import { systemBin } from "../../support/guard.ts";
-import { beads, chain, formulaOf, hasHosts, long, scratch } from "../../support/rig.ts";
+import { beads, chain, formulaOf, long, onHosts, scratch } from "../../support/rig.ts";
 
 async function clusterOf(names: string[], env = {}) {
   const top = mkdtempSync(join(scratch, "hosts-"));
@@ -31,7 +31,7 @@ const closedBy = (host) =>
   host.ledger().filter(({ event, outcome }) => event === "attempt_ended" && outcome === "done");
 const takenBy = (host) => host.ledger().flatMap(({ event, mol }) => (event === "convoy_taken" ? mol : []));
 
-describe.skipIf(!hasHosts)("hosts on one Dolt server", () => {
+onHosts("hosts on one Dolt server", () => {
   const count = long ? 12 : 6;
   test(`three finish ${count} convoys, each step once and with nobody's help, though one is killed and another cut off and let back in`, async () => {
     const { hub, hosts, pour } = await clusterOf(["ash", "birch", "cedar"], { CONVOY_LEASE: "40s" });

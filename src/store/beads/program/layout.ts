@@ -1,8 +1,8 @@
-import { homedir } from "node:os";
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { readIfPresent, statIfPresent } from "../../../system/files.ts";
 import { inspectProcess } from "../../../system/processes/process-table.ts";
+import { homeIn } from "../../../system/workspace.ts";
 
 /** How bd reaches its database, told from its files so that no bd need start. */
 export interface Layout {
@@ -36,7 +36,11 @@ export function layoutOf(folder: string, env: NodeJS.ProcessEnv): Layout {
     ...Object.entries(env).flatMap(([name, value]) => (value && /^(?:BEADS|BD)_/.test(name) ? `${name}=${value}` : [])),
     readIfPresent(join(folder, ".env")) ?? "",
   ].join("\n");
-  const settings = [folder, join(homedir(), ".beads"), join(env.XDG_CONFIG_HOME || join(homedir(), ".config"), "bd")]
+  const settings = [
+    folder,
+    join(homeIn(env), ".beads"),
+    join(env.XDG_CONFIG_HOME || join(homeIn(env), ".config"), "bd"),
+  ]
     .map((where) => readIfPresent(join(where, "config.yaml")) ?? "")
     .join("\n");
 
