@@ -2,7 +2,7 @@ import { Command, CommanderError, Option } from "commander";
 import { ConvoyError } from "../core/text/errors.ts";
 import { didYouMean } from "../core/text/wording.ts";
 import type { Flag, Flags, Verb } from "./input/verb.ts";
-import { OVERVIEW, VERBS } from "./verbs.ts";
+import { GROUPS, OVERVIEW, VERBS } from "./verbs.ts";
 
 declare const CONVOY_VERSION: string;
 
@@ -67,7 +67,8 @@ export function parse(argv: string[]): Parsed {
   addFlags(program, EVERYWHERE, argv);
 
   for (const verb of named ? [named] : VERBS) {
-    const command = program.command(verb.usage).helpGroup(verb.group).summary(verb.summary);
+    const heading = Object.keys(GROUPS).find((each) => GROUPS[each]?.includes(verb)) ?? "";
+    const command = program.command(verb.usage).helpGroup(heading).summary(verb.summary);
     command.description(
       `${verb.summary[0]?.toUpperCase()}${verb.summary.slice(1)}.${verb.details ? `\n${verb.details}` : ""}`,
     );

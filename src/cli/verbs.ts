@@ -1,57 +1,36 @@
 import type { Flag, Verb } from "./input/verb.ts";
 
-const MOL: Flag = { flags: "--mol <id>", help: "the convoy, when several are open" };
-const TOKEN: Flag = { flags: "--token <token>", help: "refuse unless this is the token of the present claim" };
-const GATE_TOKEN: Flag = {
-  flags: "--token <token>",
-  help: "refuse if the work has changed since convoy gates gave this token",
-};
-const CLAIM_NEXT: Flag = { flags: "--claim", help: "also claim the next ready step" };
-const OPEN: Flag = { flags: "--open", help: "every open convoy" };
-const EVERY: Flag = {
-  flags: "--every <duration>",
-  help: "how often to ask a Dolt server (default: 5s) and GitHub (default: 30s)",
-};
+const flag = (flags: string, help: string, more?: Partial<Flag>): Flag => ({ flags, help, ...more });
+
+const MOL = flag("--mol <id>", "the convoy, when several are open");
+const TOKEN = flag("--token <token>", "refuse unless this is the token of the present claim");
+const GATE_TOKEN = flag("--token <token>", "refuse if the work has changed since convoy gates gave this token");
+const CLAIM_NEXT = flag("--claim", "also claim the next ready step");
+const OPEN = flag("--open", "every open convoy");
+const EVERY = flag("--every <duration>", "how often to ask a Dolt server (default: 5s) and GitHub (default: 30s)");
 const VARS: Flag[] = [
-  { flags: "--var <name=value>", help: "a variable's value", repeats: true },
-  { flags: "--var-file <name=file>", help: "a variable's value from a file, or - for standard input", repeats: true },
+  flag("--var <name=value>", "a variable's value", { repeats: true }),
+  flag("--var-file <name=file>", "a variable's value from a file, or - for standard input", { repeats: true }),
 ];
-const AGENT: Flag = {
-  flags: "--agent <name>",
-  help: "claude, codex, opencode, gemini, copilot, cursor or one from the config",
-};
-const OWN_CONFIG: Flag = {
-  flags: "--no-config-isolation",
-  help: "let workers have your own hooks, memory and MCP servers",
-};
-const JOBS: Flag = { flags: "--jobs <n>", help: "how many workers at once (default: 4)" };
-const DETACH: Flag = { flags: "--detach", help: "go on in the background, and print the run's id" };
-const STRICT: Flag = { flags: "--strict", help: "exit 3 if gated, and 2 if parked, stopped, occupied or waiting" };
-const VERBOSE: Flag = { flags: "--verbose", help: "also show what workers say and do" };
-const QUIET: Flag = { flags: "--quiet", help: "show only the summary" };
-const reason = (help: string): Flag => ({ flags: "--reason <text>", help, required: true });
+const AGENT = flag("--agent <name>", "claude, codex, opencode, gemini, copilot, cursor or one from the config");
+const OWN_CONFIG = flag("--no-config-isolation", "let workers have your own hooks, memory and MCP servers");
+const JOBS = flag("--jobs <n>", "how many workers at once (default: 4)");
+const DETACH = flag("--detach", "go on in the background, and print the run's id");
+const STRICT = flag("--strict", "exit 3 if gated, and 2 if parked, stopped, occupied or waiting");
+const VERBOSE = flag("--verbose", "also show what workers say and do");
+const QUIET = flag("--quiet", "show only the summary");
+const reason = (help: string): Flag => flag("--reason <text>", help, { required: true });
 
 const POURING: Flag[] = [
   ...VARS,
-  { flags: "--skip <key|label>", help: "leave steps out; those after them still wait for those before", repeats: true },
-  { flags: "--human <key>", help: "make a step a gate for a person", repeats: true },
-  { flags: "--title <text>", help: "the convoy's title" },
-  {
-    flags: "--isolation <kind>",
-    help: "worktree gives each step a checkout of its own, and lands the work on one branch",
+  flag("--skip <key|label>", "leave steps out; those after them still wait for those before", { repeats: true }),
+  flag("--human <key>", "make a step a gate for a person", { repeats: true }),
+  flag("--title <text>", "the convoy's title"),
+  flag("--isolation <kind>", "worktree gives each step a checkout of its own, and lands the work on one branch", {
     choices: ["none", "worktree"],
-  },
+  }),
 ];
 
-const [START, RUN, LOOP, PEOPLE, LOOK, MEND, SETUP] = [
-  "Start:",
-  "Run unattended:",
-  "The loop, for agents (prints JSON):",
-  "Gates, for people:",
-  "Look and wait:",
-  "Change course:",
-  "Set up:",
-];
 const formulas = () => import("./handlers/formulas.ts");
 const loop = () => import("./handlers/loop.ts");
 const gates = () => import("./handlers/gates.ts");
@@ -63,468 +42,430 @@ const setup = () => import("./handlers/setup.ts");
 
 export const OVERVIEW: Verb = {
   usage: "convoy",
-  group: LOOK,
   summary: "where things stand",
   examples: [],
   load: async () => (await inspect()).overview,
 };
 
-export const VERBS: Verb[] = [
-  {
-    usage: "plan [request...]",
-    group: START,
-    summary: "have a read-only agent plan a request as a formula, and offer to run it",
-    details: "The formula is saved in .convoy/formulas. With no terminal and no --yes, nothing is run.",
-    flags: [
-      { flags: "--file <file>", help: "the request from a file, or - for standard input" },
-      { flags: "--yes", help: "run it without asking" },
-      { flags: "--dry-run", help: "plan and save it, and do not ask" },
-      AGENT,
-      { flags: "--model <model>", help: "the planner's model; the steps have their tiers" },
-      { flags: "--budget <usd>", help: "the most that planning and the run may spend together" },
-      ...[JOBS, OWN_CONFIG, DETACH, STRICT, VERBOSE, QUIET],
-    ],
-    examples: ['convoy plan "Export a report as CSV"', "convoy plan --file prd.md --yes --budget 20"],
-    load: async () => (await import("./handlers/plan.ts")).plan,
-  },
-  {
-    usage: "pour <formula>",
-    group: START,
-    summary: "make a convoy from a formula's name or file, and print its id",
-    flags: [...POURING, { flags: "--dry-run", help: "show the order, the gates and the commands, and write nothing" }],
-    examples: ["convoy pour tour", 'convoy pour feature --var request="Export a report as CSV" --dry-run'],
-    load: async () => (await formulas()).pour,
-  },
-  {
-    usage: "formulas",
-    group: START,
-    summary: "list the formulas that can be poured by name",
-    examples: ["convoy formulas"],
-    load: async () => (await formulas()).formulas,
-  },
-  {
-    usage: "validate <formula...>",
-    group: START,
-    summary: "report every problem in formulas, with its line",
-    flags: [...VARS, { flags: "--strict", help: "fail on warnings too" }],
-    examples: ["convoy validate .convoy/formulas/*.toml --strict"],
-    load: async () => (await formulas()).validate,
-  },
-  {
-    usage: "import <file>",
-    group: START,
-    summary: "print the formula that another tool's file stands for",
-    details:
-      "It reads series.toml, *.convoy.yml, .convoy/config.yaml:PIPELINE and .convoys/NAME.md. validate, pour and run take them as they are.",
-    flags: [{ flags: "--lossy", help: "drop limits that convoy cannot keep, with a warning" }],
-    examples: ["convoy import search.convoy.yml > search.formula.toml"],
-    load: async () => (await formulas()).importing,
-  },
-  {
-    usage: "run [mol|formula...]",
-    group: RUN,
-    summary: "start agents and commands until nothing more can be done",
-    details:
-      "A formula is poured first, unless the same convoy is open. Running it again resumes.\nExits 1 failed, 2 stuck, 130 interrupted, and otherwise 0.",
-    flags: [
-      MOL,
-      OPEN,
-      AGENT,
-      { flags: "--model <model>", help: "a model, an alias, or economy, standard or premium" },
-      { flags: "--allow <rule>", help: 'lift a built-in denial, such as "git push" or WebFetch', repeats: true },
-      {
-        flags: "--agent-per <what>",
-        help: "a fresh agent for each step (default), or one for a whole convoy",
-        choices: ["step", "molecule"],
-      },
-      OWN_CONFIG,
-      JOBS,
-      { flags: "--attempts <n>", help: "how often an agent may fail at a step (default: 4)" },
-      { flags: "--retry-delay <duration>", help: "the pause after a first failure, which then doubles (default: 30s)" },
-      { flags: "--budget <usd>", help: "the most that this run may spend" },
-      { flags: "--follow", help: "stay at gates, and with --open take new convoys" },
-      EVERY,
-      DETACH,
-      { flags: "--dry-run", help: "show who would do what, and start nothing" },
-      STRICT,
-      VERBOSE,
-      QUIET,
-      { flags: "--new", help: "pour the formula even if the same convoy is open" },
-      ...POURING,
-    ],
-    examples: [
-      "convoy run tour",
-      'convoy run feature --var request="Export a report as CSV" --budget 20',
-      "convoy run --open --follow --detach",
-    ],
-    load: async () => (await import("./handlers/run.ts")).run,
-  },
-  {
-    usage: "runs",
-    group: RUN,
-    summary: "list live and past runs",
-    flags: [{ flags: "--all", help: "more than the last 20" }],
-    examples: ["convoy runs"],
-    load: async () => (await runs()).runs,
-  },
-  {
-    usage: "stop [run|mol]",
-    group: RUN,
-    summary: "stop a run, or its work on one convoy; its steps are given back at no cost",
-    flags: [{ flags: "--force", help: "take the convoy from a run that cannot be reached from here" }],
-    examples: ["convoy stop", "convoy stop cv-mol-k3f9x"],
-    load: async () => (await runs()).stop,
-  },
-  {
-    usage: "takeover <host>",
-    group: RUN,
-    summary: "put all that a dead host holds back in the queue",
-    details:
-      "Other hosts go on by themselves once its lease is out, where they can reach its work. This is for the rest. If it comes back, it stops its workers, and their results go to the history.",
-    examples: ["convoy takeover build-2"],
-    load: async () => (await runs()).takeover,
-  },
-  {
-    usage: "logs [step|mol|run]",
-    group: RUN,
-    summary: "show what workers said and did (default: in the newest run)",
-    flags: [
-      { flags: "-f, --follow", help: "go on until the step or the run ends" },
-      { flags: "--raw", help: "the workers' own output" },
-      MOL,
-    ],
-    examples: ["convoy logs build -f"],
-    load: async () => (await runs()).logs,
-  },
-  {
-    usage: "report [mol|run]",
-    group: RUN,
-    summary: "total time, tokens and cost by step, model and run",
-    flags: [{ flags: "--csv", help: "print CSV" }, OPEN, MOL],
-    examples: ["convoy report", "convoy report run-k3f9x2 --csv"],
-    load: async () => (await runs()).report,
-  },
-  {
-    usage: "next [mol]",
-    group: LOOP,
-    summary: "say what to do now",
-    details: 'The answer\'s "state" is step, gate, blocked or complete, and its "hint" is what to type.',
-    flags: [{ flags: "--claim", help: "claim that step at once, so that parallel callers get different ones" }, MOL],
-    examples: ["convoy next", "convoy next cv-mol-k3f9x --claim"],
-    alwaysJson: true,
-    load: async () => (await loop()).next,
-  },
-  {
-    usage: "claim <step>",
-    group: LOOP,
-    summary: "take a ready step, so that nobody else does",
-    flags: [MOL],
-    examples: ["convoy claim cv-mol-k3f9x.2", "convoy claim build --as reviewer-1"],
-    alwaysJson: true,
-    load: async () => (await loop()).claim,
-  },
-  {
-    usage: "done [step]",
-    group: LOOP,
-    summary: "close a step with its result, and say what is next",
-    details:
-      "The result is handed to the steps that need this one. Repeating the command with the same text is safe.\nIts checks run first. A red one exits 6, and the step stays yours.",
-    flags: [
-      { flags: "--result <text>", help: "what the next steps need to know" },
-      { flags: "--result-file <file>", help: "the result from a file, or - for standard input" },
-      CLAIM_NEXT,
-      TOKEN,
-      MOL,
-    ],
-    examples: [
-      'convoy done build --result "Added src/csv.ts; npm test passes"',
-      "convoy done build --result-file notes.md --claim",
-    ],
-    alwaysJson: true,
-    load: async () => (await loop()).done,
-  },
-  {
-    usage: "exec <step>",
-    group: LOOP,
-    summary: "run a command step, and close or fail it by its exit code",
-    details: "Its output goes to standard error, and the end of it becomes the result.",
-    flags: [CLAIM_NEXT, TOKEN, MOL],
-    examples: ["convoy exec test"],
-    alwaysJson: true,
-    load: async () => (await import("./handlers/exec.ts")).exec,
-  },
-  {
-    usage: "gates [mol]",
-    group: PEOPLE,
-    summary: "list every waiting gate, with its question and inputs",
-    flags: [MOL],
-    examples: ["convoy gates"],
-    load: async () => (await gates()).gates,
-  },
-  {
-    usage: "approve [gate]",
-    group: PEOPLE,
-    summary: "answer a gate with yes",
-    details: "On a terminal, leave out the gate to pick one.",
-    flags: [{ flags: "--note <text>", help: "your answer, handed to the steps after the gate" }, GATE_TOKEN, MOL],
-    examples: ['convoy approve ship --note "Go, but announce it first"'],
-    load: async () => (await gates()).approve,
-  },
-  {
-    usage: "reject [gate]",
-    group: PEOPLE,
-    summary: "answer a gate with no, and perhaps send the work back",
-    details: "On a terminal, leave out the gate to pick one.",
-    flags: [
-      { flags: "--reason <text>", help: "why; the steps that are done again get it as an input" },
-      { flags: "--rework <step>", help: "do this step and all after it again (default: the gate's convoy.rework)" },
-      { flags: "--no-rework", help: "fail the gate even if it has convoy.rework" },
-      GATE_TOKEN,
-      MOL,
-    ],
-    examples: ['convoy reject ship --reason "Dates are in the wrong zone" --rework build'],
-    load: async () => (await gates()).reject,
-  },
-  {
-    usage: "ask <question>",
-    group: PEOPLE,
-    summary: "put a gate before your own step; the answer comes back as an input",
-    details: "The step is given back, and offered again once there is an answer. It costs no attempt.",
-    flags: [{ flags: "--step <step>", help: "the step that needs the answer (default: the one you hold)" }, MOL],
-    examples: ['convoy ask "May I drop the legacy table?"'],
-    load: async () => (await mend()).ask,
-  },
-  {
-    usage: "list",
-    group: LOOK,
-    summary: "list the open convoys",
-    flags: [{ flags: "--all", help: "finished and cancelled ones too" }],
-    examples: ["convoy list --all"],
-    load: async () => (await inspect()).list,
-  },
-  {
-    usage: "status [mol]",
-    group: LOOK,
-    summary: "show a convoy's steps",
-    details: "✓ done  ▸ ready  ◐ claimed  · blocked  ✗ failed  ↷ skipped  ⊘ cancelled",
-    flags: [{ flags: "--format <format>", help: "draw the graph", choices: ["mermaid", "dot"] }, MOL],
-    examples: ["convoy status", "convoy status --format dot | dot -Tsvg > convoy.svg"],
-    load: async () => (await inspect()).status,
-  },
-  {
-    usage: "show <step>",
-    group: LOOK,
-    summary: "show one step's instructions, inputs, result and history",
-    flags: [MOL],
-    examples: ["convoy show build"],
-    load: async () => (await inspect()).show,
-  },
-  {
-    usage: "check [name...]",
-    group: LOOK,
-    summary: "run the convoy's checks, or the project's, and change no step",
-    details:
-      "Exits 6 if a blocking one is red. If the first name is a file, such as a gate.toml, the checks are that file's.",
-    flags: [
-      { flags: "--init", help: "propose checks from the project's files, and add them to its config if it has none" },
-      { flags: "--dry-run", help: "with --init, only print them" },
-      MOL,
-    ],
-    examples: ["convoy check --init", "convoy check test"],
-    load: async () => (await import("./handlers/work.ts")).check,
-  },
-  {
-    usage: "wait [mol...]",
-    group: LOOK,
-    summary: "sleep until convoys settle; the exit code says how",
-    details: "Exits 0 complete (or ready), 2 stuck, 3 gated, 4 timeout.",
-    flags: [
-      {
-        flags: "--until <what>",
-        help: "ready: also wake when a step can be claimed; complete: sleep through gates",
-        choices: ["settled", "ready", "complete"],
-      },
-      { flags: "--seen <gate>", help: "a gate that need not wake you again", repeats: true },
-      { flags: "--any", help: "wake when the first convoy settles, not the last" },
-      { flags: "--timeout <duration>", help: "give up after this long (default: never)" },
-      {
-        flags: "--idle <duration>",
-        help: "call it stuck when ready steps lie this long untouched (default: 15m; 0 is never)",
-      },
-      EVERY,
-      OPEN,
-      { ...MOL, help: "one more convoy" },
-    ],
-    examples: ["convoy wait cv-mol-k3f9x", "convoy wait --open --any --timeout 8h"],
-    load: async () => (await import("./handlers/wait.ts")).wait,
-  },
-  {
-    usage: "ui",
-    group: LOOK,
-    summary: "serve a local web page that shows every convoy live and answers gates",
-    details: "The first line is its address, with a token that is new at each start.",
-    flags: [{ flags: "--port <port>", help: "on 127.0.0.1 (default: a free one)" }, EVERY],
-    examples: ["convoy ui"],
-    load: async () => (await live()).ui,
-  },
-  {
-    usage: "watch [mol|run]",
-    group: LOOK,
-    summary: "the same in the terminal, with the selected step's log",
-    details: "Leaving it stops no run.",
-    flags: [EVERY, MOL],
-    examples: ["convoy watch", "convoy watch run-k3f9x2"],
-    load: async () => (await live()).watch,
-  },
-  {
-    usage: "unclaim <step>",
-    group: MEND,
-    summary: "give a claimed step back",
-    flags: [{ flags: "--force", help: "end someone else's claim" }, TOKEN, MOL],
-    examples: ["convoy unclaim build"],
-    load: async () => (await mend()).unclaim,
-  },
-  {
-    usage: "fail [step]",
-    group: MEND,
-    summary: "say that a step cannot be done; nothing after it starts",
-    flags: [reason("why; the next attempt gets it as an input"), TOKEN, MOL],
-    examples: ['convoy fail build --reason "The API needs a key that I do not have"'],
-    load: async () => (await mend()).fail,
-  },
-  {
-    usage: "retry [mol|step]",
-    group: MEND,
-    summary: "put failed steps back on offer (a rejected gate only by name)",
-    flags: [OPEN, MOL],
-    examples: ["convoy retry build", "convoy retry --open"],
-    load: async () => (await mend()).retry,
-  },
-  {
-    usage: "skip <step>",
-    group: MEND,
-    summary: "pass over a step whose turn has come (never a gate)",
-    flags: [reason("why, for the record"), MOL],
-    examples: ['convoy skip docs --reason "Nothing that users see has changed"'],
-    load: async () => (await mend()).skip,
-  },
-  {
-    usage: "reopen <step>",
-    group: MEND,
-    summary: "do a step and all after it again",
-    details: "Earlier results stay in each step's history.",
-    flags: [reason("why; the reopened steps get it as an input"), MOL],
-    examples: ['convoy reopen design --reason "It must work offline too"'],
-    load: async () => (await mend()).reopen,
-  },
-  {
-    usage: "add <title>",
-    group: MEND,
-    summary: "add a step that was found along the way, and print its id",
-    flags: [
-      { flags: "--key <key>", help: "its short name (default: from the title)" },
-      { flags: "--description <text>", help: "its instructions" },
-      { flags: "--needs <step>", help: "a step that comes before it", repeats: true },
-      { flags: "--blocks <step>", help: "a step that must wait for it", repeats: true },
-      { flags: "--human", help: "make it a gate for a person" },
-      MOL,
-    ],
-    examples: ['convoy add "Migrate the old exports" --needs build --blocks ship'],
-    load: async () => (await mend()).add,
-  },
-  {
-    usage: "set <step|mol> <key=value...>",
-    group: MEND,
-    summary: "mend a setting that was frozen at the pour, on record",
-    details: 'KEY= removes one. A list is one value, or JSON: deny=\'["rm", "curl"]\'.',
-    flags: [MOL],
-    examples: ['convoy set test run="npm test" timeout=1h'],
-    load: async () => (await mend()).set,
-  },
-  {
-    usage: "cancel [mol]",
-    group: MEND,
-    summary: "end a convoy for good",
-    flags: [reason("why, for the record"), MOL],
-    examples: ['convoy cancel cv-mol-k3f9x --reason "The feature was dropped"'],
-    load: async () => (await mend()).cancel,
-  },
-  {
-    usage: "init",
-    group: SETUP,
-    summary: "write a commented config, and give agents the skill, MCP tools and hooks (optional)",
-    flags: [
-      { flags: "--agent <name>", help: "claude, codex, opencode, gemini, copilot or cursor", repeats: true },
-      { flags: "--skill-only", help: "leave out the MCP server and the hooks" },
-    ],
-    examples: ["convoy init --agent claude --agent codex"],
-    load: async () => (await setup()).init,
-  },
-  {
-    usage: "mcp",
-    group: SETUP,
-    summary: "serve the loop, gates, checks and runs as MCP tools on standard input and output",
-    examples: ["claude mcp add convoy -- convoy mcp"],
-    load: async () => (await import("./handlers/mcp.ts")).mcp,
-  },
-  {
-    usage: "hook",
-    group: SETUP,
-    summary: "answer an agent's hook, whose event is JSON on standard input",
-    details: "It tells an agent which step it holds, and sends it back once if it stops with unfinished work.",
-    flags: [
-      {
-        flags: "--agent <name>",
-        help: "whose hook it is (default: claude)",
-        choices: ["claude", "codex", "gemini", "copilot", "cursor"],
-      },
-    ],
-    examples: ["convoy hook --agent codex < event.json"],
-    load: async () => (await import("./handlers/hook.ts")).hook,
-  },
-  {
-    usage: "completion <shell> [words...]",
-    group: SETUP,
-    summary: "print the completion script for bash, zsh or fish",
-    details: "The script calls it with the words typed so far.",
-    examples: [
-      'eval "$(convoy completion bash)"',
-      'eval "$(convoy completion zsh)"',
-      "convoy completion fish | source",
-    ],
-    load: async () => (await import("./completion.ts")).completion,
-  },
-  {
-    usage: "trust [mol]",
-    group: SETUP,
-    summary: "read the commands of the project's config, or of a convoy from elsewhere, and let them run here",
-    flags: [{ flags: "--yes", help: "do not ask" }, OPEN, MOL],
-    examples: ["convoy trust app-mol-k3f9x"],
-    load: async () => (await setup()).trust,
-  },
-  {
-    usage: "clean",
-    group: SETUP,
-    summary: "remove merged worktrees and old logs, and say what is kept and why",
-    flags: [
-      { flags: "--dry-run", help: "remove nothing" },
-      { flags: "--force", help: "also remove work that is not merged" },
-    ],
-    examples: ["convoy clean --dry-run"],
-    load: async () => (await import("./handlers/work.ts")).clean,
-  },
-  {
-    usage: "migrate",
-    group: SETUP,
-    summary: "move the local store's convoys into beads",
-    examples: ["bd init && convoy migrate"],
-    load: async () => (await setup()).migrate,
-  },
-  {
-    usage: "doctor",
-    group: SETUP,
-    summary: "check the tools, the store, its lock and the claims",
-    examples: ["convoy doctor"],
-    load: async () => (await setup()).doctor,
-  },
-];
+/** The verbs under their headings in the help. */
+export const GROUPS: Record<string, Verb[]> = {
+  "Start:": [
+    {
+      usage: "plan [request...]",
+      summary: "have a read-only agent plan a request as a formula, and offer to run it",
+      details: "The formula is saved in .convoy/formulas. With no terminal and no --yes, nothing is run.",
+      flags: [
+        flag("--file <file>", "the request from a file, or - for standard input"),
+        flag("--yes", "run it without asking"),
+        flag("--dry-run", "plan and save it, and do not ask"),
+        AGENT,
+        flag("--model <model>", "the planner's model; the steps have their tiers"),
+        flag("--budget <usd>", "the most that planning and the run may spend together"),
+        ...[JOBS, OWN_CONFIG, DETACH, STRICT, VERBOSE, QUIET],
+      ],
+      examples: ['convoy plan "Export a report as CSV"', "convoy plan --file prd.md --yes --budget 20"],
+      load: async () => (await import("./handlers/plan.ts")).plan,
+    },
+    {
+      usage: "pour <formula>",
+      summary: "make a convoy from a formula's name or file, and print its id",
+      flags: [...POURING, flag("--dry-run", "show the order, the gates and the commands, and write nothing")],
+      examples: ["convoy pour tour", 'convoy pour feature --var request="Export a report as CSV" --dry-run'],
+      load: async () => (await formulas()).pour,
+    },
+    {
+      usage: "formulas",
+      summary: "list the formulas that can be poured by name",
+      examples: ["convoy formulas"],
+      load: async () => (await formulas()).formulas,
+    },
+    {
+      usage: "validate <formula...>",
+      summary: "report every problem in formulas, with its line",
+      flags: [...VARS, flag("--strict", "fail on warnings too")],
+      examples: ["convoy validate .convoy/formulas/*.toml --strict"],
+      load: async () => (await formulas()).validate,
+    },
+    {
+      usage: "import <file>",
+      summary: "print the formula that another tool's file stands for",
+      details:
+        "It reads series.toml, *.convoy.yml, .convoy/config.yaml:PIPELINE and .convoys/NAME.md. validate, pour and run take them as they are.",
+      flags: [flag("--lossy", "drop limits that convoy cannot keep, with a warning")],
+      examples: ["convoy import search.convoy.yml > search.formula.toml"],
+      load: async () => (await formulas()).importing,
+    },
+  ],
+  "Run unattended:": [
+    {
+      usage: "run [mol|formula...]",
+      summary: "start agents and commands until nothing more can be done",
+      details:
+        "A formula is poured first, unless the same convoy is open. Running it again resumes.\nExits 1 failed, 2 stuck, 130 interrupted, and otherwise 0.",
+      flags: [
+        MOL,
+        OPEN,
+        AGENT,
+        flag("--model <model>", "a model, an alias, or economy, standard or premium"),
+        flag("--allow <rule>", 'lift a built-in denial, such as "git push" or WebFetch', { repeats: true }),
+        flag("--agent-per <what>", "a fresh agent for each step (default), or one for a whole convoy", {
+          choices: ["step", "molecule"],
+        }),
+        OWN_CONFIG,
+        JOBS,
+        flag("--attempts <n>", "how often an agent may fail at a step (default: 4)"),
+        flag("--retry-delay <duration>", "the pause after a first failure, which then doubles (default: 30s)"),
+        flag("--budget <usd>", "the most that this run may spend"),
+        flag("--follow", "stay at gates, and with --open take new convoys"),
+        EVERY,
+        DETACH,
+        flag("--dry-run", "show who would do what, and start nothing"),
+        STRICT,
+        VERBOSE,
+        QUIET,
+        flag("--new", "pour the formula even if the same convoy is open"),
+        ...POURING,
+      ],
+      examples: [
+        "convoy run tour",
+        'convoy run feature --var request="Export a report as CSV" --budget 20',
+        "convoy run --open --follow --detach",
+      ],
+      load: async () => (await import("./handlers/run.ts")).run,
+    },
+    {
+      usage: "runs",
+      summary: "list live and past runs",
+      flags: [flag("--all", "more than the last 20")],
+      examples: ["convoy runs"],
+      load: async () => (await runs()).runs,
+    },
+    {
+      usage: "stop [run|mol]",
+      summary: "stop a run, or its work on one convoy; its steps are given back at no cost",
+      flags: [flag("--force", "take the convoy from a run that cannot be reached from here")],
+      examples: ["convoy stop", "convoy stop cv-mol-k3f9x"],
+      load: async () => (await runs()).stop,
+    },
+    {
+      usage: "takeover <host>",
+      summary: "put all that a dead host holds back in the queue",
+      details:
+        "Other hosts go on by themselves once its lease is out, where they can reach its work. This is for the rest. If it comes back, it stops its workers, and their results go to the history.",
+      examples: ["convoy takeover build-2"],
+      load: async () => (await runs()).takeover,
+    },
+    {
+      usage: "logs [step|mol|run]",
+      summary: "show what workers said and did (default: in the newest run)",
+      flags: [
+        flag("-f, --follow", "go on until the step or the run ends"),
+        flag("--raw", "the workers' own output"),
+        MOL,
+      ],
+      examples: ["convoy logs build -f"],
+      load: async () => (await runs()).logs,
+    },
+    {
+      usage: "report [mol|run]",
+      summary: "total time, tokens and cost by step, model and run",
+      flags: [flag("--csv", "print CSV"), OPEN, MOL],
+      examples: ["convoy report", "convoy report run-k3f9x2 --csv"],
+      load: async () => (await runs()).report,
+    },
+  ],
+  "The loop, for agents (prints JSON):": [
+    {
+      usage: "next [mol]",
+      summary: "say what to do now",
+      details: 'The answer\'s "state" is step, gate, blocked or complete, and its "hint" is what to type.',
+      flags: [flag("--claim", "claim that step at once, so that parallel callers get different ones"), MOL],
+      examples: ["convoy next", "convoy next cv-mol-k3f9x --claim"],
+      alwaysJson: true,
+      load: async () => (await loop()).next,
+    },
+    {
+      usage: "claim <step>",
+      summary: "take a ready step, so that nobody else does",
+      flags: [MOL],
+      examples: ["convoy claim cv-mol-k3f9x.2", "convoy claim build --as reviewer-1"],
+      alwaysJson: true,
+      load: async () => (await loop()).claim,
+    },
+    {
+      usage: "done [step]",
+      summary: "close a step with its result, and say what is next",
+      details:
+        "The result is handed to the steps that need this one. Repeating the command with the same text is safe.\nIts checks run first. A red one exits 6, and the step stays yours.",
+      flags: [
+        flag("--result <text>", "what the next steps need to know"),
+        flag("--result-file <file>", "the result from a file, or - for standard input"),
+        CLAIM_NEXT,
+        TOKEN,
+        MOL,
+      ],
+      examples: [
+        'convoy done build --result "Added src/csv.ts; npm test passes"',
+        "convoy done build --result-file notes.md --claim",
+      ],
+      alwaysJson: true,
+      load: async () => (await loop()).done,
+    },
+    {
+      usage: "exec <step>",
+      summary: "run a command step, and close or fail it by its exit code",
+      details: "Its output goes to standard error, and the end of it becomes the result.",
+      flags: [CLAIM_NEXT, TOKEN, MOL],
+      examples: ["convoy exec test"],
+      alwaysJson: true,
+      load: async () => (await import("./handlers/exec.ts")).exec,
+    },
+  ],
+  "Gates, for people:": [
+    {
+      usage: "gates [mol]",
+      summary: "list every waiting gate, with its question and inputs",
+      flags: [MOL],
+      examples: ["convoy gates"],
+      load: async () => (await gates()).gates,
+    },
+    {
+      usage: "approve [gate]",
+      summary: "answer a gate with yes",
+      details: "On a terminal, leave out the gate to pick one.",
+      flags: [flag("--note <text>", "your answer, handed to the steps after the gate"), GATE_TOKEN, MOL],
+      examples: ['convoy approve ship --note "Go, but announce it first"'],
+      load: async () => (await gates()).approve,
+    },
+    {
+      usage: "reject [gate]",
+      summary: "answer a gate with no, and perhaps send the work back",
+      details: "On a terminal, leave out the gate to pick one.",
+      flags: [
+        flag("--reason <text>", "why; the steps that are done again get it as an input"),
+        flag("--rework <step>", "do this step and all after it again (default: the gate's convoy.rework)"),
+        flag("--no-rework", "fail the gate even if it has convoy.rework"),
+        GATE_TOKEN,
+        MOL,
+      ],
+      examples: ['convoy reject ship --reason "Dates are in the wrong zone" --rework build'],
+      load: async () => (await gates()).reject,
+    },
+    {
+      usage: "ask <question>",
+      summary: "put a gate before your own step; the answer comes back as an input",
+      details: "The step is given back, and offered again once there is an answer. It costs no attempt.",
+      flags: [flag("--step <step>", "the step that needs the answer (default: the one you hold)"), MOL],
+      examples: ['convoy ask "May I drop the legacy table?"'],
+      load: async () => (await mend()).ask,
+    },
+  ],
+  "Look and wait:": [
+    {
+      usage: "list",
+      summary: "list the open convoys",
+      flags: [flag("--all", "finished and cancelled ones too")],
+      examples: ["convoy list --all"],
+      load: async () => (await inspect()).list,
+    },
+    {
+      usage: "status [mol]",
+      summary: "show a convoy's steps",
+      details: "✓ done  ▸ ready  ◐ claimed  · blocked  ✗ failed  ↷ skipped  ⊘ cancelled",
+      flags: [flag("--format <format>", "draw the graph", { choices: ["mermaid", "dot"] }), MOL],
+      examples: ["convoy status", "convoy status --format dot | dot -Tsvg > convoy.svg"],
+      load: async () => (await inspect()).status,
+    },
+    {
+      usage: "show <step>",
+      summary: "show one step's instructions, inputs, result and history",
+      flags: [MOL],
+      examples: ["convoy show build"],
+      load: async () => (await inspect()).show,
+    },
+    {
+      usage: "check [name...]",
+      summary: "run the convoy's checks, or the project's, and change no step",
+      details:
+        "Exits 6 if a blocking one is red. If the first name is a file, such as a gate.toml, the checks are that file's.",
+      flags: [
+        flag("--init", "propose checks from the project's files, and add them to its config if it has none"),
+        flag("--dry-run", "with --init, only print them"),
+        MOL,
+      ],
+      examples: ["convoy check --init", "convoy check test"],
+      load: async () => (await import("./handlers/work.ts")).check,
+    },
+    {
+      usage: "wait [mol...]",
+      summary: "sleep until convoys settle; the exit code says how",
+      details: "Exits 0 complete (or ready), 2 stuck, 3 gated, 4 timeout.",
+      flags: [
+        flag("--until <what>", "ready: also wake when a step can be claimed; complete: sleep through gates", {
+          choices: ["settled", "ready", "complete"],
+        }),
+        flag("--seen <gate>", "a gate that need not wake you again", { repeats: true }),
+        flag("--any", "wake when the first convoy settles, not the last"),
+        flag("--timeout <duration>", "give up after this long (default: never)"),
+        flag("--idle <duration>", "call it stuck when ready steps lie this long untouched (default: 15m; 0 is never)"),
+        EVERY,
+        OPEN,
+        { ...MOL, help: "one more convoy" },
+      ],
+      examples: ["convoy wait cv-mol-k3f9x", "convoy wait --open --any --timeout 8h"],
+      load: async () => (await import("./handlers/wait.ts")).wait,
+    },
+    {
+      usage: "ui",
+      summary: "serve a local web page that shows every convoy live and answers gates",
+      details: "The first line is its address, with a token that is new at each start.",
+      flags: [flag("--port <port>", "on 127.0.0.1 (default: a free one)"), EVERY],
+      examples: ["convoy ui"],
+      load: async () => (await live()).ui,
+    },
+    {
+      usage: "watch [mol|run]",
+      summary: "the same in the terminal, with the selected step's log",
+      details: "Leaving it stops no run.",
+      flags: [EVERY, MOL],
+      examples: ["convoy watch", "convoy watch run-k3f9x2"],
+      load: async () => (await live()).watch,
+    },
+  ],
+  "Change course:": [
+    {
+      usage: "unclaim <step>",
+      summary: "give a claimed step back",
+      flags: [flag("--force", "end someone else's claim"), TOKEN, MOL],
+      examples: ["convoy unclaim build"],
+      load: async () => (await mend()).unclaim,
+    },
+    {
+      usage: "fail [step]",
+      summary: "say that a step cannot be done; nothing after it starts",
+      flags: [reason("why; the next attempt gets it as an input"), TOKEN, MOL],
+      examples: ['convoy fail build --reason "The API needs a key that I do not have"'],
+      load: async () => (await mend()).fail,
+    },
+    {
+      usage: "retry [mol|step]",
+      summary: "put failed steps back on offer (a rejected gate only by name)",
+      flags: [OPEN, MOL],
+      examples: ["convoy retry build", "convoy retry --open"],
+      load: async () => (await mend()).retry,
+    },
+    {
+      usage: "skip <step>",
+      summary: "pass over a step whose turn has come (never a gate)",
+      flags: [reason("why, for the record"), MOL],
+      examples: ['convoy skip docs --reason "Nothing that users see has changed"'],
+      load: async () => (await mend()).skip,
+    },
+    {
+      usage: "reopen <step>",
+      summary: "do a step and all after it again",
+      details: "Earlier results stay in each step's history.",
+      flags: [reason("why; the reopened steps get it as an input"), MOL],
+      examples: ['convoy reopen design --reason "It must work offline too"'],
+      load: async () => (await mend()).reopen,
+    },
+    {
+      usage: "add <title>",
+      summary: "add a step that was found along the way, and print its id",
+      flags: [
+        flag("--key <key>", "its short name (default: from the title)"),
+        flag("--description <text>", "its instructions"),
+        flag("--needs <step>", "a step that comes before it", { repeats: true }),
+        flag("--blocks <step>", "a step that must wait for it", { repeats: true }),
+        flag("--human", "make it a gate for a person"),
+        MOL,
+      ],
+      examples: ['convoy add "Migrate the old exports" --needs build --blocks ship'],
+      load: async () => (await mend()).add,
+    },
+    {
+      usage: "set <step|mol> <key=value...>",
+      summary: "mend a setting that was frozen at the pour, on record",
+      details: 'KEY= removes one. A list is one value, or JSON: deny=\'["rm", "curl"]\'.',
+      flags: [MOL],
+      examples: ['convoy set test run="npm test" timeout=1h'],
+      load: async () => (await mend()).set,
+    },
+    {
+      usage: "cancel [mol]",
+      summary: "end a convoy for good",
+      flags: [reason("why, for the record"), MOL],
+      examples: ['convoy cancel cv-mol-k3f9x --reason "The feature was dropped"'],
+      load: async () => (await mend()).cancel,
+    },
+  ],
+  "Set up:": [
+    {
+      usage: "init",
+      summary: "write a commented config, and give agents the skill, MCP tools and hooks (optional)",
+      flags: [
+        flag("--agent <name>", "claude, codex, opencode, gemini, copilot or cursor", { repeats: true }),
+        flag("--skill-only", "leave out the MCP server and the hooks"),
+      ],
+      examples: ["convoy init --agent claude --agent codex"],
+      load: async () => (await setup()).init,
+    },
+    {
+      usage: "mcp",
+      summary: "serve the loop, gates, checks and runs as MCP tools on standard input and output",
+      examples: ["claude mcp add convoy -- convoy mcp"],
+      load: async () => (await import("./handlers/mcp.ts")).mcp,
+    },
+    {
+      usage: "hook",
+      summary: "answer an agent's hook, whose event is JSON on standard input",
+      details: "It tells an agent which step it holds, and sends it back once if it stops with unfinished work.",
+      flags: [
+        flag("--agent <name>", "whose hook it is (default: claude)", {
+          choices: ["claude", "codex", "gemini", "copilot", "cursor"],
+        }),
+      ],
+      examples: ["convoy hook --agent codex < event.json"],
+      load: async () => (await import("./handlers/hook.ts")).hook,
+    },
+    {
+      usage: "completion <shell> [words...]",
+      summary: "print the completion script for bash, zsh or fish",
+      details: "The script calls it with the words typed so far.",
+      examples: [
+        'eval "$(convoy completion bash)"',
+        'eval "$(convoy completion zsh)"',
+        "convoy completion fish | source",
+      ],
+      load: async () => (await import("./completion.ts")).completion,
+    },
+    {
+      usage: "trust [mol]",
+      summary: "read the commands of the project's config, or of a convoy from elsewhere, and let them run here",
+      flags: [flag("--yes", "do not ask"), OPEN, MOL],
+      examples: ["convoy trust app-mol-k3f9x"],
+      load: async () => (await setup()).trust,
+    },
+    {
+      usage: "clean",
+      summary: "remove merged worktrees and old logs, and say what is kept and why",
+      flags: [flag("--dry-run", "remove nothing"), flag("--force", "also remove work that is not merged")],
+      examples: ["convoy clean --dry-run"],
+      load: async () => (await import("./handlers/work.ts")).clean,
+    },
+    {
+      usage: "migrate",
+      summary: "move the local store's convoys into beads",
+      examples: ["bd init && convoy migrate"],
+      load: async () => (await setup()).migrate,
+    },
+    {
+      usage: "doctor",
+      summary: "check the tools, the store, its lock and the claims",
+      examples: ["convoy doctor"],
+      load: async () => (await setup()).doctor,
+    },
+  ],
+};
+
+export const VERBS = Object.values(GROUPS).flat();

@@ -44,7 +44,6 @@ function projectIn(folder: string): Project {
       ? readTextFile(join(folder, name), {
           label: name,
           limitBytes: 5_000_000,
-          limit: "5 MB",
           tooLargeHint: "Write the checks by hand.",
         })
       : undefined;

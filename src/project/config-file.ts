@@ -9,7 +9,6 @@ export function readConfigFile(path: string): Settings {
   const text = readTextFile(path, {
     label: path,
     limitBytes: LIMITS.formulaBytes,
-    limit: "5 MB",
     tooLargeHint: "Is it the right file?",
   });
   const document = documentOf(path, text);

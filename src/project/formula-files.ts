@@ -6,7 +6,7 @@ import { LIMITS } from "../core/text/limits.ts";
 import { didYouMean } from "../core/text/wording.ts";
 import { nameInPath } from "../formula/read/read-formula.ts";
 import type { Loader, SourceFile } from "../formula/syntax/loader.ts";
-import { errnoOf, explainFileError, namesIn, statIfPresent } from "../system/files.ts";
+import { errnoOf, explainFileError, isUnder, namesIn, statIfPresent } from "../system/files.ts";
 import { readTextFile } from "../system/text-file.ts";
 import { homeIn, packageFolder, userConfigFolder, type Workspace } from "../system/workspace.ts";
 
@@ -31,7 +31,6 @@ const EXTENSIONS = [".formula.toml", ".formula.json", ".formula.jsonc", ".toml",
 export const looksLikeFile = (typed: string): boolean => /\.(?:toml|jsonc?|ya?ml|md)(?::[^/]+)?$/i.test(typed);
 const rank = (file: string): number => EXTENSIONS.findIndex((extension) => file.toLowerCase().endsWith(extension));
 const isFile = (path: string): boolean => statIfPresent(path)?.isDirectory() === false;
-const isUnder = (folder: string, path: string): boolean => !/^\.\.(?:\/|$)/.test(relative(folder, path));
 const notFound = (message: string): ConvoyError => new ConvoyError("not_found", message, command("formulas"));
 
 export class FormulaFiles implements Loader {
@@ -90,7 +89,6 @@ export class FormulaFiles implements Loader {
       text: readTextFile(path, {
         label: file,
         limitBytes: LIMITS.formulaBytes,
-        limit: "5 MB",
         tooLargeHint: "Split it into several formulas.",
       }),
     };
@@ -145,7 +143,6 @@ export class FormulaFiles implements Loader {
     return readTextFile(real, {
       label: path,
       limitBytes: LIMITS.instructionBytes * 4,
-      limit: "32,000 bytes",
       tooLargeHint: "Name the file in the instructions instead.",
     });
   }

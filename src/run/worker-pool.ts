@@ -43,10 +43,6 @@ export class WorkerPool {
     private readonly hooks: PoolHooks,
   ) {}
 
-  private get run(): string {
-    return this.lease.run;
-  }
-
   async start(convoy: ConvoyRun, { prepared, exhausted }: Outlook): Promise<void> {
     if (prepared.length + exhausted.length === 0) return;
     const waiting = new Set(prepared);
@@ -63,7 +59,7 @@ export class WorkerPool {
           : [],
       }));
       convoy.molecule = molecule;
-      if (convoy.state.is === "queued" && runOn(molecule.root)?.id === this.run) this.hooks.onTaken(convoy);
+      if (convoy.state.is === "queued" && runOn(molecule.root)?.id === this.lease.run) this.hooks.onTaken(convoy);
       for (const worker of prepared) {
         const { step, token } = worker.record;
         const isOurs = step ? molecule.index.get(step.id)?.claim?.token === token : readyWork(molecule).length > 0;
@@ -79,13 +75,8 @@ export class WorkerPool {
 
   async storeOutcomes(convoy: ConvoyRun): Promise<void> {
     for (const [worker, outcome] of convoy.ended) {
-      const { molecule, ending } = await storeOutcome(
-        this.context,
-        worker.record,
-        outcome,
-        worker.mask,
-        this.hooks.log,
-      );
+      const { record, mask } = worker;
+      const { molecule, ending } = await storeOutcome(this.context, record, outcome, mask, this.hooks.log);
       convoy.molecule = molecule;
       convoy.workers.delete(worker);
       convoy.ended.delete(worker);
@@ -126,7 +117,7 @@ export class WorkerPool {
     const own = this.context.caller.process;
     const isStray = ({ claim: held }: Step): boolean =>
       isSameProcess(held?.record?.process, own) &&
-      held?.holder.endsWith(this.run) === true &&
+      held?.holder.endsWith(this.lease.run) === true &&
       !tokens.has(held.token ?? "");
     if (!molecule.index.all("held").some(isStray)) return;
     const unclaimStrays = (current: Molecule): Write[] =>
@@ -154,7 +145,7 @@ export class WorkerPool {
 
   #mayStart(convoy: ConvoyRun, molecule: Molecule): boolean {
     if (convoy.stopReason || !this.lease.isHeld) return false;
-    return runOn(molecule.root)?.id === this.run || isStillQueued(convoy, molecule);
+    return runOn(molecule.root)?.id === this.lease.run || isStillQueued(convoy, molecule);
   }
 
   /** Claims a worker's step only if the step is still as it was when the worker was prepared. */

@@ -124,17 +124,8 @@ export class Worker {
         saveOutcome(supervision.folder, outcome);
         return outcome;
       }
-      const terms = {
-        context,
-        molecule,
-        step,
-        token: record.token,
-        policy: policyOf(record),
-        doer,
-        watch,
-        supervision,
-      };
-      this.#attempt = newAttempt(terms);
+      const claim = { token: record.token, policy: policyOf(record) };
+      this.#attempt = newAttempt({ context, molecule, step, ...claim, doer, watch, supervision });
       return { ...(await carryOut(this.#attempt)), usage: this.usage };
     } finally {
       flush();

@@ -1,10 +1,10 @@
 import { type FSWatcher, watch } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 
 /** A sleep that ends early when a folder changes. Events can be lost, so callers must also poll. */
 export class Alarm {
   readonly #watchers = new Map<string, FSWatcher>();
-  #wake: (() => void) | undefined;
-  #rang = false;
+  #bell = new AbortController();
 
   watch(folders: string[]): void {
     for (const folder of folders.filter((each) => !this.#watchers.has(each))) {
@@ -18,15 +18,8 @@ export class Alarm {
   }
 
   async sleep(ms: number): Promise<void> {
-    if (!this.#rang) {
-      let timer: NodeJS.Timeout | undefined;
-      await new Promise<void>((resolve) => {
-        this.#wake = resolve;
-        timer = setTimeout(resolve, ms);
-      });
-      clearTimeout(timer);
-    }
-    this.#rang = false;
+    await setTimeout(ms, undefined, { signal: this.#bell.signal }).catch(() => {});
+    this.#bell = new AbortController();
   }
 
   close(): void {
@@ -34,7 +27,6 @@ export class Alarm {
   }
 
   ring(): void {
-    this.#rang = true;
-    this.#wake?.();
+    this.#bell.abort();
   }
 }

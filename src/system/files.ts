@@ -13,7 +13,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { dirname, join, relative } from "node:path";
 import type { ZodMiniType } from "zod/mini";
 import { ConvoyError } from "../core/text/errors.ts";
 import { command } from "../core/text/hint.ts";
@@ -33,6 +33,7 @@ export function ifPresent<T>(operation: () => T): T | undefined {
   }
 }
 
+export const isUnder = (folder: string, path: string): boolean => !/^\.\.(?:\/|$)/.test(relative(folder, path));
 export const readIfPresent = (path: string): string | undefined => ifPresent(() => readFileSync(path, "utf8"));
 export const statIfPresent = (path: string): Stats | undefined => ifPresent(() => statSync(path));
 export const namesIn = (folder: string): string[] => ifPresent(() => readdirSync(folder).sort()) ?? [];

@@ -1,13 +1,12 @@
 import { readSync } from "node:fs";
 import { ConvoyError } from "../core/text/errors.ts";
+import { count } from "../core/text/wording.ts";
 import { explainFileError, withOpenFile } from "./files.ts";
 
 export interface TextSource {
   /** The source's name in messages. */
   label: string;
   limitBytes: number;
-  /** The limit as the user knows it. */
-  limit: string;
   tooLargeHint: string;
 }
 
@@ -40,8 +39,10 @@ export async function readTextStream(stream: AsyncIterable<Buffer>, source: Text
   return decodeText(Buffer.concat(chunks), source.label);
 }
 
-function requireWithin(size: number, { label, limit, limitBytes, tooLargeHint }: TextSource): void {
-  if (size > limitBytes) throw new ConvoyError("too_large", `${label} is over the limit of ${limit}.`, tooLargeHint);
+function requireWithin(size: number, { label, limitBytes, tooLargeHint }: TextSource): void {
+  if (size <= limitBytes) return;
+  const limit = limitBytes >= 1e6 ? `${Math.floor(limitBytes / 1e6)} MB` : count(limitBytes, "byte");
+  throw new ConvoyError("too_large", `${label} is over the limit of ${limit}.`, tooLargeHint);
 }
 
 function decodeText(bytes: Buffer, label: string): string {

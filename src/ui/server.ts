@@ -33,7 +33,7 @@ const HEADERS = {
 };
 /** Any port is allowed, so that a tunnel works. A DNS rebinding page still sends its own host name, and is refused. */
 const OWN_HOST = /^(?:127\.0\.0\.1|localhost|\[::1\])(?::\d+)?$/i;
-const BODY = { label: "The request", limitBytes: 200_000, limit: "200,000 bytes", tooLargeHint: "Send less." };
+const BODY = { label: "The request", limitBytes: 200_000, tooLargeHint: "Send less." };
 
 /** Resolves with the page's address. Its path is the token, since a cookie would also go to every other local port. */
 export async function serve(routes: Routes, port: number): Promise<string> {

@@ -1,5 +1,5 @@
 import { realpathSync } from "node:fs";
-import { resolve, sep } from "node:path";
+import { resolve } from "node:path";
 import type { CheckResult } from "../../core/model/records.ts";
 import { firstTelling, isRed, type Verification } from "../../core/policy/checks.ts";
 import type { Check } from "../../core/settings/settings.ts";
@@ -7,10 +7,9 @@ import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
 import { headWithin, LIMITS, storedBytes, tailWithin } from "../../core/text/limits.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { worktreesFolder } from "../../git/worktree-places.ts";
-import { ifPresent } from "../../system/files.ts";
+import { ifPresent, isUnder } from "../../system/files.ts";
 import { describeExit, runShell, type ShellPlace, succeeded } from "../../system/processes/shell.ts";
-import type { Workspace } from "../../system/workspace.ts";
-import { homeIn } from "../../system/workspace.ts";
+import { homeIn, type Workspace } from "../../system/workspace.ts";
 import type { Watch } from "./command.ts";
 
 export interface CheckRun extends CheckResult {
@@ -79,11 +78,9 @@ function checkAsset(written: string, { workspace, env }: CheckOptions): { path?:
   const path = resolve(root, filled.replace(/^~(?=\/)/, homeIn(env)));
   const real = ifPresent(() => realpathSync(path));
   if (!real) return { fault: `its asset ${path} does not exist` };
-  const isWithin = (inner: string, outer: string): boolean =>
-    `${inner}${sep}`.startsWith(outer.endsWith(sep) ? outer : `${outer}${sep}`);
   const inside = reach
     .map((folder) => ifPresent(() => realpathSync(folder)) ?? folder)
-    .find((folder) => isWithin(real, folder) || isWithin(path, folder));
+    .find((folder) => isUnder(folder, real) || isUnder(folder, path));
   return inside ? { fault: `its asset ${path} lies inside ${inside}, where a worker can change it` } : { path: real };
 }
 

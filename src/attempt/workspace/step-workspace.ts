@@ -155,16 +155,8 @@ export class StepWorkspace {
 
   /** `between` is called before each check but the first. */
   check(between?: () => Promise<void>): Promise<CheckRun[]> {
-    const {
-      molecule,
-      step,
-      watch,
-      cwd,
-      where: { workspace },
-    } = this;
-    return this.#withEnvironment((env) =>
-      runChecks(checksOf(molecule, step), { ...watch, cwd, env, workspace, between }),
-    );
+    const options = { ...this.watch, cwd: this.cwd, workspace: this.where.workspace, between };
+    return this.#withEnvironment((env) => runChecks(checksOf(this.molecule, this.step), { ...options, env }));
   }
 
   #withEnvironment<T>(use: (env: NodeJS.ProcessEnv) => Promise<T>): Promise<T> {

@@ -12,7 +12,7 @@ import { readTextStream } from "../../system/text-file.ts";
 import { openContext, surroundingsOf } from "../../transactions/context.ts";
 import type { Handler, VerbResult } from "../input/verb.ts";
 
-const EVENT = { label: "The event", limitBytes: 50_000_000, limit: "50 MB", tooLargeHint: "convoy hook --help" };
+const EVENT = { label: "The event", limitBytes: 50_000_000, tooLargeHint: "convoy hook --help" };
 
 export const hook: Handler = async ({ flags, surroundings: { cwd, env } }) => {
   const agent = typeof flags.agent === "string" ? flags.agent : "claude";

@@ -38,10 +38,6 @@ async function resultOf(
   if (resultFile === undefined) return result;
   if (result !== undefined) throw new ConvoyError("usage", "--result and --result-file are both given.", "Give one.");
   // UTF-16 with Windows line ends takes up to four times the bytes of the text that is stored.
-  const source = {
-    limitBytes: most * 4 + 2,
-    limit: `${most.toLocaleString("en-US")} bytes for a result`,
-    tooLargeHint: USE_A_FILE,
-  };
+  const source = { limitBytes: most * 4 + 2, tooLargeHint: USE_A_FILE };
   return readGivenText(surroundings.cwd, resultFile, source);
 }

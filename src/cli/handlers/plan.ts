@@ -60,7 +60,7 @@ export const plan: Handler = async (call) => {
 };
 
 async function requestOf({ args, flags: { file }, surroundings }: Invocation): Promise<string> {
-  const source = { limitBytes: 1_000_000, limit: "1 MB", tooLargeHint: "Name the file in a short request instead." };
+  const source = { limitBytes: 1_000_000, tooLargeHint: "Name the file in a short request instead." };
   const read = file && (await readGivenText(surroundings.cwd, file, source));
   if (file !== undefined && !read?.trim()) throw new ConvoyError("usage", `${labelOf(file)} is empty.`, USAGE);
   const words = args.join(" ").trim();

@@ -16,7 +16,6 @@ export async function varsOf({ flags, surroundings }: Invocation): Promise<Map<s
     const text = await readGivenText(surroundings.cwd, file, {
       // UTF-16 with Windows line ends takes up to four times the bytes of the text that is stored.
       limitBytes: LIMITS.instructionBytes * 4,
-      limit: "32,000 bytes for a variable",
       tooLargeHint: USE_A_FILE,
     });
     if (file === "-" && text.trim() === "")

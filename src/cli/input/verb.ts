@@ -76,7 +76,6 @@ export interface Flag {
 export interface Verb {
   /** The verb's name and arguments. */
   usage: string;
-  group: string;
   summary: string;
   details?: string;
   flags?: Flag[];

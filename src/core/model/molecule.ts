@@ -1,8 +1,7 @@
 import { ConvoyError } from "../text/errors.ts";
 import { command, type Hint } from "../text/hint.ts";
 import { didYouMean, someOf } from "../text/wording.ts";
-import type { Bead, Snapshot } from "./bead.ts";
-import { parentOf } from "./bead.ts";
+import { type Bead, parentOf, type Snapshot } from "./bead.ts";
 import type { Step } from "./step.ts";
 import type { StepIndex } from "./step-index.ts";
 import type { Write } from "./write.ts";

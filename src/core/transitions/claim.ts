@@ -1,7 +1,6 @@
 import type { Caller, Facts } from "../model/caller.ts";
 import { record } from "../model/history.ts";
-import type { Molecule } from "../model/molecule.ts";
-import { commandFor } from "../model/molecule.ts";
+import { commandFor, type Molecule } from "../model/molecule.ts";
 import type { Marks, ProcessRef } from "../model/records.ts";
 import { actorFor, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import { update, type Write, withMarks } from "../model/write.ts";
