@@ -28,7 +28,7 @@ import { pendingResult, phaseOf } from "./workspace/phase.ts";
 import { removeLanded } from "./workspace/remove-landed.ts";
 
 // How a step ends, under `done`, `exec` and `run` alike: open, work, check, review, land, conclude.
-// Only the last holds the store's lock for more than a moment. After a crash at any point, all of it can be repeated.
+// Only conclude holds the store's lock for more than a moment. After a crash at any point, all of it can be repeated.
 
 /** Runs every stage but the conclusion, which a run does in its own loop, where it can wait for the store. */
 export async function carryOut(attempt: Attempt): Promise<Outcome> {

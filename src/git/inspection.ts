@@ -30,8 +30,9 @@ export function outOfScope(step: Step, { place: { prefix } }: Worktree, { change
   }
   const files = filesOf(step);
   if (files.length === 0) return undefined;
-  // A rework of another step may leave nothing to do here.
-  if (paths.length === 0) return step.bead.marks.landed ? undefined : `It changed none of its files: ${named(files)}.`;
+  // A rework may leave nothing to do here, and the files of a step that a worker added are only its limit.
+  const mayBeEmpty = step.bead.marks.landed ?? step.bead.frozen.added?.byWorker;
+  if (paths.length === 0) return mayBeEmpty ? undefined : `It changed none of its files: ${named(files)}.`;
   const matches = picomatch(
     files.flatMap((pattern) => [pattern, `${pattern}/**`]),
     { dot: true },

@@ -51,7 +51,7 @@ export function guardStreams(): void {
   }
 }
 
-const isTerminal = (name: StreamName): boolean =>
+export const isTerminal = (name: StreamName): boolean =>
   fstatSync(DESCRIPTORS[name]).isCharacterDevice() && process[name].isTTY === true;
 
 /** Resolves with the error, if the text could not be written. */
@@ -74,7 +74,3 @@ export const isBackedUp = (): boolean => process.stderr.writableLength > MOST_BU
 export function showOutput(text: string): void {
   if (!isBackedUp()) process.stderr.write(printableOutput(text));
 }
-
-/** Streams command output only to a terminal. An agent gets the relevant part in the answer, to save tokens. */
-export const watchedOnTerminal = (): { onOutput?(text: string): void } =>
-  isTerminal("stderr") ? { onOutput: showOutput } : {};

@@ -140,11 +140,8 @@ export class FormulaFiles implements Loader {
         "Keep it with the formula.",
       );
     }
-    return readTextFile(real, {
-      label: path,
-      limitBytes: LIMITS.instructionBytes * 4,
-      tooLargeHint: "Name the file in the instructions instead.",
-    });
+    const tooLargeHint = "Name the file in the instructions instead.";
+    return readTextFile(real, { label: path, limitBytes: LIMITS.instructionBytes, isStored: true, tooLargeHint });
   }
 
   /** A path for messages: relative if the file is under the current folder, and otherwise absolute. */

@@ -2,7 +2,7 @@ import { rmSync } from "node:fs";
 import type { Allowance } from "../agents/session/budget.ts";
 import { reportedEnding, type Speaker, unreportedEnding } from "../agents/session/ending.ts";
 import type { WorkerProcess } from "../agents/session/launch.ts";
-import { inLines, OutputLog } from "../agents/session/output-log.ts";
+import { OutputLog } from "../agents/session/output-log.ts";
 import { type Activity, Session } from "../agents/session/session.ts";
 import { type Attempt, type Doer, newAttempt, type Supervision, workerUsage } from "../attempt/attempt.ts";
 import { type RunOutcome, saveOutcome } from "../attempt/outcome.ts";
@@ -105,10 +105,10 @@ export class Worker {
     const { molecule, step, settings } = this.task;
     const context = { ...this.context, caller: holderOf(record) };
     const log = new OutputLog(supervision.folder, this.mask);
-    const [onOutput, flush] = inLines((lines) => {
+    const onOutput = (lines: string): void => {
       log.add(lines);
       onActivity?.(lines);
-    });
+    };
     const watch = { signal: this.stopper.signal, mark: record.family.mark, onOutput };
     const runAgent = async (agent: Session): Promise<Ending> => {
       const end = await agent.run(prompt, log, onActivity);
@@ -128,7 +128,6 @@ export class Worker {
       this.#attempt = newAttempt({ context, molecule, step, ...claim, doer, watch, supervision });
       return { ...(await carryOut(this.#attempt)), usage: this.usage };
     } finally {
-      flush();
       log.close();
     }
   }

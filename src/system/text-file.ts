@@ -7,13 +7,17 @@ export interface TextSource {
   /** The source's name in messages. */
   label: string;
   limitBytes: number;
+  /** The limit is on the stored text. In UTF-16 with Windows line ends, its file takes up to four times as much. */
+  isStored?: boolean;
   tooLargeHint: string;
 }
+
+const mostRead = ({ limitBytes, isStored }: TextSource): number => (isStored ? limitBytes * 4 + 2 : limitBytes);
 
 /** Reads a user's file or pipe, with its byte order mark and Windows line ends removed. */
 export function readTextFile(path: string, source: TextSource): string {
   // One byte more than the limit shows that there is more, and an endless file is not read for ever.
-  const bytes = Buffer.allocUnsafe(source.limitBytes + 1);
+  const bytes = Buffer.allocUnsafe(mostRead(source) + 1);
   let size = 0;
   try {
     withOpenFile(path, "r", (descriptor) => {
@@ -39,8 +43,9 @@ export async function readTextStream(stream: AsyncIterable<Buffer>, source: Text
   return decodeText(Buffer.concat(chunks), source.label);
 }
 
-function requireWithin(size: number, { label, limitBytes, tooLargeHint }: TextSource): void {
-  if (size <= limitBytes) return;
+function requireWithin(size: number, source: TextSource): void {
+  if (size <= mostRead(source)) return;
+  const { label, limitBytes, tooLargeHint } = source;
   const limit = limitBytes >= 1e6 ? `${Math.floor(limitBytes / 1e6)} MB` : count(limitBytes, "byte");
   throw new ConvoyError("too_large", `${label} is over the limit of ${limit}.`, tooLargeHint);
 }

@@ -97,6 +97,7 @@ test("a missing asset fails the step, and after a retry its result is checked ag
   expect(await rig.states()).toEqual({ a: "failed" });
   rig.write("../oracle", "");
   await rig.ok("retry");
+  expect((await rig.ok("claim", "a")).hint).toMatch(/^Its result is kept.*: convoy done \S+$/);
   expect((await rig.ok("done", "a")).state).toBe("complete");
 });
 

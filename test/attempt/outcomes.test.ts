@@ -28,6 +28,8 @@ interface Row {
   exec?: string;
   /** The outcome of each attempt, and then the state of b. */
   run: string;
+  /** The same with b as a command. */
+  runCommand?: string;
 }
 
 const OUTCOMES: Record<string, Row> = {
@@ -72,6 +74,7 @@ const OUTCOMES: Record<string, Row> = {
     done: "merge_conflict in_progress",
     exec: "merge_conflict failed",
     run: "stopped done: done",
+    runCommand: "failed: failed",
   },
   "the work conflicts again": {
     work: `${WORK}; ${RIVAL}`,
@@ -111,7 +114,7 @@ const OUTCOMES: Record<string, Row> = {
     run: "stopped: cancelled",
   },
   "convoy is interrupted in a check": {
-    check: { run: "kill -TERM $PPID; sleep 600" },
+    check: { run: "touch junk; kill -TERM $PPID; sleep 600" },
     done: "interrupted in_progress",
     exec: "interrupted ready",
     run: "stopped: ready",
@@ -136,12 +139,13 @@ async function prepared({ work = WORK, check, settings, step, review }: Row, isC
   await rig.ok("approve", "gate");
   const codeOf = async (...args: string[]) => {
     const result = await rig.run(...args, "--json");
-    return result.code === 0 ? "ok" : result.code === 130 ? "interrupted" : result.json.error.code;
+    return result.code === 0 ? "ok" : result.json.error.code;
   };
   const state = async () => {
     const { b: state } = await rig.states(mol);
     // Whatever else happens, work is on the branch exactly if its step is done.
     expect((await git(`log --format=%s --branches=convoy/ --`)).includes("b: Do b")).toBe(state === "done");
+    expect((await rig.sh("find ~ -name junk")).stdout).toBe("");
     return state;
   };
   return { rig, script, codeOf, state };
@@ -170,10 +174,14 @@ describe.each(Object.entries(OUTCOMES))("when %s", (_name, row) => {
       expect(`${code} ${await state()}`).toBe(row.exec);
     });
 
-  test(`run: ${row.run}`, async () => {
-    const { rig, state } = await prepared(row);
+  const runs = [
+    ["run", row.run],
+    ["run of a command", row.runCommand],
+  ].filter(([, expected]) => expected);
+  test.each(runs)("%s: %s", async (who, expected) => {
+    const { rig, state } = await prepared(row, who !== "run");
     await runToEnd(rig, "--attempts", "2");
     const ended = (await rig.ok("logs")).entries.filter(({ event }) => event === "attempt_ended");
-    expect(`${ended.map(({ outcome }) => outcome).join(" ")}: ${await state()}`).toBe(row.run);
+    expect(`${ended.map(({ outcome }) => outcome).join(" ")}: ${await state()}`).toBe(expected);
   });
 });

@@ -125,6 +125,13 @@ describe("checks judge the files that would land", () => {
     expect(await landed()).toBe("a");
   });
 
+  test("and what a check made before convoy check was interrupted does not stay to land", async () => {
+    const { rig, a } = await claimed(checking("touch junk; kill -INT $PPID; sleep 600"));
+    const { code, json } = await rig.start(["check", "--json"], { cwd: a.worktree }).ended;
+    expect([code, json.error.code, json.warnings]).toEqual([130, "interrupted", [expect.stringContaining("junk")]]);
+    expect(await a.sh("git status --porcelain")).toBe("");
+  });
+
   test("and a file that appears during convoy check is kept, in a place that it names", async () => {
     const { rig, a } = await claimed(checking("touch ~/checking; until [ -e ~/written ]; do sleep 0.02; done"));
     const check = rig.start(["check", "--json"], { cwd: a.worktree });
@@ -155,8 +162,10 @@ test("a step that a worker adds keeps to that worker's files and tools", async (
   const mol = await rig.pour([{ id: "group", convoy: limits, children: [{ id: "a" }] }], isolated());
   const run = startRun(rig, "--attempts", "1");
   const first = await agent.next();
-  await first.sh("mkdir docs; touch docs/a; convoy add More --key more --needs group.a");
+  await first.sh("mkdir docs; touch docs/a; convoy add Look --key look --needs group.a");
+  await first.sh("convoy add More --key more --needs look");
   await first.done();
+  await (await agent.next("look")).done();
   const added = await agent.next("more");
   await added.sh("touch docs/b outside");
   await added.done();

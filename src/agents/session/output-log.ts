@@ -6,26 +6,8 @@ const MB = 1_000_000;
 /** A log has the start of the output and the end, and so holds 20 MB at most. */
 const HEAD_BYTES = 16 * MB;
 const TAIL_BYTES = 3 * MB;
-const LONGEST_LINE = 2 * MB;
 
 export const logPath = (folder: string): string => join(folder, "output.log");
-
-/** Hands on whole lines, many at a time, so that no secret and no event is cut in two. */
-export function inLines(take: (lines: string) => void): [add: (chunk: string) => void, flush: () => void] {
-  let pending = "";
-  const emit = (text: string): void => {
-    const lines = pending + text;
-    pending = "";
-    if (lines !== "") take(lines);
-  };
-  const add = (chunk: string): void => {
-    const end = chunk.lastIndexOf("\n") + 1;
-    if (end > 0) emit(chunk.slice(0, end));
-    pending += chunk.slice(end);
-    if (pending.length > LONGEST_LINE) emit("");
-  };
-  return [add, () => emit("")];
-}
 
 export class OutputLog {
   readonly #descriptor: number;

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { Resolved } from "../../core/settings/settings.ts";
 import { OUTPUT_KEPT } from "../../core/text/limits.ts";
 import { hasReported, outboxIn } from "../../project/worker-files.ts";
+import { inLines } from "../../system/lines.ts";
 import type { Job } from "../../system/processes/job.ts";
 import { stopReason, wasShutDown } from "../../system/processes/shell.ts";
 import type { Mask } from "../../system/secrets.ts";
@@ -13,7 +14,7 @@ import { Deadlines } from "./deadlines.ts";
 import { type SessionEnd, type Speaker, type Stop, sessionUsage } from "./ending.ts";
 import type { Assignment } from "./enforcement.ts";
 import { prepareProcess, type WorkerPlace, type WorkerProcess } from "./launch.ts";
-import { inLines, type OutputLog } from "./output-log.ts";
+import type { OutputLog } from "./output-log.ts";
 
 /** An agent's parsed events, or output lines that are not events. Secrets are not masked yet. */
 export type Activity = AgentEvent[] | string;

@@ -2,18 +2,15 @@ import { ConvoyError } from "../../core/text/errors.ts";
 import { LIMITS, USE_A_FILE } from "../../core/text/limits.ts";
 import * as operations from "../../operations/steps/loop.ts";
 import { reporterOf, submit } from "../../operations/steps/submit.ts";
-import { watchedOnTerminal } from "../../present/output.ts";
 import { molOf, stepOf } from "../input/arguments.ts";
 import { readGivenText } from "../input/given-text.ts";
 import type { Handler, Invocation } from "../input/verb.ts";
+import { watchedOnTerminal } from "../input/watch.ts";
 
-export const next: Handler = async (call) => ({
-  data: await operations.next(await call.context(), {
-    mol: molOf(call),
-    claim: call.flags.claim,
-    watch: watchedOnTerminal(),
-  }),
-});
+export const next: Handler = async (call) => {
+  const request = { mol: molOf(call), claim: call.flags.claim, watch: watchedOnTerminal() };
+  return { data: await operations.next(await call.context(), request) };
+};
 
 export const claim: Handler = async (call) => ({
   data: await operations.claim(await call.context(), { ...stepOf(call), watch: watchedOnTerminal() }),
@@ -37,7 +34,5 @@ async function resultOf(
 ): Promise<string | undefined> {
   if (resultFile === undefined) return result;
   if (result !== undefined) throw new ConvoyError("usage", "--result and --result-file are both given.", "Give one.");
-  // UTF-16 with Windows line ends takes up to four times the bytes of the text that is stored.
-  const source = { limitBytes: most * 4 + 2, tooLargeHint: USE_A_FILE };
-  return readGivenText(surroundings.cwd, resultFile, source);
+  return readGivenText(surroundings.cwd, resultFile, { limitBytes: most, isStored: true, tooLargeHint: USE_A_FILE });
 }

@@ -38,11 +38,8 @@ export const trust: Handler = async (call) => {
   };
 };
 
-async function trustOne(
-  { flags: { yes, open } }: Invocation,
-  context: Context,
-  mol: string | undefined,
-): Promise<VerbResult> {
+async function trustOne({ flags }: Invocation, context: Context, mol: string | undefined): Promise<VerbResult> {
+  const { yes, open } = flags;
   let shown = false;
   const review = await reviewAndPin(context, mol, async (pending) => {
     if (yes || !hasTerminal()) return yes === true;

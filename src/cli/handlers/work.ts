@@ -3,8 +3,8 @@ import { command } from "../../core/text/hint.ts";
 import { clean as removeLeftovers } from "../../operations/runs/clean.ts";
 import { proposeFor } from "../../operations/setup/init-checks.ts";
 import { check as runChecks } from "../../operations/steps/check.ts";
-import { watchedOnTerminal } from "../../present/output.ts";
 import type { Handler } from "../input/verb.ts";
+import { watchedOnTerminal } from "../input/watch.ts";
 import { outcome } from "../render/outcome.ts";
 import { renderChecked, renderCleaned, renderProposed } from "../render/work.ts";
 

@@ -13,11 +13,8 @@ export async function varsOf({ flags, surroundings }: Invocation): Promise<Map<s
   for (const [name, file] of files) {
     if (vars.has(name))
       throw new ConvoyError("usage", `"${name}" is given by --var and by --var-file.`, "Give it once.");
-    const text = await readGivenText(surroundings.cwd, file, {
-      // UTF-16 with Windows line ends takes up to four times the bytes of the text that is stored.
-      limitBytes: LIMITS.instructionBytes * 4,
-      tooLargeHint: USE_A_FILE,
-    });
+    const source = { limitBytes: LIMITS.instructionBytes, isStored: true, tooLargeHint: USE_A_FILE };
+    const text = await readGivenText(surroundings.cwd, file, source);
     if (file === "-" && text.trim() === "")
       throw new ConvoyError(
         "usage",

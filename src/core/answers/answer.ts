@@ -3,6 +3,7 @@ import { type Input, inputsOf } from "../model/inputs.ts";
 import { commandFor, isComplete, type Molecule, progressOf } from "../model/molecule.ts";
 import type { CheckResult } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
+import { pendingOffer } from "../policy/checks.ts";
 import { gateCommands } from "../policy/gate-token.ts";
 import { advice, command, type Hint } from "../text/hint.ts";
 import { type BlockedReason, readyGates, readyWork, whyBlocked } from "./conditions.ts";
@@ -83,5 +84,6 @@ export function hintFor(molecule: Molecule, step: Step, caller: Caller): Hint {
     return advice`Ask the user. With their answer: ${approve}, or ${reject}`;
   }
   if (step.kind === "command") return onStep("exec");
+  if (step.claim && pendingOffer(molecule, step)) return advice`Its result is kept, and needs only: ${onStep("done")}`;
   return step.claim ? onStep("done", "--result", "<handoff>") : onStep("claim");
 }

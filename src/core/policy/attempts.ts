@@ -15,9 +15,9 @@ export interface Retries {
 
 /** Who repairs work that did not pass. This is the only difference between `done`, `exec` and `run`. */
 export type AttemptPolicy =
-  /** The holder keeps the step, and mends the work. */
+  /** For `done`. The holder keeps the step, and mends the work. */
   | { repair: "holder" }
-  /** The step fails, since its command would do the same again. `wasHeld`: the claim is older than the attempt. */
+  /** For `exec`. The step fails, since its command would do the same again. `wasHeld`: the caller had claimed it. */
   | { repair: "person"; wasHeld: boolean }
   /** The step is given back, and the run makes another attempt if one is left. */
   | ({ repair: "run" } & Retries);

@@ -73,13 +73,13 @@ function decide(given: Case): Conclusion {
     return { writes: [], fate: "failed", ending };
 
   const hold = holdOn(molecule, step, caller, outlivedItsRun(given) ? undefined : given.token);
-  if (hold.is === "lost") return lost(given, hold.error);
-  if (hold.is === "outdated") return outdated(given);
-  if (ending.is === "asked") return asked(given, ending.question);
-  if (ending.is !== "done") return undone(given, ending);
-  if (hold.is === "blocked") return blocked(given, hold.error);
-  if (verification?.is === "passed" || !needsVerifying(molecule, step)) return closed(given, ending.result);
-  return unproven(given, ending.result);
+  if (hold.is === "lost") return afterLostClaim(given, hold.error);
+  if (hold.is === "outdated") return afterReopenedInput(given);
+  if (ending.is === "asked") return putQuestion(given, ending.question);
+  if (ending.is !== "done") return failOrGiveBack(given, ending);
+  if (hold.is === "blocked") return afterNewBlocker(given, hold.error);
+  if (verification?.is === "passed" || !needsVerifying(molecule, step)) return closeStep(given, ending.result);
+  return sendBack(given, ending.result);
 }
 
 /** A claim that ended only because its run died still counts, unless the step or its convoy has changed since. */
@@ -90,7 +90,7 @@ function outlivedItsRun({ molecule, step, token, briefed }: Case): boolean {
   return (host === undefined || host === claim.process?.host) && gateToken(molecule, step) === briefed;
 }
 
-function closed(given: Case, result: string): Conclusion {
+function closeStep(given: Case, result: string): Conclusion {
   const { molecule, step, caller, ending, verification } = given;
   const proof = verification?.is === "passed" ? provenMarks(step, verification) : {};
   const marks = { offer: undefined, conflicted: undefined, attempts: undefined, ...proof };
@@ -98,12 +98,13 @@ function closed(given: Case, result: string): Conclusion {
   return { writes: [...checksRecord(given), close(step.bead, result, ended, marks)], fate: "closed", ending };
 }
 
-/** Keeps a result that did not pass on its step. One that could not be verified then needs no new work. */
-function unproven(given: Case, result: string): Conclusion {
+/** Decides what follows a result that did not pass. The result stays on the step, so that it can be verified again. */
+function sendBack(given: Case, result: string): Conclusion {
   const { molecule, step, caller, policy, verification } = given;
+  // A command cannot resolve a conflict, and to repeat it would do its work twice.
   const isHopeless =
     (verification?.is === "red" && verification.hopeless) ||
-    (verification?.is === "conflict" && step.bead.marks.conflicted);
+    (verification?.is === "conflict" && (step.bead.marks.conflicted || step.kind === "command"));
   const isSentBack = verification?.is === "red" || verification?.is === "conflict";
   const marks = unprovenMarks(molecule, step, result, verification);
   const { by, at } = signature(molecule, caller);
@@ -111,12 +112,12 @@ function unproven(given: Case, result: string): Conclusion {
 
   let conclusion: Conclusion;
   if (isSentBack && (isHopeless || policy.repair === "person")) {
-    const last = policy.repair === "run" ? { ...policy, mostAttempts: 0 } : policy;
-    conclusion = undone({ ...given, policy: last }, { is: "failed", reason: verification.reason });
+    const withNoRetry = policy.repair === "run" ? { ...policy, mostAttempts: 0 } : policy;
+    conclusion = failOrGiveBack({ ...given, policy: withNoRetry }, { is: "failed", reason: verification.reason });
   } else if (policy.repair === "run") {
     // The repair starts at once, since a pause would not mend the work.
-    conclusion = undone({ ...given, policy: { ...policy, retryDelayMs: 0 } }, endingAfter(verification));
-  } else conclusion = kept(given, endingAfter(verification));
+    conclusion = failOrGiveBack({ ...given, policy: { ...policy, retryDelayMs: 0 } }, endingAfter(verification));
+  } else conclusion = keepClaim(given, endingAfter(verification));
 
   const told = checksRecord(given);
   if (isSentBack && conclusion.fate === "kept" && told.length === 0)
@@ -141,9 +142,9 @@ function endingAfter(verification: Verification | undefined): Ending {
 }
 
 /** Fails the step, or leaves it available for another attempt. */
-function undone(given: Case, how: Ending): Conclusion {
+function failOrGiveBack(given: Case, how: Ending): Conclusion {
   const { molecule, step, caller, policy, spent } = given;
-  if (policy.repair === "person" && policy.wasHeld && how.is !== "failed") return kept(given, how);
+  if (policy.repair === "person" && policy.wasHeld && how.is !== "failed") return keepClaim(given, how);
   const { ending, attempts, notBefore }: Counted =
     policy.repair === "run"
       ? countAttempt(step.bead, how, spent?.usage[0]?.agent ?? "", policy, molecule.now)
@@ -164,33 +165,37 @@ function undone(given: Case, how: Ending): Conclusion {
 }
 
 /** Keeps the claim, and removes from it the process that ran the attempt. */
-function kept({ step: { bead } }: Case, ending: Ending): Conclusion {
+function keepClaim({ step: { bead } }: Case, ending: Ending): Conclusion {
   const { claim } = bead.marks;
   const writes = claim?.exec ? [update(bead, { marks: { claim: { ...claim, exec: undefined } } })] : [];
   return { writes, fate: "kept", ending };
 }
 
-function asked(given: Case, question: string): Conclusion {
+function putQuestion(given: Case, question: string): Conclusion {
   const { molecule, step, caller, ending, token = "" } = given;
   const gateId = `${molecule.id}.a${token.slice(0, 5)}`;
   if (molecule.index.has(gateId))
-    return { ...undone(given, { is: "stopped", reason: "It asked a question." }), ending };
+    return { ...failOrGiveBack(given, { is: "stopped", reason: "It asked a question." }), ending };
   try {
     return { writes: ask(molecule, step, caller, question, gateId), fate: "released", ending };
   } catch (error) {
     if (!(error instanceof ConvoyError)) throw error;
-    return undone(given, { is: "failed", reason: `Its question could not be put. ${error.message}` });
+    return failOrGiveBack(given, { is: "failed", reason: `Its question could not be put. ${error.message}` });
   }
 }
 
 /** A step was put before this one meanwhile, which is no fault of the work. */
-function blocked(given: Case, error: ConvoyError): Conclusion {
+function afterNewBlocker(given: Case, error: ConvoyError): Conclusion {
   const ending = { is: "stopped", reason: error.message } as const;
-  return refused(given, isAttended(given.policy) ? kept(given, ending) : undone(given, ending), error);
+  return keepInHistory(
+    given,
+    isAttended(given.policy) ? keepClaim(given, ending) : failOrGiveBack(given, ending),
+    error,
+  );
 }
 
 /** The inputs were reopened, so neither a result nor a failure applies to the step any more. */
-function outdated(given: Case): Conclusion {
+function afterReopenedInput(given: Case): Conclusion {
   const { molecule, step, caller, ending } = given;
   const signed = signature(molecule, caller);
   const message = `The work before ${nameOf(step)} was reopened after you claimed it, so it must be done again.`;
@@ -201,10 +206,10 @@ function outdated(given: Case): Conclusion {
     writes.push(record(step.id, { event: "stopped", ...signed, reason: reason + said }));
   }
   const error = new ConvoyError("outdated", message, command("next", molecule.id, "--claim"));
-  return refused(given, { writes, fate: "released", ending: { is: "stopped", reason } }, error);
+  return keepInHistory(given, { writes, fate: "released", ending: { is: "stopped", reason } }, error);
 }
 
-function lost(given: Case, error: ConvoyError): Conclusion {
+function afterLostClaim(given: Case, error: ConvoyError): Conclusion {
   const { step, caller, ending, policy, spent } = given;
   const { state, bead } = step;
   if (spent && bead.marks.spent?.last === spent.receipt) return { writes: [], fate: "lost", ending };
@@ -214,12 +219,16 @@ function lost(given: Case, error: ConvoyError): Conclusion {
     (state !== "done" && holderIn(bead.assignee) === caller.holder) ||
     [bead.marks.left?.holder, ...oustedFrom(bead)].includes(caller.holder);
   return !isAttended(policy) || (didTheWork && error.code !== "wrong_kind")
-    ? refused(given, conclusion, error)
+    ? keepInHistory(given, conclusion, error)
     : conclusion;
 }
 
 /** A result or question that cannot be taken is still kept, in the step's history. */
-function refused({ molecule, step, caller, ending }: Case, conclusion: Conclusion, error: ConvoyError): Conclusion {
+function keepInHistory(
+  { molecule, step, caller, ending }: Case,
+  conclusion: Conclusion,
+  error: ConvoyError,
+): Conclusion {
   const result = ending.is === "done" ? ending.result : ending.is === "asked" ? ending.question : undefined;
   if (result === undefined) return { ...conclusion, refusal: error };
   return {

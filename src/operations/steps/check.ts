@@ -66,6 +66,7 @@ export async function check(
     const run = () => runChecks(checks, { ...request.watch, cwd, env, workspace });
     return cwd.startsWith(worktrees) ? settingAsideNewFiles(findWorkspace(cwd, {}).gitTop ?? cwd, context, run) : run();
   });
+  if (request.watch.signal?.aborted) throw new ConvoyError("interrupted", "The checks were stopped.", command("check"));
   const shown = runs.map(({ unfit: _, output, ...run }) => ({ ...run, output: output.slice(-4000).toWellFormed() }));
   return { ok: !runs.some(isRed), mol: molecule?.id, cwd, checks: shown, brief: repairBrief(runs) || undefined };
 }

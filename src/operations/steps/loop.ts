@@ -113,10 +113,8 @@ export async function done(context: Context, request: DoneRequest): Promise<Answ
   const { molecule, offered: result } = begun;
   await requireTrustedRoot(context, molecule);
   const step = requireStep(molecule, request.step);
-  const [{ newAttempt }, { attemptInLoop }] = [
-    await import("../../attempt/attempt.ts"),
-    await import("../../attempt/pipeline.ts"),
-  ];
+  const { newAttempt } = await import("../../attempt/attempt.ts");
+  const { attemptInLoop } = await import("../../attempt/pipeline.ts");
   const terms = { context, molecule, step, token: step.claim?.token, watch: request.watch ?? {} };
   const attempted = await attemptInLoop(newAttempt({ ...terms, policy: BY_HOLDER, doer: { is: "holder", result } }));
   const { refusal, verification } = attempted;

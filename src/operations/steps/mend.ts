@@ -19,6 +19,7 @@ import { reopen as reopenStep, stepsFrom } from "../../core/transitions/rework.t
 import { pin, unpinned } from "../../project/trust.ts";
 import { currentFacts } from "../../system/processes/liveness.ts";
 import { randomId } from "../../system/random.ts";
+import { maskFor } from "../../system/secrets.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { StepTarget, Target } from "../../transactions/locate.ts";
 import { change } from "../../transactions/transaction.ts";
@@ -64,10 +65,11 @@ export function unclaim(
 
 export function fail(context: Context, request: StepTarget & { reason: string; token?: string }): Promise<StepChange> {
   requireLoopAllowed(context.caller);
-  checkReason(request.reason);
+  const reason = maskFor(context.env)(request.reason);
+  checkReason(reason);
   return changeStep(context, request, (molecule, step) => {
     requireNotRunning(molecule, step, currentFacts());
-    const ended = { ending: { is: "failed", reason: request.reason }, token: request.token } as const;
+    const ended = { ending: { is: "failed", reason }, token: request.token } as const;
     const { writes, fate, refusal } = conclude(molecule, step, context.caller, ended, BY_HOLDER);
     if (fate === "lost") throw refusal;
     return writes;

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
+import { inLines } from "../lines.ts";
 import { type Exit, Job, type JobLaunch } from "./job.ts";
 import { LONGEST_TIMER_MS } from "./program.ts";
 export interface ShellOptions {
@@ -36,9 +37,10 @@ export async function runShell(script: string, options: ShellPlace & ShellOption
 export async function runPrepared(job: Job, options: ShellOptions): Promise<ShellResult> {
   const { signal } = options;
   let tail = "";
+  const [show, flush] = inLines((lines) => options.onOutput?.(job.mask(lines)));
   job.stdout.setEncoding("utf8").on("data", (text: string) => {
     tail = (tail + text).slice(-options.keep);
-    options.onOutput?.(text);
+    if (options.onOutput) show(text);
   });
 
   let stoppedBy: ShellResult["stoppedBy"];
@@ -55,6 +57,7 @@ export async function runPrepared(job: Job, options: ShellOptions): Promise<Shel
     clearTimeout(deadline);
     signal?.removeEventListener("abort", abort);
   });
+  flush();
   if (!stoppedBy && signal && (await wasShutDown(exit, signal))) stoppedBy = "abort";
   return { exit, stoppedBy, tail: job.mask(options.plain ? stripVTControlCharacters(tail) : tail).toWellFormed() };
 }

@@ -75,7 +75,8 @@ describe("command steps", () => {
     rig.env.DEPLOY_TOKEN = "made-up-value-0123456789";
     const steps = ["true", "false"].map((id) => ({ id, convoy: { run: `echo "with $DEPLOY_TOKEN"; ${id}` } }));
     await rig.pour(steps);
-    for (const args of verb === "run" ? [[]] : [["true"], ["false"]]) await rig.run(verb, ...args);
+    for (const args of verb === "run" ? [[]] : [["true"], ["false"]])
+      expect((await rig.run(verb, ...args)).text).not.toContain(rig.env.DEPLOY_TOKEN);
     expect((await rig.ok("status")).steps).toMatchObject([
       { result: "with [masked]" },
       { reason: "The command exited with 1.\nwith [masked]" },

@@ -224,3 +224,13 @@ describe("the loop", () => {
     expect(await rig.ok("next")).toMatchObject({ state: "gate", step: { title: "First" } });
   });
 });
+
+test("fail stores no secret, and a result file that is too large is told the documented limit", async () => {
+  const rig = await rulesOn();
+  rig.env.DEPLOY_TOKEN = "made-up-value-0123456789";
+  await rig.pour([{ id: "a" }]);
+  const file = rig.write("result", "x".repeat(100_000));
+  expect((await rig.refused("done", "a", "--result-file", file)).message).toContain("limit of 16,000 bytes");
+  await rig.ok("fail", "a", "--reason", `bad ${rig.env.DEPLOY_TOKEN}`);
+  expect((await rig.ok("status")).steps[0].reason).toBe("bad [masked]");
+});
