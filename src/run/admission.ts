@@ -89,7 +89,7 @@ export class Admission {
 
   noteEnding(
     convoy: ConvoyRun,
-    { task, allowance, session }: Worker,
+    { supervision: { task, allowance }, session }: Worker,
     { usage, reviews = [], verification }: RunOutcome,
     ending: Ending,
   ): void {
@@ -298,7 +298,7 @@ export class Admission {
   #spending(): Spending {
     return {
       byRun: totalOf([...this.convoys.values()].flatMap(({ usage }) => usage)).costUsd ?? 0,
-      promised: this.#workers().flatMap(({ record: { mol }, allowance }) =>
+      promised: this.#workers().flatMap(({ record: { mol }, supervision: { allowance } }) =>
         allowance ? { mol, usd: allowance.usd } : [],
       ),
     };

@@ -72,7 +72,7 @@ export class RunLease {
 
   async #keepRenewing(leases: Leases, lengthMs: number): Promise<void> {
     const { signal } = this.#ended;
-    const watchdog = await Watchdog.start(this.context.workspace, this.run, (lengthMs * (1 - SHARE.untilKill)) / 2);
+    const watchdog = await Watchdog.start(this.context.workspace, this.run);
     for (let pauseMs = lengthMs * SHARE.betweenRenewals; ; ) {
       watchdog.allow(lengthMs * SHARE.untilKill - this.#sinceRenewal.elapsedMs);
       if (!(await sleep(pauseMs, true, { signal }).catch(() => false))) return watchdog.dismiss();

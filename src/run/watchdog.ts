@@ -13,18 +13,11 @@ const CHECK_INTERVAL_MS = 250;
  * unless it is suspended, as by Ctrl+Z: its workers then go on, and another host would do their steps too.
  */
 export class Watchdog {
-  /** `graceMs` is how long a worker gets to end before it is killed. */
-  static async start(workspace: Workspace, run: string, graceMs: number): Promise<Watchdog> {
+  static async start(workspace: Workspace, run: string): Promise<Watchdog> {
     const { execa } = await import("execa");
-    const args = [join(packageFolder(), "bin", "watchdog.js"), run, String(graceMs)];
-    const options = {
-      cwd: workspace.checkout,
-      detached: true,
-      reject: false,
-      stdout: "ignore",
-      stderr: "ignore",
-    } as const;
-    return new Watchdog(execa(process.execPath, args, options));
+    const args = [join(packageFolder(), "bin", "watchdog.js"), run];
+    const options = { cwd: workspace.checkout, detached: true, reject: false };
+    return new Watchdog(execa(process.execPath, args, { ...options, stdout: "ignore", stderr: "ignore" }));
   }
 
   private constructor(private readonly child: Promise<unknown> & { stdin: Writable }) {}
@@ -42,7 +35,7 @@ export class Watchdog {
 
 /** The watchdog's own process. It exits when its input closes, since a dead run's workers end by themselves. */
 export function serveWatchdog(): void {
-  const [run = "", graceMs] = process.argv.slice(2);
+  const [run] = process.argv.slice(2);
   const workspace = findWorkspace(process.cwd(), process.env);
   let allowance: { ms: number; since: Stopwatch } | undefined;
   createInterface({ input: process.stdin })
@@ -54,6 +47,7 @@ export function serveWatchdog(): void {
     if (!allowance || allowance.since.elapsedMs < allowance.ms) return;
     allowance = undefined;
     const records = activeAttempts(workspace, "").filter((record) => record.run === run);
-    for (const { family } of records) void new ProcessTree(family).end(Number(graceMs));
+    // A worker that was asked to stop might exit with 0, which its run would take for a success.
+    for (const { family } of records) new ProcessTree(family).kill();
   }, CHECK_INTERVAL_MS);
 }

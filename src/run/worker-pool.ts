@@ -75,8 +75,8 @@ export class WorkerPool {
 
   async storeOutcomes(convoy: ConvoyRun): Promise<void> {
     for (const [worker, outcome] of convoy.ended) {
-      const { record, mask } = worker;
-      const { molecule, ending } = await storeOutcome(this.context, record, outcome, mask, this.hooks.log);
+      const { record, process } = worker;
+      const { molecule, ending } = await storeOutcome(this.context, record, outcome, process.mask, this.hooks.log);
       convoy.molecule = molecule;
       convoy.workers.delete(worker);
       convoy.ended.delete(worker);

@@ -18,7 +18,6 @@ import type { RunOptions } from "../core/settings/run-options.ts";
 import { isoTime, parseDuration, timeoutMsOf } from "../core/text/duration.ts";
 import { processRef } from "../system/processes/liveness.ts";
 import { randomId } from "../system/random.ts";
-import type { Mask } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
 import { prepareWorker } from "./prepare-worker.ts";
 import { type AttemptRecord, attemptFolder, removeActive, saveActive } from "./records/active-attempts.ts";
@@ -68,22 +67,14 @@ export class Worker {
 
   private constructor(
     private readonly context: Context,
-    private readonly supervision: Supervision,
+    readonly supervision: Supervision,
     readonly record: AttemptRecord,
-    private readonly process: WorkerProcess | Session,
+    readonly process: WorkerProcess | Session,
     private readonly stopper: AbortController,
   ) {}
 
   get task(): Task {
     return this.supervision.task;
-  }
-
-  get allowance(): Allowance | undefined {
-    return this.supervision.allowance;
-  }
-
-  get mask(): Mask {
-    return this.process.mask;
   }
 
   /** Absent if the worker is not an agent. */
@@ -104,7 +95,7 @@ export class Worker {
     const { supervision, record, session } = this;
     const { molecule, step, settings } = this.task;
     const context = { ...this.context, caller: holderOf(record) };
-    const log = new OutputLog(supervision.folder, this.mask);
+    const log = new OutputLog(supervision.folder, this.process.mask);
     const onOutput = (lines: string): void => {
       log.add(lines);
       onActivity?.(lines);

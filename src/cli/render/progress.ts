@@ -28,7 +28,7 @@ export class Progress {
     let mask = (text: string): string => text;
     const renderer = new ActivityRenderer(true, (text) => mask(text));
     const onActivity: RunHooks["onActivity"] = (worker, activity) => {
-      mask = worker.mask;
+      mask = worker.process.mask;
       if (!isBackedUp()) this.#print(renderer.activity(worker.record, activity));
     };
     this.hooks = {

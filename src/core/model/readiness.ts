@@ -3,7 +3,7 @@ import { someOf } from "../text/wording.ts";
 import { type Bead, type Edge, isClosed, isOrdering } from "./bead.ts";
 import { inverted } from "./graph.ts";
 import type { Molecule } from "./molecule.ts";
-import { endingOf, type Step } from "./step.ts";
+import { endingOf, isFulfilled, type Step } from "./step.ts";
 
 type Links = Pick<Step, "needs" | "blockers">;
 
@@ -47,7 +47,8 @@ function follow(molecule: Molecule, children: Map<string, Bead[]>, from: Bead, e
   // A target that could not be read may be open.
   if (edge.type !== "waits-for" || !target || edge.alsoBlocks || frozen?.alsoBlocks) {
     links.needs.push(edge.to);
-    if (!target || !isClosed(target)) links.blockers.push(edge.to);
+    const isOver = molecule.index.has(edge.to) ? isClosed : isFulfilled;
+    if (!target || !isOver(target)) links.blockers.push(edge.to);
   }
   if (edge.type !== "waits-for") return;
   const spawned = (children.get(edge.to) ?? []).filter((child) => child.id !== from.id);
@@ -86,7 +87,8 @@ function placeGates({ steps, index }: Molecule): void {
 /** What keeps an open, unclaimed step waiting once nothing inside the convoy blocks it. */
 export function waitOf(molecule: Molecule, step: Step): Pick<Step, "waitingFor" | "wakesAt"> {
   if (step.blockers.some((id) => molecule.index.has(id))) return {};
-  if (step.blockers.length > 0) return { waitingFor: `${someOf(step.blockers)}, outside this convoy` };
+  const named = (id: string): string => (beadIn(molecule, id)?.status === "closed" ? `${id} (cancelled)` : id);
+  if (step.blockers.length > 0) return { waitingFor: `${someOf(step.blockers.map(named))}, outside this convoy` };
 
   const { bead } = step;
   let deferredTo = Date.parse(molecule.root.deferUntil ?? "") || 0;
@@ -102,7 +104,7 @@ export function waitOf(molecule: Molecule, step: Step): Pick<Step, "waitingFor" 
   const { type, id, timeoutMs } = bead.await;
   const wakesAt = timeoutMs > 0 ? readySince(molecule, step) + timeoutMs : undefined;
   if (type === "timer") return { waitingFor: `a timer that ends at ${isoTime(wakesAt ?? 0)}`, wakesAt };
-  if (type === "bead") return { waitingFor: `${id} to close` };
+  if (type === "bead") return { waitingFor: `${named(id)} to close` };
   return { waitingFor: type === "gh:run" ? `the GitHub run ${id}` : `the pull request ${id}`, wakesAt };
 }
 

@@ -110,6 +110,10 @@ export function cancelText(reason: string): string {
   return `Cancelled: ${reason}`;
 }
 
+/** bd takes any close for a success. A cancelled convoy, or a step that it left undone, releases nothing here. */
+export const isFulfilled = (bead: Bead): boolean =>
+  isClosed(bead) && !bead.marks.cancelled && !(bead.frozen.key && bead.closeReason.startsWith(cancelText("")));
+
 /** For messages: the key that people know, and the id that commands take. */
 export function nameOf(step: Step): string {
   return step.key === step.id ? step.id : `${step.key} (${step.id})`;

@@ -12,7 +12,7 @@ import { record } from "../model/history.ts";
 import { type CurrentMolecule, isComplete, type Molecule, perGraph } from "../model/molecule.ts";
 import { beadIn } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";
-import { isFinished, type Step } from "../model/step.ts";
+import { isFinished, isFulfilled, type Step } from "../model/step.ts";
 import { applyWrites, update, type Write } from "../model/write.ts";
 import { expiredRun, isWorkerOf, runOn } from "../policy/supervision.ts";
 import { isoTime } from "../text/duration.ts";
@@ -119,7 +119,7 @@ function closeIfMet(molecule: Molecule, step: Step): Write[] {
     return [close(bead, "The timer ran out.", { how: "done", ...CONVOY, at: isoTime(wakesAt) })];
   }
   const target = bead.await.type === "bead" ? beadIn(molecule, bead.await.id) : undefined;
-  if (!target || !isClosed(target)) return [];
+  if (!target || !isFulfilled(target)) return [];
   return [close(bead, `${target.id} is closed.`, { how: "done", ...CONVOY, at: isoTime(molecule.now) })];
 }
 

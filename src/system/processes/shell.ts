@@ -2,7 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
 import { inLines } from "../lines.ts";
 import { type Exit, Job, type JobLaunch } from "./job.ts";
+import { inspectProcess } from "./process-table.ts";
 import { LONGEST_TIMER_MS } from "./program.ts";
+
 export interface ShellOptions {
   timeoutMs: number;
   input?: string;
@@ -44,7 +46,10 @@ export async function runPrepared(job: Job, options: ShellOptions): Promise<Shel
   });
 
   let stoppedBy: ShellResult["stoppedBy"];
+  let hadEnded = false;
   const stop = (cause: "timeout" | "abort"): void => {
+    // After convoy was suspended, it hears of a deadline before it hears that the program has long since ended.
+    if (!stoppedBy) hadEnded = inspectProcess(job.pid)?.isZombie === true;
     stoppedBy ??= cause;
     job.stop();
   };
@@ -58,6 +63,7 @@ export async function runPrepared(job: Job, options: ShellOptions): Promise<Shel
     signal?.removeEventListener("abort", abort);
   });
   flush();
+  if (hadEnded && succeeded(exit)) stoppedBy = undefined;
   if (!stoppedBy && signal && (await wasShutDown(exit, signal))) stoppedBy = "abort";
   return { exit, stoppedBy, tail: job.mask(options.plain ? stripVTControlCharacters(tail) : tail).toWellFormed() };
 }

@@ -102,6 +102,17 @@ describe("external steps", () => {
     expect((await rig.ok("wait", "--until", "ready")).verdict).toBe("ready");
   });
 
+  test.each(["", ".1"])("a bead gate stays shut when its convoy%s is cancelled", async (suffix) => {
+    const rig = await rulesOn();
+    const other = await rig.pour([{ id: "api" }]);
+    const mol = await rig.pour([{ id: "use", gate: { type: "bead", id: other + suffix } }]);
+    await rig.ok("cancel", other, "--reason", "Dropped");
+    expect(await rig.ok("next", mol)).toMatchObject({
+      reason: "waiting",
+      detail: expect.stringContaining("cancelled"),
+    });
+  });
+
   test("a bead gate opens when that issue closes", async () => {
     const rig = await rulesOn();
     const other = await rig.pour([{ id: "api" }]);

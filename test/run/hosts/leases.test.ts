@@ -74,6 +74,17 @@ onServer("a run's lease", () => {
     expect(await resultOf(other)).toBe(`in ${rig.env.HOME}`);
   });
 
+  test("a command that succeeds while its run is suspended is not run again", async () => {
+    const { rig, other, first, isAtWork } = await runAtWork(SHORT);
+    first.child.kill("SIGSTOP");
+    rig.write("../home/go", "");
+    await expect.poll(isAtWork).toBe(false);
+    await expect.poll(async () => (await other.ok("status")).run, { interval: 1000 }).toBeUndefined();
+    first.child.kill("SIGCONT");
+    await expect.poll(() => resultOf(other), { interval: 1000 }).toBe(`in ${rig.env.HOME}`);
+    expect(rig.read("../pids").trim().split("\n")).toHaveLength(1);
+  });
+
   test("is renewed, and is not ended by a host whose clock is ahead", async () => {
     const { rig, other, mol, isAtWork } = await runAtWork({ env: { CONVOY_LEASE: "60s" } });
     const until = async () => (await rig.bdJson("list", "--id", mol))[0].metadata.convoy_lease.until;

@@ -57,6 +57,16 @@ onBeads("where versions of bd differ", () => {
     expect(await readyInBd(rig)).toEqual([afterStep, afterAll, below].sort());
   });
 
+  test("a step that waits for another convoy is not released when that is cancelled", async () => {
+    const rig = await rigOn("beads");
+    const [dropped, mol] = [await rig.pour(chain("a")), await rig.pour(chain("deploy"))];
+    await rig.bd("dep", "add", `${mol}.1`, `${dropped}.1`);
+    await rig.ok("cancel", dropped, "--reason", "Dropped");
+    expect((await rig.ok("next", mol)).detail).toContain(`${dropped}.1 (cancelled), outside this convoy`);
+    await rig.bd("dep", "remove", `${mol}.1`, `${dropped}.1`);
+    expect((await rig.ok("next", mol)).step.key).toBe("deploy");
+  });
+
   testOnNewerBd(
     "what bd stores as blocked is what bd itself would work out, after each of many random changes",
     async () => {
