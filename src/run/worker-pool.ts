@@ -50,13 +50,7 @@ export class WorkerPool {
       const histories = new Map<Worker, HistoryEvent[]>();
       for (const worker of prepared) histories.set(worker, await this.#historyOf(worker));
       const { molecule } = await change(this.context, { mol: convoy.id }, (current) => ({
-        writes: this.#mayStart(convoy, current)
-          ? [
-              ...(convoy.state.is === "queued" ? this.lease.take(current) : []),
-              ...prepared.flatMap((worker) => this.#claim(current, worker)),
-              ...exhausted.flatMap((step) => this.#giveUp(current, step)),
-            ]
-          : [],
+        writes: this.#mayStart(convoy, current) ? this.#firstWrites(convoy, current, prepared, exhausted) : [],
       }));
       convoy.molecule = molecule;
       if (convoy.state.is === "queued" && runOn(molecule.root)?.id === this.lease.run) this.hooks.onTaken(convoy);
@@ -146,6 +140,14 @@ export class WorkerPool {
   #mayStart(convoy: ConvoyRun, molecule: Molecule): boolean {
     if (convoy.stopReason || !this.lease.isHeld) return false;
     return runOn(molecule.root)?.id === this.lease.run || isStillQueued(convoy, molecule);
+  }
+
+  /** A queued convoy is taken only together with a step, or a host could take more than it has room for. */
+  #firstWrites({ state }: ConvoyRun, molecule: Molecule, prepared: Worker[], exhausted: Step[]): Write[] {
+    const claims = prepared.flatMap((worker) => this.#claim(molecule, worker));
+    const writes = [...claims, ...exhausted.flatMap((step) => this.#giveUp(molecule, step))];
+    const hasWork = writes.length > 0 || prepared.some(({ task }) => !task.step);
+    return state.is === "queued" && hasWork ? [...this.lease.take(molecule), ...writes] : writes;
   }
 
   /** Claims a worker's step only if the step is still as it was when the worker was prepared. */

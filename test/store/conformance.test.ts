@@ -21,15 +21,20 @@ function beadsOfMolecule(id: string, length = 3) {
   const root = newBead(id, "Root", AT, {
     type: "molecule",
     labels,
-    frozen: { v: 1, steps: length, vars: { a: AWKWARD } },
+    frozen: { v: 1, steps: length, vars: { a: AWKWARD }, settings: { isolation: "worktree", remote: "origin" } },
   });
   return [root, ...Array.from({ length }, (_, index) => step(index + 1))];
 }
 
+/** The order of keys counts, since records are compared as text. */
 const sorted = (snapshot) =>
   snapshot &&
   [snapshot.root, ...snapshot.steps]
-    .map((bead) => ({ ...bead, edges: bead.edges.toSorted((a, b) => a.to.localeCompare(b.to)) }))
+    .map((bead) => ({
+      ...bead,
+      frozen: JSON.stringify(bead.frozen),
+      edges: bead.edges.toSorted((a, b) => a.to.localeCompare(b.to)),
+    }))
     .sort((a, b) => a.id.localeCompare(b.id));
 
 onEveryStore("the store port", (name) => {

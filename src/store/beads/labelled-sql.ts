@@ -26,7 +26,7 @@ export async function rowsWithLabel(bd: Bd, label: string): Promise<RawRow[]> {
   const queries = Object.values(TABLES).map(
     ({ rows, edges, labels }) => `SELECT r.id, title, description, notes, status, priority, issue_type, assignee,
       created_at, updated_at, closed_at, close_reason, defer_until, pinned, ephemeral, no_history,
-      await_type, await_id, timeout_ns AS timeout, CAST(metadata AS CHAR) AS metadata,
+      await_type, await_id, timeout_ns AS timeout, metadata,
       CAST((SELECT JSON_ARRAYAGG(label) FROM ${labels} WHERE issue_id = r.id) AS CHAR) AS labels,
       CAST((SELECT JSON_ARRAYAGG(${edge}) FROM ${edges} WHERE issue_id = r.id) AS CHAR) AS dependencies
     FROM ${labels} l JOIN ${rows} r ON r.id = l.issue_id
