@@ -11,17 +11,13 @@ export interface Fault {
   hopeless?: boolean;
 }
 
+const QUOTA =
+  /insufficient[_ ]quota|quota exceeded\. check|credit balance|out of credits|daily quota|specified API usage limits|spend(?:ing)? (?:cap|limit)/i;
+const LOGIN =
+  /unauthori[sz]ed|not (?:logged|signed) in|(?:log|sign) in again|missing environment variable|api key not valid|invalid api key/i;
 const FAULT_PATTERNS: [Fault["kind"], status: number, RegExp][] = [
-  [
-    "quota",
-    402,
-    /insufficient[_ ]quota|quota exceeded\. check|credit balance|out of credits|daily quota|specified API usage limits|spend(?:ing)? (?:cap|limit)/i,
-  ],
-  [
-    "login",
-    401,
-    /unauthori[sz]ed|not (?:logged|signed) in|(?:log|sign) in again|missing environment variable|api key not valid|invalid api key/i,
-  ],
+  ["quota", 402, QUOTA],
+  ["login", 401, LOGIN],
   ["limit", 429, /rate[_ ]limit|usage limit|too many requests|RESOURCE_EXHAUSTED/i],
 ];
 

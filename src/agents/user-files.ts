@@ -34,14 +34,10 @@ export function writeIn(folder: string, name: string, content: string | object):
 /** A stand-in for a CLI's own folder: links to what it needs of the real one, and its settings less some keys. */
 export function mirror(real: string, copy: string, linked: RegExp, settings: string[], dropped: string[]): void {
   mkdirSync(copy, { recursive: true });
+  const isKept = (key: string): boolean => !dropped.includes(key);
   for (const name of namesIn(real)) {
     const path = join(real, name);
-    if (settings.includes(name))
-      writeIn(
-        copy,
-        name,
-        only(readTable(path), (key) => !dropped.includes(key)),
-      );
+    if (settings.includes(name)) writeIn(copy, name, only(readTable(path), isKept));
     else if (linked.test(name)) symlinkSync(path, join(copy, name));
   }
 }

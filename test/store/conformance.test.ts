@@ -8,7 +8,7 @@ import { onEveryStore, rigOn } from "../support/rig.ts";
 
 const AT = "2026-01-02T03:04:05Z";
 const TIMEOUTS = { bdMs: 120_000, lockMs: 120_000 };
-const AWKWARD = `-x 'a' "b" \\n \\ $(id) \`id\` <b>&amp;</b> %_ \t\r\n{{v}} é 日本 😀\u2028 \n`;
+const AWKWARD = `-x 'a' "b" \\n \\ $(id) \`id\` <b>&amp;</b> %_ \t\r\n{{v}} é 日本 😀\u2028\u2029 \x1b[31m \x01\b\f\x1f \n`;
 
 function beadsOfMolecule(id: string, length = 3) {
   const labels = [moleculeLabel(id)];

@@ -4,6 +4,7 @@ import { titleForBd } from "../../core/text/limits.ts";
 import { edgeRow, METADATA_KEYS, toRow } from "../row.ts";
 import type { Abilities } from "./program/abilities.ts";
 import { atLeast, BD } from "./program/version.ts";
+import { withStandIns } from "./stand-ins.ts";
 
 /** A bd that stores is_blocked computes it for all new rows in one statement, which has 10 s on a server. */
 const ROWS_ON_SERVER = 50;
@@ -32,5 +33,6 @@ function importRow(bead: Bead, blocked: string[], hasGateType: boolean): object 
   const metadata = title === bead.title ? bead.metadata : { ...bead.metadata, [METADATA_KEYS.title]: bead.title };
   const row = toRow({ ...bead, type, title, metadata });
   const reverse = blocked.map((id) => edgeRow(id, { to: bead.id, type: "blocks" }));
-  return { ...row, ephemeral: bead.wisp, dependencies: [...row.dependencies, ...reverse] };
+  const dependencies = [...row.dependencies, ...reverse];
+  return { ...row, metadata: withStandIns(row.metadata), ephemeral: bead.wisp, dependencies };
 }

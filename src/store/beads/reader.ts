@@ -22,6 +22,7 @@ import { checkedToBead, commentSchema, METADATA_KEYS, type RawRow, rawRowSchema,
 import { ListingCache } from "./listings.ts";
 import { type Bd, BdFailure } from "./program/bd.ts";
 import { INFRA_TYPES } from "./sql.ts";
+import { withOriginals } from "./stand-ins.ts";
 
 // Without --include-infra, newer bd hides wisps and issues that keep no history.
 const EVERY_ROW = ["--include-gates", "--include-infra", "--limit", "0"];
@@ -172,6 +173,7 @@ export class BeadsReader implements StoreReader {
     if (cached) return cached;
     const [before, queued] = [this.cache.fingerprint(), lock?.queued() ?? []];
     const rows = await this.bd.withRetries(() => this.listing(filter));
+    for (const row of rows) row.metadata = withOriginals(row.metadata);
     if (before !== undefined && before === this.cache.fingerprint() && rows.every(isValidRow))
       this.cache.put(before, question, rows, queued);
     return rows;

@@ -2,14 +2,15 @@ import { type Bead, type Edge, PARENT_EDGE } from "../../core/model/bead.ts";
 import type { Update } from "../../core/model/write.ts";
 import { METADATA_KEYS } from "../row.ts";
 import type { Abilities } from "./program/abilities.ts";
+import { withStandIns } from "./stand-ins.ts";
 
 // bd's own commands for a change, where no SQL guards it. Values are joined to their flags, so that none can be
 // taken for a flag.
 
 type Flags = Pick<Abilities, "guardsUpdates" | "closesAlone">;
 
-export function changedMetadata({ frozen, marks }: Update): Record<string, object> {
-  return { ...(frozen && { [METADATA_KEYS.frozen]: frozen }), ...(marks && { [METADATA_KEYS.marks]: marks }) };
+export function changedMetadata({ frozen, marks }: Update): Record<string, unknown> {
+  return withStandIns({ [METADATA_KEYS.frozen]: frozen, [METADATA_KEYS.marks]: marks });
 }
 
 /** From 1.3, bd lets only the assignee close or hand on an issue. */

@@ -24,9 +24,8 @@ export function markValidated(file: string, stamp: string): void {
   try {
     mkdirSync(dirname(cachePath(file)), { recursive: true });
     // The file is overwritten in place, because some file systems flush a file that is truncated or replaced.
-    withOpenFile(cachePath(file), constants.O_WRONLY | constants.O_CREAT, (cache) =>
-      writeSync(cache, cacheText(stamp)),
-    );
+    const flags = constants.O_WRONLY | constants.O_CREAT;
+    withOpenFile(cachePath(file), flags, (cache) => writeSync(cache, cacheText(stamp)));
   } catch {
     // The rows are already stored, so a failure here only costs the next reader a validation.
   }

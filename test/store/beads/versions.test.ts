@@ -57,6 +57,15 @@ onBeads("where versions of bd differ", () => {
     expect(await readyInBd(rig)).toEqual([afterStep, afterAll, below].sort());
   });
 
+  test("a failure with colours in it comes back whole, and bd can still list", async () => {
+    const rig = await rigOn("beads");
+    const reason = "\x1b[31mred\x1b[0m\u2028";
+    await rig.pour(chain("a"));
+    await rig.ok("fail", "a", "--reason", reason);
+    expect((await rig.ok("status")).steps[0].reason).toBe(reason);
+    expect(await rig.bdJson("list", "--all")).toHaveLength(2);
+  });
+
   test("a step that waits for another convoy is not released when that is cancelled", async () => {
     const rig = await rigOn("beads");
     const [dropped, mol] = [await rig.pour(chain("a")), await rig.pour(chain("deploy"))];
