@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ConvoyError } from "../core/text/errors.ts";
+import { usageError } from "../core/text/errors.ts";
 import { didYouMean } from "../core/text/wording.ts";
 import { packageFolder } from "../system/workspace.ts";
 import { candidatesFor } from "./completion-candidates.ts";
@@ -10,7 +10,7 @@ import type { Handler } from "./input/verb.ts";
 export const completion: Handler = async ({ args: [shell = "", ...words], surroundings: { cwd, env } }) => {
   if (!SHELLS.includes(shell)) {
     const message = `There is no completion for "${shell}".${didYouMean(shell, SHELLS)}`;
-    throw new ConvoyError("usage", message, `convoy completion ${SHELLS.join("|")}`);
+    throw usageError(message, `convoy completion ${SHELLS.join("|")}`);
   }
   if (words.length > 0) {
     const candidates = await candidatesFor(words, cwd, env);

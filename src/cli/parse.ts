@@ -1,5 +1,5 @@
 import { Command, CommanderError, Option } from "commander";
-import { ConvoyError } from "../core/text/errors.ts";
+import { type ConvoyError, usageError } from "../core/text/errors.ts";
 import { didYouMean } from "../core/text/wording.ts";
 import type { Flag, Flags, Verb } from "./input/verb.ts";
 import { GROUPS, OVERVIEW, VERBS } from "./verbs.ts";
@@ -97,8 +97,7 @@ export function parse(argv: string[]): Parsed {
     const message = error.message
       .replace(/^error: (.)/, (_, first: string) => first.toUpperCase())
       .replace(/\n\((.*)\)/, ". $1");
-    throw new ConvoyError(
-      "usage",
+    throw usageError(
       /[.?]$/.test(message) ? message : `${message}.`,
       named ? `convoy ${nameOf(named)} --help. An example is: ${named.examples[0]}` : "convoy --help",
     );
@@ -112,19 +111,18 @@ function addFlags(command: Command, flags: Flag[], argv: string[]): void {
   for (const { flags: spelling, help, repeats, required, choices } of flags) {
     const option = new Option(spelling, repeats ? `${help} (repeatable)` : help).makeOptionMandatory(required === true);
     const name = option.long ?? option.short;
-    const refuse = (message: string, hint: string) => new ConvoyError("usage", message, hint);
     if (choices) option.choices(choices);
     else if (option.required) {
       option.argParser((value: string, previous: string | string[] | undefined) => {
         // A flag as a value is refused, or `--result $UNSET --claim` would close a step with the result "--claim".
         if (names.includes(value) && !argv.includes(`${name}=${value}`)) {
-          throw refuse(
+          throw usageError(
             `${name} has no value before ${value}. Is a shell variable unset?`,
             `If that is the value, write ${name}=${value}`,
           );
         }
         if (repeats) return [...(previous ?? []), value];
-        if (previous !== undefined) throw refuse(`${name} is given twice.`, "Give it once.");
+        if (previous !== undefined) throw usageError(`${name} is given twice.`, "Give it once.");
         return value;
       });
     }
@@ -135,5 +133,5 @@ function addFlags(command: Command, flags: Flag[], argv: string[]): void {
 function unknownVerb(word: string): ConvoyError {
   const synonym = SYNONYMS.get(word);
   const advice = synonym ? ` Did you mean "${synonym}"?` : didYouMean(word, VERBS.map(nameOf));
-  return new ConvoyError("usage", `"${word}" is not a command.${advice}`, "convoy --help");
+  return usageError(`"${word}" is not a command.${advice}`, "convoy --help");
 }

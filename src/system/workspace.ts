@@ -2,7 +2,7 @@ import { appendFileSync, mkdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { once } from "../core/settings/schemas.ts";
-import { ConvoyError } from "../core/text/errors.ts";
+import { usageError } from "../core/text/errors.ts";
 import { errnoOf, ifPresent, readIfPresent, statIfPresent } from "./files.ts";
 
 export interface Workspace {
@@ -19,7 +19,7 @@ export interface Workspace {
 export function findWorkspace(from: string, env: NodeJS.ProcessEnv): Workspace {
   const start = ifPresent(() => realpathSync(from));
   if (!start || !isFolder(start)) {
-    throw new ConvoyError("usage", `There is no folder ${from}.`, "Check the path after -C.");
+    throw usageError(`There is no folder ${from}.`, "Check the path after -C.");
   }
 
   const folders = upwards(start);

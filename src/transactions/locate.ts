@@ -1,5 +1,5 @@
 import { isMoleculeRoot, isWellFormedId, rootInId, type Snapshot } from "../core/model/bead.ts";
-import { ConvoyError } from "../core/text/errors.ts";
+import { ConvoyError, usageError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
 import { didYouMean, someOf } from "../core/text/wording.ts";
 import type { RootEntry, StoreReader } from "../store/port.ts";
@@ -23,7 +23,7 @@ export interface Located {
 export async function locate(context: Context, reader: StoreReader, target: Target, depth?: "quick"): Promise<Located> {
   const { mol, step } = target;
   if (mol?.trim() === "" || step?.trim() === "") {
-    throw new ConvoyError("usage", "The id is empty. Is a shell variable unset?", command("list"));
+    throw usageError("The id is empty. Is a shell variable unset?", command("list"));
   }
   const has = ({ root, steps }: Snapshot): boolean =>
     root.id === step || steps.some(({ id, frozen }) => id === step || frozen.key === step);
@@ -61,10 +61,10 @@ export async function locate(context: Context, reader: StoreReader, target: Targ
 function requireConvoy({ root, steps }: Snapshot): void {
   const outer = root.frozen.key === undefined ? undefined : rootInId(root.id);
   if (outer) {
-    throw new ConvoyError("usage", `${root.id} is a step of ${outer}, not a convoy.`, command("show", root.id));
+    throw usageError(`${root.id} is a step of ${outer}, not a convoy.`, command("show", root.id));
   }
   if (steps.length > 0 || isMoleculeRoot(root) || root.type === "epic") return;
-  throw new ConvoyError("usage", `${root.id} is a single ${root.type}, not a convoy.`, command("list"));
+  throw usageError(`${root.id} is a single ${root.type}, not a convoy.`, command("list"));
 }
 
 function ambiguous(open: RootEntry[]): ConvoyError {

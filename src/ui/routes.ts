@@ -6,7 +6,7 @@ import { type CurrentMolecule, prerequisites, requireStep } from "../core/model/
 import type { Usage } from "../core/model/records.ts";
 import type { Step, StepKind, StepState } from "../core/model/step.ts";
 import { usageOf } from "../core/policy/usage.ts";
-import { ConvoyError } from "../core/text/errors.ts";
+import { ConvoyError, usageError } from "../core/text/errors.ts";
 import type { Hint } from "../core/text/hint.ts";
 import { detailOf, type StepDetail } from "../operations/convoys/inspect.ts";
 import { act, actionSchema } from "../present/board/actions.ts";
@@ -100,7 +100,7 @@ export class Routes {
       if (!action) {
         const field = error?.issues[0]?.path[0];
         const why = field === undefined ? "" : ` Its "${String(field)}" is missing or wrong.`;
-        throw new ConvoyError("usage", `The request is not an action that convoy knows.${why}`, "Reload the page.");
+        throw usageError(`The request is not an action that convoy knows.${why}`, "Reload the page.");
       }
       return act(await this.openContext(), action).finally(() => this.feed.refresh());
     },

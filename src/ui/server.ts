@@ -5,7 +5,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { digest } from "../core/text/digest.ts";
-import { ConvoyError, EXIT_CODES } from "../core/text/errors.ts";
+import { type ConvoyError, EXIT_CODES, usageError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
 import { asConvoyError, failureOf } from "../present/failure.ts";
 import { printableCopy } from "../present/output.ts";
@@ -48,7 +48,7 @@ export async function serve(routes: Routes, port: number): Promise<string> {
     await once(server.listen(port, "127.0.0.1"), "listening");
   } catch (error) {
     const why = errnoOf(error) === "EADDRINUSE" ? "is in use" : `cannot be listened on (${errnoOf(error)})`;
-    throw new ConvoyError("usage", `Port ${port} ${why}.`, advice`${command("ui")} picks a free one without --port.`);
+    throw usageError(`Port ${port} ${why}.`, advice`${command("ui")} picks a free one without --port.`);
   }
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}/${token}/`;
 }

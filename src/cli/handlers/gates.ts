@@ -1,5 +1,5 @@
 import type { GateView } from "../../core/answers/views.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { someOf } from "../../core/text/wording.ts";
 import * as operations from "../../operations/steps/gates.ts";
@@ -27,7 +27,7 @@ export const reject: Handler = async (call) => {
   const target = await gateOf(call, context, "reject");
   const reason = call.flags.reason ?? (hasTerminal() ? await ask("Why? ") : undefined);
   if (reason === undefined) {
-    throw new ConvoyError("usage", "A rejection needs a reason.", command("reject", target.step, "--reason", "<why>"));
+    throw usageError("A rejection needs a reason.", command("reject", target.step, "--reason", "<why>"));
   }
   return outcome(await operations.reject(context, { ...target, reason, rework: call.flags.rework }), renderRejection);
 };
@@ -42,8 +42,7 @@ async function gateOf(
   if (!waiting[0]) throw new ConvoyError("not_found", "No gate is waiting.", command("list"));
   if (!hasTerminal()) {
     const names = waiting.map(({ key, id }) => `${key} (${id})`);
-    throw new ConvoyError(
-      "usage",
+    throw usageError(
       `Name the gate to ${verb}. Waiting: ${someOf(names)}.`,
       waiting.length > 1 ? command("gates") : waiting[0].commands[verb],
     );

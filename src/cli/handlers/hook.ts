@@ -1,4 +1,4 @@
-import { ConvoyError } from "../../core/text/errors.ts";
+import { type ConvoyError, usageError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
 import { eventOf, payloadSchema, replyFor } from "../../hooks/dialects.ts";
 import { SessionMemory } from "../../hooks/memory.ts";
@@ -22,7 +22,7 @@ export const hook: Handler = async ({ flags, surroundings: { cwd, env } }) => {
     : parseJson(await readTextStream(process.stdin, EVENT), payloadSchema);
   if (!payload) {
     const message = "convoy hook reads an agent's event, as JSON with a hook_event_name, on standard input.";
-    throw new ConvoyError("usage", message, advice`${command("init", "--agent", "NAME")} sets that up.`);
+    throw usageError(message, advice`${command("init", "--agent", "NAME")} sets that up.`);
   }
   const event = eventOf(payload);
   // A run judges its own workers.

@@ -1,4 +1,4 @@
-import { ConvoyError } from "../../core/text/errors.ts";
+import { usageError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
 import { pollingOf } from "../../operations/runs/run-flags.ts";
 import { Feed } from "../../present/board/feed.ts";
@@ -25,7 +25,7 @@ async function feedFor(context: Context, { flags }: Invocation): Promise<Feed> {
 export const ui: Handler = async (call) => {
   const { port = "0", json } = call.flags;
   if (!/^\d{1,5}$/.test(port) || Number(port) > 65_535)
-    throw new ConvoyError("usage", `--port ${port} is not a port.`, "Give a number up to 65535, or leave it out.");
+    throw usageError(`--port ${port} is not a port.`, "Give a number up to 65535, or leave it out.");
   const feed = await feedFor(await personsContext(call, "ui"), call);
   const url = await serve(new Routes(feed, () => personsContext(call, "ui")), Number(port));
   await write("stdout", `${json ? toJson({ url }) : url}\n`);
@@ -36,7 +36,7 @@ export const ui: Handler = async (call) => {
 export const watch: Handler = async (call) => {
   if (!process.stdin.isTTY || !process.stdout.isTTY || process.env.TERM === "dumb" || call.flags.json) {
     const message = "convoy watch draws on a terminal, and has no other output.";
-    throw new ConvoyError("usage", message, advice`${command("logs")} -f, or ${command("wait")}`);
+    throw usageError(message, advice`${command("logs")} -f, or ${command("wait")}`);
   }
   // A warning would be written across the screen. The view shows a store's trouble itself.
   const quiet = { ...call, surroundings: { ...call.surroundings, warn: () => {} } };

@@ -1,4 +1,4 @@
-import { ConvoyError } from "../../core/text/errors.ts";
+import { usageError } from "../../core/text/errors.ts";
 import { LIMITS, USE_A_FILE } from "../../core/text/limits.ts";
 import * as operations from "../../operations/steps/loop.ts";
 import { reporterOf, submit } from "../../operations/steps/submit.ts";
@@ -33,6 +33,6 @@ async function resultOf(
   most: number,
 ): Promise<string | undefined> {
   if (resultFile === undefined) return result;
-  if (result !== undefined) throw new ConvoyError("usage", "--result and --result-file are both given.", "Give one.");
+  if (result !== undefined) throw usageError("--result and --result-file are both given.", "Give one.");
   return readGivenText(surroundings.cwd, resultFile, { limitBytes: most, isStored: true, tooLargeHint: USE_A_FILE });
 }

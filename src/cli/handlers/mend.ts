@@ -1,4 +1,4 @@
-import { ConvoyError } from "../../core/text/errors.ts";
+import { usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import * as convoys from "../../operations/convoys/mend.ts";
 import * as steps from "../../operations/steps/mend.ts";
@@ -69,7 +69,7 @@ export const set: Handler = async ({ args: [name = "", ...pairs], flags, context
 export const cancel: Handler = async (call) => {
   const mol = molOf(call);
   if (mol === undefined) {
-    throw new ConvoyError("usage", "Name the convoy to cancel. It cannot be undone.", command("list"));
+    throw usageError("Name the convoy to cancel. It cannot be undone.", command("list"));
   }
   return outcome(await convoys.cancel(await call.context(), { mol, reason: call.flags.reason ?? "" }), renderCancelled);
 };

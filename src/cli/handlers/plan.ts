@@ -1,4 +1,4 @@
-import { ConvoyError } from "../../core/text/errors.ts";
+import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
 import { shellWord } from "../../core/text/wording.ts";
 import { plan as makePlan } from "../../operations/planning/planner.ts";
@@ -21,7 +21,7 @@ const USAGE = advice`${command("plan")} "Export a report as CSV", or ${command("
 
 export const plan: Handler = async (call) => {
   const { flags } = call;
-  if (flags.yes && flags.dryRun) throw new ConvoyError("usage", "--yes and --dry-run are both given.", "Give one.");
+  if (flags.yes && flags.dryRun) throw usageError("--yes and --dry-run are both given.", "Give one.");
   const options = runOptionsOf(flags, "plan");
   const text = await requestOf(call);
   const context = await call.context();
@@ -62,16 +62,12 @@ export const plan: Handler = async (call) => {
 async function requestOf({ args, flags: { file }, surroundings }: Invocation): Promise<string> {
   const source = { limitBytes: 1_000_000, tooLargeHint: "Name the file in a short request instead." };
   const read = file && (await readGivenText(surroundings.cwd, file, source));
-  if (file !== undefined && !read?.trim()) throw new ConvoyError("usage", `${labelOf(file)} is empty.`, USAGE);
+  if (file !== undefined && !read?.trim()) throw usageError(`${labelOf(file)} is empty.`, USAGE);
   const words = args.join(" ").trim();
   if (file === undefined && /^\S+\.(?:md|txt)$/i.test(words))
-    throw new ConvoyError(
-      "usage",
-      `"${words}" is the name of a file, and no request.`,
-      command("plan", "--file", words),
-    );
+    throw usageError(`"${words}" is the name of a file, and no request.`, command("plan", "--file", words));
   const text = [words, read?.trim()].filter(Boolean).join("\n\n");
-  if (text === "") throw new ConvoyError("usage", "Say what to plan.", USAGE);
+  if (text === "") throw usageError("Say what to plan.", USAGE);
   return text;
 }
 

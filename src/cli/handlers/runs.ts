@@ -1,5 +1,5 @@
 import { logPath } from "../../agents/session/output-log.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { usageError } from "../../core/text/errors.ts";
 import { readLogs, selectLogs } from "../../operations/runs/logs.ts";
 import { report as reportOn } from "../../operations/runs/report.ts";
 import * as operations from "../../operations/runs/runs.ts";
@@ -25,7 +25,7 @@ export const takeover: Handler = async ({ args: [host = ""], context }) =>
 export const report: Handler = async (call) => {
   const { open, csv, json } = call.flags;
   const name = molOf(call);
-  if (csv && json) throw new ConvoyError("usage", "--csv and --json are both given.", "Give one.");
+  if (csv && json) throw usageError("--csv and --json are both given.", "Give one.");
   requireNoneBesideOpen("report", call.flags, name);
   return outcome(await reportOn(await call.context(), { name, open }), csv ? toCsv : renderReport);
 };

@@ -1,4 +1,4 @@
-import { ConvoyError, EXIT_CODES } from "../../core/text/errors.ts";
+import { EXIT_CODES, usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { clean as removeLeftovers } from "../../operations/runs/clean.ts";
 import { proposeFor } from "../../operations/setup/init-checks.ts";
@@ -10,11 +10,7 @@ import { renderChecked, renderCleaned, renderProposed } from "../render/work.ts"
 
 export const check: Handler = async ({ args: names, flags: { init, dryRun, mol }, context }) => {
   if (init ? names.length > 0 : dryRun) {
-    throw new ConvoyError(
-      "usage",
-      init ? "--init takes no names." : "--dry-run is for --init.",
-      command("check", "--help"),
-    );
+    throw usageError(init ? "--init takes no names." : "--dry-run is for --init.", command("check", "--help"));
   }
   if (init) return outcome(await proposeFor(await context(), dryRun === true), renderProposed);
   const checked = await runChecks(await context(), { names, mol, watch: watchedOnTerminal() });

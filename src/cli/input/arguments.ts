@@ -1,16 +1,16 @@
-import { ConvoyError } from "../../core/text/errors.ts";
+import { usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
 import type { Flags, Invocation } from "./verb.ts";
 
 export function molOf({ args: [mol], flags }: Invocation): string | undefined {
   if (mol === undefined || flags.mol === undefined || mol === flags.mol) return mol ?? flags.mol;
-  throw new ConvoyError("usage", `Two convoys are named: ${mol} and ${flags.mol}.`, "Name one.");
+  throw usageError(`Two convoys are named: ${mol} and ${flags.mol}.`, "Name one.");
 }
 
 /** Only a worker of a run may leave its step out. */
 export function stepOf({ args: [step], flags }: Invocation): StepTarget {
-  if (step === undefined) throw new ConvoyError("usage", "Name the step, by its id or key.", command("next"));
+  if (step === undefined) throw usageError("Name the step, by its id or key.", command("next"));
   return { step, mol: flags.mol };
 }
 
@@ -19,9 +19,9 @@ export function pairsOf(written: string[] | undefined, example: string): Map<str
   const pairs = new Map<string, string>();
   for (const pair of written ?? []) {
     const split = pair.indexOf("=");
-    if (split < 1) throw new ConvoyError("usage", `"${pair}" is not a name and a value.`, `Write it as in ${example}`);
+    if (split < 1) throw usageError(`"${pair}" is not a name and a value.`, `Write it as in ${example}`);
     const name = pair.slice(0, split).trim().normalize();
-    if (pairs.has(name)) throw new ConvoyError("usage", `"${name}" is given twice.`, "Give it once.");
+    if (pairs.has(name)) throw usageError(`"${name}" is given twice.`, "Give it once.");
     pairs.set(name, pair.slice(split + 1));
   }
   return pairs;
@@ -29,9 +29,5 @@ export function pairsOf(written: string[] | undefined, example: string): Map<str
 
 export function requireNoneBesideOpen(verb: string, { open }: Flags, name: string | undefined): void {
   if (!open || name === undefined) return;
-  throw new ConvoyError(
-    "usage",
-    "--open means every open convoy, so none can be named beside it.",
-    command(verb, "--open"),
-  );
+  throw usageError("--open means every open convoy, so none can be named beside it.", command(verb, "--open"));
 }

@@ -1,4 +1,4 @@
-import { ConvoyError } from "../text/errors.ts";
+import { ConvoyError, usageError } from "../text/errors.ts";
 import { command, type Hint } from "../text/hint.ts";
 import { didYouMean, someOf } from "../text/wording.ts";
 import { type Bead, parentOf, type Snapshot } from "./bead.ts";
@@ -47,7 +47,7 @@ export function requireStep(molecule: Molecule, name: string): Step {
   const step = findStep(molecule, name);
   if (step) return step;
   const hint = command("status", molecule.id);
-  if (name === molecule.id) throw new ConvoyError("usage", `${name} is a convoy, not a step.`, hint);
+  if (name === molecule.id) throw usageError(`${name} is a convoy, not a step.`, hint);
   if (molecule.missing.includes(name)) {
     throw new ConvoyError("not_found", `The step ${name} has been deleted from the store.`, hint);
   }

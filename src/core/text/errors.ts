@@ -60,3 +60,6 @@ export function messageOf(error: unknown): string {
 export function isOfOneConvoy(error: unknown): error is ConvoyError {
   return error instanceof ConvoyError && ["store_damaged", "newer_format", "not_found"].includes(error.code);
 }
+
+export const usageError = (message: string, hint: Hint | string): ConvoyError =>
+  new ConvoyError("usage", message, hint);

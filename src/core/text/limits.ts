@@ -1,4 +1,4 @@
-import { ConvoyError } from "./errors.ts";
+import { ConvoyError, usageError } from "./errors.ts";
 import { command, type Hint } from "./hint.ts";
 
 // bd copies a whole issue, as JSON, into a 64 KB column on every update. A fresh step, its result,
@@ -72,8 +72,8 @@ export const isPlaceholder = (text: string): boolean => /^<(?:handoff|why|answer
 
 function checkWords(name: string, text: string, limit: number, hint: Hint | string, whyNeeded = ""): void {
   if (isPlaceholder(text))
-    throw new ConvoyError("usage", `${text} only marks where your own words go.`, "Repeat the command with them.");
-  if (text.trim() === "") throw new ConvoyError("usage", `The ${name} is empty.${whyNeeded}`, hint);
+    throw usageError(`${text} only marks where your own words go.`, "Repeat the command with them.");
+  if (text.trim() === "") throw usageError(`The ${name} is empty.${whyNeeded}`, hint);
   checkText(name, text, limit);
 }
 

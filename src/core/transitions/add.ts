@@ -10,7 +10,7 @@ import { EVERY_CHECK } from "../policy/checks.ts";
 import { stepOfWorker } from "../policy/workers.ts";
 import { definitionsIn, mergeSettings, type Settings } from "../settings/settings.ts";
 import { isoTime } from "../text/duration.ts";
-import { ConvoyError } from "../text/errors.ts";
+import { ConvoyError, usageError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
 import { checkText, LIMITS, titleProblem } from "../text/limits.ts";
 import { requireNotCancelled, requireOpen } from "./guards.ts";
@@ -33,7 +33,7 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   requireNotCancelled(molecule);
   const problem = titleProblem(title);
   if (problem) {
-    throw new ConvoyError("usage", `The title ${problem}.`, "Keep it to a line, and put the rest in --description.");
+    throw usageError(`The title ${problem}.`, "Keep it to a line, and put the rest in --description.");
   }
   checkText("description", description, LIMITS.instructionBytes);
   if (molecule.steps.length >= LIMITS.steps) {
@@ -116,8 +116,7 @@ function requireNoCycle(molecule: Molecule, needs: Step[], blocks: Step[]): void
   const before = reachable(needs, (step) => prerequisites(molecule, step));
   const circular = [...reachable(blocks, (step) => step.children)].find((step) => before.has(step));
   if (!circular) return;
-  throw new ConvoyError(
-    "usage",
+  throw usageError(
     `The new step would come both before and after ${nameOf(circular)}, which is a cycle.`,
     command("status", molecule.id),
   );
@@ -126,14 +125,13 @@ function requireNoCycle(molecule: Molecule, needs: Step[], blocks: Step[]): void
 export function keyFor(molecule: Molecule, { key, title }: Pick<NewStep, "key" | "title">): string {
   if (key !== undefined) {
     if (!/^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]{0,99}$/u.test(key)) {
-      throw new ConvoyError(
-        "usage",
+      throw usageError(
         `"${key}" cannot be a key.`,
         "Pass --key with up to 100 letters, digits, dots, dashes and underscores.",
       );
     }
     const taken = findStep(molecule, key);
-    if (taken) throw new ConvoyError("usage", `${molecule.id} already has a step "${key}".`, command("show", taken.id));
+    if (taken) throw usageError(`${molecule.id} already has a step "${key}".`, command("show", taken.id));
     return key.normalize();
   }
   const words = title

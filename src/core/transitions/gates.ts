@@ -4,7 +4,7 @@ import { type Molecule, prerequisites, requireStep } from "../model/molecule.ts"
 import { nameOf, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
 import { gateToken } from "../policy/gate-token.ts";
-import { ConvoyError } from "../text/errors.ts";
+import { ConvoyError, usageError } from "../text/errors.ts";
 import { advice, command } from "../text/hint.ts";
 import { checkReason, checkResult } from "../text/limits.ts";
 import { excerpt } from "../text/wording.ts";
@@ -101,8 +101,7 @@ export function reworkTarget(molecule: Molecule, gate: Step, name: string): Step
   const target = requireStep(molecule, name);
   const before = reachable(prerequisites(molecule, gate), (step) => prerequisites(molecule, step));
   if (before.has(target)) return target;
-  throw new ConvoyError(
-    "usage",
+  throw usageError(
     `${nameOf(target)} does not come before ${nameOf(gate)}, so doing it again would not lead back there.`,
     command("status", molecule.id),
   );

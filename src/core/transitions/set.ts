@@ -8,7 +8,7 @@ import { isIsolated } from "../policy/checks.ts";
 import { requireDefined } from "../policy/freezing.ts";
 import { parseSettings, unknownSetting } from "../settings/parse-settings.ts";
 import { definitionsIn, type Settings } from "../settings/settings.ts";
-import { ConvoyError } from "../text/errors.ts";
+import { ConvoyError, usageError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
 import { checkText, LIMITS } from "../text/limits.ts";
 import { signature } from "./finish.ts";
@@ -21,7 +21,7 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
   const bead = step?.bead ?? molecule.root;
   const before: Record<string, unknown> = bead.frozen.settings ?? {};
   const scope = step ? "step" : "formula";
-  const refuse = (message: string) => new ConvoyError("usage", message, command("set", "--help"));
+  const refuse = (message: string) => usageError(message, command("set", "--help"));
 
   const written = { ...before };
   for (const [key, value] of changes) {

@@ -9,7 +9,7 @@ import { isFinished } from "../../core/model/step.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import type { Lineup, RunOptions } from "../../core/settings/run-options.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { homeOf } from "../../core/transitions/takeover.ts";
 import { Git } from "../../git/git.ts";
@@ -55,8 +55,7 @@ export async function findTargets(context: Context, request: RunRequest): Promis
     formulas === 0 &&
     (pour.vars?.size || pour.skip || pour.human?.length || pour.title || pour.isolation || request.fresh)
   ) {
-    throw new ConvoyError(
-      "usage",
+    throw usageError(
       "--var, --skip, --human, --title, --isolation and --new are for a formula, and none is named.",
       command("run", "--help"),
     );

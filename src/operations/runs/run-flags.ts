@@ -1,7 +1,7 @@
 import { parseSettings } from "../../core/settings/parse-settings.ts";
 import type { RunOptions } from "../../core/settings/run-options.ts";
 import { DURATION_HELP, parseDuration } from "../../core/text/duration.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 
 /** The flags of `run` and `plan`, as they were typed. */
@@ -25,13 +25,13 @@ export interface RunFlags {
 
 export function runOptionsOf(flags: RunFlags, verb = "run"): RunOptions {
   const { agent, model, allow, jobs, attempts, retryDelay, budget, verbose, quiet } = flags;
-  if (verbose && quiet) throw new ConvoyError("usage", "--verbose and --quiet are both given.", "Give one.");
+  if (verbose && quiet) throw usageError("--verbose and --quiet are both given.", "Give one.");
   const written = { agent, model, allow, jobs, attempts, retry_delay: retryDelay, convoy_budget: budget };
   const given = Object.entries(written).filter(([, value]) => value !== undefined);
   const { settings: parsed, problems } = parseSettings(Object.fromEntries(given), "config");
   if (problems[0]) {
     const flag = (_: string, key: string): string => `--${key.replace("convoy_", "").replace("_", "-")}`;
-    throw new ConvoyError("usage", problems[0].message.replace(/^"(\w+)"/, flag), command(verb, "--help"));
+    throw usageError(problems[0].message.replace(/^"(\w+)"/, flag), command(verb, "--help"));
   }
   const { convoy_budget: budgetUsd, ...settings } = parsed;
   return {
@@ -48,11 +48,11 @@ export function runOptionsOf(flags: RunFlags, verb = "run"): RunOptions {
 export function durationOf(flag: string, written: string | undefined): number | undefined {
   const ms = written === undefined ? undefined : parseDuration(written);
   if (ms !== undefined || written === undefined) return ms;
-  throw new ConvoyError("usage", `${flag} ${written} is not a length of time.`, `Give ${DURATION_HELP}.`);
+  throw usageError(`${flag} ${written} is not a length of time.`, `Give ${DURATION_HELP}.`);
 }
 
 export function pollingOf({ every }: RunFlags): number | undefined {
   const ms = durationOf("--every", every);
-  if (ms === 0) throw new ConvoyError("usage", "--every 0 would never pause.", "Give at least --every 0.1");
+  if (ms === 0) throw usageError("--every 0 would never pause.", "Give at least --every 0.1");
   return ms;
 }

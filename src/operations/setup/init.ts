@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { didYouMean } from "../../core/text/wording.ts";
 import { AGENT_SETUPS, type AgentSetup } from "../../project/agent-setup.ts";
@@ -68,8 +68,7 @@ function setupOf(agent: string): AgentSetup {
   const setup = AGENT_SETUPS.get(agent);
   if (setup) return setup;
   const known = [...AGENT_SETUPS.keys()];
-  throw new ConvoyError(
-    "usage",
+  throw usageError(
     `"${agent}" is not an agent that convoy knows.${didYouMean(agent, known)}`,
     command("init", "--agent", known.join("|")),
   );

@@ -1,5 +1,5 @@
 import { requireNotWorker } from "../../core/policy/workers.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { advice, command, type Hint } from "../../core/text/hint.ts";
 import { convoyPath, idsIn, type StateFolder, stateFolder } from "../../store/local/folders.ts";
 import { loadMoleculeFile, type MoleculeFile } from "../../store/local/molecule-file.ts";
@@ -31,8 +31,7 @@ export async function migrate(context: Context): Promise<Migration> {
           "The store is set to local, so migrated convoys would be out of sight.",
           'Remove store = "local" from the config, and unset CONVOY_STORE.',
         )
-      : new ConvoyError(
-          "usage",
+      : usageError(
           `${workspace.root} has no beads database to move convoys into.`,
           advice`bd init, then ${command("migrate")}`,
         );

@@ -5,7 +5,7 @@ import type { Molecule } from "../../core/model/molecule.ts";
 import { isIsolated, isRed } from "../../core/policy/checks.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { type Check, definitionsIn, type Settings } from "../../core/settings/settings.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { didYouMean } from "../../core/text/wording.ts";
 import { worktreePlace, worktreesFolder } from "../../git/worktree-places.ts";
@@ -44,11 +44,7 @@ export async function check(
     ofFile ? rest : request.names,
   );
   if (ofFile && checks.every(({ blocking }) => blocking === false))
-    throw new ConvoyError(
-      "usage",
-      `None of those checks of ${first} is blocking, so nothing could be red.`,
-      "Name one that is.",
-    );
+    throw usageError(`None of those checks of ${first} is blocking, so nothing could be red.`, "Name one that is.");
   if (molecule) await requireTrustedRoot(context, molecule);
   else if (!ofFile && projectConfig.checks) requireTrustedConfig(workspace, projectConfig);
 

@@ -7,7 +7,7 @@ import type { Write } from "../../core/model/write.ts";
 import { BY_HOLDER } from "../../core/policy/attempts.ts";
 import { commandToGoOn } from "../../core/policy/supervision.ts";
 import { requireLoopAllowed, requireNotWorker, stepOfWorker } from "../../core/policy/workers.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { usageError } from "../../core/text/errors.ts";
 import { command, type Hint } from "../../core/text/hint.ts";
 import { checkReason } from "../../core/text/limits.ts";
 import { add as addStep, type NewStep } from "../../core/transitions/add.ts";
@@ -132,7 +132,7 @@ function heldStep({ id, steps }: CurrentMolecule, holder: string): Step {
   const [held, ...more] = steps.filter(({ claim }) => claim?.holder === holder);
   if (held && more.length === 0) return held;
   const message = `You hold ${held ? "several steps" : "no step"} of ${id}, so the question has no step to stand before.`;
-  throw new ConvoyError("usage", message, command("ask", "<question>", "--step", "STEP"));
+  throw usageError(message, command("ask", "<question>", "--step", "STEP"));
 }
 
 export async function add(context: Context, request: NewStep & { mol?: string }): Promise<StepChange> {

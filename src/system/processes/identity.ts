@@ -1,7 +1,7 @@
 import { userInfo } from "node:os";
 import { basename } from "node:path";
 import type { Caller } from "../../core/model/caller.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { usageError } from "../../core/text/errors.ts";
 import { LIMITS } from "../../core/text/limits.ts";
 import { here, processRef } from "./liveness.ts";
 import { ancestors, type ProcessEntry } from "./process-table.ts";
@@ -40,8 +40,7 @@ export function identifyCaller(asked: string | undefined, via: string, env: Node
 
 function checkName(name: string): void {
   if (name === name.trim() && name !== "" && name.length <= LIMITS.holderCharacters && !/[#\p{Cc}]/u.test(name)) return;
-  throw new ConvoyError(
-    "usage",
+  throw usageError(
     `${JSON.stringify(name.slice(0, 200))} cannot be a holder's name.`,
     `Give --as or CONVOY_ACTOR 1 to ${LIMITS.holderCharacters} characters, with no # and no space at either end.`,
   );
