@@ -5,7 +5,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { digest } from "../core/text/digest.ts";
-import { type ConvoyError, EXIT_CODES, usageError } from "../core/text/errors.ts";
+import { EXIT_CODES, usageError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
 import { asConvoyError, failureOf } from "../present/failure.ts";
 import { printableCopy } from "../present/output.ts";

@@ -1,4 +1,4 @@
-import { type ConvoyError, usageError } from "../../core/text/errors.ts";
+import { usageError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
 import { eventOf, payloadSchema, replyFor } from "../../hooks/dialects.ts";
 import { SessionMemory } from "../../hooks/memory.ts";
