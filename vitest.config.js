@@ -1,27 +1,11 @@
 import { availableParallelism } from "node:os";
+import { basename } from "node:path";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
-const SLOWEST = [
-  "queue",
-  "soak",
-  "model",
-  "wild-formulas",
-  "races",
-  "cuts",
-  "same-as-bd",
-  "real-agents",
-  "real-faults",
-  "crashes",
-  "processes",
-  "failures",
-  "scheduling",
-  "landing",
-  "calls",
-  "versions",
-  "leases",
-  "installing",
-];
+const SLOWEST =
+  `queue installing real-agents cuts outcomes calls leases versions soak real-faults in-session races processes
+  crashes awkward-repositories conformance hostile review landing wild-formulas`.split(/\s+/);
 
 /** What the quick subset keeps: the rules, the loop, and one file each of runs and of checks. */
 const QUICK = [
@@ -41,8 +25,8 @@ const QUICK = [
 /** A long file that starts last would leave the other cores idle. */
 class SlowestFirst extends BaseSequencer {
   async sort(files) {
-    const isSlow = ({ moduleId }) => Number(SLOWEST.some((name) => moduleId.endsWith(`/${name}.test.ts`)));
-    return files.toSorted((a, b) => isSlow(b) - isSlow(a));
+    const rank = ({ moduleId }) => SLOWEST.toReversed().indexOf(basename(moduleId, ".test.ts"));
+    return files.toSorted((a, b) => rank(b) - rank(a));
   }
 }
 

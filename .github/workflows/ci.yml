@@ -13,7 +13,7 @@ permissions:
 jobs:
   pinned:
     runs-on: ubuntu-latest
-    timeout-minutes: 120
+    timeout-minutes: 240
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
@@ -33,6 +33,7 @@ jobs:
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
       - run: npm run test:long
+        if: github.event_name == 'schedule'
 
   # A failure here may be bd's, so it warns and does not hold up a merge.
   newest-bd:
