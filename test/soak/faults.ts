@@ -27,8 +27,8 @@ export async function injectFaults(soak) {
 
   for (const { at, fault } of schedule) {
     await soak.until(() => figures.operations >= at);
-    // A fault that came too late for its target is tried again.
-    while (!(await fault(soak, chance)));
+    // A fault that came too late is tried again after a pause, since only a turn of the event loop forgets its target.
+    while (!(await fault(soak, chance))) await soak.sleep(5);
   }
   await soak.until(() => figures.operations >= size.operations);
 }
