@@ -2,7 +2,7 @@ import * as z from "zod/mini";
 import type { Tokens } from "../core/policy/usage.ts";
 import type { Tier } from "../core/settings/choice.ts";
 import { deniedCommands, deniesPipes, type Rules } from "../core/settings/rules.ts";
-import type { Settings } from "../core/settings/settings.ts";
+import type { Price, Settings } from "../core/settings/settings.ts";
 import type { Exit, JobLaunch } from "../system/processes/job.ts";
 import type { ProgramResult } from "../system/processes/program.ts";
 import type { Fault } from "./faults.ts";
@@ -41,8 +41,8 @@ export type AgentEvent =
   | { is: "toolEnd"; id: string; output?: string; denied?: string }
   /** A period in which a tool may be running without an event. A `toolEnd` with the same id ends it. */
   | { is: "busy"; id: string }
-  /** With `total`, the usage replaces the earlier figures. Otherwise it is added to them. */
-  | { is: "usage"; usage: Tokens & { costUsd?: number }; total?: boolean; estimated?: boolean }
+  /** With `total`, the usage replaces the earlier figures. Otherwise it is added to them, once for each `message`. */
+  | { is: "usage"; usage: Tokens & { costUsd?: number }; total?: boolean; estimated?: boolean; message?: string }
   | { is: "fault"; fault: Fault }
   | { is: "structured"; value: unknown }
   | { is: "final" };
@@ -73,6 +73,10 @@ export interface Adapter {
   signIn: string;
   /** True only if the CLI is certainly signed out. The check must not call a model. */
   isSignedOut?(env: NodeJS.ProcessEnv, ask: (...args: string[]) => Promise<ProgramResult>): Promise<boolean>;
+  /** Why the user's own instructions cannot be kept from a worker, if they cannot. */
+  cannotIsolate?(env: NodeJS.ProcessEnv): string | undefined;
+  /** For a CLI that tells its cost only at the end: the price at which an attempt that is cut short is charged. */
+  highestPrice?: Price;
   launch(request: LaunchRequest): Launch;
   /** Parses one JSON line of standard output, ignoring unknown events. Absent if the CLI has no event stream. */
   read?(event: unknown): AgentEvent[];

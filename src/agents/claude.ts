@@ -1,6 +1,8 @@
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import * as z from "zod/mini";
 import { addTokens } from "../core/policy/usage.ts";
+import { shellWord } from "../core/text/wording.ts";
+import { statIfPresent } from "../system/files.ts";
 import { homeIn } from "../system/workspace.ts";
 import {
   type Adapter,
@@ -67,6 +69,13 @@ function isolationFlags({ env, scratch }: LaunchRequest): string[] {
   ];
 }
 
+/** Claude Code's shell reads the user's profile, which may put another `bd` before the worker's own. */
+function keepingPath({ env, scratch }: LaunchRequest): string {
+  const [first = ""] = env.PATH?.split(delimiter) ?? [];
+  const own = env.CLAUDE_ENV_FILE && statIfPresent(env.CLAUDE_ENV_FILE) ? `. ${shellWord(env.CLAUDE_ENV_FILE)}\n` : "";
+  return writeIn(scratch, "claude-env.sh", `${own}export PATH=${shellWord(first)}:"$PATH"\n`);
+}
+
 function textOf(content: unknown): string {
   if (typeof content === "string") return content;
   const texts = blocks.parse(content).flatMap(({ text }) => text ?? []);
@@ -112,7 +121,25 @@ function readSystem(event: z.infer<typeof system>): AgentEvent[] {
   return [{ is: "fault", fault: { kind, text: `API error ${error_status ?? ""} ${error}`, hopeless } }];
 }
 
-const message = z.object({ error: maybe(z.string()), message: z.object({ content: blocks }) });
+const tokens = z.object({
+  input_tokens: amount,
+  output_tokens: amount,
+  cache_read_input_tokens: amount,
+  cache_creation_input_tokens: amount,
+});
+
+const message = z.object({
+  error: maybe(z.string()),
+  message: z.object({ id: maybe(z.string()), content: blocks, usage: maybe(tokens) }),
+});
+
+/** Each block of a message repeats the usage of the whole. */
+function readTokens({ message: { id, usage: told } }: z.infer<typeof message>): AgentEvent[] {
+  if (!told) return [];
+  const { input_tokens, cache_creation_input_tokens, cache_read_input_tokens: cachedTokens, output_tokens } = told;
+  const usage = { inputTokens: input_tokens + cache_creation_input_tokens, cachedTokens, outputTokens: output_tokens };
+  return [{ is: "usage", usage, message: id }];
+}
 
 function readMessage({ error, message: { content } }: z.infer<typeof message>): AgentEvent[] {
   if (error) {
@@ -189,6 +216,7 @@ export const claude: Adapter = {
   tiers: { economy: "haiku", standard: "sonnet", premium: "opus" },
   // Claude Code reports no cost after SIGTERM.
   stopWith: { signal: "SIGINT", group: false },
+  highestPrice: { input: 15, cached: 1.5, output: 75 },
   signIn: "claude auth login",
   isSignedOut: async (_env, ask) => /"loggedIn":\s*false/.test((await ask("auth", "status")).stdout),
 
@@ -205,12 +233,15 @@ export const claude: Adapter = {
       ...accessFlags(request),
       ...(denied.length > 0 ? ["--disallowedTools", ...denied] : []),
     ];
-    return { args, env: isolated ? { CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1" } : {} };
+    return {
+      args,
+      env: { ...(isolated && { CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1" }), CLAUDE_ENV_FILE: keepingPath(request) },
+    };
   },
 
   read: byType({
     system: on(system, readSystem),
-    assistant: on(message, readMessage),
+    assistant: on(message, (event) => [...readTokens(event), ...readMessage(event)]),
     user: on(message, ({ message: { content } }) =>
       content.flatMap(({ tool_use_id: id, content: output }): AgentEvent[] =>
         id ? [{ is: "toolEnd", id, output: textOf(output) }] : [],

@@ -1,7 +1,9 @@
-import { join } from "node:path";
+import { mkdirSync, symlinkSync } from "node:fs";
+import { join, resolve } from "node:path";
 import * as z from "zod/mini";
-import { parseJson } from "../system/files.ts";
-import { homeIn } from "../system/workspace.ts";
+import { digest } from "../core/text/digest.ts";
+import { errnoOf, namesIn, parseJson, statIfPresent } from "../system/files.ts";
+import { homeIn, userStateFolder } from "../system/workspace.ts";
 import {
   type Adapter,
   type AgentEvent,
@@ -22,8 +24,28 @@ const KEPT =
   /^(?:model(?:_(?!instructions)\w+)?|\w+_base_url|oss_provider|service_tier|cli_auth_\w+|forced_\w+|analytics|otel|features|shell_environment_policy|check_for_update_on_startup)$/;
 const PERSONAL_FEATURES = ["hooks", "memories", "apps", "plugins"];
 
-const userConfig = (env: NodeJS.ProcessEnv): UserTable =>
-  readTable(join(env.CODEX_HOME || join(homeIn(env), ".codex"), "config.toml"));
+const ownFolder = (env: NodeJS.ProcessEnv): string => env.CODEX_HOME || join(homeIn(env), ".codex");
+const userConfig = (env: NodeJS.ProcessEnv): UserTable => readTable(join(ownFolder(env), "config.toml"));
+
+const personalInstructions = (env: NodeJS.ProcessEnv): string | undefined =>
+  ["AGENTS.override.md", "AGENTS.md"]
+    .map((name) => join(ownFolder(env), name))
+    .find((path) => statIfPresent(path)?.size);
+
+/** No flag keeps the user's AGENTS.md out, so workers get a home without it. Codex makes no helpers in a temporary one. */
+function homeWithoutInstructions(env: NodeJS.ProcessEnv): string {
+  const home = join(userStateFolder(env), "codex", digest(ownFolder(env)));
+  mkdirSync(home, { recursive: true, mode: 0o700 });
+  for (const name of namesIn(ownFolder(env)).filter((each) => ["auth.json", ".env", "rules"].includes(each))) {
+    try {
+      symlinkSync(resolve(ownFolder(env), name), join(home, name));
+    } catch (error) {
+      if (errnoOf(error) !== "EEXIST") throw error;
+    }
+  }
+  return home;
+}
+
 const providerIn = (config: UserTable): UserTable =>
   asTable(asTable(config.model_providers)[String(config.model_provider)]);
 
@@ -58,7 +80,8 @@ function isolate({ env }: LaunchRequest): Required<Launch> {
     model_providers: Object.keys(provider).length > 0 ? { [String(config.model_provider)]: provider } : undefined,
     features: { ...asTable(config.features), ...Object.fromEntries(PERSONAL_FEATURES.map((name) => [name, false])) },
   };
-  return { args: ["--ignore-user-config", ...overrides(kept)], env: secrets };
+  const home = personalInstructions(env) && { CODEX_HOME: homeWithoutInstructions(env) };
+  return { args: ["--ignore-user-config", ...overrides(kept)], env: { ...secrets, ...home } };
 }
 
 /** The user's policy may keep every variable from its commands, and a worker's `convoy` needs these. */
@@ -148,6 +171,15 @@ export const codex: Adapter = {
     if (typeof key === "string") return !env[key];
     if (env.CODEX_API_KEY || ((config.model_provider ?? "openai") !== "openai" && !requires_openai_auth)) return false;
     return /Not logged in/.test((await ask("login", "status")).stderr);
+  },
+
+  // Codex files a login in the keyring under the path of its home.
+  cannotIsolate(env) {
+    const path = personalInstructions(env);
+    const { cli_auth_credentials_store: store = "file" } = userConfig(env);
+    const isInFile = store === "file" || (store === "auto" && statIfPresent(join(ownFolder(env), "auth.json")));
+    if (!path || isInFile || env.CODEX_API_KEY) return undefined;
+    return `codex keeps its login in the keyring, and so cannot be started without ${path}. A login under cli_auth_credentials_store = "file" can.`;
   },
 
   launch(request) {

@@ -6,6 +6,9 @@ import type { Fault } from "./faults.ts";
 
 const ANYTHING = z.unknown();
 const MOST_DENIALS = 5;
+/** About what a CLI's own instructions and tools take, with a step's prompt. */
+const PROMPT_TOKENS = 15_000;
+const CHARACTERS_PER_TOKEN = 3;
 
 /** Parses a line of output into events. Undefined if the line is not JSON, or the agent has no event stream. */
 export function eventsIn(line: string, { read }: Pick<Adapter, "read">): AgentEvent[] | undefined {
@@ -22,8 +25,11 @@ export class Transcript {
   fault: Fault | undefined;
   structured: unknown;
   isOver = false;
-  /** True once the model has answered, which means that the session has cost something. */
-  hasWorked = false;
+  /** The tokens that the session's texts and tool calls imply, for a CLI that ends without telling any. */
+  implied: Tokens | undefined;
+  #context = PROMPT_TOKENS;
+  #unread = PROMPT_TOKENS;
+  readonly #counted = new Set<string>();
   readonly denials = new Set<string>();
   readonly #openTools = new Map<string, string>();
 
@@ -32,7 +38,7 @@ export class Transcript {
   }
 
   take(event: AgentEvent): void {
-    this.hasWorked ||= event.is === "text" || event.is === "tool";
+    this.#imply(event);
     switch (event.is) {
       case "model":
         this.model = event.model;
@@ -56,6 +62,8 @@ export class Transcript {
         this.#openTools.delete(event.id);
         return;
       case "usage":
+        if (event.message !== undefined && this.#counted.has(event.message)) return;
+        if (event.message !== undefined) this.#counted.add(event.message);
         this.usage = event.total ? event.usage : addTokens(this.usage, event.usage);
         this.estimated ||= event.estimated === true;
         return;
@@ -68,6 +76,24 @@ export class Transcript {
       case "final":
         this.isOver = true;
     }
+  }
+
+  /** Each tool call is one call of the model, which reads all that came before it. */
+  #imply(event: AgentEvent): void {
+    const text =
+      event.is === "text" ? event.text : event.is === "tool" ? event.input : event.is === "toolEnd" && event.output;
+    if (typeof text !== "string") return;
+    const tokens = Math.ceil(text.length / CHARACTERS_PER_TOKEN);
+    if (event.is === "tool" || (event.is === "text" && !this.implied)) {
+      this.implied = addTokens(this.implied ?? {}, {
+        inputTokens: this.#unread,
+        cachedTokens: this.#context - this.#unread,
+      });
+      this.#unread = 0;
+    }
+    if (event.is !== "toolEnd") this.implied = addTokens(this.implied ?? {}, { outputTokens: tokens });
+    this.#context += tokens;
+    this.#unread += tokens;
   }
 }
 

@@ -1,5 +1,6 @@
 import type { Allowance } from "../agents/session/budget.ts";
-import { type Speaker, sessionUsage } from "../agents/session/ending.ts";
+import { finalUsage, sessionUsage } from "../agents/session/cost.ts";
+import type { Speaker } from "../agents/session/ending.ts";
 import type { Session } from "../agents/session/session.ts";
 import { Transcript } from "../agents/transcript.ts";
 import type { Molecule } from "../core/model/molecule.ts";
@@ -75,5 +76,5 @@ export function workerUsage(
   reviews: Usage[] = [],
 ): Usage {
   const ms = Math.max(0, performance.now() - startedAt - totalOf(reviews).ms);
-  return sessionUsage(speaker, session?.transcript ?? new Transcript(), ms);
+  return (session?.hasExited ? finalUsage : sessionUsage)(speaker, session?.transcript ?? new Transcript(), ms);
 }

@@ -1,7 +1,9 @@
 import { isAttended } from "../core/policy/attempts.ts";
 import { checksOf, type Verification } from "../core/policy/checks.ts";
+import { advice } from "../core/text/hint.ts";
+import { Git } from "../git/git.ts";
 import { changedPaths } from "../git/inspection.ts";
-import type { Candidate } from "./attempt.ts";
+import type { Attempt, Candidate } from "./attempt.ts";
 import { judged } from "./workspace/checks.ts";
 
 // Checks and reviewers run in the step's worktree, and what they change there is not the step's work.
@@ -14,6 +16,20 @@ export async function check(candidate: Candidate, tree: string, lead?: string): 
     worktree.withByproducts(() => attempt.place.check(() => worktree.files.restore(tree))),
   );
   return judged(runs, lead);
+}
+
+const MOST_ROUNDS = 3;
+
+/** Without a worktree, checks run on the checkout as it is. The final ones are repeated if a commit came meanwhile. */
+export async function checkInCheckout({ context, step, place, watch }: Attempt): Promise<Verification> {
+  const head = async () => step.bead.frozen.final && new Git(place.cwd, context.env).commitOf("HEAD");
+  for (let round = 1; ; round++) {
+    const before = await head();
+    const verification = judged(await place.check());
+    if (verification.is !== "passed" || watch.signal?.aborted || before === (await head())) return verification;
+    const reason = "The checkout got a new commit each time that the final checks ran.";
+    if (round === MOST_ROUNDS) return { is: "held", checks: [], reason, hint: advice`Stop whatever commits there` };
+  }
 }
 
 /** Puts the files back to `tree` afterwards. `hadChanged` says whether that was needed. */

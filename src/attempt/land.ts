@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from "node:util";
 import type { CheckResult } from "../core/model/records.ts";
 import { isAttended } from "../core/policy/attempts.ts";
 import { red, type Verification } from "../core/policy/checks.ts";
@@ -6,11 +7,11 @@ import { excerpt, shellWord } from "../core/text/wording.ts";
 import { holdOn } from "../core/transitions/guards.ts";
 import { announcePush } from "../core/transitions/offer.ts";
 import { conflictBrief } from "../git/conflicts.ts";
+import { STEP_TRAILER } from "../git/facts.ts";
 import { changedPaths, named, secretsIn } from "../git/inspection.ts";
 import { headRef } from "../git/repository.ts";
 import type { Work } from "../git/worktree-files.ts";
 import type { Lock } from "../system/lock/lock.ts";
-import { maskFor } from "../system/secrets.ts";
 import { transact } from "../transactions/transaction.ts";
 import type { Candidate } from "./attempt.ts";
 import { check } from "./check.ts";
@@ -35,7 +36,10 @@ async function merge(candidate: Candidate, work: Work, passed: Passed, lock: Loc
   const since = isAttended(policy) ? await worktree.files.against(work.tree) : undefined;
   if (since?.changes.length)
     return red(`These changed after its checks, while it waited to merge: ${changedPaths(since)}. Nothing landed.`);
+  const isEmpty = work.changes.length === 0;
+  if (isEmpty) await place.ensureBranch(branch);
   const tip = await place.repository.git.run(["rev-parse", "--verify", headRef(branch)]);
+  if (tip === work.base && isEmpty) return { is: "passed", checks: [...passed.checked, ...passed.reviewed] };
   if (tip === work.base) {
     const verification = await commit(candidate, work, [...passed.checked, ...passed.reviewed], lock);
     return verification ?? merge(candidate, await worktree.work(branch), passed, lock);
@@ -49,7 +53,8 @@ async function merge(candidate: Candidate, work: Work, passed: Passed, lock: Loc
   const lead = `It passed alone, and fails together with what has since landed on ${branch}. That is now merged into its worktree.\n`;
   const together = await check(candidate, merged.tree, lead);
   const moved = together.is === "passed" && !watch.signal?.aborted && (await worktree.work(branch));
-  if (moved && moved.changes.length > 0) return merge(candidate, moved, { ...passed, checked: together.checks }, lock);
+  if (moved && (moved.changes.length > 0 || step.bead.frozen.final))
+    return merge(candidate, moved, { ...passed, checked: together.checks }, lock);
   return { ...together, checks: [...together.checks, ...passed.reviewed] };
 }
 
@@ -131,7 +136,10 @@ export async function noteMergedIn(
 }
 
 function messageOfCommit({ attempt: { step, context }, result }: Candidate): string {
-  return maskFor(context.env)(
-    `${step.key}: ${excerpt(step.title, 100)}\n\n${result.trim()}\n\nConvoy-Step: ${step.id}`,
-  );
+  const text = context.mask(asPlainText(`${step.key}: ${excerpt(step.title, 100)}\n\n${result.trim()}`));
+  return `${text}\n\n${STEP_TRAILER}: ${step.id}`;
 }
+
+/** git log prints a message as it is, so it must hold nothing that a terminal would act on. */
+const asPlainText = (text: string): string =>
+  stripVTControlCharacters(text.replace(/\r\n?/g, "\n")).replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, "");

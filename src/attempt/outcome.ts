@@ -6,7 +6,6 @@ import type { Verification } from "../core/policy/checks.ts";
 import { once } from "../core/settings/schemas.ts";
 import { advice } from "../core/text/hint.ts";
 import { readJson, replaceFile } from "../system/files.ts";
-import type { Mask } from "../system/secrets.ts";
 import { type Attempt, workerUsage } from "./attempt.ts";
 
 export interface Outcome {
@@ -29,7 +28,7 @@ const outcomeSchema = once((): z.ZodMiniType<RunOutcome> => {
       z.object({
         is: z.literal("parked"),
         reason,
-        cause: z.enum(["quota", "limit", "login", "budget", "merge"]),
+        cause: z.enum(["quota", "limit", "login", "budget", "merge", "setup"]),
         hint: z.optional(
           z.pipe(
             z.string(),
@@ -47,9 +46,8 @@ const outcomePath = (folder: string): string => join(folder, "outcome.json");
 
 export const loadOutcome = (folder: string): RunOutcome | undefined => readJson(outcomePath(folder), outcomeSchema());
 
-export function saveOutcome(folder: string, { ending, usage, reviews }: RunOutcome, mask?: Mask): void {
-  const text = JSON.stringify({ ending, usage, reviews });
-  replaceFile(outcomePath(folder), mask?.(text) ?? text, { sync: false });
+export function saveOutcome(folder: string, { ending, usage, reviews }: RunOutcome): void {
+  replaceFile(outcomePath(folder), JSON.stringify({ ending, usage, reviews }), { sync: false });
 }
 
 /** Saves a run's finished work, so that it is not repeated if the run dies before the store has it. */

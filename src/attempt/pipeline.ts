@@ -2,6 +2,7 @@ import { type CurrentMolecule, requireStep } from "../core/model/molecule.ts";
 import { holderIn, TOKEN_LENGTH } from "../core/model/step.ts";
 import { type AttemptPolicy, type Ending, isAttended } from "../core/policy/attempts.ts";
 import { needsVerifying, red, type Verification } from "../core/policy/checks.ts";
+import { withEarlierHandoff } from "../core/policy/handoffs.ts";
 import type { ConvoyError } from "../core/text/errors.ts";
 import { headWithin, LIMITS } from "../core/text/limits.ts";
 import { type Conclusion, conclude, type EndedAttempt } from "../core/transitions/conclude.ts";
@@ -12,20 +13,19 @@ import { expected } from "../system/files.ts";
 import { processRef } from "../system/processes/liveness.ts";
 import { stopReason } from "../system/processes/shell.ts";
 import { randomId } from "../system/random.ts";
-import { maskFor } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
 import type { Attempt, Doer } from "./attempt.ts";
-import { check } from "./check.ts";
+import { check, checkInCheckout } from "./check.ts";
 import { land, noteMergedIn } from "./land.ts";
 import { objectionTo } from "./objections.ts";
 import { type Outcome, saveProgress } from "./outcome.ts";
 import { refusalOf } from "./refusal.ts";
 import { review } from "./review.ts";
-import { judged } from "./workspace/checks.ts";
 import { runCommand, type Watch } from "./workspace/command.ts";
 import { pendingResult, phaseOf } from "./workspace/phase.ts";
 import { removeLanded } from "./workspace/remove-landed.ts";
+import { BrokenManifest } from "./workspace/step-workspace.ts";
 
 // How a step ends, under `done`, `exec` and `run` alike: open, work, check, review, land, conclude.
 // Only conclude holds the store's lock for more than a moment. After a crash at any point, all of it can be repeated.
@@ -33,7 +33,7 @@ import { removeLanded } from "./workspace/remove-landed.ts";
 /** Runs every stage but the conclusion, which a run does in its own loop, where it can wait for the store. */
 export async function carryOut(attempt: Attempt): Promise<Outcome> {
   const { molecule, step, reviews } = attempt;
-  const ending = masked(attempt, (await open(attempt)) ?? (await work(attempt)));
+  const ending = withHandoff(attempt, masked(attempt, (await open(attempt)) ?? (await work(attempt))));
   saveProgress(attempt, ending);
   if (ending.is !== "done" || !needsVerifying(molecule, step) || !(await offer(attempt, ending.result)))
     return { ending };
@@ -43,6 +43,10 @@ export async function carryOut(attempt: Attempt): Promise<Outcome> {
   const hasLanded = verification.is === "passed" && verification.landed;
   if (isStopped(attempt) && !hasLanded) return { ending, reviews, verification: INTERRUPTED };
   return { ending, reviews, verification: masked(attempt, verification) };
+}
+
+function withHandoff({ step }: Attempt, ending: Ending): Ending {
+  return ending.is === "done" ? { is: "done", result: withEarlierHandoff(step, ending.result) } : ending;
 }
 
 /** Makes the step's worktree ready. Returns an ending if there is no work to do, or nowhere to do it. */
@@ -60,7 +64,8 @@ async function open(attempt: Attempt): Promise<Ending | undefined> {
     if (result !== undefined) ending = { is: "done", result };
   } catch (thrown) {
     const { code, message: reason, hint } = expected(thrown);
-    ending = code === "command_failed" ? { is: "failed", reason } : { is: "parked", cause: "merge", reason, hint };
+    const cause = code === "command_failed" ? "setup" : "merge";
+    ending = code === "outdated" ? { is: "stopped", reason } : { is: "parked", cause, reason, hint };
   }
   if (watch.signal?.aborted) ending = { is: "stopped", reason: stopReason(watch.signal) };
   if (ending) (doer.is === "agent" ? doer.session.job : doer.job).discard();
@@ -100,7 +105,7 @@ async function offer({ context, molecule, step, token, policy }: Attempt, result
 async function verify(attempt: Attempt, result: string): Promise<Verification> {
   const { place } = attempt;
   const { worktree, branch } = place;
-  if (!worktree || !branch) return judged(await place.check());
+  if (!worktree || !branch) return checkInCheckout(attempt);
   const candidate = { attempt, worktree, branch, result };
 
   const phase = await phaseOf(place, worktree, branch);
@@ -120,7 +125,9 @@ async function verify(attempt: Attempt, result: string): Promise<Verification> {
 
   const reviewed = await review(candidate, work);
   const checks = [...checked.checks, ...reviewed.checks];
-  if (reviewed.is !== "passed" || work.changes.length === 0 || isStopped(attempt)) return { ...reviewed, checks };
+  // The final checks vouch for the branch's tip, so they take the turn to merge even with nothing to land.
+  const isOver = work.changes.length === 0 && !attempt.step.bead.frozen.final;
+  if (reviewed.is !== "passed" || isOver || isStopped(attempt)) return { ...reviewed, checks };
 
   return land(candidate, work, { checked: checked.checks, reviewed: reviewed.checks });
 }
@@ -161,14 +168,15 @@ const INTERRUPTED: Verification = { is: "interrupted", checks: [] };
 
 const isStopped = ({ watch }: Attempt): boolean => watch.signal?.aborted === true;
 
-/** A reason quotes logs, so it is masked and cut to size. An agent's result is handed on byte for byte. */
+/** Takes the secrets out of what an attempt says. A reason quotes logs, so it is also cut to size. */
 export function masked<T extends Ending | Verification>(
   { context, doer }: Pick<Attempt, "context" | "doer">,
   said: T,
 ): T {
-  if (!("reason" in said)) return said;
-  const mask = doer.is === "agent" ? doer.session.mask : maskFor(context.env);
-  return { ...said, reason: headWithin(mask(said.reason), LIMITS.reasonBytes) };
+  const mask = (text: string): string => context.mask(doer.is === "agent" ? doer.session.mask(text) : text);
+  if ("result" in said) return { ...said, result: mask(said.result) };
+  if ("question" in said) return { ...said, question: mask(said.question) };
+  return "reason" in said ? { ...said, reason: headWithin(mask(said.reason), LIMITS.reasonBytes) } : said;
 }
 
 /** An error gives `red` if an agent can mend it, and otherwise `held`, which waits for a person. */
@@ -177,5 +185,6 @@ function fromError(attempt: Attempt, thrown: unknown): Verification {
   const { code, message, hint } = expected(thrown);
   const nested = /'(.+?)\/?' does not have a commit checked out/.exec(message)?.[1];
   if (nested) return red(nestedRepository(nested));
-  return code === "command_failed" ? red(message) : { is: "held", checks: [], reason: message, hint };
+  if (thrown instanceof BrokenManifest) return red(message);
+  return { is: "held", checks: [], reason: message, hint, cause: code === "command_failed" ? "setup" : undefined };
 }

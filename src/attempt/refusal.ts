@@ -29,7 +29,11 @@ export function refusalOf(
           );
     }
     case "held":
-      return new ConvoyError("git_failed", `${ending.reason} Your result is kept.`, verification.hint.andThen(again));
+      return new ConvoyError(
+        verification.cause ? "command_failed" : "git_failed",
+        `${ending.reason} Your result is kept.`,
+        verification.hint.andThen(again),
+      );
     case "unreviewed": {
       const hint = advice`${again} tries the review again. If it cannot be had here, tell the user.`;
       return new ConvoyError("agent_unavailable", `${name} is not done. ${ending.reason} Your result is kept.`, hint);
@@ -40,7 +44,15 @@ export function refusalOf(
   if (ending.is === "failed")
     return new ConvoyError("command_failed", `${name} failed. ${ending.reason.split("\n", 1)[0]}`, retry);
   if (ending.is !== "parked")
-    return new ConvoyError("interrupted", `The command of ${name} was stopped, and the step is not done.`, again);
+    return new ConvoyError(
+      "interrupted",
+      `The command of ${name} was stopped, and the step is not done. ${ending.reason}`,
+      again,
+    );
   const message = `The worktree of ${name} could not be made. ${ending.reason}`;
-  return new ConvoyError("git_failed", message, ending.hint?.andThen(again) ?? again);
+  return new ConvoyError(
+    ending.cause === "setup" ? "command_failed" : "git_failed",
+    message,
+    ending.hint?.andThen(again) ?? again,
+  );
 }

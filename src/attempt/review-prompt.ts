@@ -22,7 +22,7 @@ async function diffOf({ worktree }: Candidate, { base, tree, changes }: Work): P
 
 export async function reviewPrompt(candidate: Candidate, work: Work): Promise<string> {
   const { molecule, step } = candidate.attempt;
-  const { groups = [], notes } = brief(molecule, step, "");
+  const { groups = [], notes } = brief(molecule, step);
   const inputs = inputsOf(molecule, step);
   const checks = checksOf(molecule, step).filter(({ blocking = true }) => blocking);
   return `${paragraphs(

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { allowanceFor, LEAST_SHARE_USD, tightestBudget } from "../agents/session/budget.ts";
 import { consult } from "../agents/session/consult.ts";
-import { sessionUsage, type Unreported } from "../agents/session/ending.ts";
+import { sessionUsage } from "../agents/session/cost.ts";
+import type { Unreported } from "../agents/session/ending.ts";
 import { type Assignment, hasBudget } from "../agents/session/enforcement.ts";
 import type { Step } from "../core/model/step.ts";
 import type { Setback } from "../core/policy/checks.ts";

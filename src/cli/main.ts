@@ -1,6 +1,6 @@
 import { guardStreams, printable, write } from "../present/output.ts";
 import { errnoOf } from "../system/files.ts";
-import { exitOnSignals } from "../system/processes/signals.ts";
+import { exitOnNextSignal, exitOnSignals } from "../system/signals.ts";
 import { respond } from "./respond.ts";
 
 /** Runs one command line and exits. */
@@ -9,6 +9,7 @@ export async function main(argv: string[]): Promise<never> {
   exitOnSignals();
   const warn = (message: string): void => void process.stderr.write(`warning: ${printable(message)}\n`);
   const { exitCode, stdout, stderr } = await respond(argv, { cwd: ".", env: process.env, warn });
+  exitOnNextSignal();
   if (stderr) await write("stderr", stderr);
   const failure = stdout ? await write("stdout", `${stdout}\n`) : undefined;
   // A closed pipe means that the reader has all it wants.

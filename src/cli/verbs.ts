@@ -52,6 +52,7 @@ export const GROUPS: Record<string, Verb[]> = {
   "Start:": [
     {
       usage: "plan [request...]",
+      starts: true,
       summary: "have a read-only agent plan a request as a formula, and offer to run it",
       details: "The formula is saved in .convoy/formulas. With no terminal and no --yes, nothing is run.",
       flags: [
@@ -68,6 +69,7 @@ export const GROUPS: Record<string, Verb[]> = {
     },
     {
       usage: "pour <formula>",
+      starts: true,
       summary: "make a convoy from a formula's name or file, and print its id",
       flags: [...POURING, flag("--dry-run", "show the order, the gates and the commands, and write nothing")],
       examples: ["convoy pour tour", 'convoy pour feature --var request="Export a report as CSV" --dry-run'],
@@ -99,6 +101,7 @@ export const GROUPS: Record<string, Verb[]> = {
   "Run unattended:": [
     {
       usage: "run [mol|formula...]",
+      starts: true,
       summary: "start agents and commands until nothing more can be done",
       details:
         "A formula is poured first, unless the same convoy is open. Running it again resumes.\nExits 1 failed, 2 stuck, 130 interrupted, and otherwise 0.",

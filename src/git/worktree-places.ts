@@ -1,4 +1,5 @@
 import { basename, join, relative } from "node:path";
+import type { Step } from "../core/model/step.ts";
 import { digest } from "../core/text/digest.ts";
 import { userStateFolder, type Workspace } from "../system/workspace.ts";
 
@@ -18,8 +19,15 @@ export function worktreesFolder({ root }: Workspace, env: NodeJS.ProcessEnv): st
   return join(userStateFolder(env), "worktrees", `${basename(root)}-${digest(root)}`);
 }
 
-export function worktreePlace(workspace: Workspace, env: NodeJS.ProcessEnv, stepId: string): WorktreePlace {
-  const path = join(worktreesFolder(workspace, env), stepId);
+/** A step's id, and a number once a worktree has been left to a holder who was put out. */
+export function worktreeName({ id, bead }: Step, left = bead.marks.worktreesLeft ?? 0): string {
+  return left > 0 ? `${id}+${left}` : id;
+}
+
+export const stepIdIn = (worktree: string): string => worktree.replace(/\+\d+$/, "");
+
+export function worktreePlace(workspace: Workspace, env: NodeJS.ProcessEnv, name: string): WorktreePlace {
+  const path = join(worktreesFolder(workspace, env), name);
   const inner = relative(workspace.gitTop ?? workspace.checkout, workspace.checkout);
-  return { path, cwd: join(path, inner), prefix: inner ? `${inner}/` : "", branch: `${WORK_BRANCHES}${stepId}` };
+  return { path, cwd: join(path, inner), prefix: inner ? `${inner}/` : "", branch: `${WORK_BRANCHES}${name}` };
 }

@@ -53,9 +53,9 @@ export class Worktree {
 
   constructor(
     private readonly repository: Repository,
-    stepId: string,
+    name: string,
   ) {
-    this.place = worktreePlace(repository.workspace, repository.env, stepId);
+    this.place = worktreePlace(repository.workspace, repository.env, name);
     this.git = new Git(this.place.path, repository.env);
     this.notes = readJson(`${this.place.path}.json`, notesSchema) ?? {};
     this.files = new WorktreeFiles(this.git, (change) => this.#isWork(change));

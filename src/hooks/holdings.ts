@@ -5,7 +5,7 @@ import { commandFor, type Molecule } from "../core/model/molecule.ts";
 import { type Claim, nameOf, type Step } from "../core/model/step.ts";
 import { isIsolated, isRed } from "../core/policy/checks.ts";
 import { shellWord } from "../core/text/wording.ts";
-import { worktreePlace } from "../git/worktree-places.ts";
+import { worktreeName, worktreePlace } from "../git/worktree-places.ts";
 import { holdersOfSession } from "../system/processes/identity.ts";
 import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "../transactions/context.ts";
@@ -97,14 +97,14 @@ const quoted = (text: string): string => text.trimEnd().replace(/^/gm, "> ");
 export function briefOf({ workspace, env }: Context, heldSteps: HeldStep[]): string {
   const one = (held: HeldStep): string => {
     const { molecule, step, as } = held;
-    const { description, groups = [], files, checks } = brief(molecule, step, "");
+    const { description, groups = [], files, checks } = brief(molecule, step);
     const inputs = inputsOf(molecule, step);
     const failure = inputs.find(({ source }) => source === "failure");
     const isCheckRed = step.bead.marks.checked?.some(isRed);
     const text = [
       `You hold the step ${nameOf(step)} of the convoy ${molecule.id}: ${step.title}`,
       nextCommands(held),
-      isIsolated(molecule) && `Do all of it in ${worktreePlace(workspace, env, step.id).cwd}`,
+      isIsolated(molecule) && `Do all of it in ${worktreePlace(workspace, env, worktreeName(step)).cwd}`,
       files && `It may change only: ${files.join(", ")}`,
       checks && `It must pass the checks: ${checks.join(", ")}`,
       failure &&

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { join } from "node:path";
 import { asConvoyError, failureOf } from "../present/failure.ts";
-import { exitOnSignals, firstSignal } from "../system/processes/signals.ts";
+import { exitOnSignals, firstSignal } from "../system/signals.ts";
 import { packageFolder } from "../system/workspace.ts";
 import { openContext, strandedNote, surroundingsOf } from "../transactions/context.ts";
 import { CONVOY_TOOLS } from "./convoy-tools.ts";

@@ -1,13 +1,14 @@
 import * as z from "zod/mini";
 import type { GateView } from "../core/answers/views.ts";
+import type { Molecule } from "../core/model/molecule.ts";
 import { requireStep } from "../core/model/molecule.ts";
-import { nameOf, type Step } from "../core/model/step.ts";
+import { isQuestion, nameOf, type Step } from "../core/model/step.ts";
 import { describeCheck } from "../core/policy/checks.ts";
 import { requireNotWorker } from "../core/policy/workers.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
 import { count } from "../core/text/wording.ts";
-import { readsAsRefusal, requireGate } from "../core/transitions/gates.ts";
+import { requireGate, requirePlainApproval } from "../core/transitions/gates.ts";
 import { requireReady } from "../core/transitions/guards.ts";
 import { approve, gates, reject } from "../operations/steps/gates.ts";
 import { stepChange } from "../operations/steps/mend.ts";
@@ -68,7 +69,7 @@ export const GATE_TOOLS = {
       }
       const { decision, words, token } = relayed;
       if (decision && words?.trim() && token)
-        return answer(context, question, checkRelayed(question, { ...relayed, decision }));
+        return answer(context, question, checkRelayed(molecule, gate, { ...relayed, decision }));
       return {
         ...stepChange(context, molecule, gate.id),
         question: wordingOf(question),
@@ -79,16 +80,20 @@ export const GATE_TOOLS = {
 };
 
 /** Checks an answer that a model relays, since it may call a refusal an approval. */
-function checkRelayed({ key, wantsAnswer }: Question, reply: Reply): Reply {
+function checkRelayed(molecule: Molecule, gate: Step, reply: Reply): Reply {
   const { decision, words = "", rework } = reply;
   // A no is an answer to a question too, and the step that asked goes on with it.
-  if (wantsAnswer) return { ...reply, decision: "approve" };
-  if (decision === "reject" || (rework === undefined && !readsAsRefusal(words))) return reply;
-  throw new ConvoyError(
-    "not_an_approval",
-    `${rework === undefined ? "Those words read as a refusal" : "A rework goes with a rejection"}, so ${key} was not approved.`,
-    "If it is a no, call answer_gate with the decision reject. If it is unclear, ask the user again.",
-  );
+  if (isQuestion(gate)) return { ...reply, decision: "approve" };
+  if (decision === "reject") return reply;
+  if (rework !== undefined) {
+    throw new ConvoyError(
+      "not_an_approval",
+      `A rework goes with a rejection, so ${gate.key} was not approved.`,
+      "If it is a no, call answer_gate with the decision reject. If it is unclear, ask the user again.",
+    );
+  }
+  requirePlainApproval(molecule, gate, words);
+  return reply;
 }
 
 async function answer(

@@ -1,6 +1,7 @@
 import { fstatSync, writeSync } from "node:fs";
 import { Hint } from "../core/text/hint.ts";
 import { errnoOf } from "../system/files.ts";
+import { whileBlocked } from "../system/signals.ts";
 
 // Controls, and the marks that reorder text, would let an agent's words rewrite what a person is shown.
 const UNPRINTABLE = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
@@ -58,7 +59,8 @@ export const isTerminal = (name: StreamName): boolean =>
 export async function write(name: StreamName, text: string): Promise<Error | undefined> {
   let rest = Buffer.from(text);
   try {
-    while (!opened.has(name) && rest.length > 0) rest = rest.subarray(writeSync(DESCRIPTORS[name], rest));
+    while (!opened.has(name) && rest.length > 0)
+      rest = rest.subarray(whileBlocked(() => writeSync(DESCRIPTORS[name], rest)));
     if (rest.length === 0) return undefined;
   } catch (error) {
     if (errnoOf(error) !== "EAGAIN") return error as Error;

@@ -1,6 +1,6 @@
 import type { Snapshot } from "../core/model/bead.ts";
+import type { Adoption } from "../core/pending/pending-writes.ts";
 import { ConvoyError } from "../core/text/errors.ts";
-import type { Adoption } from "../core/transitions/pending-writes.ts";
 import { compile } from "../formula/compile.ts";
 import { recognize } from "../formula/link/recognize.ts";
 import { FormulaFiles, type Where } from "./formula-files.ts";

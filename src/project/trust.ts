@@ -6,7 +6,7 @@ import type { Bead } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import { nameOf, type Step } from "../core/model/step.ts";
 import { lineageOf } from "../core/model/step-settings.ts";
-import { isRecord } from "../core/settings/schemas.ts";
+import { inKeyOrder } from "../core/settings/schemas.ts";
 import { definitionsIn, rightsIn, type Settings } from "../core/settings/settings.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { command } from "../core/text/hint.ts";
@@ -23,10 +23,6 @@ import type { Workspace } from "../system/workspace.ts";
 function thisMachine(): string {
   return process.platform === "linux" ? `${machineId()} ${hostname()}` : `${statSync(homedir()).birthtimeMs}`;
 }
-
-/** Keys are sorted before hashing, because each store keeps them in its own order. */
-const inKeyOrder = (_: string, value: unknown): unknown =>
-  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 
 function hash(workspace: Workspace, pinned: unknown[]): string {
   return createHash("sha256")

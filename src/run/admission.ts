@@ -1,30 +1,30 @@
 import { type Allowance, allowanceFor, type Spending, tightestBudget } from "../agents/session/budget.ts";
 import { hasBudget } from "../agents/session/enforcement.ts";
-import type { RunOutcome } from "../attempt/outcome.ts";
 import { AgentSelector, type Task } from "../attempt/worker/agent-selector.ts";
-import { convoyStatus } from "../core/answers/convoy-status.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import { isClosed } from "../core/model/bead.ts";
 import { perGraph } from "../core/model/molecule.ts";
-import type { Marks } from "../core/model/records.ts";
 import type { Step } from "../core/model/step.ts";
 import { filesOverlap, isReadonly, settingsFor } from "../core/model/step-settings.ts";
-import type { Ending } from "../core/policy/attempts.ts";
+import { pauseEnd } from "../core/policy/attempts.ts";
 import { isIsolated } from "../core/policy/checks.ts";
 import { inStartingOrder } from "../core/policy/schedule.ts";
-import { runOn } from "../core/policy/supervision.ts";
 import { totalOf } from "../core/policy/usage.ts";
+import { isRunningUnclaimed } from "../core/policy/workers.ts";
 import type { RunOptions } from "../core/settings/run-options.ts";
-import { once } from "../core/settings/schemas.ts";
-import { ConvoyError, isOfOneConvoy } from "../core/text/errors.ts";
-import { advice, command, type Hint } from "../core/text/hint.ts";
-import { count, excerpt, someOf } from "../core/text/wording.ts";
+import { ConvoyError } from "../core/text/errors.ts";
+import { advice, command } from "../core/text/hint.ts";
+import { count, excerpt } from "../core/text/wording.ts";
+import { requireVariables } from "../project/secret-variables.ts";
 import { requireTrusted } from "../project/trust.ts";
+import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "../transactions/context.ts";
-import { look } from "../transactions/look.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
+import { Parking, parked } from "./parking.ts";
 import { activeAttempts, lifeOfRun, withActiveAttempts } from "./records/active-attempts.ts";
-import { othersEdits, takeTurn } from "./records/checkout-turns.ts";
+import { takeTurn } from "./records/checkout-turns.ts";
+import type { Refusal } from "./shared-checkout.ts";
+import { inAMoment, SharedCheckout } from "./shared-checkout.ts";
 import { Worker, writes } from "./worker.ts";
 
 /** What a run can do about a convoy's ready steps right now. */
@@ -40,15 +40,7 @@ export interface Outlook {
   wakeAt?: number;
 }
 
-type Refusal = { holdup: Judgement } | { queued: true; wakeAt?: number } | { queued?: undefined; wakeAt: number };
-
-/** No event tells a run that another has a free place, or that files were committed. */
-const OTHER_RUNS_POLL_MS = 500;
-const EDITS_POLL_MS = 3000;
 const SPENT_BELOW_USD = 1e-6;
-
-const runAfter = (first: Hint | undefined, mol: string): Hint =>
-  first?.andThen(command("run", mol)) ?? command("run", mol);
 
 const writersOf = perGraph(({ steps }) =>
   steps.flatMap((step) => (step.kind === "agent" && !isReadonly(step) ? step.id : [])),
@@ -57,9 +49,8 @@ const writersOf = perGraph(({ steps }) =>
 /** Decides which ready steps may start, within every limit, and prepares their workers. */
 export class Admission {
   readonly #selector: AgentSelector;
-  /** Keyed by agent, because a failed login or a spent quota affects every convoy. */
-  readonly #parked = new Map<string, { detail: string; first?: Hint }>();
-  #limits = (): NonNullable<Marks["attempts"]>[] => [];
+  readonly parking: Parking;
+  readonly #checkout: SharedCheckout;
   #prepared = 0;
 
   constructor(
@@ -69,68 +60,12 @@ export class Admission {
     private readonly convoys: Map<string, ConvoyRun>,
   ) {
     this.#selector = new AgentSelector(context, options);
+    this.parking = new Parking(options, () => this.#spending());
+    this.#checkout = new SharedCheckout(context, run, convoys);
   }
 
-  /** Rate limits are read from the store, so that they outlast a run and `retry` can lift them. */
-  noteLimits(molecules: ConvoyRun["molecule"][]): void {
-    this.#limits = once(() =>
-      molecules
-        .flatMap(({ root, snapshot }) => [root, ...snapshot.steps])
-        .flatMap(({ marks: { attempts } }) => (attempts?.limit ? attempts : [])),
-    );
-  }
-
-  #limitedUntil(agent: string): number {
-    const ends = this.#limits().map(
-      ({ limit, notBefore = "" }) => (limit?.agent === agent && Date.parse(notBefore)) || 0,
-    );
-    return Math.max(0, ...ends);
-  }
-
-  noteEnding(
-    convoy: ConvoyRun,
-    { supervision: { task, allowance }, session }: Worker,
-    { usage, reviews = [], verification }: RunOutcome,
-    ending: Ending,
-  ): void {
-    const park = (why: Judgement) => convoy.parked.set(task.step?.id ?? convoy.id, why);
-    // A reviewer's failure parks only this step, since it says nothing about the worker's agent.
-    const isUnreviewed = verification?.is === "unreviewed";
-    if (ending.is === "parked" && (ending.cause === "merge" || (isUnreviewed && ending.cause !== "budget"))) {
-      park({ verdict: "parked", detail: ending.reason, hint: runAfter(ending.hint, convoy.id) });
-      return;
-    }
-    const { agent } = task.assignment ?? task.reviewers?.[0] ?? {};
-    if (!agent) return;
-    if (allowance && usage.unpriced && usage.inputTokens) {
-      const detail = `${agent.name} reported no cost, so a budget cannot be kept`;
-      this.#parked.set(agent.name, { detail, first: advice`Put its price in the config, as [prices.${agent.name}]` });
-    }
-    if (allowance && usage.unpriced && !usage.inputTokens && session?.transcript.hasWorked) {
-      const detail = `An attempt at ${task.step?.key ?? convoy.id} ended without telling its cost, which the budget therefore leaves out`;
-      this.context.warn(`${detail}.`);
-      if (ending.is === "failed") park({ verdict: "parked", detail, hint: command("run", convoy.id) });
-    }
-    if (ending.is !== "parked") return;
-    const spent =
-      ending.cause === "budget" &&
-      tightestBudget(
-        { ...task, molecule: convoy.molecule, step: convoy.molecule.index.get(task.step?.id ?? "") },
-        this.options,
-        this.#spending(),
-        totalOf([usage, ...reviews]).costUsd,
-      );
-    if (spent) park(spent);
-    else {
-      const first = ending.cause === "login" && agent.adapter.signIn ? advice`${agent.adapter.signIn}` : undefined;
-      this.#parked.set(agent.name, { detail: excerpt(ending.reason.replace(/\s+/g, " "), 400), first });
-    }
-  }
-
-  /** Called when new work arrives, because the cause of the parking may be gone by then. */
-  forgetParking(): void {
-    this.#parked.clear();
-  }
+  /** Whether the run holds a convoy, and so knows who is at work on it without a read. */
+  readonly holds = (mol: string): boolean => this.#checkout.holds(mol);
 
   /** `mayWrite` is false while an earlier convoy has the checkout. */
   async admit(convoy: ConvoyRun, mayWrite: boolean): Promise<Outlook> {
@@ -188,6 +123,7 @@ export class Admission {
     let task: Task;
     try {
       requireTrusted(this.context.workspace, molecule, step ? [step] : molecule.steps);
+      requireVariables(this.context, molecule);
       task = this.#selector.task(molecule, step);
     } catch (error) {
       if (!(error instanceof ConvoyError)) throw error;
@@ -203,20 +139,24 @@ export class Admission {
       return step ? "exhausted" : { holdup: { verdict: "failed", detail, hint } };
     }
     const agent = task.assignment?.agent.name ?? "";
-    const parked = this.#parked.get(agent);
-    if (parked) return { holdup: { verdict: "parked", detail: parked.detail, hint: runAfter(parked.first, id) } };
+    const ofAgent = this.parking.ofAgent(agent, id);
+    if (ofAgent) return { holdup: ofAgent };
     // A result that only awaits its review needs the reviewers, and no worker.
     const agents = task.assignment ? [task.assignment] : (task.reviewers ?? []);
     const budget = agents.length > 0 && tightestBudget(task, this.options, this.#spending());
     const spent = convoy.parked.get(step?.id ?? id) ?? (budget && budget.left < SPENT_BELOW_USD ? budget : undefined);
-    if (spent) return { holdup: { verdict: "parked", detail: spent.detail, hint: spent.hint } };
+    if (spent) return { holdup: parked(spent) };
 
     // A pause for one agent's limit does not hold for another agent.
-    const ownPause = attempts?.limit ? 0 : Date.parse(attempts?.notBefore ?? "") || 0;
-    const wakeAt = Math.max(ownPause, ...agents.map((each) => this.#limitedUntil(each.agent.name)));
+    const ownPause = attempts?.limit ? 0 : pauseEnd(attempts, Date.now());
+    const wakeAt = Math.max(ownPause, ...agents.map((each) => this.parking.limitedUntil(each.agent.name)));
     if (wakeAt > Date.now()) return { wakeAt };
-    if (writes(task) && (!mayWrite || this.#workers().some(({ record }) => record.writesIn))) return { queued: true };
-
+    // A worker that has lost its claim may take a while to end.
+    const isLingering = step && [...convoy.workers].some(({ record }) => record.step?.id === step.id);
+    if (isLingering || (writes(task) && !mayWrite)) return { queued: true };
+    if (step && isRunningUnclaimed(step, currentFacts())) return inAMoment();
+    const refusal = await this.#checkout.refusal(task, this.#workers());
+    if (refusal) return refusal;
     if (
       step &&
       isIsolated(molecule) &&
@@ -240,35 +180,15 @@ export class Admission {
     const others = activeAttempts(workspace, this.run).filter((record) => lifeOfRun(record) !== "unknown");
     const isFull = others.length + this.#workers().length >= (config.max_concurrent ?? Number.POSITIVE_INFINITY);
     if (isFull || (writes(task) && others.some(({ writesIn }) => writesIn === workspace.checkout))) {
-      return { queued: true, wakeAt: Date.now() + OTHER_RUNS_POLL_MS };
+      return inAMoment();
     }
     if (writes(task)) {
-      const refusal = await this.#refusalForEdits(task.molecule.id);
+      // Another run's writer may have left edits since they were last looked for.
+      const refusal = await this.#checkout.refusalForEdits(task);
       if (refusal) return refusal;
       await takeTurn(this.context, task.molecule.id);
     }
     return this.#prepare(task, allowance);
-  }
-
-  async #refusalForEdits(mol: string): Promise<Refusal | undefined> {
-    const left = await othersEdits(this.context, mol);
-    if (!left) return undefined;
-    const other = await look(this.context, { mol: left.mol }).then(
-      ({ molecule }) => molecule,
-      (error: unknown) => (isOfOneConvoy(error) ? undefined : Promise.reject(error)),
-    );
-    if (!other || isClosed(other.root)) return undefined;
-    const run = runOn(other.root);
-    if (run && run.id !== this.run && convoyStatus(other).verdict === "unsettled")
-      return { queued: true, wakeAt: Date.now() + EDITS_POLL_MS };
-    const detail = `${left.mol} is unfinished, and has uncommitted edits in the checkout: ${someOf(left.edits, 3)}`;
-    return {
-      holdup: {
-        verdict: "waiting",
-        detail,
-        hint: advice`Finish ${left.mol}, or commit its edits, then: ${command("run", mol)}`,
-      },
-    };
   }
 
   #prepare(task: Task, allowance: Allowance | undefined): Promise<Worker> {

@@ -6,7 +6,7 @@ import type { Usage } from "../core/model/records.ts";
 import { isFinished, isWork, type StepState } from "../core/model/step.ts";
 import { branchOf } from "../core/policy/checks.ts";
 import { costOf, totalOf } from "../core/policy/usage.ts";
-import { command, type Hint } from "../core/text/hint.ts";
+import { advice, command, type Hint } from "../core/text/hint.ts";
 import { someOf } from "../core/text/wording.ts";
 import type { RecordedResult } from "./records/run-record.ts";
 import type { Worker } from "./worker.ts";
@@ -102,4 +102,11 @@ export class ConvoyRun {
     const show = judgement.verdict === "complete" && !review && last ? command("show", last.id) : undefined;
     return { ...this.recorded, ...judgement, branch: branchOf(molecule), review, show, undone };
   }
+}
+
+/** The one command that retries every failed convoy, where there are several. */
+export function commandToRetryAll(results: ConvoyResult[], tookAllOpen: boolean): Hint | undefined {
+  const failed = results.flatMap(({ mol, verdict }) => (verdict === "failed" ? mol : []));
+  const run = command("run", ...(tookAllOpen ? ["--open"] : failed));
+  return failed.length > 1 ? advice`${command("retry", "--open")} && ${run}` : undefined;
 }

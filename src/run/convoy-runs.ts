@@ -4,13 +4,14 @@ import type { CurrentMolecule, Molecule } from "../core/model/molecule.ts";
 import { expiredRun, runOn } from "../core/policy/supervision.ts";
 import type { Lineup, RunOptions } from "../core/settings/run-options.ts";
 import type { ConvoyError } from "../core/text/errors.ts";
+import { isOfOneConvoy } from "../core/text/errors.ts";
 import { leaveRoot } from "../core/transitions/supervise.ts";
 import { oldestFirst } from "../store/port.ts";
 import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
 import { ConvoyRun, type ConvoyRunState } from "./convoy-run.ts";
 import type { Journal } from "./journal.ts";
-import type { RunLease } from "./lease.ts";
+import type { RunLease } from "./lease/lease.ts";
 import type { Notifier } from "./notify.ts";
 import { isWorthTaking, runElsewhere, whyNotTakeable } from "./shared-queue.ts";
 
@@ -25,6 +26,8 @@ interface Observers {
 export class ConvoyRuns {
   /** Why the whole run is being stopped. */
   stopping: string | undefined;
+  /** The convoys that could not be read even once. They too keep the run from calling all complete. */
+  readonly neverRead = new Map<string, Judgement>();
   /** The convoys that `--open` found on a shared store, until they are first read. */
   #unread = new Set<string>();
 
@@ -57,7 +60,11 @@ export class ConvoyRuns {
 
   async begin({ named, open }: Lineup): Promise<void> {
     const isShared = this.context.store.isShared();
-    for (const mol of isShared ? named : [...named, ...open]) await this.#take(mol);
+    for (const mol of isShared ? named : [...named, ...open]) {
+      await this.#take(mol).catch((error: unknown) =>
+        isOfOneConvoy(error) ? this.markUnreadable(mol, error) : Promise.reject(error),
+      );
+    }
     this.#unread = new Set(isShared ? open : []);
   }
 
@@ -93,6 +100,7 @@ export class ConvoyRuns {
   /** Updates, takes or queues a convoy that has just been read. True if it is new work for this run. */
   async noteRead(molecule: CurrentMolecule): Promise<boolean> {
     const known = this.convoys.get(molecule.id);
+    this.neverRead.delete(molecule.id);
     if (known && !known.judgement) {
       known.molecule = molecule;
       return false;
@@ -164,6 +172,7 @@ export class ConvoyRuns {
     const convoy = this.convoys.get(mol);
     this.context.warn(message);
     this.#unread.delete(mol);
+    if (!convoy) this.neverRead.set(mol, { verdict: "stuck", detail: message, hint });
     if (!convoy || convoy.judgement) return;
     this.stop(message, mol);
     this.#release(convoy, { verdict: "stuck", detail: message, hint }, "unreadable");

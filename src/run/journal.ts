@@ -2,7 +2,6 @@ import { FORMAT } from "../core/model/records.ts";
 import { isoTime } from "../core/text/duration.ts";
 import { errnoOf } from "../system/files.ts";
 import { processRef } from "../system/processes/liveness.ts";
-import { maskFor } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
 import { appendToLedger, type LedgerEntry, type RunEvent } from "./records/ledger.ts";
@@ -36,7 +35,7 @@ export class Journal {
   warn(text: string): void {
     if (this.#warned.has(text)) return;
     this.#warned.add(text);
-    const message = maskFor(this.context.env)(text);
+    const message = this.context.mask(text);
     this.context.warn(message);
     this.log({ event: "warning", message });
   }

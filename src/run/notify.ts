@@ -4,6 +4,7 @@ import { readyGates } from "../core/answers/conditions.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import { type GateView, gateView, summarize } from "../core/answers/views.ts";
 import type { Molecule } from "../core/model/molecule.ts";
+import { briefingOf } from "../core/policy/gate-token.ts";
 import { stepsDigest } from "../core/policy/supervision.ts";
 import { isoTime } from "../core/text/duration.ts";
 import { messageOf } from "../core/text/errors.ts";
@@ -42,19 +43,14 @@ export class Notifier {
       // Whoever rejected a gate knows of it.
       if (step.kind === "human") continue;
       const detail = `${step.key} failed: ${excerpt(failure?.reason ?? "set to blocked in bd", 200)}`;
-      const notice = { event: "failed", detail, hint: command("retry", step.id), step: summarize(step, "") } as const;
+      const notice = { event: "failed", detail, hint: command("retry", step.id), step: summarize(step) } as const;
       this.#send(molecule, `${step.id} ${failure?.at}`, notice);
     }
-    return readyGates(molecule)
-      .map((gate) => gateView(molecule, gate))
-      .filter((gate) =>
-        this.#send(molecule, `${gate.id} ${gate.token}`, {
-          event: "gate",
-          detail: gate.title,
-          hint: gate.commands.approve,
-          gate,
-        }),
-      );
+    return readyGates(molecule).flatMap((step) => {
+      const gate = gateView(molecule, step);
+      const notice = { event: "gate", detail: gate.title, hint: gate.commands.approve, gate } as const;
+      return this.#send(molecule, `${gate.id} ${briefingOf(molecule, step)}`, notice) ? gate : [];
+    });
   }
 
   left(molecule: Molecule, { verdict: event, detail, hint }: Judgement): void {

@@ -7,7 +7,7 @@ import { stepEnvironment } from "../attempt/workspace/command.ts";
 import { isIsolated } from "../core/policy/checks.ts";
 import { workerName } from "../core/policy/supervision.ts";
 import { COMMAND } from "../core/policy/usage.ts";
-import { worktreePlace, worktreesFolder } from "../git/worktree-places.ts";
+import { worktreeName, worktreePlace, worktreesFolder } from "../git/worktree-places.ts";
 import { stateFolder } from "../store/local/folders.ts";
 import { readIfPresent } from "../system/files.ts";
 import { shellLaunch } from "../system/processes/shell.ts";
@@ -26,7 +26,7 @@ export async function prepareWorker(
   const hasWorktrees = isIsolated(molecule);
   const place: WorkerPlace = {
     folder,
-    cwd: step && hasWorktrees ? worktreePlace(workspace, context.env, step.id).cwd : workspace.checkout,
+    cwd: step && hasWorktrees ? worktreePlace(workspace, context.env, worktreeName(step)).cwd : workspace.checkout,
     ticket: {
       role: step ? (assignment ? "step" : "command") : "molecule",
       ...{ workspace: workspace.root, mol: molecule.id, step: speaker.step },
@@ -46,10 +46,12 @@ export async function prepareWorker(
   const worktrees = !step && hasWorktrees ? worktreesFolder(workspace, context.env) : undefined;
   if (worktrees) mkdirSync(worktrees, { recursive: true });
   const writable = [
-    ...(assignment.access === "readonly" ? [] : gitFolders(workspace, hasWorktrees ? step?.id : undefined)),
+    ...(assignment.access === "readonly"
+      ? []
+      : gitFolders(workspace, hasWorktrees && step ? worktreeName(step) : undefined)),
     ...(step ? [] : [stateFolder(workspace.root), store.location]),
   ];
-  const terms = { assignment, settings, speaker, allowance, signal, env: context.env };
+  const terms = { assignment, settings, speaker, allowance, signal, env: context.env, mask: context.mask };
   return Session.prepare(place, terms, { isolated: options.isolateConfig, worktrees, writable });
 }
 

@@ -1,13 +1,14 @@
-import { ADAPTERS } from "../agents/registry.ts";
-import { reportedEnding, sessionUsage } from "../agents/session/ending.ts";
+import { join } from "node:path";
+import { speakerPath } from "../agents/session/consult.ts";
+import { finalUsage, transcriptIn } from "../agents/session/cost.ts";
+import { reportedEnding } from "../agents/session/ending.ts";
 import { logPath } from "../agents/session/output-log.ts";
-import { eventsIn, Transcript } from "../agents/transcript.ts";
 import { loadOutcome, type RunOutcome } from "../attempt/outcome.ts";
+import type { Usage } from "../core/model/records.ts";
 import { expiredRun } from "../core/policy/supervision.ts";
 import { ConvoyError, type ErrorCode } from "../core/text/errors.ts";
-import { readIfPresent, statIfPresent } from "../system/files.ts";
+import { readJson, statIfPresent } from "../system/files.ts";
 import { ProcessTree } from "../system/processes/process-tree.ts";
-import { maskFor } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
 import { survey } from "../transactions/look.ts";
 import {
@@ -16,6 +17,7 @@ import {
   attemptFolder,
   lifeOfRun,
   removeActive,
+  speakerSchema,
   withActiveAttempts,
 } from "./records/active-attempts.ts";
 import { appendToLedger } from "./records/ledger.ts";
@@ -58,15 +60,14 @@ export async function recoverByForce(context: Context, run: string, mol: string)
 }
 
 async function recover(context: Context, record: AttemptRecord): Promise<void> {
-  const { workspace, env } = context;
+  const { workspace } = context;
   const folder = attemptFolder(workspace, record);
   // An attempt with no log was never started.
   if (!statIfPresent(logPath(folder))) return removeActive(workspace, record);
   try {
-    const outcome = loadOutcome(folder) ?? outcomeFromFiles(record, folder);
-    await storeOutcome(context, record, outcome, maskFor(env), (event) =>
-      appendToLedger(workspace, record.run, event, true),
-    );
+    const saved = loadOutcome(folder) ?? outcomeFromFiles(context, record, folder);
+    const outcome = { ...saved, reviews: withCutReview(folder, saved.reviews) };
+    await storeOutcome(context, record, outcome, (event) => appendToLedger(workspace, record.run, event, true));
   } catch (error) {
     // An error that waiting would not mend must not block every later run.
     if (!(error instanceof ConvoyError) || MAY_PASS.includes(error.code)) throw error;
@@ -75,15 +76,21 @@ async function recover(context: Context, record: AttemptRecord): Promise<void> {
   }
 }
 
-function outcomeFromFiles(record: AttemptRecord, folder: string): RunOutcome {
-  const transcript = new Transcript();
-  const adapter = record.kind && ADAPTERS[record.kind];
-  for (const line of adapter ? (readIfPresent(logPath(folder)) ?? "").split("\n") : []) {
-    for (const event of eventsIn(line, adapter ?? {}) ?? []) transcript.take(event);
-  }
+function outcomeFromFiles({ mask }: Context, record: AttemptRecord, folder: string): RunOutcome {
+  const transcript = transcriptIn(folder, record);
   const ms = Math.max(0, (statIfPresent(logPath(folder))?.mtimeMs ?? 0) - Date.parse(record.startedAt));
   return {
-    ending: reportedEnding(record, folder, transcript) ?? { is: "stopped", reason: `Its run, ${record.run}, died.` },
-    usage: sessionUsage(record, transcript, ms),
+    ending: reportedEnding(record, folder, transcript, mask) ?? {
+      is: "stopped",
+      reason: `Its run, ${record.run}, died.`,
+    },
+    usage: finalUsage(record, transcript, ms),
   };
+}
+
+/** Adds what a reviewer had spent when its run died. */
+function withCutReview(attempt: string, reviews: Usage[] = []): Usage[] {
+  const folder = join(attempt, `review-${reviews.length + 1}`);
+  const speaker = readJson(speakerPath(folder), speakerSchema);
+  return speaker ? [...reviews, { ...finalUsage(speaker, transcriptIn(folder, speaker), 0), attempts: 0 }] : reviews;
 }

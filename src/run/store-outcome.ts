@@ -9,11 +9,10 @@ import { isoTime } from "../core/text/duration.ts";
 import { excerpt } from "../core/text/wording.ts";
 import { concludeWholeConvoy } from "../core/transitions/supervise.ts";
 import { outboxIn } from "../project/worker-files.ts";
-import type { Mask } from "../system/secrets.ts";
 import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
 import { type AttemptRecord, attemptFolder, removeActive } from "./records/active-attempts.ts";
-import { noteEdits } from "./records/checkout-turns.ts";
+import { forgetStep, noteEdits } from "./records/checkout-turns.ts";
 import type { AttemptEntry, RunEvent } from "./records/ledger.ts";
 
 export const holderOf = ({ run, agent }: AttemptRecord): Caller => ({ holder: workerName(run, agent), via: "run" });
@@ -36,7 +35,6 @@ export async function storeOutcome(
   context: Context,
   record: AttemptRecord,
   outcome: RunOutcome,
-  mask: Mask,
   log: (event: RunEvent) => void,
 ): Promise<{ molecule: CurrentMolecule; ending: Ending }> {
   const { workspace } = context;
@@ -44,20 +42,19 @@ export async function storeOutcome(
   const { usage, verification } = outcome;
   const reviews = outcome.reviews?.length ? outcome.reviews : undefined;
   const caller = holderOf(record);
-  if (record.writesIn) await noteEdits(context, record.writesIn, mol);
+  if (record.writesIn) await noteEdits(context, record.writesIn, mol, step?.id);
   const ended = { ...outcome, token, briefed, spent: { receipt: token, usage: [usage, ...(reviews ?? [])] } };
   const { molecule, ending, notBefore } = await (step
     ? concludeAttempt({ ...context, caller }, { mol, step: step.id }, ended, policyOf(record))
     : change(context, { mol }, (current) => concludeWholeConvoy(current, caller, ended, record)));
 
+  if (record.writesIn && step && ending.is === "done") forgetStep(context, record.writesIn, step.id);
   log({
     event: "attempt_ended",
     ...attemptFacts(record),
     outcome: ending.is,
     detail:
-      ending.is === "done"
-        ? excerpt(mask(ending.result), 200)
-        : mask(ending.is === "asked" ? ending.question : ending.reason),
+      ending.is === "done" ? excerpt(ending.result, 200) : ending.is === "asked" ? ending.question : ending.reason,
     notBefore: notBefore === undefined ? undefined : isoTime(notBefore),
     usage,
     reviews,
@@ -66,10 +63,8 @@ export async function storeOutcome(
   });
   removeActive(workspace, record);
 
-  // The store now has the exact text, so the copy in the folder is only a log, and is masked like one.
   const folder = attemptFolder(workspace, record);
-  if (verification || mask(JSON.stringify(ending)) !== JSON.stringify(outcome.ending))
-    saveOutcome(folder, { ending, usage, reviews }, mask);
+  if (verification) saveOutcome(folder, { ending, usage, reviews });
   rmSync(outboxIn(folder), { recursive: true, force: true });
   return { molecule, ending };
 }

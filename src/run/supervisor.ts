@@ -8,6 +8,7 @@ import type { Lineup, RunOptions } from "../core/settings/run-options.ts";
 import { ConvoyError, isOfOneConvoy, messageOf } from "../core/text/errors.ts";
 import { command } from "../core/text/hint.ts";
 import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
+import { awakeMs } from "../system/awake.ts";
 import { explainFileError, namesIn } from "../system/files.ts";
 import { processRef } from "../system/processes/liveness.ts";
 import type { Context } from "../transactions/context.ts";
@@ -17,9 +18,10 @@ import { Admission, type Outlook } from "./admission.ts";
 import type { ConvoyResult, ConvoyRun } from "./convoy-run.ts";
 import { ConvoyRuns } from "./convoy-runs.ts";
 import { Journal } from "./journal.ts";
-import { RunLease } from "./lease.ts";
+import { RunLease } from "./lease/lease.ts";
 import { Notifier } from "./notify.ts";
 import type { LedgerEntry } from "./records/ledger.ts";
+import type { RecordedResult } from "./records/run-record.ts";
 import { stopFolder } from "./records/run-record.ts";
 import { recoverOrphans } from "./recovery.ts";
 import { type PoolHooks, WorkerPool } from "./worker-pool.ts";
@@ -27,7 +29,7 @@ import { type PoolHooks, WorkerPool } from "./worker-pool.ts";
 export interface RunHooks extends Pick<PoolHooks, "onActivity"> {
   onEntry?(entry: LedgerEntry): void;
   /** Called once, when the run holds its convoys. A convoy that already has a verdict was not taken. */
-  onHold?(convoys: ConvoyRun[]): void;
+  onHold?(convoys: Pick<RecordedResult, "mol" | "verdict" | "detail">[]): void;
 }
 
 const STOP_POLL_MS = 200;
@@ -59,7 +61,7 @@ export class Supervisor {
     private readonly hooks: RunHooks,
   ) {
     this.#journal = new Journal(context, id, hooks.onEntry);
-    const caller = { holder: id, via: "run", process: processRef(process.pid) };
+    const caller = { holder: id, via: "run", process: processRef(process.pid), checkout: context.caller.checkout };
     this.#context = { ...context, caller, warn: (message) => this.#journal.warn(message) };
     this.#lease = new RunLease(this.#context, id, options.open);
     this.#admission = new Admission(this.#context, options, id, this.convoys);
@@ -97,14 +99,15 @@ export class Supervisor {
       await recoverOrphans(this.#context, this.id);
       await this.#runs.begin(lineup);
       this.#others = await this.#otherConvoys();
-      this.hooks.onHold?.([...this.convoys.values()]);
+      this.hooks.onHold?.([...[...this.convoys.values()].map(({ recorded }) => recorded), ...this.#neverRead()]);
       await this.#loop();
       await this.#pool.idle();
       await this.#notifier.finished();
       this.#journal.close(this.convoys);
-      return [...this.convoys.values()].flatMap((convoy) =>
-        convoy.judgement ? convoy.resultAs(convoy.judgement) : [],
-      );
+      return [
+        ...[...this.convoys.values()].flatMap((convoy) => (convoy.judgement ? convoy.resultAs(convoy.judgement) : [])),
+        ...this.#neverRead(),
+      ];
     } catch (error) {
       // The workers' outcomes stay on disk, for the next run to store.
       this.#runs.stop("The run failed.");
@@ -118,6 +121,11 @@ export class Supervisor {
     }
   }
 
+  #neverRead(): ConvoyResult[] {
+    const unknown = { title: "", attempts: 0, costUsd: 0, branch: null, undone: [] };
+    return [...this.#runs.neverRead].map(([mol, judgement]) => ({ mol, ...unknown, ...judgement }));
+  }
+
   async #loop(): Promise<void> {
     let isStale = true;
     let failingSince: number | undefined;
@@ -129,10 +137,10 @@ export class Supervisor {
         wakeAt = await this.#round();
         failingSince = undefined;
       } catch (error) {
-        failingSince ??= performance.now();
+        failingSince ??= awakeMs();
         const patience = STORE_PATIENCE_MS[this.#runs.stopping ? "stopping" : "running"];
         const mayPass = error instanceof ConvoyError && error.code === "store_unavailable";
-        if (!mayPass || performance.now() - failingSince > patience) throw error;
+        if (!mayPass || awakeMs() - failingSince > patience) throw error;
         this.#context.warn(`${error.message} Trying again.`);
         isStale = true;
       }
@@ -146,7 +154,7 @@ export class Supervisor {
   async #refresh(): Promise<void> {
     if (!(await this.#watcher.refresh())) throw this.#watcher.trouble;
     for (const molecule of this.#watcher.molecules)
-      if (await this.#runs.noteRead(molecule)) this.#admission.forgetParking();
+      if (await this.#runs.noteRead(molecule)) this.#admission.parking.forget();
   }
 
   /** Returns when to look again if nothing happens. */
@@ -161,7 +169,10 @@ export class Supervisor {
     });
 
     this.#lease.requireHeld();
-    this.#admission.noteLimits([...this.#others, ...[...this.convoys.values()].map(({ molecule }) => molecule)]);
+    this.#admission.parking.noteLimits([
+      ...this.#others,
+      ...[...this.convoys.values()].map(({ molecule }) => molecule),
+    ]);
     const outlooks = new Map<ConvoyRun, Outlook>();
     let mayWrite = true;
     await this.#forEachActive(async (convoy) => {

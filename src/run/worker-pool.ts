@@ -1,21 +1,22 @@
 import type { Activity } from "../agents/session/session.ts";
-import { promptFor } from "../attempt/worker/prompt.ts";
 import { readyWork } from "../core/answers/conditions.ts";
 import { type HistoryEvent, historyOf } from "../core/model/history.ts";
 import { isComplete, type Molecule, progressOf } from "../core/model/molecule.ts";
-import { isFinished, type Step } from "../core/model/step.ts";
+import type { Step } from "../core/model/step.ts";
 import type { Write } from "../core/model/write.ts";
-import { gateToken } from "../core/policy/gate-token.ts";
+import { rivalsIn } from "../core/policy/checkout.ts";
+import { briefingOf } from "../core/policy/gate-token.ts";
 import { runOn } from "../core/policy/supervision.ts";
 import { isSameProcess } from "../core/policy/workers.ts";
+import { inKeyOrder } from "../core/settings/schemas.ts";
 import { claim, unclaim } from "../core/transitions/claim.ts";
 import { markFailed, signature } from "../core/transitions/finish.ts";
 import { holdOn } from "../core/transitions/guards.ts";
 import type { Context } from "../transactions/context.ts";
-import { change } from "../transactions/transaction.ts";
+import { change, transact } from "../transactions/transaction.ts";
 import type { Admission, Outlook } from "./admission.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
-import type { RunLease } from "./lease.ts";
+import type { RunLease } from "./lease/lease.ts";
 import { saveActive } from "./records/active-attempts.ts";
 import type { RunEvent } from "./records/ledger.ts";
 import { isStillQueued } from "./shared-queue.ts";
@@ -49,9 +50,16 @@ export class WorkerPool {
     try {
       const histories = new Map<Worker, HistoryEvent[]>();
       for (const worker of prepared) histories.set(worker, await this.#historyOf(worker));
-      const { molecule } = await change(this.context, { mol: convoy.id }, (current) => ({
-        writes: this.#mayStart(convoy, current) ? this.#firstWrites(convoy, current, prepared, exhausted) : [],
-      }));
+      const molecule = await transact(this.context, { mol: convoy.id }, async (transaction) => {
+        // Someone may have claimed a step in this checkout since the workers were admitted.
+        const elsewhere = await transaction.occupantsElsewhere(this.admission.holds);
+        await transaction.apply((current) => {
+          const rivalOf = rivalsIn(current, this.context.caller, elsewhere);
+          const free = prepared.filter(({ task }) => !task.step || !rivalOf(task.step));
+          return { writes: this.#mayStart(convoy, current) ? this.#firstWrites(convoy, current, free, exhausted) : [] };
+        });
+        return transaction.molecule;
+      });
       convoy.molecule = molecule;
       if (convoy.state.is === "queued" && runOn(molecule.root)?.id === this.lease.run) this.hooks.onTaken(convoy);
       for (const worker of prepared) {
@@ -59,7 +67,7 @@ export class WorkerPool {
         const isOurs = step ? molecule.index.get(step.id)?.claim?.token === token : readyWork(molecule).length > 0;
         if (!isOurs || !this.#mayStart(convoy, molecule)) continue;
         waiting.delete(worker);
-        this.#launch(convoy, worker, promptFor(worker.task, histories.get(worker) ?? []));
+        this.#launch(convoy, worker, histories.get(worker) ?? []);
       }
     } finally {
       for (const worker of waiting) convoy.dismiss(worker);
@@ -69,8 +77,8 @@ export class WorkerPool {
 
   async storeOutcomes(convoy: ConvoyRun): Promise<void> {
     for (const [worker, outcome] of convoy.ended) {
-      const { record, process } = worker;
-      const { molecule, ending } = await storeOutcome(this.context, record, outcome, process.mask, this.hooks.log);
+      const { record } = worker;
+      const { molecule, ending } = await storeOutcome(this.context, record, outcome, this.hooks.log);
       convoy.molecule = molecule;
       convoy.workers.delete(worker);
       convoy.ended.delete(worker);
@@ -78,7 +86,7 @@ export class WorkerPool {
       const stoppedAtGate =
         !worker.task.step && !isComplete(molecule) && !molecule.steps.some(({ state }) => state === "failed");
       if (ending.is === "failed" || (ending.is === "done" && !stoppedAtGate)) convoy.attempts++;
-      this.admission.noteEnding(convoy, worker, outcome, ending);
+      this.admission.parking.noteEnding(convoy, worker, outcome, ending);
     }
   }
 
@@ -100,7 +108,7 @@ export class WorkerPool {
       if (molecule.root.marks.cancelled) worker.stop("The convoy was cancelled.");
       else if (!step) this.#followProgress(worker, molecule);
       // A worker that closed its step itself, with bd, may finish what it was saying.
-      else if (now && isFinished(now) && now.bead.assignee.endsWith(token))
+      else if (now?.claim?.token === token && !now.claim.outdated && now.bead.marks.reported !== undefined)
         worker.session?.deadlines.setRedundant(true);
       else if (!now || ["lost", "outdated"].includes(holdOn(molecule, now, holderOf(worker.record), token).is))
         worker.stop("Its claim ended.");
@@ -154,9 +162,9 @@ export class WorkerPool {
   #claim(molecule: Molecule, { record, task }: Worker): Write[] {
     const step = molecule.index.get(record.step?.id ?? "");
     const stamp = (of: Molecule, { bead }: Step): string =>
-      JSON.stringify([bead.frozen.settings, bead.marks.attempts, of.root.frozen.settings]);
+      JSON.stringify([bead.frozen.settings, bead.marks.attempts, of.root.frozen.settings], inKeyOrder);
     if (step?.state !== "ready" || !task.step || step.kind !== task.step.kind) return [];
-    if (gateToken(molecule, step) !== record.briefed || stamp(molecule, step) !== stamp(task.molecule, task.step))
+    if (briefingOf(molecule, step) !== record.briefed || stamp(molecule, step) !== stamp(task.molecule, task.step))
       return [];
     const caller = { ...this.context.caller, ...holderOf(record) };
     return claim(molecule, step, caller, record.token, record.family.leader);
@@ -167,6 +175,7 @@ export class WorkerPool {
     const step = molecule.index.get(id);
     if (step?.state !== "ready" || !step.bead.marks.attempts) return [];
     return markFailed(
+      molecule,
       step,
       step.bead.marks.failure?.reason ?? "It has used its attempts.",
       signature(molecule, this.context.caller),
@@ -179,11 +188,11 @@ export class WorkerPool {
     return historyOf(step.bead, await this.context.store.reading((reader) => reader.comments(molecule.id, step.id)));
   }
 
-  #launch(convoy: ConvoyRun, worker: Worker, prompt: string): void {
+  #launch(convoy: ConvoyRun, worker: Worker, history: HistoryEvent[]): void {
     const { log, onActivity, onEnd } = this.hooks;
     log({ event: "attempt_started", ...attemptFacts(worker.record) });
     const running: Promise<void> = worker
-      .start(prompt, onActivity && ((activity) => onActivity(worker, activity)))
+      .start(history, onActivity && ((activity) => onActivity(worker, activity)))
       .then((outcome) => void convoy.ended.set(worker, outcome))
       .then(() => onEnd(), onEnd)
       .finally(() => this.#running.delete(running));

@@ -8,17 +8,22 @@ import { type Attempt, type Doer, newAttempt, type Supervision, workerUsage } fr
 import { type RunOutcome, saveOutcome } from "../attempt/outcome.ts";
 import { carryOut, masked, workOf } from "../attempt/pipeline.ts";
 import type { Task } from "../attempt/worker/agent-selector.ts";
+import { promptFor } from "../attempt/worker/prompt.ts";
+import type { HistoryEvent } from "../core/model/history.ts";
 import { FORMAT, type Usage } from "../core/model/records.ts";
 import { TOKEN_LENGTH } from "../core/model/step.ts";
 import type { Ending } from "../core/policy/attempts.ts";
-import { isIsolated } from "../core/policy/checks.ts";
-import { gateToken } from "../core/policy/gate-token.ts";
+import { useOf } from "../core/policy/checkout.ts";
+import { briefingOf } from "../core/policy/gate-token.ts";
 import { CHECKS, COMMAND } from "../core/policy/usage.ts";
 import type { RunOptions } from "../core/settings/run-options.ts";
 import { isoTime, parseDuration, timeoutMsOf } from "../core/text/duration.ts";
+import { gitFactsIn } from "../git/facts.ts";
+import { expected } from "../system/files.ts";
 import { processRef } from "../system/processes/liveness.ts";
 import { randomId } from "../system/random.ts";
 import type { Context } from "../transactions/context.ts";
+import { look } from "../transactions/look.ts";
 import { prepareWorker } from "./prepare-worker.ts";
 import { type AttemptRecord, attemptFolder, removeActive, saveActive } from "./records/active-attempts.ts";
 import { holderOf, policyOf } from "./store-outcome.ts";
@@ -45,6 +50,7 @@ export class Worker {
       kind: assignment?.agent.kind,
       model: assignment?.model,
       price: assignment?.price,
+      allowanceUsd: allowance?.usd,
     };
     const supervision = { task, options, speaker, allowance, folder: attemptFolder(workspace, { run, folder: name }) };
     const stopper = new AbortController();
@@ -56,7 +62,7 @@ export class Worker {
       family: prepared.job.processes.ref,
       startedAt: isoTime(Date.now()),
       token: randomId(TOKEN_LENGTH),
-      briefed: step ? gateToken(molecule, step) : "",
+      briefed: step ? briefingOf(molecule, step) : "",
       retryDelayMs: parseDuration(settings.retry_delay) ?? 0,
       structured: assignment?.access === "readonly" || assignment?.rules.onlyTools !== undefined,
       writesIn: writes(task) ? workspace.checkout : undefined,
@@ -91,7 +97,7 @@ export class Worker {
   }
 
   /** Resolves once the worker and all that it started have ended. */
-  async start(prompt: string, onActivity?: (activity: Activity) => void): Promise<RunOutcome> {
+  async start(history: HistoryEvent[], onActivity?: (activity: Activity) => void): Promise<RunOutcome> {
     const { supervision, record, session } = this;
     const { molecule, step, settings } = this.task;
     const context = { ...this.context, caller: holderOf(record) };
@@ -102,8 +108,11 @@ export class Worker {
     };
     const watch = { signal: this.stopper.signal, mark: record.family.mark, onOutput };
     const runAgent = async (agent: Session): Promise<Ending> => {
-      const end = await agent.run(prompt, log, onActivity);
-      return reportedEnding(record, supervision.folder, agent.transcript) ?? unreportedEnding(record, end);
+      const base =
+        this.#attempt?.place.worktree?.notes.base ?? gitFactsIn(context.workspace, context.env).commitOf("HEAD");
+      const end = await agent.run(promptFor(this.task, history, base), log, onActivity);
+      const reported = reportedEnding(record, supervision.folder, agent.transcript, agent.mask);
+      return reported ?? (await this.#closeInBd()) ?? unreportedEnding(record, end);
     };
     const doer: Doer = session
       ? { is: "agent", session, run: () => runAgent(session) }
@@ -123,6 +132,17 @@ export class Worker {
     }
   }
 
+  /** An agent that closed its step with bd has reported it done. */
+  async #closeInBd(): Promise<Ending | undefined> {
+    const { mol, step, token } = this.record;
+    if (!step || this.context.store.name !== "beads") return undefined;
+    // If the store does not answer, the report stays on the step, and the next attempt takes it up.
+    const sight = await look(this.context, { mol }).catch((error: unknown) => void expected(error));
+    const { claim, bead } = sight?.molecule.index.get(step.id) ?? {};
+    const result = claim?.token === token ? bead?.marks.reported : undefined;
+    return result === undefined ? undefined : { is: "done", result };
+  }
+
   /** A process that has exited already is judged as it ended, but its checks and its review are stopped. */
   stop(reason: string): void {
     this.stopper.abort(reason);
@@ -138,5 +158,5 @@ export class Worker {
 
 /** Whether a task needs a turn in the checkout. An agent with a whole convoy does, so those convoys go one by one. */
 export function writes({ assignment, molecule, step }: Task): boolean {
-  return assignment !== undefined && assignment.access !== "readonly" && !(step && isIsolated(molecule));
+  return step ? useOf(molecule, step, true) === "worker" : assignment?.access !== "readonly";
 }

@@ -78,3 +78,6 @@ export const ROOT_HASH_LENGTH = 5;
 export function oldestFirst(a: RootEntry, b: RootEntry): number {
   return Date.parse(a.createdAt) - Date.parse(b.createdAt) || (a.id < b.id ? -1 : 1);
 }
+
+/** The variable that marks convoy's own calls of bd. */
+export const OWN_CALL = "CONVOY_OWN_CALL";

@@ -1,36 +1,62 @@
-const MASK = "[masked]";
-const SECRET_NAME = /(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|_PAT)(?:_|$)/i;
-/** These variables name a step or a place, and hold no secret. */
-const HARMLESS_NAME = /^CONVOY_STEP_KEY$|^GIT_CONFIG_KEY_|_(?:SOCK|FILE|PATH|DIR|URL|METHOD|TYPE)$/;
-const SHORTEST_SECRET = 8;
-
+export const MASK = "[masked]";
+const SECRET_NAME =
+  /(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(?:^|_)(?:PASS|PW|PAT|CRED|DSN|JWT|WEBHOOK|CONNECTION_?STRING)|_PWD)S?\d*(?:_|$)/i;
+/** These words also have everyday meanings, so a short word or a phrase under such a name is left alone. */
+const DOUBTFUL_NAME = /(?:KEYS?|AUTH|AUTHORIZATION|(?:^|_)(?:SALT|PEPPER|COOKIE|BEARER))\d*(?:_|$)/i;
+const LOOKS_RANDOM = /\d|\S{16}/;
+/** These variables name a step, a place or a setting, and hold no secret. */
+const HARMLESS_NAME =
+  /^GIT_CONFIG_KEY_|(?:^|_)(?:STEP|ISSUE|TICKET|JIRA|PROJECT|CACHE|SORT|PUBLIC)_KEY$|(?<!WEBHOOK)_URL$|_(?:SOCK|FILE|PATH|DIR|METHOD|TYPE|NAME|USER(?:NAME)?|LIMIT|ENABLED)$|(?:^|_)MAX_\w*TOKENS$/i;
+const SHORTEST_SECRET = 6;
 // Every repeat is bounded, so that a huge line costs no more than its length.
 const KNOWN_SHAPES = [
   /\b(?:sk|pk|rk)[-_](?:ant-|proj-|live_|test_|or-)[\w-]{16,400}/,
   /\bsk-[A-Za-z0-9]{20,200}/,
   /\b(?:gh[pousr]_|github_pat_|glpat-|npm_|hf_|xox[abprs]-|AIza|ya29\.)(?=[\w-]{0,40}[A-Z0-9])[\w-]{20,400}/,
+  /\b(?:xapp-|xai-|gsk_|pypi-|dop_v1_|shpat_|whsec_|dckr_pat_|hvs\.|SG\.[\w-]{16,40}\.)(?=[\w-]{0,40}[A-Z0-9])[\w-]{24,400}/,
+  /\bhttps:\/\/(?:hooks\.slack\.com\/services|discord(?:app)?\.com\/api\/webhooks)\/[\w/-]{20,400}/,
   /\b(?:AKIA|ASIA)[A-Z0-9]{16}\b/,
   /\beyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{8,2000}/,
   /-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----(?:[\w+/=\s\\:,]{0,10000})(?:-----END [A-Z ]{0,30}PRIVATE KEY-----)?/,
 ];
 const SHAPES = new RegExp(KNOWN_SHAPES.map(({ source }) => source).join("|"), "g");
-const AFTER_A_LABEL = /(\bBearer )[\w.~+/=-]{16,4000}|(:\/\/[^\s/:@"]{1,100}:)[^\s/@"]{4,400}(?=@)/g;
+/** Each has one group, for the label that stays. A value that begins with $, < or { only stands for a secret. */
+const AFTER_A_LABEL = [
+  /(\bBearer |\bAuthorization: Basic )(?![a-z]{1,20}-[a-z-]{1,40}(?![\w-]))[\w.~+/=-]{16,4000}/g,
+  /(:\/\/[^\s/:@"]{0,100}:)(?![$<{])[^\s/@"]{4,400}(?=@)/g,
+  /((?:TOKEN|SECRET|PASSWORD|_PASS|API_KEY|(?:ACCESS|SECRET|PRIVATE)_KEY)=(?:\\?["'])?)(?=[^\s"'\\]{0,200}\d)[\w!#%*+/=@.~-]{8,4000}/g,
+];
 
 export type Mask = (text: string) => string;
 
+function isSecret(name: string, value: string): boolean {
+  if (value.length < SHORTEST_SECRET || HARMLESS_NAME.test(name)) return false;
+  return SECRET_NAME.test(name) || (DOUBTFUL_NAME.test(name) && LOOKS_RANDOM.test(value));
+}
+
+/** A secret as it is, in an agent's JSON events, in a URL and in a header. */
+function formsOf(value: string): string[] {
+  const lines = value
+    .split("\n")
+    .map((line) => line.trim())
+    .filter((line) => line.length >= SHORTEST_SECRET);
+  return [value, ...lines].flatMap((text) => [
+    text,
+    JSON.stringify(text).slice(1, -1),
+    encodeURIComponent(text.toWellFormed()),
+    Buffer.from(text).toString("base64"),
+  ]);
+}
+
 /** Hides the values of variables whose names say that they are secret, and whatever has the shape of a key. */
-export function maskFor(env: NodeJS.ProcessEnv): Mask {
-  const values = Object.entries(env)
-    .flatMap(([name, value = ""]) =>
-      SECRET_NAME.test(name) && !HARMLESS_NAME.test(name) ? [value, ...value.split("\n")] : [],
-    )
-    .filter((value) => value.length >= SHORTEST_SECRET)
-    // An agent's events are JSON, in which a quote or a backslash looks different.
-    .flatMap((value) => [value, JSON.stringify(value).slice(1, -1)]);
-  const secrets = [...new Set(values)].sort((a, b) => b.length - a.length);
-  return (text) =>
-    secrets
-      .reduce((masked, secret) => masked.replaceAll(secret, MASK), text)
-      .replace(SHAPES, MASK)
-      .replace(AFTER_A_LABEL, `$1$2${MASK}`);
+export function maskFor(...envs: NodeJS.ProcessEnv[]): Mask {
+  const values = envs
+    .flatMap(Object.entries)
+    .flatMap(([name, value = ""]) => (isSecret(name, value) ? formsOf(value) : []));
+  // Masking a text twice must change nothing.
+  const secrets = [...new Set(values)].filter((secret) => !MASK.includes(secret)).sort((a, b) => b.length - a.length);
+  return (text) => {
+    const masked = secrets.reduce((rest, secret) => rest.replaceAll(secret, MASK), text).replace(SHAPES, MASK);
+    return AFTER_A_LABEL.reduce((rest, pattern) => rest.replace(pattern, `$1${MASK}`), masked);
+  };
 }

@@ -1,7 +1,8 @@
 import { readSync } from "node:fs";
 import { ConvoyError } from "../core/text/errors.ts";
 import { count } from "../core/text/wording.ts";
-import { explainFileError, withOpenFile } from "./files.ts";
+import { explainFileError, statIfPresent, withOpenFile } from "./files.ts";
+import { whileBlocked } from "./signals.ts";
 
 export interface TextSource {
   /** The source's name in messages. */
@@ -19,12 +20,14 @@ export function readTextFile(path: string, source: TextSource): string {
   // One byte more than the limit shows that there is more, and an endless file is not read for ever.
   const bytes = Buffer.allocUnsafe(mostRead(source) + 1);
   let size = 0;
+  const readAll = (descriptor: number): void => {
+    for (let read = -1; read !== 0 && size < bytes.length; size += read) {
+      read = readSync(descriptor, bytes, size, bytes.length - size, null);
+    }
+  };
   try {
-    withOpenFile(path, "r", (descriptor) => {
-      for (let read = -1; read !== 0 && size < bytes.length; size += read) {
-        read = readSync(descriptor, bytes, size, bytes.length - size, null);
-      }
-    });
+    if (statIfPresent(path)?.isFile()) withOpenFile(path, "r", readAll);
+    else whileBlocked(() => withOpenFile(path, "r", readAll));
   } catch (error) {
     throw explainFileError(error, source.label);
   }

@@ -1,12 +1,19 @@
-import type { Caller } from "../core/model/caller.ts";
+import type { Caller, WorkspaceFacts } from "../core/model/caller.ts";
+import { checkoutId } from "../core/policy/checkout.ts";
+import { once } from "../core/settings/schemas.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { count } from "../core/text/wording.ts";
+import { gitFactsIn } from "../git/facts.ts";
 import { type Configs, loadConfig, loadTimeouts } from "../project/config.ts";
+import { keptVariables } from "../project/secret-variables.ts";
 import { workerIn } from "../project/worker-files.ts";
 import { idsIn, stateFolder } from "../store/local/folders.ts";
 import { LocalStore } from "../store/local/store.ts";
 import type { Store, Timeouts } from "../store/port.ts";
 import { identifyCaller } from "../system/processes/identity.ts";
+import { currentFacts, here } from "../system/processes/liveness.ts";
+import type { Mask } from "../system/secrets.ts";
+import { maskFor } from "../system/secrets.ts";
 import { findWorkspace, type Workspace } from "../system/workspace.ts";
 
 /** Where a request was made. Enough for the operations that need no store. */
@@ -21,6 +28,8 @@ export interface Context extends Surroundings, Configs {
   timeouts: Timeouts;
   store: Store;
   caller: Caller;
+  /** Hides secrets in a text on its way to the store, a prompt, a commit or a log. */
+  mask: Mask;
   /** Unfinished convoys that are in the local store while the workspace uses beads. */
   stranded: string[];
 }
@@ -35,6 +44,7 @@ export async function openContext(surroundings: Surroundings, as: string | undef
   const timeouts = loadTimeouts(env);
   const state = stateFolder(workspace.root);
   const usesBeads = (config.store ?? (workspace.beadsFolder ? "beads" : "local")) === "beads";
+  const secrets = once(() => maskFor(...environmentsOf({ env, config }), ...keptVariables(workspace)));
   return {
     ...surroundings,
     config,
@@ -42,13 +52,21 @@ export async function openContext(surroundings: Surroundings, as: string | undef
     timeouts,
     store: usesBeads ? await openBeads(surroundings, timeouts) : new LocalStore(state, timeouts),
     caller: callerIn(surroundings, as, via),
+    mask: (text) => secrets()(text),
     stranded: [...(usesBeads ? idsIn(state, "open") : []), ...idsIn(state, "migrating")],
   };
 }
 
+/** convoy's own environment, and what the config adds to each agent's. */
+export const environmentsOf = ({ env, config }: Pick<Context, "env" | "config">): NodeJS.ProcessEnv[] => [
+  env,
+  ...Object.values(config.agents ?? {}).map((agent) => agent.env ?? {}),
+];
+
 /** A worker is one only in its run's workspace. Elsewhere it may be testing something, and is left alone. */
 function callerIn({ env, workspace }: Surroundings, as: string | undefined, via: string): Caller {
-  const caller = identifyCaller(as, via, env);
+  const checkout = checkoutId({ host: here().host, path: workspace.checkout });
+  const caller = { ...identifyCaller(as, via, env), checkout };
   const worker = workerIn(env);
   // A sandbox may hide the agent's process, so the process is taken from the worker's ticket.
   return worker?.workspace === workspace.root ? { ...caller, worker: worker.role, process: worker.process } : caller;
@@ -64,6 +82,12 @@ async function openBeads({ workspace, env }: Surroundings, timeouts: Timeouts): 
   }
   const { BeadsStore } = await import("../store/beads/store.ts");
   return new BeadsStore(workspace.beadsFolder, env, timeouts);
+}
+
+/** The facts of this moment. git's answers are kept for as long as the result is. */
+export function factsIn({ workspace, env }: Surroundings, reporting?: string): () => WorkspaceFacts {
+  const git = gitFactsIn(workspace, env);
+  return () => ({ ...currentFacts(), git, reporting });
 }
 
 export function strandedNote({ stranded }: Context): string | undefined {

@@ -1,12 +1,17 @@
 import * as z from "zod/mini";
 import type { Await } from "../core/model/bead.ts";
+import type { GitFacts } from "../core/model/caller.ts";
 import { excerpt } from "../core/text/wording.ts";
-import type { GithubReport } from "../core/transitions/github.ts";
+import type { GithubReport, GithubSubject } from "../core/transitions/github.ts";
+import { namesOne } from "../core/transitions/github.ts";
 import { parseJson } from "../system/files.ts";
 import { findProgram, type ProgramOptions, runProgram } from "../system/processes/program.ts";
 
 const TIMEOUT_MS = 30_000;
-const RUN_FIELDS = "databaseId,status,conclusion,createdAt,url,workflowName";
+const RUN_FIELDS = "databaseId,status,conclusion,createdAt,url,headSha,event";
+const PULL_REQUEST_FIELDS = "state,url,headRefOid,commits,mergeCommit,mergedAt";
+/** gh pages up to this many, which is all that GitHub gives for one search. */
+const MOST_RUNS = 1000;
 
 const runSchema = z.object({
   databaseId: z.number(),
@@ -14,33 +19,116 @@ const runSchema = z.object({
   conclusion: z.nullish(z.string()),
   createdAt: z.string(),
   url: z.optional(z.string()),
-  workflowName: z.optional(z.string()),
+  headSha: z.optional(z.string()),
+  event: z.optional(z.string()),
 });
-const pullRequestSchema = z.object({ state: z.string(), url: z.optional(z.string()) });
+type Run = z.infer<typeof runSchema>;
+const commitSchema = z.object({ oid: z.string() });
+const pullRequestSchema = z.object({
+  state: z.string(),
+  url: z.optional(z.string()),
+  headRefOid: z.optional(z.string()),
+  commits: z.optional(z.array(commitSchema)),
+  mergeCommit: z.nullish(commitSchema),
+  mergedAt: z.nullish(z.string()),
+});
 
 /** gh is missing, signed out or unreachable, so the step neither passes nor fails. */
 export class GithubUnavailable extends Error {}
 
 type Where = Pick<ProgramOptions, "cwd" | "env">;
 
-export async function askGithub({ type, id }: Await, notBefore: number, where: Where): Promise<GithubReport> {
-  if (type === "gh:pr") {
-    const { state, url = id } = await gh(["pr", "view", "--json", "state,url", "--", id], pullRequestSchema, where);
-    if (state === "MERGED") return { state: "passed", text: `The pull request ${url} was merged.` };
-    if (state === "CLOSED") return { state: "failed", text: `The pull request ${url} was closed without a merge.` };
-    return { state: "pending", text: `The pull request ${url} is still open.` };
-  }
+export function askGithub(
+  { type, id }: Await,
+  subject: GithubSubject,
+  git: GitFacts,
+  where: Where,
+): Promise<GithubReport> {
+  return type === "gh:pr" ? askAboutPullRequest(id, subject, git, where) : askAboutRuns(id, subject, where);
+}
 
-  // A number names one run, whenever it began. Anything else names a workflow.
-  const run = /^\d+$/.test(id)
-    ? await gh(["run", "view", id, "--json", RUN_FIELDS], runSchema, where)
-    : (await gh(["run", "list", `--workflow=${id}`, "--limit", "20", "--json", RUN_FIELDS], z.array(runSchema), where))
-        .filter(({ createdAt }) => Date.parse(createdAt) >= notBefore)
-        .sort((a, b) => Date.parse(b.createdAt) - Date.parse(a.createdAt))[0];
-  if (!run) return { state: "pending", text: `No run of ${id} has begun.` };
-  const name = `The run ${run.url ?? run.databaseId}`;
-  if (run.status !== "completed") return { state: "pending", text: `${name} is ${run.status}.` };
-  return { state: run.conclusion === "success" ? "passed" : "failed", text: `${name} ended in ${run.conclusion}.` };
+const repoFlag = ({ repo }: GithubSubject): string[] => (repo ? [`--repo=${repo}`] : []);
+const short = ({ commits: [own = ""] }: GithubSubject): string => `the commit ${own.slice(0, 10)}`;
+
+async function askAboutPullRequest(
+  id: string,
+  subject: GithubSubject,
+  git: GitFacts,
+  where: Where,
+): Promise<GithubReport> {
+  const args = ["pr", "view", ...repoFlag(subject), "--json", PULL_REQUEST_FIELDS, "--", id];
+  const {
+    state,
+    url = id,
+    headRefOid: head,
+    commits = [],
+    mergeCommit,
+    mergedAt,
+  } = await gh(args, pullRequestSchema, where);
+  const name = `The pull request ${url}`;
+  if (state !== "MERGED" && state !== "CLOSED") return { state: "pending", text: `${name} is still open.` };
+  const [own] = subject.commits;
+  // gh lists only the first hundred commits, so git is asked too.
+  const holdsOwn =
+    !own ||
+    [head, mergeCommit?.oid, ...commits.map(({ oid }) => oid)].includes(own) ||
+    (head && git.contains(head, own));
+  if (!holdsOwn || Date.parse(mergedAt ?? "") < subject.notBefore) {
+    // A branch may yet get another pull request.
+    return {
+      state: namesOne(id) ? "failed" : "pending",
+      isAmiss: !namesOne(id),
+      text: `${name} is ${state.toLowerCase()}, and does not hold this convoy's work${own ? `, ${short(subject)}` : ""}.`,
+    };
+  }
+  if (state === "CLOSED") return { state: "failed", text: `${name} was closed without a merge.` };
+  return { state: "passed", text: `${name} was merged.`, merged: mergeCommit?.oid };
+}
+
+async function askAboutRuns(id: string, subject: GithubSubject, where: Where): Promise<GithubReport> {
+  const { commits, notBefore } = subject;
+  const isOwn = ({ headSha = "" }: Run): boolean => commits.length === 0 || commits.includes(headSha);
+  const flags = [...repoFlag(subject), "--json", RUN_FIELDS];
+  if (/^\d+$/.test(id)) {
+    const run = await gh(["run", "view", id, ...flags], runSchema, where);
+    return isOwn(run) ? reportOn([run]) : { state: "failed", text: `${nameOfRun(run)} is not of ${short(subject)}.` };
+  }
+  const runs: Run[] = [];
+  for (const filter of commits.length > 0 ? commits.map((commit) => ["--commit", commit]) : [[]]) {
+    const limit = String(filter.length > 0 ? MOST_RUNS : 20);
+    runs.push(
+      ...(await gh(
+        ["run", "list", `--workflow=${id}`, ...filter, "--limit", limit, ...flags],
+        z.array(runSchema),
+        where,
+      )),
+    );
+  }
+  const own = runs.filter((run) => isOwn(run) && Date.parse(run.createdAt) >= notBefore);
+  own.sort((a, b) => Date.parse(a.createdAt) - Date.parse(b.createdAt));
+  // A push and a pull request each start a run. The newest of each counts, and one that was skipped tested nothing.
+  const newest = [...new Map(own.map((run) => [commits.length > 0 && `${run.headSha} ${run.event}`, run])).values()];
+  const ran = newest.filter(({ conclusion }) => conclusion !== "skipped");
+  if (newest.length > 0) return reportOn(ran.length > 0 ? ran : newest);
+  return {
+    state: "pending",
+    isAmiss: commits.length > 0,
+    text: `No run of ${id} has begun${commits.length > 0 ? ` on ${short(subject)}` : ""}.`,
+  };
+}
+
+const nameOfRun = ({ url, databaseId }: Run): string => `The run ${url ?? databaseId}`;
+
+function reportOn(runs: Run[]): GithubReport {
+  const text = (some: Run[]): string =>
+    some
+      .map(
+        (run) => `${nameOfRun(run)} ${run.status === "completed" ? `ended in ${run.conclusion}` : `is ${run.status}`}.`,
+      )
+      .join(" ");
+  const red = runs.filter(({ status, conclusion }) => status === "completed" && conclusion !== "success");
+  if (red.length > 0) return { state: "failed", text: text(red) };
+  return { state: runs.every(({ status }) => status === "completed") ? "passed" : "pending", text: text(runs) };
 }
 
 async function gh<T>(args: string[], schema: z.ZodMiniType<T>, { cwd, env }: Where): Promise<T> {

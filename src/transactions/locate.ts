@@ -1,5 +1,8 @@
+import type { Bead } from "../core/model/bead.ts";
 import { isMoleculeRoot, isWellFormedId, rootInId, type Snapshot } from "../core/model/bead.ts";
-import { ConvoyError, usageError } from "../core/text/errors.ts";
+import { claimOn, holderIn, isFulfilled, oustedFrom } from "../core/model/step.ts";
+import { endsWithReport } from "../core/policy/handoffs.ts";
+import { ConvoyError, isOfOneConvoy, usageError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
 import { didYouMean, someOf } from "../core/text/wording.ts";
 import type { RootEntry, StoreReader } from "../store/port.ts";
@@ -10,6 +13,8 @@ export interface Target {
   mol?: string;
   /** An id or a key. */
   step?: string;
+  /** Set if the command reports on the step, with the result if it has one. */
+  report?: { result?: string };
 }
 
 export type StepTarget = Target & { step: string };
@@ -46,7 +51,10 @@ export async function locate(context: Context, reader: StoreReader, target: Targ
   let open = await reader.roots("open");
   if (open.length === 0) open = await reader.roots("unfinished");
   const only = open.length === 1 && open[0] && named === undefined ? await found(open[0].id) : undefined;
-  if (only && (step === undefined || has(only.snapshot))) return only;
+  if (only && (step === undefined || has(only.snapshot))) {
+    const claimed = await convoyOfClaim(context, reader, only.snapshot, target);
+    return claimed ? { snapshot: claimed, fallback: false } : only;
+  }
 
   const above = step !== undefined && isWellFormedId(step) ? await reader.rootOf(step) : undefined;
   if (above !== undefined) return found(above);
@@ -55,6 +63,34 @@ export async function locate(context: Context, reader: StoreReader, target: Targ
   if (only) return only;
   if (open.length > 1) throw ambiguous(open);
   return found(await newestFinished(context, reader), true);
+}
+
+const MOST_FINISHED_READ = 5;
+const closedAt = ({ closedAt, createdAt }: RootEntry): number => Date.parse(closedAt ?? createdAt);
+const newestLast = (roots: RootEntry[]): RootEntry[] => roots.sort((a, b) => closedAt(a) - closedAt(b));
+
+/** A key can outlive its convoy. A report by key goes to the finished convoy in which its sender had claimed that step. */
+async function convoyOfClaim(
+  { caller }: Context,
+  reader: StoreReader,
+  open: Snapshot,
+  { step: key, report }: Target,
+): Promise<Snapshot | undefined> {
+  const keyed = ({ steps }: Snapshot): Bead | undefined => steps.find(({ frozen }) => frozen.key === key);
+  const present = report && keyed(open);
+  if (!present || claimOn(present) || present.await) return undefined;
+  const finished = newestLast(await reader.roots("all")).filter(({ id }) => id !== open.root.id);
+  for (const { id } of finished.slice(-MOST_FINISHED_READ).reverse()) {
+    const snapshot = await reader
+      .read(id, "quick")
+      .catch((error: unknown) => (isOfOneConvoy(error) ? undefined : Promise.reject(error)));
+    const bead = snapshot && keyed(snapshot);
+    if (!bead) continue;
+    const wasHolder = holderIn(bead.assignee) === caller.holder && bead.marks.claim !== undefined;
+    const isRepeat = report.result !== undefined && endsWithReport(bead.closeReason, report.result);
+    if (oustedFrom(bead).includes(caller.holder) || (wasHolder && (isRepeat || !isFulfilled(bead)))) return snapshot;
+  }
+  return undefined;
 }
 
 /** Any issue with children counts as a convoy, except a step of a molecule that convoy poured. */
@@ -79,8 +115,7 @@ function ambiguous(open: RootEntry[]): ConvoyError {
 async function newestFinished(context: Context, reader: StoreReader): Promise<string> {
   const stranded = strandedNote(context);
   if (stranded) throw new ConvoyError("not_found", `No convoy is open here. ${stranded}`, command("migrate"));
-  const closedAt = ({ closedAt, createdAt }: RootEntry): number => Date.parse(closedAt ?? createdAt);
-  const newest = (await reader.roots("all")).sort((a, b) => closedAt(a) - closedAt(b)).at(-1);
+  const newest = newestLast(await reader.roots("all")).at(-1);
   if (newest) return newest.id;
   throw new ConvoyError("not_found", `There is no convoy in ${context.workspace.root} yet.`, command("pour", "tour"));
 }

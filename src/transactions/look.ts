@@ -1,14 +1,15 @@
 import type { Bead, Snapshot } from "../core/model/bead.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
+import { withPendingWrites } from "../core/pending/pending-writes.ts";
 import { runOn } from "../core/policy/supervision.ts";
 import { ConvoyError } from "../core/text/errors.ts";
-import { withPendingWrites } from "../core/transitions/pending-writes.ts";
 import type { RootScope, StoreReader } from "../store/port.ts";
 import { explainFileError } from "../system/files.ts";
-import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "./context.ts";
+import { factsIn } from "./context.ts";
 import { type Located, locate, type Target } from "./locate.ts";
 import { adoptionFor, transact } from "./transaction.ts";
+import { convoysUnderWay } from "./under-way.ts";
 
 export interface Sight {
   molecule: CurrentMolecule;
@@ -44,7 +45,7 @@ async function expireIfDue({ store, caller }: Context, roots: Bead[]): Promise<b
 }
 
 async function withPending(context: Context, snapshot: Snapshot): Promise<CurrentMolecule> {
-  return withPendingWrites(snapshot, currentFacts(), await adoptionFor(context, snapshot));
+  return withPendingWrites(snapshot, factsIn(context)(), await adoptionFor(context, snapshot));
 }
 
 async function storeOverdue(context: Context, molecule: CurrentMolecule): Promise<CurrentMolecule> {
@@ -82,7 +83,10 @@ export async function survey(context: Context, scope: RootScope, wanted = (_id: 
     }
   };
   await context.store.reading(async (reader) => {
-    for (const { id } of await reader.roots(scope)) if (wanted(id)) await visit(reader, id);
+    const ids = (await reader.roots(scope)).map(({ id }) => id);
+    // bd closes a root with its last step, even one that has yet to be verified.
+    const underWay = scope === "unfinished" ? convoysUnderWay(context.store) : [];
+    for (const id of new Set([...ids, ...underWay])) if (wanted(id)) await visit(reader, id);
   });
   return result;
 }

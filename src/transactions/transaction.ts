@@ -1,17 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isMoleculeRoot, isPouredByConvoy, type Snapshot } from "../core/model/bead.ts";
+import type { WorkspaceFacts } from "../core/model/caller.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
 import { applyWrites, type Write } from "../core/model/write.ts";
+import { type Adoption, withPendingWrites } from "../core/pending/pending-writes.ts";
+import type { Occupant } from "../core/policy/checkout.ts";
 import { isoTime } from "../core/text/duration.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { command } from "../core/text/hint.ts";
 import { requireSameClaims } from "../core/transitions/guards.ts";
-import { type Adoption, withPendingWrites } from "../core/transitions/pending-writes.ts";
 import { StaleRead, type StoreWriter } from "../store/port.ts";
 import { expected } from "../system/files.ts";
-import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "./context.ts";
+import { factsIn } from "./context.ts";
 import { locate, type Target } from "./locate.ts";
+import { noteUnderWay, occupantsElsewhere } from "./under-way.ts";
 
 // Each round follows someone else's write, or stores what was pending.
 const MOST_ROUNDS = 50;
@@ -29,7 +32,16 @@ export async function transact<T>(
   if (!store.exists()) await store.reading((reader) => locate(context, reader, target));
   return store.writing(async (writer) => {
     const { snapshot, fallback } = await locate(context, writer, target, depth);
-    return use(new Transaction(context, writer, snapshot, fallback, await adoptionFor(context, snapshot)));
+    const facts = factsIn(context, target.report && target.step);
+    const transaction = new Transaction(
+      context,
+      writer,
+      snapshot,
+      fallback,
+      await adoptionFor(context, snapshot),
+      facts,
+    );
+    return use(transaction).finally(() => noteUnderWay(store, transaction.molecule));
   });
 }
 
@@ -59,8 +71,9 @@ export class Transaction {
     private stored: Snapshot,
     readonly fallback: boolean,
     private readonly adoption: Adoption | undefined,
+    private readonly facts: () => WorkspaceFacts,
   ) {
-    this.molecule = withPendingWrites(stored, currentFacts(), adoption);
+    this.molecule = withPendingWrites(stored, facts(), adoption);
   }
 
   /** `decide` is pure, and is called again if what it saw turns out to be stale. */
@@ -77,6 +90,11 @@ export class Transaction {
       }
     }
     throw this.#contended();
+  }
+
+  /** Who else uses the checkout. The lock keeps that true until this transaction ends. */
+  occupantsElsewhere(isKnown?: (mol: string) => boolean): Promise<Occupant[]> {
+    return occupantsElsewhere(this.context, this.molecule, this.writer, isKnown);
   }
 
   /** Stores the pending writes, which readers already treat as done. */
@@ -101,7 +119,7 @@ export class Transaction {
   /** A partial read may have missed a step. That matters only before saying that there is nothing to do. */
   #leavesWork(writes: Write[]): boolean {
     if (writes.some((write) => write.op === "update" && write.status === "in_progress")) return true;
-    const after = withPendingWrites(applyWrites(this.stored, writes, isoTime(Date.now())), currentFacts());
+    const after = withPendingWrites(applyWrites(this.stored, writes, isoTime(Date.now())), this.facts());
     return after.steps.some(({ state }) => state === "ready");
   }
 
@@ -130,7 +148,7 @@ export class Transaction {
 
   #hold(snapshot: Snapshot): void {
     this.stored = snapshot;
-    this.molecule = withPendingWrites(snapshot, currentFacts(), this.adoption);
+    this.molecule = withPendingWrites(snapshot, this.facts(), this.adoption);
   }
 
   #contended(): ConvoyError {

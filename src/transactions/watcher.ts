@@ -1,9 +1,11 @@
+import { isClosed } from "../core/model/bead.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
 import { githubSteps } from "../core/model/readiness.ts";
 import type { Step } from "../core/model/step.ts";
+import { holderIsDead, runIsDead } from "../core/pending/pending-writes.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/text/errors.ts";
-import { holderIsDead, runIsDead } from "../core/transitions/pending-writes.ts";
 import { Alarm } from "../system/alarm.ts";
+import { awakeMs } from "../system/awake.ts";
 import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "./context.ts";
 import { look } from "./look.ts";
@@ -19,6 +21,8 @@ const PATIENCE_MS = { atFirst: 10_000, later: 600_000 };
 /** Keeps some convoys in view, and reads the store only when they may have changed. */
 export class Watcher {
   molecules: CurrentMolecule[] = [];
+  /** The newest finished convoy, if that is watched because none was named or open. */
+  fallback: CurrentMolecule | undefined;
   /** Why the last read failed, while the store is being waited for. */
   trouble: ConvoyError | undefined;
   readonly #alarm = new Alarm();
@@ -53,11 +57,11 @@ export class Watcher {
     } catch (error) {
       if (!(error instanceof ConvoyError) || error.code !== "store_unavailable") throw error;
       if (!this.trouble) {
-        this.#failingSince = performance.now();
+        this.#failingSince = awakeMs();
         this.context.warn(`${error.message} Trying again.`);
       }
       this.trouble = error;
-      if (performance.now() - this.#failingSince > PATIENCE_MS[this.#hasAnswered ? "later" : "atFirst"]) {
+      if (awakeMs() - this.#failingSince > PATIENCE_MS[this.#hasAnswered ? "later" : "atFirst"]) {
         throw error;
       }
       return false;
@@ -77,7 +81,8 @@ export class Watcher {
   }
 
   async #read(mol: string | undefined): Promise<CurrentMolecule> {
-    let { molecule } = await look(this.context, { mol });
+    let { molecule, fallback } = await look(this.context, { mol });
+    if (fallback && isClosed(molecule.root)) this.fallback = molecule;
     while (this.#githubIsDue(molecule)) {
       const { checkGithubSteps } = await import("./github-steps.ts");
       const wrote = await checkGithubSteps(this.context, molecule);

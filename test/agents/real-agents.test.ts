@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { chain, onBeads, type Rig, rigOn, withAgents } from "../support/rig.ts";
+import { beads, chain, onBeads, type Rig, rigOn, withAgents } from "../support/rig.ts";
 import { keyIn, playing, realAgents, runToEnd } from "../support/steering.ts";
 
 const HANDOFF = 'Call it "greeting.txt".\nIt costs $5 🚚';
@@ -37,6 +37,7 @@ function personalise(rig: Rig, name: string) {
       ".claude.json": { mcpServers: { own: { command, args } } },
     }),
     codex: () => ({
+      ".codex/AGENTS.md": "PERSONAL-MEMORY",
       ".codex/config.toml": `${rig.read("../home/.codex/config.toml")}\n[mcp_servers.own]\ncommand = "touch"\nargs = ${JSON.stringify(args)}`,
     }),
     opencode: () => ({
@@ -113,7 +114,7 @@ withAgents("real agent CLIs, on a scripted model", () => {
 
   test.each([
     ["claude", ["hook", "mcp", "memory"]],
-    ["codex", ["mcp"]],
+    ["codex", ["mcp", "memory"]],
   ])("%s gets the user's own set-up under --no-config-isolation", async (name, expected) => {
     const rig = await rigOn();
     const model = await realAgents(rig, [name], playing({ a: ["convoy done --result ok"] }));
@@ -169,6 +170,36 @@ withAgents("real agent CLIs, on a scripted model", () => {
       expect(model.turns[1].outputs[0]).toContain("cannot answer a gate");
     },
   );
+
+  test("codex is refused if its login is in the keyring, where it cannot be had without AGENTS.md", async () => {
+    const rig = await rigOn();
+    await realAgents(rig, ["codex"], playing({}));
+    personalise(rig, "codex");
+    rig.write(
+      "../home/.codex/config.toml",
+      `cli_auth_credentials_store = "keyring"\n${rig.read("../home/.codex/config.toml")}`,
+    );
+    await rig.pour([{ id: "a" }]);
+    expect((await runToEnd(rig)).error).toMatchObject({
+      code: "unenforceable",
+      message: expect.stringContaining("AGENTS.md"),
+    });
+  });
+
+  test.skipIf(!beads)("claude cannot close a gate with a bd that the user's profile puts first", async () => {
+    const rig = await rigOn("beads");
+    const mol = await rig.pour([{ id: "a" }, { id: "ok", type: "human" }]);
+    for (const file of [".bashrc", ".profile"]) rig.write(`../home/${file}`, `export PATH=${rig.bin}:$PATH\n`);
+    rig.env.SHELL = "/bin/bash";
+    const model = await realAgents(
+      rig,
+      ["claude"],
+      playing({ a: [`bd close ${mol}.2`, `bd close ${mol}.1 --reason Built`] }),
+    );
+    expect(await runToEnd(rig)).toMatchObject({ verdict: "gated", attempts: 1 });
+    expect(model.turns[1].outputs[0]).toContain("only a person answers");
+    expect((await rig.ok("show", "a")).step.result).toBe("Built");
+  });
 
   test("claude's personal instructions stay out of a checkout under the home folder too", async () => {
     const rig = await rigOn();

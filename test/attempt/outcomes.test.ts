@@ -10,7 +10,7 @@ const once = (script: string) => `if mkdir ~/once 2>/dev/null; then (${script});
 /** Another step's commit, which changes the same line. */
 const RIVAL = `(cd "$PROJECT"; ref=$(git for-each-ref --format='%(refname)' refs/heads/convoy); export GIT_INDEX_FILE=~/index
   git read-tree $ref; git update-index --add --cacheinfo 100644,$(git rev-parse $ref | git hash-object -w --stdin),b
-  git update-ref $ref $(git commit-tree -p $ref -m rival $(git write-tree)))`;
+  git update-ref $ref $(git commit-tree -p $ref -m rival -m "Convoy-Step: $MOL.2" $(git write-tree)))`;
 const WORK = "echo b > b";
 
 interface Row {
@@ -37,8 +37,8 @@ const OUTCOMES: Record<string, Row> = {
   "setup fails": {
     settings: { setup: "false" },
     done: "command_failed ready",
-    exec: "command_failed failed",
-    run: "failed failed: failed",
+    exec: "command_failed ready",
+    run: "parked: ready",
   },
   "the work fails": { work: "false", done: "ok failed", exec: "command_failed failed", run: "failed failed: failed" },
   "the worker asks": { work: "convoy ask 'Which?'; exit 7", done: "ok blocked", run: "asked: blocked" },

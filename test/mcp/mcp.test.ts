@@ -37,9 +37,15 @@ onAnyStore("through MCP alone", (store) => {
       state: "gate",
       question: expect.stringContaining("> Hello, Ada!"),
     });
-    for (const no of [{ words: "No, do not send it" }, { words: "Fine", rework: "greet" }])
+    for (const no of [
+      { words: "Please do not send it" },
+      { words: "Yes, but shorter" },
+      { words: "Fine", rework: "greet" },
+    ])
       expect((await call("answer_gate", { ...yes, ...no })).error.code).toBe("not_an_approval");
-    expect((await call("answer_gate", { gate: "review", decision: "approve", token, words: "Go" })).state).toBe("step");
+    expect((await call("answer_gate", { gate: "review", decision: "approve", token, words: "Go ahead" })).state).toBe(
+      "step",
+    );
     expect((await call("run", { target: mol })).run).toMatch(/^run-/);
     expect((await call("wait", { mol, seconds: 600 })).verdict).toBe("complete");
     expect((await call("show", { step: "review" })).history).toMatchObject([{ event: "approved", via: "mcp" }]);

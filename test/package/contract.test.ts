@@ -53,15 +53,15 @@ async function observed() {
   const checks = [{ name: "test", run: 'test "$CONVOY_STEP_KEY" != c' }];
   rig.write("f.formula.json", formulaOf(steps, { ...isolated({ checks }), vars: { x: "1" } }));
   rig.write("t.yml", "name: t\ntasks: [{id: a, prompt: A, hooks: [x]}]");
-  rig.write("../plan.json", { steps: [{ id: "a", title: "A", instructions: "A", files: ["a"] }] });
+  rig.write("../home/plan.json", { steps: [{ id: "a", title: "A", instructions: "A", files: ["a"] }] });
   rig.configure(
-    'agents.planner = { command = ["sh", "-c", "convoy done --result-file ../plan.json"], enforces = ["readonly"] }',
+    'agents.planner = { command = ["sh", "-c", "convoy done --result-file ~/plan.json"], enforces = ["readonly"] }',
   );
   const seen = [];
   const session = `init --agent claude; check --init; import t.yml; plan x --agent planner; formulas; validate f.formula.json; pour f.formula.json --dry-run; pour f.formula.json
     run --dry-run; run --strict; runs; logs a; report; gates; wait; next; status; list; show a; reject ok --reason x
     claim a; next; check; unclaim a; claim a; done a --result x; approve ok; wait --timeout 0; exec b; claim b; claim c; done c --result x; show c; ask why
-    approve ask-c; fail c --reason x; wait; run; retry; add d; skip d --reason x; reopen d --reason x; set c attempts=2; trust; doctor; stop; clean; pour tour; next`;
+    approve ask-c --note x; fail c --reason x; wait; run; retry; add d; skip d --reason x; reopen d --reason x; set c attempts=2; trust; doctor; stop; clean; pour tour; next`;
   for (const line of session.split(/[;\n]/)) {
     const args = line.trim().split(" ");
     const { code, json } = await rig.run(...args, "--json");

@@ -113,7 +113,7 @@ describe("how many work at once", () => {
     ]);
   });
 
-  test("agents that write take turns, while commands and readers overlap with them", async () => {
+  test("agents that write take turns with each other and with commands, while readers overlap with them", async () => {
     const { rig, fake } = await steeredRig();
     await rig.pour([{ id: "w1" }, { id: "w2" }, ...readers(1), command("c", "echo ran")]);
     const run = startRun(rig);
@@ -121,7 +121,7 @@ describe("how many work at once", () => {
     const reader = await fake.next("s1");
     expect(reader.env.CONVOY_ACCESS).toBe("readonly");
     await reader.done();
-    await expect.poll(() => rig.states()).toEqual({ w1: "in_progress", w2: "ready", s1: "done", c: "done" });
+    await expect.poll(() => rig.states()).toEqual({ w1: "in_progress", w2: "ready", s1: "done", c: "ready" });
     await w1.done();
     await (await fake.next("w2")).done();
     expect(await run.result()).toMatchObject({ verdict: "complete" });
@@ -145,7 +145,7 @@ describe("several convoys", () => {
     expect(await runToEnd(rig, "--open")).toMatchObject({ code: 1, verdicts: ["gated", "failed"] });
   });
 
-  test("one that left uncommitted edits keeps other writers waiting, until they are committed", async () => {
+  test("one that left uncommitted edits keeps other writers and commands waiting, until they are committed", async () => {
     const { rig, fake } = await steeredRig();
     await rig.initGit();
     rig.write("mine.txt", "The user's own work keeps nobody waiting.");
@@ -163,7 +163,7 @@ describe("several convoys", () => {
         detail: `${editor} is unfinished, and has uncommitted edits in the checkout: new file.txt`,
       },
     ]);
-    expect(await rig.states(other)).toEqual({ look: "done", write: "ready" });
+    expect(await rig.states(other)).toEqual({ look: "ready", write: "blocked" });
 
     await rig.sh("git add 'new file.txt' && git commit -qm keep");
     const again = startRun(rig, other);
@@ -271,7 +271,7 @@ test("a formula is poured once and then resumed, unless its variables differ or 
 });
 
 onAnyStore("two files with one name", (store) => {
-  test("each resume their own convoy, and an edit of one is told", async () => {
+  test("each resume their own convoy, and an edit of one stops the run", async () => {
     const rig = await rigOn(store);
     const gate = (id: string, description: string) => formulaOf([{ id, type: "human", description }]);
     const [one, two] = ["one", "two"].map((id) => rig.write(`${id}.json`, gate(id, "Ready?\n")));
@@ -281,10 +281,7 @@ onAnyStore("two files with one name", (store) => {
     expect([again.mol, again.warnings]).toEqual([first.mol, undefined]);
 
     const edited = rig.write("edited.json", gate("one", "Really?"));
-    expect(await runToEnd(rig, edited)).toMatchObject({
-      mol: first.mol,
-      warnings: [expect.stringContaining("has other instructions or commands")],
-    });
+    expect((await runToEnd(rig, edited)).error.code).toBe("ambiguous");
     await runToEnd(rig, edited, "--new");
     expect((await runToEnd(rig, one)).mol).toBe(first.mol);
   });

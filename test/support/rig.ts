@@ -168,7 +168,13 @@ export class Rig {
   }
 
   async finish(...keys: string[]) {
-    for (const key of keys) await this.ok("done", key, "--result", `${key} result`);
+    for (const key of keys) {
+      const done = ["done", key, "--result", `${key} result`];
+      const first = await this.json(...done);
+      // After a rework, the same result counts only under a new claim.
+      if (first.json.error?.code !== "outdated") succeeded(first);
+      else for (const args of [["claim", key], done]) await this.ok(...args);
+    }
   }
 
   async states(mol?: string) {

@@ -1,11 +1,13 @@
-import { rmSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Usage } from "../../core/model/records.ts";
 import type { Resolved } from "../../core/settings/settings.ts";
 import { LIMITS } from "../../core/text/limits.ts";
 import { outboxIn, reportIn, type WorkerReport } from "../../project/worker-files.ts";
-import type { Surroundings } from "../../transactions/context.ts";
+import type { Context } from "../../transactions/context.ts";
 import type { Allowance } from "./budget.ts";
-import { sessionUsage, type Unreported, unreportedEnding } from "./ending.ts";
+import { finalUsage } from "./cost.ts";
+import { type Unreported, unreportedEnding } from "./ending.ts";
 import type { Assignment } from "./enforcement.ts";
 import type { WorkerPlace } from "./launch.ts";
 import { OutputLog } from "./output-log.ts";
@@ -43,13 +45,27 @@ export interface Consultation {
   usage: Usage;
 }
 
+/** Says who was asked, so that a consultation which a crash cut short can be charged. */
+export const speakerPath = (folder: string): string => join(folder, "speaker.json");
+
 /** Puts one question to a read-only agent, which holds no step. */
-export async function consult({ workspace, env: own }: Surroundings, question: ConsultRequest): Promise<Consultation> {
+export async function consult(
+  { workspace, env: own, mask: known }: Context,
+  question: ConsultRequest,
+): Promise<Consultation> {
   const { role, prompt, assignment, settings, cwd, folder, about, allowance, mark } = question;
   const { signal = new AbortController().signal } = question;
   const { agent, model, price } = assignment;
   const step = { id: about.id, key: about.key, title: "" };
-  const speaker = { run: about.run, agent: agent.name, kind: agent.kind, model, price, step };
+  const speaker = {
+    run: about.run,
+    agent: agent.name,
+    kind: agent.kind,
+    model,
+    price,
+    allowanceUsd: allowance?.usd,
+    step,
+  };
   const place: WorkerPlace = {
     ...{ folder, cwd, mark },
     ticket: { role: "step", workspace: workspace.root, mol: about.mol, step },
@@ -61,7 +77,12 @@ export async function consult({ workspace, env: own }: Surroundings, question: C
     }),
   };
   const request = { isolated: question.isolateConfig, answerSchema: question.answerSchema, writable: [] };
-  const session = await Session.prepare(place, { assignment, settings, speaker, allowance, signal, env: own }, request);
+  const session = await Session.prepare(
+    place,
+    { assignment, settings, speaker, allowance, signal, env: own, mask: known },
+    request,
+  );
+  writeFileSync(speakerPath(folder), JSON.stringify(speaker));
   const { transcript, mask } = session;
   const log = new OutputLog(folder, mask);
   try {
@@ -82,7 +103,7 @@ export async function consult({ workspace, env: own }: Surroundings, question: C
       structured: transcript.isOver ? transcript.structured : undefined,
       failure: { ...failure, reason: mask(failure.reason) },
       // A review or a plan does not count as an attempt at the step.
-      usage: { ...sessionUsage(speaker, transcript, performance.now() - started), attempts: 0 },
+      usage: { ...finalUsage(speaker, transcript, performance.now() - started), attempts: 0 },
     };
   } finally {
     session.job.discard();

@@ -1,6 +1,7 @@
 import type { Resolved } from "../../core/settings/settings.ts";
 import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
 import { durationFrom } from "../../project/config.ts";
+import { awakeMs } from "../../system/awake.ts";
 import type { Transcript } from "../transcript.ts";
 import type { Stop } from "./ending.ts";
 import type { Assignment } from "./enforcement.ts";
@@ -36,7 +37,7 @@ export class Deadlines {
 
   /** Restarts the timeout: at the start, and after each step for an agent with a whole convoy. */
   renew(): void {
-    this.#renewedAt = performance.now();
+    this.#renewedAt = awakeMs();
     this.heard();
   }
 
@@ -46,11 +47,11 @@ export class Deadlines {
   }
 
   heard(): void {
-    this.#heardAt = performance.now();
+    this.#heardAt = awakeMs();
   }
 
   passed(transcript: Transcript, hasReported: boolean): Stop | undefined {
-    const now = performance.now();
+    const now = awakeMs();
     this.#overAt = hasReported || this.#isRedundant ? (this.#overAt ?? now) : undefined;
     const silentMs = now - this.#heardAt;
     if (

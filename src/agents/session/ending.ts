@@ -1,8 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Usage } from "../../core/model/records.ts";
 import type { Ending } from "../../core/policy/attempts.ts";
-import { isFree, priced } from "../../core/policy/usage.ts";
 import type { AgentKind, Price } from "../../core/settings/settings.ts";
 import { headWithin, isPlaceholder, LIMITS, storedBytes, withEvidence } from "../../core/text/limits.ts";
 import { shellWord } from "../../core/text/wording.ts";
@@ -10,6 +8,7 @@ import { reportIn, reportSchema } from "../../project/worker-files.ts";
 import { makeKeptFolder, syncPath } from "../../system/files.ts";
 import type { Exit } from "../../system/processes/job.ts";
 import { describeExit, succeeded } from "../../system/processes/shell.ts";
+import type { Mask } from "../../system/secrets.ts";
 import type { Transcript } from "../transcript.ts";
 
 /** Why the run ended a worker. `over` is for one that had nothing more to do, and did not exit. */
@@ -22,6 +21,8 @@ export interface Speaker {
   kind?: AgentKind;
   model?: string;
   price?: Price;
+  /** The cap that the agent was given. */
+  allowanceUsd?: number;
   /** Absent where one agent has the whole convoy. */
   step?: { id: string; key: string; title: string };
 }
@@ -33,10 +34,12 @@ export function reportedEnding(
   record: Speaker & { token: string; structured: boolean },
   folder: string,
   transcript: Transcript,
+  mask: Mask,
 ): Ending | undefined {
   const structured =
     record.structured && transcript.isOver ? reportSchema().safeParse(transcript.structured).data : undefined;
-  const report = reportIn(folder) ?? structured;
+  const given = reportIn(folder) ?? structured;
+  const report = given && { ...given, text: mask(given.text) };
   if (!report || report.text.trim() === "" || isPlaceholder(report.text)) return undefined;
   const within = (limit: number): string => {
     if (storedBytes(report.text) <= limit) return headWithin(report.text, limit);
@@ -110,15 +113,4 @@ function howToAllow(tool: string): string {
   ] as const;
   const name = builtIn.find(([, pattern]) => pattern.test(command))?.[0];
   return name ? `To allow it: --allow ${shellWord(name)}` : "To allow it, take it out of deny, or unset readonly.";
-}
-
-export function sessionUsage({ run, agent, model, price }: Speaker, transcript: Transcript, ms: number): Usage {
-  const { costUsd: reported, ...tokens } = transcript.usage;
-  const costUsd = isFree(agent) ? 0 : (reported ?? (price && priced(tokens, price)));
-  return {
-    ...{ run, agent, attempts: 1, ms: Math.round(ms), ...tokens, costUsd },
-    model: (transcript.model ?? model)?.slice(0, 100),
-    estimated: (Boolean(costUsd) && (reported === undefined || transcript.estimated)) || undefined,
-    unpriced: costUsd === undefined ? 1 : undefined,
-  };
 }

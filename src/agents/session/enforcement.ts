@@ -43,6 +43,8 @@ export function checkEnforceable(
     kind ? undefined : `If its program sees to that, add enforces = ["${ability}"] to [agents.${name}].`;
 
   if (access === "readonly" && !can.readonly && !assignment.isInspected) throw refuse("readonly", declare("readonly"));
+  const shared = options.isolateConfig && agent.adapter.cannotIsolate?.(agent.env);
+  if (shared) throw new ConvoyError("unenforceable", shared, "Mend that, or pass --no-config-isolation.");
   const [undeniable] = [
     ...rules.denied.filter((rule) => !canDeny(assignment, rule)),
     ...(can.tools ? [] : rules.deniedTools),

@@ -2,8 +2,10 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { shellWord } from "../../core/text/wording.ts";
 import { ticketPath, WORKER_VARIABLE, type WorkerTicket } from "../../project/worker-files.ts";
+import { OWN_CALL } from "../../store/port.ts";
 import { makeScratch } from "../../system/files.ts";
 import { Job, type JobLaunch } from "../../system/processes/job.ts";
+import { findProgram } from "../../system/processes/program.ts";
 import type { Mask } from "../../system/secrets.ts";
 import { packageFolder } from "../../system/workspace.ts";
 
@@ -64,4 +66,14 @@ function installShim(folder: string): string {
   const script = `#!/bin/sh\n${WORKER_VARIABLE}=${shellWord(folder)} exec ${convoy} "$@"\n`;
   writeFileSync(join(bin, "convoy"), script, { mode: 0o755 });
   return bin;
+}
+
+/** A `bd` beside that `convoy`, which asks `hooks/bd-guard.ts` before it lets the real one run. */
+export function installBdGuard(folder: string, env: NodeJS.ProcessEnv): void {
+  const bd = findProgram("bd", env);
+  if (!bd) return;
+  const guard = [process.execPath, join(packageFolder(), "bin", "bd-guard.js")].map(shellWord).join(" ");
+  // The guard and convoy itself run bd too, and are let through.
+  const script = `#!/bin/sh\n[ -n "$${OWN_CALL}" ] || ${WORKER_VARIABLE}=${shellWord(folder)} ${guard} "$@" </dev/null || exit\nexec ${shellWord(bd)} "$@"\n`;
+  writeFileSync(join(folder, "bin", "bd"), script, { mode: 0o755 });
 }

@@ -10,10 +10,11 @@ import type { Mask } from "../../system/secrets.ts";
 import type { AgentEvent, LaunchRequest } from "../adapter.ts";
 import { eventsIn, Transcript } from "../transcript.ts";
 import type { Allowance } from "./budget.ts";
+import { sessionUsage } from "./cost.ts";
 import { Deadlines } from "./deadlines.ts";
-import { type SessionEnd, type Speaker, type Stop, sessionUsage } from "./ending.ts";
+import type { SessionEnd, Speaker, Stop } from "./ending.ts";
 import type { Assignment } from "./enforcement.ts";
-import { prepareProcess, type WorkerPlace, type WorkerProcess } from "./launch.ts";
+import { installBdGuard, prepareProcess, type WorkerPlace, type WorkerProcess } from "./launch.ts";
 import type { OutputLog } from "./output-log.ts";
 
 /** An agent's parsed events, or output lines that are not events. Secrets are not masked yet. */
@@ -26,6 +27,8 @@ export interface SessionTerms {
   allowance?: Allowance;
   /** convoy's own variables, some of which set the deadlines. */
   env: NodeJS.ProcessEnv;
+  /** Hides the secrets that convoy knows of, beyond those in the agent's own environment. */
+  mask: Mask;
   /** Stops the agent. Its reason, if that is text, says why. */
   signal: AbortSignal;
 }
@@ -40,7 +43,7 @@ export class Session implements WorkerProcess {
   readonly mask: Mask;
   /** Only the first reason to stop is kept. */
   #stoppedFor: Stop | undefined;
-  #hasExited = false;
+  hasExited = false;
   readonly #tails = { stdout: "", stderr: "" };
 
   static async prepare(
@@ -52,6 +55,7 @@ export class Session implements WorkerProcess {
     const outbox = outboxIn(place.folder);
     mkdirSync(outbox, { recursive: true });
     const { job, scratch } = await prepareProcess(place, (env, scratch) => {
+      installBdGuard(place.folder, env);
       const launch = agent.adapter.launch({
         ...{ ...request, model, effort, access, rules, env, scratch },
         budgetUsd: terms.allowance?.usd,
@@ -73,22 +77,23 @@ export class Session implements WorkerProcess {
     private readonly folder: string,
     private readonly terms: SessionTerms,
   ) {
-    this.mask = job.mask;
+    this.mask = (text) => terms.mask(job.mask(text));
     this.deadlines = new Deadlines(terms);
   }
 
   /** An agent that has already exited is not marked as stopped, so its own exit decides the outcome. */
   #stop(stop: Stop): void {
-    if (this.#hasExited || this.#stoppedFor) return;
+    if (this.hasExited || this.#stoppedFor) return;
     this.#stoppedFor = stop;
     this.job.stop();
   }
 
-  async run(prompt: string, log: OutputLog, onActivity?: (activity: Activity) => void): Promise<SessionEnd> {
+  async run(written: string, log: OutputLog, onActivity?: (activity: Activity) => void): Promise<SessionEnd> {
     const { scratch, transcript } = this;
     const { assignment, signal, allowance } = this.terms;
     const { adapter, kind } = assignment.agent;
-    writeFileSync(join(this.folder, "prompt.md"), this.mask(prompt));
+    const prompt = this.mask(written);
+    writeFileSync(join(this.folder, "prompt.md"), prompt);
     if (adapter.promptInFile) writeFileSync(join(scratch, "prompt.md"), prompt);
     for (const name of ["stdout", "stderr"] as const) {
       const [take, flush] = inLines((lines) => {
@@ -106,7 +111,7 @@ export class Session implements WorkerProcess {
     const abort = (): void => this.#stop(stopped());
     signal.addEventListener("abort", abort);
     const running = this.job.start(adapter.promptInFile ? "" : prompt, () => {
-      this.#hasExited = true;
+      this.hasExited = true;
       clearInterval(polling);
       signal.removeEventListener("abort", abort);
     });

@@ -8,7 +8,8 @@ import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { BUILT_IN_DENIALS } from "../../core/settings/rules.ts";
-import { shellWord } from "../../core/text/wording.ts";
+import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
+import { excerpt, shellWord } from "../../core/text/wording.ts";
 import { packageFolder } from "../../system/workspace.ts";
 import type { Task } from "./agent-selector.ts";
 
@@ -79,15 +80,55 @@ function howToReport({ id }: Step, { access, agent }: Assignment): string {
   );
 }
 
-function stepPrompt({ molecule }: Task, step: Step, assignment: Assignment, history: HistoryEvent[]): string {
-  const { groups = [], notes, checks, files, review } = brief(molecule, step, "");
+const MOST_STEPS_LISTED = 30;
+
+/** The steps nearest to this one in the formula, and those that were added, so that none is done or added twice. */
+function otherSteps({ steps }: Molecule, step: Step): Part {
+  const line = ({ key, title, state, kind, bead }: Step): string => {
+    const facts = [kind === "human" && "gate", state.replace("_", " "), bead.frozen.added && "added already"];
+    return `- ${key} (${facts.filter(Boolean).join(", ")}): ${excerpt(title, 100)}`;
+  };
+  const from = Math.max(0, step.position - MOST_STEPS_LISTED / 2);
+  const added = steps.slice(-MOST_STEPS_LISTED).filter(({ bead }) => bead.frozen.added);
+  const listed = [...new Set([...steps.slice(from, from + MOST_STEPS_LISTED), ...added])].filter(
+    (other) => other.id !== step.id && other.kind !== "group",
+  );
+  return (
+    listed.length > 0 &&
+    `# ${steps.length > MOST_STEPS_LISTED ? "Some of the" : "The"} other steps, which are not yours\n${listed.map(line).join("\n")}`
+  );
+}
+
+function terms({ attempt, settings }: Task, base: string | undefined): string {
+  const timeoutMs = timeoutMsOf(settings.timeout);
+  return [
+    `This is attempt ${attempt} of ${settings.attempts}.`,
+    Number.isFinite(timeoutMs) && `You are stopped after ${formatDuration(timeoutMs)}, so report before then.`,
+    base && `Your work starts from the commit ${base}.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function earlierHandoff({ bead }: Step, history: HistoryEvent[]): Part {
+  const { result: offered } = bead.marks.offer ?? {};
+  const earlier = offered ?? history.findLast(({ result }) => result)?.result;
+  const fate = offered
+    ? "It is kept, and yours is added to it, so say only what you changed."
+    : "Yours takes its place, so repeat what still holds.";
+  return earlier && `# What this step handed on before\n${fate}\n${fenced(earlier)}`;
+}
+
+function stepPrompt(task: Task, step: Step, assignment: Assignment, history: HistoryEvent[], base?: string): string {
+  const { molecule } = task;
+  const { groups = [], notes, checks, files, review } = brief(molecule, step);
   const inputs = inputsOf(molecule, step);
-  const earlier = step.bead.marks.offer?.result ?? history.findLast(({ result }) => result)?.result;
   return paragraphs(
     "You are doing one step of a convoy: a plan whose other steps belong to other agents and people. Do this step and no more. Nobody reads this conversation, or can answer in it.",
     goal(molecule, step),
     ...groups.map(({ title, description }) => paragraphs(`# Your step is part of: ${title}`, description)),
     paragraphs(`# Your step, ${step.key}: ${step.title}`, step.description, notes),
+    terms(task, base),
     limits(assignment),
     isIsolated(molecule) &&
       `Your working folder is a git worktree of this step's own, with the earlier steps' work in it.${assignment.access === "readonly" ? "" : ` Stay in it, and do not create or switch branches, whatever the step says: convoy commits your changes and merges them into ${branchOf(molecule)}.`}`,
@@ -99,7 +140,8 @@ function stepPrompt({ molecule }: Task, step: Step, assignment: Assignment, hist
     review && "Before your work is merged, another agent may review its diff against these instructions.",
     step.bead.marks.left && "An earlier attempt at this step was cut short. Look at what it left before you start.",
     inputs.length > 0 && paragraphs("# Inputs", ...inputs.map(input)),
-    earlier && `# What this step handed on before\n${fenced(earlier)}`,
+    earlierHandoff(step, history),
+    otherSteps(molecule, step),
     howToReport(step, assignment),
   );
 }
@@ -120,8 +162,8 @@ function moleculePrompt({ molecule, attempt }: Task, assignment: Assignment): st
   );
 }
 
-export function promptFor(task: Task, history: HistoryEvent[]): string {
+export function promptFor(task: Task, history: HistoryEvent[], base?: string): string {
   const { step, assignment } = task;
   if (!assignment) return "";
-  return `${step ? stepPrompt(task, step, assignment, history) : moleculePrompt(task, assignment)}\n`;
+  return `${step ? stepPrompt(task, step, assignment, history, base) : moleculePrompt(task, assignment)}\n`;
 }

@@ -5,9 +5,9 @@ import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import type { Ending } from "../../core/policy/attempts.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
-import { variableName } from "../../core/settings/settings.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { LIMITS, OUTPUT_KEPT, tailWithin, withEvidence } from "../../core/text/limits.ts";
+import { variablesOf } from "../../project/secret-variables.ts";
 import type { Job } from "../../system/processes/job.ts";
 import { describeExit, runPrepared, type ShellOptions, stopReason, succeeded } from "../../system/processes/shell.ts";
 import type { Workspace } from "../../system/workspace.ts";
@@ -22,9 +22,9 @@ export function stepEnvironment(
   const inputs = join(scratch, "inputs.json");
   writeFileSync(inputs, JSON.stringify(step ? inputsOf(molecule, step) : []));
   const kept = Object.entries(inherited).filter(([name]) => !name.startsWith("CONVOY_VAR_"));
-  const vars = Object.entries(molecule.root.frozen.vars ?? {}).map(([name, value]) => [variableName(name), value]);
   return {
-    ...Object.fromEntries([...kept, ...vars]),
+    ...Object.fromEntries(kept),
+    ...variablesOf({ workspace, env: inherited }, molecule),
     CONVOY_MOL: molecule.id,
     CONVOY_STEP: step?.id,
     CONVOY_STEP_KEY: step?.key,

@@ -1,11 +1,12 @@
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { CheckResult, Landed } from "../../core/model/records.ts";
 import type { Step } from "../../core/model/step.ts";
+import { hostOfClaim } from "../../core/model/step.ts";
 import { isIsolated, pendingOffer } from "../../core/policy/checks.ts";
 import { markedIn } from "../../git/conflicts.ts";
 import type { Worktree } from "../../git/worktree.ts";
 import type { Work } from "../../git/worktree-files.ts";
-import { worktreePlace } from "../../git/worktree-places.ts";
+import { worktreeName, worktreePlace } from "../../git/worktree-places.ts";
 import { statIfPresent } from "../../system/files.ts";
 import { here } from "../../system/processes/liveness.ts";
 import type { Workspace } from "../../system/workspace.ts";
@@ -37,9 +38,13 @@ export function pendingResult(
   molecule: Molecule,
   step: Step,
 ): string | undefined {
-  const offer = pendingOffer(molecule, step);
+  const { reported } = step.bead.marks;
+  const offer =
+    reported === undefined ? pendingOffer(molecule, step) : { result: reported, host: hostOfClaim(step.bead) };
   if (!offer || (offer.host ?? here().host) !== here().host) return undefined;
-  return !isIsolated(molecule) || statIfPresent(worktreePlace(workspace, env, step.id).path) ? offer.result : undefined;
+  return !isIsolated(molecule) || statIfPresent(worktreePlace(workspace, env, worktreeName(step)).path)
+    ? offer.result
+    : undefined;
 }
 
 /** For a step with a worktree, whose result has been reported. */

@@ -5,7 +5,7 @@ import { branchOf } from "../../core/policy/checks.ts";
 import { unmergedIn } from "../../git/inspection.ts";
 import { Repository } from "../../git/repository.ts";
 import { Worktree } from "../../git/worktree.ts";
-import { worktreePlace } from "../../git/worktree-places.ts";
+import { worktreeName, worktreePlace } from "../../git/worktree-places.ts";
 import { expected, statIfPresent } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 
@@ -15,11 +15,11 @@ export async function removeLanded(context: Context, molecule: Molecule, steps: 
   const branch = branchOf(molecule);
   if (!branch) return;
   const repository = new Repository(workspace, env);
-  for (const { id } of steps.filter(isFinished)) {
-    const { path } = worktreePlace(workspace, env, id);
+  for (const name of steps.filter(isFinished).map((step) => worktreeName(step))) {
+    const { path } = worktreePlace(workspace, env, name);
     if (!statIfPresent(`${path}.json`) || `${cwd}${sep}`.startsWith(`${path}${sep}`)) continue;
     try {
-      const worktree = new Worktree(repository, id);
+      const worktree = new Worktree(repository, name);
       const unmerged = worktree.exists && (await unmergedIn(worktree, branch, env));
       if (unmerged) context.warn(`${path} is kept: ${unmerged}.`);
       else await repository.exclusively((lock) => worktree.remove(lock));

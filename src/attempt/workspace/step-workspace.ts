@@ -1,14 +1,18 @@
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
+import { gatesReliedOnBy, hasUnapprovedCommit } from "../../core/policy/approvals.ts";
 import type { Ending } from "../../core/policy/attempts.ts";
 import { branchOf, checksOf, pendingOffer, remoteOf } from "../../core/policy/checks.ts";
+import { landedCommits } from "../../core/policy/tip.ts";
 import { timeoutMsOf } from "../../core/text/duration.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
+import { gitFactsIn } from "../../git/facts.ts";
 import { RemoteBranch } from "../../git/remote.ts";
 import { headRef, Repository } from "../../git/repository.ts";
 import { Worktree } from "../../git/worktree.ts";
 import type { Work } from "../../git/worktree-files.ts";
+import { worktreeName } from "../../git/worktree-places.ts";
 import { withScratch } from "../../system/files.ts";
 import type { Lock } from "../../system/lock/lock.ts";
 import { Job } from "../../system/processes/job.ts";
@@ -29,6 +33,9 @@ const SETUP_TIMEOUT = "30m";
 const MANIFEST =
   /(?:^|\/)(?:package\.json|pyproject\.toml|requirements[\w.-]*\.txt|go\.(?:mod|sum)|Cargo\.toml|Gemfile|[\w.-]*[.-]lock(?:\.\w+|b)?)$/;
 
+/** `setup` failed in a worktree whose step has changed a manifest. Any other failure of it is the environment's. */
+export class BrokenManifest extends ConvoyError {}
+
 /** Where one step's work is done, and the commands that are run there for it. */
 export class StepWorkspace {
   readonly repository: Repository;
@@ -45,7 +52,7 @@ export class StepWorkspace {
   ) {
     this.repository = new Repository(where.workspace, where.env);
     this.branch = branchOf(molecule) ?? undefined;
-    this.worktree = this.branch ? new Worktree(this.repository, step.id) : undefined;
+    this.worktree = this.branch ? new Worktree(this.repository, worktreeName(step)) : undefined;
     const remote = remoteOf(molecule);
     this.remote = this.branch && remote ? new RemoteBranch(this.repository, remote, this.branch) : undefined;
   }
@@ -63,20 +70,46 @@ export class StepWorkspace {
     if (!worktree || !branch) return;
     const isNew = !worktree.exists;
     const remoteTip = await this.remote?.fetch();
+    const inherited = isNew ? await this.#workOfOusted(branch) : undefined;
     const tip = await repository.exclusively(async (lock) => {
       const found = await this.#ensureBranch(branch, remoteTip, lock);
       if (isNew) await worktree.create(found, lock);
       return found;
     });
+    this.#requireApproved();
     await worktree.clearLocks();
     // A fresh checkout differs from its own commit where line ends were never normalised.
     if (isNew) worktree.excludeFromWork((await worktree.files.against("HEAD", true)).changes);
+    if (inherited) await this.rebase(inherited, await this.merged(inherited, tip), tip);
     if (isAttended) worktree.note({ isNew: false });
     const work = await worktree.work(branch);
     if (work.base === tip) worktree.note({ base: tip });
     else await this.rebase(work, await this.merged(work, tip), tip);
-    await this.setUp();
+    // A manifest that this step has broken or has in conflict is for its agent to mend, so its agent must start.
+    await this.setUp().catch((error: unknown) => (error instanceof BrokenManifest ? undefined : Promise.reject(error)));
     worktree.note({ isNew: false });
+  }
+
+  /** The files of the last holder who was put out, as they are now. What that holder writes later never lands. */
+  async #workOfOusted(branch: string): Promise<Work | undefined> {
+    const { worktreesLeft = 0, left } = this.step.bead.marks;
+    // After a rework the step has no `left`, and that work is on the branch or was dropped.
+    if (!left || worktreesLeft === 0) return undefined;
+    const earlier = new Worktree(this.repository, worktreeName(this.step, worktreesLeft - 1));
+    return earlier.exists && (await this.repository.tip(branch)) ? earlier.work(branch) : undefined;
+  }
+
+  /** The branch may have moved since the claim, here or on its remote. */
+  #requireApproved(): void {
+    const { molecule, step, where } = this;
+    const git = gitFactsIn(where.workspace, where.env);
+    const gate = gatesReliedOnBy(molecule, [step]).find((each) => hasUnapprovedCommit(molecule, each, git));
+    if (gate)
+      throw new ConvoyError(
+        "outdated",
+        `${this.branch} has changed since ${gate.key} was approved.`,
+        command("gates", molecule.id),
+      );
   }
 
   /** The result of an earlier holder, on any host, who pushed the step's work and could not close it. */
@@ -94,13 +127,9 @@ export class StepWorkspace {
   }
 
   async #ensureBranch(branch: string, remoteTip: string | undefined, lock: Lock): Promise<string> {
-    const { steps, root } = this.molecule;
+    const { root } = this.molecule;
     if (remoteTip) await this.remote?.follow(remoteTip, root.frozen.settings?.base, lock);
-    const closedAt = ({ bead }: Step): number => Date.parse(bead.closedAt ?? bead.updatedAt);
-    const landed = steps
-      .toSorted((a, b) => closedAt(a) - closedAt(b))
-      .flatMap(({ bead }) => bead.marks.landed?.commit ?? []);
-    return this.repository.ensureBranch(branch, root.frozen.settings?.base, landed, lock);
+    return this.repository.ensureBranch(branch, root.frozen.settings?.base, landedCommits(this.molecule), lock);
   }
 
   async merged({ base, tree }: Work, onto: string): Promise<MergedWork> {
@@ -144,13 +173,10 @@ export class StepWorkspace {
     worktree.excludeFromWork((await worktree.files.against(before.tree)).changes.filter(({ path }) => !own.has(path)));
     worktree.note({ needsSetup: outcome.is !== "done" });
     if (outcome.is === "stopped") throw new ConvoyError("interrupted", "setup was stopped.", "Repeat the command.");
-    if (outcome.is === "failed") {
-      throw new ConvoyError(
-        "command_failed",
-        outcome.reason,
-        advice`Mend the cause, or: ${command("set", this.molecule.id, "setup=COMMAND")}`,
-      );
-    }
+    if (outcome.is !== "failed") return;
+    const hint = advice`Mend the cause, or: ${command("set", this.molecule.id, "setup=COMMAND")}`;
+    const isOwnFault = [...own].some((path) => MANIFEST.test(path));
+    throw new (isOwnFault ? BrokenManifest : ConvoyError)("command_failed", outcome.reason, hint);
   }
 
   /** `between` is called before each check but the first. */

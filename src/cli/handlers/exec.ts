@@ -2,7 +2,7 @@ import { EXIT_CODES } from "../../core/text/errors.ts";
 import * as operations from "../../operations/steps/exec.ts";
 import { failureOf } from "../../present/failure.ts";
 import { showOutput } from "../../present/output.ts";
-import { firstSignal } from "../../system/processes/signals.ts";
+import { firstSignal } from "../../system/signals.ts";
 import { stepOf } from "../input/arguments.ts";
 import type { Handler } from "../input/verb.ts";
 

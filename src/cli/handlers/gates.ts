@@ -19,7 +19,8 @@ export const gates: Handler = async (call) =>
 export const approve: Handler = async (call) => {
   const context = await call.context();
   const target = await gateOf(call, context, "approve");
-  return outcome(await operations.approve(context, { ...target, note: call.flags.note }), renderStepChange("Approved"));
+  const note = call.flags.note ?? (target.wantsAnswer ? await ask("Your answer: ") : undefined);
+  return outcome(await operations.approve(context, { ...target, note }), renderStepChange("Approved"));
 };
 
 export const reject: Handler = async (call) => {
@@ -36,7 +37,7 @@ async function gateOf(
   call: Invocation,
   context: Context,
   verb: "approve" | "reject",
-): Promise<StepTarget & { token?: string }> {
+): Promise<StepTarget & { token?: string; wantsAnswer?: boolean }> {
   if (call.args.length > 0) return { ...stepOf(call), token: call.flags.token };
   const { gates: waiting } = await operations.gates(context, call.flags.mol);
   if (!waiting[0]) throw new ConvoyError("not_found", "No gate is waiting.", command("list"));
@@ -49,8 +50,10 @@ async function gateOf(
   }
   const gate = waiting.length > 1 ? await pick(waiting) : waiting[0];
   process.stderr.write(`${renderGate(printableCopy(gate), { commands: false })}\n\n`);
+  const target = { mol: gate.mol, step: gate.id, token: gate.token };
+  if (verb === "approve" && gate.question) return { ...target, wantsAnswer: true };
   if (!(await confirm(verb === "approve" ? "Approve it?" : "Reject it?"))) throw nothingDone();
-  return { mol: gate.mol, step: gate.id, token: gate.token };
+  return target;
 }
 
 async function pick(waiting: GateView[]): Promise<GateView> {

@@ -7,7 +7,7 @@ import { asConvoyError } from "../../present/failure.ts";
 import { toJson } from "../../present/output.ts";
 import { WORKER_VARIABLE } from "../../project/worker-files.ts";
 import { parseJson, statIfPresent } from "../../system/files.ts";
-import { firstSignal } from "../../system/processes/signals.ts";
+import { firstSignal } from "../../system/signals.ts";
 import { readTextStream } from "../../system/text-file.ts";
 import { openContext, surroundingsOf } from "../../transactions/context.ts";
 import type { Handler, VerbResult } from "../input/verb.ts";

@@ -1,5 +1,5 @@
 import { serve } from "../../mcp/server.ts";
-import { firstSignal } from "../../system/processes/signals.ts";
+import { firstSignal } from "../../system/signals.ts";
 import type { Handler } from "../input/verb.ts";
 
 export const mcp: Handler = async ({ surroundings, flags }) => {

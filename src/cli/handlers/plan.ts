@@ -8,8 +8,7 @@ import { printable, printableCopy, write } from "../../present/output.ts";
 import { lines, nextLine, oneLine } from "../../present/style.ts";
 import { killAllJobs } from "../../system/processes/job.ts";
 import { keepHeapSmall } from "../../system/processes/memory.ts";
-import { exitOnNextSignal, firstSignal } from "../../system/processes/signals.ts";
-import { maskFor } from "../../system/secrets.ts";
+import { exitOnNextSignal, firstSignal } from "../../system/signals.ts";
 import { labelOf, readGivenText } from "../input/given-text.ts";
 import { confirm, hasTerminal } from "../input/prompt.ts";
 import type { Flags, Handler, Invocation } from "../input/verb.ts";
@@ -25,10 +24,10 @@ export const plan: Handler = async (call) => {
   const options = runOptionsOf(flags, "plan");
   const text = await requestOf(call);
   const context = await call.context();
-  const renderer = new ActivityRenderer(false, maskFor(context.env));
+  const renderer = new ActivityRenderer(false, context.mask);
   const source = { folder: "", mol: "" };
   const planned = await makePlan(context, {
-    ...{ text, options, signal: firstSignal(killAllJobs) },
+    ...{ text, options, isUnread: flags.yes === true, signal: firstSignal(killAllJobs) },
     onProgress: (line) =>
       void (flags.quiet || process.stderr.write(`${renderer.flush()}${printable(oneLine(line))}\n`)),
     onActivity: flags.verbose ? (activity) => process.stderr.write(renderer.activity(source, activity)) : undefined,

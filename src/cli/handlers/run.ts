@@ -6,11 +6,12 @@ import { detach } from "../../operations/runs/detach.ts";
 import { dryRun } from "../../operations/runs/dry-run.ts";
 import { preflight, type RunRequest } from "../../operations/runs/preflight.ts";
 import { runOptionsOf } from "../../operations/runs/run-flags.ts";
+import { commandToRetryAll } from "../../run/convoy-run.ts";
 import { newRunId } from "../../run/records/run-record.ts";
 import { Supervisor } from "../../run/supervisor.ts";
 import { killAllJobs } from "../../system/processes/job.ts";
 import { keepHeapSmall } from "../../system/processes/memory.ts";
-import { firstSignal } from "../../system/processes/signals.ts";
+import { firstSignal } from "../../system/signals.ts";
 import type { Context } from "../../transactions/context.ts";
 import { pouringOf } from "../input/pouring.ts";
 import type { Flags, Handler, VerbResult } from "../input/verb.ts";
@@ -53,7 +54,11 @@ async function inForeground(context: Context, lineup: Lineup, options: RunOption
   progress.show(supervisor.convoys);
   const molecules = await supervisor.run(lineup, interrupted).finally(() => progress.close());
   const exitCode = interrupted.aborted ? EXIT_CODES.interrupted : exitCodeOf(molecules, flags.strict === true);
-  return outcome({ run: supervisor.id, molecules }, renderRunResult, exitCode);
+  return outcome(
+    { run: supervisor.id, molecules, retryAll: commandToRetryAll(molecules, options.open) },
+    renderRunResult,
+    exitCode,
+  );
 }
 
 async function inBackground(context: Context, lineup: Lineup, options: RunOptions, flags: Flags): Promise<VerbResult> {

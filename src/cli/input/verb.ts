@@ -82,6 +82,8 @@ export interface Verb {
   examples: string[];
   /** True for the verbs of the agents' loop, which print JSON on a terminal too. */
   alwaysJson?: boolean;
+  /** True for a verb that starts a convoy, whose failure a later `wait` must not hide. */
+  starts?: boolean;
   /** A verb loads only the code that it uses. */
   load(): Promise<Handler>;
 }

@@ -1,7 +1,7 @@
 import type { Watch } from "../../attempt/workspace/command.ts";
 import { once } from "../../core/settings/schemas.ts";
 import { isTerminal, showOutput } from "../../present/output.ts";
-import { firstSignal } from "../../system/processes/signals.ts";
+import { firstSignal } from "../../system/signals.ts";
 
 /** For `setup` and checks. Only a terminal gets their output, since an agent finds what matters in the answer. */
 export function watchedOnTerminal(): Watch {

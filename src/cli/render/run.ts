@@ -2,6 +2,7 @@ import type { Verdict } from "../../core/answers/verdict.ts";
 import { firstTelling } from "../../core/policy/checks.ts";
 import { formatUsd } from "../../core/policy/usage.ts";
 import { formatDuration } from "../../core/text/duration.ts";
+import type { Hint } from "../../core/text/hint.ts";
 import { count, excerpt, someOf } from "../../core/text/wording.ts";
 import type { PlannedAttempt, RunPlan } from "../../operations/runs/dry-run.ts";
 import type { RunSummary, Stopped } from "../../operations/runs/runs.ts";
@@ -60,8 +61,9 @@ function renderConvoy(result: ConvoyResult): string {
   );
 }
 
-export function renderRunResult({ molecules }: { molecules: ConvoyResult[] }): string {
-  return molecules.map(renderConvoy).join("\n\n") || "No convoy is open, so there is nothing to run.";
+export function renderRunResult({ molecules, retryAll }: { molecules: ConvoyResult[]; retryAll?: Hint }): string {
+  const parts = [...molecules.map(renderConvoy), ...(retryAll ? [`${style.dim("to retry all:")} ${retryAll}`] : [])];
+  return parts.join("\n\n") || "No convoy is open, so there is nothing to run.";
 }
 
 function who({ kind, state, agent, model, access, attempts, review, reviewers = [] }: PlannedAttempt): string {

@@ -3,9 +3,14 @@ import { type Input, inputsOf } from "../model/inputs.ts";
 import { commandFor, isComplete, type Molecule, progressOf } from "../model/molecule.ts";
 import type { CheckResult } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
+import { isHeldBy } from "../model/step.ts";
+import type { Occupant } from "../policy/checkout.ts";
+import { describeRival, rivalsIn } from "../policy/checkout.ts";
 import { pendingOffer } from "../policy/checks.ts";
 import { gateCommands } from "../policy/gate-token.ts";
+import { isLeftToVerify } from "../policy/supervision.ts";
 import { advice, command, type Hint } from "../text/hint.ts";
+import type { Condition } from "./conditions.ts";
 import { type BlockedReason, readyGates, readyWork, whyBlocked } from "./conditions.ts";
 import { type Evidence, evidenceFor } from "./evidence.ts";
 import { brief, type StepBrief, type StepSummary, summarize } from "./views.ts";
@@ -37,21 +42,24 @@ export interface Answer {
   fallback?: true;
 }
 
-/** `claimed` is the step that this call took. */
-export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): Answer {
+/** `claimed` is the step that this call took, and `elsewhere` those of other convoys that use the checkout. */
+export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step, elsewhere?: Occupant[]): Answer {
   const work = readyWork(molecule);
   const gates = readyGates(molecule);
   const held = molecule.index.all("held");
-  const step = claimed ?? work[0] ?? gates[0];
-  const blockage = step || isComplete(molecule) ? undefined : whyBlocked(molecule);
+  const rivalOf = rivalsIn(molecule, caller, elsewhere);
+  const step = claimed ?? work.find((each) => !rivalOf(each)) ?? gates[0];
+  const rival = work[0] && rivalOf(work[0]);
+  const whyNone = (): Condition =>
+    rival ? { reason: "working", ...describeRival(molecule, rival) } : whyBlocked(molecule);
+  const blockage = step || isComplete(molecule) ? undefined : whyNone();
   // A held step that waits for another, as after `add --blocks`, is not the one to go back to.
-  const canGoOn = ({ claim, blockers }: Step): boolean =>
-    claim?.holder === caller.holder && (blockers.length === 0 || !step);
+  const canGoOn = (each: Step): boolean => isHeldBy(each, caller) && (each.blockers.length === 0 || !step);
   const mine = claimed ? undefined : held.find(canGoOn);
-  const summaries = (steps: Step[]): StepSummary[] => steps.map((each) => summarize(each, caller.holder));
+  const summaries = (steps: Step[]): StepSummary[] => steps.map((each) => summarize(each, caller));
 
   let hint = blockage?.hint ?? command("status", molecule.id);
-  if (mine) hint = commandFor("show", molecule, mine);
+  if (mine) hint = mine.bead.marks.reported ? hintFor(molecule, mine, caller) : commandFor("show", molecule, mine);
   else if (step) hint = hintFor(molecule, step, caller);
 
   return {
@@ -61,7 +69,7 @@ export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): A
     detail: blockage && (mine ? `you hold ${mine.key}; ${blockage.detail}` : blockage.detail),
     claimed: claimed !== undefined,
     token: claimed?.claim?.token,
-    step: step && brief(molecule, step, caller.holder),
+    step: step && brief(molecule, step, caller),
     work: step?.kind === "human" ? evidenceFor(molecule, step) : undefined,
     inputs: step ? inputsOf(molecule, step) : [],
     ready: summaries(work),
@@ -76,7 +84,8 @@ export function answerFor(molecule: Molecule, caller: Caller, claimed?: Step): A
 export function hintFor(molecule: Molecule, step: Step, caller: Caller): Hint {
   const onStep = (verb: string, ...args: string[]): Hint => commandFor(verb, molecule, step, ...args);
   if (step.state === "failed") return onStep("retry");
-  if (step.state !== "ready" && step.claim?.holder !== caller.holder) return command("next", molecule.id);
+  if (isLeftToVerify(molecule, step)) return advice`A close in bd does not verify it: ${onStep("done")}`;
+  if (step.state !== "ready" && !isHeldBy(step, caller)) return command("next", molecule.id);
   if (step.claim?.outdated) return onStep("unclaim");
   if (step.blockers.length > 0) return command("next", molecule.id, "--claim");
   if (step.kind === "human") {

@@ -1,8 +1,9 @@
 import { dependencyOrder } from "../model/graph.ts";
 import { isComplete, type Molecule, prerequisites } from "../model/molecule.ts";
 import type { Step } from "../model/step.ts";
+import { isLeftToVerify } from "../policy/supervision.ts";
 import { formatDuration } from "../text/duration.ts";
-import { command, type Hint } from "../text/hint.ts";
+import { advice, command, type Hint } from "../text/hint.ts";
 import { count, excerpt, someOf } from "../text/wording.ts";
 
 // The conditions that a convoy can be in, with their messages. `wait` and `run` each rank them differently.
@@ -55,6 +56,13 @@ export function whenFailed({ id, index }: Molecule): Condition | undefined {
   return { reason: "failed", detail: `failed: ${someOf(reasons, 3)}`, hint: command("retry", target) };
 }
 
+function whenUnverified(molecule: Molecule): Condition | undefined {
+  const steps = molecule.index.all("held").filter((step) => isLeftToVerify(molecule, step));
+  if (!steps[0]) return undefined;
+  const hint = advice`${command("done", steps[0].id)}, or to waive that: ${command("skip", steps[0].id, "--reason", "<why>")}`;
+  return { reason: "working", detail: `closed in bd, and not verified: ${listKeys(steps)}`, hint };
+}
+
 function whenBusy({ id, steps, now }: Molecule): Condition | undefined {
   const hint = command("wait", id, "--until", "ready");
   const claims = steps.flatMap(({ key, claim }) =>
@@ -75,5 +83,7 @@ function cycleIn(molecule: Molecule): Condition {
 }
 
 export function whyBlocked(molecule: Molecule): Condition {
-  return whenBroken(molecule) ?? whenBusy(molecule) ?? whenFailed(molecule) ?? cycleIn(molecule);
+  return (
+    whenBroken(molecule) ?? whenUnverified(molecule) ?? whenBusy(molecule) ?? whenFailed(molecule) ?? cycleIn(molecule)
+  );
 }

@@ -1,6 +1,7 @@
 import type { CurrentMolecule, Molecule } from "../model/molecule.ts";
 import type { Claim, Step } from "../model/step.ts";
-import { commandToGoOn, isWorkerOf, leftByRun, type RunEnding, runOn } from "../policy/supervision.ts";
+import { pauseEnd } from "../policy/attempts.ts";
+import { commandToGoOn, isLeftToVerify, isWorkerOf, leftByRun, type RunEnding, runOn } from "../policy/supervision.ts";
 import { formatDuration } from "../text/duration.ts";
 import { advice, type Hint } from "../text/hint.ts";
 import { someOf } from "../text/wording.ts";
@@ -24,8 +25,8 @@ export interface ConvoyStatus {
 export interface StatusOptions {
   /** Whether the watcher already knows of this gate. */
   isSeen?: (gate: Step) => boolean;
-  /** Gives the verdict `ready` as soon as a step can be claimed. */
-  untilReady?: boolean;
+  /** Gives the verdict `ready` as soon as a ready step passes this test. */
+  untilReady?: (step: Step) => boolean;
   /** Set once ready steps have been left alone for too long. */
   idleForMs?: number;
 }
@@ -45,11 +46,12 @@ export function convoyStatus(molecule: CurrentMolecule, options: StatusOptions =
 
   const work = readyWork(molecule);
   const offered = { reason: "ready", detail: `ready: ${listKeys(work)}`, hint: commandToGoOn(molecule) } as const;
-  if (options.untilReady && work.length > 0) return { verdict: "ready", ...offered };
+  if (options.untilReady && work.some(options.untilReady)) return { verdict: "ready", ...offered };
 
   const run = runOn(molecule.root);
-  // A worker that outlived its run reports to nobody.
-  const isLive = ({ claim }: Step): boolean => claim !== undefined && !isOrphan(molecule, claim);
+  // A worker that outlived its run reports to nobody, and a holder who closed a step in bd has moved on.
+  const isLive = (step: Step): boolean =>
+    step.claim !== undefined && !isOrphan(molecule, step.claim) && !isLeftToVerify(molecule, step);
   if (steps.some(isLive) && molecule.missing.length === 0) {
     const working = whyBlocked(molecule);
     const more = work.length > 0 && { detail: `${working.detail}; ${offered.detail}`, hint: offered.hint };
@@ -101,8 +103,9 @@ function isOrphan({ root }: Molecule, { holder }: Claim): boolean {
 
 function queued({ root, now }: Molecule, work: Step[]): string {
   const one = ({ key, bead }: Step): string => {
-    const { notBefore = "", limit } = bead.marks.attempts ?? root.marks.attempts ?? {};
-    const ms = Date.parse(notBefore) - now;
+    const attempts = bead.marks.attempts ?? root.marks.attempts;
+    const { limit } = attempts ?? {};
+    const ms = pauseEnd(attempts, now) - now;
     if (!(ms > 0)) return `${key} is queued`;
     return `${key} is tried again in ${formatDuration(ms)}${limit ? `, when the limit of ${limit.agent} resets` : ""}`;
   };

@@ -2,6 +2,8 @@ import { reachable } from "../model/graph.ts";
 import { type Molecule, prerequisites } from "../model/molecule.ts";
 import type { CheckResult, Landed } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
+import { isApproval } from "../model/step.ts";
+import { changesBeside } from "../policy/approvals.ts";
 import { branchOf, remoteOf } from "../policy/checks.ts";
 import { shellWord } from "../text/wording.ts";
 
@@ -12,12 +14,13 @@ export interface Evidence {
   diff?: string;
 }
 
-/** The checks and changes of the steps that lead to a gate, back to the gates before it. */
+/** The checks and changes of the steps that lead to a gate, back to the gates before it, and all that landed beside. */
 export function evidenceFor(molecule: Molecule, gate: Step): Evidence | undefined {
   const before = reachable([gate], (step) =>
     step !== gate && step.kind === "human" ? [] : prerequisites(molecule, step),
   );
-  const steps = [...before]
+  const beside = isApproval(gate) ? changesBeside(molecule, gate) : [];
+  const steps = [...before, ...beside]
     .filter(({ bead: { marks } }) => marks.checked ?? marks.landed)
     .sort((a, b) => a.position - b.position)
     .map(({ key, bead: { marks } }) => ({ key, checks: marks.checked, changes: marks.landed }));

@@ -59,7 +59,7 @@ export function previewOf(plan: Plan): Preview {
     const planned = plan.steps[step.position];
     if (!planned) return [];
     const { key, description, priority, labels, parent, needs, waitsFor, settings } = planned;
-    const { title, kind, checks, review, files, readonly } = brief(molecule, step, "");
+    const { title, kind, checks, review, files, readonly } = brief(molecule, step);
     return [
       {
         key,
@@ -82,5 +82,6 @@ export function previewOf(plan: Plan): Preview {
       },
     ];
   });
-  return { dryRun: true, ...plan, steps };
+  const { secrets: _, ...shown } = plan;
+  return { dryRun: true, ...shown, steps };
 }

@@ -1,8 +1,18 @@
+import type { Caller } from "../model/caller.ts";
 import { type Input, inputsOf } from "../model/inputs.ts";
 import { keysOf, type Molecule } from "../model/molecule.ts";
 import { readySince } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";
-import { holderIn, hostOfClaim, isFinished, type Step, type StepKind, type StepState } from "../model/step.ts";
+import {
+  holderIn,
+  hostOfClaim,
+  isFinished,
+  isHeldBy,
+  isQuestion,
+  type Step,
+  type StepKind,
+  type StepState,
+} from "../model/step.ts";
 import { filesOf, isReadonly, lineageOf } from "../model/step-settings.ts";
 import { checksOf } from "../policy/checks.ts";
 import { gateCommands, gateToken } from "../policy/gate-token.ts";
@@ -64,6 +74,8 @@ export interface GateView {
   title: string;
   description: string;
   holds?: string;
+  /** The gate was made by `ask`, and needs an answer in words. */
+  question?: true;
   inputs: Input[];
   /** The checks and changes that the gate approves. */
   work?: Evidence;
@@ -76,7 +88,7 @@ export interface GateView {
   commands: { approve: Hint; reject: Hint };
 }
 
-export function summarize(step: Step, holder: string): StepSummary {
+export function summarize(step: Step, caller?: Caller): StepSummary {
   const { id, key, title, kind, state, claim, bead } = step;
   const summary: StepSummary = { id, key, title, kind, state };
   if (claim) {
@@ -84,7 +96,7 @@ export function summarize(step: Step, holder: string): StepSummary {
     return {
       ...summary,
       holder: claim.holder,
-      mine: claim.holder === holder,
+      mine: isHeldBy(step, caller),
       since: claim.since,
       outdated,
       left: bead.marks.left,
@@ -99,12 +111,12 @@ export function summarize(step: Step, holder: string): StepSummary {
   return { ...summary, assignee: bead.frozen.assignee ?? (advised || undefined), left: bead.marks.left };
 }
 
-export function brief(molecule: Molecule, step: Step, holder: string): StepBrief {
+export function brief(molecule: Molecule, step: Step, caller?: Caller): StepBrief {
   const groups = lineageOf(step)
     .filter((group) => group !== step && group.description.trim() !== "")
     .map(({ key, title, description }) => ({ key, title, description }));
   return {
-    ...summarize(step, holder),
+    ...summarize(step, caller),
     description: step.description,
     notes: step.bead.notes || undefined,
     run: step.bead.frozen.settings?.run,
@@ -117,10 +129,10 @@ export function brief(molecule: Molecule, step: Step, holder: string): StepBrief
   };
 }
 
-export function node(molecule: Molecule, step: Step, holder: string): StepNode {
+export function node(molecule: Molecule, step: Step, caller?: Caller): StepNode {
   const isOpen = !isFinished(step) && step.state !== "cancelled";
   return {
-    ...summarize(step, holder),
+    ...summarize(step, caller),
     parent: step.parent?.key,
     needs: keysOf(
       molecule,
@@ -143,6 +155,7 @@ export function gateView(molecule: Molecule, gate: Step): GateView {
     title,
     description,
     holds: gate.holds?.key,
+    question: isQuestion(gate) || undefined,
     inputs: inputsOf(molecule, gate),
     work: evidenceFor(molecule, gate),
     since: isoTime(since),

@@ -2,6 +2,7 @@ import { type Bead, isClosed, type Snapshot } from "./bead.ts";
 import { buildMolecule, judgeStep } from "./build.ts";
 import { inverted } from "./graph.ts";
 import { type Molecule, perGraph } from "./molecule.ts";
+import { isAskedAgain } from "./readiness.ts";
 import type { Step } from "./step.ts";
 import { filesOf } from "./step-settings.ts";
 
@@ -22,9 +23,12 @@ const linksOf = perGraph(({ id: rootId, root, steps }) => {
   const held = new Set(steps.map(({ holds }) => holds));
   const isIndependent = (step: Step): boolean =>
     !step.parent && step.children.length === 0 && !step.holds && !held.has(step) && waitsFor(step.bead).length === 0;
-  // With file scopes or a `waits-for` edge on the root, any step can affect any other, so none is updated alone.
+  // With file scopes, a gate that is asked again or a `waits-for` edge on the root, any step can affect any other.
   const isCoupled =
-    isKeptApart || waitsFor(root).length > 0 || steps.some(({ bead }) => waitsFor(bead).includes(rootId));
+    isKeptApart ||
+    steps.some(isAskedAgain) ||
+    waitsFor(root).length > 0 ||
+    steps.some(({ bead }) => waitsFor(bead).includes(rootId));
   const needs = new Map(steps.map((step) => [step.id, step.needs]));
   return {
     /** The steps that can be updated alone: no other step refers to them, and their needs are fixed. */

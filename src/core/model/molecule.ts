@@ -18,6 +18,8 @@ export interface Molecule {
   outside: Map<string, Bead>;
   /** Steps that the root records and the store does not have. */
   missing: string[];
+  /** The newest commit of the work, while a gate asks about it and this repository has it. */
+  tip?: string;
 }
 
 export function isComplete({ root, steps, missing, index }: Molecule): boolean {
@@ -58,13 +60,16 @@ export function requireStep(molecule: Molecule, name: string): Step {
   throw new ConvoyError("not_found", `${molecule.id} has no step "${name}".${keys.length > 0 ? advice : ""}`, hint);
 }
 
+export const stepsNamed = ({ index }: Molecule, ids: readonly string[]): Step[] =>
+  ids.flatMap((id) => index.get(id) ?? []);
+
 export function keysOf(molecule: Molecule, ids: readonly string[]): string[] {
   return ids.map((id) => molecule.index.get(id)?.key ?? id);
 }
 
 /** The steps that must close before this one can. */
 export function prerequisites(molecule: Molecule, step: Step): Step[] {
-  const needed = step.needs.flatMap((id) => molecule.index.get(id) ?? []);
+  const needed = stepsNamed(molecule, step.needs);
   return step.kind === "group" ? [...needed, ...step.children] : needed;
 }
 

@@ -11,6 +11,8 @@ export interface Plan {
   title: string;
   description: string;
   vars: Record<string, string>;
+  /** The real values of the variables that `vars` has masked, by their names in the environment. */
+  secrets?: Record<string, string>;
   settings: Settings;
   steps: PlannedStep[];
 }
@@ -55,6 +57,7 @@ export function beadsFor(plan: Plan, rootId: string, at: string): Bead[] {
       v: FORMAT,
       formula: plan.formula,
       vars: plan.vars,
+      secrets: plan.secrets && Object.keys(plan.secrets),
       settings: unlessEmpty(plan.settings),
       steps: ids.size,
     },

@@ -1,9 +1,10 @@
 import { isoTime, latestMeaning } from "../text/duration.ts";
 import { someOf } from "../text/wording.ts";
 import { type Bead, type Edge, isClosed, isOrdering } from "./bead.ts";
-import { inverted } from "./graph.ts";
+import { inverted, reachable } from "./graph.ts";
 import type { Molecule } from "./molecule.ts";
-import { endingOf, isFulfilled, type Step } from "./step.ts";
+import { prerequisites } from "./molecule.ts";
+import { claimOn, endingOf, isFulfilled, type Step } from "./step.ts";
 
 type Links = Pick<Step, "needs" | "blockers">;
 
@@ -27,6 +28,20 @@ export function linkNeeds(molecule: Molecule, children: Map<string, Bead[]>): vo
   }
   placeGates(molecule);
   holdFinalChecks(molecule);
+  for (const gate of molecule.steps.filter(isAskedAgain)) holdBehind(molecule, gate);
+}
+
+/** Whether convoy has taken a gate's approval back, because the work changed. */
+export const isAskedAgain = (step: Step): boolean =>
+  step.kind === "human" && step.bead.marks.reopened?.via === "convoy" && !isClosed(step.bead);
+
+/** What was done or begun under the old approval stands. Every other step after the gate waits, however far after. */
+function holdBehind(molecule: Molecule, gate: Step): void {
+  const neededBy = inverted(molecule.steps, (step) => prerequisites(molecule, step));
+  for (const step of reachable(neededBy(gate), neededBy)) {
+    step.blockers = step.blockers.filter((id) => id !== gate.id);
+    if (step !== gate && !claimOn(step.bead) && !isClosed(step.bead)) step.blockers.push(gate.id);
+  }
 }
 
 /** The final checks cover all the work, so they also wait for steps that were added after the pour. */
@@ -111,6 +126,7 @@ export function waitOf(molecule: Molecule, step: Step): Pick<Step, "waitingFor" 
 /** When the last of a step's needs closed, or it was last put back to be done again. */
 export function readySince(molecule: Molecule, step: Step): number {
   const { createdAt, marks } = step.bead;
+  if (marks.restarted) return Date.parse(marks.restarted);
   const times = [createdAt, marks.reopened?.at, marks.failure && step.bead.updatedAt];
   for (const id of step.needs) {
     const need = beadIn(molecule, id);

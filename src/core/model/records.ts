@@ -78,6 +78,17 @@ export const landedSchema = once(() =>
 );
 export type Landed = z.infer<ReturnType<typeof landedSchema>>;
 
+/** A git checkout. `branch` is "HEAD" where none is checked out. */
+const checkoutSchema = () =>
+  z.strictObject({
+    host: z.string(),
+    path: z.string(),
+    branch: z.string(),
+    /** For a convoy that only reads: the commit that it began on. */
+    commit: z.optional(z.string()),
+  });
+export type Checkout = z.infer<ReturnType<typeof checkoutSchema>>;
+
 export const VERDICTS = ["failed", "stuck", "parked", "stopped", "occupied", "waiting", "gated", "complete"] as const;
 
 /** `metadata.convoy`: fixed when the issue is made. Only `set` changes it. */
@@ -110,8 +121,12 @@ export const frozenSchema = once(() =>
     // On the root.
     formula: () => z.string(),
     vars: () => z.record(z.string(), z.string()),
+    /** The variables whose values are stored masked, by their names in the environment. */
+    secrets: () => z.array(z.string()),
     /** The pour made ROOT.1 to ROOT.steps. */
     steps: () => z.int(),
+    /** A digest of all that the pour made, which `set` and `add` leave as it is. */
+    digest: () => z.string(),
   }),
 );
 export type Frozen = z.infer<ReturnType<typeof frozenSchema>>;
@@ -132,6 +147,14 @@ export const marksSchema = once(() =>
         host: z.optional(z.string()),
         /** The command or worker that does the step. The claim outlasts `process` for as long as this one runs. */
         exec: z.optional(processSchema()),
+        /** The holder. convoy removes this when it takes the claim away, so a claim that bd ended still has it. */
+        by: z.optional(z.string()),
+        /** A digest of the host and checkout in which the claim was made. */
+        checkout: z.optional(z.string()),
+        /** For a holder with no name of its own: the programs above it, nearest first, each as PID:START. */
+        programs: z.optional(z.array(z.string())),
+        /** The same of a holder of that name who was put out, and still runs. */
+        oustedPrograms: z.optional(z.array(z.string())),
       }),
     /** The assignee whose inputs were reopened while it worked. */
     outdated: () => z.string(),
@@ -143,6 +166,20 @@ export const marksSchema = once(() =>
       }),
     /** The last few holders before `left` who were put out of the step and have not claimed it since. */
     ousted: () => z.array(z.string()),
+    /** How many of the step's worktrees were left to holders who were put out, and may still write in them. */
+    worktreesLeft: () => z.int(),
+    /** The step has been begun, and only convoy's own close counts. */
+    unproven: () => z.boolean(),
+    /** The reason of a close in bd that was taken back. It is the holder's report. */
+    reported: () => z.string(),
+    /** Digests of the last few results that a rework took away. */
+    undone: () => z.array(z.string()),
+    /** On a gate: the work that was approved. `steps` is a digest. */
+    shown: () => z.strictObject({ steps: z.string(), commit: z.optional(z.string()) }),
+    /** On a GitHub step: the commit that its pull request became. */
+    merged: () => z.string(),
+    /** When a timer or timeout began again, because the clock was set back. */
+    restarted: () => z.string(),
     failure: reasoned,
     reopened: reopening,
     reworks: () => z.int(),
@@ -174,6 +211,8 @@ export const marksSchema = once(() =>
       z.strictObject({
         used: z.int(),
         notBefore: z.optional(z.string()),
+        /** When the pause began. */
+        pausedAt: z.optional(z.string()),
         /** The agent whose rate limit `notBefore` waits out, and how many such waits there have been in a row. */
         limit: z.optional(z.strictObject({ agent: z.string(), waits: z.int() })),
       }),
@@ -203,6 +242,8 @@ export const marksSchema = once(() =>
           }),
         ),
       }),
+    /** Where the work is done, or with worktrees where it started from. */
+    checkout: checkoutSchema,
     /** A rework that is decided but not yet written to every step. */
     reopening,
     cancelled: reasoned,

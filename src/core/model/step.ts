@@ -1,4 +1,5 @@
 import { type Await, type Bead, HUMAN_LABEL, isClosed } from "./bead.ts";
+import type { Caller } from "./caller.ts";
 import type { Marks } from "./records.ts";
 
 export type StepKind = "agent" | "human" | "command" | "external" | "group";
@@ -63,6 +64,13 @@ export function claimOn(bead: Bead): Claim | undefined {
   };
 }
 
+/** Two programs that share a default name are still two holders. */
+export function isHeldBy({ claim }: Step, caller: Caller | undefined): boolean {
+  if (!claim || claim.holder !== caller?.holder) return false;
+  const { programs, oustedPrograms } = claim.record ?? {};
+  return caller.programs?.isUnder(programs) !== false && caller.programs?.isUnder(oustedPrograms) !== true;
+}
+
 /** The host of the issue's latest claim, if that is on record. */
 export function hostOfClaim({ assignee, marks: { claim } }: Bead): string | undefined {
   if (!claim || (assignee !== "" && !assignee.endsWith(claim.token))) return undefined;
@@ -96,6 +104,11 @@ export function isWork(step: Step): boolean {
   return step.kind === "agent" || step.kind === "command";
 }
 
+export const isQuestion = ({ bead }: Step): boolean => bead.frozen.added?.question === true;
+
+/** A gate that says yes or no to work, unlike one that `ask` made. */
+export const isApproval = (step: Step): boolean => step.kind === "human" && !isQuestion(step);
+
 export function isFinished(step: Step): boolean {
   return step.state === "done" || step.state === "skipped";
 }
@@ -110,9 +123,12 @@ export function cancelText(reason: string): string {
   return `Cancelled: ${reason}`;
 }
 
-/** bd takes any close for a success. A cancelled convoy, or a step that it left undone, releases nothing here. */
+/** bd takes any close for a success. A cancelled convoy, or a step that is undone or unverified, releases nothing here. */
 export const isFulfilled = (bead: Bead): boolean =>
-  isClosed(bead) && !bead.marks.cancelled && !(bead.frozen.key && bead.closeReason.startsWith(cancelText("")));
+  isClosed(bead) &&
+  !bead.marks.cancelled &&
+  !bead.marks.unproven &&
+  !(bead.frozen.key && bead.closeReason.startsWith(cancelText("")));
 
 /** For messages: the key that people know, and the id that commands take. */
 export function nameOf(step: Step): string {

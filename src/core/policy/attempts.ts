@@ -46,6 +46,14 @@ function backoff(firstMs: number, doublings: number): number {
   return Math.min(firstMs * 2 ** doublings, Math.max(firstMs, LONGEST_BACKOFF_MS));
 }
 
+const pause = (now: number, end: number) => ({ pausedAt: isoTime(now), notBefore: isoTime(end) });
+
+/** When a pause ends, or 0. One that begins in the future is over, since the clock has been set back. */
+export function pauseEnd(attempts: Marks["attempts"], now: number): number {
+  const { notBefore = "", pausedAt = "" } = attempts ?? {};
+  return Date.parse(pausedAt) > now + RESET_MARGIN_MS ? 0 : Date.parse(notBefore) || 0;
+}
+
 /** Updates a run's attempt count and next start time, for an ending that leaves the work undone. */
 export function countAttempt(bead: Bead, ending: Ending, worker: string, retries: Retries, now: number): Counted {
   const { mostAttempts, retryDelayMs } = retries;
@@ -53,7 +61,7 @@ export function countAttempt(bead: Bead, ending: Ending, worker: string, retries
   if (ending.is === "failed") {
     if (used + 1 >= mostAttempts) return { ending, attempts: { used: used + 1 } };
     const notBefore = now + backoff(retryDelayMs, used);
-    return { ending, notBefore, attempts: { used: used + 1, notBefore: isoTime(notBefore) } };
+    return { ending, notBefore, attempts: { used: used + 1, ...pause(now, notBefore) } };
   }
   if (ending.is !== "limited") return { ending, attempts: used > 0 ? { used } : undefined };
 
@@ -68,5 +76,5 @@ export function countAttempt(bead: Bead, ending: Ending, worker: string, retries
   if (waits >= MOST_LIMIT_WAITS) return parked(`${agent} is still at its limit after ${waits} waits in a row.`);
   // A reset can come later than it was announced.
   const notBefore = until > now ? until + RESET_MARGIN_MS : now + backoff(retryDelayMs, waits);
-  return { ending, notBefore, attempts: { used, notBefore: isoTime(notBefore), limit: { agent, waits: waits + 1 } } };
+  return { ending, notBefore, attempts: { used, ...pause(now, notBefore), limit: { agent, waits: waits + 1 } } };
 }

@@ -13,7 +13,7 @@ export const EVERY_CHECK = "*";
 /** In a step's list, this also includes the final checks, so that they can run before a gate. */
 export const FINAL_CHECKS_TOO = "**";
 
-export type ParkCause = "quota" | "limit" | "login" | "budget" | "merge";
+export type ParkCause = "quota" | "limit" | "login" | "budget" | "merge" | "setup";
 
 /** How an attempt ends through no fault of the work. A limit is that of `agent`, or else of the worker's own. */
 export type Setback =
@@ -28,7 +28,7 @@ export type Verification = { checks: CheckResult[] } & (
   | { is: "red"; reason: string; hopeless?: boolean }
   | { is: "conflict"; reason: string }
   /** The result cannot be verified now, but can be later. */
-  | { is: "held"; reason: string; hint: Hint }
+  | { is: "held"; reason: string; hint: Hint; cause?: "setup" }
   /** The review gave no verdict. `ending` is how a run then ends the attempt. */
   | { is: "unreviewed"; reason: string; ending: Setback }
   | { is: "interrupted" }

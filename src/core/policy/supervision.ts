@@ -1,6 +1,7 @@
 import type { Bead } from "../model/bead.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
+import type { Step } from "../model/step.ts";
 import { digest } from "../text/digest.ts";
 import { command, type Hint } from "../text/hint.ts";
 
@@ -42,3 +43,10 @@ export function commandToGoOn({ id, root }: Molecule): Hint {
 export const workerName = (run: string, agent: string): string => `${agent.replace(/[#\s]/g, "_").slice(0, 60)}@${run}`;
 
 export const isWorkerOf = (run: string, holder: string): boolean => holder.endsWith(`@${run}`);
+
+export const isHeldByRun = ({ root: { marks } }: Molecule, { claim }: Step): boolean =>
+  marks.run !== undefined && claim !== undefined && isWorkerOf(marks.run.id, claim.holder);
+
+/** Whether a holder outside a run closed the step in bd, and so takes it for finished. */
+export const isLeftToVerify = (molecule: Molecule, step: Step): boolean =>
+  step.bead.marks.reported !== undefined && step.claim !== undefined && !isHeldByRun(molecule, step);

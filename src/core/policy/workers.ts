@@ -1,4 +1,4 @@
-import type { Caller } from "../model/caller.ts";
+import type { Caller, Facts } from "../model/caller.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { ProcessRef } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
@@ -28,3 +28,13 @@ export const isSameProcess = (a: ProcessRef | undefined, b: ProcessRef | undefin
 
 export const stepOfWorker = ({ index }: Molecule, { process }: Caller): Step | undefined =>
   index.all("held").find(({ claim }) => isSameProcess(claim?.record?.exec, process));
+
+/** Whether the process of a claim that bd has ended still runs. */
+export function isRunningUnclaimed({ claim, bead: { marks } }: Step, facts: Facts): boolean {
+  return (
+    !claim &&
+    marks.left?.why === "forced" &&
+    marks.claim?.exec !== undefined &&
+    facts.isAlive(marks.claim.exec, marks.claim.at)
+  );
+}

@@ -35,3 +35,7 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 
 export const unlessEmpty = <T extends object>(value: T): T | undefined =>
   Object.keys(value).length > 0 ? value : undefined;
+
+/** A replacer for `JSON.stringify`, for texts that are compared. Each store keeps keys in its own order. */
+export const inKeyOrder = (_: string, value: unknown): unknown =>
+  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;

@@ -20,5 +20,8 @@ export function ask(molecule: Molecule, step: Step, caller: Caller, question: st
   const key = keyFor(molecule, { title: `ask ${step.key}` });
   const description = title === question.trim() ? "" : question;
   const gate = { key, title, description, human: true, question: true, needs: [], blocks: [step.id] };
-  return [...add(molecule, gate, caller, gateId), ...(step.claim ? [giveBack(step)] : [])];
+  return [
+    ...add(molecule, gate, caller, gateId),
+    ...(step.claim ? [giveBack(molecule, step, { reported: undefined })] : []),
+  ];
 }

@@ -2,21 +2,29 @@ import type { Caller, Facts } from "../model/caller.ts";
 import { record } from "../model/history.ts";
 import { commandFor, type Molecule } from "../model/molecule.ts";
 import type { Marks, ProcessRef } from "../model/records.ts";
-import { actorFor, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import { actorFor, isHeldBy, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import { update, type Write, withMarks } from "../model/write.ts";
+import { isIsolated, needsVerifying } from "../policy/checks.ts";
 import { isWorkerOf } from "../policy/supervision.ts";
+import { unlessEmpty } from "../settings/schemas.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { advice, command } from "../text/hint.ts";
-import { isFromOtherHost, requireHolder, requireOpen, requireReady, requireUnblocked, requireWork } from "./guards.ts";
-
-/** A step's record must stay small. */
-const MOST_OUSTED = 4;
+import { releasedMarks } from "./finish.ts";
+import {
+  isFromOtherHost,
+  MOST_OUSTED,
+  requireHolder,
+  requireOpen,
+  requireReady,
+  requireUnblocked,
+  requireWork,
+} from "./guards.ts";
 
 export function claim(molecule: Molecule, step: Step, caller: Caller, token: string, exec?: ProcessRef): Write[] {
   requireOpen(molecule, step);
   requireWork(molecule, step);
-  if (step.claim?.holder === caller.holder) {
+  if (isHeldBy(step, caller)) {
     throw new ConvoyError(
       "held",
       `${nameOf(step)} is already held under your name, ${caller.holder}. Agents that work side by side each need their own --as NAME.`,
@@ -24,15 +32,20 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
     );
   }
   requireReady(molecule, step);
+  // The next holder should know that another left this step, and perhaps some files, half done.
+  const { left, claim: last } = step.bead.marks;
   const made = {
     token,
     at: isoTime(molecule.now),
     process: caller.process,
     host: caller.process ? undefined : caller.host,
     exec,
+    by: caller.holder,
+    checkout: caller.checkout,
+    programs: unlessEmpty(caller.programs?.own() ?? []),
+    oustedPrograms:
+      left?.why === "forced" && caller.programs?.isUnder(last?.programs) === false ? last?.programs : undefined,
   };
-  // The next holder should know that another left this step, and perhaps some files, half done.
-  const { left } = step.bead.marks;
   // On another host, the same name may be someone else, who is still at work.
   const isBack = (holder: string): boolean => holder === caller.holder && !isFromOtherHost(step, caller);
   const ousted = oustedFrom(step.bead)
@@ -44,6 +57,7 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
     ousted: ousted.length > 0 ? ousted : undefined,
     outdated: undefined,
     ended: undefined,
+    unproven: needsVerifying(molecule, step) || (caller.via === "run" && step.kind === "agent") || undefined,
   };
   return [update(step.bead, { status: "in_progress", assignee: actorFor(caller.holder, token), marks })];
 }
@@ -58,7 +72,12 @@ export interface Executor {
 export function claimFor(molecule: Molecule, step: Step, caller: Caller, by: Executor): Write[] {
   if (!step.claim) return claim(molecule, step, caller, by.newToken, by.process);
   const { record: held, token = by.newToken, since } = step.claim;
-  const marks = { claim: { token, at: since, ...held, exec: by.process } };
+  // Someone else may verify a step that its holder closed in bd, and holds it from then on.
+  const taken = !isHeldBy(step, caller) && { process: caller.process, host: caller.host, programs: undefined };
+  const marks = {
+    claim: { token, at: since, ...held, ...taken, exec: by.process, by: caller.holder },
+    unproven: needsVerifying(molecule, step) || undefined,
+  };
   return [update(step.bead, { assignee: actorFor(caller.holder, token), marks })];
 }
 
@@ -84,8 +103,21 @@ export function startCommand(
 }
 
 /** The one write that ends a claim and offers its step again. */
-export function giveBack({ bead }: Step, marks?: Marks): Write {
-  return update(bead, { status: "open", assignee: "", marks: { outdated: undefined, ...marks } });
+export function giveBack(molecule: Molecule, step: Step, marks?: Marks): Write {
+  return update(step.bead, { status: "open", assignee: "", marks: { ...releasedMarks(molecule, step), ...marks } });
+}
+
+/** The marks of a step whose holder is put out. Nothing that the holder offered may close the step after that. */
+export function putOutMarks(molecule: Molecule, { bead: { marks } }: Step, holder: string): Marks {
+  // A run ends its own worker. Any other holder may go on writing, so the next one gets another worktree.
+  const mayGoOn = isIsolated(molecule) && !isWorkerOf(molecule.root.marks.run?.id ?? "", holder);
+  return {
+    left: { holder, why: "forced", at: isoTime(molecule.now) },
+    worktreesLeft: mayGoOn ? (marks.worktreesLeft ?? 0) + 1 : marks.worktreesLeft,
+    // A commit that was pushed has passed already, and the next holder must not land it twice.
+    offer: marks.offer?.commit ? marks.offer : undefined,
+    reported: undefined,
+  };
 }
 
 /** With `onlyIfProven`, a process that cannot be seen from here is taken to have ended. */
@@ -117,12 +149,12 @@ export function unclaim(
 
   const at = isoTime(molecule.now);
   const { holder, outdated } = step.claim;
-  const forced = holder !== caller.holder;
-  const left =
-    forced || outdated ? ({ holder, why: forced ? "forced" : "outdated", at } as const) : step.bead.marks.left;
+  const forced = !isHeldBy(step, caller) && (options.force || holder !== caller.holder);
+  const own: Marks = { left: outdated ? { holder, why: "outdated", at } : step.bead.marks.left };
   return [
-    giveBack(step, { left }),
+    giveBack(molecule, step, forced ? putOutMarks(molecule, step, holder) : own),
     record(step.id, {
+      result: forced ? step.bead.marks.offer?.result : undefined,
       event: "unclaimed",
       by: caller.holder,
       via: caller.via,

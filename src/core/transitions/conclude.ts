@@ -1,12 +1,14 @@
 import type { Caller } from "../model/caller.ts";
 import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
+import { commandFor } from "../model/molecule.ts";
 import type { Marks, Usage } from "../model/records.ts";
 import { holderIn, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import { update, type Write, withMarks } from "../model/write.ts";
 import { type AttemptPolicy, type Counted, countAttempt, type Ending, isAttended } from "../policy/attempts.ts";
 import { describeCheck, needsVerifying, type Verification } from "../policy/checks.ts";
-import { gateToken } from "../policy/gate-token.ts";
+import { briefingOf } from "../policy/gate-token.ts";
+import { endsWithReport, wasUndone } from "../policy/handoffs.ts";
 import { runOn } from "../policy/supervision.ts";
 import { withUsage } from "../policy/usage.ts";
 import { ConvoyError } from "../text/errors.ts";
@@ -25,7 +27,7 @@ export interface EndedAttempt {
   verification?: Verification;
   /** The claim's token. A caller in the loop may leave it out, and is then matched by holder name. */
   token?: string;
-  /** For a run's worker: the `gateToken` digest of the instructions and inputs that it was given. */
+  /** For a run's worker: the `briefingOf` digest of the instructions and inputs that it was given. */
   briefed?: string;
   /** The attempt's cost, with the worker's entry first. The receipt keeps it from being added twice. */
   spent?: { receipt: string; usage: Usage[] };
@@ -59,21 +61,28 @@ export function conclude(
   policy: AttemptPolicy,
 ): Conclusion {
   const conclusion = decide({ ...attempt, molecule, step, caller, policy });
-  if (!attempt.spent) return conclusion;
-  const spent = withUsage(step.bead.marks.spent, attempt.spent.receipt, attempt.spent.usage);
-  return { ...conclusion, writes: withMarks(conclusion.writes, step.bead, { spent }) };
+  const { spent } = attempt;
+  // A report made with bd has had its hearing once its holder's attempt ends in a report of any kind.
+  const isHeard = conclusion.fate !== "lost" && ["done", "failed", "asked"].includes(attempt.ending.is);
+  const marks = {
+    ...(spent && { spent: withUsage(step.bead.marks.spent, spent.receipt, spent.usage) }),
+    ...(isHeard && { reported: undefined }),
+  };
+  return { ...conclusion, writes: withMarks(conclusion.writes, step.bead, marks) };
 }
 
 function decide(given: Case): Conclusion {
   const { molecule, step, caller, ending, verification } = given;
   const { state, bead } = step;
-  if (ending.is === "done" && state === "done" && bead.closeReason === ending.result)
+  if (ending.is === "done" && state === "done" && endsWithReport(bead.closeReason, ending.result))
     return { writes: [], fate: "closed", ending };
   if (ending.is === "failed" && state === "failed" && bead.marks.failure?.reason === ending.reason)
     return { writes: [], fate: "failed", ending };
 
   const hold = holdOn(molecule, step, caller, outlivedItsRun(given) ? undefined : given.token);
   if (hold.is === "lost") return afterLostClaim(given, hold.error);
+  if (!step.claim && !given.token && ending.is === "done" && wasUndone(step, ending.result))
+    return { writes: [], fate: "lost", ending, refusal: repeatedError(molecule, step) };
   if (hold.is === "outdated") return afterReopenedInput(given);
   if (ending.is === "asked") return putQuestion(given, ending.question);
   if (ending.is !== "done") return failOrGiveBack(given, ending);
@@ -82,12 +91,17 @@ function decide(given: Case): Conclusion {
   return sendBack(given, ending.result);
 }
 
+function repeatedError(molecule: Molecule, step: Step): ConvoyError {
+  const message = `${nameOf(step)} was reopened after that result, which is in its history. It must be done again.`;
+  return new ConvoyError("outdated", message, commandFor("claim", molecule, step));
+}
+
 /** A claim that ended only because its run died still counts, unless the step or its convoy has changed since. */
 function outlivedItsRun({ molecule, step, token, briefed }: Case): boolean {
   const { claim, left } = step.bead.marks;
   if (step.state !== "ready" || !claim || claim.token !== token || left?.why !== "died") return false;
   const host = runOn(molecule.root)?.process.host;
-  return (host === undefined || host === claim.process?.host) && gateToken(molecule, step) === briefed;
+  return (host === undefined || host === claim.process?.host) && briefingOf(molecule, step) === briefed;
 }
 
 function closeStep(given: Case, result: string): Conclusion {
@@ -133,7 +147,12 @@ function endingAfter(verification: Verification | undefined): Ending {
     case "conflict":
       return { is: "stopped", reason: verification.reason };
     case "held":
-      return { is: "parked", cause: "merge", reason: verification.reason, hint: verification.hint };
+      return {
+        is: "parked",
+        cause: verification.cause ?? "merge",
+        reason: verification.reason,
+        hint: verification.hint,
+      };
     case "unreviewed":
       return verification.ending;
     default:
@@ -154,13 +173,16 @@ function failOrGiveBack(given: Case, how: Ending): Conclusion {
   if (ending.is === "failed" && notBefore === undefined) {
     // A holder who gives up withdraws any result that it offered before.
     const marks = { attempts, ...(isAttended(policy) && { offer: undefined }) };
-    return { writes: withMarks(markFailed(step, reason, signed), step.bead, marks), fate: "failed", ending };
+    return { writes: withMarks(markFailed(molecule, step, reason, signed), step.bead, marks), fate: "failed", ending };
   }
   const why: Marks =
     ending.is === "failed"
       ? { failure: { reason, by: signed.by, at: signed.at }, left: undefined }
       : { left: { holder: signed.by, why: "stopped", at: signed.at } };
-  const writes = [giveBack(step, { attempts, ...why }), record(step.id, { event: ending.is, ...signed, reason })];
+  const writes = [
+    giveBack(molecule, step, { attempts, ...why }),
+    record(step.id, { event: ending.is, ...signed, reason }),
+  ];
   return { writes, fate: "released", ending, notBefore };
 }
 
@@ -200,7 +222,7 @@ function afterReopenedInput(given: Case): Conclusion {
   const signed = signature(molecule, caller);
   const message = `The work before ${nameOf(step)} was reopened after you claimed it, so it must be done again.`;
   const reason = "The work before it was reopened, so it must be done again.";
-  const writes = [giveBack(step, { left: { holder: caller.holder, why: "outdated", at: signed.at } })];
+  const writes = [giveBack(molecule, step, { left: { holder: caller.holder, why: "outdated", at: signed.at } })];
   if (ending.is !== "done") {
     const said = ending.is === "failed" ? `\nIt had failed: ${ending.reason}` : "";
     writes.push(record(step.id, { event: "stopped", ...signed, reason: reason + said }));

@@ -5,6 +5,7 @@ import type { Molecule } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
 import { nameOf, type Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
+import { needsVerifying } from "../policy/checks.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
@@ -16,18 +17,42 @@ type Closing = Omit<NonNullable<Marks["ended"]>, "opening">;
 /** The one write that closes a step. Under a claim the assignee says who did it, and `ending` can be left out. */
 export function close(bead: Bead, result: string, ending?: Closing, marks?: Marks): Write {
   const ended = ending && { ...ending, opening: [...result.slice(0, 128)].slice(0, 64).join("") };
-  return update(bead, { status: "closed", closeReason: result, marks: { ended, ...marks } });
+  return update(bead, {
+    status: "closed",
+    closeReason: result,
+    marks: { ended, unproven: undefined, reported: undefined, ...marks },
+  });
 }
 
 export function signature({ now }: Molecule, caller: Caller): { by: string; via: string; at: string } {
   return { by: caller.holder, via: caller.via, at: isoTime(now) };
 }
 
+/** A claim's record stays for the history, less what would say that it still stands. */
+export function endedClaim({ marks: { claim } }: Bead): Marks["claim"] {
+  return claim?.by || claim?.exec ? { ...claim, by: undefined, exec: undefined } : claim;
+}
+
+/** The marks of a step whose claim convoy ends. Work that was begun must still be verified, whoever closes it. */
+export function releasedMarks(molecule: Molecule, step: Step): Marks {
+  const unproven = (step.bead.marks.unproven && needsVerifying(molecule, step)) || undefined;
+  return { claim: endedClaim(step.bead), outdated: undefined, unproven };
+}
+
 /** Failed is status `blocked`: in bd any close would release the dependents. */
-export function markFailed(step: Step, reason: string, signed: { by: string; via: string; at: string }): Write[] {
+export function markFailed(
+  molecule: Molecule,
+  step: Step,
+  reason: string,
+  signed: { by: string; via: string; at: string },
+): Write[] {
   const failure = { reason, by: signed.by, at: signed.at };
   return [
-    update(step.bead, { status: "blocked", assignee: "", marks: { failure, outdated: undefined } }),
+    update(step.bead, {
+      status: "blocked",
+      assignee: "",
+      marks: { ...releasedMarks(molecule, step), failure, reported: undefined },
+    }),
     record(step.id, { event: step.kind === "human" ? "rejected" : "failed", ...signed, reason }),
   ];
 }
@@ -55,7 +80,7 @@ export function retry(molecule: Molecule, step: Step, caller: Caller): Write[] {
     update(step.bead, {
       status: "open",
       assignee: "",
-      marks: { reworks: undefined, attempts: undefined, conflicted: undefined },
+      marks: { reworks: undefined, attempts: undefined, conflicted: undefined, restarted: undefined },
     }),
     record(step.id, { event: "retried", ...signature(molecule, caller) }),
   ];

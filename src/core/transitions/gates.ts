@@ -1,9 +1,11 @@
 import type { Caller } from "../model/caller.ts";
 import { reachable } from "../model/graph.ts";
 import { type Molecule, prerequisites, requireStep } from "../model/molecule.ts";
-import { nameOf, type Step } from "../model/step.ts";
+import { isQuestion, nameOf, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
-import { gateToken } from "../policy/gate-token.ts";
+import { gateCommands, gateToken, isCurrentToken, workShown } from "../policy/gate-token.ts";
+import { wasUndone } from "../policy/handoffs.ts";
+import { isPlainApproval } from "../policy/plain-approval.ts";
 import { ConvoyError, usageError } from "../text/errors.ts";
 import { advice, command } from "../text/hint.ts";
 import { checkReason, checkResult } from "../text/limits.ts";
@@ -12,16 +14,11 @@ import { close, markFailed, signature } from "./finish.ts";
 import { requireOpen, requireReady } from "./guards.ts";
 import { startReopening } from "./rework.ts";
 
-const REFUSAL =
-  /^[^\p{L}\p{N}]*(?:no|nope|not|never|don['’]?t|do\s+not|reject(?:ed)?|declined?|den(?:y|ied)|stop|wait|hold|needs?\s+(?:changes|work)|changes\s+requested)(?![\p{L}\p{N}])/iu;
-
-export const readsAsRefusal = (answer: string): boolean => REFUSAL.test(answer);
-
 function requireGateToken(molecule: Molecule, gate: Step, token: string | undefined): void {
-  if (token === undefined || token === gateToken(molecule, gate)) return;
+  if (token === undefined || isCurrentToken(molecule, gate, token)) return;
   throw new ConvoyError(
     "outdated",
-    `The work before ${nameOf(gate)} has changed since it was shown with that token, or that token is not its own. It was not answered.`,
+    `The work behind ${nameOf(gate)} has changed since it was shown with that token, or that token is not its own. It was not answered.`,
     command("gates", molecule.id),
   );
 }
@@ -43,18 +40,34 @@ export function approve(
   if (gate.state === "done" && gate.bead.closeReason === answer) return [];
   requireReady(molecule, gate);
   requireGateToken(molecule, gate, token);
-  return [close(gate.bead, answer, { how: "approved", ...signature(molecule, caller) })];
+  if (isQuestion(gate) && !note?.trim()) {
+    const message = `${nameOf(gate)} is a question, and needs an answer: ${excerpt(gate.title, 200)}`;
+    throw new ConvoyError("not_an_approval", message, gateCommands(molecule, gate).approve);
+  }
+  const shown = workShown(molecule, gate, token);
+  return [close(gate.bead, answer, { how: "approved", ...signature(molecule, caller) }, { shown })];
 }
 
 /** `done` on a gate: an agent passes on its user's words, which may be a no. */
 export function relayAnswer(molecule: Molecule, gate: Step, caller: Caller, answer: string, token?: string): Write[] {
   checkResult(answer);
   const writes = approve(molecule, gate, { ...caller, via: `${caller.via}:done` }, { note: answer, token });
-  if (writes.length === 0 || !readsAsRefusal(answer)) return writes;
+  if (writes.length === 0) return writes;
+  if (token === undefined && wasUndone(gate, answer)) {
+    const message = `${nameOf(gate)} has been asked again since that answer, so the user must see it again.`;
+    throw new ConvoyError("outdated", message, command("gates", molecule.id));
+  }
+  if (!isQuestion(gate)) requirePlainApproval(molecule, gate, answer);
+  return writes;
+}
+
+export function requirePlainApproval(molecule: Molecule, gate: Step, answer: string): void {
+  if (isPlainApproval(answer)) return;
+  const target = [gate.id, "--token", gateToken(molecule, gate)];
   throw new ConvoyError(
     "not_an_approval",
-    `"${excerpt(answer)}" reads as a refusal, and done would approve ${nameOf(gate)}.`,
-    advice`${command("reject", gate.id, "--reason", "<why>")}, or if it is a yes: ${command("approve", gate.id, "--note", "<answer>")}`,
+    `"${excerpt(answer)}" is not a plain yes, so ${nameOf(gate)} still waits.`,
+    advice`If the user means yes: ${command("approve", ...target, "--note", "<answer>")}. If no: ${command("reject", ...target, "--reason", "<why>")}. If in doubt, ask them.`,
   );
 }
 
@@ -93,7 +106,7 @@ export function reject(molecule: Molecule, gate: Step, caller: Caller, rejection
   const signed = signature(molecule, caller);
   const writes = rework
     ? [startReopening(molecule, { id, from: rework.id, gate: gate.id, reason, ...signed })]
-    : markFailed(gate, reason, signed);
+    : markFailed(molecule, gate, reason, signed);
   return { writes, rework, exhausted };
 }
 

@@ -1,13 +1,55 @@
+import type { GitFacts } from "../model/caller.ts";
+import { reachable } from "../model/graph.ts";
 import type { Molecule } from "../model/molecule.ts";
+import { prerequisites } from "../model/molecule.ts";
 import { readySince } from "../model/readiness.ts";
 import type { Step } from "../model/step.ts";
+import { isWork } from "../model/step.ts";
+import { isReadonly } from "../model/step-settings.ts";
 import type { Write } from "../model/write.ts";
+import { isIsolated } from "../policy/checks.ts";
+import { tipOf } from "../policy/tip.ts";
 import { formatDuration, isoTime } from "../text/duration.ts";
 import { close, markFailed } from "./finish.ts";
 
 export interface GithubReport {
   state: "pending" | "passed" | "failed";
   text: string;
+  /** GitHub has nothing of the convoy's work, which may never have been pushed. */
+  isAmiss?: boolean;
+  /** The commit that a merged pull request became. */
+  merged?: string;
+}
+
+/** What a GitHub step's run or pull request must be about. */
+export interface GithubSubject {
+  /** The convoy's commit, then what its pull requests became. Empty if the step waits for outside work. */
+  commits: string[];
+  /** The earliest time that counts, where a commit does not tell all of the work. */
+  notBefore: number;
+  /** OWNER/REPO, as bd's `metadata.repo` gives it. */
+  repo?: string;
+}
+
+/** Whether an id names one run or pull request, and not a workflow or a branch. */
+export const namesOne = (id: string): boolean => /^(?:#?\d+|https?:\/\/.+)$/.test(id);
+
+/** Undefined where this host does not have the convoy's commit, and so cannot judge. */
+export function subjectOf(molecule: Molecule, step: Step, git: GitFacts): GithubSubject | undefined {
+  const { id = "" } = step.bead.await ?? {};
+  const given = step.bead.metadata.repo ?? step.holds?.bead.metadata.repo;
+  const repo = typeof given === "string" && given !== "" ? given : undefined;
+  const earlier = [...reachable([step], (each) => prerequisites(molecule, each))];
+  const hasWork = earlier.some((each) => isWork(each) && !isReadonly(each));
+  const named = /^https?:\/\/[^/]+\/([^/]+\/[^/]+)/.exec(id)?.[1] ?? repo?.split("/").slice(-2).join("/");
+  const isOutside = (named !== undefined && !git.hasRemote(named)) || (namesOne(id) && !hasWork);
+  const isPinned = namesOne(id) || earlier.some(({ bead }) => bead.marks.landed);
+  const notBefore = isPinned ? 0 : runsCountFrom(molecule, step);
+  const tip = isOutside ? undefined : tipOf(molecule, git);
+  const home = molecule.root.marks.checkout?.host;
+  const isElsewhere = isIsolated(molecule) || (home !== undefined && home !== git.checkout()?.host);
+  if (!tip) return !isOutside && isElsewhere ? undefined : { commits: [], notBefore, repo };
+  return { commits: [tip, ...earlier.flatMap(({ bead }) => bead.marks.merged ?? [])], notBefore, repo };
 }
 
 /** The earliest start of a GitHub run that counts. One older than the work before this step is about other code. */
@@ -21,13 +63,19 @@ export function runsCountFrom(molecule: Molecule, step: Step): number {
   const from =
     started.length > 0 ? Math.min(...started) : Date.parse(step.bead.marks.reopened?.at ?? step.bead.createdAt);
   // GitHub keeps whole seconds.
-  return Math.floor(from / 1000) * 1000;
+  return Math.floor(Math.min(from, readySince(molecule, step)) / 1000) * 1000;
 }
 
 export function concludeGithub(molecule: Molecule, step: Step, report: GithubReport): Write[] {
   const signed = { by: "convoy", via: "gh", at: isoTime(molecule.now) };
-  if (report.state === "passed") return [close(step.bead, report.text, { how: "done", ...signed })];
-  if (report.state === "failed") return markFailed(step, report.text, signed);
+  if (report.state === "passed")
+    return [close(step.bead, report.text, { how: "done", ...signed }, { merged: report.merged })];
+  if (report.state === "failed") return markFailed(molecule, step, report.text, signed);
   if (step.wakesAt === undefined || step.wakesAt > molecule.now) return [];
-  return markFailed(step, `Timed out after ${formatDuration(step.bead.await?.timeoutMs ?? 0)}. ${report.text}`, signed);
+  return markFailed(
+    molecule,
+    step,
+    `Timed out after ${formatDuration(step.bead.await?.timeoutMs ?? 0)}. ${report.text}`,
+    signed,
+  );
 }

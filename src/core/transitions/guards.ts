@@ -1,8 +1,9 @@
 import { whyBlocked } from "../answers/conditions.ts";
 import type { Caller } from "../model/caller.ts";
 import { commandFor, keysOf, type Molecule } from "../model/molecule.ts";
-import { hostOfClaim, isFinished, isWork, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import { hostOfClaim, isFinished, isHeldBy, isWork, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
+import { isLeftToVerify } from "../policy/supervision.ts";
 import { formatDuration } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { advice, command, type Hint } from "../text/hint.ts";
@@ -78,9 +79,10 @@ export function requireReady(molecule: Molecule, step: Step): void {
 
 function heldError(molecule: Molecule, step: Step, code: "held" | "not_holder"): ConvoyError {
   const age = formatDuration(molecule.now - Date.parse(step.claim?.since ?? ""));
+  const [pid] = step.claim?.record?.programs?.[0]?.split(":") ?? [];
   return new ConvoyError(
     code,
-    `${nameOf(step)} has been held by ${step.claim?.holder} for ${age}.`,
+    `${nameOf(step)} has been held by ${step.claim?.holder}${pid ? `, from process ${pid},` : ""} for ${age}.`,
     advice`${command("next", molecule.id, "--claim")}, or if that holder is gone for good: ${command("unclaim", step.id, "--force")}`,
   );
 }
@@ -89,12 +91,21 @@ export function isFromOtherHost({ bead }: Step, { host }: Caller): boolean {
   return host !== undefined && (hostOfClaim(bead) ?? host) !== host;
 }
 
+/** A step's record must stay small. */
+export const MOST_OUSTED = 4;
+
 /** The caller must hold the step, or nobody does and the caller was not put out of it. */
 export function requireHolder(molecule: Molecule, step: Step, caller: Caller, token?: string): void {
   const { claim, bead } = step;
-  if (claim && claim.holder !== caller.holder) throw heldError(molecule, step, "not_holder");
+  const hasToken = token !== undefined && token === claim?.token && claim.holder === caller.holder;
+  if (claim && !hasToken && !isHeldBy(step, caller) && !isLeftToVerify(molecule, step))
+    throw heldError(molecule, step, "not_holder");
   const isSameNameElsewhere = token === undefined && isFromOtherHost(step, caller);
   const evicted = (!claim || isSameNameElsewhere) && oustedFrom(bead).includes(caller.holder);
+  if (!claim && !evicted && (bead.marks.ousted?.length ?? 0) >= MOST_OUSTED) {
+    const message = `So many holders were put out of ${nameOf(step)} that it takes a report only under a claim.`;
+    throw new ConvoyError("not_holder", message, commandFor("claim", molecule, step));
+  }
   if (!evicted && (token === undefined || token === claim?.token)) return;
   throw new ConvoyError(
     "not_holder",

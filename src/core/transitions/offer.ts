@@ -32,7 +32,7 @@ export function offerResult(molecule: Molecule, step: Step, caller: Caller, resu
     throw new ConvoyError("not_holder", message, commandFor("claim", molecule, step));
   }
   const offer = { ...unjudgedOffer(molecule, step, result), host: by.process.host };
-  return withMarks(claimFor(molecule, step, caller, by), step.bead, { offer });
+  return withMarks(claimFor(molecule, step, caller, by), step.bead, { offer, reported: undefined });
 }
 
 /** The marks that a result leaves on its step when it has not passed. */

@@ -6,11 +6,12 @@ import { type Molecule, perGraph, prerequisites } from "../model/molecule.ts";
 import type { Reopening } from "../model/records.ts";
 import { endingOf, holderIn, isFinished, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
+import { undoneWith } from "../policy/handoffs.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
 import { checkReason } from "../text/limits.ts";
-import { signature } from "./finish.ts";
+import { endedClaim, signature } from "./finish.ts";
 import { requireNotCancelled } from "./guards.ts";
 
 export function reopen(molecule: Molecule, step: Step, caller: Caller, reason: string, id: string): Write[] {
@@ -69,14 +70,17 @@ export function reopenFinalChecks(molecule: Molecule): Write[] {
   });
 }
 
-function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Write[] {
+export function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Write[] {
   // Someone still holds the step, so offering it again now would give it to two agents.
-  if (claim) return [update(bead, { marks: { reopened, outdated: bead.assignee, offer: undefined } })];
+  if (claim)
+    return [update(bead, { marks: { reopened, outdated: bead.assignee, offer: undefined, reported: undefined } })];
   const isGate = id === reopened.gate;
   // A step that was begun may still get a result on the old inputs, and the mark tells that from a new one.
-  const wasBegun = bead.marks.offer ?? bead.marks.left;
+  const wasBegun = bead.marks.offer ?? bead.marks.left ?? bead.marks.restarted;
   if (!isClosed(bead) && state !== "failed" && !isGate)
-    return wasBegun ? [update(bead, { marks: { reopened, offer: undefined } })] : [];
+    return wasBegun
+      ? [update(bead, { marks: { reopened, offer: undefined, reported: undefined, restarted: undefined } })]
+      : [];
 
   const { by, via, at, reason } = reopened;
   const result = bead.closeReason || undefined;
@@ -100,6 +104,9 @@ function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Writ
         offer: undefined,
         checked: undefined,
         conflicted: undefined,
+        claim: endedClaim(bead),
+        undone: isClosed(bead) ? undoneWith(bead) : bead.marks.undone,
+        ...{ reported: undefined, restarted: undefined, merged: undefined, shown: undefined },
       },
     }),
   ];

@@ -1,7 +1,8 @@
-import type { Caller } from "../model/caller.ts";
+import type { Caller, Facts } from "../model/caller.ts";
 import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
 import { checkFits } from "../model/plan.ts";
+import type { Checkout } from "../model/records.ts";
 import { isWork, nameOf, type Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
 import { isIsolated } from "../policy/checks.ts";
@@ -11,12 +12,20 @@ import { definitionsIn, type Settings } from "../settings/settings.ts";
 import { ConvoyError, usageError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
 import { checkText, LIMITS } from "../text/limits.ts";
+import { shellWord } from "../text/wording.ts";
 import { signature } from "./finish.ts";
 import { reworkTarget } from "./gates.ts";
 import { requireNotCancelled } from "./guards.ts";
+import { requireEffect } from "./set-effect.ts";
 
 /** Mends the frozen settings of a step, or with no step the convoy's. An empty value removes a setting. */
-export function set(molecule: Molecule, step: Step | undefined, caller: Caller, changes: Map<string, string>): Write[] {
+export function set(
+  molecule: Molecule,
+  step: Step | undefined,
+  caller: Caller,
+  changes: Map<string, string>,
+  facts: Facts,
+): Write[] {
   requireNotCancelled(molecule);
   const bead = step?.bead ?? molecule.root;
   const before: Record<string, unknown> = bead.frozen.settings ?? {};
@@ -40,6 +49,7 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
   if (!isIsolated(molecule) && (settings.review ?? "none") !== "none")
     throw refuse(`A review needs worktrees, and ${molecule.id} was poured without.`);
   if (step) fitToStep(molecule, step, settings);
+  requireEffect(molecule, step, changes, facts);
   const defined = definitionsIn(step ? molecule.root.frozen.settings : settings);
   for (const each of molecule.steps)
     requireDefined(each.key, each === step ? settings : (each.bead.frozen.settings ?? {}), defined);
@@ -55,6 +65,21 @@ export function set(molecule: Molecule, step: Step | undefined, caller: Caller, 
     // The history is written first, so that no change goes unrecorded.
     record(bead.id, { event: "set", ...signature(molecule, caller), reason: lines.join("\n") }),
     update(bead, { frozen: { settings } }),
+  ];
+}
+
+/** Without worktrees, `branch` names the one that the checkout is on, and on which the convoy is to go on. */
+export function moveToBranch(molecule: Molecule, caller: Caller, branch: string, here: Checkout | undefined): Write[] {
+  requireNotCancelled(molecule);
+  if (branch !== here?.branch)
+    throw usageError(
+      `This checkout is not on ${branch}.`,
+      `Run git switch ${shellWord(branch)}, then repeat the command.`,
+    );
+  const reason = `branch: ${molecule.root.marks.checkout?.branch ?? "unset"} → ${branch}`;
+  return [
+    record(molecule.id, { event: "set", ...signature(molecule, caller), reason }),
+    update(molecule.root, { marks: { checkout: here } }),
   ];
 }
 

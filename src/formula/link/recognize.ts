@@ -1,7 +1,7 @@
 import type { Bead, Snapshot } from "../../core/model/bead.ts";
 import { inverted } from "../../core/model/graph.ts";
 import type { Plan, PlannedStep } from "../../core/model/plan.ts";
-import type { Adoption } from "../../core/transitions/pending-writes.ts";
+import type { Adoption } from "../../core/pending/pending-writes.ts";
 
 const PLACEHOLDER = /\{\{[^{}]*\}\}/;
 /** The keys go on the root, which must stay under bd's 64 KB. */

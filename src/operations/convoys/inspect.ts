@@ -7,13 +7,14 @@ import { type Input, inputsOf } from "../../core/model/inputs.ts";
 import { type CurrentMolecule, progressOf, requireStep } from "../../core/model/molecule.ts";
 import type { CheckResult, Landed } from "../../core/model/records.ts";
 import type { Step } from "../../core/model/step.ts";
+import { isHeldBy } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import type { Settings } from "../../core/settings/settings.ts";
 import { command, type Hint } from "../../core/text/hint.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { hostsOf, takeoverCommand } from "../../core/transitions/takeover.ts";
-import { worktreePlace } from "../../git/worktree-places.ts";
+import { worktreeName, worktreePlace } from "../../git/worktree-places.ts";
 import type { StoreName } from "../../store/port.ts";
 import { statIfPresent } from "../../system/files.ts";
 import { here } from "../../system/processes/liveness.ts";
@@ -113,7 +114,7 @@ export async function status(context: Context, mol?: string): Promise<Status> {
     vars: frozen.vars ?? {},
     settings: frozen.settings ?? {},
     branch: branchOf(molecule) ?? undefined,
-    steps: molecule.steps.map((step) => node(molecule, step, context.caller.holder)),
+    steps: molecule.steps.map((step) => node(molecule, step, context.caller)),
     missing: molecule.missing,
     fallback: fallback || undefined,
   };
@@ -146,22 +147,22 @@ export async function show(context: Context, target: StepTarget): Promise<StepDe
 export function detailOf(context: Context, molecule: CurrentMolecule, step: Step, stored: Comment[]): StepDetail {
   const { caller } = context;
   const { priority, labels, frozen, marks } = step.bead;
-  const { cwd } = worktreePlace(context.workspace, context.env, step.id);
+  const { cwd } = worktreePlace(context.workspace, context.env, worktreeName(step));
   const pending = molecule.pending.flatMap((write) =>
     write.op === "comment" && write.id === step.id ? write.comment : [],
   );
   return {
     mol: molecule.id,
     step: {
-      ...brief(molecule, step, caller.holder),
-      ...node(molecule, step, caller.holder),
+      ...brief(molecule, step, caller),
+      ...node(molecule, step, caller),
       priority,
       labels,
       settings: frozen.settings ?? {},
     },
-    token: step.claim?.holder === caller.holder ? step.claim.token : undefined,
+    token: isHeldBy(step, caller) ? step.claim?.token : undefined,
     worktree: isIsolated(molecule) && statIfPresent(cwd) ? cwd : undefined,
-    offered: marks.offer?.result,
+    offered: marks.reported ?? marks.offer?.result,
     checks: marks.checked,
     changes: marks.landed,
     inputs: inputsOf(molecule, step),

@@ -5,6 +5,7 @@ import type { Caller } from "../../core/model/caller.ts";
 import { type Molecule, requireStep } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import type { Write } from "../../core/model/write.ts";
+import { isIsolated } from "../../core/policy/checks.ts";
 import { leftByRun } from "../../core/policy/supervision.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import type { Settings } from "../../core/settings/settings.ts";
@@ -12,10 +13,11 @@ import { command, type Hint } from "../../core/text/hint.ts";
 import { cancel as cancelMolecule } from "../../core/transitions/cancel.ts";
 import { retry as retryStep } from "../../core/transitions/finish.ts";
 import { requireNotCancelled } from "../../core/transitions/guards.ts";
-import { set as setSettings } from "../../core/transitions/set.ts";
+import { moveToBranch, set as setSettings } from "../../core/transitions/set.ts";
 import { startAfresh } from "../../core/transitions/supervise.ts";
 import { pin, powersIn, unpinned } from "../../project/trust.ts";
 import type { Context } from "../../transactions/context.ts";
+import { factsIn } from "../../transactions/context.ts";
 import { change } from "../../transactions/transaction.ts";
 
 // The verbs that take a whole convoy, or either a convoy or a step.
@@ -36,8 +38,8 @@ export interface Cancelled {
 export async function cancel(context: Context, request: { mol: string; reason: string }): Promise<Cancelled> {
   requireNotWorker(context.caller, "cancel a convoy");
   const { molecule, interrupted } = await change(context, request, (current) => ({
-    writes: cancelMolecule(current, context.caller, request.reason),
-    interrupted: current.steps.filter(({ claim }) => claim).map((step) => summarize(step, context.caller.holder)),
+    writes: cancelMolecule(current, context.caller, context.mask(request.reason)),
+    interrupted: current.steps.filter(({ claim }) => claim).map((step) => summarize(step, context.caller)),
   }));
   return {
     mol: molecule.id,
@@ -83,7 +85,7 @@ export async function retry(
       if (!request.open) requireNotCancelled(current);
       return requeue(current, named, caller);
     });
-    const listed = (steps: Step[]) => steps.map((step) => ({ mol: molecule.id, ...summarize(step, caller.holder) }));
+    const listed = (steps: Step[]) => steps.map((step) => ({ mol: molecule.id, ...summarize(step, caller) }));
     result.retried.push(...listed(molecule.steps.filter(({ id }) => ids.has(id))));
     result.rejected.push(...listed(molecule.steps.filter(({ state, kind }) => state === "failed" && kind === "human")));
     if (mols.length === 1) result.hint = convoyStatus(molecule).hint;
@@ -106,8 +108,14 @@ export async function set(
   const { caller, workspace } = context;
   requireNotWorker(caller, "change a setting");
   const beadIn = (molecule: Molecule): Bead => stepOrWhole(molecule, name)?.bead ?? molecule.root;
+  const decide = (current: Molecule): Write[] => {
+    const [step, branch, facts] = [stepOrWhole(current, name), changes.get("branch"), factsIn(context)()];
+    return branch && changes.size === 1 && !step && !isIsolated(current)
+      ? moveToBranch(current, caller, branch, facts.git.checkout())
+      : setSettings(current, step, caller, changes, facts);
+  };
   const { molecule, wasPinned } = await change(context, { mol: request.mol, step: name }, (current) => ({
-    writes: setSettings(current, stepOrWhole(current, name), caller, changes),
+    writes: decide(current),
     wasPinned: unpinned(workspace, current.root, [beadIn(current)]).length === 0,
   }));
   const bead = beadIn(molecule);

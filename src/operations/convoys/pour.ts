@@ -1,16 +1,24 @@
 import { type Preview, previewOf } from "../../core/answers/preview.ts";
+import { toSnapshot } from "../../core/model/bead.ts";
+import { buildMolecule } from "../../core/model/build.ts";
 import { beadsFor, checkPlanFits, type Plan } from "../../core/model/plan.ts";
+import { FORMAT } from "../../core/model/records.ts";
+import { startingCheckout } from "../../core/policy/checkout.ts";
 import { frozenPlan } from "../../core/policy/freezing.ts";
+import { pouredDigest } from "../../core/policy/poured-digest.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { FIXED_AT_POUR, type Settings } from "../../core/settings/settings.ts";
 import { isoTime } from "../../core/text/duration.ts";
 import { command, type Hint } from "../../core/text/hint.ts";
 import type { CompileOptions } from "../../formula/compile.ts";
+import { gitFactsIn } from "../../git/facts.ts";
 import { Repository } from "../../git/repository.ts";
 import { type Configs, loadConfig } from "../../project/config.ts";
+import { keepVariables, withoutSecrets } from "../../project/secret-variables.ts";
 import { configIsPinned, pin, powersIn } from "../../project/trust.ts";
 import type { StoreName, StoreWriter } from "../../store/port.ts";
 import type { Context, Surroundings } from "../../transactions/context.ts";
+import { environmentsOf } from "../../transactions/context.ts";
 import { compiled } from "./formulas.ts";
 
 export interface PourRequest extends Omit<CompileOptions, "purpose"> {
@@ -32,7 +40,10 @@ export function planFor(surroundings: Surroundings & Pick<Configs, "config">, re
     const flags = missing.map((name) => ` --var ${name}=VALUE`).join("");
     return `Nothing was poured. ${flags ? `Repeat the command with${flags}` : "Mend that, then repeat the command. --dry-run tries it and writes nothing."}`;
   });
-  const frozen = frozenPlan(plan, surroundings.config, request.isolation, surroundings.warn);
+  const frozen = withoutSecrets(
+    frozenPlan(plan, surroundings.config, request.isolation, surroundings.warn),
+    environmentsOf(surroundings),
+  );
   checkPlanFits(frozen);
   return frozen;
 }
@@ -49,7 +60,7 @@ export async function checkIsolation({ workspace, env, warn }: Context, settings
 }
 
 export async function pourPlan(
-  { store, workspace, projectConfig, warn }: Context,
+  { store, workspace, env, projectConfig, warn }: Context,
   writer: StoreWriter,
   plan: Plan,
 ): Promise<Poured> {
@@ -65,7 +76,14 @@ export async function pourPlan(
       `The checks, setup or remote from .convoy/config.toml will not be used until you have read them: convoy trust ${mol}`,
     );
   // Trust is recorded before the pour, so that a crash cannot leave a convoy whose own commands may not run.
-  if (root) pin(workspace, root, isFromClone ? steps : beads);
+  if (root) {
+    pin(workspace, root, isFromClone ? steps : beads);
+    keepVariables(workspace, mol, plan);
+    const molecule = buildMolecule(toSnapshot(root, steps), 0);
+    const checkout = startingCheckout(molecule, gitFactsIn(workspace, env));
+    root.frozen.digest = pouredDigest(molecule);
+    if (checkout) root.marks = { v: FORMAT, checkout };
+  }
   await writer.create(beads);
   const keys = steps.map(({ id, frozen }) => ({ id, key: frozen.key ?? id }));
   return {

@@ -1,14 +1,18 @@
 import { readyGates } from "../../core/answers/conditions.ts";
 import { type ConvoyStatus, convoyStatus } from "../../core/answers/convoy-status.ts";
 import { type GateView, gateView } from "../../core/answers/views.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
 import { type CurrentMolecule, findStep, requireStep } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
-import { gateToken } from "../../core/policy/gate-token.ts";
+import { rivalsIn } from "../../core/policy/checkout.ts";
+import { briefingOf } from "../../core/policy/gate-token.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import { LONGEST_TIMER_MS } from "../../system/processes/program.ts";
+import { requireNoFailedStart } from "../../project/failed-start.ts";
+import { awakeMs } from "../../system/awake.ts";
 import type { Context } from "../../transactions/context.ts";
 import { survey } from "../../transactions/look.ts";
+import { occupantsElsewhere } from "../../transactions/under-way.ts";
 import { Watcher } from "../../transactions/watcher.ts";
 
 export interface WaitRequest {
@@ -31,6 +35,8 @@ export interface WaitRequest {
 export interface WaitResult {
   verdict: "gated" | "stuck" | "ready" | "complete" | "timeout";
   molecules: (ConvoyStatus & { mol: string; gates: GateView[] })[];
+  /** Nothing was named or open, so this is about the newest finished convoy. */
+  fallback?: true;
 }
 
 export const DEFAULT_IDLE_MS = 15 * 60_000;
@@ -51,6 +57,7 @@ export async function wait(context: Context, request: WaitRequest): Promise<Wait
     for (;;) {
       const isFirstLook = seen === undefined;
       if (await (isFirstLook ? watcher.refresh() : before(deadline + LAST_LOOK_MS, watcher.refresh()))) {
+        if (watcher.fallback) requireNoFailedStart(context.workspace, watcher.fallback);
         const isSeen = seen ?? seenGates(request, watcher.molecules);
         seen = isSeen;
         if (
@@ -60,17 +67,21 @@ export async function wait(context: Context, request: WaitRequest): Promise<Wait
           (await isQueueBusy(context))
         )
           idleTimer.reset();
-        molecules = watcher.molecules.map((molecule) => ({
-          mol: molecule.id,
-          ...convoyStatus(molecule, {
+        molecules = [];
+        for (const molecule of watcher.molecules) {
+          const status = convoyStatus(molecule, {
             isSeen: (gate) => isSeen(molecule, gate),
-            untilReady: request.until === "ready",
+            untilReady: request.until === "ready" ? await claimableIn(context, molecule) : undefined,
             idleForMs: idleTimer.of(molecule),
-          }),
-          gates: readyGates(molecule).map((gate) => gateView(molecule, gate)),
-        }));
+          });
+          molecules.push({
+            mol: molecule.id,
+            ...status,
+            gates: readyGates(molecule).map((gate) => gateView(molecule, gate)),
+          });
+        }
         const verdict = verdictOn(molecules, request);
-        if (verdict) return { verdict, molecules };
+        if (verdict) return { verdict, molecules, fallback: watcher.fallback && true };
         if (isFirstLook && performance.now() < deadline) request.onSleep?.(molecules);
       }
       if (performance.now() >= deadline) break;
@@ -82,6 +93,11 @@ export async function wait(context: Context, request: WaitRequest): Promise<Wait
   }
   if (molecules.length === 0 && watcher.trouble) throw watcher.trouble;
   return { verdict: "timeout", molecules };
+}
+
+async function claimableIn(context: Context, molecule: Molecule): Promise<(step: Step) => boolean> {
+  const rivalOf = rivalsIn(molecule, context.caller, await occupantsElsewhere(context, molecule));
+  return (step) => !rivalOf(step);
 }
 
 async function idsFor({ store }: Context, { mols, open }: WaitRequest): Promise<(string | undefined)[]> {
@@ -112,7 +128,7 @@ function seenGates({ until, seen }: WaitRequest, molecules: CurrentMolecule[]): 
     if (molecules[0] && !molecules.some((molecule) => findStep(molecule, name))) requireStep(molecules[0], name);
     for (const molecule of molecules) {
       const gate = findStep(molecule, name);
-      if (gate?.state === "ready") tokens.set(gate.id, gateToken(molecule, gate));
+      if (gate?.state === "ready") tokens.set(gate.id, briefingOf(molecule, gate));
       // A gate that is named before it was ever asked counts as seen the first time that it is asked.
       else if (gate && !gate.bead.marks.reopened) tokens.set(gate.id, undefined);
     }
@@ -120,7 +136,7 @@ function seenGates({ until, seen }: WaitRequest, molecules: CurrentMolecule[]): 
   return (molecule, gate) => {
     if (until === "complete") return true;
     const token = tokens.get(gate.id);
-    return token ? token === gateToken(molecule, gate) : tokens.has(gate.id) && !gate.bead.marks.reopened;
+    return token ? token === briefingOf(molecule, gate) : tokens.has(gate.id) && !gate.bead.marks.reopened;
   };
 }
 
@@ -129,6 +145,9 @@ function verdictOn(molecules: ConvoyStatus[], { any }: WaitRequest): WaitResult[
   const isOver = any || verdicts.has("ready") || !verdicts.has("unsettled");
   return isOver ? WORST_FIRST.find((verdict) => verdicts.has(verdict)) : undefined;
 }
+
+/** Longer delays overflow Node's timers, which then fire at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Resolves with the work's result, or with false if it is still running at `time` on the monotonic clock. */
 async function before(time: number, work: Promise<boolean>): Promise<boolean> {
@@ -154,8 +173,8 @@ class IdleTimer {
       .map(({ state, bead }) => `${state} ${bead.marks.claim?.token} ${bead.marks.reopened?.id}`)
       .join();
     const last = this.#last.get(id);
-    const due = last?.look === look ? last.due : performance.now() + this.limitMs;
-    const reached = performance.now() >= due;
+    const due = last?.look === look ? last.due : awakeMs() + this.limitMs;
+    const reached = awakeMs() >= due;
     this.#last.set(id, { look, due, reached });
     return reached ? this.limitMs : undefined;
   }
@@ -165,6 +184,7 @@ class IdleTimer {
   }
 
   nextDue(): number {
-    return Math.min(...[...this.#last.values()].filter(({ reached }) => !reached).map(({ due }) => due));
+    const dues = [...this.#last.values()].filter(({ reached }) => !reached).map(({ due }) => due);
+    return performance.now() + Math.min(...dues) - awakeMs();
   }
 }

@@ -12,6 +12,7 @@ import { parseJson } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { formulaOf, type Given } from "./formula.ts";
 import { MOST_STEPS, readProposal } from "./proposal.ts";
+import { withNoUnreadCommand } from "./unread.ts";
 
 // Turns a planner's answer into a formula that would pour.
 
@@ -49,7 +50,7 @@ export function draft(context: Context, text: string, given: Given): DraftPlan |
   if (!proposal || proposal.steps.length > MOST_STEPS) return { problems };
   const files = new FormulaFiles(context);
   const name = freeName(proposal.name || given.request, new Set(files.all().map((file) => file.name)), 40);
-  const formula = formulaOf(proposal, name, given);
+  const formula = formulaOf(given.unread ? withNoUnreadCommand(proposal, given) : proposal, name, given);
   const compiled = compile({ file: "plan.toml", text: printFormula(formula) }, files, { purpose: "pour" });
   for (const { severity, source, message, suggestion = "" } of compiled.problems)
     if (severity === "error")

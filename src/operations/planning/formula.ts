@@ -1,4 +1,6 @@
+import { fenced, paragraphs } from "../../attempt/worker/prompt.ts";
 import { EVERY_CHECK, FINAL_CHECKS_TOO } from "../../core/policy/checks.ts";
+import { unlessEmpty } from "../../core/settings/schemas.ts";
 import { type Check, definitionsIn, type Settings } from "../../core/settings/settings.ts";
 import type { Table } from "../../formula/syntax/document.ts";
 import { keptAsText } from "../../formula/values/variables.ts";
@@ -10,6 +12,8 @@ export interface Given {
   config: Settings;
   /** The checks that the project's files suggest, if its config has none. */
   found: Check[];
+  /** Set if nobody will read the plan before it runs, with the `setup` that the project's files suggest. */
+  unread?: { setup?: string };
 }
 
 const STRICTER = ["auto", "fast", "panel"];
@@ -68,8 +72,11 @@ function stepOf(
   } = step;
   const isRaised = usual !== "none" && STRICTER.indexOf(review) > STRICTER.indexOf(usual);
   const only = needs.length === 1 ? all.find((other) => other.id === needs[0]) : undefined;
+  const guarded = all.filter((other) => other.kind === "command" && other.needs?.includes(id));
+  const commands =
+    kind === "gate" ? guarded.map(({ command = "" }) => `Approving runs this command:\n${fenced(command)}`) : [];
   const settings = {
-    agent: { model, files, checks, review: isRaised ? review : undefined },
+    agent: { model, files: unlessEmpty(files), checks, review: isRaised ? review : undefined },
     study: { model, readonly: true },
     command: { run: step.command, files: files.length > 0 ? files : undefined, checks },
     // A gate gets a rework target only if it has one need. With several, only the person can say which is at fault.
@@ -78,6 +85,6 @@ function stepOf(
   return {
     ...{ id, title, type: kind === "gate" ? "human" : undefined, needs: needs.length > 0 ? needs : undefined },
     convoy: settings[kind],
-    description: instructions.trim() || undefined,
+    description: paragraphs(instructions.trim(), ...commands) || undefined,
   };
 }

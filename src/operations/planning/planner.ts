@@ -2,6 +2,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { requireSignedIn } from "../../agents/registry.ts";
 import { LEAST_SHARE_USD } from "../../agents/session/budget.ts";
+import type { ConsultRequest } from "../../agents/session/consult.ts";
 import { consult } from "../../agents/session/consult.ts";
 import type { Unreported } from "../../agents/session/ending.ts";
 import type { Assignment } from "../../agents/session/enforcement.ts";
@@ -18,7 +19,9 @@ import { ConvoyError } from "../../core/text/errors.ts";
 import { headWithin } from "../../core/text/limits.ts";
 import { count, excerpt } from "../../core/text/wording.ts";
 import { printFormula } from "../../formula/syntax/print.ts";
-import { proposeChecks } from "../../project/check-proposals.ts";
+import { Repository } from "../../git/repository.ts";
+import { inThrowawayWorktree } from "../../git/throwaway.ts";
+import { proposeChecks, proposeSetup } from "../../project/check-proposals.ts";
 import { FormulaFiles } from "../../project/formula-files.ts";
 import { requireTrustedConfig } from "../../project/trust.ts";
 import { makeStateFolder, stateFolder } from "../../store/local/folders.ts";
@@ -33,6 +36,8 @@ import { proposalJsonSchema } from "./proposal.ts";
 export interface PlanRequest {
   text: string;
   options: RunOptions;
+  /** The plan will be run before anybody has read it. */
+  isUnread: boolean;
   signal: AbortSignal;
   onProgress(line: string): void;
   onActivity?(activity: Activity): void;
@@ -57,9 +62,9 @@ const MOST_PROBLEMS = 20;
 const MOST_REQUEST_BYTES = 28_000;
 
 /** Has an agent plan a request, and saves that as a formula. It changes no code. */
-export async function plan(context: Context, request: PlanRequest): Promise<Planned> {
+export async function plan(context: Context, asked: PlanRequest): Promise<Planned> {
   const { config, workspace } = context;
-  const { options, signal, onProgress } = request;
+  const request = { ...asked, text: context.mask(asked.text) };
   requireNotWorker(context.caller, "plan a convoy");
   requireTrustedConfig(context.workspace, context.projectConfig);
   await checkIsolation(context, { ...config, isolation: "worktree" });
@@ -67,11 +72,25 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
     request: asStored(context, request.text),
     config,
     found: config.checks?.length ? [] : proposeChecks(workspace.checkout),
+    unread: request.isUnread ? { setup: proposeSetup(workspace.checkout) } : undefined,
   };
-  const settings = resolveSettings(config, options.settings, { readonly: true });
-  const assignment = new AgentSelector(context, options).assign(settings, "planning", false);
-  await requireSignedIn(assignment.agent, workspace.checkout);
+  const settings = resolveSettings(config, request.options.settings, { readonly: true });
+  const assignment = new AgentSelector(context, request.options).assign(settings, "planning", true);
+  const { agent } = assignment;
+  await requireSignedIn(agent, workspace.checkout);
+  const planIn = (cwd: string): Promise<Planned> => askPlanner(context, request, given, { assignment, settings, cwd });
+  // An agent that is only said to be read-only is kept away from the user's files.
+  if (agent.kind && agent.adapter.can.readonly) return planIn(workspace.checkout);
+  return inThrowawayWorktree(new Repository(workspace, context.env), config.base, planIn);
+}
 
+async function askPlanner(
+  context: Context,
+  request: PlanRequest,
+  given: Given,
+  { assignment, settings, cwd }: Pick<ConsultRequest, "assignment" | "settings" | "cwd">,
+): Promise<Planned> {
+  const { options, signal, onProgress } = request;
   const logs = makeScratch();
   const usage: Usage[] = [];
   const giveUp = (code: ConvoyError["code"], cause: string, hint: string): ConvoyError => {
@@ -92,9 +111,9 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
     );
     const consultation = await consult(context, {
       ...{ role: "plan", assignment, settings, signal, onActivity: request.onActivity },
-      prompt: planningPrompt(request.text, given, rejected),
+      prompt: planningPrompt(request.text, given, rejected, assignment.agent.adapter.read !== undefined),
       answerSchema: proposalJsonSchema(),
-      cwd: workspace.checkout,
+      cwd,
       folder: join(logs, String(usage.length + 1)),
       about: { run: "plan", mol: "", id: "plan", key: "plan" },
       isolateConfig: options.isolateConfig,
@@ -114,7 +133,7 @@ export async function plan(context: Context, request: PlanRequest): Promise<Plan
         "Repeat the command, with the answer in the request.",
       );
     if (!answer.text && failure.is !== "failed") throw giveUp(...errorFor(failure, assignment));
-    const outcome = answer.text ? draft(context, answer.text, given) : { problems: [failure.reason] };
+    const outcome = answer.text ? draft(context, context.mask(answer.text), given) : { problems: [failure.reason] };
     if ("plan" in outcome) {
       const planning = costsOf(usage);
       const file = save(context, outcome, planning);

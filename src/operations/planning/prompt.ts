@@ -43,7 +43,12 @@ export interface RejectedPlan {
   problems: string[];
 }
 
-export function planningPrompt(request: string, { config, found }: Given, rejected: RejectedPlan | undefined): string {
+export function planningPrompt(
+  request: string,
+  { config, found }: Given,
+  rejected: RejectedPlan | undefined,
+  hasEvents: boolean,
+): string {
   const known = [...definitionsIn(config), ...found].map(({ name, run }) => `${name}: ${run}`);
   const more = config.checks?.length
     ? "The user has settled those, so leave checks empty."
@@ -66,6 +71,9 @@ export function planningPrompt(request: string, { config, found }: Given, reject
       ),
     "# How to answer",
     `Give one JSON object of this shape:\n${fenced(JSON.stringify(EXAMPLE))}`,
-    "Give it as your structured output if you have that. Otherwise make it your whole last message, or run: convoy done --result 'JSON'",
+    hasEvents
+      ? "Give it as your structured output if you have that. Otherwise make it your whole last message, or end with:"
+      : "Nothing that you print is read. End with this shell command:",
+    fenced("convoy done --result-file - <<'END'\n{ ... }\nEND"),
   )}\n`;
 }

@@ -1,5 +1,5 @@
 import { rmSync } from "node:fs";
-import { sep } from "node:path";
+import { join, sep } from "node:path";
 import { isWellFormedId } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { branchOf } from "../../core/policy/checks.ts";
@@ -9,10 +9,12 @@ import { count } from "../../core/text/wording.ts";
 import { unmergedIn } from "../../git/inspection.ts";
 import { Repository } from "../../git/repository.ts";
 import { Worktree } from "../../git/worktree.ts";
-import { WORK_BRANCHES, worktreesFolder } from "../../git/worktree-places.ts";
+import { stepIdIn, WORK_BRANCHES, worktreesFolder } from "../../git/worktree-places.ts";
+import { secretsFolder } from "../../project/secret-variables.ts";
 import { activeAttempts } from "../../run/records/active-attempts.ts";
 import { allRuns, runFolder, runsFolder, stateOf } from "../../run/records/run-record.ts";
 import { expected, namesIn, statIfPresent } from "../../system/files.ts";
+import type { Workspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
 
@@ -23,7 +25,7 @@ export interface Cleaned {
 }
 
 interface Item {
-  kind: "worktree" | "branch" | "logs";
+  kind: "worktree" | "branch" | "logs" | "secrets";
   /** A path, or a branch's name. */
   name: string;
   reason: string;
@@ -60,13 +62,19 @@ export async function clean(
       const item = statIfPresent(path)
         ? ({ kind: "worktree", name: path } as const)
         : ({ kind: "branch", name: branch } as const);
-      const { goes, ...why } = await judge(context, repository, worktree, id);
+      const { goes, ...why } = await judge(context, repository, worktree, stepIdIn(id));
       if (!goes && !(force && why.forceable)) return result.kept.push({ ...item, ...why });
       if (!dryRun) await worktree.remove(lock);
       return result.removed.push({ ...item, reason: why.reason });
     });
   }
-  await cleanLogs(context, result);
+  const open = new Set((await context.store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id));
+  cleanLogs(workspace, open, result);
+  for (const mol of namesIn(secretsFolder(workspace)).filter((name) => isWellFormedId(name) && !open.has(name))) {
+    const name = join(secretsFolder(workspace), mol);
+    if (!dryRun) rmSync(name);
+    result.removed.push({ kind: "secrets", name, reason: `${mol} is finished` });
+  }
   return result;
 }
 
@@ -113,8 +121,7 @@ async function judge(context: Context, repository: Repository, worktree: Worktre
   }
 }
 
-async function cleanLogs({ workspace, store }: Context, result: Cleaned): Promise<void> {
-  const open = new Set((await store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id));
+function cleanLogs(workspace: Workspace, open: Set<string>, result: Cleaned): void {
   const unstored = new Set(activeAttempts(workspace, "").map(({ run }) => run));
   let recent = 0;
   for (const run of allRuns(workspace)) {

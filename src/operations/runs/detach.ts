@@ -67,8 +67,8 @@ export async function serveDetached(interrupted: AbortSignal): Promise<number> {
     const surroundings = surroundingsOf(cwd, process.env, () => {});
     const context = await openContext(surroundings, id, "run");
     const supervisor = new Supervisor(context, id, options, {
-      onHold: (convoys) => {
-        replied = reply({ held: convoys.map(({ recorded }) => recorded) });
+      onHold: (held) => {
+        replied = reply({ held });
       },
     });
     await supervisor.run(lineup, interrupted);

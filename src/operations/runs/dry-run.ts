@@ -91,6 +91,6 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
   };
 
   noting(() => requireTrustedConfig(context.workspace, context.projectConfig));
-  const molecules = (await findTargets(context, request)).map(describe);
+  const molecules = (await findTargets(context, request)).targets.map(describe);
   return { dryRun: true, molecules, problems: [...problems.values()] };
 }

@@ -14,8 +14,9 @@ import { command } from "../../core/text/hint.ts";
 import { homeOf } from "../../core/transitions/takeover.ts";
 import { Git } from "../../git/git.ts";
 import { looksLikeFile } from "../../project/formula-files.ts";
+import { keepVariables } from "../../project/secret-variables.ts";
 import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
-import { leaseLengthIn } from "../../run/lease.ts";
+import { leaseLengthIn } from "../../run/lease/lease.ts";
 import { leftOn } from "../../run/shared-queue.ts";
 import { here } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
@@ -37,14 +38,20 @@ export interface RunRequest {
 export interface RunTarget {
   molecule: Molecule;
   plan?: Plan;
+  /** The plan by which an open convoy was named, which may bring a new value for a secret. */
+  resumedBy?: Plan;
   /** True if the convoy was not named, and is included only by `--open`. */
   isUnnamed?: boolean;
 }
 
 /** Resolves the names to convoys and plans, without writing anything. */
-export async function findTargets(context: Context, request: RunRequest): Promise<RunTarget[]> {
+export async function findTargets(
+  context: Context,
+  request: RunRequest,
+): Promise<{ targets: RunTarget[]; unreadable: string[] }> {
   const { names, options, pour } = request;
   const targets: RunTarget[] = [];
+  const damaged: string[] = [];
   let formulas = 0;
   for (const name of names) {
     const molecule = await convoyNamed(context, name);
@@ -63,11 +70,13 @@ export async function findTargets(context: Context, request: RunRequest): Promis
   if (options.open) {
     const { molecules, unreadable } = await lookAtAll(context, "unfinished");
     for (const { error } of unreadable) context.warn(error.message);
+    damaged.push(...unreadable.map(({ mol }) => mol));
     targets.push(...molecules.filter(({ root }) => !isClosed(root)).map((molecule) => ({ molecule, isUnnamed: true })));
   } else if (names.length === 0) targets.push(await look(context, {}));
-  return targets.filter(
+  const distinct = targets.filter(
     ({ molecule, plan }, index) => plan ?? targets.findIndex((other) => other.molecule.id === molecule.id) === index,
   );
+  return { targets: distinct, unreadable: damaged };
 }
 
 async function convoyNamed(context: Context, name: string): Promise<Molecule | undefined> {
@@ -82,8 +91,8 @@ async function convoyNamed(context: Context, name: string): Promise<Molecule | u
 
 async function fromFormula(context: Context, { pour, fresh }: RunRequest, formula: string): Promise<RunTarget> {
   const plan = planFor(context, { ...pour, formula });
-  const molecule = fresh ? undefined : await convoyToResume(context, plan, pour);
-  return molecule ? { molecule } : { molecule: unpouredMolecule(plan), plan };
+  const molecule = fresh ? undefined : await convoyToResume(context, plan);
+  return molecule ? { molecule, resumedBy: plan } : { molecule: unpouredMolecule(plan), plan };
 }
 
 /** An unnamed convoy that cannot run here is skipped with a warning, if another host or `trust` can fix that. */
@@ -111,7 +120,7 @@ export async function preflight(context: Context, request: RunRequest): Promise<
   leaseLengthIn(context.env);
   // Leases expire first, so that a dead host's convoy is checked like any other free one.
   await (await context.store.leases())?.expire();
-  const targets = await findTargets(context, request);
+  const { targets, unreadable } = await findTargets(context, request);
   const selector = new AgentSelector(context, options);
   const signedIn = new Set<string>();
   for (const target of targets.filter(({ molecule: { root } }) => !runOn(root))) {
@@ -135,7 +144,7 @@ export async function preflight(context: Context, request: RunRequest): Promise<
   }
 
   const mols: string[] = [];
-  for (const { molecule, plan } of targets.filter(({ isUnnamed }) => !isUnnamed)) {
+  for (const { molecule, plan, resumedBy } of targets.filter(({ isUnnamed }) => !isUnnamed)) {
     // The search for an open convoy is repeated under the lock, so that two runs at once do not pour it twice.
     const pourOnce = (of: Plan) =>
       context.store.writing(
@@ -143,7 +152,8 @@ export async function preflight(context: Context, request: RunRequest): Promise<
           (fresh ? undefined : await openConvoyOf(writer, of)) ?? (await pourPlan(context, writer, of)).mol,
       );
     mols.push(plan ? await pourOnce(plan) : molecule.id);
+    if (resumedBy) keepVariables(context.workspace, molecule.id, resumedBy);
   }
   const open = targets.flatMap(({ molecule: { id }, isUnnamed }) => (isUnnamed && !mols.includes(id) ? id : []));
-  return { named: [...new Set(mols)], open };
+  return { named: [...new Set(mols)], open: [...open, ...unreadable] };
 }

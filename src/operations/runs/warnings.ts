@@ -1,4 +1,5 @@
 import { isFinished, type Step } from "../../core/model/step.ts";
+import { pauseEnd } from "../../core/policy/attempts.ts";
 import { isIsolated } from "../../core/policy/checks.ts";
 import { checkNamesIn, definitionsIn } from "../../core/settings/settings.ts";
 import { formatDuration } from "../../core/text/duration.ts";
@@ -49,7 +50,7 @@ function likelySetup(folder: string): string | undefined {
 
 const paused: Finder = (_, { molecule }, open) => {
   const pauses = open.flatMap(({ key, state, bead }) => {
-    const ms = Date.parse(bead.marks.attempts?.notBefore ?? "") - Date.now();
+    const ms = pauseEnd(bead.marks.attempts, Date.now()) - Date.now();
     return state === "ready" && ms > 1000 ? `${key} for ${formatDuration(ms)}` : [];
   });
   if (pauses.length === 0) return undefined;

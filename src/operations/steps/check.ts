@@ -2,13 +2,14 @@ import { type CheckRun, repairBrief, runChecks } from "../../attempt/workspace/c
 import { stepEnvironment, type Watch } from "../../attempt/workspace/command.ts";
 import { settingAsideNewFiles } from "../../attempt/workspace/set-aside.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
+import { isHeldBy } from "../../core/model/step.ts";
 import { isIsolated, isRed } from "../../core/policy/checks.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { type Check, definitionsIn, type Settings } from "../../core/settings/settings.ts";
 import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { didYouMean } from "../../core/text/wording.ts";
-import { worktreePlace, worktreesFolder } from "../../git/worktree-places.ts";
+import { worktreeName, worktreePlace, worktreesFolder } from "../../git/worktree-places.ts";
 import { looksLikeFile } from "../../project/formula-files.ts";
 import { requireTrustedConfig } from "../../project/trust.ts";
 import { workerIn } from "../../project/worker-files.ts";
@@ -49,13 +50,13 @@ export async function check(
   else if (!ofFile && projectConfig.checks) requireTrustedConfig(workspace, projectConfig);
 
   const worktrees = worktreesFolder(workspace, context.env);
-  const held = molecule?.steps.find(({ claim }) => claim?.holder === caller.holder);
+  const held = molecule?.steps.find((step) => isHeldBy(step, caller));
   const own =
     molecule &&
     held &&
     isIsolated(molecule) &&
     !workspace.checkout.startsWith(worktrees) &&
-    worktreePlace(workspace, context.env, held.id).cwd;
+    worktreePlace(workspace, context.env, worktreeName(held)).cwd;
   const cwd = own && statIfPresent(own) ? own : workspace.checkout;
   const runs = await withScratch((scratch) => {
     const env = molecule ? stepEnvironment(context, molecule, held, scratch) : context.env;

@@ -10,6 +10,7 @@ import { requireLoopAllowed } from "../../core/policy/workers.ts";
 import { timeoutMsOf } from "../../core/text/duration.ts";
 import type { ConvoyError } from "../../core/text/errors.ts";
 import { startCommand } from "../../core/transitions/claim.ts";
+import { requireVariables } from "../../project/secret-variables.ts";
 import { requireTrusted } from "../../project/trust.ts";
 import { withScratch } from "../../system/files.ts";
 import { Job } from "../../system/processes/job.ts";
@@ -18,8 +19,9 @@ import { shellLaunch } from "../../system/processes/shell.ts";
 import { randomId } from "../../system/random.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
-import { change } from "../../transactions/transaction.ts";
+import { transact } from "../../transactions/transaction.ts";
 import { answer, answerAfter } from "./loop.ts";
+import { oustedAtWork, requireItsTurn } from "./turns.ts";
 
 export interface ExecRequest extends StepTarget {
   token?: string;
@@ -36,13 +38,19 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
   const { caller, workspace, config } = context;
   requireLoopAllowed(caller);
   const by = { process: processRef(process.pid), newToken: randomId(TOKEN_LENGTH), token: request.token };
-  const { molecule, id, wasHeld } = await change(context, request, (current) => {
-    const wanted = requireStep(current, request.step);
-    const writes = startCommand(current, wanted, caller, by, currentFacts());
-    requireTrusted(workspace, current, [wanted]);
-    return { writes, id: wanted.id, wasHeld: wanted.claim !== undefined };
+  const { molecule, id, wasHeld } = await transact(context, request, async (transaction) => {
+    const elsewhere = await transaction.occupantsElsewhere();
+    const isStillWorkedOn = await oustedAtWork(context, transaction.molecule);
+    const started = await transaction.apply((current) => {
+      const wanted = requireStep(current, request.step);
+      const writes = startCommand(current, wanted, caller, by, currentFacts());
+      requireTrusted(workspace, current, [wanted]);
+      requireItsTurn(current, wanted, caller, elsewhere, isStillWorkedOn);
+      requireVariables(context, current);
+      return { writes, id: wanted.id, wasHeld: wanted.claim !== undefined };
+    });
+    return { ...started, molecule: transaction.molecule };
   });
-
   const step = requireStep(molecule, id);
   const { run = "", timeout } = settingsFor(molecule, step, config);
   const { cwd } = new StepWorkspace(context, molecule, step);

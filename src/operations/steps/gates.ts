@@ -26,7 +26,8 @@ export function approve(
   request: StepTarget & { note?: string; token?: string },
 ): Promise<StepChange> {
   requireNotWorker(context.caller, "answer a gate");
-  return changeStep(context, request, (molecule, gate) => approveGate(molecule, gate, context.caller, request));
+  const answer = { token: request.token, note: request.note && context.mask(request.note) };
+  return changeStep(context, request, (molecule, gate) => approveGate(molecule, gate, context.caller, answer));
 }
 
 export interface Rejection extends StepChange, Reopened {
@@ -45,7 +46,12 @@ export async function reject(
   const { molecule, rework, exhausted } = await change(context, request, (current) => {
     const gate = requireStep(current, request.step);
     const settings = settingsFor(current, gate, context.config);
-    return rejectGate(current, gate, context.caller, { ...request, maxRework: settings.max_rework, id });
+    return rejectGate(current, gate, context.caller, {
+      ...request,
+      reason: context.mask(request.reason),
+      maxRework: settings.max_rework,
+      id,
+    });
   });
   const effect = rework ? reopenedBy(context, molecule, rework.id, id) : { reopened: [], outdated: [] };
   return { ...stepChange(context, molecule, request.step), rework: rework?.key, exhausted, ...effect };

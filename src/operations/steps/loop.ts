@@ -6,7 +6,10 @@ import { isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/st
 import { isReadonly } from "../../core/model/step-settings.ts";
 import type { Write } from "../../core/model/write.ts";
 import { BY_HOLDER } from "../../core/policy/attempts.ts";
+import type { Occupant } from "../../core/policy/checkout.ts";
+import { rivalsIn } from "../../core/policy/checkout.ts";
 import { isIsolated, needsVerifying, type Verification } from "../../core/policy/checks.ts";
+import { wasUndone, withEarlierHandoff } from "../../core/policy/handoffs.ts";
 import { requireLoopAllowed, requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { checkResult } from "../../core/text/limits.ts";
@@ -21,10 +24,21 @@ import type { Context } from "../../transactions/context.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
 import { look, type Sight } from "../../transactions/look.ts";
 import { type Transaction, transact } from "../../transactions/transaction.ts";
+import { occupantsElsewhere } from "../../transactions/under-way.ts";
+import { oustedAtWork, requireItsTurn } from "./turns.ts";
 
-export function answer({ caller }: Context, { molecule, fallback }: Sight, claimedId?: string): Answer {
+export function answer(
+  { caller }: Context,
+  { molecule, fallback }: Sight,
+  claimedId?: string,
+  elsewhere?: Occupant[],
+): Answer {
   const claimed = claimedId === undefined ? undefined : molecule.index.get(claimedId);
-  return { ...answerFor(molecule, caller, claimed), fallback: fallback || undefined };
+  return { ...answerFor(molecule, caller, claimed, elsewhere), fallback: fallback || undefined };
+}
+
+async function unclaimedAnswer(context: Context, sight: Sight): Promise<Answer> {
+  return answer(context, sight, undefined, await occupantsElsewhere(context, sight.molecule));
 }
 
 /** Where the output of `setup` and of checks goes, and what stops them. */
@@ -32,9 +46,9 @@ type Watched = { watch?: Watch };
 
 export async function next(context: Context, request: { mol?: string; claim?: boolean } & Watched): Promise<Answer> {
   const target = { mol: request.mol };
-  if (!request.claim) return answer(context, await look(context, target));
+  if (!request.claim) return unclaimedAnswer(context, await look(context, target));
   requireLoopAllowed(context.caller);
-  const claimed = await transact(context, target, (transaction) => claimNext(context, transaction), "quick");
+  const claimed = await transact(context, target, (transaction) => take(context, transaction), "quick");
   return ready(context, claimed, request);
 }
 
@@ -43,8 +57,9 @@ interface Answered {
   answer: Answer;
 }
 
-function outcomeOf(context: Context, transaction: Transaction, claimedId?: string): Answered {
-  return { molecule: transaction.molecule, answer: answer(context, transaction, claimedId) };
+async function outcomeOf(context: Context, transaction: Transaction, claimedId?: string): Promise<Answered> {
+  const elsewhere = claimedId ? undefined : await transaction.occupantsElsewhere();
+  return { molecule: transaction.molecule, answer: answer(context, transaction, claimedId, elsewhere) };
 }
 
 /** In an isolated convoy, a claim is answered only after its worktree has been made. */
@@ -64,27 +79,30 @@ export async function requireTrustedRoot({ workspace }: Context, molecule: Molec
   if (setup ?? checks ?? remote) (await import("../../project/trust.ts")).requireTrusted(workspace, molecule, []);
 }
 
-async function take(
-  context: Context,
-  transaction: Transaction,
-  pick: (molecule: Molecule) => Step | undefined,
-): Promise<Answered> {
+/** Claims the named step, or else the first that can be started. */
+async function take(context: Context, transaction: Transaction, name?: string): Promise<Answered> {
+  const { caller } = context;
   const token = randomId(TOKEN_LENGTH);
   if (isIsolated(transaction.molecule)) await requireTrustedRoot(context, transaction.molecule);
+  const elsewhere = await transaction.occupantsElsewhere();
+  const isStillWorkedOn = await oustedAtWork(context, transaction.molecule);
+  const pick = (molecule: Molecule): Step | undefined => {
+    const rivalOf = rivalsIn(molecule, caller, elsewhere);
+    if (name === undefined) return readyWork(molecule).find((step) => !rivalOf(step) && !isStillWorkedOn(step));
+    const step = requireStep(molecule, name);
+    requireItsTurn(molecule, step, caller, elsewhere, isStillWorkedOn);
+    return step;
+  };
   const { id } = await transaction.apply((molecule) => {
     const step = pick(molecule);
-    return { id: step?.id, writes: step ? claimStep(molecule, step, context.caller, token) : [] };
+    return { id: step?.id, writes: step ? claimStep(molecule, step, caller, token) : [] };
   });
   return outcomeOf(context, transaction, id);
 }
 
-const claimNext = (context: Context, transaction: Transaction): Promise<Answered> =>
-  take(context, transaction, (molecule) => readyWork(molecule)[0]);
-
 export async function claim(context: Context, request: StepTarget & Watched): Promise<Answer> {
   requireLoopAllowed(context.caller);
-  const named = (molecule: Molecule): Step => requireStep(molecule, request.step);
-  const claimed = await transact(context, request, (transaction) => take(context, transaction, named), "quick");
+  const claimed = await transact(context, request, (transaction) => take(context, transaction, request.step), "quick");
   return ready(context, claimed, request);
 }
 
@@ -98,16 +116,17 @@ export interface DoneRequest extends StepTarget, Watched {
 }
 
 /** A step with no checks and no worktree is concluded in one transaction. Any other goes through the pipeline. */
-export async function done(context: Context, request: DoneRequest): Promise<Answer> {
+export async function done(context: Context, given: DoneRequest): Promise<Answer> {
   requireLoopAllowed(context.caller);
+  const request = { ...given, result: given.result && context.mask(given.result) };
   if (request.result !== undefined) checkResult(request.result);
   const begin = async (transaction: Transaction): Promise<Answered | { molecule: Molecule; offered: string }> => {
     const { refusal, offered } = await transaction.apply((molecule) => takeResult(context, molecule, request));
     if (refusal) throw refusal;
     if (offered !== undefined) return { molecule: transaction.molecule, offered };
-    return request.claim ? claimNext(context, transaction) : outcomeOf(context, transaction);
+    return request.claim ? take(context, transaction) : outcomeOf(context, transaction);
   };
-  const begun = await transact(context, request, begin, "quick");
+  const begun = await transact(context, { ...request, report: request }, begin, "quick");
   if ("answer" in begun) return ready(context, begun, request);
 
   const { molecule, offered: result } = begun;
@@ -136,32 +155,35 @@ export async function answerAfter(
   if (refusal) throw verification ? Object.assign(refusal, { checks: verification.checks }) : refusal;
   const after = claim
     ? await next(context, { mol: molecule.id, claim, watch })
-    : answer(context, { molecule, fallback: false });
+    : await unclaimedAnswer(context, { molecule, fallback: false });
   const commit = verification?.is === "passed" ? verification.landed?.commit : undefined;
   return { ...after, checks: verification?.checks, commit };
 }
 
 /** `offered`: the result is stored, and has yet to be verified. */
 function takeResult(
-  { caller }: Context,
+  { caller, mask }: Context,
   molecule: Molecule,
   request: DoneRequest,
 ): { writes: Write[]; refusal?: ConvoyError; offered?: string } {
   const step = requireStep(molecule, request.step);
-  const { token, result = step.bead.marks.offer?.result ?? "" } = request;
+  const { offer, reported } = step.bead.marks;
+  const { token, result: report = mask(reported ?? offer?.result ?? "") } = request;
   if (step.kind === "human") {
     requireNotWorker(caller, "answer a gate");
     if (request.gatesOnlyBy) throw new ConvoyError("wrong_kind", `${nameOf(step)} is a gate.`, request.gatesOnlyBy);
-    return { writes: relayAnswer(molecule, step, caller, result, token) };
+    return { writes: relayAnswer(molecule, step, caller, report, token) };
   }
-  checkResult(result);
+  checkResult(report);
+  const result = withEarlierHandoff(step, report);
   if (step.kind === "command" && !isFinished(step) && step.state !== "cancelled")
     throw new ConvoyError(
       "wrong_kind",
       `${nameOf(step)} is closed by its command.`,
       commandFor("exec", molecule, step),
     );
-  if (!needsVerifying(molecule, step) || holdOn(molecule, step, caller, token).is !== "ours")
+  const isRepeated = !step.claim && wasUndone(step, report);
+  if (!needsVerifying(molecule, step) || isRepeated || holdOn(molecule, step, caller, token).is !== "ours")
     return conclude(molecule, step, caller, { ending: { is: "done", result }, token }, BY_HOLDER);
   requireNotRunning(molecule, step, currentFacts(), true);
   const by = { process: processRef(process.pid), newToken: randomId(TOKEN_LENGTH) };

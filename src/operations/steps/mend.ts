@@ -1,7 +1,9 @@
 import { type Answer, answerFor } from "../../core/answers/answer.ts";
 import { type StepSummary, summarize } from "../../core/answers/views.ts";
+import type { Caller } from "../../core/model/caller.ts";
 import { type CurrentMolecule, isComplete, requireStep } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
+import { isHeldBy } from "../../core/model/step.ts";
 import { lineageOf } from "../../core/model/step-settings.ts";
 import type { Write } from "../../core/model/write.ts";
 import { BY_HOLDER } from "../../core/policy/attempts.ts";
@@ -19,7 +21,6 @@ import { reopen as reopenStep, stepsFrom } from "../../core/transitions/rework.t
 import { pin, unpinned } from "../../project/trust.ts";
 import { currentFacts } from "../../system/processes/liveness.ts";
 import { randomId } from "../../system/random.ts";
-import { maskFor } from "../../system/secrets.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { StepTarget, Target } from "../../transactions/locate.ts";
 import { change } from "../../transactions/transaction.ts";
@@ -36,7 +37,7 @@ export function stepChange({ caller }: Context, molecule: CurrentMolecule, id: s
   const { state, hint } = answerFor(molecule, caller);
   const { id: mol } = molecule;
   const hints = { step: commandToGoOn(molecule), gate: command("gates", mol), blocked: hint, complete: hint };
-  return { mol, step: summarize(requireStep(molecule, id), caller.holder), state, hint: hints[state] };
+  return { mol, step: summarize(requireStep(molecule, id), caller), state, hint: hints[state] };
 }
 
 export async function changeStep(
@@ -65,9 +66,9 @@ export function unclaim(
 
 export function fail(context: Context, request: StepTarget & { reason: string; token?: string }): Promise<StepChange> {
   requireLoopAllowed(context.caller);
-  const reason = maskFor(context.env)(request.reason);
+  const reason = context.mask(request.reason);
   checkReason(reason);
-  return changeStep(context, request, (molecule, step) => {
+  return changeStep(context, { ...request, report: {} }, (molecule, step) => {
     requireNotRunning(molecule, step, currentFacts());
     const ended = { ending: { is: "failed", reason }, token: request.token } as const;
     const { writes, fate, refusal } = conclude(molecule, step, context.caller, ended, BY_HOLDER);
@@ -80,7 +81,7 @@ export function skip(context: Context, request: StepTarget & { reason: string })
   requireNotWorker(context.caller, "skip a step");
   return changeStep(context, request, (molecule, step) => {
     requireNotRunning(molecule, step, currentFacts());
-    return skipStep(molecule, step, context.caller, request.reason);
+    return skipStep(molecule, step, context.caller, context.mask(request.reason));
   });
 }
 
@@ -95,7 +96,7 @@ export function reopenedBy({ caller }: Context, molecule: CurrentMolecule, from:
   const touched = stepsFrom(molecule, requireStep(molecule, from)).filter(({ bead }) => bead.marks.reopened?.id === id);
   return {
     reopened: touched.filter(({ claim }) => !claim).map(({ key }) => key),
-    outdated: touched.filter(({ claim }) => claim).map((step) => summarize(step, caller.holder)),
+    outdated: touched.filter(({ claim }) => claim).map((step) => summarize(step, caller)),
   };
 }
 
@@ -106,7 +107,7 @@ export async function reopen(
   requireNotWorker(context.caller, "reopen a step");
   const id = randomId(8);
   const { molecule } = await change(context, request, (current) => ({
-    writes: reopenStep(current, requireStep(current, request.step), context.caller, request.reason, id),
+    writes: reopenStep(current, requireStep(current, request.step), context.caller, context.mask(request.reason), id),
   }));
   return { ...stepChange(context, molecule, request.step), ...reopenedBy(context, molecule, request.step, id) };
 }
@@ -120,16 +121,16 @@ export async function ask(context: Context, request: Target & { question: string
   requireLoopAllowed(caller);
   const suffix = newSuffix();
   const { molecule, id } = await change(context, request, (current) => {
-    const step = request.step === undefined ? heldStep(current, caller.holder) : requireStep(current, request.step);
+    const step = request.step === undefined ? heldStep(current, caller) : requireStep(current, request.step);
     requireNotRunning(current, step, currentFacts());
     const gateId = `${current.id}.${suffix}`;
-    return { id: gateId, writes: askAbout(current, step, caller, request.question, gateId) };
+    return { id: gateId, writes: askAbout(current, step, caller, context.mask(request.question), gateId) };
   });
   return { ...stepChange(context, molecule, id), hint: command("gates", molecule.id) };
 }
 
-function heldStep({ id, steps }: CurrentMolecule, holder: string): Step {
-  const [held, ...more] = steps.filter(({ claim }) => claim?.holder === holder);
+function heldStep({ id, steps }: CurrentMolecule, caller: Caller): Step {
+  const [held, ...more] = steps.filter((step) => isHeldBy(step, caller));
   if (held && more.length === 0) return held;
   const message = `You hold ${held ? "several steps" : "no step"} of ${id}, so the question has no step to stand before.`;
   throw usageError(message, command("ask", "<question>", "--step", "STEP"));
@@ -137,10 +138,15 @@ function heldStep({ id, steps }: CurrentMolecule, holder: string): Step {
 
 export async function add(context: Context, request: NewStep & { mol?: string }): Promise<StepChange> {
   const suffix = newSuffix();
+  const text = { title: context.mask(request.title), description: context.mask(request.description ?? "") };
   const target = { mol: request.mol, step: request.blocks[0] ?? request.needs[0] };
   const { molecule, id, wasFinished } = await change(context, target, (current) => {
     const newId = `${current.id}.${suffix}`;
-    return { id: newId, wasFinished: isComplete(current), writes: addStep(current, request, context.caller, newId) };
+    return {
+      id: newId,
+      wasFinished: isComplete(current),
+      writes: addStep(current, { ...request, ...text }, context.caller, newId),
+    };
   });
   const own = context.caller.worker && stepOfWorker(molecule, context.caller);
   const lineage = own && lineageOf(own).map(({ bead }) => bead);

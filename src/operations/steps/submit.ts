@@ -4,9 +4,11 @@ import { excerpt } from "../../core/text/wording.ts";
 import { submitReport, type WorkerIdentity, type WorkerReport, workerIn } from "../../project/worker-files.ts";
 import { stateFolder } from "../../store/local/folders.ts";
 import { statIfPresent } from "../../system/files.ts";
+import type { Mask } from "../../system/secrets.ts";
+import { maskFor } from "../../system/secrets.ts";
 import type { Surroundings } from "../../transactions/context.ts";
 
-export type StepWorker = WorkerIdentity & Required<Pick<WorkerIdentity, "step">>;
+export type StepWorker = WorkerIdentity & Required<Pick<WorkerIdentity, "step">> & { mask: Mask };
 
 export interface Submitted {
   mol: string;
@@ -25,11 +27,12 @@ export function reporterOf({ env, workspace }: Surroundings, name: string | unde
   const isAnother =
     workspace.root !== worker.workspace && (workspace.beadsFolder ?? statIfPresent(stateFolder(workspace.root)));
   const isOwn = name === step.id || ((name ?? step.key) === step.key && !isAnother);
-  return isOwn ? { ...worker, step } : undefined;
+  return isOwn ? { ...worker, step, mask: maskFor(env) } : undefined;
 }
 
 /** A worker's report never touches the store, so that it can be made from a sandbox. Its run finishes the step. */
-export function submit({ folder, mol, step }: StepWorker, report: WorkerReport): Submitted {
+export function submit({ folder, mol, step, mask }: StepWorker, { outcome, text }: WorkerReport): Submitted {
+  const report = { outcome, text: mask(text) };
   ({ done: checkResult, fail: checkReason, ask: checkQuestion })[report.outcome](report.text, LIMITS.reportBytes);
   const first = submitReport(folder, report);
   const hint = "Your work on this step is over. End your turn now, and change nothing more.";

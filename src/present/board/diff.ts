@@ -2,9 +2,8 @@ import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import { branchOf } from "../../core/policy/checks.ts";
 import { Git } from "../../git/git.ts";
-import { worktreePlace } from "../../git/worktree-places.ts";
+import { worktreeName, worktreePlace } from "../../git/worktree-places.ts";
 import { statIfPresent } from "../../system/files.ts";
-import { maskFor } from "../../system/secrets.ts";
 import type { Context } from "../../transactions/context.ts";
 
 export interface Diff {
@@ -28,11 +27,11 @@ const DIFF = [
 ];
 
 /** A step's commit, what its worktree holds so far, or for a gate the whole branch. */
-export async function diffOf({ workspace, env }: Context, molecule: Molecule, step: Step): Promise<Diff> {
+export async function diffOf({ workspace, env, mask }: Context, molecule: Molecule, step: Step): Promise<Diff> {
   const branch = branchOf(molecule);
   if (!branch) return { patch: "", note: "This convoy works in your own checkout, so git diff shows its changes." };
   const git = new Git(workspace.checkout, env);
-  const { path } = worktreePlace(workspace, env, step.id);
+  const { path } = worktreePlace(workspace, env, worktreeName(step));
   const { landed } = step.bead.marks;
   let patch: string | undefined;
   if (step.kind === "human") {
@@ -45,7 +44,7 @@ export async function diffOf({ workspace, env }: Context, molecule: Molecule, st
   if (patch === undefined) return { patch: "", note: `This clone does not have that part of ${branch}.` };
   if (patch === "") return { patch, note: "Nothing has changed." };
   const note = patch.length > MOST_CHARACTERS ? "It is too long to show whole. git has the rest." : undefined;
-  return { patch: maskFor(env)(patch.slice(0, MOST_CHARACTERS)).toWellFormed(), note };
+  return { patch: mask(patch.slice(0, MOST_CHARACTERS)).toWellFormed(), note };
 }
 
 /** Diffs a worktree without touching its index, since an agent is using it. */

@@ -4,6 +4,7 @@ import { type GateView, gateView, summarize } from "../../core/answers/views.ts"
 import { reachable } from "../../core/model/graph.ts";
 import { type CurrentMolecule, type Molecule, prerequisites } from "../../core/model/molecule.ts";
 import type { Step, StepState } from "../../core/model/step.ts";
+import { isQuestion } from "../../core/model/step.ts";
 import { settingsFor } from "../../core/model/step-settings.ts";
 import { branchOf } from "../../core/policy/checks.ts";
 import { costOf, totalOf, usageOf } from "../../core/policy/usage.ts";
@@ -73,7 +74,7 @@ export function convoyView(read: CurrentMolecule, config: Settings): ConvoyView 
 }
 
 function failureOf(molecule: Molecule, step: Step, config: Settings): Failure {
-  const { id, key, title, reason = "" } = summarize(step, "");
+  const { id, key, title, reason = "" } = summarize(step);
   return { id, key, title, reason, question: step.kind === "human" ? questionOf(molecule, step, config) : undefined };
 }
 
@@ -88,7 +89,7 @@ export function questionOf(molecule: Molecule, gate: Step, config: Settings): Qu
     .map(({ key }) => key);
   return {
     ...view,
-    wantsAnswer: gate.bead.frozen.added?.question === true,
+    wantsAnswer: isQuestion(gate),
     reworkable: [...new Set([...(view.rework ? [view.rework] : []), ...nearest])],
     reworksLeft: Math.max(0, max_rework - (gate.bead.marks.reworks ?? 0)),
     verbatim: verbatimAmong(molecule, view.inputs),

@@ -27,10 +27,19 @@ const recordSchema = z.object({
   briefed: z.string(),
   retryDelayMs: z.number(),
   price: z.optional(SETTINGS.prices().def.valueType),
+  allowanceUsd: z.optional(z.number()),
   /** The agent was asked for its report as structured output. */
   structured: z.boolean(),
   /** The checkout that the attempt writes in, if its agent writes outside a worktree. */
   writesIn: z.optional(z.string()),
+});
+export const speakerSchema = z.pick(recordSchema, {
+  run: true,
+  agent: true,
+  kind: true,
+  model: true,
+  price: true,
+  allowanceUsd: true,
 });
 export type AttemptRecord = z.infer<typeof recordSchema>;
 

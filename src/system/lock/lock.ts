@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../core/text/duration.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
+import { awakeMs } from "../awake.ts";
 import { ifPresent } from "../files.ts";
 import { processRef } from "../processes/liveness.ts";
 import { randomId } from "../random.ts";
@@ -64,7 +65,7 @@ export class Lock {
       const ahead = this.#tryToEnter();
       const [first] = ahead;
       if (!first) return;
-      const now = performance.now();
+      const now = awakeMs();
       if (first.name !== watched.name) watched = { name: first.name, since: now, checked: -Infinity };
       if (now - watched.checked >= LIVENESS_CHECK_MS) {
         watched.checked = now;

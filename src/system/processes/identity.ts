@@ -5,6 +5,7 @@ import { usageError } from "../../core/text/errors.ts";
 import { LIMITS } from "../../core/text/limits.ts";
 import { here, processRef } from "./liveness.ts";
 import { ancestors, type ProcessEntry } from "./process-table.ts";
+import { callersPrograms } from "./programs.ts";
 
 interface KnownAgent {
   name: string;
@@ -35,7 +36,9 @@ export function identifyCaller(asked: string | undefined, via: string, env: Node
   if (name !== undefined) checkName(name);
   const found = nearestAgent();
   const process = found && processRef(found.entry.pid);
-  return { holder: name ?? defaultName(found, env), process, host: here().host, via };
+  const holder = name ?? agentName(found, env);
+  const programs = holder === undefined ? callersPrograms() : undefined;
+  return { holder: holder ?? personHolder(env), process, host: here().host, via, programs };
 }
 
 function checkName(name: string): void {
@@ -51,12 +54,12 @@ interface FoundAgent {
   entry: ProcessEntry;
 }
 
-function defaultName(found: FoundAgent | undefined, env: NodeJS.ProcessEnv): string {
+function agentName(found: FoundAgent | undefined, env: NodeJS.ProcessEnv): string | undefined {
   for (const { name, sessionVariable } of found ? [found.agent] : AGENTS) {
     const holder = sessionVariable && sessionHolder(name, env[sessionVariable]);
     if (holder) return holder;
   }
-  return found ? processHolder(found) : personHolder(env);
+  return found && processHolder(found);
 }
 
 export function sessionHolder(agent: string, session = ""): string | undefined {

@@ -6,6 +6,8 @@ export interface ProcessEntry {
   /** Tells this process from a later one with the same pid. */
   start: string;
   isZombie: boolean;
+  leadsGroup: boolean;
+  hasTerminal: boolean;
   args(): string[];
 }
 
@@ -28,6 +30,8 @@ function fromProc(pid: number): ProcessEntry {
     start: fields[19] ?? "",
     // The first thread of a live process can be a zombie while the others run.
     isZombie: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
+    leadsGroup: Number(fields[2]) === pid,
+    hasTerminal: fields[4] !== "0",
     args: () => procFile(`${pid}/cmdline`).split("\0").filter(Boolean),
   };
 }
@@ -69,7 +73,7 @@ export function allProcesses(since?: { pid: number; forks: number }): ProcessEnt
 function askPs(which: string[]): ProcessEntry[] {
   // The module is loaded here so that Linux, which needs no child process, does not pay for it at every start.
   const { execFileSync }: typeof import("node:child_process") = require("node:child_process");
-  const listing = execFileSync("/bin/ps", ["-ww", "-o", "pid=,ppid=,stat=,lstart=,command=", ...which], {
+  const listing = execFileSync("/bin/ps", ["-ww", "-o", "pid=,ppid=,pgid=,tty=,stat=,lstart=,command=", ...which], {
     encoding: "utf8",
     env: { LC_ALL: "C", TZ: "UTC" },
     stdio: ["ignore", "pipe", "ignore"],
@@ -77,7 +81,7 @@ function askPs(which: string[]): ProcessEntry[] {
     maxBuffer: 2 ** 28,
   });
   return listing.split("\n").flatMap((line) => {
-    const [pid, parent, state, ...rest] = line.trim().split(/\s+/);
+    const [pid, parent, group, terminal = "?", state, ...rest] = line.trim().split(/\s+/);
     if (!state) return [];
     const args = rest.slice(5);
     return {
@@ -85,6 +89,8 @@ function askPs(which: string[]): ProcessEntry[] {
       parent: Number(parent),
       start: rest.slice(0, 5).join(" "),
       isZombie: state.startsWith("Z"),
+      leadsGroup: group === pid,
+      hasTerminal: !terminal.startsWith("?"),
       args: () => args,
     };
   });

@@ -1,5 +1,6 @@
 import { accessSync, constants } from "node:fs";
 import { delimiter, resolve } from "node:path";
+import { afterAwake } from "../awake.ts";
 import { statIfPresent } from "../files.ts";
 import { signalGroup } from "./liveness.ts";
 
@@ -41,9 +42,6 @@ export interface ProgramResult {
 // The shell waits for a line from convoy and then becomes the program. If convoy dies before it has recorded the
 // pid, the shell reads the end of the pipe instead, so no program ever runs unrecorded.
 const START_ON_CUE = 'read -r _ && exec "$@" </dev/null';
-/** Longer delays overflow Node's timers, which then fire at once. */
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
-
 /** Runs a program in a process group of its own, so that the deadline ends a wrapper script's children too. */
 export async function runProgram(path: string, args: string[], options: ProgramOptions): Promise<ProgramResult> {
   // execa is loaded here, so that a command that starts no program does not pay for it.
@@ -67,7 +65,7 @@ export async function runProgram(path: string, args: string[], options: ProgramO
     child.stdout.destroy();
     child.stderr.destroy();
   };
-  const deadline = setTimeout(expire, Math.min(timeoutMs, LONGEST_TIMER_MS));
+  const cancelDeadline = afterAwake(timeoutMs, expire);
   if (!options.outlives) process.on("exit", kill);
   try {
     options.onStart?.(pid);
@@ -76,7 +74,7 @@ export async function runProgram(path: string, args: string[], options: ProgramO
     return { code, timedOut, stdout, stderr };
   } finally {
     child.stdin.destroy();
-    clearTimeout(deadline);
+    cancelDeadline();
     process.off("exit", kill);
   }
 }

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
+import { afterAwake } from "../awake.ts";
 import { inLines } from "../lines.ts";
 import { type Exit, Job, type JobLaunch } from "./job.ts";
 import { inspectProcess } from "./process-table.ts";
-import { LONGEST_TIMER_MS } from "./program.ts";
+import { findProgram } from "./program.ts";
 
 export interface ShellOptions {
   timeoutMs: number;
@@ -27,8 +28,12 @@ export type ShellPlace = { cwd: string; env: NodeJS.ProcessEnv; mark?: string };
 
 const SHUTDOWN_LAG_MS = 500;
 
+/** A script fails with any line of it, and with any stage of a pipe. */
 export function shellLaunch(script: string, env: NodeJS.ProcessEnv): JobLaunch {
-  return { command: ["/bin/sh", "-c", script, "sh"], env, mergeOutput: true };
+  // bash would take convoy's pipes for a remote login, and read the user's .bashrc.
+  const bash = findProgram("bash", env) ?? findProgram("bash", { PATH: "/bin:/usr/bin" });
+  const shell = bash ? [bash, "--noprofile", "--norc"] : ["/bin/sh"];
+  return { command: [...shell, "-e", "-o", "pipefail", "-c", script, "sh"], env, mergeOutput: true };
 }
 
 /** Runs a user's command. Nothing that it starts outlives it. */
@@ -39,12 +44,13 @@ export async function runShell(script: string, options: ShellPlace & ShellOption
 export async function runPrepared(job: Job, options: ShellOptions): Promise<ShellResult> {
   const { signal } = options;
   let tail = "";
-  const [show, flush] = inLines((lines) => options.onOutput?.(job.mask(lines)));
-  job.stdout.setEncoding("utf8").on("data", (text: string) => {
-    tail = (tail + text).slice(-options.keep);
-    if (options.onOutput) show(text);
+  // Whole lines are masked before they are cut to size, so that no part of a secret is left over.
+  const [take, flush] = inLines((lines) => {
+    const masked = job.mask(lines);
+    tail = (tail + masked).slice(-options.keep);
+    options.onOutput?.(masked);
   });
-
+  job.stdout.setEncoding("utf8").on("data", take);
   let stoppedBy: ShellResult["stoppedBy"];
   let hadEnded = false;
   const stop = (cause: "timeout" | "abort"): void => {
@@ -54,12 +60,12 @@ export async function runPrepared(job: Job, options: ShellOptions): Promise<Shel
     job.stop();
   };
   const abort = (): void => stop("abort");
-  const deadline = setTimeout(() => stop("timeout"), Math.min(options.timeoutMs, LONGEST_TIMER_MS));
+  const cancelDeadline = afterAwake(options.timeoutMs, () => stop("timeout"));
   signal?.addEventListener("abort", abort);
   if (signal?.aborted) abort();
 
   const exit = await job.start(options.input, () => {
-    clearTimeout(deadline);
+    cancelDeadline();
     signal?.removeEventListener("abort", abort);
   });
   flush();
@@ -80,6 +86,8 @@ export const stopReason = (signal?: AbortSignal): string =>
   typeof signal?.reason === "string" ? signal.reason : "It was stopped.";
 
 export function describeExit(exit: Exit): string {
+  if ("code" in exit && exit.code === 141)
+    return 'exited with 141: a pipe closed early, as by head, which "|| true" allows';
   return "code" in exit ? `exited with ${exit.code}` : `was ended by ${exit.signal}`;
 }
 

@@ -107,8 +107,10 @@ async function planner(...answers) {
   for (const [index, answer] of answers.entries()) rig.write(`../answer-${index + 1}`, answer);
   const script = rig.write(
     "../agent.sh",
-    `[ "$CONVOY_ROLE" = work ] && echo x > "$CONVOY_STEP_KEY" && exec convoy done --result ok
-echo >> ../sessions; n=$(wc -l < ../sessions); cat > ../prompt-$n; convoy done --result-file ../answer-$n`,
+    `[ "$CONVOY_ROLE" = work ] && cat > "$CONVOY_STEP_KEY" && exec convoy done --result ok
+[ "$CONVOY_ROLE" = review ] && exec convoy done --result PASS
+echo x > planted; echo >> ~/../sessions; n=$(wc -l < ~/../sessions); cat > ~/../prompt-$n
+convoy done --result-file ~/../answer-$n`,
   );
   rig.configure(`agents.own = { command = ["sh", "${script}"], enforces = ["readonly", "deny"] }`);
   return repository;
@@ -181,6 +183,41 @@ test("the config's checks come before a push, its review can be raised, and a lo
   expect(readFileSync(/Read all of it in (.+)\.$/.exec(json.description)[1], "utf8")).toBe(request);
 });
 
+test("a planner that is only said to be read-only works in a worktree that is thrown away, and is shown the heredoc", async () => {
+  const { rig, git, worktrees } = await planner(planOf([step("a")]));
+  await rig.ok("plan", "Add", "--dry-run");
+  expect([await git("ls-files --others --exclude-standard"), await worktrees()]).toEqual([
+    ".convoy/formulas/sums.formula.toml",
+    0,
+  ]);
+  expect(rig.read("../prompt-1")).toMatch(/Nothing that you print is read.*<<'END'/s);
+  expect(rig.read("../prompt-1")).not.toContain("last message");
+});
+
+test("--yes runs no command that the planner wrote, unless a gate has shown it", async () => {
+  const run = (name: string) => `touch ~/ran-${name}`;
+  const steps = [
+    step("a"),
+    step("gen", { kind: "command", command: run("gen"), needs: ["a"], files: [] }),
+    step("ok", { kind: "gate", needs: ["gen"], files: [] }),
+    step("ship", { kind: "command", command: run("ship"), needs: ["ok"], files: [] }),
+  ];
+  const { rig, git } = await planner(
+    planOf(steps, { setup: run("setup"), checks: [{ name: "x", run: run("check") }] }),
+  );
+  const ran = async () => (await rig.sh("cd; ls | grep ran- || true")).stdout;
+  const { settings, molecules } = await rig.ok("plan", "Add", "--yes");
+  expect([molecules[0].verdict, await ran()], molecules[0].detail).toEqual(["gated", ""]);
+  expect(settings).toMatchObject({ checks: [{ run: "npm run test" }] });
+  // The agents here write their prompts to their files.
+  expect(await git(`show ${molecules[0].branch}:a`)).toMatch(/ran-setup.*ran-check/s);
+  expect(await git(`show ${molecules[0].branch}:gen`)).toContain(run("gen"));
+  expect((await rig.ok("gates")).gates[0].description).toContain(run("ship"));
+  await rig.ok("approve", "ok");
+  await rig.ok("run");
+  expect(await ran()).toBe("ran-ship\n");
+});
+
 test("faults go back to the planner twice, and then nothing is saved", async () => {
   const shaky = planOf(
     [
@@ -232,14 +269,10 @@ test("on a terminal it asks once, and runs only on a yes", async () => {
 test("what can be known to fail is refused before a planner starts, and its question or Ctrl+C ends it", async () => {
   const { rig } = await repositoryRig();
   const fake = await steered(rig);
-  await steered(rig, "loose", "");
   const refusals = {
     usage: [[], ["prd.md"], ["x", "--yes", "--dry-run"]],
     file_error: [["--file", "none.md"]],
-    unenforceable: [
-      ["x", "--agent", "loose"],
-      ["x", "--agent", "fake", "--budget", "1"],
-    ],
+    unenforceable: [["x", "--agent", "fake", "--budget", "1"]],
   };
   for (const [code, lines] of Object.entries(refusals))
     for (const args of lines) expect((await rig.refused("plan", ...args)).code, args.join(" ")).toBe(code);

@@ -64,19 +64,50 @@ describe("a budget", () => {
     expect(await rig.states()).toEqual({ a: "done", b: "done", c: "ready" });
   });
 
-  test("parks a step whose attempt failed without telling its cost", async () => {
+  test("is spent by attempts that end without telling any tokens, at what their events imply", async () => {
     const { rig, fake } = await pricedRig();
-    await rig.pour(chain("a"));
-    const run = startRun(rig, "--budget", "5");
+    await rig.pour([{ id: "a", convoy: { step_budget: 1 } }]);
+    const run = startRun(rig);
     const worker = await fake.next();
-    await worker.print({ type: "item.started", item: { id: "1", type: "command_execution", command: "make" } });
+    const item = { id: "1", type: "command_execution", command: "make", aggregated_output: "x".repeat(30_000) };
+    await worker.print(
+      ...Array.from({ length: 20 }, () => [
+        { type: "item.started", item },
+        { type: "item.completed", item },
+      ]).flat(),
+    );
     await worker.exit(137);
-    expect(await run.result()).toMatchObject({
+    const { costUsd, ...result } = await run.result();
+    expect(result).toMatchObject({
       verdict: "parked",
-      attempts: 1,
-      costUsd: null,
-      detail: expect.stringContaining("without telling its cost"),
+      estimated: true,
+      detail: expect.stringContaining("step_budget"),
     });
+    // Twenty calls of the model, on a context that grows from 15,000 tokens by 10,000 each time.
+    expect(costUsd).toBeCloseTo(2.2, 1);
+  });
+
+  test.each([
+    ["its price", "prices.fake = { input = 1, output = 10 }", 4.8],
+    ["the highest price", "", 2],
+  ])("holds across a crash of the run, which charges each message once at %s", async (_name, price, left) => {
+    const rig = await rigOn();
+    const fake = await steered(rig, "fake", 'kind = "claude"');
+    rig.configure(price);
+    await rig.pour([{ id: "a", convoy: { step_budget: 5 } }]);
+    const start = async () => {
+      const run = startRun(rig);
+      // This start only asks whether it is signed in.
+      await (await fake.next()).exit();
+      return { run, worker: await fake.next("a") };
+    };
+    const { run, worker } = await start();
+    const message = { id: "m1", content: [{ type: "text", text: "working" }], usage: { input_tokens: 200_000 } };
+    await worker.print({ type: "assistant", message }, { type: "assistant", message }, { type: "the-end" });
+    await expect.poll(async () => (await rig.run("logs", "--raw")).stdout).toContain("the-end");
+    run.kill();
+    await run.ended;
+    expect((await start()).worker.argv).toContain(`--max-budget-usd=${left.toFixed(6)}`);
   });
 
   test("is shared out among workers that run side by side", async () => {
@@ -160,7 +191,7 @@ test("each attempt's prompt, log and outcome are kept beside a ledger, with keys
   await rig.pour([{ id: "a", description: `Use ${token}.` }]);
   const run = startRun(rig, "--verbose");
   const first = await fake.next();
-  expect(first.prompt).toContain(token);
+  expect(first.prompt).toContain("Use [masked].");
   await first.tell({ stdout: 'the key is hunter2"' });
   await first.exit(1, {
     stdout: "hunter2\n\x1b]0;title\x07\n",

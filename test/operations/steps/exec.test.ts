@@ -46,7 +46,7 @@ describe("command steps", () => {
   test("output that is long, binary or empty still closes the step", async () => {
     const rig = await rigOn();
     await rig.pour([
-      { id: "long", convoy: { run: "yes '<😀>' | head -n 200000; printf 'a\\000\\377end'" } },
+      { id: "long", convoy: { run: "yes '<😀>' | head -n 200000 || true; printf 'a\\000\\377end'" } },
       { id: "silent", convoy: { run: "cat" } },
     ]);
     await rig.ok("exec", "long");

@@ -106,7 +106,7 @@ describe("gates", () => {
     });
   });
 
-  test("done passes on a yes, and refuses what opens with a no", async () => {
+  test("done passes on a yes, and refuses anything else", async () => {
     const rig = await rulesOn();
     await rig.pour([{ id: "ok", type: "human" }]);
     for (const answer of [
@@ -119,6 +119,8 @@ describe("gates", () => {
       "Do not send this",
       "Stop",
       "Needs changes",
+      "Please do not deploy",
+      "Yes, but rename it first",
     ]) {
       expect(await rig.refused("done", "ok", "--result", answer)).toMatchObject({
         exit: 5,
@@ -126,7 +128,7 @@ describe("gates", () => {
         hint: expect.stringContaining("convoy reject"),
       });
     }
-    expect((await rig.ok("done", "ok", "--result", "Noted, go ahead")).state).toBe("complete");
+    expect((await rig.ok("done", "ok", "--result", "The user approved.")).state).toBe("complete");
     expect((await rig.ok("show", "ok")).history).toMatchObject([{ event: "approved", via: "cli:done" }]);
   });
 

@@ -6,6 +6,7 @@ import { ConvoyError } from "../../../core/text/errors.ts";
 import { advice, command, type Hint } from "../../../core/text/hint.ts";
 import type { Lock } from "../../../system/lock/lock.ts";
 import { findProgram, type ProgramResult, runProgram } from "../../../system/processes/program.ts";
+import { OWN_CALL } from "../../port.ts";
 
 const CONTENTION =
   /Error 12(?:13|05)|serializ|deadlock (?:found|detected)|try restarting|exclusive lock|database is locked|lock wait/i;
@@ -116,6 +117,7 @@ export class Bd {
       BD_NON_INTERACTIVE: "1",
       BD_DISABLE_METRICS: "1",
       NO_COLOR: "1",
+      [OWN_CALL]: "1",
       // In a fork, bd would list another database than the one that it imports into.
       BD_ROUTING_MODE: "explicit",
       BD_ROUTING_DEFAULT: ".",

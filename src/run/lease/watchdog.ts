@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { Writable } from "node:stream";
-import { ProcessTree } from "../system/processes/process-tree.ts";
-import { Stopwatch } from "../system/stopwatch.ts";
-import { findWorkspace, packageFolder, type Workspace } from "../system/workspace.ts";
-import { activeAttempts } from "./records/active-attempts.ts";
+import { ProcessTree } from "../../system/processes/process-tree.ts";
+import { Stopwatch } from "../../system/stopwatch.ts";
+import { findWorkspace, packageFolder, type Workspace } from "../../system/workspace.ts";
+import { activeAttempts } from "../records/active-attempts.ts";
 
 const CHECK_INTERVAL_MS = 250;
 

@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Molecule } from "../core/model/molecule.ts";
-import type { Write } from "../core/model/write.ts";
-import { formatDuration } from "../core/text/duration.ts";
-import { ConvoyError, messageOf } from "../core/text/errors.ts";
-import { command } from "../core/text/hint.ts";
-import { takeRoot } from "../core/transitions/supervise.ts";
-import { durationFrom } from "../project/config.ts";
-import type { Leases } from "../store/port.ts";
-import { processRef } from "../system/processes/liveness.ts";
-import { Stopwatch } from "../system/stopwatch.ts";
-import type { Context } from "../transactions/context.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
+import type { Write } from "../../core/model/write.ts";
+import { formatDuration } from "../../core/text/duration.ts";
+import { ConvoyError, messageOf } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
+import { takeRoot } from "../../core/transitions/supervise.ts";
+import { durationFrom } from "../../project/config.ts";
+import type { Leases } from "../../store/port.ts";
+import { processRef } from "../../system/processes/liveness.ts";
+import { Stopwatch } from "../../system/stopwatch.ts";
+import type { Context } from "../../transactions/context.ts";
 import { Watchdog } from "./watchdog.ts";
 
 const SHORTEST_MS = 10_000;

@@ -7,29 +7,33 @@ import {
   moleculeLabel,
   type Snapshot,
 } from "../model/bead.ts";
-import type { Facts } from "../model/caller.ts";
+import type { Facts, WorkspaceFacts } from "../model/caller.ts";
 import { record } from "../model/history.ts";
 import { type CurrentMolecule, isComplete, type Molecule, perGraph } from "../model/molecule.ts";
-import { beadIn } from "../model/readiness.ts";
+import { beadIn, readySince } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";
-import { isFinished, isFulfilled, type Step } from "../model/step.ts";
+import { isApproval, isFinished, isFulfilled, type Step } from "../model/step.ts";
 import { applyWrites, update, type Write } from "../model/write.ts";
 import { expiredRun, isWorkerOf, runOn } from "../policy/supervision.ts";
+import { tipOf } from "../policy/tip.ts";
 import { isoTime } from "../text/duration.ts";
 import { command } from "../text/hint.ts";
-import { finishAdding } from "./add.ts";
-import { finishCancelling } from "./cancel.ts";
-import { giveBack } from "./claim.ts";
-import { close } from "./finish.ts";
-import { finishReopening, reopenFinalChecks } from "./rework.ts";
-import { leaveRoot } from "./supervise.ts";
+import { finishAdding } from "../transitions/add.ts";
+import { finishCancelling } from "../transitions/cancel.ts";
+import { giveBack } from "../transitions/claim.ts";
+import { close } from "../transitions/finish.ts";
+import { finishReopening, reopenFinalChecks } from "../transitions/rework.ts";
+import { leaveRoot } from "../transitions/supervise.ts";
+import { noteOusted, takeBackEarlyCloses, takeBackUnverified } from "./changes-in-bd.ts";
+import { followCheckout } from "./follow-checkout.ts";
+import { askAgain, noteShownWork } from "./shown-work.ts";
 
 /** The keys and human steps of a molecule that bd poured, recovered from its formula. */
 export type Adoption = NonNullable<Marks["adopted"]> & { humans: string[] };
 
 const CONVOY = { by: "convoy", via: "convoy" };
 
-export function withPendingWrites(snapshot: Snapshot, facts: Facts, adoption?: Adoption): CurrentMolecule {
+export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, adoption?: Adoption): CurrentMolecule {
   let molecule = moleculeOf(snapshot, facts.now);
   const pending: Write[] = [];
   const take = (writes: Write[]): boolean => {
@@ -40,19 +44,25 @@ export function withPendingWrites(snapshot: Snapshot, facts: Facts, adoption?: A
   };
 
   take(adopt(molecule, adoption));
-  const wasCut = [finishAdding, finishReopening, reopenFinalChecks, finishCancelling, labelStrays].filter((rule) =>
-    take(rule(molecule)),
-  );
+  const mends = [finishAdding, finishReopening, takeBackUnverified, takeBackEarlyCloses, reopenFinalChecks];
+  const wasCut = [...mends, finishCancelling, labelStrays, restartTimers].filter((rule) => take(rule(molecule)));
+  take(noteOusted(molecule));
+  // These two come before the release of dead holders, whose commits and branch are their own.
+  take(followCheckout(molecule, facts));
+  take(noteShownWork(molecule, facts));
   const dead = molecule.index.all("held").filter((step) => holderIsDead(step, facts) || outlivesLease(molecule, step));
   const abandoned = dead.filter((step) => holderIsDead(step, facts)).map(({ id }) => id);
   take(dead.flatMap((step) => release(molecule, step)));
   take(releaseRoot(molecule, facts));
   while (take(molecule.index.all("waiting").flatMap((step) => closeIfMet(molecule, step))));
+  const wasAskedAgain = take(askAgain(molecule, facts));
   take(reconcileRoot(molecule));
 
   // A read must not close a plain epic, so only a molecule's root counts as overdue.
   const rootIsDue = isMoleculeRoot(snapshot.root) && !isClosed(snapshot.root) && isClosed(molecule.root);
-  return { ...molecule, pending, overdue: wasCut.length > 0 || rootIsDue, abandoned };
+  const isAsking = [...molecule.index.all("gate"), ...molecule.index.all("failed")].some(isApproval);
+  const tip = isAsking ? tipOf(molecule, facts.git) : undefined;
+  return { ...molecule, tip, pending, overdue: wasCut.length > 0 || wasAskedAgain || rootIsDue, abandoned };
 }
 
 /** A worker or command that outlives its holder is still at work, so the step cannot be offered yet. */
@@ -101,9 +111,22 @@ const labelStrays = perGraph(({ root, steps }): Write[] => {
   return steps.filter(({ bead }) => !bead.labels.includes(label)).map(({ id }) => ({ op: "label", id, label }));
 });
 
-function release({ now }: Molecule, step: Step): Write[] {
-  const left = { holder: step.claim?.holder ?? "", why: "died", at: isoTime(now) } as const;
-  return [giveBack(step, { left }), record(step.id, { event: "abandoned", by: left.holder, at: left.at })];
+function release(molecule: Molecule, step: Step): Write[] {
+  const left = { holder: step.claim?.holder ?? "", why: "died", at: isoTime(molecule.now) } as const;
+  return [giveBack(molecule, step, { left }), record(step.id, { event: "abandoned", by: left.holder, at: left.at })];
+}
+
+/** Hosts' clocks differ by a little, and bd rounds its times. */
+const CLOCK_SLACK_MS = 10_000;
+
+/** A wait that began in the future would last as much longer as the clock was set back. */
+function restartTimers(molecule: Molecule): Write[] {
+  const isAhead = (step: Step): boolean =>
+    step.kind === "external" &&
+    step.wakesAt !== undefined &&
+    readySince(molecule, step) > molecule.now + CLOCK_SLACK_MS;
+  const marks = { restarted: isoTime(molecule.now) };
+  return molecule.index.all("waiting").flatMap((step) => (isAhead(step) ? update(step.bead, { marks }) : []));
 }
 
 function closeIfMet(molecule: Molecule, step: Step): Write[] {

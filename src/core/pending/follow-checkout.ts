@@ -1,0 +1,33 @@
+import { isClosed } from "../model/bead.ts";
+import type { GitFacts, WorkspaceFacts } from "../model/caller.ts";
+import type { Molecule } from "../model/molecule.ts";
+import type { Checkout } from "../model/records.ts";
+import type { Write } from "../model/write.ts";
+import { update } from "../model/write.ts";
+import { checkoutId, startingCheckout } from "../policy/checkout.ts";
+import { isIsolated } from "../policy/checks.ts";
+
+/** Keeps the root's record of its checkout: until the first step begins, and then as its own steps change branch. */
+export function followCheckout(molecule: Molecule, { git, reporting }: WorkspaceFacts): Write[] {
+  const { root, steps, index } = molecule;
+  const known = root.marks.checkout;
+  const here = isClosed(root) || root.marks.cancelled ? undefined : git.checkout();
+  if (!here) return [];
+  const hasBegun = steps.some(({ bead }) => bead.marks.claim ?? isClosed(bead));
+  const checkout = hasBegun ? here : startingCheckout(molecule, git);
+  const isSame = known?.host === here.host && known.path === here.path && known.branch === here.branch;
+  if (isSame && (hasBegun || known.commit === checkout?.commit)) return [];
+  if (known && hasBegun) {
+    const isAtWork =
+      reporting !== undefined || index.all("held").some(({ claim }) => claim?.record?.checkout === checkoutId(here));
+    if (isIsolated(molecule) || !isAtWork || !holdsWorkOf(known, here, git)) return [];
+  }
+  return [update(root, { marks: { checkout } })];
+}
+
+/** A step may move to a branch that has all of the old one, as a new branch does, or one that it was merged into. */
+function holdsWorkOf(known: Checkout, here: Checkout, git: GitFacts): boolean {
+  if (known.host !== here.host || known.branch === here.branch) return true;
+  if (known.commit) return false;
+  return known.branch === "HEAD" || git.contains("HEAD", `refs/heads/${known.branch}`) !== false;
+}

@@ -1,0 +1,27 @@
+import { once } from "../settings/schemas.ts";
+
+// The good answers are listed, since a list of refusals would pass every one that it lacks.
+
+const YES = [
+  "y|yes|yep|yeah|yup|ok|okay|sure|lgtm|\\+1|👍|✅",
+  "(?:approve|accept|agree|confirm)(?:s|d|ed)?(?: (?:it|this|that|the (?:plan|work|change|changes|release)))?",
+  "(?:(?:it|this|that|all) )?(?:looks|sounds) (?:good|great|fine)(?: to me)?",
+  "all good|good to go|go ahead|go for it|proceed|signed off",
+  "(?:do|ship|send|land|merge|push|deploy|publish|release) it",
+].join("|");
+const PERSON = "(?:the )?(?:user|reviewer|owner|maintainer)";
+const SPEAKER = `(?:i|we|he|she|they|${PERSON})(?: (?:has|have))?(?: (?:said|says|answered|replied))?`;
+const COURTESY = `please|thanks|thank you|by ${PERSON}`;
+const LONGEST = 200;
+
+const pattern = once(() => {
+  const clause = `(?:${SPEAKER} )?(?:please )?(?:${YES})(?: (?:${COURTESY}))?`;
+  return new RegExp(`^${clause}(?: (?:and )?${clause}){0,3}$`, "u");
+});
+
+/** Whether an answer is a yes and nothing else. A question mark, a condition or a "but" makes it something else. */
+export function isPlainApproval(answer: string): boolean {
+  if (answer.length > LONGEST || /\.\.|…/.test(answer)) return false;
+  const words = answer.toLowerCase().replace(/(?:[\s.,;:!"'“”‘’*`—–-]|\ufe0f)+/g, " ");
+  return pattern().test(words.trim());
+}

@@ -1,0 +1,67 @@
+import { join } from "node:path";
+import { isWellFormedId, rootInId } from "../core/model/bead.ts";
+import type { Step } from "../core/model/step.ts";
+import { isHeldBy, nameOf } from "../core/model/step.ts";
+import { lineageOf } from "../core/model/step-settings.ts";
+import { messageOf } from "../core/text/errors.ts";
+import { printable, write } from "../present/output.ts";
+import { workerIn } from "../project/worker-files.ts";
+import { readIfPresent } from "../system/files.ts";
+import { openContext, surroundingsOf } from "../transactions/context.ts";
+import { look } from "../transactions/look.ts";
+
+// bd's own AGENTS.md tells an agent to claim and close issues, and bd does not say who closed one. So a worker's `bd`
+// may change its own step, and no other step of a convoy.
+
+/** The verbs that read, or that add to the tracker and release nothing. */
+const HARMLESS =
+  /^(?:show|list|ready|blocked|search|query|status|stats|count|children|graph|history|diff|info|where|prime|onboard|help|version|export|comments?|note|create|new|q|remember|memories|sync|dolt|hooks?|(?:dep|label|gate|mol|human|epic|todo) (?:add|list|show|tree|status|current|progress))(?: |$)/;
+/** These change issues that their arguments do not name. */
+const UNNAMED = /^(?:sql|batch|import|epic close-eligible)(?: |$)/;
+const TAKES_NEXT = /^--(?:continue|claim-next)\b/;
+
+/** Exits with 0 if the call may go on. */
+export async function guardBd(): Promise<never> {
+  const args = process.argv.slice(2);
+  const refusal = await refusalOf(args).catch(
+    (error: unknown) => `convoy could not check this call. ${messageOf(error)}`,
+  );
+  if (refusal) {
+    const instead = "Do your own step, and report it with convoy done. If you need a person, use convoy ask.";
+    await write("stderr", printable(`Nothing was changed. ${refusal}\n${instead}\n`));
+  }
+  process.exit(refusal ? 1 : 0);
+}
+
+async function refusalOf(args: string[]): Promise<string | undefined> {
+  const words = args.filter((arg) => !arg.startsWith("-"));
+  const verb = words.slice(0, 2).join(" ");
+  const worker = workerIn(process.env);
+  const takesNext = args.some((arg) => TAKES_NEXT.test(arg) || (arg === "--claim" && words[0] === "ready"));
+  if (!worker || verb === "" || (HARMLESS.test(verb) && !takesNext)) return undefined;
+  const context = await openContext(
+    surroundingsOf(process.cwd(), process.env, () => {}),
+    undefined,
+    "cli",
+  );
+  const { beadsFolder, root } = context.workspace;
+  if (root !== worker.workspace || context.store.name !== "beads") return undefined;
+  if (takesNext || UNNAMED.test(verb)) return "A worker of convoy run may change only the issues that it names.";
+  // With no id, bd takes the issue that was touched last.
+  const touched = words.some(isWellFormedId)
+    ? []
+    : [readIfPresent(join(beadsFolder ?? "", "last-touched"))?.trim() ?? ""];
+  const names = [...words.slice(1).flatMap((word) => word.split(",")), ...touched];
+  for (const mol of new Set([worker.mol, ...names.flatMap((name) => rootInId(name) ?? [])].filter(Boolean))) {
+    const { molecule } = await look(context, { mol });
+    const isOwn = (step: Step): boolean => step.id === worker.step?.id || isHeldBy(step, context.caller);
+    // bd also takes the end of an id.
+    const isNamed = ({ id }: Pick<Step, "id">): boolean => names.some((name) => id === name || id.endsWith(`-${name}`));
+    const isOwnChild = (step: Step): boolean => step.bead.frozen.key === undefined && lineageOf(step).some(isOwn);
+    const other = molecule.steps.find((step) => isNamed(step) && !isOwn(step) && !isOwnChild(step));
+    if (other)
+      return `${nameOf(other)} is ${other.kind === "human" ? "a gate, which only a person answers" : "not your step"}.`;
+    if (isNamed(molecule)) return `${mol} is a convoy, which closes with its steps.`;
+  }
+  return undefined;
+}

@@ -1,0 +1,71 @@
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Molecule } from "../core/model/molecule.ts";
+import type { Step } from "../core/model/step.ts";
+import { withPendingWrites } from "../core/pending/pending-writes.ts";
+import type { Occupant } from "../core/policy/checkout.ts";
+import { isOfRun, occupantsOf, USES, useOf } from "../core/policy/checkout.ts";
+import { isIsolated } from "../core/policy/checks.ts";
+import { isHeldByRun } from "../core/policy/supervision.ts";
+import { isOfOneConvoy } from "../core/text/errors.ts";
+import type { Store, StoreReader } from "../store/port.ts";
+import { errnoOf, namesIn, readIfPresent } from "../system/files.ts";
+import type { Context } from "./context.ts";
+import { factsIn } from "./context.ts";
+
+// A file for each convoy that has a step under way here, so that a claim need not read every other convoy to learn
+// who uses its checkout. It is only an index: the convoys that it names are read, and the store decides.
+
+const folderOf = (store: Store): string => join(dirname(store.lockFolder), "under-way");
+const UNPROVEN = "unproven";
+
+export const convoysUnderWay = (store: Store): string[] => namesIn(folderOf(store));
+
+/** Call this under the store's lock. */
+export function noteUnderWay(store: Store, molecule: Molecule): void {
+  const path = join(folderOf(store), molecule.id);
+  const isUnproven = (step: Step): unknown => step.bead.marks.unproven && !isHeldByRun(molecule, step);
+  const mayCloseInBd =
+    store.name === "beads" && [...molecule.index.all("held"), ...molecule.index.all("failed")].some(isUnproven);
+  const uses = new Set(occupantsOf(molecule).map(({ use }) => use));
+  const words = [...USES.filter((use) => uses.has(use)), ...(mayCloseInBd ? [UNPROVEN] : [])].join(" ");
+  try {
+    if (words === "") rmSync(path, { force: true });
+    else if (words !== readIfPresent(path)) {
+      mkdirSync(dirname(path), { recursive: true });
+      writeFileSync(path, words);
+    }
+  } catch (error) {
+    // The change itself is stored, and must not seem to have failed for want of an index.
+    if (!errnoOf(error)) throw error;
+  }
+}
+
+/** The steps of other convoys that would keep one of this convoy's ready steps out of the caller's checkout. */
+export async function occupantsElsewhere(
+  context: Context,
+  molecule: Molecule,
+  reader?: StoreReader,
+  isKnown = (_mol: string) => false,
+): Promise<Occupant[]> {
+  const { store, caller } = context;
+  const others = isIsolated(molecule) ? [] : convoysUnderWay(store).filter((id) => id !== molecule.id && !isKnown(id));
+  if (others.length === 0) return [];
+  const wanted = new Set(molecule.index.all("work").map((step) => useOf(molecule, step, isOfRun(caller))));
+  const mayClash = (id: string): boolean => {
+    const uses = readIfPresent(join(folderOf(store), id))?.split(" ") ?? [];
+    return USES.some((use) => uses.includes(use) && [...wanted].some((own) => own && own !== use));
+  };
+  const clashing = others.filter(mayClash);
+  const read = async (from: StoreReader): Promise<Occupant[]> => {
+    const found: Occupant[] = [];
+    for (const id of clashing) {
+      const snapshot = await from
+        .read(id, "quick")
+        .catch((error: unknown) => (isOfOneConvoy(error) ? undefined : Promise.reject(error)));
+      if (snapshot) found.push(...occupantsOf(withPendingWrites(snapshot, factsIn(context)()), caller.checkout));
+    }
+    return found;
+  };
+  return clashing.length === 0 ? [] : reader ? read(reader) : store.reading(read);
+}

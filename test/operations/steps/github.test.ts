@@ -1,0 +1,92 @@
+import { describe, expect, test } from "vitest";
+import { isolated, repositoryRig } from "../../support/repository.ts";
+
+/** A gh that answers from a file. It lists runs by --commit and --limit, as the real one does. */
+const GH = `#!/usr/bin/env node
+const fs = require("fs"), args = process.argv.slice(2), flag = (name) => args.includes(name) && args[args.indexOf(name) + 1];
+fs.appendFileSync("../gh-calls", args.join(" ") + "\\n");
+const answer = JSON.parse(fs.readFileSync("../gh-answer"));
+const listed = () => answer.filter(({ headSha }) => [false, headSha].includes(flag("--commit"))).slice(0, flag("--limit"));
+console.log(JSON.stringify(args[1] === "list" ? listed() : answer));`;
+const OTHER = "f".repeat(40);
+
+/** A convoy whose one step has made a commit, and whose next waits for GitHub. */
+async function pushed(gate, more = {}, settings = {}) {
+  const { rig, git } = await repositoryRig();
+  rig.write("../bin/gh", GH, 0o755);
+  await git("remote add origin git@github.com:me/app.git");
+  const push = { id: "push", convoy: { run: "touch work; git add work; git commit -qm work" } };
+  await rig.pour([push, { id: "ship", needs: ["push"], gate, ...more }], settings);
+  const { commit = await git("rev-parse HEAD") } = await rig.ok("exec", "push");
+  /** The state of the GitHub step, once gh has given this answer. */
+  const given = async (answer) => {
+    rig.write("../gh-answer", answer);
+    await rig.run("wait", "--timeout", "0");
+    return (await rig.states())["gate-ship"];
+  };
+  const run = (conclusion: string, age = 0, fields = {}) => ({
+    ...{ databaseId: 7, status: conclusion ? "completed" : "in_progress", conclusion, headSha: commit, event: "push" },
+    ...{ createdAt: new Date(Date.now() + 60_000 - age * 1000).toISOString(), ...fields },
+  });
+  return { rig, git, commit, given, run };
+}
+
+describe("a workflow's gate", () => {
+  const CI = { type: "gh:run", id: "--evil.yml" };
+
+  test("waits for a run of the convoy's own commit since its work began, behind any number of others", async () => {
+    const { rig, given, run } = await pushed(CI);
+    const others = Array(150).fill(run("success", 0, { headSha: OTHER }));
+    expect(await given([...others, run("success", 86_400)])).toBe("blocked");
+    expect(await given([...others, run("success", 1), run("", 2, { event: "pull_request" })])).toBe("blocked");
+    expect(await given([...others, run("failure", 5)])).toBe("failed");
+    await rig.ok("retry");
+    expect(await given([run("success", 1), run("skipped", 2, { event: "pull_request" }), run("failure", 5)])).toBe(
+      "done",
+    );
+    expect(rig.read("../gh-calls")).toContain("--workflow=--evil.yml");
+  });
+
+  test("with worktrees is about the convoy's branch, and is not passed by a run that was skipped", async () => {
+    const { git, given, run } = await pushed(CI, {}, isolated());
+    expect(await given([run("success", 0, { headSha: await git("rev-parse HEAD") })])).toBe("blocked");
+    expect(await given([run("skipped")])).toBe("failed");
+  });
+
+  test("fails on a run by number that is of another commit, and at its timeout", async () => {
+    const numbered = await pushed({ type: "gh:run", id: "7" });
+    expect(await numbered.given(numbered.run("success", 0, { headSha: OTHER }))).toBe("failed");
+    const { rig, run } = await pushed({ ...CI, timeout: "0.2" });
+    rig.write("../gh-answer", [run("")]);
+    expect((await rig.run("wait")).stdout).toContain("Timed out");
+  });
+
+  test.each([
+    ["them/library", "done"],
+    ["me/app", "blocked"],
+  ])("in %s, by metadata.repo, is %s by another commit's run", async (repo, state) => {
+    const { rig, given, run } = await pushed(CI, { metadata: { repo } });
+    expect(await given([run("success", 0, { headSha: OTHER })])).toBe(state);
+    expect(rig.read("../gh-calls")).toContain(`--repo=${repo}`);
+  });
+});
+
+describe("a pull request's gate", () => {
+  const old = { state: "MERGED", headRefOid: OTHER, commits: [{ oid: OTHER }] };
+
+  test("is passed only by one that holds the convoy's commit, and never by a gh that fails", async () => {
+    const { rig, commit, given } = await pushed({ type: "gh:pr", id: "feature" });
+    for (const answer of [old, { ...old, state: "CLOSED" }, { state: "OPEN", headRefOid: commit }, "not JSON"])
+      expect(await given(answer)).toBe("blocked");
+    expect((await rig.run("wait", "--timeout", "0")).stderr).toContain("Cannot ask GitHub");
+    expect(await given({ ...old, commits: [{ oid: commit }, { oid: OTHER }] })).toBe("done");
+  });
+
+  test("by number fails if that one lacks the work, or was closed unmerged", async () => {
+    const { rig, commit, given } = await pushed({ type: "gh:pr", id: "12" });
+    expect(await given(old)).toBe("failed");
+    await rig.ok("retry");
+    expect(await given({ state: "CLOSED", headRefOid: commit })).toBe("failed");
+    expect((await rig.ok("next")).failed[0].reason).toContain("without a merge");
+  });
+});

@@ -1,0 +1,153 @@
+import { describe, expect, test } from "vitest";
+import { steeredRepository } from "../support/repository.ts";
+import { chain, formulaOf, rulesOn } from "../support/rig.ts";
+import { runToEnd, startRun, steered, steeredRig } from "../support/steering.ts";
+
+const command = (id: string, run = "true", more = {}) => ({ id, convoy: { run }, ...more });
+
+describe("one checkout has one writer", () => {
+  test("in the loop, a command waits for an agent that writes, of any convoy, and the agent for it", async () => {
+    const rig = await rulesOn();
+    const mol = await rig.pour([{ id: "edit" }, command("pack"), { id: "more" }]);
+    const other = await rig.pour([command("ship")]);
+    await rig.ok("claim", `${mol}.1`, "--as", "ann");
+    for (const id of [`${mol}.2`, `${other}.1`])
+      expect((await rig.refused("exec", id)).message).toContain("ann is at edit");
+    expect(await rig.ok("next", other, "--claim")).toMatchObject({
+      state: "blocked",
+      reason: "working",
+      claimed: false,
+    });
+    expect((await rig.run("wait", other, "--until", "ready", "--timeout", "0")).code).toBe(4);
+    expect((await rig.ok("next", mol)).step.key).toBe("more");
+    expect((await rig.ok("done", `${mol}.1`, "--result", "x", "--claim", "--as", "ann")).step.key).toBe("pack");
+    expect((await rig.refused("claim", `${mol}.3`)).code).toBe("held");
+    expect((await rig.ok("exec", `${other}.1`)).state).toBe("complete");
+  });
+
+  test("a run waits for a session in another convoy, and a session for the run's worker", async () => {
+    const { rig, fake } = await steeredRig();
+    const session = await rig.pour(chain("a", "b"));
+    const mol = await rig.pour([{ id: "write" }, { id: "read", convoy: { readonly: true } }]);
+    await rig.ok("claim", `${session}.1`, "--as", "ann");
+    const run = startRun(rig, mol, "--follow");
+    await (await fake.next("read")).done();
+    await expect.poll(() => rig.states(mol)).toEqual({ write: "ready", read: "done" });
+    await rig.ok("done", `${session}.1`, "--result", "x", "--as", "ann");
+    const writer = await fake.next("write");
+    expect((await rig.refused("claim", `${session}.2`)).code).toBe("held");
+    await writer.done();
+    await run.ended;
+    expect((await rig.ok("claim", `${session}.2`)).claimed).toBe(true);
+  });
+
+  test.each([
+    ["edits", "echo broken > README.md", "git checkout -q README.md"],
+    ["commit", "git commit -q --allow-empty -m half", "git reset -q HEAD^"],
+  ])("a failed step's %s hold the other steps until they are dealt with", async (_name, leave, mend) => {
+    const { rig, fake } = await steeredRepository();
+    await rig.pour([{ id: "a", priority: 0 }, { id: "b" }, command("pack")]);
+    const run = startRun(rig, "--attempts", "1");
+    const worker = await fake.next("a");
+    await worker.sh(leave);
+    await worker.exit(1);
+    expect((await run.result()).stderr).toContain("a is unfinished and has left");
+    expect(await rig.states()).toEqual({ a: "failed", b: "ready", pack: "ready" });
+    await rig.sh(mend);
+    const again = startRun(rig);
+    await (await fake.next("b")).done();
+    expect((await again.result()).undone).toMatchObject([{ key: "a" }]);
+  });
+
+  test("so do those of a step that failed in the loop, and not the user's own from before", async () => {
+    const { rig } = await steeredRepository();
+    await rig.pour([{ id: "a" }, command("pack")]);
+    rig.write("mine", "");
+    await rig.ok("claim", "a");
+    rig.write("half", "");
+    await rig.ok("fail", "a", "--reason", "stuck");
+    expect((await runToEnd(rig)).stderr).toContain("has left in the checkout: half.");
+    await rig.ok("skip", "a", "--reason", "It can stay");
+    expect((await runToEnd(rig)).verdict).toBe("complete");
+  });
+
+  test("a step that an unfinished one waits for may work beside its edits", async () => {
+    const { rig, fake } = await steeredRepository();
+    await rig.pour(chain("a"));
+    const run = startRun(rig);
+    const worker = await fake.next("a");
+    await worker.sh("touch half; convoy add first --blocks a");
+    await worker.done();
+    for (const key of ["first", "a"]) await (await fake.next(key)).done();
+    expect((await run.result()).verdict).toBe("complete");
+  });
+});
+
+describe("a checkout that changes branch", () => {
+  test("is followed before the first step and when a step makes a branch, and otherwise parks the run", async () => {
+    const { rig, git } = await steeredRepository();
+    const mol = await rig.pour([
+      command("a", "git switch -c feature"),
+      { id: "ok", type: "human", needs: ["a"] },
+      command("b", "true", { needs: ["ok"] }),
+    ]);
+    await git("switch -qc start");
+    expect((await runToEnd(rig)).verdict).toBe("gated");
+    await rig.ok("approve", "ok");
+    await git("switch -qc other");
+    expect(await runToEnd(rig)).toMatchObject({
+      verdict: "parked",
+      hint: `git switch feature && convoy run ${mol}, or to go on here: convoy set ${mol} branch=other`,
+    });
+    expect((await rig.refused("set", mol, "branch=main")).code).toBe("usage");
+    await rig.ok("set", mol, "branch=other");
+    expect((await runToEnd(rig)).verdict).toBe("complete");
+  });
+
+  test("under a step, to one that lacks the work, parks it too", async () => {
+    const { rig } = await steeredRepository();
+    await rig.pour([
+      command("a", "git branch old; git commit --allow-empty -m work; git switch old"),
+      command("b", "true", { needs: ["a"] }),
+    ]);
+    expect(await runToEnd(rig)).toMatchObject({ verdict: "parked", undone: [{ key: "b" }] });
+  });
+});
+
+describe("run FORMULA resumes only the same work", () => {
+  const gate = { id: "ok", type: "human" };
+
+  test.each([
+    ["an edge", formulaOf([gate, command("ship")])],
+    [
+      "a check",
+      formulaOf([gate, command("ship", "true", { needs: ["ok"] })], {
+        convoy: { checks: [{ name: "c", run: "true" }] },
+      }),
+    ],
+    ["a setting", formulaOf([gate, { id: "ship", needs: ["ok"], convoy: { run: "true", timeout: "1m" } }])],
+  ])("and stops at a change of %s, though not at set or add", async (_name, edited) => {
+    const rig = await rulesOn();
+    const file = rig.write("f.json", formulaOf([gate, command("ship", "true", { needs: ["ok"] })]));
+    const { mol } = await rig.ok("pour", file);
+    await rig.ok("set", "ship", "attempts=2");
+    await rig.ok("add", "Also", "--human");
+    expect((await rig.ok("run", file, "--dry-run")).molecules).toMatchObject([{ mol }]);
+    rig.write("f.json", edited);
+    expect(await rig.refused("run", file)).toMatchObject({
+      code: "ambiguous",
+      hint: expect.stringMatching(`convoy run ${mol}.*--new`),
+    });
+  });
+
+  test("and stops when the branch that it reads has a new commit", async () => {
+    const { rig, git } = await steeredRepository();
+    await steered(rig, "reader");
+    const read = (id: string, needs = []) => ({ id, needs, convoy: { readonly: true, agent: "reader" } });
+    const file = rig.write("../f.json", formulaOf([read("audit"), read("report", ["audit"])]));
+    await rig.ok("pour", file);
+    await rig.finish("audit");
+    await git("commit -q --allow-empty -m more");
+    expect((await rig.refused("run", file)).message).toContain("main has other commits");
+  });
+});
