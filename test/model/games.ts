@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { MAX_REWORK, Reference } from "./reference.ts";
+import { MAX_REWORK, Reference, YES } from "./reference.ts";
 
 const HOLDERS = ["ann", "bob", "cy"];
 const MOVES_AFTER_THE_END = 2;
@@ -98,9 +98,14 @@ function choose(reference, { aim, whichCase, whichMove }, missing, number) {
 function possibleMoves({ steps }, number) {
   const text = `text ${number}`;
   const keys = steps.map(({ key }) => key);
-  const onStep = ({ key, isGate, holder, result, status }) => {
+  const onStep = ({ key, isGate, holder, result, status, undone }) => {
     const tokens = isGate ? [undefined] : [undefined, "wrong", ...(holder ? ["right"] : [])];
-    const texts = [text, ...(isGate ? [`no, ${text}`] : []), ...(status === "done" ? [result] : [])];
+    const texts = [
+      text,
+      ...(isGate ? [YES, `${YES}, but ${text}`] : []),
+      ...undone.slice(-1),
+      ...(status === "done" ? [result] : []),
+    ];
     return [
       ...["claim", "skip", "retry", "reopen", "approve"].map((verb) => ({ verb })),
       ...tokens.flatMap((token) => [

@@ -17,15 +17,19 @@ export async function brokenInvariants(before, move, after, historyOf) {
 
     const hasClosed = isClosed({ state }) && !isClosed(old);
     const hasStarted = hasClosed || (holder && !old.holder);
-    if (hasStarted && !needs.map(now).every(isClosed)) report("nothing starts before its needs close");
+    // A step that was begun under an approval may end while that gate is asked again.
+    const isMet = (need) =>
+      isClosed(now(need)) ||
+      (now(need).kind === "human" && (old.holder || isClosed(before.find((step) => step.key === need))));
+    if (hasStarted && !needs.every(isMet)) report("nothing starts before its needs close");
 
-    const isYes = move.step === key && ["approve", "done"].includes(move.verb) && !move.text.startsWith("no");
+    const isYes = move.step === key && (move.verb === "approve" || (move.verb === "done" && move.text === "approved"));
     if (kind === "human" && hasClosed && !(isYes && old.state === "ready" && result === move.text)) {
       report("nothing passes an unanswered or rejected gate");
     }
 
     if (isClosed(old) && result !== old.result) {
-      const isRework = ["reopen", "reject"].includes(move.verb) && result === undefined;
+      const isRework = (kind === "human" || ["reopen", "reject"].includes(move.verb)) && result === undefined;
       if (!isRework || !(await historyOf(key)).includes(old.result)) report("an acknowledged result stays");
     }
   }

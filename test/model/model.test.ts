@@ -1,8 +1,11 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { chanceFor } from "../soak/chance.ts";
+import { repositoryRig } from "../support/repository.ts";
 import { onBothStores, rulesOn } from "../support/rig.ts";
 import { games } from "./games.ts";
 import { play } from "./play.ts";
+import { MOVES, TreeGame } from "./tree.ts";
 
 const seed = Number(process.env.CONVOY_TEST_SEED ?? 1);
 const numRuns = Number(process.env.CONVOY_TEST_RUNS ?? 1);
@@ -25,6 +28,8 @@ const FURTHER = [
   "done: and claim",
   "done: repeated",
   "done: outdated",
+  "done: outdated, repeated after a rework",
+  "done: added beside a gate",
   "done: not_holder, put out",
   "done: not_holder, wrong token",
   "done: not_an_approval",
@@ -56,5 +61,20 @@ onBothStores("random moves by three holders", (store) => {
     // Shrinking would take hours through the CLI. A failure lists the commands that led to it.
     await fc.assert(agrees, { seed, numRuns, endOnFailure: true });
     expect(reached).toEqual(expect.arrayContaining(SIZES[store].wanted));
+  });
+});
+
+onBothStores("random moves on a convoy with worktrees", (store) => {
+  test("leave on its branch only the work of the results that closed its steps, and ship only what was approved", async () => {
+    const { rig } = await repositoryRig({}, store);
+    rig.testsRules = true;
+    const made = new Set<string>();
+    const wanted = MOVES.filter((move) => store === "beads" || move !== "closeInBd");
+    for (let round = 0; round < numRuns || wanted.some((move) => !made.has(move)); round++) {
+      const call = async (...args: string[]) => (await rig.json(...args)).json;
+      const game = await TreeGame.pour(rig, call, chanceFor(seed, `tree ${round}`), made, wanted);
+      while (await game.move()) expect(await game.violations(), game.transcript.join("\n")).toEqual([]);
+      expect([await game.violations(), game.shipped().length]).toEqual([[], 1]);
+    }
   });
 });

@@ -1,15 +1,20 @@
 import { expect, test } from "vitest";
-import { GATES_HOLD, NEEDS_FIRST, ONE_HOLDER, RESULTS_STAY, violationsIn } from "./checker.ts";
+import { GATES_HOLD, NEEDS_FIRST, ONE_HOLDER, ONE_WRITER, RESULTS_STAY, violationsIn } from "./checker.ts";
 
 const call = (began: number, outcome = "acknowledged") => ({ began, ended: began + 1, outcome });
 
 /** build, a gate and ship. The gate is rejected and retried, then sends the work back, and then approves it. */
 const soundHistory = () => ({
   steps: {
-    build: { needs: [], result: "second", history: [{ event: "reopened", result: "first", reason: "again" }] },
+    build: {
+      needs: [],
+      use: "agent",
+      result: "second",
+      history: [{ event: "reopened", result: "first", reason: "again" }],
+    },
     docs: { needs: ["build"], result: "written", history: [] },
     gate: { needs: ["build"], isGate: true, rework: "build", result: "yes", history: [] },
-    ship: { needs: ["gate"], result: "shipped", history: [] },
+    ship: { needs: ["gate"], use: "command", result: "shipped", history: [] },
   },
   holds: [
     { step: "build", holder: "ann", from: 1, until: 10 },
@@ -42,6 +47,11 @@ const change = (target, changes) => Object.assign(target, changes);
 
 test.each([
   ["two holders at once", ONE_HOLDER, ({ holds }) => change(holds[1], { from: 9 })],
+  [
+    "a command beside a writer",
+    ONE_WRITER,
+    ({ holds }) => holds.push({ step: "ship", holder: "cy", from: 5, until: 6 }),
+  ],
   ["a start before its need was done", NEEDS_FIRST, ({ starts }) => starts.push({ step: "docs", ...call(5) })],
   ["a start while its need was being redone", NEEDS_FIRST, ({ starts }) => starts.push({ step: "docs", ...call(45) })],
   ["a start on a reworked input", NEEDS_FIRST, ({ starts }) => change(starts[0].inputs[0], { result: "first" })],

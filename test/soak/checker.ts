@@ -1,4 +1,5 @@
 export const ONE_HOLDER = "one holder per step";
+export const ONE_WRITER = "no command or worker shares the checkout with another that writes";
 export const NEEDS_FIRST = "nothing starts before its needs close";
 export const GATES_HOLD = "nothing passes an unanswered or rejected gate";
 export const RESULTS_STAY = "an acknowledged result never changes or vanishes";
@@ -8,7 +9,7 @@ export const RESULTS_STAY = "an acknowledged result never changes or vanishes";
  * between `began` and `ended`, and one whose `outcome` is `unknown` perhaps never, so only what no such order can
  * explain is reported.
  *
- * - `steps`: by id, its `needs`, `isGate` and `rework` as poured, and its `result` and `history` as stored at the end.
+ * - `steps`: by id, its `needs`, `isGate`, `rework` and `use` as poured, and its `result` and `history` as stored at the end.
  * - `holds`: times `from` and `until` which a `holder` certainly had a `step`.
  * - `starts`: claims, closes and workers' starts that were granted, with the `inputs` that they were given.
  * - `offers`: results and approvals. No two have the same `result`.
@@ -17,7 +18,7 @@ export const RESULTS_STAY = "an acknowledged result never changes or vanishes";
  */
 export function violationsIn(history) {
   return Object.keys(history.steps).flatMap((step) =>
-    [sharedHolds, earlyStarts, passedRejections, lostResults, strayResults].flatMap((check) =>
+    [sharedHolds, sharedCheckout, earlyStarts, passedRejections, lostResults, strayResults].flatMap((check) =>
       check(history, step).map((violation) => ({ step, ...violation })),
     ),
   );
@@ -51,6 +52,24 @@ function sharedHolds({ holds }, step) {
       .slice(0, index)
       .filter((earlier) => later.from < earlier.until)
       .map((earlier) => ({ invariant: ONE_HOLDER, detail: `${earlier.holder} and ${later.holder} both held it` })),
+  );
+}
+
+/** Only commands may overlap each other, and agents that the user started. */
+function sharedCheckout({ holds, steps }, step) {
+  const useOf = ({ step, byRun }) => (steps[step]?.use === "agent" && byRun ? "worker" : steps[step]?.use);
+  const clashes = (one, other) =>
+    useOf(one) && useOf(other) && (useOf(one) !== useOf(other) || useOf(one) === "worker");
+  return on(holds, step).flatMap((later) =>
+    holds
+      .filter(
+        (earlier) =>
+          earlier.step !== step && earlier.from < later.from && later.from < earlier.until && clashes(earlier, later),
+      )
+      .map((earlier) => ({
+        invariant: ONE_WRITER,
+        detail: `${later.holder} began it while ${earlier.holder} had ${earlier.step}`,
+      })),
   );
 }
 

@@ -19,7 +19,12 @@ export async function pourConvoy(soak, { length, runOnly = false }) {
   const idOf = (key) => key && `${mol}.${key.slice(1)}`;
   const poured = steps.map(({ id, needs, type, convoy }) => [
     idOf(id),
-    { needs: needs.map(idOf), isGate: type === "human", rework: idOf(convoy.rework) },
+    {
+      needs: needs.map(idOf),
+      isGate: type === "human",
+      rework: idOf(convoy.rework),
+      use: convoy.run ? "command" : !type && !convoy.readonly && "agent",
+    },
   ]);
   const traffic = { openings: length / 2, visitors: 0, leftAt: Date.now() };
   return { mol, runOnly, steps: Object.fromEntries(poured), done: 0, movedAt: Date.now(), ...traffic };

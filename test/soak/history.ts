@@ -31,7 +31,7 @@ export class History {
         // When its claim was made is not known, only that it was before this.
         this.starts.push({ step, began: 0, ended: at, inputs });
         if (!byRun) continue;
-        const hold = { step, holder: `the worker of "${result}"`, from: at, until: at };
+        const hold = { step, holder: `the worker of "${result}"`, byRun, from: at, until: at };
         const offer = { step, result, began: at, ended: Number.POSITIVE_INFINITY, outcome: "unknown" };
         this.holds.push(hold);
         this.offers.push(offer);

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
+import { MOVES, TREE_AGENT, TreeGame } from "../model/tree.ts";
 import { isRunning } from "../support/child.ts";
 import { Agent } from "./agent.ts";
 import { chanceFor } from "./chance.ts";
@@ -25,6 +26,8 @@ export class Soak {
   readonly convoys = [];
   readonly agents = [];
   readonly orphans = [];
+  readonly trees: TreeGame[] = [];
+  readonly treeMoves = new Set<string>();
   readonly history: History;
   readonly rig;
   readonly lockFolder: string;
@@ -48,6 +51,7 @@ export class Soak {
     this.rig.configure(
       `agents.worker = { command = ${JSON.stringify(["sh", WORKER, "agent"])}, enforces = ["readonly"] }`,
     );
+    this.rig.configure(`agent = "worker"\nagents.tree.command = ${JSON.stringify(["sh", "-c", TREE_AGENT])}`);
   }
 
   /** Unless `size.leavesOpen`, it goes on after the last fault until every convoy is complete. A surprise ends it. */
@@ -57,7 +61,10 @@ export class Soak {
     const kinds = [...Array(convoys).fill({ length }), { length: Math.ceil(length / 4), runOnly: true }];
     for (const kind of kinds) this.convoys.push(await pourConvoy(this, kind));
 
-    const pouring = Promise.all(kinds.map((kind, index) => this.#keepPouring(kind, this.convoys[index])));
+    const pouring = Promise.all([
+      ...kinds.map((kind, index) => this.#keepPouring(kind, this.convoys[index])),
+      leavesOpen || this.#keepPlayingTrees(),
+    ]);
     const staff = [this.#keepSupervising(), ...Array.from({ length: AGENTS }, (_, seat) => this.#keepAgent(seat))];
     const faults = injectFaults(this).then(() => {
       this.#hasFaultsToCome = false;
@@ -78,7 +85,9 @@ export class Soak {
 
   async #keepPouring(kind, first) {
     for (let convoy = first; ; this.convoys.push(convoy)) {
-      await this.until(() => convoy.isComplete || Date.now() - convoy.movedAt > STUCK_MS, 50);
+      // A convoy may wait for the checkout for as long as others move.
+      const movedAt = () => Math.max(...this.convoys.map((each) => each.movedAt));
+      await this.until(() => convoy.isComplete || Date.now() - movedAt() > STUCK_MS, 50);
       if (!convoy.isComplete) {
         const [status, runs] = [await this.rig.run("status", convoy.mol), await this.rig.run("runs")];
         throw new Error(
@@ -87,6 +96,29 @@ export class Soak {
       }
       if (!this.#hasFaultsToCome) return;
       convoy = await pourConvoy(this, kind);
+    }
+  }
+
+  /** Convoys with worktrees, which the run shares, until the faults are over and each move has been made. */
+  async #keepPlayingTrees() {
+    const wanted = MOVES.filter((move) => this.rig.has(".beads") || move !== "closeInBd");
+    const call = async (...args: string[]) => {
+      this.#end.signal.throwIfAborted();
+      const { code, stdout } = await this.rig.spawn("convoy", [...args, "--json"]).ended;
+      if ([0, 5, 6].includes(code)) return JSON.parse(stdout);
+      await this.noteError(args, stdout);
+    };
+    while (this.#hasFaultsToCome || wanted.some((move) => !this.treeMoves.has(move))) {
+      const game = await TreeGame.pour(
+        this.rig,
+        call,
+        chanceFor(this.seed, `tree ${this.trees.length}`),
+        this.treeMoves,
+        wanted,
+      );
+      this.trees.push(game);
+      for (const deadline = Date.now() + STUCK_MS * 4; await game.move(); await this.sleep(50))
+        if (Date.now() > deadline) throw new Error(`Stuck:\n${(await this.rig.run("status", game.mol)).text}`);
     }
   }
 
@@ -125,11 +157,17 @@ export class Soak {
       ...this.figures,
       rejections: this.history.rejections.filter(({ json }) => json).length,
       convoys: this.convoys.length - unfinished.length,
+      treeConvoys: this.trees.length,
       steps: results.length,
       stepsByRun: results.filter((result) => result.startsWith("run-")).length,
       seconds: Math.round((Date.now() - began) / 1000),
     };
-    return { figures, unfinished, surprises: this.surprises, violations: violationsIn({ ...this.history, steps }) };
+    const violations = violationsIn({ ...this.history, steps });
+    for (const game of this.trees)
+      violations.push(
+        ...(await game.violations()).map((detail) => ({ invariant: "the tree", step: game.mol, detail })),
+      );
+    return { figures, unfinished, surprises: this.surprises, violations };
   }
 
   noteProgress(convoy, { state, progress, ready, gates }) {
