@@ -6,6 +6,7 @@ import type { Bead } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import { nameOf, type Step } from "../core/model/step.ts";
 import { lineageOf } from "../core/model/step-settings.ts";
+import { requireNoDoubt } from "../core/policy/adoption.ts";
 import { inKeyOrder } from "../core/settings/schemas.ts";
 import { definitionsIn, rightsIn, type Settings } from "../core/settings/settings.ts";
 import { ConvoyError } from "../core/text/errors.ts";
@@ -101,6 +102,7 @@ export function pinConfig(workspace: Workspace, project: Settings): void {
 /** Call before running a command of these steps, their groups or their convoy, which may come from a synced store. */
 export function requireTrusted(workspace: Workspace, molecule: Molecule, steps: Step[]): void {
   const { id, root, index } = molecule;
+  requireNoDoubt(molecule);
   const [first] = unpinned(workspace, root, [root, ...new Set(steps.flatMap(lineageOf).map(({ bead }) => bead))]);
   if (!first) return;
   const step = index.get(first.id);

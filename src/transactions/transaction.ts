@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { isMoleculeRoot, isPouredByConvoy, type Snapshot } from "../core/model/bead.ts";
+import type { Snapshot } from "../core/model/bead.ts";
 import type { WorkspaceFacts } from "../core/model/caller.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
 import { applyWrites, type Write } from "../core/model/write.ts";
 import { type Adoption, withPendingWrites } from "../core/pending/pending-writes.ts";
+import { isPouredByBd } from "../core/policy/adoption.ts";
 import type { Occupant } from "../core/policy/checkout.ts";
 import { isoTime } from "../core/text/duration.ts";
 import { ConvoyError } from "../core/text/errors.ts";
@@ -163,13 +164,6 @@ export class Transaction {
 /** bd's pour drops `type = "human"`. Only the formula can tell which steps those were. */
 export async function adoptionFor(context: Context, snapshot: Snapshot): Promise<Adoption | undefined> {
   const { root, steps } = snapshot;
-  const pouredByBd = isMoleculeRoot(root) && /-(?:mol|wisp)-/.test(root.id) && !isPouredByConvoy(root);
-  if (!pouredByBd || root.marks.adopted || steps.every(({ status }) => status === "closed")) return undefined;
-  const adoption = await (await import("../project/adoption.ts")).findAdoption(context, snapshot);
-  if (!adoption) {
-    context.warn(
-      `${root.id} was poured by bd, which forgets type = "human", and its formula was not found, so a step meant for a person may be offered to agents. Put the formula in .beads/formulas, or mark such steps: bd label add <step> human`,
-    );
-  }
-  return adoption;
+  if (!isPouredByBd(root) || root.marks.adopted || steps.every(({ status }) => status === "closed")) return undefined;
+  return (await import("../project/adoption.ts")).findAdoption(context, snapshot);
 }

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { isPlainApproval } from "../../src/core/policy/plain-approval.ts";
+import { isPlainApproval } from "../../src/core/text/plain-approval.ts";
 
 const YES = [
   "approved",

@@ -412,18 +412,36 @@ describe("reuse", () => {
 
 test.each([
   ["until", [{ id: "l", loop: { until: "x.status == done", max: 3, body: body("x") } }], "poured once"],
-  ["on_complete", [{ id: "a", on_complete: { for_each: "output.x", bond: "y" } }], "Nothing is poured"],
   ["vapor", { phase: "vapor", steps: chain("a") }, "ordinary convoy"],
   ["retry", [{ id: "a", retry: { max_attempts: 3 } }], "convoy.attempts"],
-  ["check", [{ id: "a", check: { path: "x.sh" } }], "agent's word"],
   [
     "compose.gate",
     { steps: chain("a"), compose: { gate: [{ before: "a", condition: "x.status == done" }] } },
-    "is not held back",
+    "a person will answer",
   ],
+  ["a type that sounds like a gate", [{ id: "a", type: "approval" }], "a person will answer"],
   ["an unknown gate", [{ id: "a", gate: { type: "timr", timeout: "1m" } }], "a person will answer"],
 ])("%s gets a warning that says what happens instead", async (_name, main, instead) => {
   expect(await problemsOf(main)).toMatchObject([{ severity: "warning", message: expect.stringContaining(instead) }]);
+});
+
+test.each([{ check: { path: "x.sh" } }, { on_complete: { bond: "y" } }, { drain: {} }])(
+  "%j, which guards a step and cannot be honoured, is an error",
+  async (guard) => expect(await problemsOf([{ id: "a", ...guard }])).toMatchObject([{ severity: "error" }]),
+);
+
+test.each(["review", "send"])("an override of %s that would lose a gate is an error", async (id) => {
+  expect(await problemsOf({ extends: ["tour"], steps: [{ id }] })).toMatchObject([{ severity: "error" }]);
+});
+
+test("a condition that convoy cannot evaluate holds the work for a person", async () => {
+  const loop = { id: "l", loop: { until: "x.status == done", max: 3, body: body("x") } };
+  const compose = { gate: [{ before: "b", condition: "review.status == passed" }] };
+  const rig = await withFormulas({ main: { steps: [loop, { id: "a", needs: ["l"] }, { id: "b" }], compose } });
+  await rig.ok("pour", "main");
+  await rig.finish("l.iter1.x");
+  expect(await rig.states()).toMatchObject({ "l.iter1.until": "ready", a: "blocked", "gate-b": "ready", b: "blocked" });
+  expect((await rig.ok("next")).state).toBe("gate");
 });
 
 test("a dry run shows order, parallelism, gates and commands, and writes nothing", async () => {

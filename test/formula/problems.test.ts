@@ -218,8 +218,8 @@ test("validate checks the steps that a condition leaves out", async () => {
 test.each([
   [
     "a step that replaces an inherited one and loses its place",
-    { extends: ["tour"], steps: [{ id: "review" }] },
-    'loses needs = ["greet"] and type = "human"',
+    { extends: ["tour"], steps: [{ id: "greet" }] },
+    'loses needs = ["count","date"]',
   ],
   [
     "advice that matches nothing",

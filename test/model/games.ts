@@ -3,6 +3,7 @@ import { MAX_REWORK, Reference, YES } from "./reference.ts";
 
 const HOLDERS = ["ann", "bob", "cy"];
 const MOVES_AFTER_THE_END = 2;
+const RARE = "beside a gate";
 const MOST_MISSES = 1000;
 const PROGRESS = /^(?:(?:next|claim|done|approve|retry): accepted|done: and claim|done: outdated|retry: a gate)$/;
 
@@ -80,13 +81,17 @@ function plan({ graph, turns, lastTurns }, ending, missing) {
 /** First a case and then a move of it, or the many ways to be refused would crowd out all else. */
 function choose(reference, { aim, whichCase, whichMove }, missing, number) {
   const options = possibleMoves(reference, number).map((move) => ({ move, ...reference.judge(move) }));
+  const hasRareCase = options.some(({ name }) => name.endsWith(RARE) && missing.has(name));
   const aims = {
-    wanted: ({ name }) => missing.has(name),
+    // The chance to finish a step beside an approved gate is soon over, and seldom comes again.
+    wanted: ({ name }) => missing.has(name) && (name.endsWith(RARE) || !hasRareCase),
     progress: ({ name }) => PROGRESS.test(name),
     accepted: ({ accepted }) => accepted,
     any: () => true,
   };
-  const fitting = [aims[aim], aims.progress, aims.any].map((fits) => options.filter(fits)).find(({ length }) => length);
+  const fitting = [aims[hasRareCase ? "wanted" : aim], aims.progress, aims.any]
+    .map((fits) => options.filter(fits))
+    .find(({ length }) => length);
   const pick = (list, die) => list[die % list.length];
   const chosen = pick([...new Set(fitting.map(({ name }) => name))], whichCase);
   return pick(

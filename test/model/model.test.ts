@@ -29,6 +29,7 @@ const FURTHER = [
   "done: repeated",
   "done: outdated",
   "done: outdated, repeated after a rework",
+  "add: beside a gate",
   "done: added beside a gate",
   "done: not_holder, put out",
   "done: not_holder, wrong token",

@@ -161,7 +161,8 @@ export class Reference {
       this.#append(key, needs, human);
       for (const step of blocked) step.needs.push(key);
     };
-    return { refusals, effect };
+    const isBeside = !human && needs.length + blocks.length === 0 && this.#reliedOn().length > 0;
+    return { refusals, name: isBeside ? "beside a gate" : "accepted", effect };
   }
 
   approve({ text }, gate) {

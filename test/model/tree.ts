@@ -26,7 +26,7 @@ export class TreeGame {
     const work = (id: string) => ({ id, convoy: { checks: ["*"], agent: "tree" } });
     const steps = [
       ...WORK.map(work),
-      { id: "ok", type: "human", needs: ["a", "b"], convoy: { rework: "a", max_rework: 99 } },
+      { id: "ok", type: "human", needs: ["a", "b"], convoy: { max_rework: 99 } },
       { id: "ship", needs: ["ok", "c"], convoy: { run: 'git rev-parse HEAD >> "$HOME/shipped-$CONVOY_MOL"' } },
     ];
     const checks = [{ name: "green", run: "! grep -rsx --exclude=.git red ." }];
@@ -88,7 +88,7 @@ export class TreeGame {
       this.made.add("forceOut");
     }
     const done = report();
-    if ((await this.#call(...done))?.mol && key === "a") this.#lastDone = done;
+    if ((await this.#call(...done))?.mol && ["a", "b"].includes(key)) this.#lastDone = done;
   }
 
   async #claim(id: string) {
@@ -102,7 +102,7 @@ export class TreeGame {
     const token = (await this.#call("gates", this.mol))?.gates?.[0]?.token;
     if (!token || tip !== (await this.#git(`rev-parse convoy/${this.mol}`))) return;
     if (this.#lastDone && this.#wants("repeatDone")) {
-      if (!(await this.#call("reject", id, "--reason", "again"))?.rework) return;
+      if (!(await this.#call("reject", id, "--reason", "again", "--rework", this.#lastDone[1]))?.rework) return;
       const done = this.#lastDone;
       this.#lastDone = undefined;
       if ((await this.#call(...done))?.mol) this.#faults.push("a done that was repeated after a rework was taken");

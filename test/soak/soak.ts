@@ -11,6 +11,7 @@ import { injectFaults } from "./faults.ts";
 import { History } from "./history.ts";
 
 const AGENTS = 16;
+const MOST_GAMES = 40;
 const STUCK_MS = 300_000;
 const RUN = '[ -z "$1" ] || ulimit -S -f "$1"; exec convoy run --open --follow --retry-delay 0 --json';
 const FIGURES = [
@@ -103,12 +104,14 @@ export class Soak {
   async #keepPlayingTrees() {
     const wanted = MOVES.filter((move) => this.rig.has(".beads") || move !== "closeInBd");
     const call = async (...args: string[]) => {
-      this.#end.signal.throwIfAborted();
       const { code, stdout } = await this.rig.spawn("convoy", [...args, "--json"]).ended;
       if ([0, 5, 6].includes(code)) return JSON.parse(stdout);
       await this.noteError(args, stdout);
     };
-    while (this.#hasFaultsToCome || wanted.some((move) => !this.treeMoves.has(move))) {
+    const { signal } = this.#end;
+    const missing = () => wanted.filter((move) => !this.treeMoves.has(move));
+    while (this.#hasFaultsToCome || missing().length > 0) {
+      if (this.trees.length >= MOST_GAMES && missing().length > 0) throw new Error(`No game came to ${missing()}.`);
       const game = await TreeGame.pour(
         this.rig,
         call,
@@ -117,7 +120,7 @@ export class Soak {
         wanted,
       );
       this.trees.push(game);
-      for (const deadline = Date.now() + STUCK_MS * 4; await game.move(); await this.sleep(50))
+      for (const deadline = Date.now() + STUCK_MS * 4; await game.move(); await setTimeout(50, 0, { signal }))
         if (Date.now() > deadline) throw new Error(`Stuck:\n${(await this.rig.run("status", game.mol)).text}`);
     }
   }

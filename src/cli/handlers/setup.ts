@@ -50,7 +50,7 @@ async function trustOne({ flags }: Invocation, context: Context, mol: string | u
   const trusted = isTrusted(review);
   const render = (data: typeof review): string =>
     [
-      ...(shown || data.commands.length + data.settings.length === 0 ? [] : [renderCommands(data), ""]),
+      ...(shown || renderCommands(data) === "" ? [] : [renderCommands(data), ""]),
       trustVerdict(data),
       ...(trusted || open ? [] : [nextLine(`convoy trust ${data.mol ? `${data.mol} ` : ""}--yes`)]),
     ].join("\n");

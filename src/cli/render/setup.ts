@@ -20,8 +20,9 @@ export function renderInitialized({ files, notes }: Initialized): string {
   );
 }
 
-export function renderCommands({ commands, vars, settings }: TrustReview): string {
+export function renderCommands({ doubt, commands, vars, settings }: TrustReview): string {
   return lines(
+    doubt,
     ...settings.flatMap(({ place, settings: set }) => [
       `${style.bold(place === "config" ? ".convoy/config.toml" : oneLine(place))} sets:`,
       quote(settingLines(set).join("\n")),
@@ -43,8 +44,9 @@ export function settingLines({ agents = {}, checks = [], ...others }: Settings):
 
 export function trustVerdict(review: TrustReview): string {
   const { mol, commands, settings } = review;
+  if (review.doubt) return `No step of ${mol} can be claimed yet.`;
   if (commands.length + settings.length === 0)
-    return mol ? `${mol} has no commands.` : "There is nothing to trust here.";
+    return mol ? `${mol} has no commands, and may run here.` : "There is nothing to trust here.";
   const whose = [mol, settings.some(({ place }) => place === "config") && "the project's config"]
     .filter(Boolean)
     .join(" and ");

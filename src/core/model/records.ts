@@ -249,7 +249,13 @@ export const marksSchema = once(() =>
     cancelled: reasoned,
     added: () => z.array(z.string()),
     /** For a molecule that bd poured: the formula that its lost marks came from, and [id, key] in order. */
-    adopted: () => z.strictObject({ formula: z.string(), keys: z.array(z.tuple([z.string(), z.string()])) }),
+    adopted: () =>
+      z.strictObject({
+        formula: z.string(),
+        keys: z.array(z.tuple([z.string(), z.string()])),
+        /** The formula's guards that bd dropped, until a person accepts that. */
+        dropped: z.optional(z.array(z.string())),
+      }),
   }),
 );
 export type Marks = z.infer<ReturnType<typeof marksSchema>>;

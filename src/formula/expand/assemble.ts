@@ -10,6 +10,7 @@ import {
   isHuman,
   type Ref,
 } from "../read/draft.ts";
+import { paragraphs } from "../read/read-step.ts";
 import type { ProblemReport } from "../syntax/problems.ts";
 import { globMatcher } from "../values/glob.ts";
 import type { Variables } from "../values/variables.ts";
@@ -110,11 +111,17 @@ function applyBranches(drafts: Draft[], { branch, gate }: Composition, { report,
     }
   }
   for (const { before, condition } of gate) {
-    lookUp(steps, before, report)?.labels.push(`gate:${JSON.stringify({ condition })}`);
+    const step = lookUp(steps, before, report);
+    if (!step) continue;
+    step.labels.push(`gate:${JSON.stringify({ condition })}`);
+    const { type = "human", question } = step.gate ?? {};
+    if (type !== "human")
+      report.error(before.place, `"${before.name}" has a gate of its own, and can have no second.`, "Remove one.");
+    const asked = paragraphs(question, `Does this hold? ${condition}`);
+    step.gate = { type, id: "", timeout: "", question: asked, place: before.place };
     report.warn(
       before.place,
-      `convoy does not evaluate this condition. As in bd, "${before.name}" gets a label and is not held back.`,
-      "For a gate that holds, give that step a [steps.gate].",
+      `convoy does not evaluate this condition, so a person will answer it before "${before.name}".`,
     );
   }
 }

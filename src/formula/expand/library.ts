@@ -80,7 +80,11 @@ export class Library {
       ].filter(Boolean);
       if (lost.length === 0) continue;
       const message = `This replaces "${step.id}" of "${parent.name}" whole, so it loses ${lost.join(" and ")}.`;
-      this.compilation.report.warn(
+      const isGate = (draft?: Draft): boolean => draft !== undefined && isHuman(draft);
+      const losesGate =
+        lost.some((what) => !String(what).startsWith("needs")) ||
+        old?.needs.some(({ name }) => isGate(inherited.get(name)));
+      this.compilation.report[losesGate ? "error" : "warn"](
         step.place,
         message,
         'Write that again to keep it. needs = [] and type = "task" say that you mean it.',

@@ -1,4 +1,5 @@
 import { mergeSettings } from "../../core/settings/settings.ts";
+import { excerpt } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
 import { blankDraft, type Draft, everyDraft, isHuman, type Loop } from "../read/draft.ts";
 import { within } from "../syntax/problems.ts";
@@ -58,6 +59,9 @@ function rounds({ id, place, settings }: Draft, loop: Loop, variables: Variables
     for (const member of members) member.settings = mergeSettings(forBody, member.settings);
     if (loop.until !== undefined) {
       members[0]?.labels.push(`loop:${JSON.stringify({ max: loop.max, until: loop.until })}`);
+      const needs = members.map((member) => ({ name: member.id, place }));
+      const title = `Does this hold? ${excerpt(loop.until, 200)}`;
+      members.push(blankDraft(`${round}.until`, place, { title, type: "human", needs }));
     }
     return blankDraft(round, place, { members, needs: index > 0 ? [{ name: `${id}.iter${index}`, place }] : [] });
   });

@@ -2,7 +2,20 @@ import type { Bead, Snapshot } from "../../core/model/bead.ts";
 import { inverted } from "../../core/model/graph.ts";
 import type { Plan, PlannedStep } from "../../core/model/plan.ts";
 import type { Adoption } from "../../core/pending/pending-writes.ts";
+import { unlessEmpty } from "../../core/settings/schemas.ts";
 
+/** The settings without which a step could pass, or do, what its formula would not let it. */
+const GUARDS = [
+  "checks",
+  "review",
+  "run",
+  "readonly",
+  "files",
+  "deny",
+  "tools",
+  "step_budget",
+  "convoy_budget",
+] as const;
 const PLACEHOLDER = /\{\{[^{}]*\}\}/;
 /** The keys go on the root, which must stay under bd's 64 KB. */
 const MOST_KEY_BYTES = 20_000;
@@ -38,7 +51,9 @@ export function recognize({ steps }: Snapshot, plan: Plan): Adoption | undefined
     const [id, ...others] = keys.get(step) ?? [];
     return id === undefined || others.length > 0 ? [] : [[id, step.key]];
   });
-  return { formula: plan.formula, keys: JSON.stringify(pairs).length <= MOST_KEY_BYTES ? pairs : [], humans };
+  const dropped = GUARDS.filter((key) => [plan, ...plan.steps].some(({ settings }) => settings[key]));
+  const kept = JSON.stringify(pairs).length <= MOST_KEY_BYTES ? pairs : [];
+  return { formula: plan.formula, keys: kept, humans, dropped: unlessEmpty(dropped) };
 }
 
 /** Narrows the candidates by title, then by description, then to those with the most literal text in the title. */

@@ -40,15 +40,18 @@ const STEP_RULES = {
     ...sameAdvice(["human", "approval", "requires_approval", "manual"], 'Write type = "human".'),
     ...sameAdvice(["if", "when"], 'Did you mean "condition"?'),
     steps: 'Did you mean "children"?',
+    check: "Without it this step would close on its agent's word. Write convoy.checks.",
+    ...sameAdvice(
+      ["on_complete", "drain"],
+      "convoy cannot pour the work that it asks for. The step's agent can use convoy add.",
+    ),
     ...sameAdvice(
       ["rework", "max_rework", "checks", "readonly", "fan_out"],
       "It is convoy's own setting: put convoy. before it.",
     ),
   },
   unsupported: {
-    on_complete: "Nothing is poured when this step closes. Its agent can use convoy add.",
     retry: "It is ignored. Under convoy run, convoy.attempts says how often a step is tried.",
-    check: "It is ignored, and this step closes on its agent's word. Write convoy.checks.",
     timeout: "For a limit on its command, write convoy.timeout.",
     ...sameAdvice(["run", "command"], "This is an agent step. For a command step, write convoy.run."),
   },
@@ -112,7 +115,7 @@ function readStep(raw: unknown, place: Place, compilation: Compilation, depth: n
     draft.description = paragraphs(draft.description, `Acceptance:${criteria}`);
     report.warn(placeOf("acceptance"), '"acceptance" is added to the instructions. bd ignores it.');
   }
-  checkType(draft, placeOf("type"), compilation);
+  readType(draft, placeOf("type"), compilation);
   checkMetadata(draft, placeOf("metadata"), compilation);
   if (draft.loop && draft.expand) {
     report.error(place, "A step cannot both loop and expand.", 'Put "expand" on a step of the loop\'s body.');
@@ -153,16 +156,18 @@ function checkMetadata({ metadata }: Draft, place: Place, { report }: Compilatio
   }
 }
 
-function checkType({ type, gate }: Draft, place: Place, { report }: Compilation): void {
+function readType(draft: Draft, place: Place, { report }: Compilation): void {
+  const { type, gate } = draft;
   const word = type.trim().toLowerCase();
   if (!isHumanWord(word) && closest(word, ["human"])) {
     report.error(place, `"${type}" is not a type of step.`, 'Did you mean "human"?');
   }
   if (!gate && ["gate", "manual", "approval"].includes(word)) {
+    draft.type = "human";
     report.warn(
       place,
-      `The type "${type}" does not make a gate, so an agent will do this step.`,
-      'If a person must decide it, write type = "human".',
+      `The type "${type}" is taken as "human", so a person will answer this step.`,
+      'If an agent is to do it, write type = "task".',
     );
   }
 }
@@ -234,8 +239,8 @@ function readLoop(raw: unknown, place: Place, compilation: Compilation, depth: n
   if (until !== undefined) {
     report.warn(
       placeOf("until"),
-      'convoy does not evaluate "until". The body is poured once, as bd pours it.',
-      "To repeat it, put a gate with convoy.rework after it.",
+      'convoy does not evaluate "until". The body is poured once, and a person is then asked whether it holds.',
+      "That person can repeat the body, by reject --rework.",
     );
   }
   return { count, range, until, max, variable: values.var?.trim(), body, place };

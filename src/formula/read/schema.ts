@@ -74,7 +74,7 @@ export const LOOP_FIELDS = {
   count: about(z.union([z.int(), z.string()], "a whole number"), "How many rounds."),
   range: text("FIRST..LAST, each a sum that may use {variables}."),
   var: text("The name under which {name} gives the round's number."),
-  until: text("Not evaluated: the body is poured once."),
+  until: text("The body is poured once, and a person says whether this holds."),
   max: about(z.int("a whole number"), "Goes with until."),
 };
 

@@ -39,7 +39,7 @@ export interface ConvoySummary extends ConvoyStatus {
 
 export function summaryOf(molecule: CurrentMolecule): ConvoySummary {
   const { title, frozen, marks, createdAt, closedAt } = molecule.root;
-  const formula = frozen.formula ?? marks.adopted?.formula;
+  const formula = frozen.formula ?? (marks.adopted?.formula || undefined);
   const [longest] = Object.values(frozen.vars ?? {}).sort((a, b) => b.length - a.length || (a < b ? -1 : 1));
   const run = runOn(molecule.root);
   const others = hostsOf(molecule).filter((host) => host !== here().host);

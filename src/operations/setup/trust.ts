@@ -1,22 +1,26 @@
 import type { Molecule } from "../../core/model/molecule.ts";
+import { acceptAsItIs, doubtAbout } from "../../core/policy/adoption.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import type { Settings } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { configIsPinned, pin, pinConfig, powersIn, unpinned } from "../../project/trust.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
+import { change } from "../../transactions/transaction.ts";
 
 export interface TrustReview {
   /** Absent where only the project's config is under review. */
   mol?: string;
+  /** For a molecule that bd poured: what it may have lost. Trusting it accepts that. */
+  doubt?: string;
   vars: Record<string, string>;
   commands: { id: string; key: string; run: string; trusted: boolean }[];
   /** Agents, `notify`, and what widens an agent's rights. `place` is a step's key, the convoy's id, or "config". */
   settings: { place: string; settings: Settings; trusted: boolean }[];
 }
 
-export const isTrusted = ({ commands, settings }: TrustReview): boolean =>
-  [...commands, ...settings].every(({ trusted }) => trusted);
+export const isTrusted = ({ doubt, commands, settings }: TrustReview): boolean =>
+  !doubt && [...commands, ...settings].every(({ trusted }) => trusted);
 
 /** Trusts exactly the commands that `confirm` was shown, if it agrees. */
 export async function trust(
@@ -30,7 +34,8 @@ export async function trust(
   if (isTrusted(before) || !(await confirm(before))) return before;
   pinConfig(context.workspace, context.projectConfig);
   if (molecule) pin(context.workspace, molecule.root, [molecule.root, ...molecule.snapshot.steps]);
-  return review(context, molecule);
+  const accept = (current: Molecule) => ({ writes: acceptAsItIs(current) });
+  return review(context, before.doubt ? (await change(context, { mol: before.mol }, accept)).molecule : molecule);
 }
 
 async function convoyUnderReview(context: Context, mol: string | undefined): Promise<Molecule | undefined> {
@@ -61,6 +66,7 @@ function review({ workspace, projectConfig }: Context, molecule: Molecule | unde
   }
   return {
     mol: molecule?.id,
+    doubt: molecule && doubtAbout(molecule),
     vars: molecule?.root.frozen.vars ?? {},
     commands,
     settings: settings.filter((each) => Object.keys(each.settings).length > 0),

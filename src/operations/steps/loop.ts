@@ -5,6 +5,7 @@ import { type CurrentMolecule, commandFor, type Molecule, requireStep } from "..
 import { isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
 import { isReadonly } from "../../core/model/step-settings.ts";
 import type { Write } from "../../core/model/write.ts";
+import { doubtAbout, requireNoDoubt } from "../../core/policy/adoption.ts";
 import { BY_HOLDER } from "../../core/policy/attempts.ts";
 import type { Occupant } from "../../core/policy/checkout.ts";
 import { rivalsIn } from "../../core/policy/checkout.ts";
@@ -38,6 +39,8 @@ export function answer(
 }
 
 async function unclaimedAnswer(context: Context, sight: Sight): Promise<Answer> {
+  const doubt = doubtAbout(sight.molecule);
+  if (doubt) context.warn(`${doubt} No step can be claimed until then, or until convoy trust.`);
   return answer(context, sight, undefined, await occupantsElsewhere(context, sight.molecule));
 }
 
@@ -83,6 +86,7 @@ export async function requireTrustedRoot({ workspace }: Context, molecule: Molec
 async function take(context: Context, transaction: Transaction, name?: string): Promise<Answered> {
   const { caller } = context;
   const token = randomId(TOKEN_LENGTH);
+  requireNoDoubt(transaction.molecule);
   if (isIsolated(transaction.molecule)) await requireTrustedRoot(context, transaction.molecule);
   const elsewhere = await transaction.occupantsElsewhere();
   const isStillWorkedOn = await oustedAtWork(context, transaction.molecule);
@@ -124,7 +128,9 @@ export async function done(context: Context, given: DoneRequest): Promise<Answer
     const { refusal, offered } = await transaction.apply((molecule) => takeResult(context, molecule, request));
     if (refusal) throw refusal;
     if (offered !== undefined) return { molecule: transaction.molecule, offered };
-    return request.claim ? take(context, transaction) : outcomeOf(context, transaction);
+    return request.claim && !doubtAbout(transaction.molecule)
+      ? take(context, transaction)
+      : outcomeOf(context, transaction);
   };
   const begun = await transact(context, { ...request, report: request }, begin, "quick");
   if ("answer" in begun) return ready(context, begun, request);
@@ -175,6 +181,7 @@ function takeResult(
     return { writes: relayAnswer(molecule, step, caller, report, token) };
   }
   checkResult(report);
+  if (!step.claim) requireNoDoubt(molecule);
   const result = withEarlierHandoff(step, report);
   if (step.kind === "command" && !isFinished(step) && step.state !== "cancelled")
     throw new ConvoyError(

@@ -14,5 +14,9 @@ const originalOf = (standIn: string): string => ORIGINALS.charAt(standIn.charCod
 export const withStandIns = <T>(metadata: T): T =>
   mapText(metadata, (text) => text.replace(/[^ -\uffff\t\n\r]|[\u2028\u2029]/g, standInFor));
 
+const STAND_IN = /[\ufdd0-\ufdef]/g;
+
 export const withOriginals = <T>(metadata: T): T =>
-  mapText(metadata, (text) => text.replace(/[\ufdd0-\ufdef]/g, originalOf));
+  JSON.stringify(metadata ?? "").search(STAND_IN) < 0
+    ? metadata
+    : mapText(metadata, (text) => text.replace(STAND_IN, originalOf));

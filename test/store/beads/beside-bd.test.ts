@@ -75,7 +75,7 @@ onBeads("what bd's users do counts at once", () => {
     await rig.bd("reopen", `${mol}.1`);
     expect((await rig.ok("list")).convoys).toMatchObject([{ mol, reason: "ready" }]);
     expect((await rig.ok("next")).ready).toEqual([
-      { id: `${mol}.1`, key: "a", title: "Do a", kind: "agent", state: "ready" },
+      { id: `${mol}.1`, key: "a", title: "Do a", kind: "agent", state: "ready", left: expect.any(Object) },
     ]);
     expect((await rig.run("wait", "--open", "--timeout", "0")).code).toBe(4);
   });
@@ -187,15 +187,25 @@ type = "human"
     expect((await rig.bdJson("show", mol))[0].status).toBe("closed");
   });
 
-  test("warns if the formula cannot be found", async () => {
+  test.each([
+    ["cannot be found", "rm -r .beads/formulas", "bd label add"],
+    [
+      "has checks, which bd dropped",
+      `printf '[[convoy.checks]]\\nname="c"\\nrun="false"\\n' >> .beads/formulas/plain.formula.toml`,
+      "dropped the checks",
+    ],
+  ])("gives out no step if its formula %s, until a person accepts that", async (_name, change, told) => {
     const { rig, mol } = await pouredByBd();
-    await rig.sh("rm -r .beads/formulas");
-    const { json, stderr } = await rig.run("next", mol);
-    expect(stderr).toContain("its formula was not found");
-    expect(json).toMatchObject({
-      step: { title: "Draft it" },
-      gates: [],
-      warnings: [expect.stringContaining("bd label add")],
-    });
+    await rig.sh(change);
+    const { step, warnings } = await rig.ok("next", mol);
+    expect(warnings).toEqual([expect.stringContaining(told)]);
+    for (const args of [
+      ["next", mol, "--claim"],
+      ["done", step.id, "--result", "x"],
+      ["run", mol],
+    ])
+      expect((await rig.refused(...args)).code).toBe("not_trusted");
+    await rig.ok("trust", mol, "--yes");
+    expect(await rig.ok("next", mol, "--claim")).toMatchObject({ claimed: true, step: { title: "Draft it" } });
   });
 });

@@ -1,5 +1,3 @@
-import { once } from "../settings/schemas.ts";
-
 // The good answers are listed, since a list of refusals would pass every one that it lacks.
 
 const YES = [
@@ -14,14 +12,11 @@ const SPEAKER = `(?:i|we|he|she|they|${PERSON})(?: (?:has|have))?(?: (?:said|say
 const COURTESY = `please|thanks|thank you|by ${PERSON}`;
 const LONGEST = 200;
 
-const pattern = once(() => {
-  const clause = `(?:${SPEAKER} )?(?:please )?(?:${YES})(?: (?:${COURTESY}))?`;
-  return new RegExp(`^${clause}(?: (?:and )?${clause}){0,3}$`, "u");
-});
+const CLAUSE = `(?:${SPEAKER} )?(?:please )?(?:${YES})(?: (?:${COURTESY}))?`;
 
 /** Whether an answer is a yes and nothing else. A question mark, a condition or a "but" makes it something else. */
 export function isPlainApproval(answer: string): boolean {
   if (answer.length > LONGEST || /\.\.|…/.test(answer)) return false;
   const words = answer.toLowerCase().replace(/(?:[\s.,;:!"'“”‘’*`—–-]|\ufe0f)+/g, " ");
-  return pattern().test(words.trim());
+  return new RegExp(`^${CLAUSE}(?: (?:and )?${CLAUSE}){0,3}$`, "u").test(words.trim());
 }
