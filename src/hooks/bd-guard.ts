@@ -4,9 +4,11 @@ import type { Step } from "../core/model/step.ts";
 import { isHeldBy, nameOf } from "../core/model/step.ts";
 import { lineageOf } from "../core/model/step-settings.ts";
 import { messageOf } from "../core/text/errors.ts";
+import { tooManyAdded } from "../core/transitions/add.ts";
 import { printable, write } from "../present/output.ts";
 import { workerIn } from "../project/worker-files.ts";
 import { readIfPresent } from "../system/files.ts";
+import { maskFor } from "../system/secrets.ts";
 import { openContext, surroundingsOf } from "../transactions/context.ts";
 import { look } from "../transactions/look.ts";
 
@@ -18,6 +20,7 @@ const HARMLESS =
   /^(?:show|list|ready|blocked|search|query|status|stats|count|children|graph|history|diff|info|where|prime|onboard|help|version|export|comments?|note|create|new|q|remember|memories|sync|dolt|hooks?|(?:dep|label|gate|mol|human|epic|todo) (?:add|list|show|tree|status|current|progress))(?: |$)/;
 /** These change issues that their arguments do not name. */
 const UNNAMED = /^(?:sql|batch|import|epic close-eligible)(?: |$)/;
+const CREATES = /^(?:create|new|q)(?: |$)/;
 const TAKES_NEXT = /^--(?:continue|claim-next)\b/;
 
 /** Exits with 0 if the call may go on. */
@@ -38,7 +41,11 @@ async function refusalOf(args: string[]): Promise<string | undefined> {
   const verb = words.slice(0, 2).join(" ");
   const worker = workerIn(process.env);
   const takesNext = args.some((arg) => TAKES_NEXT.test(arg) || (arg === "--claim" && words[0] === "ready"));
-  if (!worker || verb === "" || (HARMLESS.test(verb) && !takesNext)) return undefined;
+  if (!worker || verb === "") return undefined;
+  const mask = maskFor(process.env);
+  if (args.some((arg) => mask(arg) !== arg)) return "That holds a secret, and the tracker is shared. Leave it out.";
+  const addsChild = CREATES.test(verb) && args.some((arg) => arg.startsWith("--parent"));
+  if (HARMLESS.test(verb) && !takesNext && !addsChild) return undefined;
   const context = await openContext(
     surroundingsOf(process.cwd(), process.env, () => {}),
     undefined,
@@ -46,7 +53,10 @@ async function refusalOf(args: string[]): Promise<string | undefined> {
   );
   const { beadsFolder, root } = context.workspace;
   if (root !== worker.workspace || context.store.name !== "beads") return undefined;
-  if (takesNext || UNNAMED.test(verb)) return "A worker of convoy run may change only the issues that it names.";
+  if (addsChild) return tooManyAdded((await look(context, { mol: worker.mol })).molecule);
+  if (takesNext)
+    return "A worker of convoy run takes no other issue, so leave out --continue, --claim-next or --claim.";
+  if (UNNAMED.test(verb)) return "A worker of convoy run may change only the issues that it names.";
   // With no id, bd takes the issue that was touched last.
   const touched = words.some(isWellFormedId)
     ? []

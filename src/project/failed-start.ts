@@ -12,10 +12,12 @@ import type { Workspace } from "../system/workspace.ts";
 // A script starts a convoy and then waits for "the" convoy. If the start failed, an older one must not answer for it.
 
 const failureSchema = once(() => z.object({ verb: z.string(), at: z.number(), message: z.string() }));
+const REFUSAL = "No convoy is open, and the last convoy";
 const pathOf = (workspace: Workspace): string => join(stateFolder(workspace.root), "failed-start.json");
 
 /** Records how the latest `run`, `plan` or `pour` began. With no message, it got under way. */
 export function noteStart(workspace: Workspace, usage: string, message?: string): void {
+  if (message?.startsWith(REFUSAL)) return;
   try {
     if (message === undefined) rmSync(pathOf(workspace), { force: true });
     else if (workspace.beadsFolder ?? statIfPresent(stateFolder(workspace.root))) {
@@ -34,7 +36,7 @@ export function requireNoFailedStart(workspace: Workspace, { id, root }: Molecul
   if (!failure || Date.parse(root.closedAt ?? "") > failure.at) return;
   throw new ConvoyError(
     "not_found",
-    `No convoy is open, and the last convoy ${failure.verb} failed to start one: ${failure.message}`,
+    `${REFUSAL} ${failure.verb} failed to start one: ${failure.message}`,
     advice`Mend that, and repeat it. For the earlier convoy: ${command("wait", id)}`,
   );
 }

@@ -60,6 +60,7 @@ export function withoutSecrets(plan: Plan, envs: NodeJS.ProcessEnv[]): Plan {
     steps: plan.steps.map((step) => ({
       ...cleaned(step),
       notes: clean(step.notes),
+      assignee: step.assignee && clean(step.assignee),
       labels: cleanData(step.labels),
       metadata: cleanData(step.metadata),
     })),

@@ -1,6 +1,7 @@
 import {
   closeSync,
   fsyncSync,
+  lstatSync,
   mkdirSync,
   mkdtempSync,
   openSync,
@@ -149,3 +150,7 @@ export async function withScratch<T>(use: (scratch: string) => Promise<T>): Prom
     rmSync(scratch, { recursive: true, force: true });
   }
 }
+
+/** When a file was last written. For one that was deleted, its folder tells. */
+export const changedAt = (path: string): number =>
+  (ifPresent(() => lstatSync(path)) ?? statIfPresent(dirname(path)))?.mtimeMs ?? 0;

@@ -1,3 +1,5 @@
+import { stripVTControlCharacters } from "node:util";
+
 export const MASK = "[masked]";
 const SECRET_NAME =
   /(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(?:^|_)(?:PASS|PW|PAT|CRED|DSN|JWT|WEBHOOK|CONNECTION_?STRING)|_PWD)S?\d*(?:_|$)/i;
@@ -8,6 +10,10 @@ const LOOKS_RANDOM = /\d|\S{16}/;
 const HARMLESS_NAME =
   /^GIT_CONFIG_KEY_|(?:^|_)(?:STEP|ISSUE|TICKET|JIRA|PROJECT|CACHE|SORT|PUBLIC)_KEY$|(?<!WEBHOOK)_URL$|_(?:SOCK|FILE|PATH|DIR|METHOD|TYPE|NAME|USER(?:NAME)?|LIMIT|ENABLED)$|(?:^|_)MAX_\w*TOKENS$/i;
 const SHORTEST_SECRET = 6;
+/** The passwords of development set-ups are everyday words, and masking one would spoil paths and sentences. */
+const EVERYDAY_WORD =
+  /^(?:postgres(?:ql)?|mariadb|mongodb|rabbitmq|elastic|minio(?:admin)?|docker|password|secret|change_?me|example|default|testing|development|localhost|placeholder)$/i;
+export const isEverydayWord = (value: string): boolean => EVERYDAY_WORD.test(value);
 // Every repeat is bounded, so that a huge line costs no more than its length.
 const KNOWN_SHAPES = [
   /\b(?:sk|pk|rk)[-_](?:ant-|proj-|live_|test_|or-)[\w-]{16,400}/,
@@ -30,7 +36,7 @@ const AFTER_A_LABEL = [
 export type Mask = (text: string) => string;
 
 function isSecret(name: string, value: string): boolean {
-  if (value.length < SHORTEST_SECRET || HARMLESS_NAME.test(name)) return false;
+  if (value.length < SHORTEST_SECRET || HARMLESS_NAME.test(name) || isEverydayWord(value)) return false;
   return SECRET_NAME.test(name) || (DOUBTFUL_NAME.test(name) && LOOKS_RANDOM.test(value));
 }
 
@@ -45,18 +51,36 @@ function formsOf(value: string): string[] {
     JSON.stringify(text).slice(1, -1),
     encodeURIComponent(text.toWellFormed()),
     Buffer.from(text).toString("base64"),
+    ...insideBase64(text),
   ]);
+}
+
+/** The part of a longer text's base64 that depends on the secret alone, for each place at which it can begin. */
+function insideBase64(secret: string): string[] {
+  const bytes = Buffer.from(secret);
+  return [0, 1, 2]
+    .map((skip) => bytes.subarray(skip, bytes.length - ((bytes.length - skip) % 3)).toString("base64"))
+    .filter((part) => part.length >= 12);
+}
+
+function secretsOf(name: string, value: string): string[] {
+  const [, password = ""] = /^[\w+]+:\/\/[^\s/:@]*:([^\s/@]+)@/.exec(value) ?? [];
+  return [...(isSecret(name, value) ? [value] : []), ...(isSecret("KEY", password) ? [password] : [])];
 }
 
 /** Hides the values of variables whose names say that they are secret, and whatever has the shape of a key. */
 export function maskFor(...envs: NodeJS.ProcessEnv[]): Mask {
-  const values = envs
-    .flatMap(Object.entries)
-    .flatMap(([name, value = ""]) => (isSecret(name, value) ? formsOf(value) : []));
+  const values = envs.flatMap(Object.entries).flatMap(([name, value = ""]) => secretsOf(name, value).flatMap(formsOf));
   // Masking a text twice must change nothing.
   const secrets = [...new Set(values)].filter((secret) => !MASK.includes(secret)).sort((a, b) => b.length - a.length);
-  return (text) => {
+  const hide: Mask = (text) => {
     const masked = secrets.reduce((rest, secret) => rest.replaceAll(secret, MASK), text).replace(SHAPES, MASK);
     return AFTER_A_LABEL.reduce((rest, pattern) => rest.replace(pattern, `$1${MASK}`), masked);
+  };
+  return (text) => {
+    const masked = hide(text);
+    // Colours, as from grep, can split a secret. Such a text loses its colours.
+    const plain = masked.includes("\x1b") ? stripVTControlCharacters(masked) : masked;
+    return plain !== masked && hide(plain) !== plain ? hide(plain) : masked;
   };
 }

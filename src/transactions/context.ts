@@ -85,9 +85,12 @@ async function openBeads({ workspace, env }: Surroundings, timeouts: Timeouts): 
 }
 
 /** The facts of this moment. git's answers are kept for as long as the result is. */
-export function factsIn({ workspace, env }: Surroundings, reporting?: string): () => WorkspaceFacts {
+export function factsIn(
+  { workspace, env, mask }: Surroundings & { mask?: Mask },
+  reporting?: string,
+): () => WorkspaceFacts {
   const git = gitFactsIn(workspace, env);
-  return () => ({ ...currentFacts(), git, reporting });
+  return () => ({ ...currentFacts(), git, mask, reporting });
 }
 
 export function strandedNote({ stranded }: Context): string | undefined {

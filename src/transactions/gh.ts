@@ -72,7 +72,8 @@ async function askAboutPullRequest(
   const holdsOwn =
     !own ||
     [head, mergeCommit?.oid, ...commits.map(({ oid }) => oid)].includes(own) ||
-    (head && git.contains(head, own));
+    (head && git.contains(head, own)) ||
+    isPulledSince(mergeCommit?.oid, mergedAt, subject, git);
   if (!holdsOwn || Date.parse(mergedAt ?? "") < subject.notBefore) {
     // A branch may yet get another pull request.
     return {
@@ -83,6 +84,19 @@ async function askAboutPullRequest(
   }
   if (state === "CLOSED") return { state: "failed", text: `${name} was closed without a merge.` };
   return { state: "passed", text: `${name} was merged.`, merged: mergeCommit?.oid };
+}
+
+/** After a pull, the checkout's commit is newer than the merge, and has nothing that is not pushed. */
+function isPulledSince(
+  merge: string | undefined,
+  at: string | null | undefined,
+  subject: GithubSubject,
+  git: GitFacts,
+): boolean {
+  const [own = ""] = subject.commits;
+  return Boolean(
+    merge && Date.parse(at ?? "") >= subject.workFrom && git.contains(own, merge) && git.contains("@{upstream}", own),
+  );
 }
 
 async function askAboutRuns(id: string, subject: GithubSubject, where: Where): Promise<GithubReport> {

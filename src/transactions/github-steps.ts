@@ -1,8 +1,13 @@
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Molecule } from "../core/model/molecule.ts";
 import { githubSteps } from "../core/model/readiness.ts";
+import type { Step } from "../core/model/step.ts";
 import { messageOf } from "../core/text/errors.ts";
-import { concludeGithub, type GithubReport, subjectOf } from "../core/transitions/github.ts";
+import { someOf } from "../core/text/wording.ts";
+import { concludeGithub, type GithubReport, subjectOf, turnsBefore } from "../core/transitions/github.ts";
+import { uncommittedFiles } from "../git/git.ts";
+import { changedAt } from "../system/files.ts";
 import type { Context } from "./context.ts";
 import { factsIn } from "./context.ts";
 import { askGithub, GithubUnavailable } from "./gh.ts";
@@ -16,7 +21,7 @@ export async function checkGithubSteps(context: Context, molecule: Molecule): Pr
     const subject = subjectOf(molecule, step, git);
     if (!subject) context.warn(`${step.key} is left to a host that has the work of ${molecule.id}.`);
     if (!step.bead.await || !subject) continue;
-    const report = await askGithub(step.bead.await, subject, git, {
+    const answer = await askGithub(step.bead.await, subject, git, {
       cwd: context.workspace.checkout,
       env: context.env,
     }).catch((error: unknown): GithubReport => {
@@ -26,6 +31,10 @@ export async function checkGithubSteps(context: Context, molecule: Molecule): Pr
       );
       return { state: "pending", text: `GitHub could not be asked: ${messageOf(error)}.` };
     });
+    const left =
+      answer.state === "passed" && subject.commits.length > 0 ? await uncommittedWork(context, molecule, step) : [];
+    const text = `The work before it is not all committed, so GitHub has not seen ${someOf(left)}. Commit and push that, or put it back.`;
+    const report: GithubReport = left.length > 0 ? { state: "pending", isAmiss: true, text } : answer;
     if (report.isAmiss) context.warn(`${step.key} goes on waiting. ${report.text}`);
     if (concludeGithub({ ...molecule, now: Date.now() }, step, report).length === 0) continue;
 
@@ -39,4 +48,17 @@ export async function checkGithubSteps(context: Context, molecule: Molecule): Pr
     wrote = true;
   }
   return wrote;
+}
+
+async function uncommittedWork(
+  { workspace: { gitTop }, env }: Context,
+  molecule: Molecule,
+  step: Step,
+): Promise<string[]> {
+  const turns = turnsBefore(molecule, step);
+  if (!gitTop || turns.length === 0) return [];
+  return (await uncommittedFiles(gitTop, env)).filter((path) => {
+    const at = changedAt(join(gitTop, path));
+    return turns.some(({ from, to }) => at >= from && at <= to);
+  });
 }

@@ -49,6 +49,10 @@ const NOT_YES = [
   "approved: false",
   "yes, cancel it",
   "👎",
+  "Please approve",
+  "User, approve this",
+  "confirm this please",
+  "!approved",
 ];
 
 test.each(YES)("%j is a plain approval", (answer) => expect(isPlainApproval(answer)).toBe(true));

@@ -24,6 +24,18 @@ describe("a mask", () => {
     expect(maskFor({ [name]: VALUE })(VALUE)).toBe(VALUE);
   });
 
+  test("hides a secret inside other base64, between colours, and on its own if it is a URL's password", () => {
+    const mask = maskFor({ API_TOKEN: VALUE, DATABASE_URL: "postgres://me:urlpw9988@db/app" });
+    for (const text of [`${VALUE}\n`, `x:${VALUE}`, `me:${VALUE}!`, `user:${VALUE}`].map(btoa))
+      expect(mask(text)).toMatch(/^.{0,8}\[masked\].{0,8}$/);
+    expect(mask(VALUE.replace("value", "\x1b[31mvalue\x1b[m"))).toBe("[masked]");
+    expect(mask("\x1b[31mred\x1b[m urlpw9988")).toBe("\x1b[31mred\x1b[m [masked]");
+  });
+
+  test("leaves a development password that is an everyday word", () => {
+    expect(maskFor({ POSTGRES_PASSWORD: "postgres" })("docker/postgres/init.sql")).toBe("docker/postgres/init.sql");
+  });
+
   test.each([
     [`https://hooks.slack.com/services/${"T0A/".repeat(8)}x`, "[masked]"],
     [`SG.${"a1".repeat(11)}.${"B2".repeat(21)}`, "[masked]"],

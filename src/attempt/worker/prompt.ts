@@ -111,6 +111,8 @@ function terms({ attempt, settings }: Task, base: string | undefined): string {
 }
 
 function earlierHandoff({ bead }: Step, history: HistoryEvent[]): Part {
+  // The first try at the final checks has no agent, and so no handoff.
+  if (bead.frozen.final) return undefined;
   const { result: offered } = bead.marks.offer ?? {};
   const earlier = offered ?? history.findLast(({ result }) => result)?.result;
   const fate = offered

@@ -73,5 +73,5 @@ export function renderCancelled({ mol, cancelled, interrupted }: Cancelled): str
 
 export function renderSettings({ id, settings }: SettingsChange): string {
   const now = Object.entries(settings).map(([key, value]) => `  ${key} = ${JSON.stringify(value)}`);
-  return now.length > 0 ? lines(`${id} now has:`, ...now) : `${id} now has no settings of its own.`;
+  return now.length > 0 ? lines(`${id} now has:`, ...now) : `${id} is changed, and has no settings of its own.`;
 }

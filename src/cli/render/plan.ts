@@ -44,7 +44,7 @@ export function renderPlanned({ formula, description, steps, settings, file, pla
     "",
     ...commands.map(([label = "", command = ""]) => `Runs ${oneLine(label)}:\n${quote(command)}`),
     checks.length === 0 &&
-      style.yellow("No check was found, so nothing tests the work. Add [[convoy.checks]] to the formula."),
+      style.yellow("The plan has no check, so convoy does not test the work. Add [[convoy.checks]] to the formula."),
     `The work lands on ${settings.branch ?? "a new branch"}. Your checkout is not touched.`,
     `Planned by ${oneLine([agent, model].filter(Boolean).join(" "))} in ${count(sessions, "session")}, ${formatDuration(Math.max(1000, seconds * 1000))}, ${cost}.`,
     `Saved as ${file}`,

@@ -26,7 +26,9 @@ export const listKeys = (steps: Step[]): string => someOf(steps.map(({ key }) =>
 export function whenComplete(molecule: Molecule): Condition<"complete"> | undefined {
   if (!isComplete(molecule)) return undefined;
   const { id, steps } = molecule;
-  return { reason: "complete", detail: `${count(steps.length, "step")} done`, hint: command("status", id) };
+  const skipped = steps.filter(({ state }) => state === "skipped").length;
+  const detail = `${count(steps.length - skipped, "step")} done${skipped > 0 ? `, and ${skipped} skipped` : ""}`;
+  return { reason: "complete", detail, hint: command("status", id) };
 }
 
 export function whenGated({ id }: Molecule, gates: Step[]): Condition<"gate"> | undefined {

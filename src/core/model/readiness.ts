@@ -40,7 +40,9 @@ function holdBehind(molecule: Molecule, gate: Step): void {
   const neededBy = inverted(molecule.steps, (step) => prerequisites(molecule, step));
   for (const step of reachable(neededBy(gate), neededBy)) {
     step.blockers = step.blockers.filter((id) => id !== gate.id);
-    if (step !== gate && !claimOn(step.bead) && !isClosed(step.bead)) step.blockers.push(gate.id);
+    // A command that is claimed has done nothing until `exec` starts it.
+    const isBegun = claimOn(step.bead) && (step.kind !== "command" || step.bead.marks.claim?.exec);
+    if (step !== gate && !isBegun && !isClosed(step.bead)) step.blockers.push(gate.id);
   }
 }
 

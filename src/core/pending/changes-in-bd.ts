@@ -1,10 +1,12 @@
 import { isClosed } from "../model/bead.ts";
+import type { WorkspaceFacts } from "../model/caller.ts";
 import { inverted, reachable } from "../model/graph.ts";
 import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
 import { perGraph, prerequisites, stepsNamed } from "../model/molecule.ts";
 import type { Step } from "../model/step.ts";
 import { claimOn, endingOf, holderIn, isWork } from "../model/step.ts";
+import { lineageOf } from "../model/step-settings.ts";
 import type { Write } from "../model/write.ts";
 import { update } from "../model/write.ts";
 import { needsVerifying } from "../policy/checks.ts";
@@ -31,7 +33,10 @@ function isUnverified(molecule: Molecule, step: Step): boolean {
   // A claim made with bd leaves no mark. A convoy with no digest is from a release that took such closes.
   const wasClaimedInBd = bead.assignee !== "" && holderIn(bead.assignee) === bead.assignee && !endingOf(bead);
   const isHeldToProof = molecule.root.frozen.digest !== undefined && isWork(step) && needsVerifying(molecule, step);
-  return bead.marks.unproven === true || (wasClaimedInBd && isHeldToProof);
+  // A holder's own subtask is verified with the step that it is part of.
+  const isSubtask =
+    bead.frozen.key === undefined && lineageOf(step).some((each) => each !== step && each.bead.marks.claim);
+  return bead.marks.unproven === true || (wasClaimedInBd && isHeldToProof && !isSubtask);
 }
 
 const isClosedUnbegun = ({ bead }: Step): boolean => isClosed(bead) && !bead.marks.claim && !endingOf(bead);
@@ -41,24 +46,31 @@ function wasOustedInBd({ bead }: Step): boolean {
   return claim?.by !== undefined && !isClosed(bead) && claimOn(bead)?.token !== claim.token;
 }
 
-const noted = ({ now }: Molecule, { id, bead }: Step, reason: string): Write =>
-  record(id, { event: "reopened", by: "convoy", at: isoTime(now), reason, result: bead.closeReason || undefined });
+const reasonOf = ({ bead }: Step, { mask }: WorkspaceFacts): string => mask?.(bead.closeReason) ?? bead.closeReason;
+const noted = (facts: WorkspaceFacts, step: Step, reason: string): Write =>
+  record(step.id, {
+    event: "reopened",
+    by: "convoy",
+    at: isoTime(facts.now),
+    reason,
+    result: reasonOf(step, facts) || undefined,
+  });
 
 /** The close of a step that must be verified is only its holder's report. The claim stands. */
-export function takeBackUnverified(molecule: Molecule): Write[] {
+export function takeBackUnverified(molecule: Molecule, facts: WorkspaceFacts): Write[] {
   const steps = stepsNamed(molecule, candidatesOf(molecule).unverified).filter((step) => isUnverified(molecule, step));
   return steps.flatMap((step) => {
-    const { assignee, closeReason } = step.bead;
+    const [{ assignee }, closeReason] = [step.bead, reasonOf(step, facts)];
     const reported = step.kind === "command" ? undefined : headWithin(closeReason, LIMITS.reasonBytes) || "Closed";
     return [
-      noted(molecule, step, "It was closed in bd, and its work has yet to be verified."),
+      noted(facts, step, "It was closed in bd, and its work has yet to be verified."),
       update(step.bead, { status: assignee ? "in_progress" : "open", marks: { unproven: true, reported } }),
     ];
   });
 }
 
 /** A gate or step that was closed while a worker had the work before it, is closed over work that nobody has seen. */
-export function takeBackEarlyCloses(molecule: Molecule): Write[] {
+export function takeBackEarlyCloses(molecule: Molecule, facts: WorkspaceFacts): Write[] {
   const run = molecule.root.marks.run?.id;
   const closed = stepsNamed(molecule, candidatesOf(molecule).closedUnbegun).filter(isClosedUnbegun);
   if (!run || closed.length === 0 || molecule.root.marks.cancelled) return [];
@@ -70,7 +82,7 @@ export function takeBackEarlyCloses(molecule: Molecule): Write[] {
     return isWorkerOf(run, holder) ? [...reachable(closedSince(held), closedSince)] : [];
   });
   return [...new Set(early)].flatMap((step) => [
-    noted(molecule, step, "It was closed in bd while a worker still had the work before it."),
+    noted(facts, step, "It was closed in bd while a worker still had the work before it."),
     update(step.bead, { status: "open" }),
   ]);
 }

@@ -45,7 +45,7 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
 
   take(adopt(molecule, adoption));
   const mends = [finishAdding, finishReopening, takeBackUnverified, takeBackEarlyCloses, reopenFinalChecks];
-  const wasCut = [...mends, finishCancelling, labelStrays, restartTimers].filter((rule) => take(rule(molecule)));
+  const wasCut = [...mends, finishCancelling, labelStrays, restartTimers].filter((rule) => take(rule(molecule, facts)));
   take(noteOusted(molecule));
   // These two come before the release of dead holders, whose commits and branch are their own.
   take(followCheckout(molecule, facts));

@@ -3,7 +3,14 @@ import type { Molecule } from "../model/molecule.ts";
 import { findStep } from "../model/molecule.ts";
 import type { Write } from "../model/write.ts";
 import { update } from "../model/write.ts";
-import { gatesInForce, gatesReliedOnBy, hasUnapprovedCommit, sidesOf, stepsShown } from "../policy/approvals.ts";
+import {
+  gatesInForce,
+  gatesReliedOnBy,
+  hasUnapprovedCommit,
+  hasYetToStart,
+  sidesOf,
+  stepsShown,
+} from "../policy/approvals.ts";
 import { isIsolated } from "../policy/checks.ts";
 import { tipOf } from "../policy/tip.ts";
 import { digest } from "../text/digest.ts";
@@ -20,7 +27,10 @@ export function noteShownWork(molecule: Molecule, { git, reporting }: WorkspaceF
     // A commit in a checkout names no step, so it is taken for the work of one that is under way.
     const underWay = isIsolated(molecule)
       ? []
-      : [...molecule.index.all("held"), ...(named?.state === "ready" ? [named] : [])];
+      : [
+          ...molecule.index.all("held").filter((step) => !hasYetToStart(step)),
+          ...(named?.state === "ready" ? [named] : []),
+        ];
     const isFollowed = !shown?.commit || underWay.some(({ id }) => sidesOf(molecule, gate).after.has(id));
     const commit = (isFollowed ? tipOf(molecule, git) : undefined) ?? shown?.commit;
     if (shown && commit === shown.commit) return [];
@@ -31,7 +41,8 @@ export function noteShownWork(molecule: Molecule, { git, reporting }: WorkspaceF
 /** Takes an approval back if the work has changed, at the moment that a step is ready to ship it. */
 export function askAgain(molecule: Molecule, { git }: WorkspaceFacts): Write[] {
   if (gatesInForce(molecule).length === 0) return [];
-  return gatesReliedOnBy(molecule, molecule.index.all("work")).flatMap((gate) => {
+  const aboutToStart = [...molecule.index.all("work"), ...molecule.index.all("held").filter(hasYetToStart)];
+  return gatesReliedOnBy(molecule, aboutToStart).flatMap((gate) => {
     const { shown } = gate.bead.marks;
     const hasCommit = hasUnapprovedCommit(molecule, gate, git);
     if (!shown || (!hasCommit && shown.steps === stepsShown(molecule, gate))) return [];

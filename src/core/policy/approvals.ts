@@ -8,6 +8,7 @@ import { isApproval, isFinished, isWork } from "../model/step.ts";
 import { isReadonly, ownSettings } from "../model/step-settings.ts";
 import { rightsIn } from "../settings/settings.ts";
 import { digest } from "../text/digest.ts";
+import { whenSwitched } from "./checkout.ts";
 import { isIsolated } from "./checks.ts";
 import { mayLag, tipOf } from "./tip.ts";
 
@@ -117,4 +118,14 @@ export function hasUnapprovedCommit(molecule: Molecule, gate: Step, git: GitFact
     return false;
   const { after } = sidesOf(molecule, gate);
   return !git.contains(tip, approved) || !git.stepsBetween(approved, tip)?.every((id) => after.has(id));
+}
+
+/** A command that is claimed has done nothing until `exec` starts it. */
+export const hasYetToStart = ({ kind, claim }: Step): boolean => kind === "command" && !claim?.record?.exec;
+
+/** Why a step must not start in this checkout, if it would ship another branch than the one that was approved. */
+export function whenShippingOther(molecule: Molecule, step: Step, git: GitFacts): ReturnType<typeof whenSwitched> {
+  const isOther = ({ bead }: Step): boolean => !git.commitOf("HEAD")?.startsWith(bead.marks.shown?.commit ?? "");
+  const switched = gatesInForce(molecule).length > 0 ? whenSwitched(molecule, git.checkout()) : undefined;
+  return switched && gatesReliedOnBy(molecule, [step]).some(isOther) ? switched : undefined;
 }

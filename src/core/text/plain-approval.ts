@@ -10,13 +10,17 @@ const YES = [
 const PERSON = "(?:the )?(?:user|reviewer|owner|maintainer)";
 const SPEAKER = `(?:i|we|he|she|they|${PERSON})(?: (?:has|have))?(?: (?:said|says|answered|replied))?`;
 const COURTESY = `please|thanks|thank you|by ${PERSON}`;
+/** An agent's request to its user has the words of a yes. */
+const REQUEST = new RegExp(
+  `\\b(?:please|${PERSON}) (?:approve|accept|agree|confirm)\\b|\\b(?:approve|accept|agree|confirm)\\b.* please`,
+);
 const LONGEST = 200;
 
 const CLAUSE = `(?:${SPEAKER} )?(?:please )?(?:${YES})(?: (?:${COURTESY}))?`;
 
 /** Whether an answer is a yes and nothing else. A question mark, a condition or a "but" makes it something else. */
 export function isPlainApproval(answer: string): boolean {
-  if (answer.length > LONGEST || /\.\.|…/.test(answer)) return false;
+  if (answer.length > LONGEST || /\.\.|…|!\w/.test(answer)) return false;
   const words = answer.toLowerCase().replace(/(?:[\s.,;:!"'“”‘’*`—–-]|\ufe0f)+/g, " ");
-  return new RegExp(`^${CLAUSE}(?: (?:and )?${CLAUSE}){0,3}$`, "u").test(words.trim());
+  return !REQUEST.test(words) && new RegExp(`^${CLAUSE}(?: (?:and )?${CLAUSE}){0,3}$`, "u").test(words.trim());
 }

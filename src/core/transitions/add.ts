@@ -1,4 +1,4 @@
-import { isClosed } from "../model/bead.ts";
+import { isClosed, isPouredByConvoy } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import { reachable } from "../model/graph.ts";
 import { findStep, type Molecule, perGraph, prerequisites, requireStep } from "../model/molecule.ts";
@@ -28,7 +28,8 @@ export interface NewStep {
 
 export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: string): Write[] {
   const byWorker = caller.worker !== undefined && !wanted.question;
-  if (byWorker) requireRoomForWorker(molecule);
+  const tooMany = byWorker && tooManyAdded(molecule);
+  if (tooMany) throw new ConvoyError("not_allowed", tooMany, "Name what is left to do in your result.");
   const { title, description = "", human = false } = wanted;
   requireNotCancelled(molecule);
   const problem = titleProblem(title);
@@ -82,10 +83,12 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
 /** Each new step has fresh attempts, so workers that add steps could keep a run going for ever. */
 const MOST_ADDED_BY_WORKERS = 20;
 
-function requireRoomForWorker({ id, steps }: Molecule): void {
-  if (steps.filter(({ bead }) => bead.frozen.added?.byWorker).length < MOST_ADDED_BY_WORKERS) return;
-  const message = `Workers have added ${MOST_ADDED_BY_WORKERS} steps to ${id}, which is as many as they may.`;
-  throw new ConvoyError("not_allowed", message, "Name what is left to do in your result.");
+export function tooManyAdded(molecule: Molecule): string | undefined {
+  const { id, root, steps } = molecule;
+  const isByWorker = ({ bead: { frozen } }: Step): unknown =>
+    frozen.added?.byWorker ?? (isPouredByConvoy(root) && frozen.key === undefined);
+  if (steps.filter(isByWorker).length < MOST_ADDED_BY_WORKERS) return undefined;
+  return `Workers have added ${MOST_ADDED_BY_WORKERS} steps to ${id}, which is as many as they may.`;
 }
 
 /** A step that a worker adds inherits that worker's limits, so that adding one cannot get around them. */

@@ -7,9 +7,10 @@ import type { Step } from "../model/step.ts";
 import { isWork } from "../model/step.ts";
 import { isReadonly } from "../model/step-settings.ts";
 import type { Write } from "../model/write.ts";
+import { useOf } from "../policy/checkout.ts";
 import { isIsolated } from "../policy/checks.ts";
 import { tipOf } from "../policy/tip.ts";
-import { formatDuration, isoTime } from "../text/duration.ts";
+import { formatDuration, isoTime, latestMeaning } from "../text/duration.ts";
 import { close, markFailed } from "./finish.ts";
 
 export interface GithubReport {
@@ -27,6 +28,8 @@ export interface GithubSubject {
   commits: string[];
   /** The earliest time that counts, where a commit does not tell all of the work. */
   notBefore: number;
+  /** When the work before the step began. */
+  workFrom: number;
   /** OWNER/REPO, as bd's `metadata.repo` gives it. */
   repo?: string;
 }
@@ -44,12 +47,13 @@ export function subjectOf(molecule: Molecule, step: Step, git: GitFacts): Github
   const named = /^https?:\/\/[^/]+\/([^/]+\/[^/]+)/.exec(id)?.[1] ?? repo?.split("/").slice(-2).join("/");
   const isOutside = (named !== undefined && !git.hasRemote(named)) || (namesOne(id) && !hasWork);
   const isPinned = namesOne(id) || earlier.some(({ bead }) => bead.marks.landed);
-  const notBefore = isPinned ? 0 : runsCountFrom(molecule, step);
+  const workFrom = runsCountFrom(molecule, step);
+  const notBefore = isPinned ? 0 : workFrom;
   const tip = isOutside ? undefined : tipOf(molecule, git);
   const home = molecule.root.marks.checkout?.host;
   const isElsewhere = isIsolated(molecule) || (home !== undefined && home !== git.checkout()?.host);
-  if (!tip) return !isOutside && isElsewhere ? undefined : { commits: [], notBefore, repo };
-  return { commits: [tip, ...earlier.flatMap(({ bead }) => bead.marks.merged ?? [])], notBefore, repo };
+  if (!tip) return !isOutside && isElsewhere ? undefined : { commits: [], notBefore, workFrom, repo };
+  return { commits: [tip, ...earlier.flatMap(({ bead }) => bead.marks.merged ?? [])], notBefore, workFrom, repo };
 }
 
 /** The earliest start of a GitHub run that counts. One older than the work before this step is about other code. */
@@ -78,4 +82,14 @@ export function concludeGithub(molecule: Molecule, step: Step, report: GithubRep
     `Timed out after ${formatDuration(step.bead.await?.timeoutMs ?? 0)}. ${report.text}`,
     signed,
   );
+}
+
+/** When each agent step before a GitHub step was at work in the shared checkout. */
+export function turnsBefore(molecule: Molecule, step: Step): { from: number; to: number }[] {
+  return [...reachable([step], (each) => prerequisites(molecule, each))]
+    .filter((each) => each.state === "done" && useOf(molecule, each, false) === "session")
+    .map((each) => ({
+      from: Date.parse(each.bead.marks.claim?.at ?? "") || readySince(molecule, each),
+      to: latestMeaning(each.bead.closedAt ?? each.bead.updatedAt),
+    }));
 }

@@ -13,6 +13,7 @@ import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { homeOf } from "../../core/transitions/takeover.ts";
 import { Git } from "../../git/git.ts";
+import { requireNoFailedStart } from "../../project/failed-start.ts";
 import { looksLikeFile } from "../../project/formula-files.ts";
 import { keepVariables } from "../../project/secret-variables.ts";
 import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
@@ -72,7 +73,11 @@ export async function findTargets(
     for (const { error } of unreadable) context.warn(error.message);
     damaged.push(...unreadable.map(({ mol }) => mol));
     targets.push(...molecules.filter(({ root }) => !isClosed(root)).map((molecule) => ({ molecule, isUnnamed: true })));
-  } else if (names.length === 0) targets.push(await look(context, {}));
+  } else if (names.length === 0) {
+    const sight = await look(context, {});
+    if (sight.fallback) requireNoFailedStart(context.workspace, sight.molecule);
+    targets.push(sight);
+  }
   const distinct = targets.filter(
     ({ molecule, plan }, index) => plan ?? targets.findIndex((other) => other.molecule.id === molecule.id) === index,
   );

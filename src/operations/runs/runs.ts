@@ -20,6 +20,7 @@ import {
   stopFolder,
 } from "../../run/records/run-record.ts";
 import { recoverByForce, recoverOrphans } from "../../run/recovery.ts";
+import { signalProcess } from "../../system/processes/liveness.ts";
 import type { Workspace } from "../../system/workspace.ts";
 import type { Context, Surroundings } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
@@ -103,10 +104,12 @@ async function askToStop(
   const isAsked = (each: RecordedResult): boolean =>
     mol ? each.mol === mol : !before.molecules.some((was) => was.mol === each.mol && was.verdict);
   writeFileSync(join(stopFolder(workspace, id), mol ?? id), "");
+  // A run that is suspended could not see the request.
+  signalProcess(process.pid, "SIGCONT");
   for (const deadline = performance.now() + STOP_TIMEOUT_MS; performance.now() < deadline; await sleep(50)) {
     const { state, molecules } = summaryOf(workspace, loadRun(workspace, id) ?? before);
     if (performance.now() > deadline - STOP_TIMEOUT_MS + STOP_EXPECTED_MS)
-      warn(`Still waiting for ${id}, process ${process.pid}. Is it suspended, or its store slow?`);
+      warn(`Still waiting for ${id}, process ${process.pid}. Is its store slow?`);
     const asked = molecules.filter(isAsked);
     if (state !== "running" || (mol && asked[0]?.verdict)) return asked;
   }

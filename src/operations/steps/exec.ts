@@ -21,7 +21,7 @@ import type { Context } from "../../transactions/context.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
 import { transact } from "../../transactions/transaction.ts";
 import { answer, answerAfter } from "./loop.ts";
-import { oustedAtWork, requireItsTurn } from "./turns.ts";
+import { oustedAtWork, requireApprovedBranch, requireItsTurn } from "./turns.ts";
 
 export interface ExecRequest extends StepTarget {
   token?: string;
@@ -46,6 +46,7 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
       const writes = startCommand(current, wanted, caller, by, currentFacts());
       requireTrusted(workspace, current, [wanted]);
       requireItsTurn(current, wanted, caller, elsewhere, isStillWorkedOn);
+      requireApprovedBranch(context, current, wanted);
       requireVariables(context, current);
       return { writes, id: wanted.id, wasHeld: wanted.claim !== undefined };
     });

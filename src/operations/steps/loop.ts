@@ -26,7 +26,7 @@ import type { StepTarget } from "../../transactions/locate.ts";
 import { look, type Sight } from "../../transactions/look.ts";
 import { type Transaction, transact } from "../../transactions/transaction.ts";
 import { occupantsElsewhere } from "../../transactions/under-way.ts";
-import { oustedAtWork, requireItsTurn } from "./turns.ts";
+import { oustedAtWork, requireApprovedBranch, requireItsTurn } from "./turns.ts";
 
 export function answer(
   { caller }: Context,
@@ -99,6 +99,7 @@ async function take(context: Context, transaction: Transaction, name?: string): 
   };
   const { id } = await transaction.apply((molecule) => {
     const step = pick(molecule);
+    if (step) requireApprovedBranch(context, molecule, step);
     return { id: step?.id, writes: step ? claimStep(molecule, step, caller, token) : [] };
   });
   return outcomeOf(context, transaction, id);

@@ -2,6 +2,7 @@ import type { Caller } from "../../core/model/caller.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import { nameOf } from "../../core/model/step.ts";
+import { whenShippingOther } from "../../core/policy/approvals.ts";
 import type { Occupant } from "../../core/policy/checkout.ts";
 import { describeRival, rivalsIn } from "../../core/policy/checkout.ts";
 import { isWorkerOf } from "../../core/policy/supervision.ts";
@@ -9,6 +10,7 @@ import { isRunningUnclaimed } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { currentFacts } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
+import { factsIn } from "../../transactions/context.ts";
 
 /** Gives a test of whether a step's last worker, who was put out of it, has yet to end. */
 export async function oustedAtWork({ workspace }: Context, molecule: Molecule): Promise<(step: Step) => boolean> {
@@ -43,4 +45,14 @@ export function requireItsTurn(
   if (!rival) return;
   const { detail, hint } = describeRival(molecule, rival);
   throw new ConvoyError("held", `${nameOf(step)} must wait its turn: ${detail}.`, hint);
+}
+
+export function requireApprovedBranch(context: Context, molecule: Molecule, step: Step): void {
+  const switched = whenShippingOther(molecule, step, factsIn(context)().git);
+  if (switched)
+    throw new ConvoyError(
+      "outdated",
+      `${nameOf(step)} would ship work that was not approved: ${switched.detail}.`,
+      switched.hint,
+    );
 }

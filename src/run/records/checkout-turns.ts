@@ -1,5 +1,5 @@
 import { lstatSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import * as z from "zod/mini";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { stepsNamed } from "../../core/model/molecule.ts";
@@ -9,7 +9,7 @@ import { useOf } from "../../core/policy/checkout.ts";
 import { digest } from "../../core/text/digest.ts";
 import { latestMeaning } from "../../core/text/duration.ts";
 import { Git, uncommittedFiles } from "../../git/git.ts";
-import { ifPresent, readJson, replaceFile, statIfPresent } from "../../system/files.ts";
+import { changedAt, ifPresent, readJson, replaceFile } from "../../system/files.ts";
 import { findWorkspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";
 import { runsFolder } from "./run-record.ts";
@@ -69,8 +69,7 @@ export async function leftovers(
   );
   const now = leavers.length > 0 ? await uncommitted(context, checkout) : new Map<string, string>();
   const wasChangedBy = ({ bead }: Step, path: string): boolean => {
-    const { mtimeMs = 0 } =
-      ifPresent(() => lstatSync(join(gitTop, path))) ?? statIfPresent(dirname(join(gitTop, path))) ?? {};
+    const mtimeMs = changedAt(join(gitTop, path));
     return (
       !path.startsWith(COMMIT) &&
       mtimeMs >= Date.parse(bead.marks.claim?.at ?? "") &&

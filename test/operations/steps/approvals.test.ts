@@ -172,3 +172,20 @@ describe("with worktrees", () => {
     expect(await rig.states()).toMatchObject({ ok: "ready", bump: "done", ship: "blocked" });
   });
 });
+
+test("a command ships neither another branch, nor a commit that came after its claim", async () => {
+  const { rig, git } = await repositoryRig();
+  const mol = await rig.pour(SHIPPING);
+  await rig.finish("build");
+  await rig.ok("approve", "ok");
+  await git("switch -qc other && git commit -q --allow-empty -m unseen");
+  for (const verb of ["claim", "exec"])
+    expect(await rig.refused(verb, "ship")).toMatchObject({ code: "outdated", hint: expect.stringContaining("main") });
+  await git("switch -q main");
+  await rig.ok("claim", "ship");
+  await git("commit -q --allow-empty -m late");
+  expect((await rig.refused("exec", "ship")).code).toBe("not_ready");
+  await rig.ok("approve", "ok");
+  await rig.ok("exec", "ship");
+  expect((await rig.ok("next", mol)).state).toBe("complete");
+});

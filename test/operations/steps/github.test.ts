@@ -90,3 +90,24 @@ describe("a pull request's gate", () => {
     expect((await rig.ok("next")).failed[0].reason).toContain("without a merge");
   });
 });
+
+test("a gate waits while an agent's edits are not committed, and a pull after the merge does not fail it", async () => {
+  const { rig, git } = await repositoryRig();
+  rig.write("../bin/gh", GH, 0o755);
+  await git("init -q --bare ../origin && git remote add origin ../origin && git push -qu origin main");
+  await rig.pour([{ id: "edit" }, { id: "ship", needs: ["edit"], gate: { type: "gh:pr", id: "12" } }]);
+  const merged = async () => {
+    const oid = await git("rev-parse HEAD");
+    rig.write("../gh-answer", { state: "MERGED", headRefOid: OTHER, mergeCommit: { oid }, mergedAt: new Date() });
+  };
+  await rig.run("claim", "edit");
+  rig.write("README.md", "two\n");
+  await rig.finish("edit");
+  await merged();
+  expect((await rig.run("wait", "--timeout", "0")).stderr).toContain("has not seen README.md");
+  await git("commit -qam edit");
+  await merged();
+  await git("commit -q --allow-empty -m colleague && git push -q");
+  await rig.run("wait", "--timeout", "0");
+  expect((await rig.states())["gate-ship"]).toBe("done");
+});

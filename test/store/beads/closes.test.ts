@@ -130,6 +130,24 @@ onBeads("a close in bd, under a run", () => {
     });
   });
 
+  test("holds no secret, and its own subtask needs no report", async () => {
+    const { rig, fake } = await steeredRig("beads");
+    rig.env.MY_TOKEN = "zebra-horse-9911";
+    const mol = await rig.pour([{ id: "a", convoy: { checks: ["c"] } }], {
+      convoy: { checks: [{ name: "c", run: "true" }] },
+    });
+    const run = startRun(rig);
+    const worker = await fake.next();
+    expect((await worker.sh("bd comments add $CONVOY_STEP $MY_TOKEN")).stderr).toContain("holds a secret");
+    const subtask = "N=$(bd create Sub --parent $CONVOY_STEP --silent) && bd update $N --claim && bd close $N";
+    expect((await worker.sh(`${subtask}; ${beads.bd} close $CONVOY_STEP --force --reason "By $MY_TOKEN"`)).code).toBe(
+      0,
+    );
+    await worker.exit();
+    expect(await run.result()).toMatchObject({ verdict: "complete" });
+    expect((await rig.bd("comments", `${mol}.1`)).stdout).toContain("By [masked]");
+  });
+
   test("gives way to the worker's own fail", async () => {
     const { rig, fake } = await steeredRig("beads");
     await rig.pour(chain("a"));
