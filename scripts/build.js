@@ -40,6 +40,17 @@ const leanStart = {
   },
 };
 
+/** secretlint times every rule, at a cost that grows with the square of the files that it has read. */
+const noProfiler = {
+  name: "no-profiler",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^@secretlint\/profiler$/ }, ({ path }) => ({ path, namespace: "idle" }));
+    bundler.onLoad({ filter: /./, namespace: "idle" }, () => ({
+      contents: "export const secretLintProfiler = { mark() {} }",
+    }));
+  },
+};
+
 rmSync("dist", { recursive: true, force: true });
 const bundles = await Promise.all([
   build({
@@ -53,7 +64,9 @@ const bundles = await Promise.all([
     banner: { js: '(function (module, require, __dirname, __filename) {"use strict";' },
     footer: { js: "})" },
   }),
-  ...HEAVY.map((library) => build({ ...shipped, entryPoints: [library], outfile: `dist/${fileOf(library)}`, footer })),
+  ...HEAVY.map((library) =>
+    build({ ...shipped, entryPoints: [library], outfile: `dist/${fileOf(library)}`, footer, plugins: [noProfiler] }),
+  ),
   build({
     entryPoints: ["app.tsx", "app.css", "layout.ts", "index.html", "icon.svg"].map((file) => `src/ui/page/${file}`),
     loader: { ".html": "copy", ".svg": "copy" },

@@ -9,7 +9,7 @@ import type { Step } from "../core/model/step.ts";
 import type { AttemptPolicy, Ending } from "../core/policy/attempts.ts";
 import { totalOf } from "../core/policy/usage.ts";
 import type { RunOptions } from "../core/settings/run-options.ts";
-import type { Worktree } from "../git/worktree.ts";
+import type { Worktree } from "../git/worktree/worktree.ts";
 import type { Job } from "../system/processes/job.ts";
 import type { Context } from "../transactions/context.ts";
 import type { Task } from "./worker/agent-selector.ts";

@@ -1,21 +1,40 @@
 import { isAttended } from "../core/policy/attempts.ts";
-import { checksOf, type Verification } from "../core/policy/checks.ts";
+import { checksOf, isRed, type Verification } from "../core/policy/checks.ts";
 import { advice } from "../core/text/hint.ts";
+import { headWithin } from "../core/text/limits.ts";
 import { Git } from "../git/git.ts";
-import { changedPaths } from "../git/inspection.ts";
+import { changedPaths, ignoredWork, named } from "../git/inspection/inspection.ts";
+import { Extras } from "../git/worktree/extras.ts";
+import type { Work } from "../git/worktree/files.ts";
 import type { Attempt, Candidate } from "./attempt.ts";
+import { judgedBesideBase } from "./base-checks.ts";
+import type { CheckRun } from "./workspace/checks.ts";
 import { judged } from "./workspace/checks.ts";
+import { hasNewManifests, prepare } from "./workspace/preparation.ts";
 
 // Checks and reviewers run in the step's worktree, and what they change there is not the step's work.
 
-/** Each check is given the files that would land, even if the one before it rewrote some. */
-export async function check(candidate: Candidate, tree: string, lead?: string): Promise<Verification> {
+/** Each check is given what a clone would have, even if the one before it rewrote some files. */
+export async function check(candidate: Candidate, work: Work, lead?: string): Promise<Verification> {
   const { attempt, worktree } = candidate;
+  const { place } = attempt;
   if (checksOf(attempt.molecule, attempt.step).length === 0) return { is: "passed", checks: [] };
-  const { value: runs } = await restoringFiles(candidate, tree, "the checks", () =>
-    worktree.withByproducts(() => attempt.place.check(() => worktree.files.restore(tree))),
-  );
-  return judged(runs, lead);
+  const inClone = async (isStale: boolean): Promise<CheckRun[]> => {
+    if (isStale || worktree.notes.needsSetup || hasNewManifests(worktree, work)) await prepare(place, worktree, work);
+    return (
+      await restoringFiles(candidate, work.tree, "the checks", () =>
+        place.check(() => worktree.files.restore(work.tree)),
+      )
+    ).value;
+  };
+  const runs = await worktree.asCommitted(work, () => new Extras(worktree).asInClone(inClone));
+  if (!runs.some(isRed)) return judged(runs);
+  const unseen = await ignoredWork(worktree, work);
+  const absent =
+    unseen.length > 0
+      ? `The checks ran without these, which git ignores, so that no clone has them: ${headWithin(named(unseen), 400)}. git add -f makes a file part of the work.\n`
+      : "";
+  return judgedBesideBase(candidate, work, runs, (lead ?? "") + absent);
 }
 
 const MOST_ROUNDS = 3;
@@ -44,10 +63,12 @@ export async function restoringFiles<T>(
   const value = await run();
   const after = await worktree.files.against(tree);
   const hadChanged = after.changes.length > 0;
-  if (hadChanged && isAttended(policy))
+  if (hadChanged && isAttended(policy)) {
+    const ref = await worktree.setAside(after.tree, `What changed while ${what} ran`);
     context.warn(
-      `These changed while ${what} ran, and were put back: ${changedPaths(after)}. git diff ${tree} ${after.tree} shows how.`,
+      `These changed while ${what} ran, and were put back: ${changedPaths(after)}. git diff ${tree} ${ref} shows how.`,
     );
+  }
   if (hadChanged) await worktree.moveTo(tree);
   worktree.note({ checking: undefined, move: undefined });
   return { value, hadChanged };

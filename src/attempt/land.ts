@@ -1,20 +1,21 @@
-import { stripVTControlCharacters } from "node:util";
 import type { CheckResult } from "../core/model/records.ts";
 import { isAttended } from "../core/policy/attempts.ts";
 import { red, type Verification } from "../core/policy/checks.ts";
+import { baseNames } from "../core/policy/tip.ts";
 import { advice } from "../core/text/hint.ts";
-import { excerpt, shellWord } from "../core/text/wording.ts";
+import { shellWord } from "../core/text/wording.ts";
 import { holdOn } from "../core/transitions/guards.ts";
 import { announcePush } from "../core/transitions/offer.ts";
-import { conflictBrief } from "../git/conflicts.ts";
-import { STEP_TRAILER } from "../git/facts.ts";
-import { changedPaths, named, secretsIn } from "../git/inspection.ts";
+import { conflictBrief } from "../git/inspection/conflicts.ts";
+import { changedPaths, named } from "../git/inspection/inspection.ts";
 import { headRef } from "../git/repository.ts";
-import type { Work } from "../git/worktree-files.ts";
+import type { Work } from "../git/worktree/files.ts";
 import type { Lock } from "../system/lock/lock.ts";
 import { transact } from "../transactions/transaction.ts";
+import { alarmIn } from "./alarm.ts";
 import type { Candidate } from "./attempt.ts";
 import { check } from "./check.ts";
+import { messageOfCommit } from "./commit-message.ts";
 import { roundOf } from "./workspace/phase.ts";
 
 /** What the work has passed. A review's verdict stays valid when only the checks are repeated. */
@@ -49,9 +50,8 @@ async function merge(candidate: Candidate, work: Work, passed: Passed, lock: Loc
   if (merged.conflicts.length > 0 && step.bead.marks.conflicted) return giveUp(candidate, work, merged.conflicts);
   await place.rebase(work, merged, tip);
   if (merged.conflicts.length > 0) return sendBackConflict(candidate, work);
-  await place.setUp();
   const lead = `It passed alone, and fails together with what has since landed on ${branch}. That is now merged into its worktree.\n`;
-  const together = await check(candidate, merged.tree, lead);
+  const together = await check(candidate, { ...work, base: tip, tree: merged.tree }, lead);
   const moved = together.is === "passed" && !watch.signal?.aborted && (await worktree.work(branch));
   if (moved && (moved.changes.length > 0 || step.bead.frozen.final))
     return merge(candidate, moved, { ...passed, checked: together.checks }, lock);
@@ -77,11 +77,11 @@ async function commit(
   const parents = mergedIn && !(await repository.git.contains(base, mergedIn)) ? [base, mergedIn] : [base];
   const landed = await worktree.files.diffstat(
     base,
-    await repository.commit(tree, parents, messageOfCommit(candidate)),
+    await repository.commit(tree, parents, messageOfCommit(candidate), { signed: await repository.signsCommits() }),
   );
   // In this order, a crash leaves either work that is still to land, or a proof that it has.
   worktree.note({ proof: { round: roundOf(step), checks, landed }, conflict: undefined });
-  await worktree.moveTo(tree, landed.commit);
+  await worktree.commitTo(landed.commit);
 
   // A local branch moves under the store's lock, so that the step cannot be lost in between.
   const isOurs = await transact(context, { mol: molecule.id }, async (transaction) => {
@@ -98,6 +98,7 @@ async function commit(
   // A push may take minutes, so it holds only the branch's lock. A next holder finds the commit in the offer.
   const hasArrived = !remote || (await remote.push(landed.commit, lock));
   if (remote) await place.ensureBranch(branch);
+  if (hasArrived) worktree.note({ base: landed.commit, messages: undefined });
   return hasArrived ? { is: "passed", checks, landed } : undefined;
 }
 
@@ -115,7 +116,7 @@ async function giveUp(candidate: Candidate, work: Work, paths: string[]): Promis
   const { branch: kept, path } = worktree.place;
   // Where markers could not show the conflict, the step's own side is only in that earlier commit.
   const parents = [work.base, ...(worktree.notes.conflict ? [worktree.notes.conflict.own] : [])];
-  if (!(await secretsIn(worktree, work)))
+  if (!(await alarmIn(candidate, work)))
     await worktree.moveTo(
       work.tree,
       await attempt.place.repository.commit(work.tree, parents, messageOfCommit(candidate)),
@@ -130,16 +131,7 @@ export async function noteMergedIn(
   { base }: Work,
 ): Promise<void> {
   if (!(await worktree.git.ask(["rev-list", "--merges", "--max-count=1", `${base}..HEAD`]))) return;
-  const theirs = await place.repository.baseCommit(molecule.root.frozen.settings?.base);
+  const theirs = await place.repository.baseCommit(baseNames(molecule));
   const common = theirs && (await worktree.git.ask(["merge-base", "HEAD", theirs]));
   if (common && !(await place.repository.git.contains(base, common))) worktree.note({ mergedIn: common });
 }
-
-function messageOfCommit({ attempt: { step, context }, result }: Candidate): string {
-  const text = context.mask(asPlainText(`${step.key}: ${excerpt(step.title, 100)}\n\n${result.trim()}`));
-  return `${text}\n\n${STEP_TRAILER}: ${step.id}`;
-}
-
-/** git log prints a message as it is, so it must hold nothing that a terminal would act on. */
-const asPlainText = (text: string): string =>
-  stripVTControlCharacters(text.replace(/\r\n?/g, "\n")).replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, "");

@@ -3,12 +3,17 @@ import { holderIn, TOKEN_LENGTH } from "../core/model/step.ts";
 import { type AttemptPolicy, type Ending, isAttended } from "../core/policy/attempts.ts";
 import { needsVerifying, red, type Verification } from "../core/policy/checks.ts";
 import { withEarlierHandoff } from "../core/policy/handoffs.ts";
+import { baseNames } from "../core/policy/tip.ts";
+import { digest } from "../core/text/digest.ts";
 import type { ConvoyError } from "../core/text/errors.ts";
 import { headWithin, LIMITS } from "../core/text/limits.ts";
 import { type Conclusion, conclude, type EndedAttempt } from "../core/transitions/conclude.ts";
 import { holdOn } from "../core/transitions/guards.ts";
 import { offerResult } from "../core/transitions/offer.ts";
-import { nestedRepository } from "../git/inspection.ts";
+import { nestedRepository } from "../git/inspection/inspection.ts";
+import { headRef } from "../git/repository.ts";
+import { gatherLeftovers } from "../git/shared/leftovers.ts";
+import { noteMessages } from "../git/worktree/messages.ts";
 import { expected } from "../system/files.ts";
 import { processRef } from "../system/processes/liveness.ts";
 import { stopReason } from "../system/processes/shell.ts";
@@ -17,6 +22,7 @@ import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
 import type { Attempt, Doer } from "./attempt.ts";
 import { check, checkInCheckout } from "./check.ts";
+import { inIgnoredPaths, noteCheckout } from "./elsewhere.ts";
 import { land, noteMergedIn } from "./land.ts";
 import { objectionTo } from "./objections.ts";
 import { type Outcome, saveProgress } from "./outcome.ts";
@@ -24,8 +30,8 @@ import { refusalOf } from "./refusal.ts";
 import { review } from "./review.ts";
 import { runCommand, type Watch } from "./workspace/command.ts";
 import { pendingResult, phaseOf } from "./workspace/phase.ts";
-import { removeLanded } from "./workspace/remove-landed.ts";
-import { BrokenManifest } from "./workspace/step-workspace.ts";
+import { BrokenManifest } from "./workspace/preparation.ts";
+import { removeLanded } from "./workspace/removal.ts";
 
 // How a step ends, under `done`, `exec` and `run` alike: open, work, check, review, land, conclude.
 // Only conclude holds the store's lock for more than a moment. After a crash at any point, all of it can be repeated.
@@ -60,6 +66,7 @@ async function open(attempt: Attempt): Promise<Ending | undefined> {
   let ending: Ending | undefined;
   try {
     await place.open(isAttended(policy));
+    if (doer.is === "agent") await noteCheckout(place);
     const result = earlier ?? (await place.pushedResult());
     if (result !== undefined) ending = { is: "done", result };
   } catch (thrown) {
@@ -72,9 +79,15 @@ async function open(attempt: Attempt): Promise<Ending | undefined> {
   return ending;
 }
 
-function work(attempt: Attempt): Promise<Ending> {
+async function work(attempt: Attempt): Promise<Ending> {
+  const { doer, watch, place } = attempt;
   attempt.activity = "work";
-  return workOf(attempt.doer, attempt.watch);
+  if (doer.is === "holder") return workOf(doer, watch);
+  return place.watching(async () => {
+    const ending = await workOf(doer, watch);
+    saveProgress(attempt, withHandoff(attempt, masked(attempt, ending)));
+    return ending;
+  });
 }
 
 export async function workOf(doer: Doer, watch: Watch): Promise<Ending> {
@@ -112,16 +125,20 @@ async function verify(attempt: Attempt, result: string): Promise<Verification> {
   if (phase.is === "landed") return { is: "passed", checks: phase.checks, landed: phase.landed };
   if (phase.is === "missing") {
     await place.open(isAttended(attempt.policy));
+    worktree.note({ lostResult: digest(result) });
     return red(`Its worktree was missing, so no work of it was found. Do the step in ${worktree.place.cwd}.`);
   }
+  if (attempt.doer.is === "holder") await gatherLeftovers(worktree);
   const objection = await objectionTo(candidate, phase);
   if (objection) return objection;
 
   const { work } = phase;
   await noteMergedIn(candidate, work);
-  await place.setUp();
-  const checked = await check(candidate, work.tree);
+  await noteMessages(worktree, [headRef(branch), ...baseNames(attempt.molecule)]);
+  const checked = await check(candidate, work);
   if (checked.is !== "passed" || isStopped(attempt)) return checked;
+  const ignored = await inIgnoredPaths(candidate, work);
+  if (ignored) return red(ignored);
 
   const reviewed = await review(candidate, work);
   const checks = [...checked.checks, ...reviewed.checks];

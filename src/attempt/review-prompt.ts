@@ -2,7 +2,7 @@ import { brief } from "../core/answers/views.ts";
 import { inputsOf } from "../core/model/inputs.ts";
 import { checksOf } from "../core/policy/checks.ts";
 import { count, someOf } from "../core/text/wording.ts";
-import type { Work } from "../git/worktree-files.ts";
+import type { Work } from "../git/worktree/files.ts";
 import type { Candidate } from "./attempt.ts";
 import { fenced, goal, input, paragraphs } from "./worker/prompt.ts";
 

@@ -5,7 +5,7 @@ import { isSlight, lastBlock, type ReviewKind, reviewName, reviewOf, SMALL } fro
 import { digest } from "../core/text/digest.ts";
 import { headWithin, LIMITS } from "../core/text/limits.ts";
 import { excerpt } from "../core/text/wording.ts";
-import type { Work } from "../git/worktree-files.ts";
+import type { Work } from "../git/worktree/files.ts";
 import type { Candidate } from "./attempt.ts";
 import type { Vote } from "./reviewer.ts";
 

@@ -12,7 +12,7 @@ import type { RunOptions } from "../core/settings/run-options.ts";
 import { advice, command } from "../core/text/hint.ts";
 import { headWithin, LIMITS } from "../core/text/limits.ts";
 import { excerpt } from "../core/text/wording.ts";
-import type { Work } from "../git/worktree-files.ts";
+import type { Work } from "../git/worktree/files.ts";
 import { requireTrustedConfig } from "../project/trust.ts";
 import { reportSchema } from "../project/worker-files.ts";
 import { expected, withScratch } from "../system/files.ts";

@@ -34,7 +34,7 @@ export async function respond(
     wantsJson = flags.json === true || verb.alwaysJson === true;
     holder = flags.as;
     folder = resolve(caller.cwd, flags.C ?? ".");
-    const surroundings = surroundingsOf(folder, caller.env, warn);
+    const surroundings = { ...surroundingsOf(folder, caller.env, warn), isDryRun: argv.includes("--dry-run") };
     const context = async () => {
       const opened = await openContext(surroundings, flags.as, "cli");
       const stranded = verb.usage === "migrate" ? undefined : strandedNote(opened);

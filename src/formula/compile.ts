@@ -127,6 +127,7 @@ function planOf(
   const vars = variables.conclude(place, [
     ...steps.flatMap((step) => step.settings.run ?? []),
     settings.setup ?? "",
+    settings.teardown ?? "",
     ...definitionsIn(settings).map(({ run }) => run),
   ]);
   return { formula: name, title, description, vars, settings, steps };

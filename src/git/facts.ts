@@ -6,8 +6,8 @@ import { readIfPresent } from "../system/files.ts";
 import { here } from "../system/processes/liveness.ts";
 import type { Workspace } from "../system/workspace.ts";
 import { linkedGitFolder } from "../system/workspace.ts";
-
-export const STEP_TRAILER = "Convoy-Step";
+import { lacking, STEP_TRAILER } from "./lacking.ts";
+import { UNSET_GIT_VARIABLES } from "./variables.ts";
 
 /** Answers for the rules, which cannot wait for a promise. git starts only when one asks, and once for each question. */
 export function gitFactsIn({ gitTop, checkout: path }: Workspace, env: NodeJS.ProcessEnv): GitFacts {
@@ -15,7 +15,13 @@ export function gitFactsIn({ gitTop, checkout: path }: Workspace, env: NodeJS.Pr
   const ask = (...args: string[]) => {
     // The module is loaded here, so that a command with nothing to ask does not pay for it.
     const { spawnSync }: typeof import("node:child_process") = require("node:child_process");
-    const options = { cwd: path, env: { ...env, GIT_DIR: undefined }, encoding: "utf8", timeout: 60_000 } as const;
+    const options = {
+      cwd: path,
+      env: { ...env, ...UNSET_GIT_VARIABLES },
+      encoding: "utf8",
+      timeout: 60_000,
+      maxBuffer: 2 ** 28,
+    } as const;
     const answer = answers.get(args.join()) ?? spawnSync("git", args, options);
     answers.set(args.join(), answer);
     return answer;
@@ -40,6 +46,7 @@ export function gitFactsIn({ gitTop, checkout: path }: Workspace, env: NodeJS.Pr
         .toLowerCase()
         .split(/(?:\.git)?\/? \(\w+\)\n/)
         .some((line) => line.replaceAll(":", "/").endsWith(`/${name.toLowerCase()}`)),
+    lacking: (landed, refs) => lacking(output, landed, refs),
     stepsBetween(from, to) {
       const format = `--format=%(trailers:key=${STEP_TRAILER},valueonly,separator=%x20)`;
       const log = output("log", "--first-parent", "--no-show-signature", format, "--end-of-options", `${from}..${to}`);

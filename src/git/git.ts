@@ -1,43 +1,55 @@
+import { join } from "node:path";
 import { ConvoyError } from "../core/text/errors.ts";
+import { fileStamp } from "../system/files.ts";
 import type { Lock } from "../system/lock/lock.ts";
 import { findProgram, type ProgramResult, runProgram } from "../system/processes/program.ts";
+import { UNSET_GIT_VARIABLES } from "./variables.ts";
 
 const TIMEOUT_MS = 600_000;
-/** Turns off hooks, signing prompts, daemons and housekeeping, which could stall a run or hold a lock. */
+/** Turns off hooks, daemons and housekeeping, which could stall a run or hold a lock. */
 const UNATTENDED = [
   "--no-optional-locks",
   ...[
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
-    "commit.gpgSign=false",
     "gc.auto=0",
     "maintenance.auto=false",
     "core.splitIndex=false",
     "core.sparseCheckout=false",
+    "submodule.recurse=false",
+    "log.showSignature=false",
   ].flatMap((setting) => ["-c", setting]),
 ];
-/** A caller inside a git hook has these variables set, and they would point every command at its index. */
-const UNSET = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
+const PLAIN = { GIT_TERMINAL_PROMPT: "0", GIT_LITERAL_PATHSPECS: "1", GIT_TRACE2: undefined, LC_ALL: "C" };
 
 export interface GitOptions {
   env?: NodeJS.ProcessEnv;
   /** This lock stays taken until git has ended, even if convoy is killed. */
   lock?: Lock;
   timeoutMs?: number;
+  input?: string;
 }
 
 export class Git {
   constructor(
     readonly cwd: string,
     private readonly env: NodeJS.ProcessEnv,
+    /** Variables of git's own, which unlike inherited ones are obeyed. */
+    private readonly own: NodeJS.ProcessEnv = {},
   ) {}
 
-  async attempt(args: string[], { env, lock, timeoutMs = TIMEOUT_MS }: GitOptions = {}): Promise<ProgramResult> {
+  /** For another worktree of the same repository. */
+  in(folder: string): Git {
+    return new Git(folder, this.env, this.own);
+  }
+
+  async attempt(args: string[], { env, lock, input, timeoutMs = TIMEOUT_MS }: GitOptions = {}): Promise<ProgramResult> {
     const path = findProgram("git", this.env);
     if (!path) return { code: 127, timedOut: false, stdout: "", stderr: "git is not on PATH" };
     const result = await runProgram(path, [...UNATTENDED, ...args], {
       cwd: this.cwd,
-      env: { ...this.env, ...UNSET, GIT_TERMINAL_PROMPT: "0", GIT_LITERAL_PATHSPECS: "1", LC_ALL: "C", ...env },
+      env: { ...this.env, ...UNSET_GIT_VARIABLES, ...PLAIN, ...this.own, ...env },
+      input,
       timeoutMs,
       outlives: true,
       onStart: (pid) => lock?.childStarted(pid, Date.now() + timeoutMs),
@@ -61,8 +73,21 @@ export class Git {
   }
 
   /** The entries that a command prints with `-z`. */
-  async list(args: string[]): Promise<string[]> {
-    return (await this.run(args)).split("\0").filter(Boolean);
+  async list(args: string[], options?: GitOptions): Promise<string[]> {
+    return (await this.run(args, options)).split("\0").filter(Boolean);
+  }
+
+  /** None if git fails. */
+  async lines(args: string[]): Promise<string[]> {
+    return ((await this.ask(args)) ?? "").split("\n").filter(Boolean);
+  }
+
+  /** Where a ref has been, newest first, and what moved it there. */
+  async reflog(ref: string): Promise<{ commit: string; message: string }[]> {
+    return (await this.lines(["reflog", "show", "--format=%H %gs", ref, "--"])).map((line) => {
+      const [commit = "", ...words] = line.split(" ");
+      return { commit, message: words.join(" ") };
+    });
   }
 
   commitOf(name: string): Promise<string | undefined> {
@@ -80,8 +105,16 @@ export async function uncommittedFiles(top: string, env: NodeJS.ProcessEnv): Pro
   return (status ?? "")
     .split("\0")
     .flatMap((entry) => entry.slice(3) || [])
-    .filter((path) => !isStoreFile(path));
+    .filter((path) => !isStoreFile(path.replace(/^.*\/(?=\.(?:beads|convoy)\/)/, "")));
 }
 
-/** The stores' own files, which change as a side effect and are nobody's work. */
-const isStoreFile = (path: string): boolean => /(?:^|\/)\.(?:beads\/(?!formulas\/)|convoy\/state\/)/.test(path);
+/** Each uncommitted file, with a text that changes when it is written. */
+export async function uncommittedStamps(top: string, env: NodeJS.ProcessEnv): Promise<[string, string][]> {
+  return (await uncommittedFiles(top, env)).map((path) => [path, fileStamp(join(top, path))]);
+}
+
+export const nulSeparated = (paths: string[]): string => paths.map((path) => `${path}\0`).join("");
+
+/** What a store writes as a side effect, and is nobody's work. People edit the other files of `.beads`. */
+export const isStoreFile = (path: string): boolean =>
+  /^\.(?:beads\/(?!formulas\/|hooks\/|\.gitignore$|[^/]+\.(?:md|ya?ml)$)|convoy\/state\/)/.test(path);

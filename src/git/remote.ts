@@ -17,7 +17,7 @@ export class RemoteBranch {
   ) {}
 
   /** Moves the local branch to the tip that `fetch` found. Call this inside `Repository.exclusively`. */
-  async follow(theirs: string, base: string | undefined, lock: Lock): Promise<void> {
+  async follow(theirs: string, base: string[], lock: Lock): Promise<void> {
     const { repository, remote, branch } = this;
     const { git } = repository;
     const ours = await repository.tip(branch);
@@ -43,6 +43,7 @@ export class RemoteBranch {
     const { git } = this.repository;
     const flags = ["--quiet", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"];
     return this.#withRetries(async () => {
+      await this.#pushLargeFiles(commit);
       try {
         await git.run(["push", ...flags, "--", this.remote, `${commit}:${headRef(this.branch)}`], {
           lock,
@@ -56,6 +57,14 @@ export class RemoteBranch {
         return git.contains(theirs, commit);
       }
     });
+  }
+
+  /** git-lfs would do this in a hook, and convoy runs none. */
+  async #pushLargeFiles(commit: string): Promise<void> {
+    const { git, top } = this.repository;
+    const search = ["grep", "--quiet", "filter=lfs", commit, "--", "*.gitattributes"];
+    const usesLfs = (await git.in(top).attempt(search, { env: { GIT_LITERAL_PATHSPECS: "0" } })).code === 0;
+    if (usesLfs && (await git.ask(["config", "filter.lfs.clean"]))) await git.run(["lfs", "push", this.remote, commit]);
   }
 
   fetch(): Promise<string | undefined> {

@@ -1,18 +1,16 @@
 import { join } from "node:path";
-import type { Settings } from "../core/settings/settings.ts";
 import { digest } from "../core/text/digest.ts";
 import { ConvoyError } from "../core/text/errors.ts";
-import { count, someOf } from "../core/text/wording.ts";
 import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
 import { readIfPresent, statIfPresent } from "../system/files.ts";
 import { Lock } from "../system/lock/lock.ts";
 import type { Workspace } from "../system/workspace.ts";
-import { Git, uncommittedFiles } from "./git.ts";
-import { WORK_BRANCHES } from "./worktree-places.ts";
+import { commonGitFolder } from "../system/workspace.ts";
+import { Git } from "./git.ts";
 
-/** `merge-tree --write-tree` first appeared in this version. */
-const OLDEST_GIT = [2, 38] as const;
 const PATIENCE_MS = 1_200_000;
+/** Long enough to touch a key, or type a passphrase. */
+const SIGNING_MS = 90_000;
 const NO_IDENTITY = {
   GIT_AUTHOR_NAME: "convoy",
   GIT_AUTHOR_EMAIL: "convoy@localhost",
@@ -22,57 +20,45 @@ const NO_IDENTITY = {
 
 export const headRef = (branch: string): string => `refs/heads/${branch}`;
 
+/** A step's work merged onto another commit. `own` is a commit of the work before the merge. */
+export interface MergedWork {
+  tree: string;
+  conflicts: string[];
+  own: string;
+}
+
 /** The repository as a whole. Nothing here touches a checkout, an index or a branch of the user's. */
 export class Repository {
   readonly git: Git;
+  #hasIdentity: Promise<string | undefined> | undefined;
 
   constructor(
     readonly workspace: Workspace,
     readonly env: NodeJS.ProcessEnv,
+    /** For a dry run: a folder that takes all that git would write to read a worktree. */
+    readonly scratch?: string,
   ) {
-    this.git = new Git(workspace.root, env);
+    const objects = join(this.folder, "objects");
+    const elsewhere = { GIT_OBJECT_DIRECTORY: scratch, GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(objects) };
+    this.git = new Git(workspace.root, env, scratch ? elsewhere : {});
   }
 
-  /** Refuses what would fail once work has begun, and points out what the agents will not see. */
-  async vet({ branch, base, remote }: Settings, warn: (message: string) => void): Promise<void> {
-    const { gitTop, checkout } = this.workspace;
-    const refuse = (message: string, hint: string) =>
-      new ConvoyError("git_failed", message, `${hint}, or pour with --isolation none.`);
-    const [, major = 0, minor = 0] = /(\d+)\.(\d+)/.exec((await this.git.ask(["--version"])) ?? "")?.map(Number) ?? [];
-    if (major * 1000 + minor < OLDEST_GIT[0] * 1000 + OLDEST_GIT[1]) {
-      throw refuse(`Worktrees need git ${OLDEST_GIT.join(".")} or later.`, "Install it");
-    }
-    if (!gitTop || !(await this.git.ask(["rev-parse", "--git-dir"])))
-      throw refuse(`Worktrees need a git repository, and ${checkout} is in none.`, "Run git init and commit");
-    if (branch !== undefined && (await this.git.ask(["check-ref-format", headRef(branch)])) === undefined) {
-      throw refuse(`"${branch}" cannot be the name of a branch.`, "Mend the setting");
-    }
-    for (const name of [branch ?? "convoy/", WORK_BRANCHES].flatMap((each) => /^(.+)\//.exec(each)?.[1] ?? [])) {
-      if (await this.tip(name))
-        throw refuse(`git cannot have branches under ${name}/ beside your branch ${name}.`, "Rename that");
-    }
-    if (remote !== undefined && !(await this.git.ask(["remote", "get-url", "--", remote]))) {
-      throw refuse(`This repository has no remote "${remote}".`, `Run git remote add ${remote} URL`);
-    }
-    if (!(await this.baseCommit(base))) {
-      if (base !== undefined)
-        throw refuse(`The base "${base}" is no branch or commit of this repository.`, "Mend the setting");
-      throw refuse(
-        "The repository has no commit for a worktree to start from.",
-        "Run git add -A && git commit -m first",
-      );
-    }
-    if (branch !== undefined && (await this.exclusively(() => this.checkedOutAt(branch))))
-      warn(`${branch} is checked out, and nothing lands on it while it is.`);
-    const unseen = (await uncommittedFiles(gitTop, this.env)).filter((path) => !/(?:^|\/)\.convoy\//.test(path));
-    if (unseen.length > 0)
-      warn(
-        `Agents work from the last commit, and will not see ${count(unseen.length, "uncommitted file")}: ${someOf(unseen)}.`,
-      );
+  /** The top of the user's checkout. */
+  get top(): string {
+    return this.workspace.gitTop ?? this.workspace.checkout;
   }
 
-  baseCommit(base = "HEAD"): Promise<string | undefined> {
-    return new Git(this.workspace.checkout, this.env).commitOf(base);
+  get folder(): string {
+    return commonGitFolder(this.top);
+  }
+
+  /** The commit of the first of these names that exists. */
+  async baseCommit(names: string[]): Promise<string | undefined> {
+    for (const name of names) {
+      const commit = await this.git.in(this.workspace.checkout).commitOf(name);
+      if (commit) return commit;
+    }
+    return undefined;
   }
 
   tip(branch: string): Promise<string | undefined> {
@@ -80,15 +66,15 @@ export class Repository {
   }
 
   /** `landed` are the commits that the branch has held. If it was deleted, it is made again with them. */
-  async ensureBranch(branch: string, base: string | undefined, landed: string[], lock: Lock): Promise<string> {
+  async ensureBranch(branch: string, base: string[], landed: string[], lock: Lock): Promise<string> {
     const tip = await this.tip(branch);
     if (tip) return tip;
     let start = await this.baseCommit(base);
     if (!start)
       throw new ConvoyError(
         "git_failed",
-        `There is no commit ${base ?? "HEAD"} for ${branch} to start from.`,
-        "Make it",
+        `This repository has no ${base[0]?.replace("refs/heads/", "branch ")} for ${branch} to start from.`,
+        "Fetch or make it",
       );
     for (const commit of landed) {
       if (await this.git.contains(start, commit)) continue;
@@ -101,21 +87,21 @@ export class Repository {
       }
       start = commit;
     }
-    await this.git.run(["update-ref", headRef(branch), start, ""], { lock });
+    await this.git.run(["update-ref", "-m", "convoy: start", headRef(branch), start, ""], { lock });
     return start;
   }
 
   /** git's own worktree and branch commands trip over each other, so they queue here. */
   exclusively<T>(use: (lock: Lock) => Promise<T>): Promise<T> {
-    return Lock.holding(this.#lockFolder("git"), PATIENCE_MS, use);
+    return Lock.holding(this.lockFolder("git"), PATIENCE_MS, use);
   }
 
   /** Allows one merge at a time on a branch, and waits for as long as the checks of the merge ahead take. */
   merging<T>(branch: string, use: (lock: Lock) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    return Lock.holding(this.#lockFolder(`merge-${digest(branch)}`), Number.POSITIVE_INFINITY, use, signal);
+    return Lock.holding(this.lockFolder(`merge-${digest(branch)}`), Number.POSITIVE_INFINITY, use, signal);
   }
 
-  #lockFolder(name: string): string {
+  lockFolder(name: string): string {
     makeStateFolder(stateFolder(this.workspace.root));
     return join(stateFolder(this.workspace.root), "locks", name);
   }
@@ -135,19 +121,30 @@ export class Repository {
     return undefined;
   }
 
-  /** Makes an unsigned commit with no hooks, under convoy's name if the user has no git identity. */
-  async commit(tree: string, parents: string[], message: string): Promise<string> {
-    const hasIdentity = await this.git.ask(["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"]);
-    return this.git.run(
-      ["commit-tree", "--no-gpg-sign", ...parents.flatMap((parent) => ["-p", parent]), "-m", message, tree],
-      {
-        env: hasIdentity ? {} : NO_IDENTITY,
-      },
-    );
+  /** Makes a commit with no hooks, under convoy's name if the user has no git identity. */
+  async commit(tree: string, parents: string[], message: string, { signed = false } = {}): Promise<string> {
+    this.#hasIdentity ??= this.git.ask(["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"]);
+    const flags = [signed ? "--gpg-sign" : "--no-gpg-sign", ...parents.flatMap((parent) => ["-p", parent])];
+    const options = { env: (await this.#hasIdentity) ? {} : NO_IDENTITY, input: `${message}\n` };
+    return this.git.run(["commit-tree", ...flags, tree], signed ? { ...options, timeoutMs: SIGNING_MS } : options);
+  }
+
+  async signsCommits(): Promise<boolean> {
+    return (await this.git.ask(["config", "--type=bool", "commit.gpgSign"])) === "true";
+  }
+
+  /** Merges what a tree changed since `base` onto a commit. `own` is a commit of that tree. */
+  async mergeOnto(onto: string, { base, tree }: { base: string; tree: string }, subject: string): Promise<MergedWork> {
+    const own = await this.commit(tree, [base], subject);
+    // git takes the common ancestor for the base, which is another one if the branch was rewritten.
+    const ours = (await this.git.contains(onto, base))
+      ? onto
+      : await this.commit(`${onto}^{tree}`, [base], "The branch");
+    return { ...(await this.#merge(ours, own)), own };
   }
 
   /** The tree has markers in the files that conflict. */
-  async merge(ours: string, theirs: string): Promise<{ tree: string; conflicts: string[] }> {
+  async #merge(ours: string, theirs: string): Promise<{ tree: string; conflicts: string[] }> {
     const args = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs];
     const { code, stdout } = await this.git.attempt(args);
     const [tree = "", ...conflicts] = (code === 0 || (code === 1 && stdout) ? stdout : await this.git.run(args))

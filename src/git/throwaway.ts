@@ -12,7 +12,7 @@ export function inThrowawayWorktree<T>(
   const { workspace, git } = repository;
   return withScratch(async (scratch) => {
     const path = join(scratch, basename(workspace.gitTop ?? workspace.checkout));
-    const commit = (await repository.baseCommit(base)) ?? "HEAD";
+    const commit = (await repository.baseCommit([base ?? "HEAD"])) ?? "HEAD";
     await repository.exclusively((lock) =>
       git.run(["worktree", "add", "--quiet", "--detach", "--", path, commit], { lock }),
     );

@@ -13,6 +13,7 @@ const ANSWER = {
   state: z.enum(["step", "gate", "blocked", "complete"]),
   claimed: z.boolean(),
   worktree: z.optional(z.string()),
+  port: z.optional(z.number()),
   step: z.optional(stepShape),
   inputs: inputsShape,
   ready: z.array(stepShape),

@@ -33,12 +33,13 @@ function hash(workspace: Workspace, pinned: unknown[]): string {
 
 /** The settings that run or push something, or let an agent do more than it could. Empty if there are none. */
 export function powersIn(settings: Settings = {}): Settings {
-  const { run, setup, notify, agents, remote, branch } = settings;
+  const { run, setup, teardown, notify, agents, remote, branch } = settings;
   const defined = definitionsIn(settings);
   const powers = {
     run,
     checks: defined.length > 0 ? defined : undefined,
     setup,
+    teardown,
     remote,
     branch: remote && branch,
     notify,

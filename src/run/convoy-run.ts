@@ -4,8 +4,9 @@ import type { Judgement } from "../core/answers/verdict.ts";
 import { type CurrentMolecule, keysOf } from "../core/model/molecule.ts";
 import type { Usage } from "../core/model/records.ts";
 import { isFinished, isWork, type StepState } from "../core/model/step.ts";
-import { branchOf } from "../core/policy/checks.ts";
+import { branchOf, unchangedSteps } from "../core/policy/checks.ts";
 import { costOf, totalOf } from "../core/policy/usage.ts";
+import { unlessEmpty } from "../core/settings/schemas.ts";
 import { advice, command, type Hint } from "../core/text/hint.ts";
 import { someOf } from "../core/text/wording.ts";
 import type { RecordedResult } from "./records/run-record.ts";
@@ -26,6 +27,8 @@ export interface ConvoyResult extends Omit<RecordedResult, keyof Judgement>, Jud
   /** The command that shows the last result, for a complete convoy with no branch to review. */
   show?: Hint;
   undone: Undone[];
+  /** With worktrees: the keys of the agent steps that could write, and are done with no change. */
+  unchanged?: string[];
 }
 
 /** A convoy's state in a run. Only `ConvoyRuns` changes it, from what the convoy's root says. */
@@ -100,7 +103,15 @@ export class ConvoyRun {
     const review = reviewCommands(molecule);
     const last = molecule.steps.findLast((step) => isWork(step) && step.state === "done" && !step.bead.frozen.final);
     const show = judgement.verdict === "complete" && !review && last ? command("show", last.id) : undefined;
-    return { ...this.recorded, ...judgement, branch: branchOf(molecule), review, show, undone };
+    return {
+      ...this.recorded,
+      ...judgement,
+      branch: branchOf(molecule),
+      review,
+      show,
+      undone,
+      unchanged: unlessEmpty(unchangedSteps(molecule).map(({ key }) => key)),
+    };
   }
 }
 

@@ -1,5 +1,5 @@
 import { mkdirSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { prepareProcess, type WorkerPlace, type WorkerProcess } from "../agents/session/launch.ts";
 import { Session } from "../agents/session/session.ts";
 import type { Supervision } from "../attempt/attempt.ts";
@@ -9,9 +9,8 @@ import { workerName } from "../core/policy/supervision.ts";
 import { COMMAND } from "../core/policy/usage.ts";
 import { worktreeName, worktreePlace, worktreesFolder } from "../git/worktree-places.ts";
 import { stateFolder } from "../store/local/folders.ts";
-import { readIfPresent } from "../system/files.ts";
 import { shellLaunch } from "../system/processes/shell.ts";
-import { linkedGitFolder, type Workspace } from "../system/workspace.ts";
+import { commonGitFolder, linkedGitFolder, type Workspace } from "../system/workspace.ts";
 import type { Context } from "../transactions/context.ts";
 
 /** Makes a worker's process, which waits to be started so that the claim can name it first. */
@@ -59,6 +58,6 @@ export async function prepareWorker(
 function gitFolders({ gitTop }: Workspace, worktree: string | undefined): string[] {
   if (!gitTop) return [];
   const own = linkedGitFolder(gitTop) ?? join(gitTop, ".git");
-  const common = resolve(own, readIfPresent(join(own, "commondir"))?.trim() ?? ".");
+  const common = commonGitFolder(gitTop);
   return [...new Set([common, worktree ? join(common, "worktrees", worktree) : own])];
 }

@@ -154,3 +154,9 @@ export async function withScratch<T>(use: (scratch: string) => Promise<T>): Prom
 /** When a file was last written. For one that was deleted, its folder tells. */
 export const changedAt = (path: string): number =>
   (ifPresent(() => lstatSync(path)) ?? statIfPresent(dirname(path)))?.mtimeMs ?? 0;
+
+/** A text that changes when a file is written. */
+export function fileStamp(path: string): string {
+  const stats = ifPresent(() => lstatSync(path));
+  return `${stats?.size} ${stats?.mtimeMs}`;
+}

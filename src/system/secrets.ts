@@ -84,3 +84,11 @@ export function maskFor(...envs: NodeJS.ProcessEnv[]): Mask {
     return plain !== masked && hide(plain) !== plain ? hide(plain) : masked;
   };
 }
+
+/** The name and value of each secret variable whose value could not be in a file by chance. */
+export function knownSecrets(envs: NodeJS.ProcessEnv[]): [string, string][] {
+  const all = envs
+    .flatMap(Object.entries)
+    .flatMap(([name, value = ""]) => secretsOf(name, value).map((secret): [string, string] => [name, secret]));
+  return all.filter(([, secret]) => secret.length >= 12 && /\d/.test(secret) && /^[^/~.]\S*$/.test(secret));
+}

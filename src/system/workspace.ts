@@ -110,3 +110,13 @@ export const packageFolder = (): string => dirname(__dirname);
 
 /** Changes with each build or install, because one build may not be able to read what another has cached. */
 export const buildStamp = once((): string => String(statIfPresent(join(__dirname, "convoy.cjs"))?.ctimeMs));
+
+/** The git folder that all worktrees of a repository share. */
+export function commonGitFolder(top: string): string {
+  const own = linkedGitFolder(top) ?? join(top, ".git");
+  return resolve(own, readIfPresent(join(own, "commondir"))?.trim() ?? ".");
+}
+
+/** The top of the main checkout, also for a caller in a linked worktree. */
+export const mainTopOf = ({ root, checkout, gitTop = checkout }: Workspace): string =>
+  resolve(root, relative(checkout, gitTop));

@@ -22,6 +22,8 @@ export interface Surroundings {
   env: NodeJS.ProcessEnv;
   workspace: Workspace;
   warn(message: string): void;
+  /** Under a dry run, a read does not finish what another command left undone. */
+  isDryRun?: boolean;
 }
 
 export interface Context extends Surroundings, Configs {

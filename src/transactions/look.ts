@@ -26,14 +26,14 @@ export async function look(context: Context, target: Target): Promise<Sight> {
 }
 
 /** Asks the store to expire leases that look due here. The store's own clock decides. True if it was asked. */
-async function expireIfDue({ store, caller }: Context, roots: Bead[]): Promise<boolean> {
+async function expireIfDue({ store, caller, isDryRun }: Context, roots: Bead[]): Promise<boolean> {
   const now = Date.now();
   const isDue = (root: Bead): boolean => {
     const run = runOn(root);
     if (!run || root.lease?.run !== run.id || root.lease.expired || run.id === caller.holder) return false;
     return (root.lease.endsAt ?? now) < now;
   };
-  if (!roots.some(isDue)) return false;
+  if (isDryRun || !roots.some(isDue)) return false;
   try {
     await (await store.leases())?.expire();
     return true;
@@ -49,7 +49,7 @@ async function withPending(context: Context, snapshot: Snapshot): Promise<Curren
 }
 
 async function storeOverdue(context: Context, molecule: CurrentMolecule): Promise<CurrentMolecule> {
-  if (!molecule.overdue) return molecule;
+  if (!molecule.overdue || context.isDryRun) return molecule;
   try {
     return await transact(context, { mol: molecule.id }, async (transaction) => {
       await transaction.catchUp();

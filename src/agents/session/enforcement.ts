@@ -3,7 +3,7 @@ import { isFinished } from "../../core/model/step.ts";
 import { lineageOf } from "../../core/model/step-settings.ts";
 import { isIsolated } from "../../core/policy/checks.ts";
 import { reviewOf } from "../../core/policy/review.ts";
-import { BUILT_IN_DENIALS, NETWORK, PIPE_TO_SHELL, type Rules } from "../../core/settings/rules.ts";
+import { FAR_REACHING, isFarReaching, NETWORK, PIPE_TO_SHELL, type Rules } from "../../core/settings/rules.ts";
 import type { RunOptions } from "../../core/settings/run-options.ts";
 import type { Price, Resolved, SettingKey } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
@@ -61,7 +61,9 @@ export function checkEnforceable(
   }
 
   const open =
-    access === "readonly" && can.readonly ? [] : namesOf(rules.builtIn.filter((rule) => !canDeny(assignment, rule)));
+    access === "readonly" && can.readonly
+      ? []
+      : namesOf(rules.builtIn.filter((rule) => isFarReaching(rule) && !canDeny(assignment, rule)));
   if (open.length > 0) {
     const fix = `${kind ? "Use another agent, or allow" : "Allow"} what you accept, with one --allow for each. permission = "full" allows all.`;
     if (settings.permission === "restricted") throw refuse(`permission "restricted" (${open.join(", ")})`, fix);
@@ -79,12 +81,12 @@ function canDeny({ agent, rules, access }: Assignment, rule: string): boolean {
   if (rule === NETWORK) return isOffline;
   if (rule.includes("*")) return can.patterns === true;
   if (rule === PIPE_TO_SHELL) return can.pipes || isOffline;
-  if (BUILT_IN_DENIALS.sudo?.includes(rule)) return can.commands || isSandboxed;
-  return can.commands || (isOffline && Object.values(BUILT_IN_DENIALS).flat().includes(rule));
+  if (FAR_REACHING.sudo?.includes(rule)) return can.commands || isSandboxed;
+  return can.commands || (isOffline && isFarReaching(rule));
 }
 
 function namesOf(rules: Rules["builtIn"]): string[] {
-  return Object.entries(BUILT_IN_DENIALS).flatMap(([name, commands]) =>
+  return Object.entries(FAR_REACHING).flatMap(([name, commands]) =>
     commands.some((command) => rules.includes(command)) ? name : [],
   );
 }

@@ -133,7 +133,7 @@ function stepPrompt(task: Task, step: Step, assignment: Assignment, history: His
     terms(task, base),
     limits(assignment),
     isIsolated(molecule) &&
-      `Your working folder is a git worktree of this step's own, with the earlier steps' work in it.${assignment.access === "readonly" ? "" : ` Stay in it, and do not create or switch branches, whatever the step says: convoy commits your changes and merges them into ${branchOf(molecule)}.`}`,
+      `Your working folder is a git worktree of this step's own, with the earlier steps' work in it.${assignment.access === "readonly" ? "" : ` Stay in it, and do not create or switch branches, whatever the step says: convoy commits your changes and merges them into ${branchOf(molecule)}. Files that git ignores do not land, and checks do not see them. A server of yours can use the ten ports from $CONVOY_PORT.`}`,
     molecule.steps.some(({ bead }) => bead.marks.landed) &&
       `This lists their commits: git log --stat --grep=${shellWord(`Convoy-Step: ${molecule.id}`)}`,
     files && `Change only these files: ${files.join(", ")}`,

@@ -3,9 +3,9 @@ import type { CheckResult, Landed } from "../../core/model/records.ts";
 import type { Step } from "../../core/model/step.ts";
 import { hostOfClaim } from "../../core/model/step.ts";
 import { isIsolated, pendingOffer } from "../../core/policy/checks.ts";
-import { markedIn } from "../../git/conflicts.ts";
-import type { Worktree } from "../../git/worktree.ts";
-import type { Work } from "../../git/worktree-files.ts";
+import { markedIn } from "../../git/inspection/conflicts.ts";
+import type { Work } from "../../git/worktree/files.ts";
+import type { Worktree } from "../../git/worktree/worktree.ts";
 import { worktreeName, worktreePlace } from "../../git/worktree-places.ts";
 import { statIfPresent } from "../../system/files.ts";
 import { here } from "../../system/processes/liveness.ts";
@@ -49,6 +49,7 @@ export function pendingResult(
 
 /** For a step with a worktree, whose result has been reported. */
 export async function phaseOf(place: StepWorkspace, worktree: Worktree, branch: string): Promise<Phase> {
+  await place.resume(worktree);
   if (!worktree.exists) return { is: "missing" };
   await place.ensureBranch(branch);
   const work = await worktree.work(branch);

@@ -1,40 +1,31 @@
+import { whenLost } from "../../core/answers/conditions.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import { gatesReliedOnBy, hasUnapprovedCommit } from "../../core/policy/approvals.ts";
-import type { Ending } from "../../core/policy/attempts.ts";
 import { branchOf, checksOf, pendingOffer, remoteOf } from "../../core/policy/checks.ts";
-import { landedCommits } from "../../core/policy/tip.ts";
-import { timeoutMsOf } from "../../core/text/duration.ts";
+import { baseNames, landedCommits, lostSteps } from "../../core/policy/tip.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import { advice, command } from "../../core/text/hint.ts";
+import { command } from "../../core/text/hint.ts";
 import { gitFactsIn } from "../../git/facts.ts";
+import { changedPaths } from "../../git/inspection/inspection.ts";
 import { RemoteBranch } from "../../git/remote.ts";
+import type { MergedWork } from "../../git/repository.ts";
 import { headRef, Repository } from "../../git/repository.ts";
-import { Worktree } from "../../git/worktree.ts";
-import type { Work } from "../../git/worktree-files.ts";
+import { gatherLeftovers } from "../../git/shared/leftovers.ts";
+import { watched } from "../../git/shared/watch.ts";
+import { Extras } from "../../git/worktree/extras.ts";
+import type { Work } from "../../git/worktree/files.ts";
+import { noteMessages } from "../../git/worktree/messages.ts";
+import { reattach } from "../../git/worktree/reattach.ts";
+import { Worktree } from "../../git/worktree/worktree.ts";
 import { worktreeName } from "../../git/worktree-places.ts";
 import { withScratch } from "../../system/files.ts";
 import type { Lock } from "../../system/lock/lock.ts";
-import { Job } from "../../system/processes/job.ts";
-import { shellLaunch } from "../../system/processes/shell.ts";
 import type { Workspace } from "../../system/workspace.ts";
-import { type CheckRun, runChecks } from "./checks.ts";
-import { runCommand, stepEnvironment, type Watch } from "./command.ts";
-
-/** A step's work merged onto another commit. `own` is a commit of the work before the merge. */
-export interface MergedWork {
-  tree: string;
-  conflicts: string[];
-  own: string;
-}
-
-const SETUP_TIMEOUT = "30m";
-/** When a merge changes one of these, what `setup` installed may be out of date. */
-const MANIFEST =
-  /(?:^|\/)(?:package\.json|pyproject\.toml|requirements[\w.-]*\.txt|go\.(?:mod|sum)|Cargo\.toml|Gemfile|[\w.-]*[.-]lock(?:\.\w+|b)?)$/;
-
-/** `setup` failed in a worktree whose step has changed a manifest. Any other failure of it is the environment's. */
-export class BrokenManifest extends ConvoyError {}
+import { runChecksInTurn } from "./check-turns.ts";
+import type { CheckRun } from "./checks.ts";
+import { stepEnvironment, type Watch } from "./command.ts";
+import { BrokenManifest, MANIFEST, prepare } from "./preparation.ts";
 
 /** Where one step's work is done, and the commands that are run there for it. */
 export class StepWorkspace {
@@ -49,10 +40,11 @@ export class StepWorkspace {
     readonly molecule: Molecule,
     readonly step: Step,
     readonly watch: Watch = {},
+    name = worktreeName(step),
   ) {
     this.repository = new Repository(where.workspace, where.env);
     this.branch = branchOf(molecule) ?? undefined;
-    this.worktree = this.branch ? new Worktree(this.repository, worktreeName(step)) : undefined;
+    this.worktree = this.branch ? new Worktree(this.repository, name) : undefined;
     const remote = remoteOf(molecule);
     this.remote = this.branch && remote ? new RemoteBranch(this.repository, remote, this.branch) : undefined;
   }
@@ -68,26 +60,77 @@ export class StepWorkspace {
   async open(isAttended: boolean): Promise<void> {
     const { worktree, branch, repository } = this;
     if (!worktree || !branch) return;
+    await this.resume(worktree);
+    if (worktree.exists && worktree.notes.settingUp?.isFirst) await this.#discardHalfMade(worktree, branch);
     const isNew = !worktree.exists;
     const remoteTip = await this.remote?.fetch();
     const inherited = isNew ? await this.#workOfOusted(branch) : undefined;
+    const isFresh = isNew && !inherited && !(await repository.tip(worktree.place.branch));
     const tip = await repository.exclusively(async (lock) => {
       const found = await this.#ensureBranch(branch, remoteTip, lock);
+      this.#requireIntact();
       if (isNew) await worktree.create(found, lock);
       return found;
     });
-    this.#requireApproved();
-    await worktree.clearLocks();
-    // A fresh checkout differs from its own commit where line ends were never normalised.
-    if (isNew) worktree.excludeFromWork((await worktree.files.against("HEAD", true)).changes);
+    if (isFresh) worktree.note({ base: tip });
     if (inherited) await this.rebase(inherited, await this.merged(inherited, tip), tip);
     if (isAttended) worktree.note({ isNew: false });
-    const work = await worktree.work(branch);
-    if (work.base === tip) worktree.note({ base: tip });
-    else await this.rebase(work, await this.merged(work, tip), tip);
+    const work = isFresh ? { base: tip, tree: tip, changes: [] } : await this.#catchUp(worktree, branch, tip);
     // A manifest that this step has broken or has in conflict is for its agent to mend, so its agent must start.
-    await this.setUp().catch((error: unknown) => (error instanceof BrokenManifest ? undefined : Promise.reject(error)));
+    if (worktree.notes.needsSetup)
+      await prepare(this, worktree, work, isFresh).catch((error: unknown) =>
+        error instanceof BrokenManifest ? undefined : Promise.reject(error),
+      );
     worktree.note({ isNew: false });
+  }
+
+  /** Finishes whatever a crash, a move of the repository or an agent left half done in the worktree. */
+  async resume(worktree: Worktree): Promise<void> {
+    const { warn } = this.where;
+    await reattach(worktree);
+    if (!worktree.exists) return;
+    await worktree.clearLocks();
+    await worktree.files.endSparseCheckout();
+    const folder = new Extras(worktree).recover();
+    if (folder)
+      warn(
+        `Some ignored files of ${this.step.key} were out of the way for checks that never ended. They are in ${folder}.`,
+      );
+    const { move } = worktree.notes;
+    if (!move) return;
+    const since = await worktree.files.against(move.tree);
+    const ref =
+      since.changes.length > 0 && (await worktree.setAside(since.tree, `The files of ${this.step.key} after a crash`));
+    if (ref)
+      warn(
+        `After a crash, these were put back in the worktree of ${this.step.key}: ${changedPaths(since)}. They are kept at ${ref}.`,
+      );
+    await worktree.moveTo(move.tree, move.commit);
+  }
+
+  /** For a worktree whose first `setup` was cut short, so that no claim ever answered with it. */
+  async #discardHalfMade(worktree: Worktree, branch: string): Promise<void> {
+    const work = await worktree.work(branch);
+    const ref =
+      work.changes.length > 0 && (await worktree.setAside(work.tree, `What the setup of ${this.step.key} left`));
+    if (ref)
+      this.where.warn(
+        `The last setup of ${this.step.key} was cut short. What it left is at ${ref}: ${changedPaths(work)}.`,
+      );
+    worktree.note({ isNew: true });
+  }
+
+  /** Brings earlier work of the step up to the branch's tip. */
+  async #catchUp(worktree: Worktree, branch: string, tip: string): Promise<Work> {
+    const work = await worktree.work(branch);
+    if (work.base === tip) {
+      worktree.note({ base: tip });
+      return work;
+    }
+    await gatherLeftovers(worktree);
+    await noteMessages(worktree, [headRef(branch), ...baseNames(this.molecule)]);
+    await this.rebase(work, await this.merged(work, tip), tip);
+    return worktree.work(branch);
   }
 
   /** The files of the last holder who was put out, as they are now. What that holder writes later never lands. */
@@ -100,9 +143,11 @@ export class StepWorkspace {
   }
 
   /** The branch may have moved since the claim, here or on its remote. */
-  #requireApproved(): void {
+  #requireIntact(): void {
     const { molecule, step, where } = this;
     const git = gitFactsIn(where.workspace, where.env);
+    const lost = whenLost(molecule, lostSteps(molecule, git));
+    if (lost) throw new ConvoyError("git_failed", `${step.key} cannot start, since ${lost.detail}.`, lost.hint);
     const gate = gatesReliedOnBy(molecule, [step]).find((each) => hasUnapprovedCommit(molecule, each, git));
     if (gate)
       throw new ConvoyError(
@@ -127,19 +172,13 @@ export class StepWorkspace {
   }
 
   async #ensureBranch(branch: string, remoteTip: string | undefined, lock: Lock): Promise<string> {
-    const { root } = this.molecule;
-    if (remoteTip) await this.remote?.follow(remoteTip, root.frozen.settings?.base, lock);
-    return this.repository.ensureBranch(branch, root.frozen.settings?.base, landedCommits(this.molecule), lock);
+    const base = baseNames(this.molecule);
+    if (remoteTip) await this.remote?.follow(remoteTip, base, lock);
+    return this.repository.ensureBranch(branch, base, landedCommits(this.molecule), lock);
   }
 
-  async merged({ base, tree }: Work, onto: string): Promise<MergedWork> {
-    const { repository, step } = this;
-    const own = await repository.commit(tree, [base], `The work of ${step.key}`);
-    // git takes the common ancestor for the base, which is another one if the branch was rewritten.
-    const ours = (await repository.git.contains(onto, base))
-      ? onto
-      : await repository.commit(`${onto}^{tree}`, [base], "The branch");
-    return { ...(await repository.merge(ours, own)), own };
+  merged(work: Work, onto: string): Promise<MergedWork> {
+    return this.repository.mergeOnto(onto, work, `The work of ${this.step.key}`);
   }
 
   async rebase({ base }: Work, { tree, conflicts, own }: MergedWork, onto: string): Promise<void> {
@@ -159,33 +198,22 @@ export class StepWorkspace {
     await worktree.moveTo(tree, onto);
   }
 
-  async setUp(): Promise<void> {
-    const { worktree, branch } = this;
-    const script = this.molecule.root.frozen.settings?.setup;
-    if (!script || !branch || !worktree?.notes.needsSetup) return;
-    const before = await worktree.work(branch);
-    const run = async (env: NodeJS.ProcessEnv): Promise<Ending> => {
-      const job = await Job.prepare(shellLaunch(script, env), this.cwd, this.watch.mark);
-      return runCommand(job, timeoutMsOf(SETUP_TIMEOUT), this.watch, "setup");
-    };
-    const outcome = await worktree.withByproducts(() => this.#withEnvironment(run));
-    const own = new Set(before.changes.map(({ path }) => path));
-    worktree.excludeFromWork((await worktree.files.against(before.tree)).changes.filter(({ path }) => !own.has(path)));
-    worktree.note({ needsSetup: outcome.is !== "done" });
-    if (outcome.is === "stopped") throw new ConvoyError("interrupted", "setup was stopped.", "Repeat the command.");
-    if (outcome.is !== "failed") return;
-    const hint = advice`Mend the cause, or: ${command("set", this.molecule.id, "setup=COMMAND")}`;
-    const isOwnFault = [...own].some((path) => MANIFEST.test(path));
-    throw new (isOwnFault ? BrokenManifest : ConvoyError)("command_failed", outcome.reason, hint);
-  }
-
-  /** `between` is called before each check but the first. */
+  /** Runs the step's checks. `between` is called before each but the first. */
   check(between?: () => Promise<void>): Promise<CheckRun[]> {
     const options = { ...this.watch, cwd: this.cwd, workspace: this.where.workspace, between };
-    return this.#withEnvironment((env) => runChecks(checksOf(this.molecule, this.step), { ...options, env }));
+    return this.withEnvironment((env) => runChecksInTurn(checksOf(this.molecule, this.step), { ...options, env }));
   }
 
-  #withEnvironment<T>(use: (env: NodeJS.ProcessEnv) => Promise<T>): Promise<T> {
-    return withScratch((scratch) => use(stepEnvironment(this.where, this.molecule, this.step, scratch)));
+  withEnvironment<T>(use: (env: NodeJS.ProcessEnv) => Promise<T>): Promise<T> {
+    const { where, molecule, step, worktree } = this;
+    return this.watching(() =>
+      withScratch((scratch) => use(stepEnvironment(where, molecule, step, scratch, worktree?.name))),
+    );
+  }
+
+  /** Whatever runs in a worktree does so inside this. */
+  watching<T>(run: () => Promise<T>): Promise<T> {
+    const { worktree, branch, where } = this;
+    return worktree && branch ? watched(worktree, branch, where.warn, run) : run();
   }
 }

@@ -75,6 +75,7 @@ export function renderPreview({ title, steps, vars, settings }: Preview): string
       return rights.length > 0 ? `The rights of ${oneLine(step.key)}:\n${quote(rights.join("\n"))}` : [];
     }),
     settings.setup && `In each worktree, first:\n${quote(settings.setup)}`,
+    settings.teardown && `In each worktree, last:\n${quote(settings.teardown)}`,
     ...definitionsIn(settings).map(({ name, run }) => `The check ${name}:\n${quote(run)}`),
     "This was a dry run. Nothing was written.",
   );

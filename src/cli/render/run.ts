@@ -37,7 +37,7 @@ function renderUndone({ id, key, state, why }: Undone): string {
 }
 
 function renderConvoy(result: ConvoyResult): string {
-  const { mol, title, verdict, detail, hint, undone, review, show } = result;
+  const { mol, title, verdict, detail, hint, undone, unchanged, review, show } = result;
   // In a long list, blocked steps are only named in the "not done" line.
   const named = undone
     .filter(({ state }) => state !== "cancelled" && (state !== "blocked" || undone.length <= MOST_NAMED))
@@ -53,6 +53,7 @@ function renderConvoy(result: ConvoyResult): string {
     ),
     ...named.map(renderUndone),
     rest.length > 0 && style.dim(`  not done: ${someOf(rest, MOST_NAMED)}`),
+    unchanged && style.yellow(`  changed nothing: ${someOf(unchanged.map(oneLine), MOST_NAMED)}`),
     review?.fetch && `${style.dim("in another clone:")} ${review.fetch}`,
     review && `${style.dim("review:")} ${review.log}, or ${review.diff}`,
     review && verdict === "complete" && `${style.dim("merge:")} ${review.merge}`,

@@ -27,11 +27,13 @@ export function renderChecked({ checks, brief }: Checked): string {
   return lines(...checks.map(renderCheck), brief && `\n${quote(brief, "")}`);
 }
 
-export function renderProposed({ toml, written }: Proposed): string {
+export function renderProposed({ toml, include, written }: Proposed): string {
   return lines(
     toml,
     "",
     written ? `Added to ${written}.` : "Nothing was written.",
+    include &&
+      `${written ? "A new .worktreeinclude gives" : "A .worktreeinclude with these lines would give"} each worktree its own copy of: ${oneLine(include.join(" "))}`,
     'A step passes those that it lists, or all of them with convoy.checks = ["*"]. One with when = "final" judges every convoy as a whole.',
     written && nextLine("convoy check"),
   );

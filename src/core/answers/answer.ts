@@ -25,6 +25,8 @@ export interface Answer {
   token?: string;
   /** Where the claimed step is to be done, if not in the checkout. */
   worktree?: string;
+  /** The first of that worktree's ten ports. */
+  port?: number;
   step?: StepBrief;
   /** For a gate: the checks and changes that it approves. */
   work?: Evidence;

@@ -1,6 +1,7 @@
 import { dependencyOrder } from "../model/graph.ts";
-import { isComplete, type Molecule, prerequisites } from "../model/molecule.ts";
+import { isComplete, type Molecule, prerequisites, stepsNamed } from "../model/molecule.ts";
 import type { Step } from "../model/step.ts";
+import { branchOf } from "../policy/checks.ts";
 import { isLeftToVerify } from "../policy/supervision.ts";
 import { formatDuration } from "../text/duration.ts";
 import { advice, command, type Hint } from "../text/hint.ts";
@@ -37,15 +38,28 @@ export function whenGated({ id }: Molecule, gates: Step[]): Condition<"gate"> | 
 }
 
 /** A convoy that was cancelled or has lost steps can never go on. */
-export function whenBroken({ id, root, steps, missing }: Molecule): Condition | undefined {
+export function whenBroken(molecule: Molecule): Condition | undefined {
+  const { id, root, steps, missing, lost = [] } = molecule;
   const { cancelled } = root.marks;
   if (cancelled) {
     const detail = `cancelled by ${cancelled.by}: ${excerpt(cancelled.reason)}`;
     return { reason: "cancelled", detail, hint: command("status", id) };
   }
-  if (missing.length === 0 && steps.length > 0) return undefined;
+  if (missing.length === 0 && steps.length > 0) return whenLost(molecule, lost);
   const detail = missing.length > 0 ? `missing from the store: ${someOf(missing)}` : "it has no steps";
   return { reason: "incomplete", detail, hint: command("cancel", id, "--reason", "steps are missing") };
+}
+
+export function whenLost(molecule: Molecule, lost: string[]): Condition | undefined {
+  const steps = stepsNamed(molecule, lost).sort((a, b) => a.position - b.position);
+  if (!steps[0]) return undefined;
+  const commits = steps.map(({ bead }) => bead.marks.landed?.commit.slice(0, 10)).join(" ");
+  const branch = branchOf(molecule);
+  return {
+    reason: "incomplete",
+    detail: `the work of ${listKeys(steps)} is no longer on ${branch}`,
+    hint: advice`Put it back on ${branch ?? ""} with git cherry-pick ${commits}, or to do it again or skip it: ${command("reopen", steps[0].id, "--reason", "<why>")}`,
+  };
 }
 
 export function whenFailed({ id, index }: Molecule): Condition | undefined {

@@ -5,6 +5,7 @@ import type { Step } from "../model/step.ts";
 import { isApproval } from "../model/step.ts";
 import { changesBeside } from "../policy/approvals.ts";
 import { branchOf, remoteOf } from "../policy/checks.ts";
+import { baseOf } from "../policy/tip.ts";
 import { shellWord } from "../text/wording.ts";
 
 export interface Evidence {
@@ -35,7 +36,7 @@ export function reviewCommands(
 ): { fetch?: string; log: string; diff: string; merge: string } | undefined {
   const branch = branchOf(molecule);
   if (!branch || !molecule.steps.some(({ bead }) => bead.marks.landed)) return undefined;
-  const base = molecule.root.frozen.settings?.base ?? "HEAD";
+  const base = baseOf(molecule);
   const remote = remoteOf(molecule);
   return {
     fetch: remote && `git fetch ${remote} ${shellWord(`${branch}:${branch}`)}`,

@@ -40,6 +40,8 @@ export interface GitFacts {
   contains(commit: string, ancestor: string): boolean | undefined;
   /** Whether OWNER/REPO is one of the repository's remotes. */
   hasRemote(name: string): boolean;
+  /** The steps, of those that landed in this order, whose work none of these refs has. */
+  lacking(landed: { step: string; commit: string }[], refs: string[]): string[];
   /** For each commit after `from`, along the first parents of `to`: the step that made it, or "". */
   stepsBetween(from: string, to: string): string[] | undefined;
 }

@@ -20,10 +20,12 @@ export interface Molecule {
   missing: string[];
   /** The newest commit of the work, while a gate asks about it and this repository has it. */
   tip?: string;
+  /** Once every step is finished: those whose work is no longer on the convoy's branch. */
+  lost?: string[];
 }
 
-export function isComplete({ root, steps, missing, index }: Molecule): boolean {
-  return !root.marks.cancelled && missing.length === 0 && steps.length > 0 && !index.hasUnfinished;
+export function isComplete({ root, steps, missing, lost, index }: Molecule): boolean {
+  return !root.marks.cancelled && !lost?.length && missing.length === 0 && steps.length > 0 && !index.hasUnfinished;
 }
 
 export function progressOf({ steps, missing, index }: Molecule): { done: number; total: number } {

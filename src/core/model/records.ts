@@ -86,6 +86,8 @@ const checkoutSchema = () =>
     branch: z.string(),
     /** For a convoy that only reads: the commit that it began on. */
     commit: z.optional(z.string()),
+    /** With worktrees: the commit at the pour, for when the branch is gone. */
+    base: z.optional(z.string()),
   });
 export type Checkout = z.infer<ReturnType<typeof checkoutSchema>>;
 
@@ -114,6 +116,8 @@ export const frozenSchema = once(() =>
       z.strictObject({
         blocks: z.array(z.string()),
         question: z.optional(z.boolean()),
+        /** The id of the secret scan's alarm that a yes lets through. */
+        alarm: z.optional(z.string()),
         byWorker: z.optional(z.boolean()),
         ...signed(),
       }),
@@ -193,6 +197,8 @@ export const marksSchema = once(() =>
         /** The commit that was about to be pushed for the result. */
         commit: z.optional(z.string().check(z.regex(/^[0-9a-f]{40,64}$/))),
       }),
+    /** What the secret scan found in the last result. */
+    alarm: () => z.strictObject({ id: z.string(), where: z.string() }),
     checked: () => z.array(checkResultSchema()),
     landed: landedSchema,
     /** The step's work has been sent back once for a merge conflict. */

@@ -11,7 +11,8 @@ import { isIsolated } from "../policy/checks.ts";
 export function followCheckout(molecule: Molecule, { git, reporting }: WorkspaceFacts): Write[] {
   const { root, steps, index } = molecule;
   const known = root.marks.checkout;
-  const here = isClosed(root) || root.marks.cancelled ? undefined : git.checkout();
+  // With worktrees, the record is of the pour, and names the base.
+  const here = isClosed(root) || root.marks.cancelled || (known && isIsolated(molecule)) ? undefined : git.checkout();
   if (!here) return [];
   const hasBegun = steps.some(({ bead }) => bead.marks.claim ?? isClosed(bead));
   const checkout = hasBegun ? here : startingCheckout(molecule, git);
@@ -20,7 +21,7 @@ export function followCheckout(molecule: Molecule, { git, reporting }: Workspace
   if (known && hasBegun) {
     const isAtWork =
       reporting !== undefined || index.all("held").some(({ claim }) => claim?.record?.checkout === checkoutId(here));
-    if (isIsolated(molecule) || !isAtWork || !holdsWorkOf(known, here, git)) return [];
+    if (!isAtWork || !holdsWorkOf(known, here, git)) return [];
   }
   return [update(root, { marks: { checkout } })];
 }

@@ -15,7 +15,7 @@ import type { Marks } from "../model/records.ts";
 import { isApproval, isFinished, isFulfilled, type Step } from "../model/step.ts";
 import { applyWrites, update, type Write } from "../model/write.ts";
 import { expiredRun, isWorkerOf, runOn } from "../policy/supervision.ts";
-import { tipOf } from "../policy/tip.ts";
+import { lostSteps, tipOf } from "../policy/tip.ts";
 import { isoTime } from "../text/duration.ts";
 import { command } from "../text/hint.ts";
 import { finishAdding } from "../transitions/add.ts";
@@ -56,13 +56,14 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
   take(releaseRoot(molecule, facts));
   while (take(molecule.index.all("waiting").flatMap((step) => closeIfMet(molecule, step))));
   const wasAskedAgain = take(askAgain(molecule, facts));
-  take(reconcileRoot(molecule));
+  const lost = isComplete(molecule) ? lostSteps(molecule, facts.git) : undefined;
+  take(reconcileRoot({ ...molecule, lost }));
 
   // A read must not close a plain epic, so only a molecule's root counts as overdue.
   const rootIsDue = isMoleculeRoot(snapshot.root) && !isClosed(snapshot.root) && isClosed(molecule.root);
   const isAsking = [...molecule.index.all("gate"), ...molecule.index.all("failed")].some(isApproval);
   const tip = isAsking ? tipOf(molecule, facts.git) : undefined;
-  return { ...molecule, tip, pending, overdue: wasCut.length > 0 || wasAskedAgain || rootIsDue, abandoned };
+  return { ...molecule, tip, lost, pending, overdue: wasCut.length > 0 || wasAskedAgain || rootIsDue, abandoned };
 }
 
 /** A worker or command that outlives its holder is still at work, so the step cannot be offered yet. */

@@ -69,7 +69,8 @@ const onlyReads = perGraph(({ steps }) => steps.some(isWork) && steps.filter(isW
 /** The caller's checkout, as a convoy records it at its start. What a read-only convoy reports is about one commit. */
 export function startingCheckout(molecule: Molecule, git: GitFacts): Checkout | undefined {
   const here = git.checkout();
-  return here && onlyReads(molecule) ? { ...here, commit: git.commitOf("HEAD") } : here;
+  const headIf = (isWanted: boolean): string | undefined => (isWanted ? git.commitOf("HEAD") : undefined);
+  return here && { ...here, commit: headIf(onlyReads(molecule)), base: headIf(isIsolated(molecule)) };
 }
 
 /** Why a convoy cannot go on in this checkout, if its work so far is on another branch. */

@@ -1,12 +1,16 @@
+import type { Input } from "../model/inputs.ts";
 import { inputsOf } from "../model/inputs.ts";
 import type { Molecule } from "../model/molecule.ts";
+import { stepsNamed } from "../model/molecule.ts";
 import type { CheckResult, Landed, Marks } from "../model/records.ts";
 import { isWork, type Step } from "../model/step.ts";
-import { ownSettings } from "../model/step-settings.ts";
+import { isReadonly, ownSettings } from "../model/step-settings.ts";
 import { type Check, checkNamesIn, definitionsIn } from "../settings/settings.ts";
 import { digest } from "../text/digest.ts";
 import { formatDuration } from "../text/duration.ts";
 import type { Hint } from "../text/hint.ts";
+import type { SecretAlarm } from "./alarms.ts";
+import { alarmClearedBy } from "./alarms.ts";
 
 /** In a step's list, this stands for every check that is not final. */
 export const EVERY_CHECK = "*";
@@ -25,7 +29,7 @@ export type Setback =
 export type Verification = { checks: CheckResult[] } & (
   | { is: "passed"; landed?: Landed }
   /** `hopeless`: no change to the work could mend it. */
-  | { is: "red"; reason: string; hopeless?: boolean }
+  | { is: "red"; reason: string; hopeless?: boolean; alarm?: SecretAlarm }
   | { is: "conflict"; reason: string }
   /** The result cannot be verified now, but can be later. */
   | { is: "held"; reason: string; hint: Hint; cause?: "setup" }
@@ -64,9 +68,10 @@ export function describeCheck({ name, status, blocking, ms }: CheckResult): stri
   return `${name} ${words[status]} (${formatDuration(ms)}${blocking ? "" : ", not blocking"})`;
 }
 
-/** A digest of the instructions and inputs that a result answers. An earlier failure's reason is left out. */
+/** A digest of the instructions and inputs that a result answers. An earlier failure and a false alarm are left out. */
 export function offerStamp(molecule: Molecule, step: Step): string {
-  const inputs = inputsOf(molecule, step).filter(({ source }) => source !== "failure");
+  const letsItThrough = ({ id }: Input): boolean => stepsNamed(molecule, [id]).some(alarmClearedBy);
+  const inputs = inputsOf(molecule, step).filter((input) => input.source !== "failure" && !letsItThrough(input));
   return digest([step.bead.marks.reopened?.id, step.title, step.description, step.bead.frozen.settings?.run, inputs]);
 }
 
@@ -78,9 +83,18 @@ export function pendingOffer(molecule: Molecule, step: Step): Marks["offer"] {
 
 const FAILURE_WORD = /\b(?:fail(?:ed|ure|ing)?|errors?|not ok|panic(?:ked)?)\b|Error\b|[✗✖×]/i;
 
+export const namesFailure = (line: string): boolean =>
+  FAILURE_WORD.test(line) && !/^\s*(?:ok\b|[✓✔]|# Subtest)/.test(line);
+
 /** Where a check's output first names a failure, or -1. */
-export const firstTelling = (lines: string[]): number =>
-  lines.findIndex((line) => FAILURE_WORD.test(line) && !/^\s*(?:ok\b|[✓✔]|# Subtest)/.test(line));
+export const firstTelling = (lines: string[]): number => lines.findIndex(namesFailure);
 
 /** For work that is turned down with no check having run. */
 export const red = (reason: string): Verification => ({ is: "red", checks: [], reason });
+
+/** With worktrees: the agent steps that could write, and are done with nothing landed. */
+export function unchangedSteps(molecule: Molecule): Step[] {
+  const hasNothing = ({ kind, state, bead }: Step): boolean =>
+    kind === "agent" && state === "done" && !bead.marks.landed && !bead.frozen.final;
+  return isIsolated(molecule) ? molecule.steps.filter((step) => hasNothing(step) && !isReadonly(step)) : [];
+}

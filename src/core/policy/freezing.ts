@@ -30,6 +30,7 @@ export function frozenPlan(
     base,
     remote,
     setup,
+    teardown,
     review,
     ...settings
   } = mergeSettings(fixed, plan.settings, { isolation });
@@ -62,7 +63,9 @@ export function frozenPlan(
   const steps = plan.steps.map((step) => withChoice(step, mergeSettings(config, plan.settings)));
   const filled = (text: string | undefined) =>
     text?.replace(/\{\{\s*([\w-]+)\s*\}\}/g, (whole, name: string) => plan.vars[name] ?? whole);
-  const forWorktrees = isIsolated ? { branch: filled(branch), base: filled(base), remote, setup, review } : {};
+  const forWorktrees = isIsolated
+    ? { branch: filled(branch), base: filled(base), remote, setup, teardown, review }
+    : {};
   const finals = checks.filter(({ when }) => when === "final");
   return {
     ...plan,

@@ -11,7 +11,7 @@ export const mayLag = (molecule: Molecule, git: GitFacts): boolean =>
 
 /** The newest commit of a convoy's work. Undefined where this repository does not have it. */
 export function tipOf(molecule: Molecule, git: GitFacts): string | undefined {
-  const { marks, frozen } = molecule.root;
+  const { marks } = molecule.root;
   const [branch, here] = [branchOf(molecule), git.checkout()];
   if (!here) return undefined;
   const isHome = marks.checkout?.host === here.host;
@@ -23,11 +23,45 @@ export function tipOf(molecule: Molecule, git: GitFacts): string | undefined {
   const newest = landedCommits(molecule).at(-1);
   if (newest) return tip && git.contains(tip, newest) ? tip : undefined;
   // The branch is made by the first step, from its base.
-  return tip ?? (frozen.settings?.base && isHome ? git.commitOf(frozen.settings.base) : inCheckout());
+  return (
+    tip ??
+    (isHome
+      ? baseNames(molecule).reduce<string | undefined>((found, name) => found ?? git.commitOf(name), undefined)
+      : undefined)
+  );
+}
+
+/** What the convoy's branch starts from: the first of these that exists. The default is the branch of the pour. */
+export function baseNames({ root: { frozen, marks } }: Pick<Molecule, "root">): string[] {
+  const { base = "HEAD", remote = "origin" } = frozen.settings ?? {};
+  if (base !== "HEAD" || !marks.checkout) return [base];
+  const { branch, base: commit } = marks.checkout;
+  const names = branch === "HEAD" ? [] : [`refs/heads/${branch}`, `refs/remotes/${remote}/${branch}`];
+  return commit || names.length === 0 ? [...names, commit ?? "HEAD"] : names;
+}
+
+/** The base as a person would type it. */
+export const baseOf = (molecule: Molecule): string => baseNames(molecule)[0]?.replace(/^refs\/heads\//, "") ?? "HEAD";
+
+function landings(steps: Step[]): { step: string; commit: string }[] {
+  const closedAt = ({ bead }: Step): number => Date.parse(bead.closedAt ?? bead.updatedAt);
+  return steps
+    .toSorted((a, b) => closedAt(a) - closedAt(b))
+    .flatMap(({ id, bead: { marks } }) => (marks.landed ? { step: id, commit: marks.landed.commit } : []));
 }
 
 /** Oldest first. */
-export function landedCommits({ steps }: Molecule): string[] {
-  const closedAt = ({ bead }: Step): number => Date.parse(bead.closedAt ?? bead.updatedAt);
-  return steps.toSorted((a, b) => closedAt(a) - closedAt(b)).flatMap(({ bead }) => bead.marks.landed?.commit ?? []);
+export const landedCommits = ({ steps }: Molecule): string[] => landings(steps).map(({ commit }) => commit);
+
+/** The steps that are done, and whose work has since been taken off the convoy's branch, and is not in its base. */
+export function lostSteps(molecule: Molecule, git: GitFacts): string[] {
+  const branch = branchOf(molecule);
+  const landed = branch ? landings(molecule.steps.filter(({ state }) => state === "done")) : [];
+  if (landed.length === 0 || !git.checkout()) return [];
+  const own = `refs/heads/${branch}`;
+  const base = baseNames(molecule).filter((name) => !name.startsWith("-"));
+  const lost = git.lacking(landed, [own, ...base, ...(mayLag(molecule, git) ? ["--remotes"] : [])]);
+  // A branch that is gone may have been renamed, or merged elsewhere.
+  const anywhere = ["--exclude=convoy-work/*", "--branches", "--remotes", "--tags", "HEAD"];
+  return lost.length > 0 && !git.commitOf(own) ? git.lacking(landed, anywhere) : lost;
 }

@@ -98,12 +98,11 @@ function badValue(key: SettingKey, value: unknown, scope: SettingScope): Setting
     return { path: [...path, stray], message: `"${stray}" is not a key of ${name}.${advice}` };
   }
   if (issue) return { path, message: `"${name}" must be ${issue.message}.` };
-  const commands =
-    key === "run" || key === "setup"
-      ? [String(value)]
-      : key === "checks"
-        ? definitionsIn({ checks: value as Check[] }).map(({ run }) => run)
-        : [];
+  const commands = ["run", "setup", "teardown"].includes(key)
+    ? [String(value)]
+    : key === "checks"
+      ? definitionsIn({ checks: value as Check[] }).map(({ run }) => run)
+      : [];
   const placeholders = commands.flatMap((command) => [...command.matchAll(/\{\{\s*([A-Za-z_][\w-]*)\s*\}\}/g)]);
   const placeholder = placeholders.find(([, word = ""]) => !GO_TEMPLATE_WORDS.includes(word));
   if (!placeholder?.[1]) return undefined;

@@ -6,8 +6,8 @@ export const PIPE_TO_SHELL = "pipe-to-shell";
 /** Only a sandbox can deny this. */
 export const NETWORK = "network";
 
-/** The commands that a restricted worker may not run. `allow` can lift a whole entry by its key, or one command. */
-export const BUILT_IN_DENIALS: Record<string, string[]> = {
+/** The commands whose effect leaves the machine or the user's rights, and cannot be undone. */
+export const FAR_REACHING: Record<string, string[]> = {
   "git push": ["git push"],
   sudo: ["sudo", "doas"],
   publish: [
@@ -16,6 +16,22 @@ export const BUILT_IN_DENIALS: Record<string, string[]> = {
   ],
   [PIPE_TO_SHELL]: [PIPE_TO_SHELL],
 };
+
+/** These act on what all worktrees share. convoy puts that back, so an agent need not be able to deny them. */
+const ON_SHARED_GIT: Record<string, string[]> = {
+  "git stash": ["git stash"],
+  "git clean -x": ["x", "X", "fx", "xf", "fdx", "fxd", "dfx", "dxf", "xdf", "xfd", "ffdx", "fdX", "f -x", "fd -x"].map(
+    (flags) => `git clean -${flags}`,
+  ),
+  "git config": [
+    ...["--global", "--system", "--local", "--add", "--unset", "--unset-all", "--replace-all", "set", "unset"],
+    ...["user.name", "user.email", "core.hooksPath", "commit.gpgsign"],
+  ].map((word) => `git config ${word}`),
+};
+
+/** The commands that a restricted worker may not run. `allow` can lift a whole entry by its key, or one command. */
+export const BUILT_IN_DENIALS = { ...FAR_REACHING, ...ON_SHARED_GIT };
+export const isFarReaching = (rule: string): boolean => Object.values(FAR_REACHING).flat().includes(rule);
 
 /** A rule for a command also matches that command with further arguments. */
 export interface Rules {
@@ -51,18 +67,21 @@ function plain(rule: string): string {
 /** A star that is part of a word, as in `npm run deploy*`, denies more than the word alone would. */
 function denial(rule: string): string {
   const command = plain(rule);
-  const isBuiltIn = Object.entries(BUILT_IN_DENIALS).flat(2).includes(command);
+  const isBuiltIn = Object.entries(FAR_REACHING).flat(2).includes(command);
   return /[^\s:(*]\*\)?$/.test(rule.trim()) && !isBuiltIn && !isTool(command) ? `${command}*` : command;
 }
 
 function isMistyped(rule: string): boolean {
-  const names = [NETWORK, ...Object.entries(BUILT_IN_DENIALS).flat(2)];
+  const names = [NETWORK, ...Object.entries(FAR_REACHING).flat(2)];
   return !names.includes(rule) && closest(rule, names) !== undefined;
 }
 
 export function rulesOf({ permission, allow = [], deny = [], tools }: Settings): Rules {
   const expand = (rule: string): string[] => entryOf(BUILT_IN_DENIALS, rule) ?? [rule];
-  const [allowed, denied] = [allow.map(plain).flatMap(expand), deny.map(denial).flatMap(expand)];
+  const [allowed, denied] = [
+    allow.map(plain).flatMap(expand),
+    deny.map(denial).flatMap((rule) => entryOf(FAR_REACHING, rule) ?? [rule]),
+  ];
   const all = Object.values(BUILT_IN_DENIALS).flat();
   const builtIn = permission === "full" ? [] : all.filter((rule) => !allowed.includes(rule));
   const lifted = all.filter((rule) => !builtIn.includes(rule) && !denied.includes(rule));
@@ -74,7 +93,7 @@ export function rulesOf({ permission, allow = [], deny = [], tools }: Settings):
     onlyTools: tools,
     network:
       !denied.includes(NETWORK) &&
-      (allowed.includes(NETWORK) || lifted.some((rule) => !BUILT_IN_DENIALS.sudo?.includes(rule))),
+      (allowed.includes(NETWORK) || lifted.some((rule) => isFarReaching(rule) && !FAR_REACHING.sudo?.includes(rule))),
     ineffective: allowed.filter(
       (rule) =>
         denied.includes(rule) || isMistyped(rule) || [...builtIn, ...denied].some((ban) => rule.startsWith(`${ban} `)),

@@ -106,6 +106,7 @@ export const SETTINGS = {
   base: () => ref("a branch or commit"),
   remote: () => z.string(A_REMOTE).check(z.regex(/^\w[\w.-]{0,99}$/, A_REMOTE)),
   setup: () => text("a shell command"),
+  teardown: () => text("a shell command"),
   agent: () => line("the name of an agent"),
   model,
   effort: () => oneOf(...EFFORTS),
@@ -146,7 +147,16 @@ const DEFAULTABLE: SettingKey[] = [
   ...(["timeout", "attempts", "step_budget", "attempt_budget", "escalate_to", "reviewers", "max_rework"] as const),
 ];
 /** A convoy takes these from the config once, when it is poured. */
-export const FIXED_AT_POUR = ["checks", "isolation", "branch", "base", "remote", "setup", "review"] as const;
+export const FIXED_AT_POUR = [
+  "checks",
+  "isolation",
+  "branch",
+  "base",
+  "remote",
+  "setup",
+  "teardown",
+  "review",
+] as const;
 const CONVOY_WIDE: SettingKey[] = [...DEFAULTABLE, "jobs", "convoy_budget", "on_failure", ...FIXED_AT_POUR];
 export const SETTING_KEYS: Record<SettingScope, readonly SettingKey[]> = {
   step: ["run", "rework", "readonly", "files", "checks", "skippable", "fan_out", "inputs", "review", ...DEFAULTABLE],

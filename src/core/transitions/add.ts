@@ -24,6 +24,8 @@ export interface NewStep {
   human?: boolean;
   /** The step is a gate that is answered with text, not only with a yes. */
   question?: boolean;
+  /** The id of the secret scan's alarm that the question is about. */
+  alarm?: string;
 }
 
 export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: string): Write[] {
@@ -70,6 +72,7 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   bead.frozen.added = {
     blocks: blocks.map((blocked) => blocked.id),
     question: wanted.question,
+    alarm: wanted.alarm,
     byWorker: byWorker || undefined,
     by: caller.holder,
     at,

@@ -2,6 +2,7 @@ import type { Caller } from "../model/caller.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
+import { alarmQuestion } from "../policy/alarms.ts";
 import { checkQuestion, titleForBd } from "../text/limits.ts";
 import { excerpt } from "../text/wording.ts";
 import { add, keyFor } from "./add.ts";
@@ -18,8 +19,11 @@ export function ask(molecule: Molecule, step: Step, caller: Caller, question: st
 
   const title = titleForBd(excerpt(question, 400));
   const key = keyFor(molecule, { title: `ask ${step.key}` });
-  const description = title === question.trim() ? "" : question;
-  const gate = { key, title, description, human: true, question: true, needs: [], blocks: [step.id] };
+  const { alarm } = step.bead.marks;
+  const description = [title !== question.trim() && question, alarm && alarmQuestion(alarm)]
+    .filter(Boolean)
+    .join("\n\n");
+  const gate = { key, title, description, human: true, question: true, alarm: alarm?.id, needs: [], blocks: [step.id] };
   return [
     ...add(molecule, gate, caller, gateId),
     ...(step.claim ? [giveBack(molecule, step, { reported: undefined })] : []),

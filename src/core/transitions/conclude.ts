@@ -5,6 +5,7 @@ import { commandFor } from "../model/molecule.ts";
 import type { Marks, Usage } from "../model/records.ts";
 import { holderIn, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import { update, type Write, withMarks } from "../model/write.ts";
+import { wasAsked } from "../policy/alarms.ts";
 import { type AttemptPolicy, type Counted, countAttempt, type Ending, isAttended } from "../policy/attempts.ts";
 import { describeCheck, needsVerifying, type Verification } from "../policy/checks.ts";
 import { briefingOf } from "../policy/gate-token.ts";
@@ -107,7 +108,7 @@ function outlivedItsRun({ molecule, step, token, briefed }: Case): boolean {
 function closeStep(given: Case, result: string): Conclusion {
   const { molecule, step, caller, ending, verification } = given;
   const proof = verification?.is === "passed" ? provenMarks(step, verification) : {};
-  const marks = { offer: undefined, conflicted: undefined, attempts: undefined, ...proof };
+  const marks = { offer: undefined, conflicted: undefined, alarm: undefined, attempts: undefined, ...proof };
   const ended = step.claim ? undefined : ({ how: "done", ...signature(molecule, caller) } as const);
   return { writes: [...checksRecord(given), close(step.bead, result, ended, marks)], fate: "closed", ending };
 }
@@ -115,6 +116,9 @@ function closeStep(given: Case, result: string): Conclusion {
 /** Decides what follows a result that did not pass. The result stays on the step, so that it can be verified again. */
 function sendBack(given: Case, result: string): Conclusion {
   const { molecule, step, caller, policy, verification } = given;
+  const alarm = verification?.is === "red" ? verification.alarm : undefined;
+  if (alarm && alarm.id === step.bead.marks.alarm?.id && !wasAsked(molecule, step, alarm))
+    return askAboutAlarm(given, result);
   // A command cannot resolve a conflict, and to repeat it would do its work twice.
   const isHopeless =
     (verification?.is === "red" && verification.hopeless) ||
@@ -137,6 +141,16 @@ function sendBack(given: Case, result: string): Conclusion {
   if (isSentBack && conclusion.fate === "kept" && told.length === 0)
     told.push(record(step.id, { event: "refused", ...signature(molecule, caller), reason: verification.reason }));
   return { ...conclusion, writes: [...told, ...withMarks(conclusion.writes, step.bead, marks)] };
+}
+
+/** The result waits at a gate, and after a yes it needs only to be verified. */
+function askAboutAlarm(given: Case, result: string): Conclusion {
+  const { molecule, step } = given;
+  const question = `May ${step.key} commit what looks like a secret?`;
+  const asked = putQuestion({ ...given, ending: { is: "asked", question } }, question);
+  const message = `${nameOf(step)} is not done. A gate now asks a person about the secret scan's alarm.`;
+  const refusal = new ConvoyError("check_failed", message, command("gates", molecule.id));
+  return { ...asked, refusal, writes: withMarks(asked.writes, step.bead, unprovenMarks(molecule, step, result)) };
 }
 
 function endingAfter(verification: Verification | undefined): Ending {

@@ -42,6 +42,7 @@ export function unprovenMarks(molecule: Molecule, step: Step, result: string, ve
     offer: wasJudged ? { result } : unjudgedOffer(molecule, step, result),
     // A review's block stays on record until another verdict takes its place.
     ...(verification?.checks.length && { checked: withLastBlock(step, verification.checks) }),
+    ...(wasJudged && { alarm: verification.is === "red" ? verification.alarm : undefined }),
     ...(verification?.is === "conflict" && { conflicted: true }),
   };
 }

@@ -32,7 +32,7 @@ export function requireEffect(
 ): void {
   const keys = [...changes.keys()];
   for (const key of keys.filter((each) => changes.get(each) !== "")) {
-    if (["files", "setup"].includes(key) && !isIsolated(molecule))
+    if (["files", "setup", "teardown"].includes(key) && !isIsolated(molecule))
       throw usageError(`${key} needs worktrees, and ${molecule.id} was poured without.`, command("set", "--help"));
     if (step && !appliesTo(step, key))
       throw new ConvoyError(

@@ -13,6 +13,7 @@ import { command, type Hint } from "../../core/text/hint.ts";
 import type { CompileOptions } from "../../formula/compile.ts";
 import { gitFactsIn } from "../../git/facts.ts";
 import { Repository } from "../../git/repository.ts";
+import { vet } from "../../git/vetting.ts";
 import { type Configs, loadConfig } from "../../project/config.ts";
 import { keepVariables, withoutSecrets } from "../../project/secret-variables.ts";
 import { configIsPinned, pin, powersIn } from "../../project/trust.ts";
@@ -55,8 +56,13 @@ export async function pour(context: Context, request: PourRequest): Promise<Pour
   return context.store.writing((writer) => pourPlan(context, writer, plan));
 }
 
-export async function checkIsolation({ workspace, env, warn }: Context, settings: Settings = {}): Promise<void> {
-  if (settings.isolation === "worktree") await new Repository(workspace, env).vet(settings, warn);
+/** `base` is that of a convoy which is poured already. */
+export async function checkIsolation(
+  { workspace, env, warn }: Context,
+  settings: Settings = {},
+  base = [settings.base ?? "HEAD"],
+): Promise<void> {
+  if (settings.isolation === "worktree") await vet(new Repository(workspace, env), settings, base, warn);
 }
 
 export async function pourPlan(

@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import { reachable } from "../../core/model/graph.ts";
 import { TIERS } from "../../core/settings/choice.ts";
-import { BUILT_IN_DENIALS } from "../../core/settings/rules.ts";
+import { FAR_REACHING } from "../../core/settings/rules.ts";
 import { excerpt } from "../../core/text/wording.ts";
 
 // The shape of a planner's answer, and the rules that it must meet.
@@ -47,7 +47,7 @@ const withOptions = (command: string): string => command.replaceAll(" ", "\\s+(?
 /** Catches irreversible commands that the planner did not mark. It cannot see into a script. */
 const IRREVERSIBLE = new RegExp(
   [
-    `\\b(?:${[...Object.values(BUILT_IN_DENIALS).flat(), "gh pr merge", "gh pr create", "terraform apply", "terraform destroy", "kubectl apply", "kubectl delete"].map(withOptions).join("|")})(?![\\w-])`,
+    `\\b(?:${[...Object.values(FAR_REACHING).flat(), "gh pr merge", "gh pr create", "terraform apply", "terraform destroy", "kubectl apply", "kubectl delete"].map(withOptions).join("|")})(?![\\w-])`,
     "(?:^|[\\s/:])(?:deploy|publish|release)(?:\\.sh)?(?![\\w./-])",
     "\\|\\s*(?:ba|z)?sh\\b",
     "\\bfind\\s+[/~$].*-delete|\\bcd\\s+(?:[/~]|\\.\\.).*\\brm\\b|CONVOY_WORKSPACE",

@@ -1,19 +1,24 @@
 import { rmSync } from "node:fs";
 import { join, sep } from "node:path";
+import { baseChecksFolder } from "../../attempt/base-checks.ts";
+import { keepExtras, tearDown } from "../../attempt/workspace/removal.ts";
+import { StepWorkspace } from "../../attempt/workspace/step-workspace.ts";
 import { isWellFormedId } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { branchOf } from "../../core/policy/checks.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
-import { count } from "../../core/text/wording.ts";
-import { unmergedIn } from "../../git/inspection.ts";
+import { count, someOf } from "../../core/text/wording.ts";
+import { unmergedIn } from "../../git/inspection/inspection.ts";
 import { Repository } from "../../git/repository.ts";
-import { Worktree } from "../../git/worktree.ts";
+import { SET_ASIDE_REFS, setAsideFolder } from "../../git/set-aside.ts";
+import { Worktree } from "../../git/worktree/worktree.ts";
 import { stepIdIn, WORK_BRANCHES, worktreesFolder } from "../../git/worktree-places.ts";
 import { secretsFolder } from "../../project/secret-variables.ts";
 import { activeAttempts } from "../../run/records/active-attempts.ts";
 import { allRuns, runFolder, runsFolder, stateOf } from "../../run/records/run-record.ts";
-import { expected, namesIn, statIfPresent } from "../../system/files.ts";
+import { expected, namesIn, statIfPresent, withScratch } from "../../system/files.ts";
+import type { Lock } from "../../system/lock/lock.ts";
 import type { Workspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
@@ -25,7 +30,7 @@ export interface Cleaned {
 }
 
 interface Item {
-  kind: "worktree" | "branch" | "logs" | "secrets";
+  kind: "worktree" | "branch" | "logs" | "secrets" | "set-aside";
   /** A path, or a branch's name. */
   name: string;
   reason: string;
@@ -33,40 +38,55 @@ interface Item {
   forceable?: boolean;
 }
 
-type Judged = Omit<Item, "kind" | "name"> & { goes: boolean };
+type Judged = Omit<Item, "kind" | "name"> & { goes: boolean; extras?: string[] };
 
 const LOG_DAYS = 14;
 
-export async function clean(
+export function clean(
   context: Context,
   { dryRun = false, force = false }: { dryRun?: boolean; force?: boolean },
 ): Promise<Cleaned> {
   const { workspace, env } = context;
   requireNotWorker(context.caller, "remove worktrees");
-  const repository = new Repository(workspace, env);
+  return withScratch((scratch) =>
+    cleanUp(context, new Repository(workspace, env, dryRun ? scratch : undefined), dryRun, force),
+  );
+}
+
+async function cleanUp(context: Context, repository: Repository, dryRun: boolean, force: boolean): Promise<Cleaned> {
+  const { workspace, env } = context;
   const result: Cleaned = { dryRun, removed: [], kept: [] };
-  const refs = await repository.git.ask([
+  await cleanSetAside(repository, force, result);
+  const branches = await repository.git.lines([
     "for-each-ref",
     "--format=%(refname:lstrip=3)",
     `refs/heads/${WORK_BRANCHES}`,
   ]);
-  const branches = refs?.split("\n") ?? [];
   const folders = namesIn(worktreesFolder(workspace, env)).map((name) => name.replace(/\.json$/, ""));
-
   const ids = [...folders, ...branches].filter((name) => isWellFormedId(name) && !name.includes(".json."));
   for (const id of new Set(ids)) {
-    // A claim needs this lock to open a worktree, so no claim can come between the decision and the removal.
-    await repository.exclusively(async (lock) => {
+    const visit = async (lock?: Lock): Promise<unknown> => {
       const worktree = new Worktree(repository, id);
       const { path, branch } = worktree.place;
       const item = statIfPresent(path)
         ? ({ kind: "worktree", name: path } as const)
         : ({ kind: "branch", name: branch } as const);
-      const { goes, ...why } = await judge(context, repository, worktree, stepIdIn(id));
+      const molecule = await convoyOf(context, stepIdIn(id));
+      const { goes, extras = [], ...why } = await judge(context, worktree, molecule);
       if (!goes && !(force && why.forceable)) return result.kept.push({ ...item, ...why });
-      if (!dryRun) await worktree.remove(lock);
+      if (lock) {
+        const step = molecule?.index.get(stepIdIn(id));
+        const failure =
+          molecule && step && (await tearDown(new StepWorkspace(context, molecule, step, {}, id)).catch(expected));
+        if (failure && !force) return result.kept.push({ ...item, reason: failure.message, forceable: true });
+        if (failure) context.warn(failure.message);
+        keepExtras(worktree, force ? [] : extras, context.warn);
+        await worktree.remove(lock);
+      }
       return result.removed.push({ ...item, reason: why.reason });
-    });
+    };
+    // A claim needs this lock to open a worktree, so no claim can come between the decision and the removal.
+    await (dryRun ? visit() : repository.exclusively(visit));
   }
   const open = new Set((await context.store.reading((reader) => reader.roots("unfinished"))).map(({ id }) => id));
   cleanLogs(workspace, open, result);
@@ -75,7 +95,25 @@ export async function clean(
     if (!dryRun) rmSync(name);
     result.removed.push({ kind: "secrets", name, reason: `${mol} is finished` });
   }
+  for (const mol of namesIn(baseChecksFolder(workspace)))
+    if (!dryRun && !open.has(mol)) rmSync(join(baseChecksFolder(workspace), mol), { recursive: true });
   return result;
+}
+
+async function cleanSetAside({ git, top }: Repository, force: boolean, result: Cleaned): Promise<void> {
+  const refs = await git.lines(["for-each-ref", "--format=%(refname) %(subject)", SET_ASIDE_REFS]);
+  const items = [
+    ...refs.map((line) => ({ name: line.split(" ", 1).join(), reason: line.slice(line.indexOf(" ") + 1) })),
+    ...namesIn(setAsideFolder(top))
+      .map((name) => join(setAsideFolder(top), name))
+      .map((name) => ({ name, reason: `it holds ${someOf(namesIn(name), 3)}` })),
+  ];
+  for (const item of items) {
+    if (force && !result.dryRun && item.name.startsWith(SET_ASIDE_REFS)) await git.run(["update-ref", "-d", item.name]);
+    else if (force && !result.dryRun) rmSync(item.name, { recursive: true, force: true });
+    if (force) result.removed.push({ kind: "set-aside", ...item });
+    else result.kept.push({ kind: "set-aside", ...item, forceable: true });
+  }
 }
 
 async function convoyOf(context: Context, step: string): Promise<Molecule | undefined> {
@@ -88,11 +126,11 @@ async function convoyOf(context: Context, step: string): Promise<Molecule | unde
   }
 }
 
-async function judge(context: Context, repository: Repository, worktree: Worktree, id: string): Promise<Judged> {
+async function judge(context: Context, worktree: Worktree, molecule: Molecule | undefined): Promise<Judged> {
+  const { repository, name } = worktree;
   const keep = (reason: string, forceable = true): Judged => ({ goes: false, reason, forceable });
   const { path, branch: own } = worktree.place;
-  const molecule = await convoyOf(context, id);
-  const step = molecule?.index.get(id);
+  const step = molecule?.index.get(stepIdIn(name));
   if (step?.claim) return keep(`${step.claim.holder} is working in it`, false);
   if (`${context.cwd}${sep}`.startsWith(`${path}${sep}`)) return keep("you are in it", false);
   const elsewhere = !statIfPresent(path) && (await repository.checkedOutAt(own));
@@ -108,8 +146,8 @@ async function judge(context: Context, repository: Repository, worktree: Worktre
       : await repository.git.ask(["symbolic-ref", "--short", "HEAD"]);
     if (!target) return keep(`${branch} is gone`);
     if (worktree.exists) {
-      const unmerged = await unmergedIn(worktree, target, context.env);
-      return unmerged ? keep(unmerged) : { goes: true, reason: `all of it is on ${target}` };
+      const { why, extras } = await unmergedIn(worktree, target, context.env);
+      return why ? keep(why) : { goes: true, extras, reason: `all of it is on ${target}` };
     }
     if (statIfPresent(path) && !worktree.notes.isNew) return keep("it is no longer a git worktree");
     const tip = await repository.tip(own);

@@ -7,6 +7,7 @@ import type { Molecule } from "../../core/model/molecule.ts";
 import type { Plan } from "../../core/model/plan.ts";
 import { isFinished } from "../../core/model/step.ts";
 import { runOn } from "../../core/policy/supervision.ts";
+import { baseNames } from "../../core/policy/tip.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import type { Lineup, RunOptions } from "../../core/settings/run-options.ts";
 import { ConvoyError, usageError } from "../../core/text/errors.ts";
@@ -133,7 +134,7 @@ export async function preflight(context: Context, request: RunRequest): Promise<
     const unfinished = molecule.steps.filter((step) => !isFinished(step));
     try {
       if (!plan) requireTrusted(context.workspace, molecule, unfinished);
-      if (!isClosed(molecule.root)) await checkIsolation(context, molecule.root.frozen.settings);
+      if (!isClosed(molecule.root)) await checkIsolation(context, molecule.root.frozen.settings, baseNames(molecule));
       if (!isUnnamed) await requireWorkHere(context, molecule);
       warnBeforeRun(context, target);
       const assignments = selector

@@ -5,7 +5,7 @@ import { checkNamesIn, definitionsIn } from "../../core/settings/settings.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { shellWord, someOf } from "../../core/text/wording.ts";
-import { proposeSetup } from "../../project/check-proposals.ts";
+import { proposeSetup } from "../../project/proposals/proposals.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { RunTarget } from "./preflight.ts";
 

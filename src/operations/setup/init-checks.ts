@@ -1,11 +1,15 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { stringify } from "smol-toml";
 import { requireNotWorker } from "../../core/policy/workers.ts";
+import { unlessEmpty } from "../../core/settings/schemas.ts";
 import type { Check } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import { proposeChecks, proposeSetup } from "../../project/check-proposals.ts";
+import { Git } from "../../git/git.ts";
+import { INCLUDE_FILE, ignoredIn } from "../../git/worktree/includes.ts";
 import { loadConfig, projectConfigPath } from "../../project/config.ts";
 import { whileEditing } from "../../project/edit-config.ts";
+import { proposeChecks, proposeSetup } from "../../project/proposals/proposals.ts";
 import { configIsPinned, pinConfig } from "../../project/trust.ts";
 import { ifPresent, replaceFile } from "../../system/files.ts";
 import { encodingOf } from "../../system/text-file.ts";
@@ -16,6 +20,8 @@ export interface Proposed {
   /** Absent if the project needs none, or the config has one. */
   setup?: string;
   toml: string;
+  /** The ignored .env files that a new `.worktreeinclude` lists. */
+  include?: string[];
   /** The file that the checks were added to. Absent if it has checks already, or for a dry run. */
   written?: string;
 }
@@ -32,7 +38,8 @@ export async function proposeFor(context: Context, dryRun: boolean): Promise<Pro
     );
   }
   const setup = config.setup ? undefined : proposeSetup(workspace.checkout);
-  const proposed = { checks, setup, toml: stringify({ setup, checks }).trim() };
+  const include = await proposeIncludes(context);
+  const proposed = { checks, setup, include, toml: stringify({ setup, checks }).trim() };
   if (dryRun || projectConfig.checks) return proposed;
   requireNotWorker(caller, "change the config");
   const path = projectConfigPath(workspace);
@@ -42,9 +49,20 @@ export async function proposeFor(context: Context, dryRun: boolean): Promise<Pro
     if (before.checks) return proposed;
     const wasPinned = configIsPinned(workspace, before);
     addTo(path, setup && !before.setup ? `${stringify({ setup }).trim()}\n` : "", `${stringify({ checks }).trim()}\n`);
+    if (include) writeFileSync(join(workspace.checkout, INCLUDE_FILE), `${include.join("\n")}\n`);
     if (wasPinned) pinConfig(workspace, (await loadConfig(workspace, env)).projectConfig);
     return { ...proposed, written: path };
   });
+}
+
+async function proposeIncludes({ workspace: { checkout, gitTop }, env }: Context): Promise<string[] | undefined> {
+  if (!gitTop || [checkout, gitTop].some((folder) => existsSync(join(folder, INCLUDE_FILE)))) return undefined;
+  // The settings of a live system are not for a worker.
+  const isLocal = (path: string): boolean =>
+    /(?:^|\/)\.env(?:\.[\w.]+)?$/.test(path) && !/\.(?:prod|stag|live)/.test(basename(path));
+  return unlessEmpty(
+    (await ignoredIn(new Git(checkout, env))).filter(isLocal).map((path) => `/${path.replace(/[[*?\\]/g, "\\$&")}`),
+  );
 }
 
 /** Adds to the config in its own encoding and line ends. `key` goes at the top, since TOML needs it above any table. */

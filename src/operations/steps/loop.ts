@@ -76,10 +76,11 @@ async function ready(
     : given;
 }
 
-/** `setup`, checks and `remote` need trust. Most convoys have none, so the hashing code is loaded only when needed. */
+/** `setup`, `teardown`, checks and `remote` need trust. Most convoys have none, so the hashing code is loaded only when needed. */
 export async function requireTrustedRoot({ workspace }: Context, molecule: Molecule): Promise<void> {
-  const { setup, checks, remote } = molecule.root.frozen.settings ?? {};
-  if (setup ?? checks ?? remote) (await import("../../project/trust.ts")).requireTrusted(workspace, molecule, []);
+  const { setup, teardown, checks, remote } = molecule.root.frozen.settings ?? {};
+  if (setup ?? teardown ?? checks ?? remote)
+    (await import("../../project/trust.ts")).requireTrusted(workspace, molecule, []);
 }
 
 /** Claims the named step, or else the first that can be started. */
@@ -146,9 +147,7 @@ export async function done(context: Context, given: DoneRequest): Promise<Answer
   const { refusal, verification } = attempted;
   const isEmpty = !refusal && verification?.is === "passed" && !verification.landed && isIsolated(molecule);
   if (isEmpty && !isReadonly(step) && !step.bead.frozen.final)
-    context.warn(
-      `Nothing in the worktree of ${step.key} had changed, so nothing was committed. Work done elsewhere is not merged.`,
-    );
+    context.warn(`Nothing in the worktree of ${step.key} had changed, so nothing was committed.`);
   return answerAfter(context, attempted, request);
 }
 

@@ -1,6 +1,7 @@
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import { branchOf } from "../../core/policy/checks.ts";
+import { baseOf } from "../../core/policy/tip.ts";
 import { Git } from "../../git/git.ts";
 import { worktreeName, worktreePlace } from "../../git/worktree-places.ts";
 import { statIfPresent } from "../../system/files.ts";
@@ -35,7 +36,7 @@ export async function diffOf({ workspace, env, mask }: Context, molecule: Molecu
   const { landed } = step.bead.marks;
   let patch: string | undefined;
   if (step.kind === "human") {
-    const base = molecule.root.frozen.settings?.base ?? "HEAD";
+    const base = baseOf(molecule);
     patch = await git.ask([...DIFF, "--end-of-options", `${base}...${branch}`, "--"]);
   } else if (landed && step.state === "done") {
     patch = await git.ask([...DIFF, "--end-of-options", `${landed.commit}^`, landed.commit, "--"]);

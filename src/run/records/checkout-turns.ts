@@ -8,7 +8,7 @@ import { isFinished } from "../../core/model/step.ts";
 import { useOf } from "../../core/policy/checkout.ts";
 import { digest } from "../../core/text/digest.ts";
 import { latestMeaning } from "../../core/text/duration.ts";
-import { Git, uncommittedFiles } from "../../git/git.ts";
+import { Git, uncommittedStamps } from "../../git/git.ts";
 import { changedAt, ifPresent, readJson, replaceFile } from "../../system/files.ts";
 import { findWorkspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";
@@ -40,13 +40,9 @@ function saveTurn(context: Context, checkout: string, turn: Turn): void {
 async function uncommitted({ env }: Context, checkout: string): Promise<Map<string, string>> {
   const top = ifPresent(() => lstatSync(checkout)) && findWorkspace(checkout, {}).gitTop;
   if (!top) return new Map();
-  const stamp = (path: string): string => {
-    const stats = ifPresent(() => lstatSync(join(top, path)));
-    return `${stats?.size} ${stats?.mtimeMs}`;
-  };
-  const [paths, head] = await Promise.all([uncommittedFiles(top, env), new Git(top, env).commitOf("HEAD")]);
+  const [stamps, head] = await Promise.all([uncommittedStamps(top, env), new Git(top, env).commitOf("HEAD")]);
   // HEAD stands among the files, so that a step's commit counts as left for as long as nothing follows it.
-  return new Map([...paths.map((path) => [path, stamp(path)] as const), [`${COMMIT}${head?.slice(0, 10)}`, ""]]);
+  return new Map([...stamps, [`${COMMIT}${head?.slice(0, 10)}`, ""]]);
 }
 
 /** What a convoy's unfinished steps have left in the checkout, and nobody has committed or put back. */

@@ -25,6 +25,7 @@ export interface ProgramOptions {
   cwd: string;
   env: NodeJS.ProcessEnv;
   timeoutMs: number;
+  input?: string;
   /** Called before the program itself begins. If it throws, the program never does. */
   onStart?(pid: number): void;
   /** Lets the program finish even if convoy exits first, as a write should. */
@@ -41,16 +42,20 @@ export interface ProgramResult {
 
 // The shell waits for a line from convoy and then becomes the program. If convoy dies before it has recorded the
 // pid, the shell reads the end of the pipe instead, so no program ever runs unrecorded.
-const START_ON_CUE = 'read -r _ && exec "$@" </dev/null';
+const START_ON_CUE = 'read -r _ && exec "$@"';
 /** Runs a program in a process group of its own, so that the deadline ends a wrapper script's children too. */
 export async function runProgram(path: string, args: string[], options: ProgramOptions): Promise<ProgramResult> {
   // execa is loaded here, so that a command that starts no program does not pay for it.
   const { execa } = await import("execa");
   const { cwd, env, timeoutMs } = options;
-  const child = execa("/bin/sh", ["-c", START_ON_CUE, "sh", path, ...args], {
-    ...{ cwd, env, extendEnv: false, detached: true, reject: false },
-    ...{ stripFinalNewline: false, maxBuffer: Number.POSITIVE_INFINITY },
-  });
+  const child = execa(
+    "/bin/sh",
+    ["-c", options.input === undefined ? `${START_ON_CUE} </dev/null` : START_ON_CUE, "sh", path, ...args],
+    {
+      ...{ cwd, env, extendEnv: false, detached: true, reject: false },
+      ...{ stripFinalNewline: false, maxBuffer: Number.POSITIVE_INFINITY },
+    },
+  );
   const { pid } = child;
   if (pid === undefined)
     return { code: undefined, timedOut: false, stdout: "", stderr: (await child).shortMessage ?? "" };
@@ -69,7 +74,7 @@ export async function runProgram(path: string, args: string[], options: ProgramO
   if (!options.outlives) process.on("exit", kill);
   try {
     options.onStart?.(pid);
-    child.stdin.end("\n");
+    child.stdin.end(`\n${options.input ?? ""}`);
     const { exitCode: code, stdout, stderr } = await child;
     return { code, timedOut, stdout, stderr };
   } finally {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import { readIfPresent, statIfPresent } from "../system/files.ts";
+import { readIfPresent, statIfPresent } from "../../system/files.ts";
+import type { Worktree } from "../worktree/worktree.ts";
 import { named } from "./inspection.ts";
-import type { Worktree } from "./worktree.ts";
 
 /** git labels each side with its commit. */
 const MARKER = /^(?:<{3,}|>{3,}) [0-9a-f]{40}/m;

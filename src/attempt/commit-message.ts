@@ -1,0 +1,22 @@
+import { stripVTControlCharacters } from "node:util";
+import { headWithin } from "../core/text/limits.ts";
+import { excerpt } from "../core/text/wording.ts";
+import { STEP_TRAILER } from "../git/lacking.ts";
+import type { Candidate } from "./attempt.ts";
+
+const MOST_BYTES = 60_000;
+
+/** The agent's own subject, text and trailers if it made commits, then the step's result. */
+export function messageOfCommit({ attempt: { step, context }, worktree, result }: Candidate): string {
+  const [first, ...later] = worktree.notes.messages ?? [];
+  const subject = first?.subject || `${step.key}: ${excerpt(step.title, 100)}`;
+  const parts = [subject, first?.body, ...later.flatMap((each) => [`* ${each.subject}`, each.body])].filter(Boolean);
+  const own = new Set(worktree.notes.messages?.flatMap(({ trailers }) => trailers));
+  const trailers = [...own].filter((line) => !line.toLowerCase().startsWith(STEP_TRAILER.toLowerCase()));
+  const text = [headWithin(parts.join("\n\n"), MOST_BYTES), result.trim(), trailers.join("\n")].join("\n\n");
+  return `${context.mask(asPlainText(text))}${trailers.length > 0 ? "\n" : ""}${STEP_TRAILER}: ${step.id}`;
+}
+
+/** git log prints a message as it is, so it must hold nothing that a terminal would act on. */
+const asPlainText = (text: string): string =>
+  stripVTControlCharacters(text.replace(/\r\n?/g, "\n")).replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, "");

@@ -1,0 +1,153 @@
+import { existsSync, lstatSync, mkdirSync, readFileSync, renameSync, rmdirSync, rmSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { fileStamp, ifPresent, namesIn } from "../../system/files.ts";
+import { setAsideFiles } from "../set-aside.ts";
+import type { Worktree } from "./worktree.ts";
+
+// An extra is whatever a worktree holds that no commit of it would: an ignored file, or an empty folder.
+// A clone has none but those of `setup` and `.worktreeinclude`, so checks must see no others.
+
+/** Installed packages, and caches that their tools keep right. They are left where they are, and deleted with the worktree. */
+export function isCache(folder: string): boolean {
+  const isNamed = /^(?:node_modules|__pycache__|\.gradle|\.turbo|\.tox|\.nox|\.yarn|.+\.egg-info)$/.test(
+    basename(folder),
+  );
+  return isNamed || ["CACHEDIR.TAG", "pyvenv.cfg"].some((name) => existsSync(join(folder, name)));
+}
+
+const CACHE = "cache";
+
+/** Each extra with its stamp. A cache, a repository or an empty folder is one entry, which ends in a slash. */
+function stampsUnder(top: string, paths: string[], found = new Map<string, string>()): Map<string, string> {
+  for (const path of paths.map((each) => each.replace(/\/$/, ""))) {
+    const full = join(top, path);
+    const stats = ifPresent(() => lstatSync(full));
+    if (!stats?.isDirectory()) {
+      if (stats?.isFile() || stats?.isSymbolicLink()) found.set(path, fileStamp(full));
+    } else if (isCache(full)) found.set(`${path}/`, CACHE);
+    else {
+      const names = namesIn(full);
+      if (names.length === 0 || names.includes(".git")) found.set(`${path}/`, "");
+      else
+        stampsUnder(
+          top,
+          names.map((name) => `${path}/${name}`),
+          found,
+        );
+    }
+  }
+  return found;
+}
+
+export class Extras {
+  constructor(private readonly worktree: Worktree) {}
+
+  /** `tree` is the step's work, if the index does not hold that. */
+  async all(tree?: string): Promise<Map<string, string>> {
+    const { files, place } = this.worktree;
+    const paths = (await files.outside(tree)).filter((path) => path !== place.prefix);
+    return new Map([...stampsUnder(place.path, paths)].filter(([path]) => !this.worktree.isStoreFile(path)));
+  }
+
+  /** Those that convoy did not make. */
+  ofAgent(all: Map<string, string>): string[] {
+    const { prepared = [], made = [] } = this.worktree.notes;
+    const known = new Set([...prepared, ...made].map((entry) => entry.join("\0")));
+    return [...all].flatMap(([path, stamp]) => (stamp === CACHE || known.has(`${path}\0${stamp}`) ? [] : path));
+  }
+
+  /** Notes what was made or changed since `before` as part of a fresh checkout. */
+  notePrepared(before: Map<string, string>, after: Map<string, string>): void {
+    const known = new Map(this.worktree.notes.prepared);
+    const prepared = [...after].filter(([path, stamp]) => before.get(path) !== stamp || known.get(path) === stamp);
+    this.worktree.note({ prepared });
+  }
+
+  /**
+   * Runs checks with the agent's extras out of the way, and without what earlier checks made. The index must hold
+   * the work. `use` is told whether some of what `setup` gave is gone.
+   */
+  async asInClone<T>(use: (isStale: boolean) => Promise<T>): Promise<T> {
+    const { worktree } = this;
+    const { path: top } = worktree.place;
+    const all = await this.all();
+    const own = this.ofAgent(all);
+    for (const path of own) move(top, this.#folder, path);
+    for (const [path, stamp] of worktree.notes.made ?? []) if (all.get(path) === stamp) remove(top, path);
+    const isStale =
+      worktree.notes.prepared?.some(([path, stamp]) =>
+        stamp === "" ? !existsSync(join(top, path)) : all.get(path) !== stamp,
+      ) ?? true;
+    mkdirSync(worktree.place.cwd, { recursive: true });
+    try {
+      return await use(isStale);
+    } finally {
+      this.#putBack(own, await this.all());
+    }
+  }
+
+  #putBack(own: string[], after: Map<string, string>): void {
+    const { worktree } = this;
+    const { path: top } = worktree.place;
+    const wasPrepared = new Set(worktree.notes.prepared?.map(([path]) => path));
+    const prepared = [...after].filter(([path]) => wasPrepared.has(path));
+    const made = new Map([...after].filter(([path, stamp]) => !wasPrepared.has(path) && stamp !== CACHE));
+    for (const path of own) {
+      if (after.has(path) && isSame(join(top, path), join(this.#folder, path))) continue;
+      if (after.has(path)) made.set(path, "");
+      move(this.#folder, top, path);
+    }
+    rmSync(this.#folder, { recursive: true, force: true });
+    worktree.note({ prepared, made: [...made] });
+  }
+
+  /** After a crash during checks. Returns the folder that keeps any extra whose place has been taken. */
+  recover(): string | undefined {
+    const { place, repository } = this.worktree;
+    const paths = [...stampsUnder(this.#folder, namesIn(this.#folder)).keys()];
+    const taken = paths.filter((path) => existsSync(join(place.path, path)));
+    const kept = taken.length > 0 ? setAsideFiles(repository.top, this.#folder, taken) : undefined;
+    for (const path of paths) ifPresent(() => move(this.#folder, place.path, path));
+    rmSync(this.#folder, { recursive: true, force: true });
+    return kept;
+  }
+
+  /** Beside the worktree, so that a move there copies nothing. */
+  get #folder(): string {
+    return join(dirname(this.worktree.place.path), `.aside-${this.worktree.name}`);
+  }
+}
+
+function isSame(one: string, other: string): boolean {
+  const [a, b] = [lstatSync(one), lstatSync(other)];
+  return (
+    a.isFile() &&
+    b.isFile() &&
+    a.size === b.size &&
+    a.size < 100_000_000 &&
+    readFileSync(one).equals(readFileSync(other))
+  );
+}
+
+function move(from: string, to: string, path: string): void {
+  const [source, target] = [resolve(from, path), resolve(to, path)];
+  if (lstatSync(source).isDirectory() && namesIn(source).length === 0) mkdirSync(target, { recursive: true });
+  else {
+    rmSync(target, { recursive: true, force: true });
+    mkdirSync(dirname(target), { recursive: true });
+    renameSync(source, target);
+  }
+  remove(from, path);
+}
+
+/** Removes an extra, and the folders that it alone kept. */
+function remove(top: string, path: string): void {
+  rmSync(resolve(top, path), { recursive: true, force: true });
+  for (let folder = dirname(resolve(top, path)); folder !== top; folder = dirname(folder)) {
+    try {
+      rmdirSync(folder);
+    } catch {
+      return;
+    }
+  }
+}
