@@ -81,7 +81,7 @@ async function commit(
   );
   // In this order, a crash leaves either work that is still to land, or a proof that it has.
   worktree.note({ proof: { round: roundOf(step), checks, landed }, conflict: undefined });
-  await worktree.commitTo(landed.commit);
+  await worktree.commitTo(landed.commit, tree);
 
   // A local branch moves under the store's lock, so that the step cannot be lost in between.
   const isOurs = await transact(context, { mol: molecule.id }, async (transaction) => {

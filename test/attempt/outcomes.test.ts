@@ -5,10 +5,10 @@ import { runToEnd } from "../support/steering.ts";
 // Every way in which an attempt can end, given to `done`, `exec` and `run`. Each does the same work on the step b.
 
 /** Someone else, in the user's own checkout. */
-const OTHER = 'cd "$PROJECT" && CONVOY_WORKER= CONVOY_ACTOR=other "$PROJECT/../bin/convoy"';
+const OTHER = 'cd "$CONVOY_WORKSPACE" && CONVOY_WORKER= CONVOY_ACTOR=other "$CONVOY_WORKSPACE/../bin/convoy"';
 const once = (script: string) => `if mkdir ~/once 2>/dev/null; then (${script}); fi`;
 /** Another step's commit, which changes the same line. */
-const RIVAL = `(cd "$PROJECT"; ref=$(git for-each-ref --format='%(refname)' refs/heads/convoy); export GIT_INDEX_FILE=~/index
+const RIVAL = `(cd "$CONVOY_WORKSPACE"; ref=$(git for-each-ref --format='%(refname)' refs/heads/convoy); export GIT_INDEX_FILE=~/index
   git read-tree $ref; git update-index --add --cacheinfo 100644,$(git rev-parse $ref | git hash-object -w --stdin),b
   git update-ref $ref $(git commit-tree -p $ref -m rival -m "Convoy-Step: $MOL.2" $(git write-tree)))`;
 const WORK = "echo b > b";
@@ -84,7 +84,7 @@ const OUTCOMES: Record<string, Row> = {
     run: "stopped failed: failed",
   },
   "the branch is checked out": {
-    work: `${WORK}; cd "$PROJECT"; git switch -q $(git for-each-ref --format='%(refname:short)' refs/heads/convoy)`,
+    work: `${WORK}; cd "$CONVOY_WORKSPACE"; git switch -q $(git for-each-ref --format='%(refname:short)' refs/heads/convoy)`,
     done: "git_failed in_progress",
     exec: "git_failed ready",
     run: "parked: ready",
@@ -135,7 +135,7 @@ async function prepared({ work = WORK, check, settings, step, review }: Row, isC
     ],
     isolated({ checks: [{ name: "test", run: "true", ...check }], ...settings }),
   );
-  Object.assign(rig.env, { PROJECT: rig.dir, MOL: mol });
+  Object.assign(rig.env, { MOL: mol });
   await rig.ok("approve", "gate");
   const codeOf = async (...args: string[]) => {
     const result = await rig.run(...args, "--json");

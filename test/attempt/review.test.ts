@@ -154,7 +154,7 @@ test("commits that an agent put on the convoy's branch itself hold the step, unt
   await rig.sh(/git branch -f \S+ \w+/.exec(hint)[0]);
   run = startRun(rig);
   expect((await judge("PASS")).prompt).toContain("+x");
-  expect([(await run.result()).verdict, await subjects(mol)]).toEqual(["complete", ["a"]]);
+  expect([(await run.result()).verdict, await subjects(mol)]).toEqual(["complete", ["mine"]]);
 });
 
 test("auto reads no small change, but does a sensitive one, and one that shrank after a block", async () => {

@@ -1,35 +1,13 @@
-import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { isolated, repositoryRig } from "../support/repository.ts";
+import { checking, claimed, isolated, repositoryRig } from "../support/repository.ts";
 import { chain, succeeded } from "../support/rig.ts";
 import { runToEnd, startRun, steered } from "../support/steering.ts";
 
 // What real repositories have, and what people and agents do to them halfway.
 
-async function claimed({ steps = chain("a"), settings = {}, files = {}, prepare = "true" } = {}) {
-  const repository = await repositoryRig(files);
-  const { rig } = repository;
-  succeeded(await rig.sh(prepare));
-  const mol = await rig.pour(steps, isolated(settings));
-  const enter = async (key: string) => {
-    const { worktree } = await rig.ok("claim", key, "--as", key);
-    const sh = async (script: string) => succeeded(await rig.sh(script, { cwd: worktree })).stdout;
-    const done = async () => (await rig.run("done", key, "--as", key, "--result", "ok")).json;
-    return { worktree, sh, done };
-  };
-  const landed = () => repository.git(`diff --name-only main convoy/${mol}`);
-  return { ...repository, mol, enter, landed, a: await enter("a") };
-}
-
-const checking = (...runs: string[]) => ({
-  steps: [{ id: "a", convoy: { checks: ["*"] } }],
-  settings: { checks: runs.map((run, index) => ({ name: `c${index}`, run })) },
-});
-
 describe("work that a commit cannot hold is never dropped", () => {
   const SUBMODULE =
     "git init -q ../lib; git -C ../lib commit -q --allow-empty -m lib; git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm lib";
-  const setup = "git -c protocol.file.allow=always submodule -q update --init";
   test.each([
     [
       "a repository of its own",
@@ -38,41 +16,20 @@ describe("work that a commit cannot hold is never dropped", () => {
       "Remove app/.git",
     ],
     ["one with no commit", {}, "git init -q app; touch app/x", "Remove app/.git"],
-    [
-      "an edit in a submodule",
-      { prepare: SUBMODULE, settings: { setup } },
-      "touch lib/fix",
-      "inside the submodule lib",
-    ],
+    ["an edit in a submodule", { prepare: SUBMODULE }, "touch lib/fix", "inside the submodule lib"],
     [
       "a commit in one",
-      { prepare: SUBMODULE, settings: { setup } },
+      { prepare: SUBMODULE },
       "git -C lib commit -q --allow-empty -m fix",
       "inside the submodule lib",
     ],
-    ["a file where one belongs", { prepare: SUBMODULE }, "touch lib/fix", "inside the submodule lib"],
+    ["a file where one belongs", { prepare: SUBMODULE }, "rm lib/.git; touch lib/fix", "inside the submodule lib"],
   ])("%s", async (_name, given, script, message) => {
     const { rig, a, mol } = await claimed(given);
     await a.sh(script);
     expect((await a.done()).error.message).toContain(message);
     await rig.ok("cancel", mol, "--reason", "Dropped");
     expect((await rig.ok("clean")).removed).toEqual([]);
-  });
-
-  test("an ignored source file keeps its worktree, and a build does not", async () => {
-    const { a, enter, landed } = await claimed({ steps: chain("a", "b"), files: { ".gitignore": "lib/\ndist/\n" } });
-    await a.sh("mkdir -p lib fixture/.beads; touch lib/util.sh main.sh fixture/.beads/c");
-    expect((await a.done()).warnings).toEqual([
-      expect.stringContaining("is kept: git ignores these, so they were not committed: lib/"),
-    ]);
-    const b = await enter("b");
-    await b.sh("mkdir dist; touch dist/main.js");
-    expect((await b.done()).warnings).toEqual([expect.stringContaining("nothing was committed")]);
-    expect([existsSync(a.worktree), existsSync(b.worktree), await landed()]).toEqual([
-      true,
-      false,
-      "fixture/.beads/c\nmain.sh",
-    ]);
   });
 });
 
@@ -198,14 +155,38 @@ describe("the branch", () => {
     return { ...given, b };
   }
 
-  test.each([
-    ["deleted", "branch -qD BRANCH", "README.md\nb"],
-    ["rewound to drop a step", "branch -f BRANCH main", "b"],
-  ])("can be %s while a step is held", async (_name, command, files) => {
+  test("can be deleted while a step is held", async () => {
     const { git, mol, b, landed } = await halfway();
-    await git(command.replace("BRANCH", `convoy/${mol}`));
+    await git(`branch -qD convoy/${mol}`);
     expect(await b.done()).toMatchObject({ state: "complete" });
-    expect(await landed()).toBe(files);
+    expect(await landed()).toBe("README.md\nb");
+  });
+
+  test("that was rewound does not get the dropped step back unasked, and is not complete without it", async () => {
+    const { rig, git, mol, b, landed } = await halfway();
+    await git(`branch -f convoy/${mol} main`);
+    const { state, hint } = await b.done();
+    expect([state, await landed()]).toEqual(["blocked", "b"]);
+    expect(await runToEnd(rig, mol)).toMatchObject({ code: 2, detail: `the work of a is no longer on convoy/${mol}` });
+    await rig.sh(`git switch -q convoy/${mol}; ${/git cherry-pick \w+/.exec(hint)[0]}; git switch -q main`);
+    expect((await rig.ok("next", mol)).state).toBe("complete");
+  });
+
+  test("of a complete convoy can be rebased, squashed into its base and deleted, but not just dropped", async () => {
+    const { rig, mol, b } = await halfway();
+    await b.sh("echo b >> README.md");
+    await b.done();
+    const after = async (script: string) => {
+      succeeded(await rig.sh(script.replaceAll("BRANCH", `convoy/${mol}`)));
+      return (await rig.ok("next", mol)).state;
+    };
+    expect(await after("git commit -q --allow-empty -m user; git rebase -q main BRANCH; git switch -q main")).toBe(
+      "complete",
+    );
+    expect(await after("git rev-parse BRANCH > ../tip; git branch -D BRANCH")).toBe("blocked");
+    expect(
+      await after("git merge --squash $(cat ../tip); git commit -m all; echo later > README.md; git commit -am later"),
+    ).toBe("complete");
   });
 
   test("is not moved while the user rebases it, nor taken as checked if an agent switched to it", async () => {
@@ -223,12 +204,6 @@ describe("the branch", () => {
     await b.sh("git merge main || true; echo both > README.md; git commit -qam merged");
     await b.done();
     expect(await git(`merge convoy/${mol}`)).toContain("Fast-forward");
-  });
-
-  test("cannot be made beside one named convoy, which the pour says", async () => {
-    const { rig, git } = await repositoryRig();
-    await git("branch convoy");
-    await expect(rig.pour(chain("a"), isolated())).rejects.toThrow("beside your branch convoy");
   });
 });
 

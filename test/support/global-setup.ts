@@ -51,7 +51,7 @@ export default async function setup({ provide }) {
       throw new Error("CI may not skip the tests of several hosts. They need ip, and the right to unshare.");
     skipped.push("The tests of several hosts, which need Linux, ip, and the right to unshare.");
   }
-  const missing = ["tmux", "zsh", "fish"].filter(
+  const missing = ["tmux", "zsh", "fish", "git-lfs", "git-crypt", "ssh-keygen", "python3"].filter(
     (name) => !["/usr/bin", "/bin"].some((bin) => existsSync(join(bin, name))),
   );
   if (!chromiumPath) missing.push("chromium");

@@ -1,4 +1,4 @@
-import { rigOn, succeeded } from "./rig.ts";
+import { chain, rigOn, succeeded } from "./rig.ts";
 import { steered } from "./steering.ts";
 
 export const isolated = (more = {}) => ({ convoy: { isolation: "worktree", ...more } });
@@ -29,3 +29,24 @@ export async function steeredRepository(files = {}, store: "local" | "beads" = "
   const repository = await repositoryRig(files, store);
   return { ...repository, fake: await steered(repository.rig, "fake", "") };
 }
+
+/** A convoy with worktrees in the loop, whose step "a" is claimed. */
+export async function claimed({ steps = chain("a"), settings = {}, files = {}, prepare = "true" } = {}) {
+  const repository = await repositoryRig(files);
+  const { rig } = repository;
+  succeeded(await rig.sh(prepare));
+  const mol = await rig.pour(steps, isolated(settings));
+  const enter = async (key: string) => {
+    const { worktree, port } = await rig.ok("claim", key, "--as", key);
+    const sh = async (script: string) => succeeded(await rig.sh(script, { cwd: worktree })).stdout;
+    const done = async () => (await rig.run("done", key, "--as", key, "--result", "ok")).json;
+    return { worktree, port, sh, done };
+  };
+  const landed = () => repository.git(`diff --name-only main convoy/${mol}`);
+  return { ...repository, mol, enter, landed, a: await enter("a") };
+}
+
+export const checking = (...runs: string[]) => ({
+  steps: [{ id: "a", convoy: { checks: ["*"] } }],
+  settings: { checks: runs.map((run, index) => ({ name: `c${index}`, run })) },
+});

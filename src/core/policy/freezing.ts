@@ -1,5 +1,7 @@
+import type { Molecule } from "../model/molecule.ts";
 import type { Plan, PlannedStep } from "../model/plan.ts";
 import { agentNames, choiceOf } from "../settings/choice.ts";
+import { inKeyOrder } from "../settings/schemas.ts";
 import {
   type Check,
   checkDefinitions,
@@ -9,6 +11,7 @@ import {
   mergeSettings,
   type Settings,
 } from "../settings/settings.ts";
+import { digest } from "../text/digest.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { advice, command } from "../text/hint.ts";
 import { didYouMean } from "../text/wording.ts";
@@ -144,4 +147,16 @@ Reporting this step as done runs them. If one is red, mend the cause in the work
     needs: steps.filter(({ key, parent }) => parent === undefined && !needed.has(key)).map(({ key }) => key),
     final: true,
   };
+}
+
+/** A digest of all that a formula decides: each step's text, edges and settings, and the convoy's own settings. */
+export function pouredDigest(molecule: Molecule): string {
+  const poured = molecule.steps.filter(({ bead }) => bead.frozen.order !== undefined);
+  const keys = new Map(poured.map(({ id, key }) => [id, key]));
+  const steps = poured.map(({ key, bead: { title, description, notes, edges, frozen, await: awaited } }) => [
+    [key, title, description.trim(), notes.trim(), frozen.human, awaited, frozen.settings],
+    edges.flatMap(({ to, type }) => (keys.has(to) ? `${type} ${keys.get(to)}` : [])).sort(),
+  ]);
+  const { description, frozen } = molecule.root;
+  return digest(JSON.stringify([description.trim(), frozen.settings, steps], inKeyOrder));
 }

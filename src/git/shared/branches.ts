@@ -1,10 +1,11 @@
-import { existsSync, realpathSync } from "node:fs";
+import { basename } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { entryOf } from "../../core/settings/settings.ts";
 import type { Git } from "../git.ts";
 import { headRef } from "../repository.ts";
 import type { Worktree } from "../worktree/worktree.ts";
 import { WORK_BRANCHES } from "../worktree-places.ts";
+import { headOf } from "./leftovers.ts";
 import type { GitCommand } from "./trace.ts";
 
 /** The commit of each branch. */
@@ -50,7 +51,7 @@ export async function restoreBranches(
   before: Branches,
   names: Set<string>,
 ): Promise<MovedBranch[]> {
-  const { repository, place } = worktree;
+  const { repository } = worktree;
   const { git } = repository;
   const now = names.size > 0 ? await readBranches(git) : before;
   const changed = [...names].filter((name) => before.get(name) !== now.get(name));
@@ -64,9 +65,9 @@ export async function restoreBranches(
       byUser.some((each) => isDeepStrictEqual(each, entry));
     const old = (commit && (await git.reflog(headRef(name))).find(isOthers)?.commit) ?? before.get(name);
     const checkout = await repository.checkedOutAt(name);
-    const isHere = checkout !== undefined && existsSync(place.path) && checkout === realpathSync(place.path);
+    const isHere = checkout !== undefined && basename(checkout) === worktree.name;
     if (old === commit || (checkout && !isHere && !old)) continue;
-    if (isHere && commit) await worktree.git.run(["update-ref", "--no-deref", "HEAD", commit]);
+    if (isHere && commit) await git.run(["update-ref", "--no-deref", headOf(worktree), commit]);
     await git.run([
       "update-ref",
       "-m",

@@ -7,14 +7,13 @@ import { someOf } from "../../core/text/wording.ts";
 import { namesIn, readJson, replaceFile } from "../../system/files.ts";
 import { Lock } from "../../system/lock/lock.ts";
 import { currentFacts, processRef } from "../../system/processes/liveness.ts";
-import { linkedGitFolder } from "../../system/workspace.ts";
 import { setAsideCommit } from "../set-aside.ts";
 import { reattach } from "../worktree/reattach.ts";
 import { Worktree } from "../worktree/worktree.ts";
 import { branchesWrittenBy, readBranches, restoreBranches } from "./branches.ts";
 import { readConfig, restoreConfig } from "./config.ts";
 import { readHooks, restoreHooks } from "./hooks.ts";
-import { gatherLeftovers, noteLeftover } from "./leftovers.ts";
+import { gatherLeftovers, headOf, noteLeftover } from "./leftovers.ts";
 import { isOfStep, readStashes, restoreStashes, takesStash } from "./stash.ts";
 import type { Trace } from "./trace.ts";
 import { readTrace, tracePath, watchFolder } from "./trace.ts";
@@ -100,23 +99,22 @@ async function endWatch(
 ): Promise<void> {
   const { git, top } = worktree.repository;
   if (commands.length > 0) await reattach(worktree);
-  const isThere = linkedGitFolder(worktree.place.path) !== undefined;
   const written = new Set(commands.flatMap(branchesWrittenBy).filter((each) => each !== branch));
   for (const moved of await restoreBranches(worktree, new Map(branches), written)) {
     const { commit } = moved;
-    const isInHead = commit && isThere && (await worktree.git.contains("HEAD", commit));
+    const isInHead = commit && (await git.contains(headOf(worktree), commit));
     const keep = (kept: string) =>
-      isThere && !isInHead ? noteLeftover(worktree, `the branch ${moved.name}`, kept) : setAsideCommit(git, kept);
+      !isInHead ? noteLeftover(worktree, `the branch ${moved.name}`, kept) : setAsideCommit(git, kept);
     const ref = commit && !(moved.isNew && isInHead) ? await keep(commit) : undefined;
     if (ref || !moved.isNew)
       warn(
         `A step ${moved.isNew ? "made the" : commit ? "moved your" : "deleted your"} branch ${moved.name}, which was undone.${ref ? ` Its commits are at ${ref}.` : ""}`,
       );
   }
-  if (isThere) await gatherLeftovers(worktree, commands, stashes);
+  await gatherLeftovers(worktree, commands, stashes);
   if (commands.some(takesStash) && (await restoreStashes(git, stashes)) > 0)
     warn("A step took from your git stash, which was put back.");
-  if (isThere && checkouts.length > 0)
+  if (checkouts.length > 0)
     worktree.note({ visited: [...new Set([...(worktree.notes.visited ?? []), ...checkouts])].filter(existsSync) });
   for (const path of [snapshotPath(top, name), tracePath(top, name)]) rmSync(path, { force: true });
 }

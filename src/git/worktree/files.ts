@@ -14,8 +14,9 @@ import { text } from "node:stream/consumers";
 import type { Landed } from "../../core/model/records.ts";
 import type { ChangedFile } from "../../core/policy/review.ts";
 import { headWithin, LIMITS } from "../../core/text/limits.ts";
-import { ifPresent, withScratch } from "../../system/files.ts";
+import { ifPresent, replaceFile, withScratch } from "../../system/files.ts";
 import { randomId } from "../../system/random.ts";
+import { linkedGitFolder } from "../../system/workspace.ts";
 import type { Git } from "../git.ts";
 import { nulSeparated } from "../git.ts";
 
@@ -45,7 +46,7 @@ export const SYMLINK = "120000";
 
 /** Reads and sets a worktree's files through a temporary index, so that reading them stages nothing. */
 export class WorktreeFiles {
-  #gitFolder: string | undefined;
+  #latest: { tree: string; bytes: Buffer; mtime: Date } | undefined;
 
   constructor(
     private readonly git: Git,
@@ -56,17 +57,28 @@ export class WorktreeFiles {
   ) {}
 
   async gitFolder(): Promise<string> {
-    this.#gitFolder ??= await this.git.run(["rev-parse", "--absolute-git-dir"]);
-    return this.#gitFolder;
+    return linkedGitFolder(this.git.cwd) ?? this.git.run(["rev-parse", "--absolute-git-dir"]);
   }
 
   against(base: string): Promise<Work> {
-    return this.#withIndex(base, async (_env, work) => work);
+    return this.#withIndex(base, async (env, work) => {
+      const { GIT_INDEX_FILE: path } = env;
+      this.#latest = { tree: work.tree, bytes: readFileSync(path), mtime: statSync(path).mtime };
+      return work;
+    });
+  }
+
+  /** Writes an index of a tree. That of the latest reading knows the files' times, which saves reading them again. */
+  async #writeIndex(tree: string, path: string): Promise<void> {
+    if (this.#latest?.tree !== tree)
+      return void (await this.git.run(["read-tree", tree], { env: { GIT_INDEX_FILE: path } }));
+    replaceFile(path, this.#latest.bytes, { sync: false });
+    utimesSync(path, this.#latest.mtime, this.#latest.mtime);
   }
 
   /** Sets the real index, and no file. */
   async stage(tree: string): Promise<void> {
-    await this.git.run(["read-tree", "--reset", tree]);
+    await this.#writeIndex(tree, join(await this.gitFolder(), "index"));
   }
 
   async keepingIndex<T>(use: () => Promise<T>): Promise<T> {
@@ -128,7 +140,7 @@ export class WorktreeFiles {
     if (!tree) return list();
     return withScratch(async (scratch) => {
       const env = { GIT_INDEX_FILE: join(scratch, "index") };
-      await this.git.run(["read-tree", tree], { env });
+      await this.#writeIndex(tree, env.GIT_INDEX_FILE);
       return list(env);
     });
   }

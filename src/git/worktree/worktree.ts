@@ -1,10 +1,11 @@
-import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { FORMAT } from "../../core/model/records.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import { readJson, replaceFile } from "../../system/files.ts";
+import { ifPresent, namesIn, readJson, replaceFile, statIfPresent } from "../../system/files.ts";
 import type { Lock } from "../../system/lock/lock.ts";
 import { runProgram } from "../../system/processes/program.ts";
+import { randomId } from "../../system/random.ts";
 import type { Git } from "../git.ts";
 import { isStoreFile } from "../git.ts";
 import { releasePorts } from "../ports.ts";
@@ -17,6 +18,9 @@ import { copyFilterKeys } from "./filters.ts";
 import type { Notes } from "./notes.ts";
 import { notesSchema } from "./notes.ts";
 import { updateSubmodules } from "./submodules.ts";
+
+/** The size of an index of about 10,000 files. */
+const LARGE_INDEX_BYTES = 750_000;
 
 /** A step's own checkout. The work is whatever its files hold, whatever an agent did with git there. */
 export class Worktree {
@@ -55,8 +59,8 @@ export class Worktree {
     if (existsSync(path) && !this.notes.isNew) {
       throw new ConvoyError("git_failed", `${path} is no longer a worktree, and may hold work.`, "Move it away");
     }
-    const { base, conflict, mergedIn, proof, messages } = this.notes;
-    this.notes = { base, conflict, mergedIn, proof, messages };
+    const { base, conflict, mergedIn, proof, messages, stashes } = this.notes;
+    this.notes = { base, conflict, mergedIn, proof, messages, stashes };
     this.note({ isNew: true, needsSetup: true, createdAt: Date.now() });
     await this.#removeFolder(lock);
     const start = (await this.repository.tip(branch)) ?? tip;
@@ -80,6 +84,9 @@ export class Worktree {
 
   async #removeFolder(lock: Lock): Promise<void> {
     const { path } = this.place;
+    const known = join(this.repository.folder, "worktrees", this.name);
+    if (!existsSync(path) && !existsSync(known)) return;
+    if ((statIfPresent(join(known, "index"))?.size ?? 0) > LARGE_INDEX_BYTES) await removeInBackground(path);
     try {
       rmSync(path, { recursive: true, force: true });
     } catch {
@@ -124,8 +131,8 @@ export class Worktree {
   }
 
   /** For files that are known to match the commit. */
-  async commitTo(commit: string): Promise<void> {
-    await this.files.stage(commit);
+  async commitTo(commit: string, tree: string): Promise<void> {
+    await this.files.stage(tree);
     await this.#pointAt(commit);
   }
 
@@ -144,7 +151,7 @@ export class Worktree {
       : ["update-ref", "--no-deref", "HEAD", await this.git.run(["rev-parse", "HEAD"])];
     const commit = await this.repository.commit(tree, [base], "The work that is being checked");
     return this.files.keepingIndex(async () => {
-      await this.files.stage(commit);
+      await this.files.stage(tree);
       await this.git.run(["update-ref", "--no-deref", "HEAD", commit]);
       try {
         return await use();
@@ -184,4 +191,15 @@ export class Worktree {
 function isAmong(paths: string[]): (path: string) => boolean {
   const [files, folders] = [new Set(paths), paths.filter((path) => path.endsWith("/"))];
   return (path) => files.has(path) || folders.some((folder) => path.startsWith(folder));
+}
+
+/** Deleting many files takes as long as writing them, and no step need wait for it. */
+async function removeInBackground(path: string): Promise<void> {
+  const trash = join(dirname(path), ".trash");
+  mkdirSync(trash, { recursive: true });
+  ifPresent(() => renameSync(path, join(trash, randomId(8))));
+  const { spawn } = await import("node:child_process");
+  // What an earlier one left, when it was killed, goes too.
+  const script = 'rm -rf -- "$@" || { chmod -R u+rwX -- "$@"; rm -rf -- "$@"; }';
+  spawn("/bin/sh", ["-c", script, "sh", ...namesIn(trash)], { cwd: trash, detached: true, stdio: "ignore" }).unref();
 }
