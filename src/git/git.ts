@@ -20,7 +20,7 @@ const UNATTENDED = [
     "log.showSignature=false",
   ].flatMap((setting) => ["-c", setting]),
 ];
-const PLAIN = { GIT_TERMINAL_PROMPT: "0", GIT_LITERAL_PATHSPECS: "1", GIT_TRACE2: undefined, LC_ALL: "C" };
+const PLAIN = { GIT_TERMINAL_PROMPT: "0", GIT_LITERAL_PATHSPECS: "1", GIT_TRACE2_EVENT: undefined, LC_ALL: "C" };
 
 export interface GitOptions {
   env?: NodeJS.ProcessEnv;

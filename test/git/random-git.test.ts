@@ -36,7 +36,7 @@ const MOVES = [
 ];
 /** Nothing can follow these. */
 const LAST_MOVES = ["true", "true", "true", "true", "rm -f .git", 'rm -rf "$PWD"'];
-const REPAIR = `git worktree remove --force nested; git reset -q; ${WRITE}`;
+const REPAIR = `git worktree remove --force nested; git reset -q; git rm -qf nested; ${WRITE}`;
 
 const USERS = `git config --list; git stash list --format='%H %gs'; git for-each-ref refs/heads | grep -v refs/heads/convoy
   git symbolic-ref HEAD; git status --porcelain; cat README.md`;

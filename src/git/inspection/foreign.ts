@@ -1,14 +1,13 @@
 import { changesIn } from "../shared/leftovers.ts";
 import type { Change, Work } from "../worktree/files.ts";
 import type { Worktree } from "../worktree/worktree.ts";
-import { WORK_BRANCHES } from "../worktree-places.ts";
 
 /** The changes of some work that came, byte for byte, from another's stash, or from the commits of an unfinished step. */
 export async function foreignChangesIn(worktree: Worktree, work: Work): Promise<Change[]> {
   if (work.changes.length === 0) return [];
   const theirs = new Set<string>();
   const versionOf = ({ path, newBlob }: Change): string => `${newBlob} ${path}`;
-  for (const commit of [...(worktree.notes.foreign ?? []), ...(await commitsOfOtherSteps(worktree, work))])
+  for (const commit of worktree.notes.foreign ?? [])
     if (await worktree.git.commitOf(commit))
       for (const change of await changesIn(worktree, `${commit}^`, commit)) theirs.add(versionOf(change));
   // Two steps may each have made the same change.
@@ -16,18 +15,4 @@ export async function foreignChangesIn(worktree: Worktree, work: Work): Promise<
     if (await worktree.git.commitOf(commit))
       for (const change of await changesIn(worktree, `${commit}^`, commit)) theirs.delete(versionOf(change));
   return work.changes.filter((change) => theirs.has(versionOf(change)));
-}
-
-async function commitsOfOtherSteps(worktree: Worktree, { base }: Work): Promise<string[]> {
-  const { git, place } = worktree;
-  const unlanded = ["rev-list", "--no-merges", "HEAD", "--not", base];
-  if ((await git.lines([...unlanded, "--"])).length === 0) return [];
-  const ofUser = [`--exclude=${WORK_BRANCHES}*`, "--branches", "--remotes"];
-  const ofSteps = [`--exclude=${place.branch}`, `--branches=${WORK_BRANCHES}*`];
-  const [all, unshared] = [
-    await git.lines([...unlanded, ...ofUser, "--"]),
-    await git.lines([...unlanded, ...ofUser, ...ofSteps, "--"]),
-  ];
-  const own = new Set([...unshared, ...(await worktree.ownCommits())]);
-  return all.filter((commit) => !own.has(commit));
 }

@@ -3,7 +3,7 @@ import { dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import type { Step } from "../../core/model/step.ts";
 import { filesOf, isReadonly } from "../../core/model/step-settings.ts";
-import { count, someOf } from "../../core/text/wording.ts";
+import { count, shellWord, someOf } from "../../core/text/wording.ts";
 import { ifPresent, namesIn, statIfPresent } from "../../system/files.ts";
 import { Git } from "../git.ts";
 import { Extras } from "../worktree/extras.ts";
@@ -23,7 +23,7 @@ export const named = (paths: string[]): string =>
 export const changedPaths = ({ changes }: Work): string => named(changes.map(({ path }) => path));
 
 export const nestedRepository = (path: string): string =>
-  `${path} is a git repository of its own, so none of its files would be committed. Remove ${path}/.git.`;
+  `${path} is a git repository of its own, so none of its files would be committed. Remove ${path}/.git, and if it is staged: git rm --cached ${shellWord(path)}`;
 
 export function outOfScope(step: Step, { place: { prefix } }: Worktree, { changes }: Work): string | undefined {
   const paths = changes.map(({ path }) => path);

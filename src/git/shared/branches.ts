@@ -5,7 +5,6 @@ import type { Git } from "../git.ts";
 import { headRef } from "../repository.ts";
 import type { Worktree } from "../worktree/worktree.ts";
 import { WORK_BRANCHES } from "../worktree-places.ts";
-import { headOf } from "./leftovers.ts";
 import type { GitCommand } from "./trace.ts";
 
 /** The commit of each branch. */
@@ -67,7 +66,7 @@ export async function restoreBranches(
     const checkout = await repository.checkedOutAt(name);
     const isHere = checkout !== undefined && basename(checkout) === worktree.name;
     if (old === commit || (checkout && !isHere && !old)) continue;
-    if (isHere && commit) await git.run(["update-ref", "--no-deref", headOf(worktree), commit]);
+    if (isHere && commit) await git.run(["update-ref", "--no-deref", worktree.head, commit]);
     await git.run([
       "update-ref",
       "-m",

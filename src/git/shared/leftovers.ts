@@ -1,23 +1,21 @@
-import { basename } from "node:path";
-import { linkedGitFolder } from "../../system/workspace.ts";
+import { dirname } from "node:path";
+import { namesIn } from "../../system/files.ts";
 import { headRef } from "../repository.ts";
 import { setAsideCommit } from "../set-aside.ts";
 import type { Change } from "../worktree/files.ts";
 import type { Worktree } from "../worktree/worktree.ts";
+import { madeIn } from "../worktree/worktree.ts";
+import { stepIdIn } from "../worktree-places.ts";
 import type { Stash } from "./stash.ts";
 import { branchOfStash, dropStash, isOfStep, readStashes, stashesSince, takesStash } from "./stash.ts";
-import type { GitCommand } from "./trace.ts";
+import type { Trace } from "./trace.ts";
 
 // Work that an agent left in git and not in its files: in a stash, or on a branch that it then left.
-
-/** The worktree's HEAD, by a name that works even if its folder is gone. */
-export const headOf = ({ name, place }: Worktree): string =>
-  `worktrees/${basename(linkedGitFolder(place.path) ?? name)}/HEAD`;
 
 /** Keeps a commit under a ref, to be compared with the step's work when that is reported. */
 export async function noteLeftover(worktree: Worktree, what: string, commit: string, since?: string): Promise<string> {
   const { git } = worktree.repository;
-  const base = since ?? (await git.ask(["merge-base", headOf(worktree), commit])) ?? "HEAD";
+  const base = since ?? (await git.ask(["merge-base", worktree.head, commit])) ?? "HEAD";
   const ref = await setAsideCommit(git, commit);
   worktree.note({ leftovers: [...(worktree.notes.leftovers ?? []), { what, ref, base }] });
   return ref;
@@ -26,43 +24,53 @@ export async function noteLeftover(worktree: Worktree, what: string, commit: str
 /** `commands` are the agent's, where it was traced. `ofUser` are the user's stashes from before it began. */
 export async function gatherLeftovers(
   worktree: Worktree,
-  commands?: GitCommand[],
+  commands?: Trace["commands"],
   ofUser: Stash[] = [],
 ): Promise<void> {
   const { git } = worktree.repository;
-  const [branch, head] = [headRef(worktree.place.branch), headOf(worktree)];
+  const [branch, head] = [headRef(worktree.place.branch), worktree.head];
   if (commands?.length === 0) return;
   const [log, [ahead]] = await Promise.all([
     git.reflog(head),
     git.lines(["rev-list", "-1", `${head}..${branch}`, "--"]),
   ]);
-  if (ahead && (await worktree.ownCommits()).has(ahead)) {
+  const own = madeIn(log);
+  if (ahead && own.has(ahead)) {
     await noteLeftover(worktree, `the branch ${worktree.place.branch}`, ahead);
     await git.run(["update-ref", branch, head]);
   }
-  const stashedAt = placesOfStashing(worktree.place.branch, log);
+  if (log.some(({ message }) => /^(?:merge|rebase|pull|reset|checkout)/.test(message)))
+    await noteCommitsOfOthers(worktree, log, own);
+  // A stash resets HEAD to where it is.
   const mayHaveStashed =
-    commands?.some(({ verb }) => verb === "stash") ?? (stashedAt.size > 0 || (await readStashes(git)).length > 0);
-  if (mayHaveStashed) await gatherStashes(worktree, stashedAt, commands, ofUser);
+    commands?.some(({ verb }) => verb === "stash") ??
+    (log.some(({ message }) => message === "reset: moving to HEAD") || (await readStashes(git)).length > 0);
+  if (mayHaveStashed) await gatherStashes(worktree, commands, ofUser);
 }
 
-/** A stash resets HEAD to where it is, so HEAD's log tells the branch and commit of each. */
-function placesOfStashing(first: string, log: { commit: string; message: string }[]): Set<string> {
-  const places = new Set<string>();
-  let branch = first;
-  for (const { commit, message } of log.toReversed()) {
-    branch = /^checkout: moving from \S+ to (\S+)/.exec(message)?.[1] ?? branch;
-    if (message !== "reset: moving to HEAD") continue;
-    places.add(`${branch} ${commit}`);
-    if (branch !== first) places.add(`(no branch) ${commit}`);
+/** Notes the commits of other steps' agents that HEAD has had, since their changes may still be in the files. */
+async function noteCommitsOfOthers(worktree: Worktree, log: { commit: string }[], own: Set<string>): Promise<void> {
+  const { repository, place, notes, name } = worktree;
+  const input = [...log.map(({ commit }) => commit), `^${notes.base ?? "HEAD"}`].join("\n");
+  const had = (await repository.git.run(["rev-list", "--no-merges", "--ignore-missing", "--stdin"], { input })).split(
+    "\n",
+  );
+  const others = had.filter((commit) => commit && !own.has(commit));
+  const neighbours =
+    others.length > 0 ? namesIn(dirname(place.path)).flatMap((each) => /^(.+)\.json$/.exec(each)?.[1] ?? []) : [];
+  for (const neighbour of neighbours.filter((each) => stepIdIn(each) !== stepIdIn(name))) {
+    const theirs = madeIn(await repository.git.reflog(`worktrees/${neighbour}/HEAD`));
+    const foreign = others.filter((commit) => theirs.has(commit));
+    if (foreign.length > 0) worktree.note({ foreign: [...new Set([...(worktree.notes.foreign ?? []), ...foreign])] });
   }
-  return places;
 }
+
+/** A file's time can lag the clock by one tick of the kernel. */
+const TICK_MS = 10;
 
 async function gatherStashes(
   worktree: Worktree,
-  stashedAt: Set<string>,
-  commands: GitCommand[] | undefined,
+  commands: Trace["commands"] | undefined,
   ofUser: Stash[],
 ): Promise<void> {
   const { place, repository, notes } = worktree;
@@ -70,9 +78,10 @@ async function gatherStashes(
   const [listed, recent] = [await readStashes(git), await stashesSince(repository, notes.createdAt ?? 0)];
   const isIn = (stashes: Stash[], { commit }: Stash): boolean => stashes.some((each) => each.commit === commit);
   const all = [...recent, ...[...listed, ...ofUser].filter((stash) => !isIn(recent, stash))];
-  const isOwn = (stash: Stash): boolean =>
-    branchOfStash(stash) === place.branch ||
-    (stashedAt.has(`${branchOfStash(stash)} ${stash.parent}`) && !isIn(ofUser, stash));
+  const wasMadeHere = ({ at = 0 }: Stash): unknown =>
+    commands?.some((each) => each.verb === "stash" && !takesStash(each) && at >= each.from - TICK_MS && at <= each.to);
+  const isOwn = (stash: Stash): unknown =>
+    isOfStep(stash) ? branchOfStash(stash) === place.branch : !isIn(ofUser, stash) && wasMadeHere(stash);
   const hasTaken = commands?.some(takesStash);
   const own = all.filter((stash) => isOwn(stash) && !notes.stashes?.includes(stash.commit));
   for (const stash of own) {

@@ -10,8 +10,8 @@ import type { GitCommand } from "./trace.ts";
 export interface Stash {
   commit: string;
   message: string;
-  /** The commit that it was made on, where that is known. */
-  parent?: string;
+  /** When git wrote it, where that is known. */
+  at?: number;
 }
 
 export const branchOfStash = ({ message }: Stash): string => /^(?:WIP on|On) (.+?): /.exec(message)?.[1] ?? "";
@@ -51,9 +51,13 @@ export async function stashesSince({ git, folder }: Repository, since: number): 
   const typed = await git.run(["cat-file", "--batch-check"], { input: ids.map((id) => `${id}\n`).join("") });
   const commits = typed.match(/^\w+(?= commit )/gm) ?? [];
   if (commits.length === 0) return [];
-  const log = await git.run(["log", "--no-walk", "--merges", "--stdin", "--format=%H %P %s"], {
+  const log = await git.run(["log", "--no-walk", "--merges", "--stdin", "--format=%H %s"], {
     input: commits.join("\n"),
   });
-  const stashes = [...log.matchAll(/^(\w+) (\w+) [0-9a-f ]+ ((?:WIP on|On) .+)/gm)];
-  return stashes.map(([, commit = "", parent, message = ""]) => ({ commit, parent, message }));
+  const stashes = [...log.matchAll(/^(\w+) ((?:WIP on|On) .+)/gm)];
+  return stashes.map(([, commit = "", message = ""]) => ({
+    commit,
+    message,
+    at: changedAt(join(objects, commit.slice(0, 2), commit.slice(2))),
+  }));
 }

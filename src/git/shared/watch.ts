@@ -13,7 +13,7 @@ import { Worktree } from "../worktree/worktree.ts";
 import { branchesWrittenBy, readBranches, restoreBranches } from "./branches.ts";
 import { readConfig, restoreConfig } from "./config.ts";
 import { readHooks, restoreHooks } from "./hooks.ts";
-import { gatherLeftovers, headOf, noteLeftover } from "./leftovers.ts";
+import { gatherLeftovers, noteLeftover } from "./leftovers.ts";
 import { isOfStep, readStashes, restoreStashes, takesStash } from "./stash.ts";
 import type { Trace } from "./trace.ts";
 import { readTrace, tracePath, watchFolder } from "./trace.ts";
@@ -102,7 +102,7 @@ async function endWatch(
   const written = new Set(commands.flatMap(branchesWrittenBy).filter((each) => each !== branch));
   for (const moved of await restoreBranches(worktree, new Map(branches), written)) {
     const { commit } = moved;
-    const isInHead = commit && (await git.contains(headOf(worktree), commit));
+    const isInHead = commit && (await git.contains(worktree.head, commit));
     const keep = (kept: string) =>
       !isInHead ? noteLeftover(worktree, `the branch ${moved.name}`, kept) : setAsideCommit(git, kept);
     const ref = commit && !(moved.isNew && isInHead) ? await keep(commit) : undefined;

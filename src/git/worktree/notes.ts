@@ -33,7 +33,7 @@ export const notesSchema = z.partial(
     leftovers: z.array(z.object({ what: z.string(), ref: z.string(), base: z.string() })),
     /** The stashes that were looked at already. */
     stashes: z.array(z.string()),
-    /** Stashes of the user's or of other steps, which the agent may have applied. */
+    /** Stashes of the user's, and stashes and commits of other steps, whose changes the agent may have taken in. */
     foreign: z.array(z.string()),
     /** A digest of a result whose worktree was missing. */
     lostResult: z.string(),

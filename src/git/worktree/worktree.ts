@@ -1,11 +1,12 @@
 import { existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { FORMAT } from "../../core/model/records.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { ifPresent, namesIn, readJson, replaceFile, statIfPresent } from "../../system/files.ts";
 import type { Lock } from "../../system/lock/lock.ts";
 import { runProgram } from "../../system/processes/program.ts";
 import { randomId } from "../../system/random.ts";
+import { linkedGitFolder } from "../../system/workspace.ts";
 import type { Git } from "../git.ts";
 import { isStoreFile } from "../git.ts";
 import { releasePorts } from "../ports.ts";
@@ -59,8 +60,8 @@ export class Worktree {
     if (existsSync(path) && !this.notes.isNew) {
       throw new ConvoyError("git_failed", `${path} is no longer a worktree, and may hold work.`, "Move it away");
     }
-    const { base, conflict, mergedIn, proof, messages, stashes } = this.notes;
-    this.notes = { base, conflict, mergedIn, proof, messages, stashes };
+    const { base, conflict, mergedIn, proof, messages, stashes, foreign } = this.notes;
+    this.notes = { base, conflict, mergedIn, proof, messages, stashes, foreign };
     this.note({ isNew: true, needsSetup: true, createdAt: Date.now() });
     await this.#removeFolder(lock);
     const start = (await this.repository.tip(branch)) ?? tip;
@@ -103,13 +104,13 @@ export class Worktree {
     return workSinceBase(this, headRef(branch));
   }
 
-  /** The commits that were made here, and not by convoy, which never moves HEAD in these ways. */
+  /** The worktree's HEAD, by a name that works from any other, even if its folder is gone. */
+  get head(): string {
+    return `worktrees/${basename(linkedGitFolder(this.place.path) ?? this.name)}/HEAD`;
+  }
+
   async ownCommits(): Promise<Set<string>> {
-    const isMade =
-      /^(?:commit|cherry-pick|revert|am|(?:rebase|pull)[^:]*\((?:pick|reword|edit|squash|fixup|continue)\))/;
-    return new Set(
-      (await this.git.reflog("HEAD")).flatMap(({ commit, message }) => (isMade.test(message) ? commit : [])),
-    );
+    return madeIn(await this.git.reflog("HEAD"));
   }
 
   /** Keeps a tree of this worktree under a ref, and returns that. */
@@ -185,6 +186,12 @@ export class Worktree {
         !this.isStoreFile(path) && fromSetup?.[`/${path}`] !== newBlob && (oldBlob || !wasBrought(path)),
     );
   }
+}
+
+/** The commits that a log of HEAD shows being made there. convoy never moves HEAD in these ways. */
+export function madeIn(log: { commit: string; message: string }[]): Set<string> {
+  const isMade = /^(?:commit|cherry-pick|revert|am|(?:rebase|pull)[^:]*\((?:pick|reword|edit|squash|fixup|continue)\))/;
+  return new Set(log.flatMap(({ commit, message }) => (isMade.test(message) ? commit : [])));
 }
 
 /** Gives a test of whether a path is one of these, or lies in one that ends in a slash. */
