@@ -1,4 +1,5 @@
 // Prints the table of docs/performance.md. Arguments pick some of its parts.
+
 import { availableParallelism, cpus } from "node:os";
 import { calls, sizes } from "./calls.ts";
 import { hosts } from "./hosts.ts";
@@ -6,8 +7,9 @@ import { agents, loop, step } from "./loop.ts";
 import { page } from "./page.ts";
 import { make, run } from "./run.ts";
 import { wait } from "./wait.ts";
+import { worktrees } from "./worktrees.ts";
 
-const PARTS = { calls, step, loop, agents, wait, make, sizes, run, hosts, page };
+const PARTS = { calls, step, loop, agents, wait, make, sizes, run, worktrees, hosts, page };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
 const unknown = names.find((name) => !Object.hasOwn(PARTS, name));
 if (unknown) {

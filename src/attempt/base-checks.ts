@@ -61,7 +61,7 @@ export async function judgedBesideBase(
 
   const names = someOf(both.map(({ name }) => `"${name}"`));
   const told = [
-    `The check ${names} is red on the untouched base, ${base.slice(0, 10)}, too.`,
+    `${both.length > 1 ? `The checks ${names} are` : `The check ${names} is`} red on the untouched base, ${base.slice(0, 10)}, too.`,
     await whatItLacks(worktree),
   ]
     .filter(Boolean)
@@ -73,7 +73,7 @@ export async function judgedBesideBase(
   const isHopeless = supervision !== undefined && !hasOwnAttempts && both.some(({ isBeyondRepair }) => isBeyondRepair);
   const counsel = isHopeless
     ? "No agent is asked to mend that. Mend the base, setup or the check, or set attempts."
-    : `It fails ${both.every(({ isAlike }) => isAlike) ? "just as" : "otherwise than"} there. Mend it only if that is part of this step, and else ask.`;
+    : `The failure is ${both.every(({ isAlike }) => isAlike) ? "the same" : "another"} there. Mend it only if that is part of this step, and else ask.`;
   const verification = judged(runs, `${lead}${headWithin(told, 700)} ${counsel}\n`);
   return verification.is === "red" && isHopeless ? { ...verification, hopeless: true } : verification;
 }

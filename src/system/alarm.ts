@@ -18,7 +18,7 @@ export class Alarm {
   }
 
   async sleep(ms: number): Promise<void> {
-    await setTimeout(ms, undefined, { signal: this.#bell.signal }).catch(() => {});
+    await setTimeout(Math.max(0, ms), undefined, { signal: this.#bell.signal }).catch(() => {});
     this.#bell = new AbortController();
   }
 

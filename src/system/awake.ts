@@ -20,7 +20,7 @@ export function awakeMs(): number {
 /** Calls `act` after so much waking time, which may be infinite. Returns a function that cancels that. */
 export function afterAwake(ms: number, act: () => void): () => void {
   const due = awakeMs() + ms;
-  const wait = (): NodeJS.Timeout => setTimeout(check, Math.min(due - awakeMs(), 60_000));
+  const wait = (): NodeJS.Timeout => setTimeout(check, Math.max(0, Math.min(due - awakeMs(), 60_000)));
   const check = (): void => {
     if (awakeMs() >= due) act();
     else timer = wait();

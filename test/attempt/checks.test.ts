@@ -294,6 +294,20 @@ describe("convoy check", () => {
       { "pyproject.toml": "[tool.ruff]\r\n[tool.pytest.ini_options]\r\n# no mypy", "uv.lock": "", "Cargo.toml": "" },
       ["uv run ruff check .", "uv run pytest", "cargo test"],
     ],
+    [
+      { "package.json": '{"workspaces":["p/*"],"scripts":{"lint":"x","build":"y"}}' },
+      ["npm run build", "npm run lint", "npm run test --workspaces --if-present"],
+    ],
+    [{ "package.json": '{"packageManager":"bun@1.2.0"}' }, ["bun test"]],
+    [
+      {
+        "pyproject.toml": "[tool.ruff]",
+        "requirements-dev.txt": "pytest==8\n",
+        ".pre-commit-config.yaml": "",
+        ".gitmodules": "\tpath = a b\r\n",
+      },
+      ["pytest --ignore='a b'", "pre-commit run --all-files"],
+    ],
   ])("--init reads %j", async (files, commands) => {
     const rig = await rigOn();
     for (const [name, content] of Object.entries(files)) rig.write(name, content);

@@ -45,7 +45,7 @@ describe("a check that is red on the base too", () => {
       'n=$(cat $CONVOY_STEP_KEY | wc -l) || true; echo "$((3 - n)) failed"; [ $n = 3 ]',
     );
     expect([result.verdict, starts]).toEqual(["complete", 6]);
-    expect(rig.read("../home/prompts")).toContain("It fails otherwise than there");
+    expect(rig.read("../home/prompts")).toContain("The failure is another there");
   });
 });
 

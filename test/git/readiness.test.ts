@@ -25,7 +25,11 @@ test("submodules are filled from the user's own, with no change of config, and f
     allow="-c protocol.file.allow=always"; git -C ../lib $allow submodule -q add ../inner; git -C ../lib commit -qm inner
     git $allow submodule -q add ../lib; git $allow submodule -q update --init --recursive; git commit -qm lib; cp .git/config ../config
     git -C ../lib commit -q --allow-empty -m newer; git -C lib fetch -q`;
-  const { rig, a, enter, git, mol } = await claimed({ steps: [{ id: "a" }, { id: "b" }], prepare });
+  const { rig, a, enter, git, mol } = await claimed({
+    steps: [{ id: "a" }, { id: "b" }],
+    prepare,
+    settings: { setup: "touch lib/inner/built" },
+  });
   const b = await enter("b");
   await b.sh("test -f lib/inner/inner; touch b");
   await a.sh("git -C lib checkout -q origin/main");

@@ -3,7 +3,7 @@ import { digest } from "../../core/text/digest.ts";
 
 /** What differs between two runs of one failure: times, line numbers, ids, and the count of tests that passed. */
 const INCIDENTAL =
-  /\d+[.:]\d[\d.:]*|\d+ ?(?:[mµn]?s|passed|passing)\b|:\d+|\(\d+[,)]|\b(?:0x)?[0-9a-f]{7,}\b|(?<=not ok )\d+|\/tmp\/\S+|[=_-]{2,}/g;
+  /\d+[.:]\d[\d.:]*|\d+ ?(?:[mµn]?s|passed|passing|skipped|items?|tests?|total|(?:source )?files?)\b|:\d+|\(\d+[,)]|\b(?:0x)?[0-9a-f]{7,}\b|(?<=not ok )\d+|\/tmp\/\S+|[=_-]{2,}/g;
 
 /** A digest that two runs of a check share if they failed in the same way, each in its own worktree. */
 export function failureDigest({ how, output }: { how: string; output: string }, worktree: string): string {

@@ -206,9 +206,8 @@ export class StepWorkspace {
 
   withEnvironment<T>(use: (env: NodeJS.ProcessEnv) => Promise<T>): Promise<T> {
     const { where, molecule, step, worktree } = this;
-    return this.watching(() =>
-      withScratch((scratch) => use(stepEnvironment(where, molecule, step, scratch, worktree?.name))),
-    );
+    const run = () => withScratch((scratch) => use(stepEnvironment(where, molecule, step, scratch, worktree?.name)));
+    return this.watching(() => worktree?.notingSubmodules(run) ?? run());
   }
 
   /** Whatever runs in a worktree does so inside this. */

@@ -85,6 +85,7 @@ export async function nestedWorkIn(
   const moved = new Set(changes.filter(({ newMode }) => newMode === GITLINK).map(({ path }) => path));
   if (moved.size === 0 && !statIfPresent(join(top, ".gitmodules"))) return undefined;
   const declared = await declaredSubmodules(worktree.git);
+  const edits = (await worktree.editsInSubmodules()).map(([path]) => path);
   const entries = (await worktree.git.list(["ls-tree", "-r", "-z", tree])).filter((entry) => entry.startsWith(GITLINK));
 
   for (const path of entries.map((entry) => entry.slice(entry.indexOf("\t") + 1))) {
@@ -93,11 +94,13 @@ export async function nestedWorkIn(
     }
     const names = namesIn(join(top, path));
     const inner = new Git(join(top, path), env);
-    const isDirty = names.includes(".git") ? await inner.ask(["status", "--porcelain"]) : names.length > 0;
+    const edited = names.includes(".git")
+      ? edits.filter((file) => file.startsWith(`${path}/`))
+      : names.map((name) => `${path}/${name}`);
     const isUnpushed =
       moved.has(path) && names.includes(".git") && !(await inner.ask(["branch", "--remotes", "--contains", "HEAD"]));
-    if (isDirty || isUnpushed)
-      return `It has changes inside the submodule ${path} that are on no remote of that, and cannot land.`;
+    if (edited.length > 0 || isUnpushed)
+      return `It has changes inside the submodule ${path} that are on no remote of that, and cannot land: ${edited.length > 0 ? named(edited) : "its commit"}. Put that back, or ask.`;
   }
   return undefined;
 }

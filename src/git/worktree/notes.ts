@@ -18,6 +18,8 @@ export const notesSchema = z.partial(
     prepared: stamps,
     /** The extras that checks made. The stamp is empty where the agent had another version. */
     made: stamps,
+    /** What `setup` and checks left inside submodules. */
+    inSubmodules: stamps,
     /** The tree from before a `setup` that has not finished, and whether anyone had been given the worktree. */
     settingUp: z.object({ tree: z.string(), isFirst: z.boolean() }),
     /** A digest of the step's own changes to manifests, when `setup` last ran. */

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expected, namesIn, statIfPresent } from "../../system/files.ts";
-import { Git } from "../git.ts";
+import { Git, uncommittedStamps } from "../git.ts";
 import { GITLINK } from "./files.ts";
 
 // `git submodule update --init` would write to the user's config, and fetch what the user's checkout has already.
@@ -85,4 +85,20 @@ async function checkOut(
     copy.cwd,
     "+refs/remotes/origin/*:refs/remotes/origin/*",
   ]);
+}
+
+/** Each uncommitted file of the submodules with its stamp, by its path from the top. Compiled Python is left out. */
+export async function editsInSubmodules(git: Git, env: NodeJS.ProcessEnv): Promise<[string, string][]> {
+  const edits: [string, string][] = [];
+  for (const path of (await declaredSubmodules(git)).keys()) {
+    const inner = new Git(join(git.cwd, path), env);
+    if (!isFilled(inner.cwd)) continue;
+    const nested = await declaredSubmodules(inner);
+    const own = (await uncommittedStamps(inner.cwd, env)).filter(
+      ([file]) => !file.includes("__pycache__/") && !nested.has(file),
+    );
+    for (const [file, stamp] of [...own, ...(await editsInSubmodules(inner, env))])
+      edits.push([`${path}/${file}`, stamp]);
+  }
+  return edits;
 }

@@ -18,7 +18,7 @@ import { type Change, type Work, WorktreeFiles } from "./files.ts";
 import { copyFilterKeys } from "./filters.ts";
 import type { Notes } from "./notes.ts";
 import { notesSchema } from "./notes.ts";
-import { updateSubmodules } from "./submodules.ts";
+import { editsInSubmodules, updateSubmodules } from "./submodules.ts";
 
 /** The size of an index of about 10,000 files. */
 const LARGE_INDEX_BYTES = 750_000;
@@ -171,6 +171,23 @@ export class Worktree {
   excludeFromWork(changes: Change[]): void {
     const made = Object.fromEntries(changes.map(({ path, newBlob = "" }) => [`/${path}`, newBlob]));
     if (changes.length > 0) this.note({ fromSetup: { ...this.notes.fromSetup, ...made } });
+  }
+
+  /** What the agent has changed inside submodules, and not committed there. */
+  async editsInSubmodules(): Promise<[string, string][]> {
+    const known = new Map(this.notes.inSubmodules);
+    return (await editsInSubmodules(this.git, this.repository.env)).filter(
+      ([path, stamp]) => known.get(path) !== stamp,
+    );
+  }
+
+  /** Runs a command of convoy's, whose changes inside submodules are not the agent's. */
+  async notingSubmodules<T>(run: () => Promise<T>): Promise<T> {
+    const before = new Map(await this.editsInSubmodules());
+    const result = await run();
+    const made = (await this.editsInSubmodules()).filter(([path]) => !before.has(path));
+    if (made.length > 0) this.note({ inSubmodules: [...new Map([...(this.notes.inSubmodules ?? []), ...made])] });
+    return result;
   }
 
   isStoreFile(path: string): boolean {

@@ -155,7 +155,7 @@ async function before(time: number, work: Promise<boolean>): Promise<boolean> {
   if (ms > LONGEST_TIMER_MS) return work;
   let timer: NodeJS.Timeout | undefined;
   const late = new Promise<boolean>((resolve) => {
-    timer = setTimeout(resolve, ms, false);
+    timer = setTimeout(resolve, Math.max(0, ms), false);
   });
   return Promise.race([work, late]).finally(() => clearTimeout(timer));
 }

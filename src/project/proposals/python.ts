@@ -1,12 +1,12 @@
 import { parse } from "smol-toml";
 import * as z from "zod/mini";
 import { ConvoyError, messageOf } from "../../core/text/errors.ts";
-import { excerpt } from "../../core/text/wording.ts";
+import { excerpt, shellWord } from "../../core/text/wording.ts";
 import type { Project, ProposedCheck, Toolchain } from "./project.ts";
 
 export const PYTHON_FILES = ["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"];
 const TOOLS = { ruff: ["lint", "ruff check ."], mypy: ["typecheck", "mypy ."], pytest: ["test", "pytest"] } as const;
-const FOR_CHECKS = /^(?:dev|develop(?:ment)?|tests?|testing|lint|typing)$/;
+const FOR_CHECKS = /^(?:dev(?:el|elop|elopment)?|tests?|testing|lint|typing)$/;
 const REQUIREMENTS = /^(?:(?:dev|tests?)[-_]requirements|requirements(?:[-_](?:dev|tests?))?)\.txt$/;
 
 const table = z.catch(z.record(z.string(), z.unknown()), {});
@@ -39,24 +39,30 @@ export function pythonToolchain({ names, read, pick }: Project): Toolchain {
   const requirements = names.filter((name) => REQUIREMENTS.test(name));
   const text = [...PYTHON_FILES, ...requirements].map((name) => read(name)?.replace(/#.*/g, "") ?? "").join("\n");
   const hasTests = ["tests", "test", "pytest.ini", "conftest.py"].some((name) => names.includes(name));
-  const tools = Object.entries(TOOLS).filter(
-    ([name]) => new RegExp(`\\b${name}\\b`).test(text) || (name === "pytest" && hasTests),
-  );
+  const isDeclared = (name: string): boolean => new RegExp(`(?:^\\s*|["'])${name}(?![\\w.-])`, "m").test(text);
+  // A linter that the project only configures is one that pre-commit runs, in a version of its own.
+  const isUsed = (name: string): boolean =>
+    isDeclared(name) ||
+    (name === "pytest" ? hasTests || text.includes("tool.pytest") : !hasHooks && text.includes(`tool.${name}`));
+  const tools = Object.entries(TOOLS).filter(([name]) => isUsed(name));
   const runner = pick({ "uv.lock": "uv run ", "poetry.lock": "poetry run " }) ?? "";
+  const lock = read("uv.lock");
+  // pytest would also collect a submodule's own tests.
+  const ofOthers = [...(read(".gitmodules") ?? "").matchAll(/^\s*path\s*=\s*(.*\S)/gm)]
+    .map(([, path = ""]) => ` --ignore=${shellWord(path)}`)
+    .join("");
+  const starting = (name: string): string =>
+    lock && !lock.includes(`name = "${name}"`) ? `uv run --with ${name} ` : runner;
   const checks = tools.map(
-    ([, [name, run]]): ProposedCheck => [name, runner + (name === "typecheck" && tool.mypy.files ? "mypy" : run)],
+    ([name, [check, run]]): ProposedCheck => [
+      check,
+      starting(name) + (name === "mypy" && tool.mypy.files ? name : run) + (name === "pytest" ? ofOthers : ""),
+    ],
   );
-  checks.push(
-    ...hooks(
-      runner === "uv run " && !text.includes("pre-commit")
-        ? "uv run --with pre-commit "
-        : runner === "poetry run " && !text.includes("pre-commit")
-          ? ""
-          : runner,
-    ),
-  );
+  checks.push(...hooks(starting("pre-commit")));
 
-  const extras = Object.keys(project?.["optional-dependencies"] ?? {}).filter((name) => FOR_CHECKS.test(name));
+  const declared = [...Object.keys(project?.["optional-dependencies"] ?? {}), ...extrasOfSetuptools(read)];
+  const extras = [...new Set(declared)].filter((name) => FOR_CHECKS.test(name));
   const flags = (flag: string, values: string[]): string[] => values.map((value) => `${flag} ${value}`);
   const groupFlags = flags(
     "--group",
@@ -79,4 +85,15 @@ export function pythonToolchain({ names, read, pick }: Project): Toolchain {
     setup: wanted.length > 0 ? `${venv} && .venv/bin/pip install --quiet ${wanted.join(" ")}` : undefined,
     checks,
   };
+}
+
+function extrasOfSetuptools(read: Project["read"]): string[] {
+  const inScript = read("setup.py")
+    ?.split("extras_require")[1]
+    ?.match(/\w+(?=["']\s*:)/g);
+  const inConfig = read("setup.cfg")
+    ?.split("[options.extras_require]")[1]
+    ?.split("\n[")[0]
+    ?.match(/^\w+(?=\s*=)/gm);
+  return [...(inScript ?? []), ...(inConfig ?? [])];
 }
