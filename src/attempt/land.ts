@@ -8,6 +8,7 @@ import { holdOn } from "../core/transitions/guards.ts";
 import { announcePush } from "../core/transitions/offer.ts";
 import { conflictBrief } from "../git/inspection/conflicts.ts";
 import { changedPaths, named } from "../git/inspection/inspection.ts";
+import { landedBy } from "../git/inspection/ranges.ts";
 import { headRef } from "../git/repository.ts";
 import type { Work } from "../git/worktree/files.ts";
 import type { Lock } from "../system/lock/lock.ts";
@@ -75,10 +76,10 @@ async function commit(
   }
   const { mergedIn } = worktree.notes;
   const parents = mergedIn && !(await repository.git.contains(base, mergedIn)) ? [base, mergedIn] : [base];
-  const landed = await worktree.files.diffstat(
-    base,
-    await repository.commit(tree, parents, messageOfCommit(candidate), { signed: await repository.signsCommits() }),
-  );
+  const made = await repository.commit(tree, parents, messageOfCommit(candidate), {
+    signed: await repository.signsCommits(),
+  });
+  const landed = await landedBy(worktree, molecule, step, made);
   // In this order, a crash leaves either work that is still to land, or a proof that it has.
   worktree.note({ proof: { round: roundOf(step), checks, landed }, conflict: undefined });
   await worktree.commitTo(landed.commit, tree);

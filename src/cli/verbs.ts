@@ -137,6 +137,20 @@ export const GROUPS: Record<string, Verb[]> = {
       load: async () => (await import("./handlers/run.ts")).run,
     },
     {
+      usage: "resume [mol|run]",
+      starts: true,
+      summary: "go on with the newest unfinished run, with its flags and what is left of its budget",
+      details: "Its failed steps are requeued. It exits as run does.",
+      flags: [
+        MOL,
+        flag("--budget <usd>", "the most to spend from now on, in place of what is left"),
+        flag("--dry-run", "show how it would go on, and start nothing"),
+        ...[DETACH, STRICT, VERBOSE, QUIET],
+      ],
+      examples: ["convoy resume --dry-run"],
+      load: async () => (await import("./handlers/run.ts")).resume,
+    },
+    {
       usage: "runs",
       summary: "list live and past runs",
       flags: [flag("--all", "more than the last 20")],

@@ -39,8 +39,8 @@ export class Git {
   ) {}
 
   /** For another worktree of the same repository. */
-  in(folder: string): Git {
-    return new Git(folder, this.env, this.own);
+  in(folder: string, more: NodeJS.ProcessEnv = {}): Git {
+    return new Git(folder, this.env, { ...this.own, ...more });
   }
 
   async attempt(args: string[], { env, lock, input, timeoutMs = TIMEOUT_MS }: GitOptions = {}): Promise<ProgramResult> {

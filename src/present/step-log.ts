@@ -1,25 +1,38 @@
 import { logPath } from "../agents/session/output-log.ts";
+import { count } from "../core/text/wording.ts";
 import { attemptFolder } from "../run/records/active-attempts.ts";
 import { lastLinesOf } from "../system/tail.ts";
 import type { Workspace } from "../system/workspace.ts";
 import { ActivityRenderer, renderEntry } from "./activity.ts";
 import type { LedgerAttempt } from "./board/attempts.ts";
 
-const MOST_ATTEMPTS = 4;
-const BYTES_PER_ATTEMPT = 100_000;
+const BRIEF = { attempts: 4, bytesEach: 100_000 };
+const WHOLE = { attempts: Number.POSITIVE_INFINITY, bytesEach: 2_000_000 };
 
-/** The end of what `convoy logs` shows of a step. */
-export function renderStepLog(workspace: Workspace, attempts: LedgerAttempt[]): string {
+export interface StepLog {
+  log: string;
+  /** Earlier attempts, or the start of one, are left out. */
+  isCut: boolean;
+}
+
+/** What `convoy logs` shows of a step, or its end. */
+export function renderStepLog(workspace: Workspace, all: LedgerAttempt[], isWanted: "end" | "whole" = "end"): StepLog {
+  const { attempts, bytesEach } = isWanted === "end" ? BRIEF : WHOLE;
   const renderer = new ActivityRenderer(false);
-  const one = ({ started, ended }: LedgerAttempt): string => {
-    const { text, isWhole } = lastLinesOf(logPath(attemptFolder(workspace, started)), BYTES_PER_ATTEMPT);
-    return [
-      renderEntry(started, false),
-      isWhole ? "" : `… convoy logs ${started.step?.id ?? started.mol} has the start\n`,
-      renderer.output(started, text),
-      renderer.flush(),
-      ended ? renderEntry(ended, false) : "",
-    ].join("");
-  };
-  return attempts.slice(-MOST_ATTEMPTS).map(one).join("").trimEnd();
+  const shown = all
+    .slice(-attempts)
+    .map((each) => ({ ...each, ...lastLinesOf(logPath(attemptFolder(workspace, each.started)), bytesEach) }));
+  const rest = `convoy logs ${all[0]?.started.step?.id ?? all[0]?.started.mol}`;
+  const parts = shown.flatMap(({ started, ended, text, isWhole }) => [
+    renderEntry(started, false),
+    isWhole ? "" : `… the start is left out. ${rest} has it\n`,
+    renderer.output(started, text),
+    renderer.flush(),
+    ended ? renderEntry(ended, false) : "",
+  ]);
+  const earlier =
+    all.length > shown.length
+      ? `… ${count(all.length - shown.length, "earlier attempt")} left out. ${rest} has all\n`
+      : "";
+  return { log: (earlier + parts.join("")).trimEnd(), isCut: earlier !== "" || shown.some(({ isWhole }) => !isWhole) };
 }

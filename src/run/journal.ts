@@ -1,4 +1,5 @@
 import { FORMAT } from "../core/model/records.ts";
+import type { Lineup, RunOptions } from "../core/settings/run-options.ts";
 import { isoTime } from "../core/text/duration.ts";
 import { errnoOf } from "../system/files.ts";
 import { processRef } from "../system/processes/liveness.ts";
@@ -20,8 +21,9 @@ export class Journal {
     this.#record = { v: FORMAT, id, process: processRef(process.pid), startedAt: isoTime(Date.now()), molecules: [] };
   }
 
-  open(): void {
+  open(options: RunOptions, { named }: Lineup): void {
     const { workspace } = this.context;
+    Object.assign(this.#record, { options, named });
     makeRunFolder(workspace, this.#record.id);
     saveRun(workspace, this.#record);
     this.log({ event: "run_started", pid: process.pid });

@@ -9,6 +9,7 @@ import { expiredRun } from "../core/policy/supervision.ts";
 import { ConvoyError, type ErrorCode } from "../core/text/errors.ts";
 import { readJson, statIfPresent } from "../system/files.ts";
 import { ProcessTree } from "../system/processes/process-tree.ts";
+import type { Workspace } from "../system/workspace.ts";
 import type { Context } from "../transactions/context.ts";
 import { survey } from "../transactions/look.ts";
 import {
@@ -78,14 +79,25 @@ async function recover(context: Context, record: AttemptRecord): Promise<void> {
 
 function outcomeFromFiles({ mask }: Context, record: AttemptRecord, folder: string): RunOutcome {
   const transcript = transcriptIn(folder, record);
-  const ms = Math.max(0, (statIfPresent(logPath(folder))?.mtimeMs ?? 0) - Date.parse(record.startedAt));
   return {
     ending: reportedEnding(record, folder, transcript, mask) ?? {
       is: "stopped",
       reason: `Its run, ${record.run}, died.`,
     },
-    usage: finalUsage(record, transcript, ms),
+    usage: finalUsage(record, transcript, timeAtWork(record, folder)),
   };
+}
+
+const timeAtWork = ({ startedAt }: AttemptRecord, folder: string): number =>
+  Math.max(0, (statIfPresent(logPath(folder))?.mtimeMs ?? 0) - Date.parse(startedAt));
+
+/** What an attempt of a dead run will be charged. This writes nothing. */
+export function usageOfOrphan(workspace: Workspace, record: AttemptRecord): Usage[] {
+  const folder = attemptFolder(workspace, record);
+  if (!statIfPresent(logPath(folder))) return [];
+  const saved = loadOutcome(folder);
+  const own = saved?.usage ?? finalUsage(record, transcriptIn(folder, record), timeAtWork(record, folder));
+  return [own, ...withCutReview(folder, saved?.reviews)];
 }
 
 /** Adds what a reviewer had spent when its run died. */

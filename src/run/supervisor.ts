@@ -89,7 +89,7 @@ export class Supervisor {
   }
 
   async run(lineup: Lineup, interrupted: AbortSignal): Promise<ConvoyResult[]> {
-    this.#journal.open();
+    this.#journal.open(this.options, lineup);
     const interrupt = (): void => this.#runs.stop("The run was interrupted.");
     interrupted.addEventListener("abort", interrupt);
     if (interrupted.aborted) interrupt();
@@ -256,7 +256,7 @@ export class Supervisor {
     const folder = stopFolder(workspace, this.id);
     try {
       for (const name of namesIn(folder)) {
-        this.#runs.stop("It was stopped with convoy stop.", name === this.id ? undefined : name);
+        this.#runs.stop("It was asked to stop.", name === this.id ? undefined : name);
         rmSync(join(folder, name), { force: true });
       }
       // A worker's `git clean -x` takes the file that hides the state from git.

@@ -9,12 +9,16 @@ import { usageOf } from "../core/policy/usage.ts";
 import { ConvoyError, usageError } from "../core/text/errors.ts";
 import type { Hint } from "../core/text/hint.ts";
 import { detailOf, type StepDetail } from "../operations/convoys/inspect.ts";
+import { planResumption } from "../operations/runs/resume.ts";
 import { act, actionSchema } from "../present/board/actions.ts";
 import { Attempts } from "../present/board/attempts.ts";
 import { type Diff, diffOf } from "../present/board/diff.ts";
 import type { Feed } from "../present/board/feed.ts";
+import { overviewOf } from "../present/board/overview.ts";
 import { timelineOf } from "../present/board/timeline.ts";
-import { type ConvoyView, convoyView, verbatimAmong } from "../present/board/views.ts";
+import type { UsageLimit } from "../present/board/views.ts";
+import { type ConvoyView, convoyView, limitsAmong, verbatimAmong } from "../present/board/views.ts";
+import type { StepLog } from "../present/step-log.ts";
 import { renderStepLog } from "../present/step-log.ts";
 import { parseJson } from "../system/files.ts";
 import type { Context } from "../transactions/context.ts";
@@ -26,6 +30,7 @@ export interface Board {
   /** How many finished convoys are not in `convoys`. */
   older: number;
   unreadable: { mol: string; message: string; hint: Hint }[];
+  limits: UsageLimit[];
   trouble?: string;
 }
 
@@ -54,12 +59,18 @@ const DIFF_MS = 2000;
 
 export const ROUTES = [
   "GET api/board",
+  "GET api/overview",
   "GET api/convoys/:mol",
+  "GET api/convoys/:mol/diff",
+  "GET api/convoys/:mol/diff/:version",
+  "GET api/convoys/:mol/resume",
   "GET api/convoys/:mol/steps",
   "GET api/convoys/:mol/timeline",
   "GET api/convoys/:mol/steps/:step",
   "GET api/convoys/:mol/steps/:step/log",
+  "GET api/convoys/:mol/steps/:step/log/all",
   "GET api/convoys/:mol/steps/:step/diff",
+  "GET api/convoys/:mol/steps/:step/diff/:version",
   "POST api/older",
   "POST api/actions",
 ] as const;
@@ -80,17 +91,21 @@ export class Routes {
 
   readonly #handlers: Record<(typeof ROUTES)[number], Handler> = {
     "GET api/board": () => this.#board(),
+    "GET api/overview": () => overviewOf(this.feed),
+    "GET api/convoys/:mol/diff": async ([mol = ""]) => this.#diff(await this.feed.convoy(mol)),
+    "GET api/convoys/:mol/diff/:version": async ([mol = "", version]) =>
+      diffOf(this.feed.context, await this.feed.convoy(mol), undefined, version),
+    "GET api/convoys/:mol/resume": async ([name]) => planResumption(await this.openContext(), { name }),
     "GET api/convoys/:mol": async ([mol = ""]) => this.#view(await this.feed.convoy(mol)),
     "GET api/convoys/:mol/steps": async ([mol = ""]) => ({ steps: graphOf(await this.feed.convoy(mol)) }),
     "GET api/convoys/:mol/timeline": async ([mol = ""]) =>
-      timelineOf(this.feed, await this.feed.convoy(mol), this.#attempts.inConvoy(mol)),
+      timelineOf(await this.feed.convoy(mol), this.#attempts.inConvoy(mol)),
     "GET api/convoys/:mol/steps/:step": async (names) => this.#page(...(await this.#step(names))),
-    "GET api/convoys/:mol/steps/:step/log": async (names) => {
-      const [molecule, { id }] = await this.#step(names);
-      const log = renderStepLog(this.feed.context.workspace, this.#attempts.atStep(molecule.id, id));
-      return { log: stripVTControlCharacters(log) };
-    },
+    "GET api/convoys/:mol/steps/:step/log": (names) => this.#log(names, "end"),
+    "GET api/convoys/:mol/steps/:step/log/all": (names) => this.#log(names, "whole"),
     "GET api/convoys/:mol/steps/:step/diff": async (names) => this.#diff(...(await this.#step(names))),
+    "GET api/convoys/:mol/steps/:step/diff/:version": async (names) =>
+      diffOf(this.feed.context, ...(await this.#step(names)), names[2]),
     "POST api/older": async () => {
       await this.feed.readOlder();
       return this.#board();
@@ -123,10 +138,12 @@ export class Routes {
 
   #board(): Board {
     const { context, molecules, older, unreadable, trouble } = this.feed;
+    const convoys = molecules.map((molecule) => this.#view(molecule));
     return {
       project: basename(context.workspace.root),
       store: context.store.name,
-      convoys: molecules.map((molecule) => this.#view(molecule)),
+      convoys,
+      limits: limitsAmong(convoys),
       older,
       unreadable: [...unreadable].map(([mol, { message, hint }]) => ({ mol, message, hint })),
       trouble: trouble?.message,
@@ -134,7 +151,7 @@ export class Routes {
   }
 
   #view(molecule: CurrentMolecule): ConvoyView {
-    const view = this.#views.get(molecule) ?? convoyView(molecule, this.feed.context.config);
+    const view = this.#views.get(molecule) ?? convoyView(molecule, this.feed.context.config, this.feed.runs);
     if (view.closedAt) this.#views.set(molecule, view);
     return view;
   }
@@ -163,13 +180,21 @@ export class Routes {
     };
   }
 
-  #diff(molecule: CurrentMolecule, step: Step): Promise<Diff> {
-    const known = this.#diffs.get(step.id);
+  async #log(names: string[], wanted: "end" | "whole"): Promise<StepLog> {
+    const [molecule, { id }] = await this.#step(names);
+    const { log, isCut } = renderStepLog(this.feed.context.workspace, this.#attempts.atStep(molecule.id, id), wanted);
+    return { log: stripVTControlCharacters(log), isCut };
+  }
+
+  /** A diff is never older than the gate's token beside it. */
+  #diff(molecule: CurrentMolecule, step?: Step): Promise<Diff> {
+    const key = [step?.id ?? molecule.id, molecule.tip, step?.state].join();
+    const known = this.#diffs.get(key);
     if (known) return known;
     const diff = diffOf(this.feed.context, molecule, step).finally(() =>
-      setTimeout(() => this.#diffs.delete(step.id), DIFF_MS),
+      setTimeout(() => this.#diffs.delete(key), DIFF_MS),
     );
-    this.#diffs.set(step.id, diff);
+    this.#diffs.set(key, diff);
     return diff;
   }
 }

@@ -65,7 +65,7 @@ function budgetsOf(
   }
   if (budgetUsd !== undefined) {
     const raise = command("run", id, "--budget", "AMOUNT");
-    budgets.push({ name: "the run's --budget", cap: budgetUsd, spent: byRun, promised: sum(promised), raise });
+    budgets.push({ name: "the run's budget", cap: budgetUsd, spent: byRun, promised: sum(promised), raise });
   }
   return budgets;
 }

@@ -1,9 +1,10 @@
 import { realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import type { CheckResult } from "../../core/model/records.ts";
-import { firstTelling, isRed, type Verification } from "../../core/policy/checks.ts";
+import { isRed, type Verification } from "../../core/policy/checks.ts";
 import type { Check } from "../../core/settings/settings.ts";
 import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
+import { firstTelling } from "../../core/text/gist.ts";
 import { headWithin, LIMITS, storedBytes, tailWithin } from "../../core/text/limits.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { worktreesFolder } from "../../git/worktree-places.ts";

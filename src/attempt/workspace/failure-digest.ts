@@ -1,5 +1,5 @@
-import { namesFailure } from "../../core/policy/checks.ts";
 import { digest } from "../../core/text/digest.ts";
+import { namesFailure } from "../../core/text/gist.ts";
 
 /** What differs between two runs of one failure: times, line numbers, ids, and the count of tests that passed. */
 const INCIDENTAL =

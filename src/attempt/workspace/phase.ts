@@ -4,6 +4,7 @@ import type { Step } from "../../core/model/step.ts";
 import { hostOfClaim } from "../../core/model/step.ts";
 import { isIsolated, pendingOffer } from "../../core/policy/checks.ts";
 import { markedIn } from "../../git/inspection/conflicts.ts";
+import { landedBy } from "../../git/inspection/ranges.ts";
 import type { Work } from "../../git/worktree/files.ts";
 import type { Worktree } from "../../git/worktree/worktree.ts";
 import { worktreeName, worktreePlace } from "../../git/worktree-places.ts";
@@ -73,7 +74,7 @@ async function landedBefore(place: StepWorkspace, worktree: Worktree, tip: strin
   if (!commit || !(step.bead.frozen.final ? commit === tip : await repository.git.contains(tip, commit)))
     return undefined;
   if (isProven) return { is: "landed", checks: proof.checks, landed: proof.landed };
-  return { is: "landed", checks: [], landed: await worktree.files.diffstat(`${commit}^`, commit) };
+  return { is: "landed", checks: [], landed: await landedBy(worktree, place.molecule, step, commit) };
 }
 
 /** The round changes with each rework, so that a proof of earlier work does not close the step again. */

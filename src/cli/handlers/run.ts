@@ -5,7 +5,10 @@ import { command } from "../../core/text/hint.ts";
 import { detach } from "../../operations/runs/detach.ts";
 import { dryRun } from "../../operations/runs/dry-run.ts";
 import { preflight, type RunRequest } from "../../operations/runs/preflight.ts";
+import { planResumption, prepareResumption } from "../../operations/runs/resume.ts";
 import { runOptionsOf } from "../../operations/runs/run-flags.ts";
+import { printableCopy, write } from "../../present/output.ts";
+import { lines } from "../../present/style.ts";
 import { commandToRetryAll } from "../../run/convoy-run.ts";
 import { newRunId } from "../../run/records/run-record.ts";
 import { Supervisor } from "../../run/supervisor.ts";
@@ -13,11 +16,12 @@ import { killAllJobs } from "../../system/processes/job.ts";
 import { keepHeapSmall } from "../../system/processes/memory.ts";
 import { firstSignal } from "../../system/signals.ts";
 import type { Context } from "../../transactions/context.ts";
+import { molOf } from "../input/arguments.ts";
 import { pouringOf } from "../input/pouring.ts";
 import type { Flags, Handler, VerbResult } from "../input/verb.ts";
 import { noteBesideId, outcome } from "../render/outcome.ts";
 import { Progress } from "../render/progress.ts";
-import { renderRunPlan, renderRunResult } from "../render/run.ts";
+import { renderResumption, renderRunPlan, renderRunResult } from "../render/run.ts";
 
 export const run: Handler = async (call) => {
   const { args, flags, context: open } = call;
@@ -35,6 +39,20 @@ export const run: Handler = async (call) => {
     return outcome(plan, renderRunPlan, plan.problems.length > 0 ? 1 : 0);
   }
   return start(context, request, flags);
+};
+
+export const resume: Handler = async (call) => {
+  const { flags } = call;
+  keepHeapSmall();
+  const request = { name: molOf(call), budgetUsd: runOptionsOf(flags, "resume").budgetUsd };
+  const context = await call.context();
+  if (flags.dryRun) {
+    const resumption = await planResumption(context, request);
+    return outcome({ dryRun: true, ...resumption }, (plan) => lines(renderResumption(plan), "Nothing was started."));
+  }
+  const { lineup, ...resumption } = await prepareResumption(context, request);
+  if (!flags.quiet && !flags.json) await write("stderr", `${renderResumption(printableCopy(resumption))}\n`);
+  return (flags.detach ? inBackground : inForeground)(context, lineup, resumption.options, flags);
 };
 
 export async function start(context: Context, request: RunRequest, flags: Flags): Promise<VerbResult> {

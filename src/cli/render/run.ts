@@ -1,10 +1,12 @@
 import type { Verdict } from "../../core/answers/verdict.ts";
-import { firstTelling } from "../../core/policy/checks.ts";
 import { formatUsd } from "../../core/policy/usage.ts";
 import { formatDuration } from "../../core/text/duration.ts";
+import { gistOf } from "../../core/text/gist.ts";
 import type { Hint } from "../../core/text/hint.ts";
 import { count, excerpt, someOf } from "../../core/text/wording.ts";
 import type { PlannedAttempt, RunPlan } from "../../operations/runs/dry-run.ts";
+import type { Resumption } from "../../operations/runs/resume.ts";
+import { flagsOf } from "../../operations/runs/resume.ts";
 import type { RunSummary, Stopped } from "../../operations/runs/runs.ts";
 import type { TakenOver } from "../../operations/runs/takeover.ts";
 import { age, glyph, lines, nextLine, oneLine, quote, spaced, style, table, widthOf } from "../../present/style.ts";
@@ -25,10 +27,11 @@ const cost = ({ costUsd, estimated }: Omit<RecordedResult, "hint">): string =>
 function renderUndone({ id, key, state, why }: Undone): string {
   const head = `  ${glyph(state)} ${oneLine(key)}`;
   if (state !== "failed") return `${head}  ${style.dim(excerpt(oneLine(why), 200))}`;
-  const [cause = "", ...evidence] = why.split("\n");
-  // A test runner ends in counts, which say less than its first failure.
-  const telling = cause.includes('The check "') ? firstTelling(evidence) : -1;
-  const shown = evidence.slice(telling < 0 ? -REASON_LINES : telling).slice(0, REASON_LINES);
+  const {
+    opening: [cause, ...more],
+    telling,
+  } = gistOf(why, REASON_LINES);
+  const shown = [...more, ...telling];
   return lines(
     `${head}  ${cause}`,
     shown.length > 0 && quote(shown.join("\n"), "    "),
@@ -97,6 +100,18 @@ export function renderRunPlan({ molecules, problems }: RunPlan): string {
     lines(`${style.red("The run would not start:")} ${message}`, nextLine(hint)),
   );
   return [...molecules.map(convoy), ...trouble, "Nothing was started."].join("\n\n");
+}
+
+export function renderResumption({ from, molecules, options }: Resumption): string {
+  const budget = options.budgetUsd !== undefined && `${formatUsd(options.budgetUsd)} to spend`;
+  const terms = [flagsOf(options).join(" "), budget].filter(Boolean).join(", and ");
+  return lines(
+    `Going on with ${from}${terms && `, with ${oneLine(terms)}`}:`,
+    ...molecules.map(
+      ({ mol, title, failed }) =>
+        `  ${spaced(style.bold(mol), oneLine(title), failed.length > 0 && `requeues ${oneLine(someOf(failed))}`)}`,
+    ),
+  );
 }
 
 export function renderRuns({ runs }: { runs: RunSummary[] }): string {

@@ -18,9 +18,10 @@ export async function paneFor(feed: Feed, attempts: Attempts, row: Row, wantsDet
   const { molecule, convoy, step } = row;
   if (!step) {
     const shown = printableCopy(convoy);
-    const { run, branch, hint } = shown;
+    const { run, branch, halt, hint } = { ...shown, ...shown.halt };
     const pane = lines(
       statusLine(shown),
+      halt && halt.detail !== shown.detail && `${halt.title}: ${halt.detail}`,
       branch && `on the branch ${branch}`,
       run && `held by ${run.id} on ${run.host}`,
       !["status", "wait", "gates"].includes(hint.verb ?? "") && nextLine(hint),
@@ -36,7 +37,7 @@ export async function paneFor(feed: Feed, attempts: Attempts, row: Row, wantsDet
   const made = step.kind === "agent" || step.kind === "command" ? attempts.atStep(molecule.id, step.id) : [];
   const hasLog = made.length > 0;
   if (hasLog && !wantsDetails) {
-    return { paneTitle: titled("log"), pane: renderStepLog(feed.context.workspace, made), fromEnd: true, hasLog };
+    return { paneTitle: titled("log"), pane: renderStepLog(feed.context.workspace, made).log, fromEnd: true, hasLog };
   }
   // While the store fails, the rest is still worth showing.
   const comments = feed.trouble ? [] : await feed.comments(molecule.id, step.id).catch((): Comment[] => []);

@@ -3,6 +3,7 @@ import type { Step } from "../../core/model/step.ts";
 import { formatUsd } from "../../core/policy/usage.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { excerpt } from "../../core/text/wording.ts";
+import { convoyName } from "../../present/board/names.ts";
 import type { ConvoyView } from "../../present/board/views.ts";
 import { printable } from "../../present/output.ts";
 import { age, glyph, oneLine, spaced, style } from "../../present/style.ts";
@@ -26,13 +27,14 @@ const ROW_TONES = { ...TONES, unsettled: style.yellow };
 
 export function renderRow({ convoy, step }: Row, keyWidth: number): string {
   if (!step) {
-    const { title, formula, subject, progress, reason, verdict, createdAt, closedAt, costUsd, isCostPartial } = convoy;
+    const { halt, progress, reason, verdict, createdAt, closedAt, costUsd, isCostPartial } = convoy;
     const time = formatDuration(Math.max(1000, (closedAt ? Date.parse(closedAt) : Date.now()) - Date.parse(createdAt)));
     const cost = costUsd ? `, ${isCostPartial ? "~" : ""}${formatUsd(costUsd)}` : "";
     return [
-      style.bold(excerpt(plain(subject && title === formula ? `${title}: ${subject}` : title), 28)),
+      style.bold(excerpt(plain(convoyName(convoy)), 28)),
       `${progress.done}/${progress.total}`,
       ROW_TONES[verdict](reason === "gate" ? "needs you" : reason),
+      ...(halt && (reason === "gate" || halt.title === "Run died") ? [style.red(halt.title.toLowerCase())] : []),
       style.dim(`${time}${cost}  ${convoy.mol}`),
     ].join("  ");
   }

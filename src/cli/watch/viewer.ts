@@ -1,10 +1,11 @@
 import { basename } from "node:path";
 import type { Key } from "node:readline";
 import type { CurrentMolecule } from "../../core/model/molecule.ts";
+import { formatDuration } from "../../core/text/duration.ts";
 import { type Action, act } from "../../present/board/actions.ts";
 import { Attempts } from "../../present/board/attempts.ts";
 import type { Feed } from "../../present/board/feed.ts";
-import { convoyView } from "../../present/board/views.ts";
+import { convoyView, limitsAmong } from "../../present/board/views.ts";
 import { asConvoyError } from "../../present/failure.ts";
 import { spaced, style, widthOf } from "../../present/style.ts";
 import { Alarm } from "../../system/alarm.ts";
@@ -40,7 +41,10 @@ export class Viewer {
   #wantsDetails = false;
   #scroll = 0;
   #prompt: Prompt | undefined;
+  readonly #drafts = new Map<string | undefined, string>();
   #notice = "";
+  /** The convoy that the notice is about. */
+  #actedOn: string | undefined;
   #isOver = false;
 
   static async of(feed: Feed, name: string | undefined, openContext: () => Promise<Context>): Promise<Viewer> {
@@ -78,7 +82,7 @@ export class Viewer {
   #list(molecules: CurrentMolecule[]): void {
     const id = this.#rows[this.#selected]?.id;
     this.#rows = molecules.flatMap((molecule) => {
-      const convoy = convoyView(molecule, this.feed.context.config);
+      const convoy = convoyView(molecule, this.feed.context.config, this.feed.runs);
       return [
         { id: molecule.id, molecule, convoy },
         ...molecule.steps.map((step) => ({ id: step.id, molecule, convoy, step })),
@@ -112,12 +116,17 @@ export class Viewer {
           style.bold("convoy"),
           plain(basename(this.feed.context.workspace.root)),
           needs > 0 && style.magenta(`◆ ${needs} for you`),
+          ...limitsAmong(rows.flatMap(({ convoy, step }) => (step ? [] : convoy))).map(({ agent, until }) =>
+            style.yellow(
+              `${plain(agent)} is at its limit for ${formatDuration(Math.max(1000, Date.parse(until) - Date.now()))}`,
+            ),
+          ),
           trouble && style.red(plain(trouble.message)),
         ),
         rows: rows.map((each) => () => renderRow(each, keyWidth)),
         selected: this.#selected,
         scroll: this.#scroll,
-        notice: prompt ? `${style.bold(prompt.question)} ${plain(prompt.text)}█` : this.#notice,
+        notice: prompt ? `${style.bold(prompt.question)} ${plain(prompt.text)}█` : this.#noticeNow(),
         keys: this.#keys(row, needs)
           .map(([key, label]) => `${style.bold(key)} ${style.dim(label)}`)
           .join("  "),
@@ -126,6 +135,13 @@ export class Viewer {
     );
     if (this.#pane.id === row?.id) this.#scroll = scroll;
     this.#terminal.draw(lines);
+  }
+
+  /** What the notice says of going on is true only for as long as the convoy stands still. */
+  #noticeNow(): string {
+    const { halt, canResume } = this.#rows.find(({ id }) => id === this.#actedOn)?.convoy ?? {};
+    if (!halt || this.#notice === "") return this.#notice;
+    return `${this.#notice} Nothing is running. To go on: ${canResume ? `convoy resume ${this.#actedOn}` : halt.hint}`;
   }
 
   #keys(row: Row | undefined, needs: number): [key: string, label: string][] {
@@ -172,7 +188,10 @@ export class Viewer {
     else if (name === "pageup") this.#scroll -= page;
     else if (name === "d") [this.#wantsDetails, this.#scroll] = [!this.#wantsDetails, 0];
     else if (name === "q") this.#isOver = true;
-    else if (row) this.#prompt = promptsFor(row).get(name)?.prompt;
+    else if (row) {
+      const prompt = promptsFor(row).get(name)?.prompt;
+      this.#prompt = prompt && { ...prompt, text: this.#drafts.get(prompt.draft) ?? "" };
+    }
     this.#scroll = Math.max(0, this.#scroll);
   }
 
@@ -189,6 +208,7 @@ export class Viewer {
     else if (ctrl && name === "u") prompt.text = "";
     else if (ctrl && name === "w") prompt.text = prompt.text.replace(/\S*\s*$/, "");
     else if (sequence === "\t" || !/\p{Cc}/u.test(sequence)) prompt.text += sequence;
+    if (prompt.draft) this.#drafts.set(prompt.draft, prompt.text);
   }
 
   #answer(prompt: Prompt): void {
@@ -198,10 +218,12 @@ export class Viewer {
   }
 
   async #act(action: Action, prompt: Prompt): Promise<void> {
-    this.#notice = "Working…";
+    [this.#notice, this.#actedOn] = ["Working…", undefined];
     try {
-      const { message, command } = await act(await this.openContext(), action);
-      this.#notice = plain(command ? `${message} Nothing is running. To go on: ${command}` : message);
+      const { message } = await act(await this.openContext(), action);
+      await this.feed.refresh();
+      [this.#notice, this.#actedOn] = [plain(`${action.mol}: ${message}`), action.mol];
+      this.#drafts.clear();
     } catch (thrown) {
       const { code, message } = asConvoyError(thrown);
       this.#notice = style.red(plain(message));

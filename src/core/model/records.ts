@@ -180,9 +180,11 @@ export const marksSchema = once(() =>
     undone: () => z.array(z.string()),
     /** On a gate: the work that was approved. `steps` is a digest. */
     shown: () => z.strictObject({ steps: z.string(), commit: z.optional(z.string()) }),
+    /** On a gate: its last few earlier waits for a person, and how each ended. */
+    waits: () => z.array(z.strictObject({ from: z.string(), to: z.string(), how: z.string() })),
     /** On a GitHub step: the commit that its pull request became. */
     merged: () => z.string(),
-    /** When a timer or timeout began again, because the clock was set back. */
+    /** When a wait began again: the clock was set back, or a rejected gate was asked again. */
     restarted: () => z.string(),
     failure: reasoned,
     reopened: reopening,

@@ -47,7 +47,7 @@ export function askAgain(molecule: Molecule, { git }: WorkspaceFacts): Write[] {
     const hasCommit = hasUnapprovedCommit(molecule, gate, git);
     if (!shown || (!hasCommit && shown.steps === stepsShown(molecule, gate))) return [];
     const since = hasCommit ? ` This shows how: git diff ${shown.commit} ${tipOf(molecule, git)}` : "";
-    return reopenStep(gate, {
+    return reopenStep(molecule, gate, {
       id: digest([gate.bead.marks.reopened?.id, shown.steps, shown.commit]),
       from: gate.id,
       reason: `The work has changed since it was approved${hasCommit ? "" : ", by a step that was added or done again"}.${since}`,

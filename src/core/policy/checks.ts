@@ -81,14 +81,6 @@ export function pendingOffer(molecule: Molecule, step: Step): Marks["offer"] {
   return offer?.stamp !== undefined && offer.stamp === offerStamp(molecule, step) ? offer : undefined;
 }
 
-const FAILURE_WORD = /\b(?:fail(?:ed|ure|ing)?|errors?|not ok|panic(?:ked)?)\b|Error\b|[✗✖×]/i;
-
-export const namesFailure = (line: string): boolean =>
-  FAILURE_WORD.test(line) && !/^\s*(?:ok\b|[✓✔]|# Subtest)/.test(line);
-
-/** Where a check's output first names a failure, or -1. */
-export const firstTelling = (lines: string[]): number => lines.findIndex(namesFailure);
-
 /** For work that is turned down with no check having run. */
 export const red = (reason: string): Verification => ({ is: "red", checks: [], reason });
 

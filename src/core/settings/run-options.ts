@@ -12,6 +12,8 @@ export interface RunOptions {
   everyMs?: number;
   /** Keep the user's own hooks, memory and MCP servers away from workers. */
   isolateConfig: boolean;
+  /** For a resumed run: the first of the runs that share its budget. */
+  origin?: string;
 }
 
 /** The ids of the convoys that a run starts with. */

@@ -1,3 +1,4 @@
+import { keptWaits } from "../answers/waits.ts";
 import type { Bead } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import { record } from "../model/history.ts";
@@ -47,11 +48,12 @@ export function markFailed(
   signed: { by: string; via: string; at: string },
 ): Write[] {
   const failure = { reason, by: signed.by, at: signed.at };
+  const waits = keptWaits(molecule, step, signed.at, `rejected by ${signed.by}`);
   return [
     update(step.bead, {
       status: "blocked",
       assignee: "",
-      marks: { ...releasedMarks(molecule, step), failure, reported: undefined },
+      marks: { ...releasedMarks(molecule, step), failure, reported: undefined, ...waits },
     }),
     record(step.id, { event: step.kind === "human" ? "rejected" : "failed", ...signed, reason }),
   ];
@@ -76,11 +78,12 @@ export function retry(molecule: Molecule, step: Step, caller: Caller): Write[] {
   if (step.state !== "failed") {
     throw new ConvoyError("wrong_state", `${nameOf(step)} has not failed.`, command("status", molecule.id));
   }
+  const restarted = step.kind === "human" ? isoTime(molecule.now) : undefined;
   return [
     update(step.bead, {
       status: "open",
       assignee: "",
-      marks: { reworks: undefined, attempts: undefined, conflicted: undefined, restarted: undefined },
+      marks: { reworks: undefined, attempts: undefined, conflicted: undefined, restarted },
     }),
     record(step.id, { event: "retried", ...signature(molecule, caller) }),
   ];

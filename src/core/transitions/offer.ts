@@ -6,7 +6,6 @@ import { update, type Write, withMarks } from "../model/write.ts";
 import { isIsolated, offerStamp, pendingOffer, type Verification } from "../policy/checks.ts";
 import { withLastBlock } from "../policy/review.ts";
 import { ConvoyError } from "../text/errors.ts";
-import { LIMITS } from "../text/limits.ts";
 import { claimFor, type Executor } from "./claim.ts";
 
 // A result is kept on its step as an offer until it has passed, so that a crash costs only the verification.
@@ -49,13 +48,5 @@ export function unprovenMarks(molecule: Molecule, step: Step, result: string, ve
 
 /** The marks that a result leaves on its step when it has passed. */
 export function provenMarks({ bead }: Step, { checks, landed }: Extract<Verification, { is: "passed" }>): Marks {
-  const { landed: earlier } = bead.marks;
-  const checked = checks.length > 0 ? checks : undefined;
-  if (!landed || !earlier || earlier.commit === landed.commit) return { checked, landed: earlier ?? landed };
-  // After a rework, a gate approves both rounds, so their changes are added up.
-  const paths = [...new Set([...earlier.paths, ...landed.paths])];
-  const again = earlier.paths.length + landed.paths.length - paths.length;
-  const sum = (key: "files" | "insertions" | "deletions"): number => earlier[key] + landed[key];
-  const total = { files: sum("files") - again, insertions: sum("insertions"), deletions: sum("deletions") };
-  return { checked, landed: { commit: landed.commit, ...total, paths: paths.slice(0, LIMITS.pathsNamed) } };
+  return { checked: checks.length > 0 ? checks : undefined, landed: landed ?? bead.marks.landed };
 }

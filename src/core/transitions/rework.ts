@@ -1,3 +1,4 @@
+import { keptWaits } from "../answers/waits.ts";
 import { isClosed } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import { dependencyOrder, inverted, reachable } from "../model/graph.ts";
@@ -47,7 +48,7 @@ export function finishReopening(molecule: Molecule): Write[] {
   const from = molecule.index.get(reopening.from);
   const left = (from ? stepsFrom(molecule, from) : []).filter(({ bead }) => bead.marks.reopened?.id !== reopening.id);
   return [
-    ...left.flatMap((step) => reopenStep(step, reopening)),
+    ...left.flatMap((step) => reopenStep(molecule, step, reopening)),
     update(molecule.root, { marks: { reopening: undefined } }),
   ];
 }
@@ -62,7 +63,7 @@ export function reopenFinalChecks(molecule: Molecule): Write[] {
   const open = hasBegun && !root.marks.cancelled && steps.find((step) => step !== final && !isClosed(step.bead));
   if (!final || !open) return [];
   const signed = { by: "convoy", via: "convoy", at: isoTime(now) };
-  return reopenStep(final, {
+  return reopenStep(molecule, final, {
     id: open.id,
     from: open.id,
     reason: `${open.key} came after they had begun.`,
@@ -70,16 +71,18 @@ export function reopenFinalChecks(molecule: Molecule): Write[] {
   });
 }
 
-export function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening): Write[] {
+export function reopenStep(molecule: Molecule, step: Step, reopened: Reopening): Write[] {
+  const { id, bead, claim, state } = step;
   // Someone still holds the step, so offering it again now would give it to two agents.
   if (claim)
     return [update(bead, { marks: { reopened, outdated: bead.assignee, offer: undefined, reported: undefined } })];
   const isGate = id === reopened.gate;
+  const waits = keptWaits(molecule, step, reopened.at, `${isGate ? "rejected" : "sent back"} by ${reopened.by}`);
   // A step that was begun may still get a result on the old inputs, and the mark tells that from a new one.
-  const wasBegun = bead.marks.offer ?? bead.marks.left ?? bead.marks.restarted;
+  const wasBegun = waits ?? bead.marks.offer ?? bead.marks.left ?? bead.marks.restarted;
   if (!isClosed(bead) && state !== "failed" && !isGate)
     return wasBegun
-      ? [update(bead, { marks: { reopened, offer: undefined, reported: undefined, restarted: undefined } })]
+      ? [update(bead, { marks: { reopened, offer: undefined, reported: undefined, restarted: undefined, ...waits } })]
       : [];
 
   const { by, via, at, reason } = reopened;
@@ -96,6 +99,7 @@ export function reopenStep({ id, bead, claim, state }: Step, reopened: Reopening
       marks: {
         reopened,
         reworks,
+        ...waits,
         ended: undefined,
         failure: undefined,
         left: undefined,

@@ -17,6 +17,7 @@ import { headWithin, LIMITS } from "../../core/text/limits.ts";
 import { ifPresent, replaceFile, withScratch } from "../../system/files.ts";
 import { randomId } from "../../system/random.ts";
 import { linkedGitFolder } from "../../system/workspace.ts";
+import { changedFiles, withoutAttributes } from "../changed-files.ts";
 import type { Git } from "../git.ts";
 import { nulSeparated } from "../git.ts";
 
@@ -172,20 +173,19 @@ export class WorktreeFiles {
     });
   }
 
+  /** A renamed file counts once, as a reviewer sees it. */
   async diffstat(base: string, commit: string): Promise<Landed> {
-    const files = await this.lineCounts(base, commit);
+    const files = await withoutAttributes(this.git, await this.gitFolder(), (git) => changedFiles(git, base, commit));
     const sum = (key: "added" | "removed"): number => files.reduce((total, file) => total + file[key], 0);
     const paths = files.slice(0, LIMITS.pathsNamed).map(({ path }) => headWithin(path, 100));
     return { commit, files: files.length, insertions: sum("added"), deletions: sum("removed"), paths };
   }
 
   /** The start of a patch, which may be of any size. */
-  patch(from: string, to: string, mostBytes: number): Promise<{ text: string; isCut: boolean }> {
-    // git runs in an empty folder, because a .gitattributes could make a text file pass for a binary one.
-    return withScratch(async (bare) => {
-      const path = join(bare, "patch");
-      const env = { GIT_DIR: await this.gitFolder(), GIT_WORK_TREE: bare, GIT_INDEX_FILE: join(bare, "index") };
-      await this.git.run(["-C", bare, "diff-tree", "-r", "-p", "-M", `--output=${path}`, from, to], { env });
+  async patch(from: string, to: string, mostBytes: number): Promise<{ text: string; isCut: boolean }> {
+    return withoutAttributes(this.git, await this.gitFolder(), async (git) => {
+      const path = join(git.cwd, "patch");
+      await git.run(["diff-tree", "-r", "-p", "-M", `--output=${path}`, from, to]);
       return {
         text: await text(createReadStream(path, { end: mostBytes })),
         isCut: statSync(path).size > mostBytes + 1,

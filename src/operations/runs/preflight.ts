@@ -24,7 +24,7 @@ import { here } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
 import { checkIsolation, type PourRequest, planFor, pourPlan } from "../convoys/pour.ts";
-import { convoyToResume, openConvoyOf } from "./resuming.ts";
+import { convoyToResume, openConvoyOf } from "./same-work.ts";
 import { warnBeforeRun } from "./warnings.ts";
 
 export interface RunRequest {

@@ -5,7 +5,7 @@ import type { Usage } from "../../core/model/records.ts";
 import { endingOf, holderIn, isWork, type Step } from "../../core/model/step.ts";
 import { isWorkerOf } from "../../core/policy/supervision.ts";
 import { costOf, LOOP, totalOf, usageOf } from "../../core/policy/usage.ts";
-import { readLedger } from "../../run/records/ledger.ts";
+import { endedAttempts } from "../../run/records/ledger.ts";
 import { isRunId, requireRun } from "../../run/records/run-record.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
@@ -46,13 +46,8 @@ export async function report(context: Context, { name, open }: { name?: string; 
 
 function rowsOfRun({ workspace }: Context, run: string): Row[] {
   const rows = new Map<string, Row>();
-  // Entries are keyed by folder, since an attempt is recorded twice if its run died just after recording it.
-  const ended = new Map(
-    readLedger(workspace, requireRun(workspace, run).id).flatMap((entry) =>
-      entry.event === "attempt_ended" ? [[entry.folder, entry]] : [],
-    ),
-  );
-  for (const { mol, step = { id: mol, key: WHOLE_CONVOY, title: "" }, usage, reviews = [] } of ended.values()) {
+  const ended = endedAttempts(workspace, requireRun(workspace, run).id);
+  for (const { mol, step = { id: mol, key: WHOLE_CONVOY, title: "" }, usage, reviews = [] } of ended) {
     rows.set(step.id, { mol, ...step, usage: [...(rows.get(step.id)?.usage ?? []), usage, ...reviews] });
   }
   return [...rows.values()];
@@ -60,12 +55,17 @@ function rowsOfRun({ workspace }: Context, run: string): Row[] {
 
 function rowsOfConvoy({ id: mol, root, steps }: Molecule): Row[] {
   const rows = steps.filter(isWork).map((step): Row => {
-    const { id, key, title, state, bead } = step;
-    return { mol, id, key, title, state, usage: [...usageOf(bead), ...inTheLoop(step)] };
+    const { id, key, title, state } = step;
+    return { mol, id, key, title, state, usage: usageOfStep(step) };
   });
   const whole = usageOf(root);
   return whole.length > 0 ? [...rows, { mol, id: mol, key: WHOLE_CONVOY, title: root.title, usage: whole }] : rows;
 }
+
+export const usageOfStep = (step: Step): Usage[] => [...usageOf(step.bead), ...inTheLoop(step)];
+
+/** An agent that had a whole convoy did its steps in the loop. That time must not count twice. */
+export const isCounted = ({ run, agent }: Usage): boolean => run !== LOOP || !/@run-[0-9a-z]{6}$/.test(agent);
 
 /** The time of a step done in the loop, from its claim to its close. Its cost is not known. */
 function inTheLoop({ bead, kind }: Step): Usage[] {
@@ -79,7 +79,7 @@ function inTheLoop({ bead, kind }: Step): Usage[] {
   return [{ run: LOOP, agent: holderIn(bead.assignee), attempts: 1, ms, ...cost }];
 }
 
-function figuresOf(usage: Usage[]): Figures {
+export function figuresOf(usage: Usage[]): Figures {
   const total = totalOf(usage);
   const isKnown = usage.length > 0;
   return {
@@ -95,8 +95,6 @@ function figuresOf(usage: Usage[]): Figures {
 }
 
 function reportOn(rows: Row[]): CostReport {
-  // An agent that had a whole convoy did its steps in the loop. That time must not count twice.
-  const isCounted = ({ run, agent }: Usage): boolean => run !== LOOP || !/@run-[0-9a-z]{6}$/.test(agent);
   const all = rows.flatMap(({ usage }) => usage).filter(isCounted);
   const groups = (keyOf: (usage: Usage) => string): [Usage, Figures][] => {
     const members = inverted(all, (usage) => [keyOf(usage)]);

@@ -1,8 +1,13 @@
 import { readyGates } from "../../core/answers/conditions.ts";
 import { type GateView, gateView } from "../../core/answers/views.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
 import { requireStep } from "../../core/model/molecule.ts";
+import type { Step } from "../../core/model/step.ts";
+import { nameOf } from "../../core/model/step.ts";
 import { settingsFor } from "../../core/model/step-settings.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import { approve as approveGate, reject as rejectGate } from "../../core/transitions/gates.ts";
 import { randomId } from "../../system/random.ts";
 import type { Context } from "../../transactions/context.ts";
@@ -21,13 +26,24 @@ export async function gates(context: Context, mol?: string): Promise<{ gates: Ga
   return { gates: molecules.flatMap((molecule) => readyGates(molecule).map((gate) => gateView(molecule, gate))) };
 }
 
-export function approve(
-  context: Context,
-  request: StepTarget & { note?: string; token?: string },
-): Promise<StepChange> {
+interface GateAnswer extends StepTarget {
+  token?: string;
+  /** The state in which the person saw the gate. With it, an answer that another has already given is refused. */
+  seen?: "ready" | "failed";
+}
+
+function requireAsSeen({ id }: Molecule, gate: Step, { seen }: GateAnswer): void {
+  if (seen && gate.kind === "human" && gate.state !== seen)
+    throw new ConvoyError("outdated", `${nameOf(gate)} no longer waits for this answer.`, command("gates", id));
+}
+
+export function approve(context: Context, request: GateAnswer & { note?: string }): Promise<StepChange> {
   requireNotWorker(context.caller, "answer a gate");
   const answer = { token: request.token, note: request.note && context.mask(request.note) };
-  return changeStep(context, request, (molecule, gate) => approveGate(molecule, gate, context.caller, answer));
+  return changeStep(context, request, (molecule, gate) => {
+    requireAsSeen(molecule, gate, request);
+    return approveGate(molecule, gate, context.caller, answer);
+  });
 }
 
 export interface Rejection extends StepChange, Reopened {
@@ -39,12 +55,13 @@ export interface Rejection extends StepChange, Reopened {
 
 export async function reject(
   context: Context,
-  request: StepTarget & { reason: string; rework?: string | false; token?: string },
+  request: GateAnswer & { reason: string; rework?: string | false },
 ): Promise<Rejection> {
   requireNotWorker(context.caller, "answer a gate");
   const id = randomId(8);
   const { molecule, rework, exhausted } = await change(context, request, (current) => {
     const gate = requireStep(current, request.step);
+    requireAsSeen(current, gate, request);
     const settings = settingsFor(current, gate, context.config);
     return rejectGate(current, gate, context.caller, {
       ...request,

@@ -2,6 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Comment } from "../../core/model/bead.ts";
 import type { CurrentMolecule } from "../../core/model/molecule.ts";
 import { type ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
+import type { RunRecord } from "../../run/records/run-record.ts";
+import { allRuns } from "../../run/records/run-record.ts";
 import { expected } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
@@ -10,6 +12,7 @@ import { Watcher } from "../../transactions/watcher.ts";
 /** How many finished convoys are read at a time. */
 const PAGE = 20;
 const SHORTEST_PAUSE_MS = 100;
+const READING_MS = 500;
 const RETRY_MS = 2000;
 /** Listing all convoys is slow, so it is repeated at most this often while the open ones stay the same. */
 const LISTING_MS = 5000;
@@ -30,6 +33,9 @@ export class Feed {
   /** Newest first. */
   #finishedIds: string[] = [];
   #finishedWanted = PAGE;
+  #closedAt = new Map<string, number>();
+  /** This machine's runs, as they were at the last read. */
+  runs: RunRecord[] = [];
   #listedAt = Number.NEGATIVE_INFINITY;
   #listingIsDue = false;
   #wantedAt = performance.now();
@@ -50,13 +56,15 @@ export class Feed {
   /** Open convoys, oldest first, and then finished ones, newest first. */
   get molecules(): CurrentMolecule[] {
     const { molecules } = this.#watcher;
-    const finished = this.#finishedIds.filter((id) => !molecules.some((open) => open.id === id));
+    const finished = this.#finishedIds
+      .slice(0, this.#finishedWanted)
+      .filter((id) => !molecules.some((open) => open.id === id));
     return [...molecules, ...finished.flatMap((id) => this.#finished.get(id) ?? [])];
   }
 
-  /** How many finished convoys have not been read. */
+  /** How many finished convoys are not among `molecules`. */
   get older(): number {
-    return this.#finishedIds.filter((id) => !this.#finished.has(id) && !this.unreadable.has(id)).length;
+    return Math.max(0, this.#finishedIds.length - this.#finishedWanted);
   }
 
   /** Keeps up with the store for as long as the process lives. */
@@ -89,6 +97,16 @@ export class Feed {
       this.#reading = undefined;
     });
     await this.#reading;
+  }
+
+  /** The convoys that are open, or finished after a time. Each call reads some more of them, and `unread` counts the rest. */
+  async since(time: number): Promise<{ molecules: CurrentMolecule[]; unread: number }> {
+    const ids = this.#finishedIds.filter((id) => (this.#closedAt.get(id) ?? 0) >= time);
+    const unread = (): string[] => ids.filter((id) => !this.#finished.has(id) && !this.unreadable.has(id));
+    const deadline = performance.now() + READING_MS;
+    for (const id of unread()) if (performance.now() < deadline) await this.#readOne(id);
+    const open = this.#watcher.molecules.filter(({ id }) => !ids.includes(id));
+    return { molecules: [...open, ...ids.flatMap((id) => this.#finished.get(id) ?? [])], unread: unread().length };
   }
 
   readOlder(): Promise<void> {
@@ -125,6 +143,7 @@ export class Feed {
       for (const mol of this.#open) this.unreadable.delete(mol);
       if (await this.#watcher.refresh()) await this.#readFinished();
       this.trouble = this.#watcher.trouble;
+      this.runs = allRuns(this.context.workspace);
     } catch (thrown) {
       this.trouble = expected(thrown);
     }
@@ -142,6 +161,7 @@ export class Feed {
         .filter(({ id }) => !open.includes(id))
         .sort((a, b) => Date.parse(b.closedAt ?? b.createdAt) - Date.parse(a.closedAt ?? a.createdAt))
         .map(({ id }) => id);
+      this.#closedAt = new Map(all.map(({ id, closedAt = "" }) => [id, Date.parse(closedAt)]));
       // A cached convoy may have been reopened and finished again since it was read.
       for (const { id, closedAt } of all)
         if (this.#finished.get(id)?.root.closedAt !== closedAt) this.#finished.delete(id);
@@ -156,14 +176,16 @@ export class Feed {
   async #readFinished(): Promise<void> {
     for (const molecule of this.#watcher.molecules)
       if (!this.#open.includes(molecule.id)) this.#finished.set(molecule.id, molecule);
-    for (const mol of this.#finishedIds.slice(0, this.#finishedWanted)) {
-      if (this.#finished.has(mol) || this.unreadable.has(mol)) continue;
-      try {
-        this.#finished.set(mol, (await look(this.context, { mol })).molecule);
-      } catch (error) {
-        if (!isOfOneConvoy(error)) throw error;
-        this.unreadable.set(mol, error);
-      }
+    for (const mol of this.#finishedIds.slice(0, this.#finishedWanted))
+      if (!this.#finished.has(mol) && !this.unreadable.has(mol)) await this.#readOne(mol);
+  }
+
+  async #readOne(mol: string): Promise<void> {
+    try {
+      this.#finished.set(mol, (await look(this.context, { mol })).molecule);
+    } catch (error) {
+      if (!isOfOneConvoy(error)) throw error;
+      this.unreadable.set(mol, error);
     }
   }
 }

@@ -1,12 +1,13 @@
+import { waitsOf } from "../../core/answers/waits.ts";
 import { inverted } from "../../core/model/graph.ts";
-import { type HistoryEvent, historyOf } from "../../core/model/history.ts";
-import { type CurrentMolecule, prerequisites } from "../../core/model/molecule.ts";
+import type { CurrentMolecule } from "../../core/model/molecule.ts";
 import { readySince } from "../../core/model/readiness.ts";
 import { endingOf, holderIn, isFinished, isWork, type Step } from "../../core/model/step.ts";
 import { isWorkerOf } from "../../core/policy/supervision.ts";
+import { totalOf } from "../../core/policy/usage.ts";
 import { latestMeaning } from "../../core/text/duration.ts";
+import { usageOfStep } from "../../operations/runs/report.ts";
 import type { LedgerAttempt } from "./attempts.ts";
-import type { Feed } from "./feed.ts";
 
 export interface Span {
   /** `lost` is an attempt that did not close its step, and `outside` a timer or another system. */
@@ -20,22 +21,21 @@ export interface Span {
 export interface Timeline {
   from: number;
   to?: number;
-  rows: { id: string; key: string; title: string; spans: Span[] }[];
+  /** `ms` is the time that `report` gives, for a step that nobody is at. */
+  rows: { id: string; key: string; title: string; spans: Span[]; ms?: number }[];
 }
 
 /** Where a convoy's time went, from its stored marks and this machine's ledgers. */
-export async function timelineOf(feed: Feed, molecule: CurrentMolecule, attempts: LedgerAttempt[]): Promise<Timeline> {
-  const { id: mol, root, steps } = molecule;
+export function timelineOf(molecule: CurrentMolecule, attempts: LedgerAttempt[]): Timeline {
+  const { root, steps } = molecule;
   const attemptsAt = inverted(attempts, ({ started }) => [started.step?.id]);
-  const spans = new Map(steps.filter(isWork).map((step) => [step, workOn(step, attemptsAt(step.id))]));
-  for (const step of steps.filter(({ kind }) => kind === "human" || kind === "external")) {
-    const { reworks, failure } = step.bead.marks;
-    const history = reworks || failure ? historyOf(step.bead, await feed.comments(mol, step.id)) : [];
-    const before = prerequisites(molecule, step).flatMap((need) => spans.get(need) ?? []);
-    spans.set(step, [...earlierWaits(history, before), ...lastWait(molecule, step)]);
-  }
   const rows = steps
-    .map((step) => ({ id: step.id, key: step.key, title: step.title, spans: spans.get(step) ?? [] }))
+    .map((step) => {
+      const { id, key, title, claim } = step;
+      const usage = isWork(step) && !claim ? usageOfStep(step) : [];
+      const spans = isWork(step) ? workOn(step, attemptsAt(id)) : waitsAt(molecule, step);
+      return { id, key, title, spans, ms: usage.length > 0 ? totalOf(usage).ms : undefined };
+    })
     .filter((row) => row.spans.length > 0);
   const ends = rows.flatMap((row) => row.spans.map(({ to }) => to ?? 0));
   const closedAt = root.closedAt && ends.reduce((a, b) => Math.max(a, b), Date.parse(root.closedAt));
@@ -49,7 +49,9 @@ function workOn(step: Step, attempts: readonly LedgerAttempt[]): Span[] {
     if (!ended && !isLive) return [];
     const kind = !ended || ended.outcome === "done" || ended.outcome === "asked" ? "work" : "lost";
     const label = [started.agent, ended?.outcome].filter(Boolean).join(", ");
-    return [{ kind, from: Date.parse(started.at), to: ended && Date.parse(ended.at), label }];
+    // The end of a dead run's attempt is recorded only by the next run, so its length is taken from its usage.
+    const from = Date.parse(started.at);
+    return [{ kind, from, to: ended && from + Math.round(totalOf([ended.usage, ...(ended.reviews ?? [])]).ms), label }];
   });
   // A step of the loop, or of another host's run, has only its latest claim on record.
   const since = step.claim?.since ?? (marks.claim && assignee.endsWith(marks.claim.token) ? marks.claim.at : undefined);
@@ -66,28 +68,23 @@ function workOn(step: Step, attempts: readonly LedgerAttempt[]): Span[] {
 const closeOf = (step: Step): string | undefined =>
   isFinished(step) ? (endingOf(step.bead)?.at ?? step.bead.closedAt) : undefined;
 
-function lastWait(molecule: CurrentMolecule, step: Step): Span[] {
+function waitsAt(molecule: CurrentMolecule, step: Step): Span[] {
+  if (step.kind === "human")
+    return waitsOf(molecule, step).map(({ from, to, how }) => ({
+      kind: "person",
+      from: Date.parse(from),
+      to: to ? latestMeaning(to) : undefined,
+      label: how,
+    }));
   const end = closeOf(step);
-  const isWaiting = step.kind === "human" ? step.state === "ready" : step.state === "blocked" && step.waitingFor;
-  if (!end && !isWaiting) return [];
+  if (step.kind !== "external" || (!end && !(step.state === "blocked" && step.waitingFor))) return [];
   const to = end ? latestMeaning(end) : undefined;
-  const from = Math.min(readySince(molecule, step), to ?? molecule.now);
-  if (step.kind !== "human") return [{ kind: "outside", from, to, label: step.waitingFor ?? "waited" }];
-  return [{ kind: "person", from, to, label: end ? `approved by ${endingOf(step.bead)?.by ?? "bd"}` : "waiting" }];
-}
-
-/** A wait that ended in a rejection began when the work before it ended, or when the gate was asked again. */
-function earlierWaits(history: HistoryEvent[], before: Span[]): Span[] {
-  const starts = [
-    ...before.flatMap(({ to }) => to ?? []),
-    ...history.filter(({ event }) => event !== "comment").map(({ at }) => Date.parse(at)),
+  return [
+    {
+      kind: "outside",
+      from: Math.min(readySince(molecule, step), to ?? molecule.now),
+      to,
+      label: step.waitingFor ?? "waited",
+    },
   ];
-  return history
-    .filter(({ event }) => event === "rejected")
-    .flatMap(({ at, by }): Span[] => {
-      const to = Date.parse(at);
-      const earlier = starts.filter((time) => time < to);
-      if (earlier.length === 0) return [];
-      return [{ kind: "person", from: earlier.reduce((a, b) => Math.max(a, b)), to, label: `rejected by ${by}` }];
-    });
 }

@@ -66,3 +66,9 @@ export const entriesIn = (text: string): LedgerEntry[] =>
 
 export const readLedger = (workspace: Workspace, run: string): LedgerEntry[] =>
   entriesIn(readIfPresent(ledgerPath(workspace, run)) ?? "");
+
+/** Each attempt once, though it is recorded twice if its run died just after recording it. */
+export function endedAttempts(workspace: Workspace, run: string): AttemptEntry<"attempt_ended">[] {
+  const ended = readLedger(workspace, run).filter((entry) => entry.event === "attempt_ended");
+  return [...new Map(ended.map((entry) => [entry.folder, entry])).values()];
+}

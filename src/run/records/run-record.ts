@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { FORMAT, processSchema, VERDICTS } from "../../core/model/records.ts";
+import { settingsSchema } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { didYouMean } from "../../core/text/wording.ts";
@@ -25,6 +26,17 @@ const resultSchema = z.object({
 });
 export type RecordedResult = z.infer<typeof resultSchema>;
 
+const optionsSchema = z.object({
+  settings: settingsSchema(),
+  agentPer: z.enum(["step", "molecule"]),
+  budgetUsd: z.optional(z.number()),
+  follow: z.boolean(),
+  open: z.boolean(),
+  everyMs: z.optional(z.number()),
+  isolateConfig: z.boolean(),
+  origin: z.optional(z.string()),
+});
+
 const runSchema = z.object({
   v: z.literal(FORMAT),
   id: z.string(),
@@ -34,6 +46,9 @@ const runSchema = z.object({
   /** The error that ended the run, if any. */
   error: z.optional(z.string()),
   molecules: z.array(resultSchema),
+  /** What `resume` needs: the run's flags, and the convoys that it was given by name. */
+  options: z.optional(optionsSchema),
+  named: z.optional(z.array(z.string())),
 });
 export type RunRecord = z.infer<typeof runSchema>;
 

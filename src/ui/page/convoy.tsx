@@ -1,7 +1,10 @@
 import type { JSX } from "preact";
+import { convoyName } from "../../present/board/names.ts";
 import type { ConvoyView } from "../../present/board/views.ts";
 import type { GraphStep } from "../routes.ts";
+import { DiffView } from "./diff/diff.tsx";
 import { Graph } from "./graph.tsx";
+import { haltTone, sentence, WayOn } from "./needs.tsx";
 import { convoyPath, useLive } from "./parts/api.ts";
 import {
   Command,
@@ -9,7 +12,6 @@ import {
   Cost,
   Elapsed,
   Mark,
-  nameOf,
   Pending,
   Pill,
   Progress,
@@ -17,6 +19,8 @@ import {
   withLocalTimes,
 } from "./parts/basics.tsx";
 import { ConvoyButtons } from "./parts/buttons.tsx";
+import { FilterBar, filterName, passes, useFilter } from "./parts/filter.tsx";
+import { keep, useKeptPlace } from "./parts/kept.ts";
 import { linkTo, type Place } from "./parts/place.ts";
 import { Tabs } from "./parts/tabs.tsx";
 import { StepPanel } from "./step.tsx";
@@ -25,10 +29,20 @@ import { TimelineView } from "./timeline.tsx";
 /** Above this many steps, layout is slow, so the page opens on the list and draws the graph only on request. */
 const MOST_DRAWN_BY_DEFAULT = 2000;
 const MOST_CALLOUTS = 3;
+const STATES = {
+  needs: "Need you",
+  failed: "Failed",
+  in_progress: "Working",
+  ready: "Ready",
+  blocked: "Not yet",
+  done: "Done",
+  skipped: "Skipped",
+};
 
 export function ConvoyPage({ mol, place }: { mol: string; place: Place }): JSX.Element {
   const { data: convoy, refusal } = useLive<ConvoyView>(convoyPath(mol));
   const steps = useLive<{ steps: GraphStep[] }>(`${convoyPath(mol)}/steps`).data?.steps;
+  const [filter] = useFilter(mol);
   if (!convoy || !steps || (refusal && !refusal.isOffline)) {
     return (
       <main class="home">
@@ -38,19 +52,31 @@ export function ConvoyPage({ mol, place }: { mol: string; place: Place }): JSX.E
   }
   const view = place.view ?? (steps.length > MOST_DRAWN_BY_DEFAULT ? "steps" : "graph");
   const selected = steps.find(({ id, key }) => id === place.step || key === place.step)?.id;
-  const shown = { steps, selected, linkFor: (step: string) => linkTo({ ...place, step }) };
+  const fits = (step: GraphStep): boolean =>
+    passes(
+      filter,
+      [toneOf(step), ...(["gate", "failed"].includes(toneOf(step)) ? ["needs"] : [])],
+      [step.title, step.key, step.id, step.holder],
+    );
+  const found = new Set(steps.filter(fits).map(({ id }) => id));
+  const shown = { mol, steps, found, selected, linkFor: (step: string) => linkTo({ ...place, step }) };
   return (
-    <main class={`convoy ${place.step ? "with-panel" : ""}`}>
+    <main class={`convoy ${place.step ? "with-panel" : ""} ${place.tab === "diff" ? "with-diff" : ""}`} data-mol={mol}>
       <div class="stage">
         <Heading convoy={convoy} place={place} />
         <Tabs
           label="Views"
-          names={["graph", "steps", "timeline"]}
+          names={["graph", "steps", "timeline", "branch"]}
           current={view}
           linkFor={(name) => linkTo({ ...place, view: name })}
         />
-        {view === "timeline" ? (
-          <TimelineView mol={mol} {...shown} />
+        {view !== "branch" && (
+          <FilterBar list={mol} what="steps" choices={STATES} found={`${found.size} of ${steps.length}`} />
+        )}
+        {view === "branch" ? (
+          <DiffView convoy={convoy} path={convoyPath(mol)} />
+        ) : view === "timeline" ? (
+          <TimelineView {...shown} />
         ) : view === "steps" ? (
           <StepList {...shown} />
         ) : (
@@ -63,7 +89,7 @@ export function ConvoyPage({ mol, place }: { mol: string; place: Place }): JSX.E
 }
 
 function Heading({ convoy, place }: { convoy: ConvoyView; place: Place }): JSX.Element {
-  const { mol, run, branch, questions, failures, isHalted, detail, hint, reason, reviewCommand } = convoy;
+  const { mol, run, branch, questions, failures, halt, detail, reason, reviewCommand } = convoy;
   const callouts = [
     ...questions.map(({ id, title }) => ({ id, title, tone: "gate" as const, word: "Waiting for you" })),
     ...failures.map(({ id, title, question }) => ({
@@ -73,11 +99,10 @@ function Heading({ convoy, place }: { convoy: ConvoyView; place: Place }): JSX.E
       word: question ? "Rejected" : "Failed",
     })),
   ];
-  const command = isHalted || reason === "ready" ? hint : reason === "complete" ? reviewCommand : undefined;
   return (
     <header>
       <div class="title">
-        <h1>{nameOf(convoy)}</h1>
+        <h1>{convoyName(convoy)}</h1>
         <ConvoyStatus convoy={convoy} />
         <ConvoyButtons convoy={convoy} />
       </div>
@@ -105,10 +130,27 @@ function Heading({ convoy, place }: { convoy: ConvoyView; place: Place }): JSX.E
           </span>
         </a>
       ))}
-      {(command || callouts.length === 0) && (
+      {callouts.length > MOST_CALLOUTS && (
+        <a
+          href={linkTo({ ...place, view: "steps" })}
+          onClick={() => keep(filterName(mol), { words: "", state: "needs" })}
+        >
+          {callouts.length - MOST_CALLOUTS} more need you
+        </a>
+      )}
+      {halt && (
+        <p class={`callout halt ${haltTone(halt)}`}>
+          <Mark tone={haltTone(halt)} />
+          <span>
+            <strong>{halt.title}.</strong> {sentence(halt.detail)}
+          </span>
+          <WayOn convoy={convoy} />
+        </p>
+      )}
+      {!halt && callouts.length === 0 && (
         <p class="detail">
-          <span>{reason === "ready" ? `Nobody is at work, with steps ${detail}` : withLocalTimes(detail)}</span>
-          {command && <Command text={String(command)} />}
+          <span>{withLocalTimes(detail)}</span>
+          {reason === "complete" && reviewCommand && <Command text={reviewCommand} />}
         </p>
       )}
     </header>
@@ -116,23 +158,28 @@ function Heading({ convoy, place }: { convoy: ConvoyView; place: Place }): JSX.E
 }
 
 export interface StepsShown {
+  mol: string;
   steps: GraphStep[];
+  /** The ids of those that pass the search and the filter. */
+  found: Set<string>;
   selected?: string;
   linkFor(step: string): string;
 }
 
-function StepList({ steps, selected, linkFor }: StepsShown): JSX.Element {
+function StepList({ mol, steps, found, selected, linkFor }: StepsShown): JSX.Element {
   return (
-    <ul class="steps">
-      {steps.map((step) => (
-        <li key={step.id}>
-          <a href={linkFor(step.id)} data-item="step" aria-current={step.id === selected}>
-            <Pill tone={toneOf(step)} />
-            <span>{step.title}</span>
-            <code>{step.holder ? `${step.key} · ${step.holder.split("@", 1)[0]}` : step.key}</code>
-          </a>
-        </li>
-      ))}
+    <ul class="steps" ref={useKeptPlace(`steps ${mol}`)}>
+      {steps
+        .filter(({ id }) => found.has(id))
+        .map((step) => (
+          <li key={step.id}>
+            <a href={linkFor(step.id)} data-item="step" data-id={step.id} aria-current={step.id === selected}>
+              <Pill tone={toneOf(step)} />
+              <span>{step.title}</span>
+              <code>{step.holder ? `${step.key} · ${step.holder.split("@", 1)[0]}` : step.key}</code>
+            </a>
+          </li>
+        ))}
     </ul>
   );
 }

@@ -4,50 +4,86 @@ import type { GraphStep } from "../routes.ts";
 import type { StepsShown } from "./convoy.tsx";
 import { type Drawing, NODE } from "./drawing.ts";
 import { Mark, TONE_WORDS, toneOf } from "./parts/basics.tsx";
+import { hasKeptPlace, keep, recall, useKept, useKeptPlace } from "./parts/kept.ts";
 
 const ZOOM = { least: 0.05, leastUnasked: 0.65, most: 1.5, by: 1.25 };
 const KINDS = { agent: "", human: "gate", command: "command", external: "external", group: "group" };
 
+type Drawn = { shape: string; drawing?: Drawing };
+
+/** It starts with the page, so that a graph can be drawn even after the server has gone. */
+const layout = new Worker("layout.js");
+let lastDrawn: Drawn | undefined;
+
 /** The graph is laid out again only when its steps or edges change. */
-function useDrawing(steps: GraphStep[]): Drawing | "failed" | undefined {
+function useDrawn(steps: GraphStep[]): Drawn | undefined {
   const shape = useMemo(() => JSON.stringify(steps.map(({ after }) => after)), [steps]);
-  const [made, setMade] = useState<{ shape: string; drawing: Drawing | "failed" }>();
+  const [drawn, setDrawn] = useState(lastDrawn);
   useLayoutEffect(() => {
-    const worker = new Worker("layout.js");
-    worker.onmessage = ({ data }: MessageEvent<Drawing>) => setMade({ shape, drawing: data });
-    worker.onerror = () => setMade({ shape, drawing: "failed" });
-    worker.postMessage(JSON.parse(shape));
-    return () => worker.terminate();
+    layout.onmessage = ({ data }: MessageEvent<Drawn>) => {
+      lastDrawn = data;
+      setDrawn(data);
+    };
+    if (drawn?.shape !== shape) layout.postMessage(shape);
   }, [shape]);
-  return made?.shape === shape ? made.drawing : undefined;
+  return drawn?.shape === shape ? drawn : undefined;
 }
 
 export function Graph(props: StepsShown): JSX.Element {
-  const drawing = useDrawing(props.steps);
+  const drawn = useDrawn(props.steps);
   if (props.steps.length === 0) return <p class="empty">It has no steps.</p>;
-  if (drawing === "failed") return <p class="empty">This graph is too large to draw. Steps has all of it.</p>;
-  return drawing ? <Canvas {...props} drawing={drawing} /> : <p class="empty loading">Drawing…</p>;
+  if (!drawn) return <p class="empty loading">Drawing…</p>;
+  return drawn.drawing ? (
+    <Canvas {...props} drawing={drawn.drawing} />
+  ) : (
+    <p class="empty">This graph could not be drawn. Steps has all of it.</p>
+  );
 }
 
 function Canvas({ drawing, ...shown }: StepsShown & { drawing: Drawing }): JSX.Element {
   const { width, height } = drawing;
-  const frame = useRef<HTMLDivElement>(null);
-  const [room, setRoom] = useState({ width, height });
-  const [chosenZoom, setZoom] = useState<number>();
+  const name = `graph ${shown.mol}`;
+  const frame = useKeptPlace<HTMLDivElement>(name);
+  const [room, setRoom] = useState(() => recall(`room ${name}`, { width, height }));
+  const [chosenZoom, setZoom] = useKept<number | undefined>(`zoom ${name}`, undefined);
   const fitting = Math.min(1, room.width / width, room.height / height);
   const zoom = chosenZoom ?? Math.max(ZOOM.leastUnasked, Math.min(1, room.width / width));
   const zoomTo = (wanted: number) => () => setZoom(Math.max(ZOOM.least, Math.min(ZOOM.most, wanted)));
-
+  const lastZoom = useRef(zoom);
+  const scroll = { left: frame.current?.scrollLeft ?? 0, top: frame.current?.scrollTop ?? 0 };
+  // A zoom keeps the middle of the view where it is.
   useLayoutEffect(() => {
-    const measure = (): void =>
-      setRoom({ width: frame.current?.clientWidth ?? 0, height: frame.current?.clientHeight ?? 0 });
+    const by = zoom / lastZoom.current;
+    lastZoom.current = zoom;
+    if (by !== 1 && chosenZoom)
+      frame.current?.scrollTo(
+        (scroll.left + room.width / 2) * by - room.width / 2,
+        (scroll.top + room.height / 2) * by - room.height / 2,
+      );
+  }, [zoom]);
+  useLayoutEffect(() => {
+    const measure = (): void => {
+      const size = { width: frame.current?.clientWidth ?? 0, height: frame.current?.clientHeight ?? 0 };
+      keep(`room ${name}`, size);
+      setRoom(size);
+    };
     const observer = new ResizeObserver(measure);
     if (frame.current) observer.observe(frame.current);
     measure();
     return () => observer.disconnect();
   }, []);
+  // The view goes to what matters when it is first opened, and after that only to a new selection or search.
+  const firstFound = shown.found.size < shown.steps.length ? [...shown.found][0] : undefined;
+  const sought = useRef(hasKeptPlace(name) ? [shown.selected, firstFound].join() : undefined);
   useEffect(() => {
-    const wanted = ['[aria-current="true"]', ".gate", ".failed", ".in_progress", ".ready"];
+    const isFirst = sought.current === undefined;
+    if (sought.current === [shown.selected, firstFound].join()) return;
+    sought.current = [shown.selected, firstFound].join();
+    const wanted = [
+      '[aria-current="true"]:not(.faded)',
+      ...(firstFound ? [":not(.faded)"] : []),
+      ...(isFirst ? [".gate", ".failed", ".in_progress", ".ready"] : []),
+    ];
     const node = wanted.map((each) => frame.current?.querySelector(`.node${each}`)).find(Boolean);
     const [at, view] = [node?.getBoundingClientRect(), frame.current?.getBoundingClientRect()];
     if (
@@ -60,7 +96,7 @@ function Canvas({ drawing, ...shown }: StepsShown & { drawing: Drawing }): JSX.E
       (at.left + at.right - view.left - view.right) / 2,
       (at.top + at.bottom - view.top - view.bottom) / 2,
     );
-  }, [shown.selected, zoom]);
+  }, [shown.selected, firstFound]);
 
   const pan = ({ buttons, pointerType, movementX, movementY }: PointerEvent): void => {
     if (buttons === 1 && pointerType === "mouse") frame.current?.scrollBy(-movementX, -movementY);
@@ -110,7 +146,13 @@ function Edges({ drawing: { width, height, edges }, steps, selected }: StepsShow
   );
 }
 
-function Nodes({ drawing: { nodes }, steps, selected, linkFor }: StepsShown & { drawing: Drawing }): JSX.Element {
+function Nodes({
+  drawing: { nodes },
+  steps,
+  found,
+  selected,
+  linkFor,
+}: StepsShown & { drawing: Drawing }): JSX.Element {
   const size = { width: `${NODE.width}px`, height: `${NODE.height}px` };
   return (
     <>
@@ -120,11 +162,12 @@ function Nodes({ drawing: { nodes }, steps, selected, linkFor }: StepsShown & { 
         return (
           <a
             key={id}
-            class={`node ${tone}`}
+            class={`node ${tone} ${found.has(id) ? "" : "faded"}`}
             href={linkFor(id)}
             title={title}
             draggable={false}
             data-item="step"
+            data-id={id}
             data-step={key}
             aria-current={id === selected}
             style={{ ...size, left: `${nodes[place]?.x}px`, top: `${nodes[place]?.y}px` }}

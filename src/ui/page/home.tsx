@@ -1,13 +1,19 @@
 import type { JSX } from "preact";
+import { useEffect } from "preact/hooks";
 import { count } from "../../core/text/wording.ts";
+import { convoyName } from "../../present/board/names.ts";
 import type { ConvoyView } from "../../present/board/views.ts";
 import type { Board } from "../routes.ts";
 import { Needs, needsIn } from "./needs.tsx";
 import { post } from "./parts/api.ts";
-import { Command, ConvoyStatus, Cost, Elapsed, nameOf, Progress, Trouble, withLocalTimes } from "./parts/basics.tsx";
+import { Command, ConvoyStatus, Cost, Elapsed, Progress, Trouble, withLocalTimes } from "./parts/basics.tsx";
+import { ConvoyButtons } from "./parts/buttons.tsx";
+import { FilterBar, isFiltering, passes, useFilter } from "./parts/filter.tsx";
+import { useKeptPlace } from "./parts/kept.ts";
 import { linkTo } from "./parts/place.ts";
 
-export function Home({ board: { convoys, older, unreadable, project } }: { board: Board }): JSX.Element {
+export function Home({ board }: { board: Board }): JSX.Element {
+  const { convoys, unreadable, project } = board;
   if (convoys.length + unreadable.length === 0) {
     return (
       <main class="home welcome">
@@ -17,9 +23,32 @@ export function Home({ board: { convoys, older, unreadable, project } }: { board
       </main>
     );
   }
+  return <Lists board={board} />;
+}
+
+const STATES = { needs: "Need you", working: "Working", open: "Open", complete: "Complete", cancelled: "Cancelled" };
+
+function statesOf(convoy: ConvoyView): string[] {
+  return [
+    convoy.reason,
+    ...(convoy.closedAt ? [] : ["open"]),
+    ...(needsIn(convoy) > 0 ? ["needs"] : []),
+    ...(convoy.run ? ["working"] : []),
+  ];
+}
+
+function Lists({ board: { convoys, older, unreadable, project } }: { board: Board }): JSX.Element {
+  const box = useKeptPlace<HTMLElement>("home");
+  const [filter] = useFilter("convoys");
+  const found = convoys.filter((convoy) =>
+    passes(filter, statesOf(convoy), [convoy.title, convoy.subject, convoy.formula, convoy.mol, convoy.branch]),
+  );
   const needs = convoys.reduce((sum, convoy) => sum + needsIn(convoy), unreadable.length);
+  const readOlder = (): void => void post("older").catch(() => {});
+  // A search covers every convoy, so it has the older ones read.
+  useEffect(() => (older > 0 && isFiltering(filter) ? readOlder() : undefined), [older, isFiltering(filter)]);
   return (
-    <main class="home">
+    <main class="home" ref={box}>
       <h1 class="unseen">The convoys of {project}</h1>
       <h2>Needs you {needs > 0 && <span class="count">{needs}</span>}</h2>
       {needs === 0 && <p class="empty boxed">Nothing is waiting for you.</p>}
@@ -27,10 +56,16 @@ export function Home({ board: { convoys, older, unreadable, project } }: { board
       {unreadable.map(({ mol, message, hint }) => (
         <Trouble key={mol} refusal={{ message, hint: String(hint) }} />
       ))}
-      <Table title="Open" convoys={convoys.filter(({ closedAt }) => !closedAt)} />
-      <Table title="Finished" convoys={convoys.filter(({ closedAt }) => closedAt)} />
+      <FilterBar
+        list="convoys"
+        what="convoys"
+        choices={STATES}
+        found={`${found.length} of ${convoys.length + older}${older > 0 ? ", still reading" : ""}`}
+      />
+      <Table title="Open" convoys={found.filter(({ closedAt }) => !closedAt)} />
+      <Table title="Finished" convoys={found.filter(({ closedAt }) => closedAt)} />
       {older > 0 && (
-        <button type="button" class="older" onClick={() => post("older").catch(() => {})}>
+        <button type="button" class="older" onClick={readOlder}>
           Show more of {count(older, "older convoy")}
         </button>
       )}
@@ -51,14 +86,17 @@ function Table({ title, convoys }: { title: string; convoys: ConvoyView[] }): JS
                 {heading}
               </th>
             ))}
+            <th scope="col">
+              <span class="unseen">Actions</span>
+            </th>
           </tr>
         </thead>
         <tbody>
           {convoys.map((convoy) => (
-            <tr key={convoy.mol}>
+            <tr key={convoy.mol} data-mol={convoy.mol}>
               <td>
-                <a href={linkTo({ mol: convoy.mol })} data-item="convoy">
-                  {nameOf(convoy)}
+                <a href={linkTo({ mol: convoy.mol })} data-item="convoy" data-id={convoy.mol}>
+                  {convoyName(convoy)}
                 </a>
                 <p class="muted">
                   <code>{convoy.mol}</code> · {convoy.closedAt ? endOf(convoy.closedAt) : doingOf(convoy)}
@@ -76,6 +114,9 @@ function Table({ title, convoys }: { title: string; convoys: ConvoyView[] }): JS
               <td>
                 <Cost convoy={convoy} />
               </td>
+              <td>
+                <ConvoyButtons convoy={convoy} />
+              </td>
             </tr>
           ))}
         </tbody>
@@ -86,7 +127,7 @@ function Table({ title, convoys }: { title: string; convoys: ConvoyView[] }): JS
 
 const endOf = (time: string): string => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
-function doingOf({ reason, failures, detail }: ConvoyView): string {
+function doingOf({ reason, failures, halt, detail }: ConvoyView): string {
   const failed = reason !== "failed" && failures.length > 0 ? `${failures.length} failed · ` : "";
-  return failed + withLocalTimes(detail);
+  return (halt && reason === "gate" ? `${halt.title} · ` : "") + failed + withLocalTimes(detail);
 }

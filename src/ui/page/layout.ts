@@ -85,4 +85,10 @@ function curveThrough(points: Point[], isAcross: boolean): string {
   return parts.join("");
 }
 
-addEventListener("message", ({ data }: MessageEvent<number[][]>) => postMessage(draw(data)));
+addEventListener("message", ({ data: shape }: MessageEvent<string>) => {
+  try {
+    postMessage({ shape, drawing: draw(JSON.parse(shape)) });
+  } catch {
+    postMessage({ shape });
+  }
+});

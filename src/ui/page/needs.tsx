@@ -1,11 +1,14 @@
 import type { ComponentChildren, JSX } from "preact";
-import { excerpt } from "../../core/text/wording.ts";
-import type { ConvoyView } from "../../present/board/views.ts";
-import { Command, Elapsed, Mark, nameOf, type Tone, withLocalTimes } from "./parts/basics.tsx";
+import { convoyName } from "../../present/board/names.ts";
+import type { ConvoyView, Halt } from "../../present/board/views.ts";
+import { Command, Elapsed, Mark, type Tone, withLocalTimes } from "./parts/basics.tsx";
 import { ConvoyButtons, StepButtons } from "./parts/buttons.tsx";
+import { filterName } from "./parts/filter.tsx";
 import { Inputs, Work } from "./parts/inputs.tsx";
+import { keep } from "./parts/kept.ts";
 import { Text } from "./parts/markdown.tsx";
 import { linkTo } from "./parts/place.ts";
+import { Reason } from "./parts/reason.tsx";
 
 /** A convoy with hundreds of failures must not bury the others. */
 const MOST_FAILURES = 5;
@@ -18,24 +21,25 @@ interface CardProps {
   tone: Tone;
   title: string;
   step?: string;
-  remark: ComponentChildren;
+  remark?: ComponentChildren;
   children: ComponentChildren;
 }
 
 function Card({ convoy, tone, title, step, remark, children }: CardProps): JSX.Element {
   const { mol } = convoy;
   return (
-    <article class={`need ${tone}`}>
+    <article class={`need ${tone}`} data-mol={mol}>
       <header>
         <Mark tone={tone} />
         <div>
           <h3>
-            <a href={linkTo({ mol, step })} data-item="need">
+            <a href={linkTo({ mol, step })} data-item="need" data-id={`need ${step ?? mol}`}>
               {title}
             </a>
           </h3>
           <p class="muted">
-            {nameOf(convoy)} · {remark}
+            {convoyName(convoy)} · <code>{mol}</code>
+            {remark && <> · {remark}</>}
           </p>
         </div>
         {step ? <StepButtons convoy={convoy} id={step} /> : <ConvoyButtons convoy={convoy} />}
@@ -67,30 +71,36 @@ export function Needs({ convoys }: { convoys: ConvoyView[] }): JSX.Element {
         >
           {description.trim() !== "" && <Text text={description} />}
           <Inputs mol={mol} inputs={inputs} verbatim={verbatim} isBrief />
-          {work && <Work mol={mol} work={work} />}
+          {work && <Work mol={mol} gate={id} work={work} />}
+          {convoy.halt && <p class="muted">{convoy.halt.title}, so an answer alone starts nothing.</p>}
         </Card>
       ))}
       {convoys.map((convoy) => (
         <Failures key={convoy.mol} convoy={convoy} />
       ))}
-      {convoys
-        .filter(({ isHalted }) => isHalted)
-        .map((convoy) => (
-          <Card key={convoy.mol} convoy={convoy} tone="gate" title={haltOf(convoy)} remark={convoy.mol}>
-            <p>{withLocalTimes(convoy.detail)}</p>
-            <Command text={String(convoy.hint)} />
-          </Card>
-        ))}
+      {convoys.map(
+        (convoy) =>
+          convoy.halt && (
+            <Card key={convoy.mol} convoy={convoy} tone={haltTone(convoy.halt)} title={convoy.halt.title}>
+              <p>{sentence(convoy.halt.detail)}</p>
+              <WayOn convoy={convoy} />
+            </Card>
+          ),
+      )}
     </>
   );
 }
 
-const HALTS: Partial<Record<ConvoyView["reason"], string>> = {
-  parked: "Its run was parked",
-  stopped: "Its run was stopped",
-  abandoned: "Whoever worked on it has died",
-};
-const haltOf = ({ reason }: ConvoyView): string => HALTS[reason] ?? "It is stuck";
+export const haltTone = ({ title }: Halt): Tone => (title.endsWith("died") ? "failed" : "ready");
+export const sentence = (detail: string): string =>
+  withLocalTimes(detail.replace(/^(?!run-)./, (first) => first.toUpperCase()));
+
+/** The command that goes on with a convoy, unless Resume does the same. */
+export function WayOn({ convoy: { mol, halt, canResume } }: { convoy: ConvoyView }): JSX.Element | null {
+  const hint = String(halt?.hint);
+  if (!halt || (canResume && hint === `convoy run ${mol}`)) return null;
+  return <Command text={hint === `convoy next ${mol}` ? `convoy run ${mol}` : hint} />;
+}
 
 function Failures({ convoy }: { convoy: ConvoyView }): JSX.Element {
   const { failures, mol } = convoy;
@@ -105,19 +115,16 @@ function Failures({ convoy }: { convoy: ConvoyView }): JSX.Element {
           step={id}
           remark={`${key} ${question ? "was rejected" : "failed"}`}
         >
-          <pre>
-            {reason
-              .split("\n")
-              .slice(0, 12)
-              .map((line) => (line.length > 400 ? excerpt(line, 400) : line))
-              .join("\n")}
-          </pre>
+          <Reason text={reason} />
         </Card>
       ))}
       {failures.length > MOST_FAILURES && (
         <p class="empty">
-          <a href={linkTo({ mol, view: "steps" })}>
-            {failures.length - MOST_FAILURES} more have failed in {nameOf(convoy)}
+          <a
+            href={linkTo({ mol, view: "steps" })}
+            onClick={() => keep(filterName(mol), { words: "", state: "failed" })}
+          >
+            {failures.length - MOST_FAILURES} more have failed in {convoyName(convoy)}
           </a>
         </p>
       )}

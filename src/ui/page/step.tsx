@@ -5,13 +5,15 @@ import { formatUsd, isFree } from "../../core/policy/usage.ts";
 import { count } from "../../core/text/wording.ts";
 import type { ConvoyView } from "../../present/board/views.ts";
 import type { StepPage } from "../routes.ts";
-import { DiffView, LogView } from "./output.tsx";
+import { DiffView } from "./diff/diff.tsx";
+import { LogView } from "./log.tsx";
 import { stepPath, useLive } from "./parts/api.ts";
 import { Changes, Checks, Elapsed, lengthOf, Pending, Pill, Section, toneOf, withLocalTimes } from "./parts/basics.tsx";
 import { StepButtons } from "./parts/buttons.tsx";
 import { Inputs, Work } from "./parts/inputs.tsx";
 import { Text } from "./parts/markdown.tsx";
 import { linkTo, type Place } from "./parts/place.ts";
+import { Reason } from "./parts/reason.tsx";
 import { Tabs } from "./parts/tabs.tsx";
 
 const WORK_TABS = ["details", "log", "diff"];
@@ -50,7 +52,7 @@ export function StepPanel({ convoy, name, place }: { convoy: ConvoyView; name: s
           {tab === "log" ? (
             <LogView key={path} path={path} />
           ) : tab === "diff" ? (
-            <DiffView path={path} />
+            <DiffView key={path} {...{ convoy, path }} />
           ) : (
             <Details page={page} convoy={convoy} />
           )}
@@ -89,7 +91,9 @@ function Details({ page, convoy }: { page: StepPage; convoy: ConvoyView }): JSX.
   // What a gate shows comes from the same answer as the token that its buttons carry.
   const question = convoy.questions.find(({ id }) => id === step.id);
   const { verbatim, inputs: all } = question ?? page;
-  const inputs = all.filter(({ source }) => source !== "failure" || !step.reason);
+  const inputs = all.filter(({ source }) => source !== "failure");
+  const lastFailure = !step.reason && step.state !== "done" && all.find(({ source }) => source === "failure");
+  const once = showingOnce();
   const text = (title: string, body: string | undefined, isVerbatim = false): JSX.Element | false =>
     Boolean(body?.trim()) && (
       <Section title={title}>
@@ -99,7 +103,10 @@ function Details({ page, convoy }: { page: StepPage; convoy: ConvoyView }): JSX.
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it
     <div class="content" tabIndex={0}>
-      {text(step.kind === "human" ? "Why it was rejected" : "Why it failed", step.reason, true)}
+      {step.reason && (
+        <Section title={step.kind === "human" ? "Why it was rejected" : "Why it failed"}>{once(step.reason)}</Section>
+      )}
+      {lastFailure && <Section title="Why the last attempt failed">{once(lastFailure.result)}</Section>}
       {text("Result", step.result, step.kind === "command")}
       {text("Offered, and not passed yet", offered, step.kind === "command")}
       {step.groups?.map(({ title, description }) => text(`Part of: ${title}`, description))}
@@ -113,7 +120,7 @@ function Details({ page, convoy }: { page: StepPage; convoy: ConvoyView }): JSX.
       )}
       {question?.work && (
         <Section title="The work">
-          <Work mol={mol} work={question.work} />
+          <Work mol={mol} gate={step.id} work={question.work} />
         </Section>
       )}
       {(checks ?? step.checks) && (
@@ -129,14 +136,26 @@ function Details({ page, convoy }: { page: StepPage; convoy: ConvoyView }): JSX.
         </Section>
       )}
       {text("Worktree", worktree, true)}
-      <Attempts page={page} />
+      {Attempts(page, once)}
       {history.length > 0 && (
         <Section title="History">
-          <ol class="events">{history.map((event) => Event(event))}</ol>
+          <ol class="events">{history.map((event) => Event(event, once))}</ol>
         </Section>
       )}
     </div>
   );
+}
+
+type Once = (reason: string) => JSX.Element;
+
+/** One failure is in the step's state, its attempts and its history. Its text is shown in the first of them. */
+function showingOnce(): Once {
+  const shown = new Set<string>();
+  return (reason) => {
+    const isRepeated = shown.has(reason) && (reason.includes("\n") || reason.length > 200);
+    shown.add(reason);
+    return isRepeated ? <span class="muted"> as above</span> : <Reason text={reason} />;
+  };
 }
 
 const clock = (time: string): string => new Date(time).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
@@ -145,7 +164,7 @@ const spending = ({ ms, costUsd, estimated, agent }: Usage): string =>
   lengthOf(ms) + (costUsd === undefined || isFree(agent) ? "" : `, ${estimated ? "~" : ""}${formatUsd(costUsd)}`);
 
 /** Lists each attempt from this machine's ledgers, or the store's totals if the ledgers have none. */
-function Attempts({ page: { attempts, usage, step } }: { page: StepPage }): JSX.Element | null {
+function Attempts({ attempts, usage, step }: StepPage, once: Once): JSX.Element | null {
   if (attempts.length + usage.length === 0) return null;
   return (
     <Section title="Attempts">
@@ -155,7 +174,7 @@ function Attempts({ page: { attempts, usage, step } }: { page: StepPage }): JSX.
             <time>{clock(at)}</time>
             {by}: <strong>{outcome ?? (step.holder && place === attempts.length - 1 ? "working" : "cut short")}</strong>
             {spent && ` (${spending(spent)})`}
-            {detail && <pre>{detail}</pre>}
+            {detail && once(detail)}
           </li>
         ))}
         {attempts.length === 0 &&
@@ -169,13 +188,13 @@ function Attempts({ page: { attempts, usage, step } }: { page: StepPage }): JSX.
   );
 }
 
-function Event({ at, event, by, via, reason, result }: HistoryEvent): JSX.Element {
+function Event({ at, event, by, via, reason, result }: HistoryEvent, once: Once): JSX.Element {
   return (
     <li key={`${at} ${event}`}>
       <time>{clock(at)}</time>
       <strong>{event}</strong> {by && `${event === "refused" ? "from" : "by"} ${by}`}{" "}
       {via && via !== "cli" && via !== "run" && `through ${via}`}
-      {reason && <pre>{reason}</pre>}
+      {reason && once(reason)}
       {result && (
         <details>
           <summary>{event === "refused" ? "The result offered" : "The earlier result"}</summary>

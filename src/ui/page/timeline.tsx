@@ -3,6 +3,7 @@ import type { Span, Timeline } from "../../present/board/timeline.ts";
 import type { StepsShown } from "./convoy.tsx";
 import { convoyPath, useLive } from "./parts/api.ts";
 import { lengthOf, Pending, useNow } from "./parts/basics.tsx";
+import { useKeptPlace } from "./parts/kept.ts";
 
 /** Where spans overlap, the time counts for the kind that is listed first. */
 const KINDS = {
@@ -41,18 +42,26 @@ function sharesOf(
   return [...shares, { kind: "idle", word: "Nothing on record", ms: idle, share: idle }];
 }
 
-export function TimelineView({ mol, selected, linkFor }: StepsShown & { mol: string }): JSX.Element {
-  const { data, refusal } = useLive<Timeline>(`${convoyPath(mol)}/timeline`);
-  const now = useNow(data?.to === undefined);
+export function TimelineView(shown: StepsShown): JSX.Element {
+  const { data, refusal } = useLive<Timeline>(`${convoyPath(shown.mol)}/timeline`);
   if (!data) return <Pending refusal={refusal} />;
-  if (data.rows.length === 0) return <p class="empty">No step has been claimed or waited for yet.</p>;
+  return data.rows.length > 0 ? (
+    <Rows data={data} {...shown} />
+  ) : (
+    <p class="empty">No step has been claimed or waited for yet.</p>
+  );
+}
+
+function Rows({ data, mol, found, selected, linkFor }: StepsShown & { data: Timeline }): JSX.Element {
+  const now = useNow(data.to === undefined);
+  const box = useKeptPlace<HTMLDivElement>(`timeline ${mol}`);
   const end = data.to ?? now;
   const whole = Math.max(1, end - data.from);
   const percent = (ms: number): string => `${Math.max(0, Math.min(100, (ms / whole) * 100))}%`;
   const allSpans = data.rows.flatMap(({ spans }) => spans);
   const shares = sharesOf(allSpans, whole, end).filter(({ ms }) => ms > 0);
   return (
-    <div class="timeline">
+    <div class="timeline" ref={box}>
       <p class="muted">Shares of {lengthOf(whole)} in all</p>
       <div class="shares" aria-hidden="true">
         {shares.map(({ kind, share }) => (
@@ -77,23 +86,25 @@ export function TimelineView({ mol, selected, linkFor }: StepsShown & { mol: str
           <span key={part}>{lengthOf(whole * part)}</span>
         ))}
       </div>
-      {data.rows.map(({ id, key, title, spans }) => (
-        <a key={id} class="row" href={linkFor(id)} data-item="step" aria-current={id === selected}>
-          <code title={title}>{key}</code>
-          <span class="track">
-            {spans.map(({ kind, from, to = end, label }) => (
-              <i
-                key={`${kind} ${from}`}
-                class={kind}
-                role="img"
-                title={`${label}: ${lengthOf(to - from)}`}
-                style={{ left: percent(from - data.from), width: percent(to - from) }}
-              />
-            ))}
-          </span>
-          <span class="muted">{lengthOf(covered(spans, end))}</span>
-        </a>
-      ))}
+      {data.rows
+        .filter(({ id }) => found.has(id))
+        .map(({ id, key, title, spans, ms }) => (
+          <a key={id} class="row" href={linkFor(id)} data-item="step" data-id={id} aria-current={id === selected}>
+            <code title={title}>{key}</code>
+            <span class="track">
+              {spans.map(({ kind, from, to = end, label }) => (
+                <i
+                  key={`${kind} ${from}`}
+                  class={kind}
+                  role="img"
+                  title={`${label}: ${lengthOf(to - from)}`}
+                  style={{ left: percent(from - data.from), width: percent(to - from) }}
+                />
+              ))}
+            </span>
+            <span class="muted">{lengthOf(ms ?? covered(spans, end))}</span>
+          </a>
+        ))}
     </div>
   );
 }

@@ -52,7 +52,7 @@ describe("a budget", () => {
     await killed.ended;
 
     for (const [flags, detail] of [
-      [["--budget", "1"], "the run's --budget is spent: $1.00 of $1.00"],
+      [["--budget", "1"], "the run's budget is spent: $1.00 of $1.00"],
       [[], "the convoy_budget is spent: $3.00 of $3.00"],
     ]) {
       const run = startRun(rig, ...flags);

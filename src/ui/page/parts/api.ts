@@ -1,6 +1,9 @@
+import { createContext } from "preact";
 import { useEffect, useState } from "preact/hooks";
 
 const POLL_MS = 500;
+/** A server that is suspended neither answers nor refuses. */
+const SILENCE_MS = 3000;
 
 export class Refusal extends Error {
   constructor(
@@ -8,6 +11,7 @@ export class Refusal extends Error {
     readonly hint?: string,
     /** True if the server is gone, or was restarted with a new token. */
     readonly isOffline = false,
+    readonly code?: string,
   ) {
     super(message);
   }
@@ -19,8 +23,8 @@ async function ask(path: string, init: RequestInit): Promise<Response> {
     throw new Refusal("convoy ui has ended, so this page is out of date.", "convoy ui", true);
   }
   if (response.ok || response.status === 304) return response;
-  const { error } = (await response.json()) as { error: { message: string; hint: string } };
-  throw new Refusal(error.message, error.hint);
+  const { error } = (await response.json()) as { error: { message: string; hint: string; code: string } };
+  throw new Refusal(error.message, error.hint, false, error.code);
 }
 
 const asRefusal = (error: unknown): Refusal => (error instanceof Refusal ? error : new Refusal(String(error)));
@@ -39,6 +43,17 @@ export interface Live<T> {
   refusal?: Refusal;
 }
 
+/** Asks once, for what does not change or is wanted as it is now. */
+export function useOnce<T>(path: string): Live<T> {
+  const [live, setLive] = useState<Live<T> & { path?: string }>({});
+  useEffect(() => {
+    ask(path, {})
+      .then(async (response) => setLive({ path, data: (await response.json()) as T }))
+      .catch((error: unknown) => setLive({ path, refusal: asRefusal(error) }));
+  }, [path]);
+  return live.path === path ? live : {};
+}
+
 /** Polls the server. A browser keeps only six connections to one server, and a stream in each tab would use them up. */
 export function useLive<T>(path: string): Live<T> {
   const [live, setLive] = useState<Live<T> & { path?: string }>({});
@@ -50,6 +65,12 @@ export function useLive<T>(path: string): Live<T> {
       let [etag, data] = ["", undefined as T | undefined];
       while (!ended.signal.aborted) {
         let next: Live<T> | undefined;
+        let isLate = false;
+        const watchdog = setTimeout(() => {
+          isLate = true;
+          const refusal = new Refusal("convoy ui does not answer, so this page may be out of date.", undefined, true);
+          if (!ended.signal.aborted) setLive({ data, refusal, path });
+        }, SILENCE_MS);
         try {
           const response = await ask(path, { headers: { "if-none-match": etag } });
           if (response.ok) {
@@ -60,6 +81,8 @@ export function useLive<T>(path: string): Live<T> {
           etag = "";
           next = { data, refusal: asRefusal(error) };
         }
+        clearTimeout(watchdog);
+        if (isLate) next ??= { data };
         if (next && !ended.signal.aborted) setLive({ ...next, path });
         await new Promise<void>((resolve) => {
           wake = resolve;
@@ -72,6 +95,9 @@ export function useLive<T>(path: string): Live<T> {
   }, [path]);
   return live.path === path ? live : {};
 }
+
+/** When the page stopped being live. Until it is again, its clocks stand at that time. */
+export const FrozenAt = createContext<number | undefined>(undefined);
 
 export const convoyPath = (mol: string): string => `convoys/${encodeURIComponent(mol)}`;
 export const stepPath = (mol: string, step: string): string => `${convoyPath(mol)}/steps/${encodeURIComponent(step)}`;

@@ -1,12 +1,12 @@
 import type { ComponentChildren, JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useContext, useEffect, useState } from "preact/hooks";
 import type { CheckResult, Landed } from "../../../core/model/records.ts";
 import type { StepKind, StepState } from "../../../core/model/step.ts";
 import { formatUsd } from "../../../core/policy/usage.ts";
 import { formatDuration } from "../../../core/text/duration.ts";
 import { count } from "../../../core/text/wording.ts";
 import type { ConvoyView } from "../../../present/board/views.ts";
-import type { Refusal } from "./api.ts";
+import { FrozenAt, type Refusal } from "./api.ts";
 
 /** A step's state as it is shown. A ready gate has its own tone, since it waits for a person. */
 export type Tone = StepState | "gate";
@@ -75,9 +75,6 @@ export function ConvoyStatus({ convoy }: { convoy: ConvoyView }): JSX.Element {
   return <Pill tone={tone} word={word} />;
 }
 
-export const nameOf = ({ title, formula, subject }: ConvoyView): string =>
-  subject && title === formula ? `${title}: ${subject}` : title;
-
 export function Progress({ convoy: { counts, progress } }: { convoy: ConvoyView }): JSX.Element {
   return (
     <span class="progress">
@@ -93,15 +90,22 @@ export function Progress({ convoy: { counts, progress } }: { convoy: ConvoyView 
 
 export function useNow(isTicking: boolean): number {
   const [, setNow] = useState(0);
+  const frozenAt = useContext(FrozenAt);
   useEffect(() => {
     const timer = isTicking ? setInterval(() => setNow(Date.now()), 1000) : undefined;
     return () => clearInterval(timer);
   }, [isTicking]);
-  return Date.now();
+  return frozenAt ?? Date.now();
 }
 
 export const lengthOf = (ms: number): string =>
   ms < 950 ? `${Math.max(0, Math.round(ms / 100)) / 10}s` : formatDuration(Math.max(1000, ms));
+
+/** A time of day, with its date unless that is today. */
+export function momentOf(time: string): string {
+  const isToday = new Date(time).toDateString() === new Date().toDateString();
+  return new Date(time).toLocaleString([], { dateStyle: isToday ? undefined : "medium", timeStyle: "short" });
+}
 
 /** convoy's sentences give times in UTC. */
 export const withLocalTimes = (text: string): string =>
@@ -113,7 +117,11 @@ export function Elapsed({ from, to }: { from: string; to?: string }): JSX.Elemen
   return <span title={`Since ${new Date(from).toLocaleString()}`}>{formatDuration(Math.max(1000, ms))}</span>;
 }
 
-export function Cost({ convoy: { costUsd, isCostPartial } }: { convoy: ConvoyView }): JSX.Element {
+export function Cost({
+  convoy: { costUsd, isCostPartial },
+}: {
+  convoy: Pick<ConvoyView, "costUsd" | "isCostPartial">;
+}): JSX.Element {
   if (costUsd === null) return <span title="No agent has told convoy what this cost">unknown</span>;
   const title = isCostPartial ? "Some of it is estimated, or unknown" : undefined;
   return <span title={title}>{`${isCostPartial ? "~" : ""}${formatUsd(costUsd)}`}</span>;
@@ -142,15 +150,18 @@ export function Section({ title, children }: { title: string; children: Componen
 
 export function Trouble({ refusal: { message, hint } }: { refusal: Pick<Refusal, "message" | "hint"> }): JSX.Element {
   return (
-    <p class="trouble" role="alert">
-      {message} {hint && <span>Next: {hint}</span>}
-    </p>
+    <div class="trouble" role="alert">
+      <span>{withLocalTimes(message)}</span>
+      {hint && (/^(?:convoy|git|bd) [^,.]*$/.test(hint) ? <Command text={hint} /> : <span>{hint}</span>)}
+    </div>
   );
 }
 
 /** The placeholder for data that has not arrived. An offline server is reported by the page's header instead. */
 export function Pending({ refusal }: { refusal?: Refusal }): JSX.Element {
-  return refusal && !refusal.isOffline ? <Trouble refusal={refusal} /> : <p class="empty loading">Loading…</p>;
+  const isLive = useContext(FrozenAt) === undefined;
+  if (refusal && !refusal.isOffline) return <Trouble refusal={refusal} />;
+  return <p class="empty loading">{isLive ? "Loading…" : "This cannot be loaded until the page is live again."}</p>;
 }
 
 const CHECK_WORDS = { passed: "passed", failed: "failed", timeout: "timed out", error: "could not be run" };
@@ -169,7 +180,11 @@ export function Checks({ checks }: { checks: CheckResult[] }): JSX.Element {
   );
 }
 
-export function Changes({ changes: { files, insertions, deletions } }: { changes: Landed }): JSX.Element {
+export function Changes({
+  changes: { files, insertions, deletions },
+}: {
+  changes: Pick<Landed, "files" | "insertions" | "deletions">;
+}): JSX.Element {
   return (
     <>
       {count(files, "file")} <span class="added">+{insertions}</span> <span class="removed">−{deletions}</span>

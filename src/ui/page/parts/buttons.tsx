@@ -1,10 +1,10 @@
 import type { JSX } from "preact";
 import { useContext } from "preact/hooks";
 import type { ConvoyView } from "../../../present/board/views.ts";
-import { nameOf } from "./basics.tsx";
+import { FrozenAt } from "./api.ts";
 import { Begin, type Intent } from "./dialog.tsx";
 
-const KEYS = { approve: "a", reject: "r", retry: "t", stop: "s" };
+const KEYS = { approve: "a", reject: "r", retry: "t", stop: "s", resume: "g" };
 
 function Button({ intent, label }: { intent: Intent; label: string }): JSX.Element {
   const begin = useContext(Begin);
@@ -13,7 +13,9 @@ function Button({ intent, label }: { intent: Intent; label: string }): JSX.Eleme
     <button
       type="button"
       class={intent.to === "approve" ? "primary" : undefined}
+      disabled={useContext(FrozenAt) !== undefined}
       data-key={key}
+      data-target={"question" in intent ? intent.question.id : (intent.step?.id ?? intent.convoy.mol)}
       aria-keyshortcuts={key}
       onClick={() => begin(intent)}
     >
@@ -26,25 +28,27 @@ export function StepButtons({ convoy, id }: { convoy: ConvoyView; id: string }):
   const question = convoy.questions.find((each) => each.id === id);
   const failure = convoy.failures.find((each) => each.id === id);
   if (!question && !failure) return null;
+  const rejected = failure?.question;
   return (
     <div class="buttons">
-      {question && <Button intent={{ to: "approve", question }} label={question.wantsAnswer ? "Answer" : "Approve"} />}
-      {question && <Button intent={{ to: "reject", question }} label="Reject" />}
-      {failure && (
-        <Button
-          intent={{ to: "retry", mol: convoy.mol, step: id, name: failure.title }}
-          label={failure.question ? "Ask again" : "Retry"}
-        />
+      {question && (
+        <Button intent={{ to: "approve", convoy, question }} label={question.wantsAnswer ? "Answer" : "Approve"} />
       )}
-      {failure?.question && failure.question.reworkable.length > 0 && (
-        <Button intent={{ to: "reject", question: failure.question }} label="Send back" />
+      {question && <Button intent={{ to: "reject", convoy, question }} label="Reject" />}
+      {failure && <Button intent={{ to: "retry", convoy, step: failure }} label={rejected ? "Ask again" : "Retry"} />}
+      {rejected?.mender && rejected.reworksLeft > 0 && (
+        <Button intent={{ to: "reject", convoy, question: rejected }} label="Send back" />
       )}
     </div>
   );
 }
 
-export function ConvoyButtons({ convoy }: { convoy: ConvoyView }): JSX.Element | null {
-  const target = { mol: convoy.mol, name: nameOf(convoy) };
-  if (convoy.run) return <Button intent={{ to: "stop", ...target }} label="Stop" />;
-  return convoy.reason === "parked" ? <Button intent={{ to: "retry", ...target }} label="Retry" /> : null;
+export function ConvoyButtons({ convoy }: { convoy: ConvoyView }): JSX.Element {
+  return (
+    <div class="buttons">
+      {convoy.run && <Button intent={{ to: "stop", convoy }} label="Stop" />}
+      {convoy.canResume && <Button intent={{ to: "resume", convoy }} label="Resume" />}
+      {!convoy.canResume && convoy.reason === "parked" && <Button intent={{ to: "retry", convoy }} label="Retry" />}
+    </div>
+  );
 }

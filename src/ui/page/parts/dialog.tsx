@@ -7,15 +7,20 @@ import {
 } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Acted, Action } from "../../../present/board/actions.ts";
-import type { Question } from "../../../present/board/views.ts";
+import type { LineComment } from "../../../present/board/line-comments.ts";
+import { convoyName } from "../../../present/board/names.ts";
+import type { ConvoyView, Question } from "../../../present/board/views.ts";
 import { post, type Refusal } from "./api.ts";
 import { Trouble } from "./basics.tsx";
+import { useComments } from "./comments.ts";
+import { AnswerFields, draftName, ResumeFields } from "./fields.tsx";
+import { keep } from "./kept.ts";
 
 /** An action that a person has begun. It keeps the question as it was shown, so an answer cannot pass newer work. */
-export type Intent =
+export type Intent = { convoy: ConvoyView } & (
   | { to: "approve" | "reject"; question: Question }
-  | { to: "retry"; mol: string; step?: string; name: string }
-  | { to: "stop"; mol: string; name: string };
+  | { to: "retry" | "stop" | "resume"; step?: { id: string; title: string } }
+);
 
 export const Begin = createContext((_intent: Intent): void => {});
 
@@ -35,11 +40,11 @@ export function Modal(props: { title: string; onClose(): void; children: Compone
   );
 }
 
-const VERBS = { approve: "Approve", reject: "Reject", retry: "Retry", stop: "Stop" };
-
-/** What was typed outlasts the dialog, which must be closed to look at the work again. */
-const drafts = new Map<string, string>();
-const draftOf = (intent: Intent): string => ("question" in intent ? `${intent.to} ${intent.question.id}` : "");
+function verbOf(intent: Intent): string {
+  if (intent.to === "approve" && intent.question.wantsAnswer) return "Answer";
+  if (intent.to === "reject" && intent.question.state === "failed") return "Send back";
+  return { approve: "Approve", reject: "Reject", retry: "Retry", stop: "Stop", resume: "Resume" }[intent.to];
+}
 
 function sendOnCtrlEnter(event: TargetedKeyboardEvent<HTMLFormElement>): void {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
@@ -47,88 +52,74 @@ function sendOnCtrlEnter(event: TargetedKeyboardEvent<HTMLFormElement>): void {
   event.currentTarget.requestSubmit();
 }
 
-function actionOf(intent: Intent, form: FormData): Action {
-  if (intent.to === "stop") return { action: "stop", mol: intent.mol };
-  if (intent.to === "retry") return { action: "retry", mol: intent.mol, step: intent.step };
-  const { mol, id: step, token } = intent.question;
+function actionOf(intent: Intent, form: FormData, comments: LineComment[]): Action {
+  const { mol } = intent.convoy;
+  if (!("question" in intent))
+    return intent.to === "retry" ? { action: "retry", mol, step: intent.step?.id } : { action: intent.to, mol };
+  const { id: step, token, since, state: seen } = intent.question;
   const text = String(form.get("text"));
-  if (intent.to === "approve") return { action: "approve", mol, step, token, note: text };
-  return { action: "reject", mol, step, token, reason: text, rework: String(form.get("rework") ?? "") || false };
+  if (intent.to === "approve") return { action: "approve", mol, step, token, since, note: text };
+  const rework = String(form.get("rework") ?? "") || false;
+  return { action: "reject", mol, step, token, since, seen, reason: text, comments, rework };
 }
 
 function Fields({ intent }: { intent: Intent }): JSX.Element {
-  if (intent.to === "retry")
-    return (
-      <p>Its pause and its count of attempts are cleared. This starts no run: a live one goes on, or you start one.</p>
-    );
-  if (intent.to === "stop")
-    return <p>Its workers are ended, and their steps are given back at no cost. Running it again resumes.</p>;
-  const { wantsAnswer, reworkable, rework, reworksLeft } = intent.question;
-  const isYes = intent.to === "approve";
-  return (
-    <>
-      <label>
-        {isYes ? (wantsAnswer ? "Your answer" : "A note for the next steps (optional)") : "Why? What should change?"}
-        <textarea
-          name="text"
-          rows={4}
-          required={!isYes || wantsAnswer}
-          defaultValue={drafts.get(draftOf(intent))}
-          onInput={({ currentTarget }) => drafts.set(draftOf(intent), currentTarget.value)}
-        />
-      </label>
-      {!isYes && reworkable.length > 0 && reworksLeft <= 1 && (
-        <p class="muted">
-          {reworksLeft === 1
-            ? "This gate may send the work back only once more."
-            : "This gate has had all its reworks (max_rework), so a rejection fails it."}
-        </p>
-      )}
-      {!isYes && reworkable.length > 0 && reworksLeft > 0 && (
-        <label>
-          Then
-          <select name="rework">
-            {!rework && <option value="">Fail the gate</option>}
-            {reworkable.map((key) => (
-              <option key={key} value={key}>
-                Send the work back to {key}
-              </option>
-            ))}
-            {rework && <option value="">Fail the gate</option>}
-          </select>
-        </label>
-      )}
-    </>
+  if ("question" in intent) return <AnswerFields {...intent} />;
+  if (intent.to === "resume") return <ResumeFields mol={intent.convoy.mol} />;
+  return intent.to === "retry" ? (
+    <p>Its pause and its count of attempts are cleared. This starts no run: a live one goes on, or you resume one.</p>
+  ) : (
+    <p>Its workers are ended, and their steps are given back at no cost. It can be resumed.</p>
   );
 }
 
-export function ActionDialog(props: { intent: Intent; onEnd(acted?: Acted): void }): JSX.Element {
+/** These refusals tell all that the person needs. Another's hint may be a command that they must type. */
+const WITHOUT_HINT = ["outdated", "not_an_approval", "too_large", "usage"];
+
+export function ActionDialog(props: { intent: Intent; onEnd(notice?: string): void }): JSX.Element {
   const { intent, onEnd } = props;
+  const { convoy } = intent;
   const [{ isBusy, refusal }, setState] = useState<{ isBusy?: boolean; refusal?: Refusal }>({});
+  const [comments, setComments] = useComments(convoy.mol);
+  // Sending it again could never succeed.
+  const isOver = refusal?.code === "outdated";
   const submit = (event: TargetedSubmitEvent<HTMLFormElement>): void => {
     event.preventDefault();
-    if (isBusy) return;
+    if (isBusy || isOver) return;
     setState({ isBusy: true });
-    post<Acted>("actions", actionOf(intent, new FormData(event.currentTarget))).then(
-      (acted) => {
-        drafts.delete(draftOf(intent));
-        onEnd(acted);
+    post<Acted>("actions", actionOf(intent, new FormData(event.currentTarget), comments)).then(
+      ({ message }) => {
+        if ("question" in intent) keep(draftName(intent.to, intent.question));
+        if (intent.to === "reject" || (intent.to === "approve" && !intent.question.wantsAnswer)) setComments();
+        onEnd(`${convoyName(convoy)} (${convoy.mol}): ${message}`);
       },
       (error: Refusal) => setState({ refusal: error }),
     );
   };
-  const verb = intent.to === "approve" && intent.question.wantsAnswer ? "Answer" : VERBS[intent.to];
+  const verb = verbOf(intent);
+  const subject = "question" in intent ? intent.question.title : (intent.step?.title ?? convoyName(convoy));
   return (
-    <Modal title={`${verb}: ${"question" in intent ? intent.question.title : intent.name}`} onClose={() => onEnd()}>
+    <Modal title={`${verb}: ${subject}`} onClose={() => onEnd()}>
       <form onSubmit={submit} onKeyDown={sendOnCtrlEnter}>
+        <p class="whose">
+          In <strong>{convoyName(convoy)}</strong> <code>{convoy.mol}</code>
+        </p>
         <Fields intent={intent} />
-        {refusal && <Trouble refusal={refusal} />}
+        {refusal && (
+          <Trouble refusal={WITHOUT_HINT.includes(refusal.code ?? "") ? { message: refusal.message } : refusal} />
+        )}
         <div class="buttons">
-          <button type="submit" class={intent.to === "reject" || intent.to === "stop" ? "danger" : "primary"}>
-            {isBusy ? `${verb}…` : verb}
-          </button>
+          {!isOver && (
+            <button
+              type="submit"
+              class={intent.to === "reject" || intent.to === "stop" ? "danger" : "primary"}
+              autofocus={!("question" in intent)}
+            >
+              {isBusy ? `${verb}…` : verb}
+            </button>
+          )}
           <button type="button" onClick={() => onEnd()}>
-            Cancel
+            {isOver ? "Close" : "Cancel"}
           </button>
         </div>
       </form>

@@ -59,7 +59,7 @@ function OneInput(props: { mol: string; input: Input; isVerbatim: boolean; isBri
 }
 
 /** The checks and changes that a gate approves. */
-export function Work({ mol, work }: { mol: string; work: Evidence }): JSX.Element {
+export function Work({ mol, gate, work }: { mol: string; gate: string; work: Evidence }): JSX.Element {
   return (
     <ul class="work">
       {work.steps.map(({ key, checks, changes }) => (
@@ -73,6 +73,11 @@ export function Work({ mol, work }: { mol: string; work: Evidence }): JSX.Elemen
           {checks && <Checks checks={checks} />}
         </li>
       ))}
+      {work.diff && (
+        <li>
+          <a href={linkTo({ mol, step: gate, tab: "diff" })}>All changes on the branch</a>
+        </li>
+      )}
     </ul>
   );
 }
