@@ -10,7 +10,7 @@ import type { Attempt, Candidate } from "./attempt.ts";
 import { judgedBesideBase } from "./base-checks.ts";
 import type { CheckRun } from "./workspace/checks.ts";
 import { judged } from "./workspace/checks.ts";
-import { hasNewManifests, prepare } from "./workspace/preparation.ts";
+import { refresh } from "./workspace/preparation.ts";
 
 // Checks and reviewers run in the step's worktree, and what they change there is not the step's work.
 
@@ -20,7 +20,7 @@ export async function check(candidate: Candidate, work: Work, lead?: string): Pr
   const { place } = attempt;
   if (checksOf(attempt.molecule, attempt.step).length === 0) return { is: "passed", checks: [] };
   const inClone = async (isStale: boolean): Promise<CheckRun[]> => {
-    if (isStale || worktree.notes.needsSetup || hasNewManifests(worktree, work)) await prepare(place, worktree, work);
+    await refresh(place, worktree, work, isStale);
     return (
       await restoringFiles(candidate, work.tree, "the checks", () =>
         place.check(() => worktree.files.restore(work.tree)),
@@ -32,7 +32,7 @@ export async function check(candidate: Candidate, work: Work, lead?: string): Pr
   const unseen = await ignoredWork(worktree, work);
   const absent =
     unseen.length > 0
-      ? `The checks ran without these, which git ignores, so that no clone has them: ${headWithin(named(unseen), 400)}. git add -f makes a file part of the work.\n`
+      ? `The checks ran without these ignored files or empty folders, which no clone has: ${headWithin(named(unseen), 400)}. git add -f makes a file part of the work.\n`
       : "";
   return judgedBesideBase(candidate, work, runs, (lead ?? "") + absent);
 }

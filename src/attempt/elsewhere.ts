@@ -135,7 +135,7 @@ async function inOtherCheckouts({ worktree, attempt }: Candidate, work: Work): P
 /** Source in an ignored path. It is looked for after the checks, which show what is only generated. */
 export async function inIgnoredPaths({ worktree, attempt }: Candidate, work: Work): Promise<string | undefined> {
   const written = writesAsAgent(attempt)
-    ? (await ignoredWork(worktree, work)).filter((path) => looksWritten(worktree, path))
+    ? (await ignoredWork(worktree, work)).filter((path) => looksWritten(worktree, path, work.changes.length === 0))
     : [];
   if (written.length === 0) return undefined;
   return `It wrote files that git ignores, so they would not land: ${named(written)}. If they are part of the work, git add -f them, or mend .gitignore. If not, delete them.`;

@@ -73,7 +73,7 @@ async function takeOutForeign(worktree: Worktree, work: Work): Promise<string | 
   if (changes.length === 0) return undefined;
   const ref = await worktree.setAside(work.tree, "With work that was not its own");
   await worktree.moveTo(await worktree.files.without(work, changes));
-  return `Its files held work of another's, from a stash or from an unfinished step: ${changedPaths({ ...work, changes })}. That was taken out, and is kept at ${ref}. Make sure that your own work is whole.`;
+  return `Its files held work of another's, from a stash, another branch or an unfinished step: ${changedPaths({ ...work, changes })}. That was taken out, and is kept at ${ref}. Make sure that your own work is whole.`;
 }
 
 /** Commits that an agent put on the convoy's branch itself were never checked, and only a person can take them off. */

@@ -3,7 +3,6 @@ import { holderIn, TOKEN_LENGTH } from "../core/model/step.ts";
 import { type AttemptPolicy, type Ending, isAttended } from "../core/policy/attempts.ts";
 import { needsVerifying, red, type Verification } from "../core/policy/checks.ts";
 import { withEarlierHandoff } from "../core/policy/handoffs.ts";
-import { baseNames } from "../core/policy/tip.ts";
 import { digest } from "../core/text/digest.ts";
 import type { ConvoyError } from "../core/text/errors.ts";
 import { headWithin, LIMITS } from "../core/text/limits.ts";
@@ -11,7 +10,6 @@ import { type Conclusion, conclude, type EndedAttempt } from "../core/transition
 import { holdOn } from "../core/transitions/guards.ts";
 import { offerResult } from "../core/transitions/offer.ts";
 import { nestedRepository } from "../git/inspection/inspection.ts";
-import { headRef } from "../git/repository.ts";
 import { gatherLeftovers } from "../git/shared/leftovers.ts";
 import { noteMessages } from "../git/worktree/messages.ts";
 import { expected } from "../system/files.ts";
@@ -20,7 +18,7 @@ import { stopReason } from "../system/processes/shell.ts";
 import { randomId } from "../system/random.ts";
 import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
-import type { Attempt, Doer } from "./attempt.ts";
+import type { Attempt, Candidate, Doer } from "./attempt.ts";
 import { check, checkInCheckout } from "./check.ts";
 import { inIgnoredPaths, noteCheckout } from "./elsewhere.ts";
 import { land, noteMergedIn } from "./land.ts";
@@ -29,8 +27,9 @@ import { type Outcome, saveProgress } from "./outcome.ts";
 import { refusalOf } from "./refusal.ts";
 import { review } from "./review.ts";
 import { runCommand, type Watch } from "./workspace/command.ts";
+import type { Phase } from "./workspace/phase.ts";
 import { pendingResult, phaseOf } from "./workspace/phase.ts";
-import { BrokenManifest } from "./workspace/preparation.ts";
+import { BrokenManifest, hasNewManifests, prepare } from "./workspace/preparation.ts";
 import { removeLanded } from "./workspace/removal.ts";
 
 // How a step ends, under `done`, `exec` and `run` alike: open, work, check, review, land, conclude.
@@ -121,7 +120,7 @@ async function verify(attempt: Attempt, result: string): Promise<Verification> {
   if (!worktree || !branch) return checkInCheckout(attempt);
   const candidate = { attempt, worktree, branch, result };
 
-  const phase = await phaseOf(place, worktree, branch);
+  const phase = await withLockFiles(candidate, await phaseOf(place, worktree, branch));
   if (phase.is === "landed") return { is: "passed", checks: phase.checks, landed: phase.landed };
   if (phase.is === "missing") {
     await place.open(isAttended(attempt.policy));
@@ -134,7 +133,7 @@ async function verify(attempt: Attempt, result: string): Promise<Verification> {
 
   const { work } = phase;
   await noteMergedIn(candidate, work);
-  await noteMessages(worktree, [headRef(branch), ...baseNames(attempt.molecule)]);
+  await noteMessages(worktree);
   const checked = await check(candidate, work);
   if (checked.is !== "passed" || isStopped(attempt)) return checked;
   const ignored = await inIgnoredPaths(candidate, work);
@@ -147,6 +146,17 @@ async function verify(attempt: Attempt, result: string): Promise<Verification> {
   if (reviewed.is !== "passed" || isOver || isStopped(attempt)) return { ...reviewed, checks };
 
   return land(candidate, work, { checked: checked.checks, reviewed: reviewed.checks });
+}
+
+/** After a change of a manifest, `setup` may bring a lock file up to date, and that is then part of the work. */
+async function withLockFiles(
+  { attempt: { place, molecule }, worktree, branch }: Candidate,
+  phase: Phase,
+): Promise<Phase> {
+  if (phase.is !== "unchecked" || !molecule.root.frozen.settings?.setup || !hasNewManifests(worktree, phase.work))
+    return phase;
+  await prepare(place, worktree, phase.work);
+  return { ...phase, work: await worktree.work(branch) };
 }
 
 /** Stores the outcome by the rule in `core/transitions/conclude.ts`, and removes worktrees that have landed. */

@@ -65,10 +65,8 @@ export class Repository {
     return this.git.commitOf(headRef(branch));
   }
 
-  /** `landed` are the commits that the branch has held. If it was deleted, it is made again with them. */
-  async ensureBranch(branch: string, base: string[], landed: string[], lock: Lock): Promise<string> {
-    const tip = await this.tip(branch);
-    if (tip) return tip;
+  /** `landed` are the commits that the branch had, if it was deleted. */
+  async makeBranch(branch: string, base: string[], landed: string[], lock: Lock): Promise<string> {
     let start = await this.baseCommit(base);
     if (!start)
       throw new ConvoyError(

@@ -75,3 +75,42 @@ test("setup runs again for the checks once the step has changed a manifest", asy
     message: expect.stringContaining("setup exited"),
   });
 });
+
+describe("what setup gave", () => {
+  const files = {
+    ".gitignore": "gen/\nnode_modules/\n",
+    schema: "old\n",
+    "package.json": "1\n",
+    "package-lock.json": "1\n",
+  };
+  const withSetup = (setup: string, check: string) => {
+    const { steps, settings } = checking(check);
+    return claimed({ steps, settings: { ...settings, setup }, files });
+  };
+
+  test("is generated afresh from the step's work", async () => {
+    const { a } = await withSetup("mkdir gen; cp schema gen/", "cmp schema gen/schema");
+    await a.sh("echo new > schema");
+    expect(await a.done()).toMatchObject({ state: "complete" });
+  });
+
+  test("is installed again if a package was patched, and the patch is kept", async () => {
+    const { a } = await withSetup(
+      "[ -d node_modules ] || { mkdir node_modules; echo 1 > node_modules/dep; }",
+      "grep 2 node_modules/dep",
+    );
+    await a.sh("echo 2 > node_modules/dep");
+    const { error, warnings } = await a.done();
+    expect([error.code, await a.sh(`cat ${/are in (\S+)\./.exec(warnings[0])[1]}/node_modules/dep`)]).toEqual([
+      "check_failed",
+      "2\n",
+    ]);
+  });
+
+  test("lands if it is the lock file of a manifest that the step changed", async () => {
+    const { a, landed } = await withSetup("cp package.json package-lock.json", "true");
+    await a.sh("echo 2 > package.json");
+    await a.done();
+    expect(await landed()).toBe("package-lock.json\npackage.json");
+  });
+});

@@ -35,7 +35,7 @@ test("each step starts from all that it needs, and lands as one commit, while th
   expect(stderr).toContain("will not see 2 uncommitted files: README.md, notes.txt.");
   expect(stdout).toContain(`review: git log --stat main..convoy/${mol}`);
   expect((await rig.ok("show", "look")).step.result).toBe("a\nb\none");
-  expect(await subjects(mol)).toEqual(["a", "b"]);
+  expect(await subjects(mol)).toEqual(["one", "b"]);
   expect(await git(`log -1 --format=%B convoy/${mol}~`)).toBe(
     `a: Do a\n\nWrote a.txt\n\n$(touch pwned)\n\nConvoy-Step: ${mol}.1`,
   );

@@ -64,6 +64,30 @@ describe.skipIf(missing.includes("tmux"))("in tmux", () => {
     await press("t", "y");
     await shows("On offer again: bad.");
     expect(await rig.states()).toEqual({ slow: "ready", bad: "ready" });
+    await shows("To go on: convoy resume");
+    rig.write("mended", "");
+    await press("g", "y");
+    await (await fake.next()).done();
+    await shows(/2\/2 {2}complete/);
+  });
+
+  test("it names the convoy, keeps a draft, says who answered first, and sends a rejected gate's work back", async () => {
+    const rig = await rigOn();
+    const mol = await rig.pour([{ id: "build" }, { id: "ok", type: "human", needs: ["build"] }]);
+    await rig.finish("build");
+    const { press, type, shows } = await inTmux(rig);
+    await press("convoy watch", "Enter");
+    await shows("a approve");
+    await press("a");
+    await type("Fine");
+    await press("C-c", "a");
+    await shows(new RegExp(`${mol}.*: Fine█`));
+    await rig.ok("reject", "ok", "--reason", "Too slow", "--as", "kim");
+    await press("Enter");
+    await shows(/kim rejected this.*r send back/s);
+    await press("r", "x", "Enter", "Enter");
+    await shows('The work is back at "build"');
+    expect((await rig.states()).build).toBe("ready");
   });
 
   test.each(["q", "C-c", "C-z", "SIGTERM"])("after %s the terminal is as it was", async (ending) => {

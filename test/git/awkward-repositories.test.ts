@@ -162,6 +162,16 @@ describe("the branch", () => {
     expect(await landed()).toBe("README.md\nb");
   });
 
+  test("that was squashed into its base and deleted starts again from there", async () => {
+    const { rig, a, enter, mol } = await claimed({ steps: chain("a", "b") });
+    await a.sh("echo a > README.md");
+    await a.done();
+    await rig.sh(
+      `git merge --squash convoy/${mol}; git commit -m a; git branch -D convoy/${mol}; echo later > README.md; git commit -am later`,
+    );
+    expect(await (await enter("b")).sh("cat README.md")).toBe("later\n");
+  });
+
   test("that was rewound does not get the dropped step back unasked, and is not complete without it", async () => {
     const { rig, git, mol, b, landed } = await halfway();
     await git(`branch -f convoy/${mol} main`);

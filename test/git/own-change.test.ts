@@ -71,7 +71,7 @@ test("the commits of an unfinished step are taken out of one that merged them", 
   const { a, enter, mol, landed } = await claimed({ steps: [{ id: "a" }, { id: "b" }] });
   await (await enter("b")).sh("echo b > b; git add b; git commit -qm b");
   await a.sh(`git merge -q convoy-work/${mol}.2; touch a`);
-  expect((await a.done()).error.message).toContain("from an unfinished step: b.");
+  expect((await a.done()).error.message).toContain("an unfinished step: b.");
   await a.done();
   expect(await landed()).toBe("a");
 });
@@ -175,4 +175,17 @@ describe("the secret scan", () => {
     await (await enter("a")).sh(script);
     expect((await a.done()).error.message).toContain("It would commit a secret");
   });
+});
+
+test.each([
+  ["stood on is taken out", "git switch -q --detach wip", "a"],
+  ["merged lands", "git switch -q --detach wip; git switch -q -; git merge -q wip", "a\nwip"],
+])("a branch of the user's that the agent %s", async (_name, script, files) => {
+  const { a, landed } = await claimed({
+    prepare: "git switch -qc wip; touch wip; git add wip; git commit -qm wip; git switch -q main",
+  });
+  await a.sh(`${script}; touch a; mkdir __pycache__; touch __pycache__/a.pyc`);
+  await a.done();
+  await a.done();
+  expect(await landed()).toBe(files);
 });

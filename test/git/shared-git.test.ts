@@ -5,10 +5,10 @@ import { runToEnd, startRun } from "../support/steering.ts";
 
 // Worktrees share the user's config, hooks, stash and branches.
 
-const PREPARE = `git config alias.co checkout; git config --add multi.key 1; git config --add multi.key 2; git branch old; git branch feature
+const PREPARE = `git config alias.co checkout; git config --add multi.key 1; git config --add multi.key 2; git branch old; git branch feature; git tag -am v1 v1
   echo 'exit 0' > .git/hooks/pre-push; chmod +x .git/hooks/pre-push; echo stashed > README.md; git stash -q`;
 const SHARED = `git config --list | sort; git stash list --format='%H %gs'; ls -l .git/hooks | cut -c1-10; cat .git/hooks/*
-  git for-each-ref refs/heads | grep -v refs/heads/convoy`;
+  git for-each-ref refs/heads refs/tags | grep -v refs/heads/convoy`;
 
 test.each([
   [
@@ -17,6 +17,7 @@ test.each([
     "git config",
   ],
   ["hooks", "cd $(git rev-parse --git-path hooks); echo 'exit 1' | tee pre-commit pre-push", "git hooks"],
+  ["tags", "git tag -d v1", "your tag v1"],
   ["stash", "git stash clear", "git stash"],
   [
     "branches",
@@ -45,6 +46,7 @@ test("what the user does meanwhile stays, also where the worker names the same t
   await rig.pour(chain("a"), isolated());
   const run = startRun(rig);
   const worker = await fake.next();
+  await worker.sh("git config user.name Bot; touch x; git stash -u; git stash pop");
   const mine = `git config user.name Me; git branch -D old; git switch -q feature; git commit -q --allow-empty -m mine; git switch -q main
     git branch -u feature; git stash drop -q; echo again > README.md; git stash -q; git commit -q --allow-empty -m more`;
   const before = succeeded(await rig.sh(`${mine}; ${SHARED}`)).stdout.replace(/^(?:Deleted|branch) .*\n/gm, "");

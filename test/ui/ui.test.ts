@@ -1,29 +1,13 @@
 import { readFileSync } from "node:fs";
-import { request } from "node:http";
 import { createRequire } from "node:module";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { launchBrowser } from "../support/browser.ts";
-import { isolated, steeredRepository } from "../support/repository.ts";
-import { chain, missing, onBeads, type Rig, rigOn } from "../support/rig.ts";
+import { expect, test } from "vitest";
+import { GATED, inChromium, open, startUi } from "../support/dashboard.ts";
+import { isolated, repositoryRig, steeredRepository } from "../support/repository.ts";
+import { chain, onBeads, rigOn } from "../support/rig.ts";
 import { startRun, steeredRig } from "../support/steering.ts";
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 const PATHS = "src/__init__.py C:\\x\\_y ~/a~";
-const GATED = [{ id: "build" }, { id: "ok", type: "human", needs: ["build"], convoy: { rework: "build" } }];
-
-async function startUi(rig: Rig, ...args: string[]) {
-  const ui = rig.start(["ui", ...args]);
-  await ui.prints(/^http.*\n/);
-  const [url] = ui.output.stdout.split("\n");
-  const ask = (path: string, headers = {}, body?: object) =>
-    new Promise<{ status: number; text: string; headers }>((resolve, reject) => {
-      const asked = request(new URL(path, url), { method: body ? "POST" : "GET", headers }, async (response) =>
-        resolve({ status: response.statusCode, headers: response.headers, text: (await response.toArray()).join("") }),
-      );
-      asked.on("error", reject).end(body && JSON.stringify(body));
-    });
-  return { ...ui, url, ask, json: async (path: string) => JSON.parse((await ask(path)).text) };
-}
 
 test("a request without the token, or with a foreign Host or Origin, is refused and changes nothing", async () => {
   const rig = await rigOn();
@@ -100,34 +84,10 @@ onBeads("on beads", () => {
   });
 });
 
-describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
-  let browser: Awaited<ReturnType<typeof launchBrowser>>;
-  beforeAll(async () => {
-    browser = await launchBrowser();
-  });
-  afterAll(() => browser.close());
-
-  async function open(rig: Rig) {
-    const ui = await startUi(rig);
-    const page = await browser.newPage({ reducedMotion: "reduce" });
-    page.setDefaultTimeout(120_000);
-    const faults = [];
-    page.on("pageerror", (error) => faults.push(error.message));
-    page.on("console", (message) => /Content Security/.test(message.text()) && faults.push(message.text()));
-    page.on("dialog", (dialog) => faults.push(dialog.message()) && dialog.dismiss());
-    page.on("request", (asked) => asked.url().startsWith(ui.url) || faults.push(asked.url()));
-    onTestFinished(() => page.close());
-    await page.goto(ui.url);
-    const sees = (text: string | RegExp, within = "body") => page.locator(within).getByText(text).first().waitFor();
-    const node = (key: string, tone: string) => page.locator(`.node.${tone}[data-step="${key}"]`);
-    const click = (role: "link" | "button", name: string, within = "body") =>
-      page.locator(within).getByRole(role, { name, exact: true }).click();
-    return { ui, page, faults, sees, node, click };
-  }
-
+inChromium(() => {
   test("a real run advances, is sent back at its gate, is approved by keyboard, and completes", async () => {
     const { rig, fake, git } = await steeredRepository();
-    const { page, faults, sees, node, click } = await open(rig);
+    const { page, sees, node, click } = await open(rig);
     await sees("No convoy in project yet");
     const steps = [{ ...GATED[0], convoy: { checks: ["test"] } }, GATED[1]];
     const mol = await rig.pour(steps, isolated({ checks: [{ name: "test", run: "true" }] }), "--title", "Greeting");
@@ -140,7 +100,7 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
     await sees("thinking hard", ".log");
     await first.sh("echo hello > greeting.txt");
     await click("link", "Diff");
-    await sees("+hello", ".file");
+    await sees("hello", ".diff-code-insert");
     await first.done("It says **hello**");
 
     await node("ok", "gate").click();
@@ -178,7 +138,6 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
     await sees("Waiting on people");
     const spans = await page.locator(".track i").evaluateAll((all) => all.map((span) => span.title.split(/:| by /)[0]));
     expect(spans).toEqual(["fake, done", "fake, done", "rejected", "approved"]);
-    expect(faults).toEqual([]);
   });
 
   test("a run is stopped and a failure retried, and an answer to work that has changed is refused", async () => {
@@ -213,21 +172,22 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
   });
 
   test("what agents wrote stays text, and axe finds nothing serious in any view, light or dark, wide or narrow", async () => {
-    const rig = await rigOn();
+    const { rig } = await repositoryRig();
     const title = '<img src=x onerror="alert(1)">';
     const result = `<script>alert(2)</script>\n\n[go](javascript:alert(3)) ![x](https://example.com/x.png)\n\n[unseen]: secret\n\n${PATHS}\n\n| a |\n|---|\n| b | lost |`;
     const steps = [
-      { id: "build", title, convoy: { run: `cat result; printf '\\033[31m'` } },
+      { id: "build", title, convoy: { run: `cat ~/result | tee -a README.md '${title}'; printf '\\033[31m'` } },
       { id: "write", title, description: title },
       { id: "ok", type: "human", title, needs: ["build", "write"] },
       { id: "bad", title, convoy: { run: "false" } },
       { id: "later", needs: ["ok"], convoy: { run: "true" } },
     ];
-    rig.write("result", result);
-    const mol = await rig.pour(steps, {}, "--title", title);
+    rig.write("../home/result", result);
+    const mol = await rig.pour(steps, isolated(), "--title", title);
+    await rig.ok("claim", "write");
     await rig.ok("done", "write", "--result", result);
     await rig.run("run");
-    const { ui, page, faults, sees } = await open(rig);
+    const { ui, page, sees } = await open(rig);
     await page.locator(".input", { hasText: "From write" }).getByRole("button", { name: "Show all of it" }).click();
     for (const text of ["[unseen]: secret", PATHS, "| b | lost |"]) await sees(text, ".text");
     await page.evaluate(AXE);
@@ -237,7 +197,18 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
       [`mol=${mol}&view=graph`]: ".node",
       [`mol=${mol}&view=steps&step=build&tab=log`]: ".log",
       [`mol=${mol}&view=timeline`]: ".track",
+      [`mol=${mol}&view=branch`]: ".diff-code",
+      "view=overview": ".figures",
     };
+    // A graph's nodes are as large as its zoom makes them.
+    const smallTargets = () =>
+      page
+        .locator(":is(a, button, input, select, summary):not(.node, .text *):visible")
+        .evaluateAll((all) =>
+          all
+            .filter(({ offsetWidth, offsetHeight }: HTMLElement) => Math.min(offsetWidth, offsetHeight) < 44)
+            .map(({ outerHTML }) => outerHTML),
+        );
     const scan = async (where: string) => {
       const { violations } = await page.evaluate(() => globalThis.axe.run());
       const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
@@ -252,7 +223,8 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
       for (const [place, part] of Object.entries(views)) {
         await page.goto(`${ui.url}#${place}`);
         await page.locator(part).first().waitFor();
-        expect(await page.locator("main").innerText()).toContain(title);
+        if (place !== "view=overview") expect(await page.locator("main").innerText()).toContain(title);
+        if (width < 520) expect(await smallTargets(), place).toEqual([]);
         expect(await page.locator('main :is(img, script, a[href^="javascript"])').count()).toBe(0);
         expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
         await scan(`${colorScheme} ${place}`);
@@ -262,6 +234,5 @@ describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
       await scan(`${colorScheme} dialog`);
       await page.keyboard.press("Escape");
     }
-    expect(faults).toEqual([]);
   });
 });

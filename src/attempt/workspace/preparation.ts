@@ -34,6 +34,27 @@ const digestOfManifests = (work: Work): string => digest(manifestsIn(work).map((
 export const hasNewManifests = ({ notes }: Worktree, work: Work): boolean =>
   digestOfManifests(work) !== (notes.manifests ?? digest([]));
 
+/**
+ * Runs `setup` again unless all that it gave is as a clone of this work would get it. `isAltered`: some of that is gone.
+ * A `setup` with a `teardown` holds more than files, so it is not repeated just because they may be out of date.
+ */
+export async function refresh(place: StepWorkspace, worktree: Worktree, work: Work, isAltered: boolean): Promise<void> {
+  const { setup, teardown } = place.molecule.root.frozen.settings ?? {};
+  const { needsSetup, installed, prepared = [], brought = [] } = worktree.notes;
+  const extras = new Extras(worktree);
+  const included = new Set(brought);
+  const generated = prepared.flatMap(([path]) => (path.endsWith("/") || included.has(path) ? [] : path));
+  const mayBeStale = setup && !teardown && generated.length > 0 && installed?.tree !== work.tree;
+  const patched = setup && installed ? extras.dropPatchedPackages(installed.at) : undefined;
+  if (patched?.kept)
+    place.where.warn(
+      `Installed packages were changed by hand, so setup made them again. The changed files are in ${patched.kept}.`,
+    );
+  if (mayBeStale) extras.dropPrepared();
+  if (isAltered || needsSetup || mayBeStale || patched || hasNewManifests(worktree, work))
+    await prepare(place, worktree, work);
+}
+
 /** Runs the convoy's `setup` or `teardown` in the worktree. */
 export function runScript(place: StepWorkspace, name: "setup" | "teardown", script: string): Promise<Ending> {
   return place.withEnvironment(async (env) => {
@@ -57,9 +78,14 @@ export async function prepare(place: StepWorkspace, worktree: Worktree, work: Wo
   const included = await copyIncluded(repository, worktree.place.path);
   worktree.note({ brought: [...new Set([...(worktree.notes.brought ?? []), ...included])] });
   const outcome = script === undefined ? undefined : await runSetup(place, worktree, work, { script, isFirst });
-  extras.notePrepared(before, await extras.all(outcome?.tree ?? work.tree));
+  extras.notePrepared(before, await extras.all(outcome?.work.tree ?? work.tree));
   const ending = outcome?.ending;
-  worktree.note({ needsSetup: (ending?.is ?? "done") !== "done", manifests: digestOfManifests(work) });
+  const installed = { at: Date.now(), tree: outcome?.work.tree ?? work.tree };
+  worktree.note({
+    needsSetup: (ending?.is ?? "done") !== "done",
+    manifests: digestOfManifests(outcome?.work ?? work),
+    installed,
+  });
   if (ending?.is === "stopped") throw new ConvoyError("interrupted", "setup was stopped.", "Repeat the command.");
   if (ending?.is !== "failed") return;
   const hint = advice`Mend the cause, or: ${command("set", molecule.id, "setup=COMMAND")}`;
@@ -68,13 +94,13 @@ export async function prepare(place: StepWorkspace, worktree: Worktree, work: Wo
   throw new (isOwnFault ? BrokenManifest : ConvoyError)("command_failed", reason, hint);
 }
 
-/** Keeps what `setup` writes out of the step's work. Returns the tree of that work afterwards. */
+/** Keeps what `setup` writes out of the step's work. Returns that work as it is afterwards. */
 async function runSetup(
   place: StepWorkspace,
   worktree: Worktree,
   work: Work,
   { script, isFirst }: { script: string; isFirst: boolean },
-): Promise<{ ending: Ending; tree: string }> {
+): Promise<{ ending: Ending; work: Work }> {
   const { files, notes } = worktree;
   const stamp = ({ path }: Change): string => fileStamp(join(worktree.place.path, path));
   // Of the files that appeared since a setup that was cut short, those that it writes again are its own.
@@ -89,9 +115,13 @@ async function runSetup(
   const caches = untracked.filter((path) => path.endsWith("/") && isCache(join(worktree.place.path, path)));
   worktree.note({ brought: [...new Set([...(worktree.notes.brought ?? []), ...caches])] });
   const after = await files.against(work.base);
-  worktree.excludeFromWork(after.changes.filter(({ path }) => !own.has(path)));
+  // A lock file that follows the step's own change of a manifest belongs with that change.
+  const follows = ({ path, oldBlob }: Change): unknown =>
+    oldBlob && MANIFEST.test(path) && manifestsIn(work).length > 0;
+  const made = after.changes.filter((change) => !own.has(change.path) && !follows(change));
+  worktree.excludeFromWork(made);
   worktree.note({ settingUp: undefined });
-  return { ending, tree: rewritten.size > 0 ? (await files.against(work.base)).tree : work.tree };
+  return { ending, work: made.length > 0 ? await files.against(work.base) : after };
 }
 
 /** Names the ignored files that the user's checkout has and the worktree lacks, since one may be why a command fails. */

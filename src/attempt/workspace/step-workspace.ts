@@ -3,7 +3,7 @@ import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import { gatesReliedOnBy, hasUnapprovedCommit } from "../../core/policy/approvals.ts";
 import { branchOf, checksOf, pendingOffer, remoteOf } from "../../core/policy/checks.ts";
-import { baseNames, landedCommits, lostSteps } from "../../core/policy/tip.ts";
+import { baseNames, commitsToRestore, lostSteps } from "../../core/policy/tip.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { gitFactsIn } from "../../git/facts.ts";
@@ -72,7 +72,7 @@ export class StepWorkspace {
       if (isNew) await worktree.create(found, lock);
       return found;
     });
-    if (isFresh) worktree.note({ base: tip });
+    worktree.note({ upstream: [headRef(branch), ...baseNames(this.molecule)], ...(isFresh && { base: tip }) });
     if (inherited) await this.rebase(inherited, await this.merged(inherited, tip), tip);
     if (isAttended) worktree.note({ isNew: false });
     const work = isFresh ? { base: tip, tree: tip, changes: [] } : await this.#catchUp(worktree, branch, tip);
@@ -128,7 +128,7 @@ export class StepWorkspace {
       return work;
     }
     await gatherLeftovers(worktree);
-    await noteMessages(worktree, [headRef(branch), ...baseNames(this.molecule)]);
+    await noteMessages(worktree);
     await this.rebase(work, await this.merged(work, tip), tip);
     return worktree.work(branch);
   }
@@ -174,7 +174,16 @@ export class StepWorkspace {
   async #ensureBranch(branch: string, remoteTip: string | undefined, lock: Lock): Promise<string> {
     const base = baseNames(this.molecule);
     if (remoteTip) await this.remote?.follow(remoteTip, base, lock);
-    return this.repository.ensureBranch(branch, base, landedCommits(this.molecule), lock);
+    const tip = await this.repository.tip(branch);
+    return (
+      tip ??
+      this.repository.makeBranch(
+        branch,
+        base,
+        commitsToRestore(this.molecule, gitFactsIn(this.where.workspace, this.where.env)),
+        lock,
+      )
+    );
   }
 
   merged(work: Work, onto: string): Promise<MergedWork> {

@@ -24,6 +24,3 @@ export function alarmClearedBy({ state, bead }: Step): string | undefined {
 
 export const isCleared = (molecule: Molecule, step: Step, { id }: SecretAlarm): boolean =>
   stepsNamed(molecule, step.needs).some((gate) => alarmClearedBy(gate) === id);
-
-export const wasAsked = (molecule: Molecule, step: Step, { id }: SecretAlarm): boolean =>
-  stepsNamed(molecule, step.needs).some(({ bead }) => bead.frozen.added?.alarm === id);

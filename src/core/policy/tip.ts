@@ -53,6 +53,15 @@ function landings(steps: Step[]): { step: string; commit: string }[] {
 /** Oldest first. */
 export const landedCommits = ({ steps }: Molecule): string[] => landings(steps).map(({ commit }) => commit);
 
+/** What a deleted branch is made again with. If its base has all of that, as after a squash, it starts afresh there. */
+export function commitsToRestore(molecule: Molecule, git: GitFacts): string[] {
+  const landed = landings(molecule.steps);
+  if (landed.length === 0) return [];
+  const isInBase =
+    landed.every(({ commit }) => git.commitOf(commit)) && git.lacking(landed, baseNames(molecule)).length === 0;
+  return isInBase ? [] : landed.map(({ commit }) => commit);
+}
+
 /** The steps that are done, and whose work has since been taken off the convoy's branch, and is not in its base. */
 export function lostSteps(molecule: Molecule, git: GitFacts): string[] {
   const branch = branchOf(molecule);

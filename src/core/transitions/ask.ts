@@ -26,6 +26,6 @@ export function ask(molecule: Molecule, step: Step, caller: Caller, question: st
   const gate = { key, title, description, human: true, question: true, alarm: alarm?.id, needs: [], blocks: [step.id] };
   return [
     ...add(molecule, gate, caller, gateId),
-    ...(step.claim ? [giveBack(molecule, step, { reported: undefined })] : []),
+    ...(step.claim ? [giveBack(molecule, step, { reported: undefined, alarm: undefined })] : []),
   ];
 }

@@ -5,7 +5,6 @@ import { commandFor } from "../model/molecule.ts";
 import type { Marks, Usage } from "../model/records.ts";
 import { holderIn, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import { update, type Write, withMarks } from "../model/write.ts";
-import { wasAsked } from "../policy/alarms.ts";
 import { type AttemptPolicy, type Counted, countAttempt, type Ending, isAttended } from "../policy/attempts.ts";
 import { describeCheck, needsVerifying, type Verification } from "../policy/checks.ts";
 import { briefingOf } from "../policy/gate-token.ts";
@@ -117,8 +116,7 @@ function closeStep(given: Case, result: string): Conclusion {
 function sendBack(given: Case, result: string): Conclusion {
   const { molecule, step, caller, policy, verification } = given;
   const alarm = verification?.is === "red" ? verification.alarm : undefined;
-  if (alarm && alarm.id === step.bead.marks.alarm?.id && !wasAsked(molecule, step, alarm))
-    return askAboutAlarm(given, result);
+  if (alarm && alarm.id === step.bead.marks.alarm?.id) return askAboutAlarm(given, result);
   // A command cannot resolve a conflict, and to repeat it would do its work twice.
   const isHopeless =
     (verification?.is === "red" && verification.hopeless) ||

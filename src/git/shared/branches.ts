@@ -10,10 +10,26 @@ import type { GitCommand } from "./trace.ts";
 /** The commit of each branch. */
 export type Branches = Map<string, string>;
 
-export async function readBranches(git: Git): Promise<Branches> {
-  const lines = await git.lines(["for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads"]);
-  const entries = lines.map((line) => line.split(" ")).map(([name = "", commit = ""]) => [name, commit] as const);
-  return new Map(entries.filter(([name]) => !name.startsWith(WORK_BRANCHES)));
+export async function readRefs(git: Git): Promise<{ branches: Branches; tags: Map<string, string> }> {
+  const listing =
+    (await git.ask(["for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags"])) ?? "";
+  const under = (pattern: RegExp) =>
+    [...listing.matchAll(pattern)].map(([, name = "", id = ""]) => [name, id] as const);
+  return {
+    branches: new Map(under(/^refs\/heads\/(\S+) (\w+)/gm).filter(([name]) => !name.startsWith(WORK_BRANCHES))),
+    tags: new Map(under(/^refs\/tags\/(\S+) (\w+)/gm)),
+  };
+}
+
+/** Puts back the tags that these commands moved or deleted. A new tag stays, since a release step makes one. */
+export async function restoreTags(git: Git, before: [string, string][], commands: GitCommand[]): Promise<string[]> {
+  const overwrites = ({ verb, args }: GitCommand): boolean =>
+    verb === "tag" && args.some((arg) => /^(?:-\w*[fd]\w*|--force|--delete)$/.test(arg));
+  const named = new Set(commands.filter(overwrites).flatMap(({ args }) => args));
+  const { tags: now } = named.size > 0 ? await readRefs(git) : { tags: new Map(before) };
+  const changed = before.filter(([name, id]) => named.has(name) && now.get(name) !== id);
+  for (const [name, id] of changed) await git.run(["update-ref", `refs/tags/${name}`, id]);
+  return changed.map(([name]) => name);
 }
 
 /** The branches that a command may make, move, delete, or check out and then commit on. */
@@ -52,7 +68,7 @@ export async function restoreBranches(
 ): Promise<MovedBranch[]> {
   const { repository } = worktree;
   const { git } = repository;
-  const now = names.size > 0 ? await readBranches(git) : before;
+  const now = names.size > 0 ? (await readRefs(git)).branches : before;
   const changed = [...names].filter((name) => before.get(name) !== now.get(name));
   const byUser = changed.length > 0 ? await git.in(repository.top).reflog("HEAD") : [];
   const moved: MovedBranch[] = [];

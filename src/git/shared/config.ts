@@ -36,9 +36,10 @@ function writes({ verb, args }: GitCommand, key: string, values: string[]): bool
   if (verb === "config") {
     const named = (name: string): number => args.findIndex((arg) => arg.toLowerCase() === name.toLowerCase());
     const removes = args.some((arg) => /^(?:--)?(?:unset|remove-section|rename-section)/.test(arg));
-    return removes
-      ? Math.max(named(key), named(section)) >= 0
-      : named(key) >= 0 && values.length > 0 && args[named(key) + 1] !== undefined;
+    if (removes) return Math.max(named(key), named(section)) >= 0;
+    // git respells a typed value. Any other that the command does not name was set by someone else since.
+    const isTyped = args.some((arg) => /^--(?:type|bool|int|path)/.test(arg));
+    return named(key) >= 0 && values.some((value) => isTyped || args.slice(named(key) + 1).includes(value));
   }
   const [, kind, name = ""] = /^(remote|branch)\.(.+)/.exec(section) ?? [];
   if (!kind) return entryOf(WRITTEN_BY, verb)?.test(key) ?? false;

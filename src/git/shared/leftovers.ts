@@ -21,15 +21,18 @@ export async function noteLeftover(worktree: Worktree, what: string, commit: str
   return ref;
 }
 
-/** `commands` are the agent's, where it was traced. `ofUser` are the user's stashes from before it began. */
+/**
+ * `commands` are the agent's, where it was traced. `ofUser` are the user's stashes from before it began.
+ * Returns whether it may have taken one of those.
+ */
 export async function gatherLeftovers(
   worktree: Worktree,
   commands?: Trace["commands"],
   ofUser: Stash[] = [],
-): Promise<void> {
+): Promise<boolean> {
   const { git } = worktree.repository;
   const [branch, head] = [headRef(worktree.place.branch), worktree.head];
-  if (commands?.length === 0) return;
+  if (commands?.length === 0) return false;
   const [log, [ahead]] = await Promise.all([
     git.reflog(head),
     git.lines(["rev-list", "-1", `${head}..${branch}`, "--"]),
@@ -40,29 +43,67 @@ export async function gatherLeftovers(
     await git.run(["update-ref", branch, head]);
   }
   if (log.some(({ message }) => /^(?:merge|rebase|pull|reset|checkout)/.test(message)))
-    await noteCommitsOfOthers(worktree, log, own);
+    noteForeign(worktree, [
+      ...(await commitsOfOtherSteps(worktree, log, own)),
+      ...(await commitsStoodOn(worktree, log, own)),
+    ]);
   // A stash resets HEAD to where it is.
   const mayHaveStashed =
     commands?.some(({ verb }) => verb === "stash") ??
     (log.some(({ message }) => message === "reset: moving to HEAD") || (await readStashes(git)).length > 0);
-  if (mayHaveStashed) await gatherStashes(worktree, commands, ofUser);
+  return mayHaveStashed && gatherStashes(worktree, commands, ofUser);
 }
 
-/** Notes the commits of other steps' agents that HEAD has had, since their changes may still be in the files. */
-async function noteCommitsOfOthers(worktree: Worktree, log: { commit: string }[], own: Set<string>): Promise<void> {
-  const { repository, place, notes, name } = worktree;
-  const input = [...log.map(({ commit }) => commit), `^${notes.base ?? "HEAD"}`].join("\n");
-  const had = (await repository.git.run(["rev-list", "--no-merges", "--ignore-missing", "--stdin"], { input })).split(
+type Log = { commit: string; message: string }[];
+
+function noteForeign(worktree: Worktree, commits: string[]): void {
+  if (commits.length > 0) worktree.note({ foreign: [...new Set([...(worktree.notes.foreign ?? []), ...commits])] });
+}
+
+const MOST_FOREIGN = 200;
+
+async function commitsOf(
+  { repository, notes }: Worktree,
+  log: Log,
+  own: Set<string>,
+  but: string[] = [],
+): Promise<string[]> {
+  if (log.length === 0) return [];
+  const input = [...log.map(({ commit }) => commit), ...[notes.base ?? "HEAD", ...but].map((ref) => `^${ref}`)].join(
     "\n",
   );
-  const others = had.filter((commit) => commit && !own.has(commit));
+  const listed = await repository.git.run(
+    ["rev-list", "--no-merges", "--ignore-missing", `-${MOST_FOREIGN}`, "--stdin"],
+    { input },
+  );
+  return listed.split("\n").filter((commit) => commit && !own.has(commit));
+}
+
+/** The commits of other steps' agents that HEAD has had. Their changes may still be in the files. */
+async function commitsOfOtherSteps(worktree: Worktree, log: Log, own: Set<string>): Promise<string[]> {
+  const { repository, place, name } = worktree;
+  const had = await commitsOf(worktree, log, own);
   const neighbours =
-    others.length > 0 ? namesIn(dirname(place.path)).flatMap((each) => /^(.+)\.json$/.exec(each)?.[1] ?? []) : [];
+    had.length > 0 ? namesIn(dirname(place.path)).flatMap((each) => /^(.+)\.json$/.exec(each)?.[1] ?? []) : [];
+  const found: string[] = [];
   for (const neighbour of neighbours.filter((each) => stepIdIn(each) !== stepIdIn(name))) {
     const theirs = madeIn(await repository.git.reflog(`worktrees/${neighbour}/HEAD`));
-    const foreign = others.filter((commit) => theirs.has(commit));
-    if (foreign.length > 0) worktree.note({ foreign: [...new Set([...(worktree.notes.foreign ?? []), ...foreign])] });
+    found.push(...had.filter((commit) => theirs.has(commit)));
   }
+  return found;
+}
+
+/** The commits of another branch that the agent switched or reset to. To merge one is taken for the step's intent. */
+async function commitsStoodOn(worktree: Worktree, log: Log, own: Set<string>): Promise<string[]> {
+  const { upstream, base } = worktree.notes;
+  const moves = log.filter(
+    ({ commit, message }) =>
+      /^(?:checkout|reset|rebase.*\(start\))/.test(message) && commit !== base && !own.has(commit),
+  );
+  const merged = log.flatMap(({ message }) => /^merge (\w\S*):/.exec(message)?.[1] ?? []);
+  // A commit that the worktree began with is from an earlier attempt.
+  const first = log.slice(-1).map(({ commit }) => commit);
+  return upstream ? commitsOf(worktree, moves, own, [...upstream, ...merged, ...first]) : [];
 }
 
 /** A file's time can lag the clock by one tick of the kernel. */
@@ -72,7 +113,7 @@ async function gatherStashes(
   worktree: Worktree,
   commands: Trace["commands"] | undefined,
   ofUser: Stash[],
-): Promise<void> {
+): Promise<boolean> {
   const { place, repository, notes } = worktree;
   const { git } = repository;
   const [listed, recent] = [await readStashes(git), await stashesSince(repository, notes.createdAt ?? 0)];
@@ -96,6 +137,12 @@ async function gatherStashes(
     ...new Set([...known, ...stashes.map(({ commit }) => commit)]),
   ];
   worktree.note({ stashes: commits(own, notes.stashes), foreign: commits(foreign, notes.foreign) });
+  const removals = commands?.filter((each) => takesStash(each) && each.args[0] !== "apply") ?? [];
+  const hasPoppedOnlyOwn =
+    removals.length <= own.filter((stash) => !isIn(listed, stash)).length &&
+    removals.every(({ args }) => args[0] !== "clear") &&
+    recent.every((stash) => isOwn(stash) || isIn(ofUser, stash));
+  return removals.length > 0 && !hasPoppedOnlyOwn;
 }
 
 /** What a stash or commit changed. A stash keeps untracked files in its third parent. */

@@ -10,11 +10,11 @@ import { currentFacts, processRef } from "../../system/processes/liveness.ts";
 import { setAsideCommit } from "../set-aside.ts";
 import { reattach } from "../worktree/reattach.ts";
 import { Worktree } from "../worktree/worktree.ts";
-import { branchesWrittenBy, readBranches, restoreBranches } from "./branches.ts";
+import { branchesWrittenBy, readRefs, restoreBranches, restoreTags } from "./branches.ts";
 import { readConfig, restoreConfig } from "./config.ts";
 import { readHooks, restoreHooks } from "./hooks.ts";
 import { gatherLeftovers, noteLeftover } from "./leftovers.ts";
-import { isOfStep, readStashes, restoreStashes, takesStash } from "./stash.ts";
+import { isOfStep, readStashes, restoreStashes } from "./stash.ts";
 import type { Trace } from "./trace.ts";
 import { readTrace, tracePath, watchFolder } from "./trace.ts";
 
@@ -28,6 +28,7 @@ const snapshotSchema = z.object({
   config: z.record(z.string(), z.array(z.string())),
   hooks: z.record(z.string(), z.object({ mode: z.number(), content: z.string() })),
   branches: z.array(z.tuple([z.string(), z.string()])),
+  tags: z.array(z.tuple([z.string(), z.string()])),
   stashes: z.array(z.object({ commit: z.string(), message: z.string() })),
 });
 type Watched = z.infer<typeof snapshotSchema> & Trace & { name: string };
@@ -49,7 +50,7 @@ export async function watched<T>(worktree: Worktree, branch: string, warn: Warn,
 
 async function takeSnapshot({ repository, name }: Worktree, branch: string, others: Watched[]): Promise<void> {
   const { git, top } = repository;
-  const [config, branches, listed] = await Promise.all([readConfig(git), readBranches(git), readStashes(git)]);
+  const [config, { branches, tags }, listed] = await Promise.all([readConfig(git), readRefs(git), readStashes(git)]);
   let stashes = listed.filter((stash) => !isOfStep(stash));
   // What a worker that is still at work has done is not the user's.
   for (const other of others) {
@@ -62,7 +63,15 @@ async function takeSnapshot({ repository, name }: Worktree, branch: string, othe
     if (other.commands.some(({ verb }) => verb === "stash")) stashes = other.stashes;
   }
   const owner = { process: processRef(process.pid), at: isoTime(Date.now()) };
-  const snapshot = { ...owner, branch, config, hooks: readHooks(repository), branches: [...branches], stashes };
+  const snapshot = {
+    ...owner,
+    branch,
+    config,
+    hooks: readHooks(repository),
+    branches: [...branches],
+    tags: [...tags],
+    stashes,
+  };
   mkdirSync(watchFolder(top), { recursive: true, mode: 0o700 });
   writeFileSync(tracePath(top, name), "");
   replaceFile(snapshotPath(top, name), JSON.stringify(snapshot), { sync: false });
@@ -94,7 +103,7 @@ async function putBack(own: Worktree, warn: Warn): Promise<Watched[]> {
 
 async function endWatch(
   worktree: Worktree,
-  { commands, checkouts, stashes, branches, branch, name }: Watched,
+  { commands, checkouts, stashes, tags, branches, branch, name }: Watched,
   warn: Warn,
 ): Promise<void> {
   const { git, top } = worktree.repository;
@@ -111,8 +120,8 @@ async function endWatch(
         `A step ${moved.isNew ? "made the" : commit ? "moved your" : "deleted your"} branch ${moved.name}, which was undone.${ref ? ` Its commits are at ${ref}.` : ""}`,
       );
   }
-  await gatherLeftovers(worktree, commands, stashes);
-  if (commands.some(takesStash) && (await restoreStashes(git, stashes)) > 0)
+  for (const tag of await restoreTags(git, tags, commands)) warn(`A step changed your tag ${tag}, which was put back.`);
+  if ((await gatherLeftovers(worktree, commands, stashes)) && (await restoreStashes(git, stashes)) > 0)
     warn("A step took from your git stash, which was put back.");
   if (checkouts.length > 0)
     worktree.note({ visited: [...new Set([...(worktree.notes.visited ?? []), ...checkouts])].filter(existsSync) });

@@ -1,6 +1,6 @@
-import { existsSync, lstatSync, mkdirSync, readFileSync, renameSync, rmdirSync, rmSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, renameSync, rmdirSync, rmSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { fileStamp, ifPresent, namesIn } from "../../system/files.ts";
+import { changedAt, fileStamp, ifPresent, namesIn } from "../../system/files.ts";
 import { setAsideFiles } from "../set-aside.ts";
 import type { Worktree } from "./worktree.ts";
 
@@ -9,9 +9,10 @@ import type { Worktree } from "./worktree.ts";
 
 /** Installed packages, and caches that their tools keep right. They are left where they are, and deleted with the worktree. */
 export function isCache(folder: string): boolean {
-  const isNamed = /^(?:node_modules|__pycache__|\.gradle|\.turbo|\.tox|\.nox|\.yarn|.+\.egg-info)$/.test(
-    basename(folder),
-  );
+  // Elsewhere, a node_modules is a test's fixture.
+  if (basename(folder) === "node_modules")
+    return ["package.json", ".git"].some((name) => existsSync(join(folder, "..", name)));
+  const isNamed = /^(?:__pycache__|\.gradle|\.turbo|\.tox|\.nox|\.yarn|.+\.egg-info)$/.test(basename(folder));
   return isNamed || ["CACHEDIR.TAG", "pyvenv.cfg"].some((name) => existsSync(join(folder, name)));
 }
 
@@ -98,7 +99,34 @@ export class Extras {
       move(this.#folder, top, path);
     }
     rmSync(this.#folder, { recursive: true, force: true });
-    worktree.note({ prepared, made: [...made] });
+    const { installed } = worktree.notes;
+    worktree.note({ prepared, made: [...made], installed: installed && { ...installed, at: Date.now() } });
+  }
+
+  /** Deletes the files that `setup` and `.worktreeinclude` gave, if they are unchanged, so that they are made afresh. */
+  dropPrepared(): void {
+    const { notes, place } = this.worktree;
+    for (const [path, stamp] of notes.prepared ?? [])
+      if (stamp === "" ? namesIn(join(place.path, path)).length === 0 : stamp === fileStamp(join(place.path, path)))
+        remove(place.path, path);
+    mkdirSync(place.cwd, { recursive: true });
+  }
+
+  /** Deletes the installed packages that were written to since a time. A few changed files are a patch, and are kept. */
+  dropPatchedPackages(since: number): { kept?: string } | undefined {
+    const { notes, place, repository } = this.worktree;
+    const isPackages = (path: string): boolean =>
+      basename(path) === "node_modules" || existsSync(join(place.path, path, "pyvenv.cfg"));
+    const installed = (notes.prepared ?? []).flatMap(([path, stamp]) =>
+      stamp === CACHE && isPackages(path) ? path : [],
+    );
+    const written = installed.map((path) => writtenSince(place.path, path, since));
+    const files = written.flat();
+    if (files.length === 0) return undefined;
+    const kept = files.length <= MOST_PATCHED ? setAsideFiles(repository.top, place.path, files) : undefined;
+    for (const path of installed.filter((_, index) => written[index]?.length))
+      rmSync(join(place.path, path), { recursive: true, force: true });
+    return { kept };
   }
 
   /** After a crash during checks. Returns the folder that keeps any extra whose place has been taken. */
@@ -116,6 +144,22 @@ export class Extras {
   get #folder(): string {
     return join(dirname(this.worktree.place.path), `.aside-${this.worktree.name}`);
   }
+}
+
+const MOST_PATCHED = 20;
+
+/** Tools keep their own caches among the packages, in hidden folders. pnpm keeps the packages themselves in one. */
+function writtenSince(top: string, folder: string, since: number): string[] {
+  const entries = ifPresent(() => readdirSync(join(top, folder), { withFileTypes: true })) ?? [];
+  return entries.flatMap((entry) => {
+    const path = join(folder, entry.name);
+    if (/^(?:\.(?!pnpm$)|__pycache__$)/.test(entry.name)) return [];
+    return entry.isDirectory()
+      ? writtenSince(top, path, since)
+      : entry.isFile() && changedAt(join(top, path)) > since + 1
+        ? path
+        : [];
+  });
 }
 
 function isSame(one: string, other: string): boolean {

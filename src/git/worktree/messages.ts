@@ -1,7 +1,8 @@
 import type { Worktree } from "./worktree.ts";
 
-/** Notes the messages of the agent's own commits, before convoy replaces those. `landed` are the refs that it built on. */
-export async function noteMessages(worktree: Worktree, landed: string[]): Promise<void> {
+/** Notes the messages of the agent's own commits, before convoy replaces those. */
+export async function noteMessages(worktree: Worktree): Promise<void> {
+  const { upstream: landed = [] } = worktree.notes;
   const format = "--format=%H%x00%s%x00%b%x00%(trailers:only,unfold)%x00%(trailers)%x01";
   const args = [
     "log",

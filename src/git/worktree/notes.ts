@@ -25,6 +25,10 @@ export const notesSchema = z.partial(
     /** A digest of the step's own changes to manifests, when `setup` last ran. */
     manifests: z.string(),
     createdAt: z.number(),
+    /** The refs of the convoy's branch and its base, on which the agent may build. */
+    upstream: z.array(z.string()),
+    /** When `setup` or a check last wrote to the installed packages, and a digest of the work that `setup` saw. */
+    installed: z.object({ at: z.number(), tree: z.string() }),
     /** The user's checkout, as it was when the agent last began. */
     checkout: z.object({ head: z.optional(z.string()), stamps }),
     /** Files in the user's checkout that the agent has written. */

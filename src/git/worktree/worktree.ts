@@ -20,6 +20,8 @@ import type { Notes } from "./notes.ts";
 import { notesSchema } from "./notes.ts";
 import { editsInSubmodules, updateSubmodules } from "./submodules.ts";
 
+/** What merely running or opening a project leaves, in one that does not ignore it. */
+const DROPPINGS = /(?:^|\/)(?:__pycache__\/|\.coverage$|\.DS_Store$)/;
 /** The size of an index of about 10,000 files. */
 const LARGE_INDEX_BYTES = 750_000;
 
@@ -200,7 +202,9 @@ export class Worktree {
     const wasBrought = isAmong(brought ?? []);
     return changes.filter(
       ({ path, oldBlob, newBlob = "" }) =>
-        !this.isStoreFile(path) && fromSetup?.[`/${path}`] !== newBlob && (oldBlob || !wasBrought(path)),
+        !this.isStoreFile(path) &&
+        fromSetup?.[`/${path}`] !== newBlob &&
+        (oldBlob || !(wasBrought(path) || DROPPINGS.test(path))),
     );
   }
 }
