@@ -30,7 +30,7 @@ const SYNONYMS = new Map(
     lint: "validate",
     ps: "runs",
     kill: "stop",
-    resume: "run",
+    continue: "resume",
     cost: "report",
     version: "--version",
   }),
