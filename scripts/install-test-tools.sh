@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Installs the bd, Dolt and agent CLIs that the tests run against, pinned, into a cache folder outside the checkout.
+# Installs the bd, Dolt, gh and agent CLIs that the tests run against, pinned, into a cache folder outside the checkout.
 # Needs micromamba (or mamba or conda) and a C compiler. Go comes from conda-forge if it is not on PATH.
 set -euo pipefail
 
 BD_VERSION=0.62.0
+GH_VERSION=2.102.0
 DOLT_VERSION=1.84.0
 DOLT_MODULE=github.com/dolthub/dolt/go/cmd/dolt@v0.40.5-0.20260326074512-005921bdd8ca
 AGENTS="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 @google/gemini-cli@0.72.0 @github/copilot@1.0.102"
@@ -24,6 +25,11 @@ from_conda_forge() {
 if [ ! -x "$tools/bd-$BD_VERSION/bin/bd" ]; then
   echo "Installing bd $BD_VERSION"
   from_conda_forge "bd-$BD_VERSION" "beads=$BD_VERSION"
+fi
+
+if [ ! -x "$tools/gh-$GH_VERSION/bin/gh" ]; then
+  echo "Installing gh $GH_VERSION"
+  from_conda_forge "gh-$GH_VERSION" "gh=$GH_VERSION"
 fi
 
 if [ ! -x "$tools/dolt-$DOLT_VERSION/dolt" ]; then
@@ -49,5 +55,5 @@ if [ "$(cat "$agents/installed" 2>/dev/null)" != "$AGENTS" ]; then
   echo "$AGENTS" >"$agents/installed"
 fi
 
-ln -sf "../bd-$BD_VERSION/bin/bd" "../dolt-$DOLT_VERSION/dolt" "$tools/bin/"
-echo "bd $BD_VERSION, Dolt $DOLT_VERSION and the agent CLIs are in $tools"
+ln -sf "../bd-$BD_VERSION/bin/bd" "../gh-$GH_VERSION/bin/gh" "../dolt-$DOLT_VERSION/dolt" "$tools/bin/"
+echo "bd $BD_VERSION, Dolt $DOLT_VERSION, gh $GH_VERSION and the agent CLIs are in $tools"

@@ -6,7 +6,7 @@ import type { Verification } from "../core/policy/checks.ts";
 import { once } from "../core/settings/schemas.ts";
 import { advice } from "../core/text/hint.ts";
 import { readJson, replaceFile } from "../system/files.ts";
-import { type Attempt, workerUsage } from "./attempt.ts";
+import { type Attempt, workerUsage } from "./stages/attempt.ts";
 
 export interface Outcome {
   ending: Ending;
@@ -21,7 +21,7 @@ const outcomeSchema = once((): z.ZodMiniType<RunOutcome> => {
   const reason = z.string();
   return z.object({
     ending: z.discriminatedUnion("is", [
-      z.object({ is: z.literal("done"), result: z.string() }),
+      z.object({ is: z.literal("done"), result: z.string(), open: z.optional(z.array(z.string())) }),
       z.object({ is: z.literal("asked"), question: z.string() }),
       z.object({ is: z.enum(["failed", "stopped"]), reason }),
       z.object({ is: z.literal("limited"), reason, until: z.number() }),

@@ -1,8 +1,8 @@
 import { type CurrentMolecule, requireStep } from "../core/model/molecule.ts";
-import { holderIn, TOKEN_LENGTH } from "../core/model/step.ts";
+import { holderIn, isLand, TOKEN_LENGTH } from "../core/model/step.ts";
 import { type AttemptPolicy, type Ending, isAttended } from "../core/policy/attempts.ts";
 import { needsVerifying, red, type Verification } from "../core/policy/checks.ts";
-import { withEarlierHandoff } from "../core/policy/handoffs.ts";
+import { ownReport, withEarlierHandoff, withRepair } from "../core/policy/handoffs.ts";
 import { digest } from "../core/text/digest.ts";
 import type { ConvoyError } from "../core/text/errors.ts";
 import { headWithin, LIMITS } from "../core/text/limits.ts";
@@ -18,18 +18,17 @@ import { stopReason } from "../system/processes/shell.ts";
 import { randomId } from "../system/random.ts";
 import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
-import type { Attempt, Candidate, Doer } from "./attempt.ts";
-import { check, checkInCheckout } from "./check.ts";
-import { inIgnoredPaths, noteCheckout } from "./elsewhere.ts";
-import { land, noteMergedIn } from "./land.ts";
-import { objectionTo } from "./objections.ts";
 import { type Outcome, saveProgress } from "./outcome.ts";
 import { refusalOf } from "./refusal.ts";
-import { review } from "./review.ts";
+import type { Attempt, Doer } from "./stages/attempt.ts";
+import { check, checkInCheckout, withLockFiles } from "./stages/check.ts";
+import { inIgnoredPaths, noteCheckout } from "./stages/elsewhere.ts";
+import { land, noteMergedIn } from "./stages/land.ts";
+import { objectionTo } from "./stages/objections.ts";
+import { review } from "./stages/review.ts";
 import { runCommand, type Watch } from "./workspace/command.ts";
-import type { Phase } from "./workspace/phase.ts";
 import { pendingResult, phaseOf } from "./workspace/phase.ts";
-import { BrokenManifest, hasNewManifests, prepare } from "./workspace/preparation.ts";
+import { BrokenManifest } from "./workspace/preparation.ts";
 import { removeLanded } from "./workspace/removal.ts";
 
 // How a step ends, under `done`, `exec` and `run` alike: open, work, check, review, land, conclude.
@@ -45,13 +44,18 @@ export async function carryOut(attempt: Attempt): Promise<Outcome> {
 
   attempt.activity = "checks";
   const verification = await verify(attempt, ending.result).catch((error: unknown) => fromError(attempt, error));
-  const hasLanded = verification.is === "passed" && verification.landed;
-  if (isStopped(attempt) && !hasLanded) return { ending, reviews, verification: INTERRUPTED };
-  return { ending, reviews, verification: masked(attempt, verification) };
+  const { landed, summary } = verification.is === "passed" ? verification : {};
+  if (isStopped(attempt) && !landed && !summary) return { ending, reviews, verification: INTERRUPTED };
+  const result = !summary
+    ? ending.result
+    : ending.result === ownReport(step)
+      ? summary
+      : withRepair(summary, ending.result);
+  return { ending: { ...ending, result }, reviews, verification: masked(attempt, verification) };
 }
 
 function withHandoff({ step }: Attempt, ending: Ending): Ending {
-  return ending.is === "done" ? { is: "done", result: withEarlierHandoff(step, ending.result) } : ending;
+  return ending.is === "done" ? { ...ending, result: withEarlierHandoff(step, ending.result) } : ending;
 }
 
 /** Makes the step's worktree ready. Returns an ending if there is no work to do, or nowhere to do it. */
@@ -120,7 +124,9 @@ async function verify(attempt: Attempt, result: string): Promise<Verification> {
   if (!worktree || !branch) return checkInCheckout(attempt);
   const candidate = { attempt, worktree, branch, result };
 
-  const phase = await withLockFiles(candidate, await phaseOf(place, worktree, branch));
+  if (isLand(attempt.step)) return (await import("./landing/verify.ts")).verifyLanding(candidate);
+  const phase = await phaseOf(place, worktree, branch);
+  if (phase.is === "unchecked") phase.work = await withLockFiles(candidate, phase.work);
   if (phase.is === "landed") return { is: "passed", checks: phase.checks, landed: phase.landed };
   if (phase.is === "missing") {
     await place.open(isAttended(attempt.policy));
@@ -146,17 +152,6 @@ async function verify(attempt: Attempt, result: string): Promise<Verification> {
   if (reviewed.is !== "passed" || isOver || isStopped(attempt)) return { ...reviewed, checks };
 
   return land(candidate, work, { checked: checked.checks, reviewed: reviewed.checks });
-}
-
-/** After a change of a manifest, `setup` may bring a lock file up to date, and that is then part of the work. */
-async function withLockFiles(
-  { attempt: { place, molecule }, worktree, branch }: Candidate,
-  phase: Phase,
-): Promise<Phase> {
-  if (phase.is !== "unchecked" || !molecule.root.frozen.settings?.setup || !hasNewManifests(worktree, phase.work))
-    return phase;
-  await prepare(place, worktree, phase.work);
-  return { ...phase, work: await worktree.work(branch) };
 }
 
 /** Stores the outcome by the rule in `core/transitions/conclude.ts`, and removes worktrees that have landed. */
@@ -201,7 +196,7 @@ export function masked<T extends Ending | Verification>(
   said: T,
 ): T {
   const mask = (text: string): string => context.mask(doer.is === "agent" ? doer.session.mask(text) : text);
-  if ("result" in said) return { ...said, result: mask(said.result) };
+  if ("result" in said) return { ...said, result: mask(said.result), open: said.open?.map(mask) };
   if ("question" in said) return { ...said, question: mask(said.question) };
   return "reason" in said ? { ...said, reason: headWithin(mask(said.reason), LIMITS.reasonBytes) } : said;
 }

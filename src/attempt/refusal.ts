@@ -4,7 +4,7 @@ import type { Verification } from "../core/policy/checks.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { advice } from "../core/text/hint.ts";
 import type { Conclusion } from "../core/transitions/conclude.ts";
-import type { Attempt } from "./attempt.ts";
+import type { Attempt } from "./stages/attempt.ts";
 
 /** How `done` and `exec` tell their caller that the step is not closed. A run writes that in its ledger instead. */
 export function refusalOf(

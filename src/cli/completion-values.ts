@@ -1,3 +1,4 @@
+import { isReadyToLand } from "../core/landing/request.ts";
 import { rootInId } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import { isFinished, isWork, type Step } from "../core/model/step.ts";
@@ -9,6 +10,7 @@ import { FormulaFiles } from "../project/formula-files.ts";
 import { allRuns, stateOf } from "../run/records/run-record.ts";
 import type { Context } from "../transactions/context.ts";
 import { survey } from "../transactions/look.ts";
+import { unmergedConvoys } from "../transactions/unmerged.ts";
 
 export type Candidate = [word: string, about: string];
 export const FILES = ":files";
@@ -29,6 +31,7 @@ const FITTING: Record<string, (step: Step) => boolean> = {
   reopen: isFinished,
 };
 const FITTING_CONVOYS: Record<string, (molecule: Molecule) => boolean> = {
+  land: isReadyToLand,
   stop: ({ root }) => runOn(root) !== undefined,
   retry: (molecule) => molecule.index.any("failed") || leftByRun(molecule)?.verdict === "parked",
 };
@@ -91,7 +94,7 @@ export class LiveValues {
       case "agent":
         return bare([
           ...AGENT_KINDS,
-          ...(verb === "run" || verb === "plan" ? Object.keys((await this.#context()).config.agents ?? {}) : []),
+          ...(["run", "plan", "land"].includes(verb) ? Object.keys((await this.#context()).config.agents ?? {}) : []),
         ]);
       case "name": {
         const frozen = (await this.#convoys()).map(({ root }) => root.frozen.settings);
@@ -123,6 +126,9 @@ export class LiveValues {
   async #mols(): Promise<Candidate[]> {
     const fits = FITTING_CONVOYS[this.line.verb ?? ""] ?? (() => true);
     const open = (await this.#convoys()).filter(fits).map(({ id, root }): Candidate => [id, root.title]);
+    const unmerged =
+      this.line.verb === "land" ? await unmergedConvoys({ ...(await this.#context()), isDryRun: true }) : [];
+    open.push(...unmerged.map(({ molecule: { id, root } }): Candidate => [id, root.title]));
     if (!LOOKING_BACK.includes(this.line.verb ?? "")) return open;
     const all = await (await this.#context()).store.reading((reader) => reader.roots("all"));
     const finished = all.filter(({ closedAt }) => closedAt).slice(-MOST_FINISHED);

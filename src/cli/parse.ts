@@ -31,6 +31,7 @@ const SYNONYMS = new Map(
     ps: "runs",
     kill: "stop",
     continue: "resume",
+    merge: "land",
     cost: "report",
     version: "--version",
   }),

@@ -14,11 +14,18 @@ const VARS: Flag[] = [
 ];
 const AGENT = flag("--agent <name>", "claude, codex, opencode, gemini, copilot, cursor or one from the config");
 const OWN_CONFIG = flag("--no-config-isolation", "let workers have your own hooks, memory and MCP servers");
+const MODEL = flag("--model <model>", "a model, an alias, or economy, standard or premium");
+const ATTEMPTS = flag("--attempts <n>", "how often an agent may fail at a step (default: 4)");
+const BUDGET = flag("--budget <usd>", "the most that this run may spend");
 const JOBS = flag("--jobs <n>", "how many workers at once (default: 4)");
 const DETACH = flag("--detach", "go on in the background, and print the run's id");
 const STRICT = flag("--strict", "exit 3 if gated, and 2 if parked, stopped, occupied or waiting");
 const VERBOSE = flag("--verbose", "also show what workers say and do");
 const QUIET = flag("--quiet", "show only the summary");
+const LANDING = [
+  flag("--land", "once the steps are done, merge the branch into its base, as convoy land does"),
+  flag("--pr", "once the steps are done, push the branch and open a pull request"),
+];
 const reason = (help: string): Flag => flag("--reason <text>", help, { required: true });
 
 const POURING: Flag[] = [
@@ -62,7 +69,7 @@ export const GROUPS: Record<string, Verb[]> = {
         AGENT,
         flag("--model <model>", "the planner's model; the steps have their tiers"),
         flag("--budget <usd>", "the most that planning and the run may spend together"),
-        ...[JOBS, OWN_CONFIG, DETACH, STRICT, VERBOSE, QUIET],
+        ...[...LANDING, JOBS, OWN_CONFIG, DETACH, STRICT, VERBOSE, QUIET],
       ],
       examples: ['convoy plan "Export a report as CSV"', "convoy plan --file prd.md --yes --budget 20"],
       load: async () => (await import("./handlers/plan.ts")).plan,
@@ -109,17 +116,18 @@ export const GROUPS: Record<string, Verb[]> = {
         MOL,
         OPEN,
         AGENT,
-        flag("--model <model>", "a model, an alias, or economy, standard or premium"),
+        MODEL,
         flag("--allow <rule>", 'lift a built-in denial, such as "git push" or WebFetch', { repeats: true }),
         flag("--agent-per <what>", "a fresh agent for each step (default), or one for a whole convoy", {
           choices: ["step", "molecule"],
         }),
         OWN_CONFIG,
         JOBS,
-        flag("--attempts <n>", "how often an agent may fail at a step (default: 4)"),
+        ATTEMPTS,
         flag("--retry-delay <duration>", "the pause after a first failure, which then doubles (default: 30s)"),
-        flag("--budget <usd>", "the most that this run may spend"),
-        flag("--follow", "stay at gates, and with --open take new convoys"),
+        BUDGET,
+        flag("--follow", "stay at gates and with pull requests, and with --open take new convoys"),
+        ...LANDING,
         EVERY,
         DETACH,
         flag("--dry-run", "show who would do what, and start nothing"),
@@ -149,6 +157,36 @@ export const GROUPS: Record<string, Verb[]> = {
       ],
       examples: ["convoy resume --dry-run"],
       load: async () => (await import("./handlers/run.ts")).resume,
+    },
+    {
+      usage: "land [mol...]",
+      summary: "merge finished convoys into their base once all checks pass there, or open pull requests",
+      details:
+        "A conflict or a red check goes to an agent. Repeating the command is safe.\nExits 0 landed or opened, 1 failed, 2 held up, 3 gated.",
+      flags: [
+        flag("--all", "every finished convoy whose work its base lacks"),
+        flag("--squash", "land each as one commit"),
+        flag("--into <branch>", "the branch to land on (default: the convoy's base)"),
+        flag("--pr", "push the branch and open a pull request, or update it"),
+        flag("--draft", "with --pr, open it as a draft"),
+        flag("--follow", "stay, and send red CI, reviews and conflicts to an agent"),
+        flag("--merge", "with --pr, follow it, and merge it once it is green and approved"),
+        flag("--dry-run", "show what would land and what conflicts, and change nothing"),
+        ...[
+          AGENT,
+          MODEL,
+          ATTEMPTS,
+          BUDGET,
+          OWN_CONFIG,
+          EVERY,
+          DETACH,
+          VERBOSE,
+          QUIET,
+          { ...MOL, help: "one more convoy" },
+        ],
+      ],
+      examples: ["convoy land --all --dry-run", "convoy land cv-mol-k3f9x --pr --follow"],
+      load: async () => (await import("./handlers/run.ts")).land,
     },
     {
       usage: "runs",
@@ -185,9 +223,13 @@ export const GROUPS: Record<string, Verb[]> = {
     },
     {
       usage: "report [mol|run]",
-      summary: "total time, tokens and cost by step, model and run",
-      flags: [flag("--csv", "print CSV"), OPEN, MOL],
-      examples: ["convoy report", "convoy report run-k3f9x2 --csv"],
+      summary: "total time, tokens and cost by step, model and run; with --since, sum up a night",
+      flags: [
+        flag("--since <duration>", "what needs you, what can land, and what all convoys have spent in that time"),
+        flag("--markdown", "with --since, print Markdown"),
+        ...[flag("--csv", "print CSV"), OPEN, MOL],
+      ],
+      examples: ["convoy report --since 12h", "convoy report run-k3f9x2 --csv"],
       load: async () => (await runs()).report,
     },
   ],
@@ -217,6 +259,7 @@ export const GROUPS: Record<string, Verb[]> = {
       flags: [
         flag("--result <text>", "what the next steps need to know"),
         flag("--result-file <file>", "the result from a file, or - for standard input"),
+        flag("--open <point>", "something that the user should look at, for convoy report --since", { repeats: true }),
         CLAIM_NEXT,
         TOKEN,
         MOL,
@@ -280,7 +323,7 @@ export const GROUPS: Record<string, Verb[]> = {
   "Look and wait:": [
     {
       usage: "list",
-      summary: "list the open convoys",
+      summary: "list the open convoys, and finished ones that have yet to land",
       flags: [flag("--all", "finished and cancelled ones too")],
       examples: ["convoy list --all"],
       load: async () => (await inspect()).list,

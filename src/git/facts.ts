@@ -47,6 +47,17 @@ export function gitFactsIn({ gitTop, checkout: path }: Workspace, env: NodeJS.Pr
         .split(/(?:\.git)?\/? \(\w+\)\n/)
         .some((line) => line.replaceAll(":", "/").endsWith(`/${name.toLowerCase()}`)),
     lacking: (landed, refs) => lacking(output, landed, refs),
+    commitsOfNoStep(tip, refs) {
+      const filter = [
+        "--first-parent",
+        "--max-count=20",
+        "--invert-grep",
+        `--grep=^${STEP_TRAILER}: `,
+        "--ignore-missing",
+      ];
+      const log = output("log", ...filter, "--no-show-signature", "--format=%h %an: %s", tip, "--not", ...refs, "--");
+      return log?.split("\n").slice(0, -1) ?? [];
+    },
     stepsBetween(from, to) {
       const format = `--format=%(trailers:key=${STEP_TRAILER},valueonly,separator=%x20)`;
       const log = output("log", "--first-parent", "--no-show-signature", format, "--end-of-options", `${from}..${to}`);

@@ -4,6 +4,8 @@ import { shellWord } from "../core/text/wording.ts";
 import type { Lock } from "../system/lock/lock.ts";
 import { headRef, type Repository } from "./repository.ts";
 
+/** A fetch with these moves no ref. */
+export const QUIET_FETCH = ["--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--refmap="];
 const TIMEOUT_MS = 120_000;
 /** The pause before each retry. A network that fails for longer parks the convoy. */
 const PAUSES_MS = [1000, 4000];
@@ -83,8 +85,7 @@ export class RemoteBranch {
       .find((line) => line.endsWith(`\t${ref}`))
       ?.split("\t")[0];
     if (!tip || (await git.commitOf(tip))) return tip;
-    const flags = ["--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--refmap="];
-    await git.run(["fetch", ...flags, "--", this.remote, ref], options);
+    await git.run(["fetch", ...QUIET_FETCH, "--", this.remote, ref], options);
     return tip;
   }
 

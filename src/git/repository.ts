@@ -138,11 +138,11 @@ export class Repository {
     const ours = (await this.git.contains(onto, base))
       ? onto
       : await this.commit(`${onto}^{tree}`, [base], "The branch");
-    return { ...(await this.#merge(ours, own)), own };
+    return { ...(await this.merge(ours, own)), own };
   }
 
   /** The tree has markers in the files that conflict. */
-  async #merge(ours: string, theirs: string): Promise<{ tree: string; conflicts: string[] }> {
+  async merge(ours: string, theirs: string): Promise<{ tree: string; conflicts: string[] }> {
     const args = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs];
     const { code, stdout } = await this.git.attempt(args);
     const [tree = "", ...conflicts] = (code === 0 || (code === 1 && stdout) ? stdout : await this.git.run(args))

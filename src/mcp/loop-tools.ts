@@ -59,13 +59,14 @@ export const LOOP_TOOLS = {
         z.string(),
         "All that later steps get from you: what exists and where, what you decided, how you checked it. Leave it out only to repeat one",
       ),
+      open: maybe(z.array(z.string()), "Points that the user should look at"),
       ...CLAIM_NEXT,
       ...AS,
     },
     output: REPORTED,
     async call(input, { context, watch }) {
       const worker = reporterOf(context, input.step);
-      if (worker) return submit(worker, { outcome: "done", text: input.result ?? "" });
+      if (worker) return submit(worker, { outcome: "done", text: input.result ?? "", open: input.open });
       return withGateHint(await done(context, { ...input, watch, gatesOnlyBy: "Call answer_gate." }));
     },
   }),

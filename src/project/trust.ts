@@ -33,7 +33,7 @@ function hash(workspace: Workspace, pinned: unknown[]): string {
 
 /** The settings that run or push something, or let an agent do more than it could. Empty if there are none. */
 export function powersIn(settings: Settings = {}): Settings {
-  const { run, setup, teardown, notify, agents, remote, branch } = settings;
+  const { run, setup, teardown, notify, agents, remote, branch, land, trusted_bots } = settings;
   const defined = definitionsIn(settings);
   const powers = {
     run,
@@ -41,7 +41,9 @@ export function powersIn(settings: Settings = {}): Settings {
     setup,
     teardown,
     remote,
-    branch: remote && branch,
+    branch: (remote ?? land) && branch,
+    land,
+    trusted_bots,
     notify,
     agents,
     ...rightsIn(settings),
@@ -51,7 +53,8 @@ export function powersIn(settings: Settings = {}): Settings {
 
 /** The variables count too, since a command may evaluate them. */
 function pinFor(workspace: Workspace, root: Bead, bead: Bead): string {
-  return hash(workspace, [bead.id, powersIn(bead.frozen.settings), root.frozen.vars ?? {}]);
+  const { settings, landing } = bead.frozen;
+  return hash(workspace, [bead.id, { ...powersIn(settings), ...landing }, root.frozen.vars ?? {}]);
 }
 
 /** The name of the config's pin file, which no convoy id can equal. */

@@ -23,7 +23,8 @@ const ticketSchema = once(() =>
 export type WorkerTicket = z.infer<ReturnType<typeof ticketSchema>>;
 
 export const reportSchema = once(() => z.object({ outcome: z.enum(["done", "fail", "ask"]), text: z.string() }));
-export type WorkerReport = z.infer<ReturnType<typeof reportSchema>>;
+const submittedSchema = once(() => z.extend(reportSchema(), { open: z.optional(z.array(z.string())) }));
+export type WorkerReport = z.infer<ReturnType<typeof submittedSchema>>;
 
 export interface WorkerIdentity extends WorkerTicket {
   /** The folder of the worker's attempt. */
@@ -42,7 +43,7 @@ export function workerIn(env: NodeJS.ProcessEnv): WorkerIdentity | undefined {
 }
 
 export const hasReported = (folder: string): boolean => existsSync(reportPath(folder));
-export const reportIn = (folder: string): WorkerReport | undefined => readJson(reportPath(folder), reportSchema());
+export const reportIn = (folder: string): WorkerReport | undefined => readJson(reportPath(folder), submittedSchema());
 
 /** Only a worker's first report counts, and that one is returned. It is on disk before this returns. */
 export function submitReport(folder: string, report: WorkerReport): WorkerReport {

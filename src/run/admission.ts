@@ -3,9 +3,11 @@ import { hasBudget } from "../agents/session/enforcement.ts";
 import { AgentSelector, type Task } from "../attempt/worker/agent-selector.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import { isClosed } from "../core/model/bead.ts";
-import { perGraph } from "../core/model/molecule.ts";
+import type { Molecule } from "../core/model/molecule.ts";
+import { perGraph, stepsInRole } from "../core/model/molecule.ts";
 import type { Step } from "../core/model/step.ts";
-import { filesOverlap, isReadonly, settingsFor } from "../core/model/step-settings.ts";
+import { isLand } from "../core/model/step.ts";
+import { filesOverlap, isReadonly, settingsFor, startsWithoutAgent } from "../core/model/step-settings.ts";
 import { pauseEnd } from "../core/policy/attempts.ts";
 import { isIsolated } from "../core/policy/checks.ts";
 import { inStartingOrder } from "../core/policy/schedule.ts";
@@ -40,6 +42,14 @@ export interface Outlook {
   wakeAt?: number;
 }
 
+/** What no earlier convoy of the run is busy with: the checkout, and merging into a base. */
+export interface Turn {
+  toWrite: boolean;
+  toLand: boolean;
+}
+
+const mergesItself = ({ root }: Molecule): boolean => root.frozen.settings?.land === "merge";
+
 const SPENT_BELOW_USD = 1e-6;
 
 const writersOf = perGraph(({ steps }) =>
@@ -67,18 +77,17 @@ export class Admission {
   /** Whether the run holds a convoy, and so knows who is at work on it without a read. */
   readonly holds = (mol: string): boolean => this.#checkout.holds(mol);
 
-  /** `mayWrite` is false while an earlier convoy has the checkout. */
-  async admit(convoy: ConvoyRun, mayWrite: boolean): Promise<Outlook> {
+  async admit(convoy: ConvoyRun, turn: Turn): Promise<Outlook> {
     const outlook: Outlook = { prepared: [], exhausted: [], holdups: [], queued: false };
     try {
-      return await this.#fill(outlook, convoy, mayWrite);
+      return await this.#fill(outlook, convoy, turn);
     } catch (error) {
       for (const worker of outlook.prepared) convoy.dismiss(worker);
       throw error;
     }
   }
 
-  async #fill(outlook: Outlook, convoy: ConvoyRun, mayWrite: boolean): Promise<Outlook> {
+  async #fill(outlook: Outlook, convoy: ConvoyRun, turn: Turn): Promise<Outlook> {
     const { molecule } = convoy;
     const { jobs, on_failure } = settingsFor(molecule, undefined, this.context.config, this.options.settings);
     if (convoy.stopReason || (on_failure === "stop" && molecule.index.any("failed"))) return outlook;
@@ -88,7 +97,7 @@ export class Admission {
     for (const [index, step] of candidates.entries()) {
       const room = Math.min(jobs - convoy.workers.size, this.#mostJobs() - this.#workers().length);
       if (room <= 0) return { ...outlook, queued: true };
-      const answer = await this.#consider(convoy, step, mayWrite, () =>
+      const answer = await this.#consider(convoy, step, turn, () =>
         this.#sideBySide(convoy, candidates.slice(index, index + room)),
       );
       if (answer instanceof Worker) {
@@ -104,8 +113,16 @@ export class Admission {
     return outlook;
   }
 
+  /** Takes from the turn what a busy convoy needs, so that later convoys wait for it. */
+  keepTurn(convoy: ConvoyRun, turn: Turn): void {
+    const { molecule } = convoy;
+    if (this.#hasWritersLeft(convoy)) turn.toWrite = false;
+    const [land] = mergesItself(molecule) ? stepsInRole(molecule, "land") : [];
+    if (land?.state === "ready" || land?.state === "in_progress") turn.toLand = false;
+  }
+
   /** Whether a convoy will want the checkout again. */
-  hasWritersLeft({ molecule }: ConvoyRun): boolean {
+  #hasWritersLeft({ molecule }: ConvoyRun): boolean {
     if (this.options.agentPer === "molecule") return true;
     return (
       !isIsolated(molecule) &&
@@ -116,7 +133,7 @@ export class Admission {
   async #consider(
     convoy: ConvoyRun,
     step: Step | undefined,
-    mayWrite: boolean,
+    turn: Turn,
     together: () => number,
   ): Promise<Worker | Refusal | "exhausted"> {
     const { molecule, id } = convoy;
@@ -127,8 +144,8 @@ export class Admission {
       task = this.#selector.task(molecule, step);
     } catch (error) {
       if (!(error instanceof ConvoyError)) throw error;
-      // The final checks are red, and there is nobody to repair them.
-      if (step?.bead.frozen.final && error.code === "agent_unavailable") return "exhausted";
+      // The final checks or the landing are red, and there is nobody to repair them.
+      if (step && startsWithoutAgent(molecule, step) && error.code === "agent_unavailable") return "exhausted";
       return { holdup: { verdict: "parked", detail: error.message, hint: error.hint } };
     }
 
@@ -153,7 +170,8 @@ export class Admission {
     if (wakeAt > Date.now()) return { wakeAt };
     // A worker that has lost its claim may take a while to end.
     const isLingering = step && [...convoy.workers].some(({ record }) => record.step?.id === step.id);
-    if (isLingering || (writes(task) && !mayWrite)) return { queued: true };
+    const isMerge = step && isLand(step) && mergesItself(molecule);
+    if (isLingering || (writes(task) && !turn.toWrite) || (isMerge && !turn.toLand)) return { queued: true };
     if (step && isRunningUnclaimed(step, currentFacts())) return inAMoment();
     const refusal = await this.#checkout.refusal(task, this.#workers());
     if (refusal) return refusal;

@@ -1,10 +1,12 @@
 import type { RunOutcome } from "../attempt/outcome.ts";
 import { reviewCommands } from "../core/answers/evidence.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
+import { landingResult, openPointsOf } from "../core/landing/description.ts";
 import { type CurrentMolecule, keysOf } from "../core/model/molecule.ts";
 import type { Usage } from "../core/model/records.ts";
-import { isFinished, isWork, type StepState } from "../core/model/step.ts";
+import { isConvoysOwn, isFinished, isWork, type StepState } from "../core/model/step.ts";
 import { branchOf, unchangedSteps } from "../core/policy/checks.ts";
+import { keepingFlags } from "../core/policy/supervision.ts";
 import { costOf, totalOf } from "../core/policy/usage.ts";
 import { unlessEmpty } from "../core/settings/schemas.ts";
 import { advice, command, type Hint } from "../core/text/hint.ts";
@@ -27,6 +29,10 @@ export interface ConvoyResult extends Omit<RecordedResult, keyof Judgement>, Jud
   /** The command that shows the last result, for a complete convoy with no branch to review. */
   show?: Hint;
   undone: Undone[];
+  /** What its landing has done. */
+  landed?: string;
+  /** What its workers left for a person to look at. */
+  open?: { key: string; text: string }[];
   /** With worktrees: the keys of the agent steps that could write, and are done with no change. */
   unchanged?: string[];
 }
@@ -101,15 +107,18 @@ export class ConvoyRun {
       return { id, key, state, why: whys[state] ?? state };
     });
     const review = reviewCommands(molecule);
-    const last = molecule.steps.findLast((step) => isWork(step) && step.state === "done" && !step.bead.frozen.final);
+    const last = molecule.steps.findLast((step) => isWork(step) && step.state === "done" && !isConvoysOwn(step));
     const show = judgement.verdict === "complete" && !review && last ? command("show", last.id) : undefined;
     return {
       ...this.recorded,
       ...judgement,
+      hint: keepingFlags(molecule, judgement.hint),
       branch: branchOf(molecule),
       review,
       show,
       undone,
+      landed: landingResult(molecule),
+      open: unlessEmpty(openPointsOf(molecule).map(({ step: { key }, text }) => ({ key, text }))),
       unchanged: unlessEmpty(unchangedSteps(molecule).map(({ key }) => key)),
     };
   }

@@ -2,7 +2,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { prepareProcess, type WorkerPlace, type WorkerProcess } from "../agents/session/launch.ts";
 import { Session } from "../agents/session/session.ts";
-import type { Supervision } from "../attempt/attempt.ts";
+import type { Supervision } from "../attempt/stages/attempt.ts";
 import { stepEnvironment } from "../attempt/workspace/command.ts";
 import { isIsolated } from "../core/policy/checks.ts";
 import { workerName } from "../core/policy/supervision.ts";

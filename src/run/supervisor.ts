@@ -63,7 +63,7 @@ export class Supervisor {
     this.#journal = new Journal(context, id, hooks.onEntry);
     const caller = { holder: id, via: "run", process: processRef(process.pid), checkout: context.caller.checkout };
     this.#context = { ...context, caller, warn: (message) => this.#journal.warn(message) };
-    this.#lease = new RunLease(this.#context, id, options.open);
+    this.#lease = new RunLease(this.#context, id, options);
     this.#admission = new Admission(this.#context, options, id, this.convoys);
     this.#notifier = new Notifier(this.#context, id);
     this.#runs = new ConvoyRuns(this.#context, this.#lease, options, this.convoys, {
@@ -76,6 +76,7 @@ export class Supervisor {
       () => this.#runs.idsToRead(),
       options.everyMs,
       (mol, error) => this.#runs.markUnreadable(mol, error),
+      options.follow,
     );
     this.#pool = new WorkerPool(this.#context, this.#lease, this.#admission, {
       log: (event) => this.#journal.log(event),
@@ -174,13 +175,13 @@ export class Supervisor {
       ...[...this.convoys.values()].map(({ molecule }) => molecule),
     ]);
     const outlooks = new Map<ConvoyRun, Outlook>();
-    let mayWrite = true;
+    const turn = { toWrite: true, toLand: true };
     await this.#forEachActive(async (convoy) => {
-      const outlook = await this.#admission.admit(convoy, mayWrite);
+      const outlook = await this.#admission.admit(convoy, turn);
       await this.#pool.start(convoy, outlook);
       outlooks.set(convoy, outlook);
       this.#runs.noteRoom(convoy, outlook.queued);
-      if ((convoy.workers.size > 0 || outlook.queued) && this.#admission.hasWritersLeft(convoy)) mayWrite = false;
+      if (convoy.workers.size > 0 || outlook.queued) this.#admission.keepTurn(convoy, turn);
       for (const { id, key, title } of this.#notifier.look(convoy.molecule)) {
         this.#journal.log({ event: "gate_ready", mol: convoy.id, id, key, title });
       }

@@ -3,14 +3,14 @@ import { isDeepStrictEqual } from "node:util";
 import type { Molecule } from "../core/model/molecule.ts";
 import { githubSteps } from "../core/model/readiness.ts";
 import type { Step } from "../core/model/step.ts";
-import { messageOf } from "../core/text/errors.ts";
 import { someOf } from "../core/text/wording.ts";
 import { concludeGithub, type GithubReport, subjectOf, turnsBefore } from "../core/transitions/github.ts";
+import { askGithub } from "../forge/gates.ts";
+import { GithubError } from "../forge/gh.ts";
 import { uncommittedFiles } from "../git/git.ts";
 import { changedAt } from "../system/files.ts";
 import type { Context } from "./context.ts";
 import { factsIn } from "./context.ts";
-import { askGithub, GithubUnavailable } from "./gh.ts";
 import { change } from "./transaction.ts";
 
 /** Asks gh about each unblocked GitHub step, and closes or fails it. True if anything was written. */
@@ -25,11 +25,11 @@ export async function checkGithubSteps(context: Context, molecule: Molecule): Pr
       cwd: context.workspace.checkout,
       env: context.env,
     }).catch((error: unknown): GithubReport => {
-      if (!(error instanceof GithubUnavailable)) throw error;
+      if (!(error instanceof GithubError)) throw error;
       context.warn(
-        `Cannot ask GitHub about ${step.key}: ${messageOf(error)}. It goes on waiting. To override it: convoy skip ${step.id} --reason "<why>"`,
+        `Cannot ask GitHub about ${step.key}: ${error.message} It goes on waiting. To override it: convoy skip ${step.id} --reason "<why>"`,
       );
-      return { state: "pending", text: `GitHub could not be asked: ${messageOf(error)}.` };
+      return { state: "pending", text: `GitHub could not be asked: ${error.message}` };
     });
     const left =
       answer.state === "passed" && subject.commits.length > 0 ? await uncommittedWork(context, molecule, step) : [];

@@ -56,16 +56,24 @@ export async function occupantsElsewhere(
     const uses = readIfPresent(join(folderOf(store), id))?.split(" ") ?? [];
     return USES.some((use) => uses.includes(use) && [...wanted].some((own) => own && own !== use));
   };
-  const clashing = others.filter(mayClash);
+  return occupantsIn(context, others.filter(mayClash), caller.checkout, reader);
+}
+
+export async function occupantsIn(
+  context: Context,
+  mols: string[],
+  checkout: string | undefined,
+  reader?: StoreReader,
+): Promise<Occupant[]> {
   const read = async (from: StoreReader): Promise<Occupant[]> => {
     const found: Occupant[] = [];
-    for (const id of clashing) {
+    for (const id of mols) {
       const snapshot = await from
         .read(id, "quick")
         .catch((error: unknown) => (isOfOneConvoy(error) ? undefined : Promise.reject(error)));
-      if (snapshot) found.push(...occupantsOf(withPendingWrites(snapshot, factsIn(context)()), caller.checkout));
+      if (snapshot) found.push(...occupantsOf(withPendingWrites(snapshot, factsIn(context)()), checkout));
     }
     return found;
   };
-  return clashing.length === 0 ? [] : reader ? read(reader) : store.reading(read);
+  return mols.length === 0 ? [] : reader ? read(reader) : context.store.reading(read);
 }

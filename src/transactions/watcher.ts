@@ -1,6 +1,6 @@
 import { isClosed } from "../core/model/bead.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
-import { githubSteps } from "../core/model/readiness.ts";
+import { githubSteps, pullRequestStep } from "../core/model/readiness.ts";
 import type { Step } from "../core/model/step.ts";
 import { holderIsDead, runIsDead } from "../core/pending/pending-writes.ts";
 import { ConvoyError, isOfOneConvoy } from "../core/text/errors.ts";
@@ -9,6 +9,7 @@ import { awakeMs } from "../system/awake.ts";
 import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "./context.ts";
 import { look } from "./look.ts";
+import type { PullRequests } from "./pull-requests.ts";
 
 /** How often a waiting watcher checks the fingerprint, the clock and the holders. None of that starts a process. */
 const CHECK_INTERVAL_MS = 500;
@@ -32,6 +33,8 @@ export class Watcher {
   #readAt = 0;
   #failingSince = 0;
   #githubAsked = new Map<string, number>();
+  #pullRequests: PullRequests | undefined;
+  #polledAt = Number.NEGATIVE_INFINITY;
 
   constructor(
     private readonly context: Context,
@@ -39,6 +42,8 @@ export class Watcher {
     private readonly everyMs: number | undefined,
     /** With this callback, one damaged or missing convoy does not end the watch on the others. */
     private readonly onUnreadable?: (mol: string, error: ConvoyError) => void,
+    /** Whether pull requests may send work back, and be merged. */
+    private readonly isFollowing = false,
   ) {}
 
   /** False if the store did not answer and is worth asking again. */
@@ -50,7 +55,7 @@ export class Watcher {
       this.#fingerprint = store.fingerprint();
       const molecules: CurrentMolecule[] = [];
       for (const mol of await this.findIds()) molecules.push(...(await this.#readUnlessUnreadable(mol)));
-      this.molecules = molecules;
+      this.molecules = await this.#withPullRequests(molecules);
       this.#hasAnswered = true;
       this.trouble = undefined;
       return true;
@@ -93,6 +98,23 @@ export class Watcher {
     return molecule;
   }
 
+  async #withPullRequests(molecules: CurrentMolecule[]): Promise<CurrentMolecule[]> {
+    if (!this.#pollIsDue(molecules)) return molecules;
+    this.#pullRequests ??= new (await import("./pull-requests.ts")).PullRequests(this.context, this.isFollowing);
+    const changed = await this.#pullRequests.poll(molecules.filter(pullRequestStep));
+    this.#polledAt = performance.now();
+    const current: CurrentMolecule[] = [];
+    for (const molecule of molecules)
+      current.push(...(changed.includes(molecule.id) ? await this.#readUnlessUnreadable(molecule.id) : [molecule]));
+    return current;
+  }
+
+  #pollIsDue(molecules: CurrentMolecule[]): boolean {
+    return (
+      performance.now() - this.#polledAt >= (this.everyMs ?? DEFAULT_GITHUB_POLL_MS) && molecules.some(pullRequestStep)
+    );
+  }
+
   /** True when the convoys may have changed. False at `until` on the monotonic clock, or after a `nudge`. */
   async changed(until: number): Promise<boolean> {
     const pollMs = this.trouble ? Math.min(RETRY_MS, this.everyMs ?? RETRY_MS) : (this.everyMs ?? DEFAULT_POLL_MS);
@@ -113,7 +135,7 @@ export class Watcher {
 
   #isStale(): boolean {
     if (this.trouble) return false;
-    if (this.context.store.fingerprint() !== this.#fingerprint) return true;
+    if (this.context.store.fingerprint() !== this.#fingerprint || this.#pollIsDue(this.molecules)) return true;
     return this.molecules.some((molecule) => changedWithoutWrite(molecule) || this.#githubIsDue(molecule));
   }
 

@@ -153,7 +153,7 @@ export class Routes {
   #view(molecule: CurrentMolecule): ConvoyView {
     const view = this.#views.get(molecule) ?? convoyView(molecule, this.feed.context.config, this.feed.runs);
     if (view.closedAt) this.#views.set(molecule, view);
-    return view;
+    return { ...view, unmerged: this.feed.unmergedOf(molecule.id) };
   }
 
   async #step([mol = "", name = ""]: string[]): Promise<[CurrentMolecule, Step]> {

@@ -37,12 +37,12 @@ test("each step starts from all that it needs, and lands as one commit, while th
   expect((await rig.ok("show", "look")).step.result).toBe("a\nb\none");
   expect(await subjects(mol)).toEqual(["one", "b"]);
   expect(await git(`log -1 --format=%B convoy/${mol}~`)).toBe(
-    `a: Do a\n\nWrote a.txt\n\n$(touch pwned)\n\nConvoy-Step: ${mol}.1`,
+    `one\n\nWrote a.txt\n\n$(touch pwned)\n\nConvoy-Step: ${mol}.1`,
   );
   expect(await git(`diff --name-only main convoy/${mol}`)).toBe("a.txt\nb.txt");
   expect([await checkout(), await worktrees(), await git("branch --list 'convoy-work/*'")]).toEqual([before, 0, ""]);
   expect((await rig.run("gates")).stdout).toMatch(
-    /the work of a:\n {4}\w{8} {2}1 file, \+1 -0 {2}a.txt\n.*the work of b:.*all of it: git diff HEAD...convoy/s,
+    /the work of a:\n {4}\w{8} {2}1 file, \+1 -0 {2}a.txt\n.*the work of b:.*all of it: git diff main...convoy/s,
   );
 
   await rig.ok("reject", "ok", "--reason", "More", "--rework", "a");

@@ -159,7 +159,7 @@ describe.each(Object.entries(OUTCOMES))("when %s", (_name, row) => {
     const { worktree, error } = (await rig.run("claim", "b")).json;
     let code = error?.code;
     for (let tried = 0; worktree && tried < tries; tried++) {
-      const { code: exit } = await rig.sh(`sh ${script}`, { cwd: worktree });
+      const { code: exit } = await rig.sh(`sh ${script}`, { cwd: worktree, env: { CONVOY_WORKSPACE: rig.dir } });
       if (exit === 0) code = await codeOf("done", "b", "--result", "ok");
       else code = exit === 7 ? "ok" : await codeOf("fail", "b", "--reason", "no");
     }

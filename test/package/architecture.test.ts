@@ -6,7 +6,7 @@ import { PROJECT } from "../support/places.ts";
 
 const SRC = join(PROJECT, "src");
 const LAYERS =
-  "core formula system store project git transactions agents attempt run operations present hooks mcp ui cli".split(
+  "core formula system store project git forge transactions agents attempt run operations present hooks mcp ui cli".split(
     " ",
   );
 const layerOf = (file: string) => LAYERS.indexOf(file.split("/")[0]);

@@ -54,12 +54,14 @@ export default async function setup({ provide }) {
   const missing = ["tmux", "zsh", "fish", "git-lfs", "git-crypt", "ssh-keygen", "python3"].filter(
     (name) => !["/usr/bin", "/bin"].some((bin) => existsSync(join(bin, name))),
   );
+  const gh = join(tools, "gh");
+  if (!existsSync(gh)) missing.push("gh");
   if (!chromiumPath) missing.push("chromium");
   if (missing.length > 0 && CI === "true")
     throw new Error(`CI may not skip the tests that need ${missing.join(", ")}.`);
   if (missing.length > 0) skipped.push(`The tests that need ${missing.join(", ")}.`);
   buildGuard(scratch);
-  provide("setup", { scratch, beads, agents, hasHosts, missing });
+  provide("setup", { scratch, beads, agents, gh, hasHosts, missing });
 
   return async () => {
     // Blocking for this long would make vitest think that its last worker hangs.

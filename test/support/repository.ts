@@ -1,4 +1,4 @@
-import { chain, rigOn, succeeded } from "./rig.ts";
+import { chain, type Rig, rigOn, succeeded } from "./rig.ts";
 import { steered } from "./steering.ts";
 
 export const isolated = (more = {}) => ({ convoy: { isolation: "worktree", ...more } });
@@ -50,3 +50,10 @@ export const checking = (...runs: string[]) => ({
   steps: [{ id: "a", convoy: { checks: ["*"] } }],
   settings: { checks: runs.map((run, index) => ({ name: `c${index}`, run })) },
 });
+
+/** Pours a convoy of one command step, and finishes it. */
+export async function finished(rig: Rig, script: string, settings = {}, ...flags: string[]) {
+  const mol = await rig.pour([{ id: "build", convoy: { run: script } }], isolated(settings), ...flags);
+  await rig.ok("exec", "build", "--mol", mol);
+  return mol;
+}

@@ -19,12 +19,13 @@ import { systemBin } from "./guard.ts";
 import { AROUND_A_TEST, NEED_A_PROCESS, runInProcess } from "./in-process.ts";
 import { BIN, makeHome, PROJECT } from "./places.ts";
 
-export const { scratch, beads, agents, hasHosts, missing } = inject("setup" as never) as {
+export const { scratch, beads, agents, gh, hasHosts, missing } = inject("setup" as never) as {
   scratch: string;
   beads?;
   agents?: string;
   hasHosts: boolean;
   /** Programs that some tests need, and this machine lacks. */
+  gh: string;
   missing: string[];
 };
 

@@ -82,6 +82,8 @@ export function startRun(rig: Rig, ...args: string[]) {
   return { ...run, result };
 }
 
+export const startLanding = (rig: Rig, ...args: string[]) => rig.start(["land", "--json", "--every", "0.2", ...args]);
+
 export const runToEnd = (rig: Rig, ...args: string[]) => startRun(rig, ...args).result();
 
 /** Puts pinned, real CLIs on the rig's PATH, aimed at a scripted model on loopback. */

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { inChromium, open } from "../support/dashboard.ts";
+import { GATED, inChromium, open } from "../support/dashboard.ts";
+import { isolated, repositoryRig } from "../support/repository.ts";
 import { chain, onBeads, rigOn } from "../support/rig.ts";
 
 // Answers go where they were meant.
@@ -95,6 +96,25 @@ function answering(store: "local" | "beads") {
 inChromium(() => {
   answering("local");
   onBeads("on beads", () => answering("beads"));
+
+  test("work that arrives while a gate is open must be looked at again, and a commit of no step is named", async () => {
+    const { rig } = await repositoryRig();
+    const mol = await rig.pour([{ id: "build", convoy: { run: "touch a" } }, GATED[1]], isolated());
+    await rig.ok("exec", "build");
+    const { page, click, sees, send } = await open(rig, `mol=${mol}&step=ok`);
+    await sees("All changes on the branch");
+    await rig.sh(`git switch -q convoy/${mol}; touch b; git add b; git commit -qm unseen; git switch -q main`);
+    await sees("tester: unseen", ".work");
+    expect((await rig.run("gates")).stdout).toMatch(/commits that no step made:\n +\w+ tester: unseen/);
+    await click("button", "Approve");
+    await click("button", "Approve", "dialog");
+    expect(await page.locator("dialog input:invalid").count()).toBe(1);
+    await page.getByLabel("The work has changed").check();
+    await send("Approve");
+    await rig.sh(`git merge -q --squash convoy/${mol}; git commit -qm mine; git branch -D convoy/${mol}`);
+    await click("link", "Diff");
+    await sees("2 files", ".changes");
+  });
 
   test("a draft keeps its text, caret and rework through Esc and a reload", async () => {
     const rig = await rigOn();

@@ -110,6 +110,21 @@ inChromium(() => {
     });
   });
 
+  test.skipIf(process.platform !== "linux")(
+    "a name that is not UTF-8 hides no line, nor does a space of no width",
+    async () => {
+      const { rig } = await repositoryRig();
+      const mol = await rig.pour(
+        [command("build", `printf 'a\\342\\200\\213b\\n' > "$(printf 'lat\\351[1]')"; echo two > b`)],
+        isolated(),
+      );
+      await rig.ok("exec", "build");
+      const { sees, texts } = await open(rig, `mol=${mol}&view=branch`);
+      await sees("two", ".diff-code");
+      expect(await texts(".diff-code")).toEqual(["two", "a\\u200bb"]);
+    },
+  );
+
   test("a failure's card shows its cause, and the step shows the whole output once", async () => {
     const rig = await rigOn();
     const run = "seq -f 'ok %g' 40; echo 'not ok 41 adds'; seq -f 'ok %g' 42 80; exit 1";

@@ -4,6 +4,7 @@ import type { Ending } from "../../core/policy/attempts.ts";
 import type { AgentKind, Price } from "../../core/settings/settings.ts";
 import { headWithin, isPlaceholder, LIMITS, storedBytes, withEvidence } from "../../core/text/limits.ts";
 import { shellWord } from "../../core/text/wording.ts";
+import type { WorkerReport } from "../../project/worker-files.ts";
 import { reportIn, reportSchema } from "../../project/worker-files.ts";
 import { makeKeptFolder, syncPath } from "../../system/files.ts";
 import type { Exit } from "../../system/processes/job.ts";
@@ -38,7 +39,7 @@ export function reportedEnding(
 ): Ending | undefined {
   const structured =
     record.structured && transcript.isOver ? reportSchema().safeParse(transcript.structured).data : undefined;
-  const given = reportIn(folder) ?? structured;
+  const given: WorkerReport | undefined = reportIn(folder) ?? structured;
   const report = given && { ...given, text: mask(given.text) };
   if (!report || report.text.trim() === "" || isPlaceholder(report.text)) return undefined;
   const within = (limit: number): string => {
@@ -50,7 +51,7 @@ export function reportedEnding(
     syncPath(path);
     return `This is too long to store. All of it is in ${path}. It begins:\n\n${headWithin(report.text, Math.min(PREVIEW_BYTES, limit / 2))}`;
   };
-  if (report.outcome === "done") return { is: "done", result: within(LIMITS.resultBytes) };
+  if (report.outcome === "done") return { is: "done", result: within(LIMITS.resultBytes), open: report.open };
   if (report.outcome === "ask") return { is: "asked", question: within(LIMITS.resultBytes) };
   return { is: "failed", reason: within(LIMITS.reasonBytes) };
 }

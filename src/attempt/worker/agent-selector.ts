@@ -3,8 +3,9 @@ import type { Spender } from "../../agents/session/budget.ts";
 import { type Assignment, checkEnforceable, checkFitsOneAgent } from "../../agents/session/enforcement.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { isFinished, isWork, type Step } from "../../core/model/step.ts";
-import { settingsFor } from "../../core/model/step-settings.ts";
+import { settingsFor, startsWithoutAgent } from "../../core/model/step-settings.ts";
 import { isIsolated } from "../../core/policy/checks.ts";
+import { ownReport } from "../../core/policy/handoffs.ts";
 import { reviewOf } from "../../core/policy/review.ts";
 import { AGENTS_OWN, choiceOf, TIERS } from "../../core/settings/choice.ts";
 import { NETWORK, rulesOf } from "../../core/settings/rules.ts";
@@ -36,8 +37,8 @@ export class AgentSelector {
     const open = molecule.steps.filter((step) => isWork(step) && !isFinished(step) && step.state !== "cancelled");
     if (open.length === 0) return [];
     return (this.options.agentPer === "molecule" ? [undefined] : open).flatMap((step) => {
-      // Whether the final checks will need a repair, and so an agent, is not known yet.
-      if (step?.bead.frozen.final) return [];
+      // Whether such a step will need a repair, and so an agent, is not known yet.
+      if (step && startsWithoutAgent(molecule, step)) return [];
       const first = this.task(molecule, step, 1);
       const { escalate_to, attempts } = first.settings;
       return escalate_to && attempts > 1 ? [first, this.task(molecule, step, attempts)] : first;
@@ -53,8 +54,8 @@ export class AgentSelector {
     if (!step) checkFitsOneAgent(molecule, this.context.warn);
     const task = { molecule, step, settings, attempt };
     const pending = step && pendingResult(this.context, molecule, step);
-    const isFirstOfFinal = step?.bead.frozen.final && attempt === 1 && !step.bead.marks.conflicted;
-    if (pending === undefined && isFirstOfFinal) return { ...task, result: "The final checks passed." };
+    const isFirstTry = step && startsWithoutAgent(molecule, step) && attempt === 1 && !step.bead.marks.conflicted;
+    if (pending === undefined && isFirstTry) return { ...task, result: ownReport(step) };
     const reviewers = step && this.#reviewersOf(molecule, step, settings);
     if (pending !== undefined || step?.kind === "command") return { ...task, result: pending, reviewers };
     const { escalate_to: target, attempts } = settings;

@@ -6,22 +6,17 @@ import type { HistoryEvent } from "../../core/model/history.ts";
 import { type Input, inputsOf } from "../../core/model/inputs.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
+import { isConvoysOwn, isLand } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { BUILT_IN_DENIALS } from "../../core/settings/rules.ts";
 import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
+import { fenced } from "../../core/text/markdown.ts";
 import { excerpt, shellWord } from "../../core/text/wording.ts";
 import { packageFolder } from "../../system/workspace.ts";
 import type { Task } from "./agent-selector.ts";
 
 type Part = string | false | undefined;
 export const paragraphs = (...parts: Part[]): string => parts.filter(Boolean).join("\n\n");
-
-/** Quotes a text byte for byte, in a fence that nothing in the text can close. */
-export function fenced(text: string): string {
-  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
-  const fence = "`".repeat(longest + 1);
-  return `${fence}\n${text}\n${fence}`;
-}
 
 /** A long variable that the step's instructions already hold is left out, to save tokens. */
 export function goal({ root: { title, description, frozen } }: Molecule, step?: Step): string {
@@ -72,7 +67,7 @@ function howToReport({ id }: Step, { access, agent }: Assignment): string {
       ),
     ),
     [
-      "- done: only if the step is wholly done and you have checked it. The next agent gets your handoff and nothing else from you. Say what now exists and where, what you decided and why, and what is still open.",
+      "- done: only if the step is wholly done and you have checked it. The next agent gets your handoff and nothing else from you. Say what now exists and where, and what you decided and why. Add --open '<point>' for each thing that the user should know of or look at, such as a doubt or something that you left alone.",
       "- fail: if you cannot finish. The next attempt gets your reason.",
       "- ask: if only a person can decide. Say all that they need to know. The step starts again with their answer.",
     ].join("\n"),
@@ -110,9 +105,10 @@ function terms({ attempt, settings }: Task, base: string | undefined): string {
     .join(" ");
 }
 
-function earlierHandoff({ bead }: Step, history: HistoryEvent[]): Part {
-  // The first try at the final checks has no agent, and so no handoff.
-  if (bead.frozen.final) return undefined;
+function earlierHandoff(step: Step, history: HistoryEvent[]): Part {
+  // The first try at such a step has no agent, and so no handoff.
+  if (isConvoysOwn(step)) return undefined;
+  const { bead } = step;
   const { result: offered } = bead.marks.offer ?? {};
   const earlier = offered ?? history.findLast(({ result }) => result)?.result;
   const fate = offered
@@ -133,7 +129,7 @@ function stepPrompt(task: Task, step: Step, assignment: Assignment, history: His
     terms(task, base),
     limits(assignment),
     isIsolated(molecule) &&
-      `Your working folder is a git worktree of this step's own, with the earlier steps' work in it.${assignment.access === "readonly" ? "" : ` Stay in it, and do not create or switch branches, whatever the step says: convoy commits your changes and merges them into ${branchOf(molecule)}. Files that git ignores do not land, and checks do not see them. A server of yours can use the ten ports from $CONVOY_PORT.`}`,
+      `Your working folder is a git worktree of this step's own, with the earlier steps' work in it.${assignment.access === "readonly" ? "" : ` Stay in it, and do not create or switch branches, whatever the step says: convoy commits your changes and ${isLand(step) ? "lands them" : `merges them into ${branchOf(molecule)}`}. Files that git ignores do not land, and checks do not see them. A server of yours can use the ten ports from $CONVOY_PORT.`}`,
     molecule.steps.some(({ bead }) => bead.marks.landed) &&
       `This lists their commits: git log --stat --grep=${shellWord(`Convoy-Step: ${molecule.id}`)}`,
     files && `Change only these files: ${files.join(", ")}`,

@@ -34,13 +34,19 @@ const digestOfManifests = (work: Work): string => digest(manifestsIn(work).map((
 export const hasNewManifests = ({ notes }: Worktree, work: Work): boolean =>
   digestOfManifests(work) !== (notes.manifests ?? digest([]));
 
+/** `convoy set` may have given the convoy another `setup` since the worktree was made. */
+export function isUnprepared({ molecule }: StepWorkspace, { notes }: Worktree): boolean {
+  const { setup } = molecule.root.frozen.settings ?? {};
+  return notes.needsSetup === true || (setup !== undefined && notes.setup !== digest(setup));
+}
+
 /**
  * Runs `setup` again unless all that it gave is as a clone of this work would get it. `isAltered`: some of that is gone.
  * A `setup` with a `teardown` holds more than files, so it is not repeated just because they may be out of date.
  */
 export async function refresh(place: StepWorkspace, worktree: Worktree, work: Work, isAltered: boolean): Promise<void> {
   const { setup, teardown } = place.molecule.root.frozen.settings ?? {};
-  const { needsSetup, installed, prepared = [], brought = [] } = worktree.notes;
+  const { installed, prepared = [], brought = [] } = worktree.notes;
   const extras = new Extras(worktree);
   const included = new Set(brought);
   const generated = prepared.flatMap(([path]) => (path.endsWith("/") || included.has(path) ? [] : path));
@@ -51,7 +57,7 @@ export async function refresh(place: StepWorkspace, worktree: Worktree, work: Wo
       `Installed packages were changed by hand, so setup made them again. The changed files are in ${patched.kept}.`,
     );
   if (mayBeStale) extras.dropPrepared();
-  if (isAltered || needsSetup || mayBeStale || patched || hasNewManifests(worktree, work))
+  if (isAltered || isUnprepared(place, worktree) || mayBeStale || patched || hasNewManifests(worktree, work))
     await prepare(place, worktree, work);
 }
 
@@ -84,12 +90,13 @@ export async function prepare(place: StepWorkspace, worktree: Worktree, work: Wo
   worktree.note({
     needsSetup: (ending?.is ?? "done") !== "done",
     manifests: digestOfManifests(outcome?.work ?? work),
+    setup: script && digest(script),
     installed,
   });
   if (ending?.is === "stopped") throw new ConvoyError("interrupted", "setup was stopped.", "Repeat the command.");
   if (ending?.is !== "failed") return;
   const hint = advice`Mend the cause, or: ${command("set", molecule.id, "setup=COMMAND")}`;
-  const isOwnFault = manifestsIn(work).length > 0;
+  const isOwnFault = manifestsIn(work).length > 0 || worktree.notes.conflict?.paths.some((path) => MANIFEST.test(path));
   const reason = [ending.reason, !isOwnFault && (await whatItLacks(worktree))].filter(Boolean).join("\n");
   throw new (isOwnFault ? BrokenManifest : ConvoyError)("command_failed", reason, hint);
 }

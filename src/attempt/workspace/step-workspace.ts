@@ -1,6 +1,7 @@
 import { whenLost } from "../../core/answers/conditions.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
+import { isLand } from "../../core/model/step.ts";
 import { gatesReliedOnBy, hasUnapprovedCommit } from "../../core/policy/approvals.ts";
 import { branchOf, checksOf, pendingOffer, remoteOf } from "../../core/policy/checks.ts";
 import { baseNames, commitsToRestore, lostSteps } from "../../core/policy/tip.ts";
@@ -25,7 +26,8 @@ import type { Workspace } from "../../system/workspace.ts";
 import { runChecksInTurn } from "./check-turns.ts";
 import type { CheckRun } from "./checks.ts";
 import { stepEnvironment, type Watch } from "./command.ts";
-import { BrokenManifest, MANIFEST, prepare } from "./preparation.ts";
+import { BrokenManifest, isUnprepared, MANIFEST, prepare } from "./preparation.ts";
+import { stage, targetOf } from "./staging.ts";
 
 /** Where one step's work is done, and the commands that are run there for it. */
 export class StepWorkspace {
@@ -68,16 +70,20 @@ export class StepWorkspace {
     const isFresh = isNew && !inherited && !(await repository.tip(worktree.place.branch));
     const tip = await repository.exclusively(async (lock) => {
       const found = await this.#ensureBranch(branch, remoteTip, lock);
-      this.#requireIntact();
+      this.requireIntact();
       if (isNew) await worktree.create(found, lock);
       return found;
     });
     worktree.note({ upstream: [headRef(branch), ...baseNames(this.molecule)], ...(isFresh && { base: tip }) });
-    if (inherited) await this.rebase(inherited, await this.merged(inherited, tip), tip);
+    if (isLand(this.step) && !worktree.notes.staged) {
+      const isMerge = this.molecule.root.frozen.settings?.land === "merge";
+      await stage(this, worktree, { tip, base: isMerge ? (await targetOf(this)).base : undefined });
+    } else if (inherited) await this.rebase(inherited, await this.merged(inherited, tip), tip);
     if (isAttended) worktree.note({ isNew: false });
-    const work = isFresh ? { base: tip, tree: tip, changes: [] } : await this.#catchUp(worktree, branch, tip);
+    const isEmpty = isFresh && !worktree.notes.staged;
+    const work = isEmpty ? { base: tip, tree: tip, changes: [] } : await this.#catchUp(worktree, branch, tip);
     // A manifest that this step has broken or has in conflict is for its agent to mend, so its agent must start.
-    if (worktree.notes.needsSetup)
+    if (isUnprepared(this, worktree))
       await prepare(this, worktree, work, isFresh).catch((error: unknown) =>
         error instanceof BrokenManifest ? undefined : Promise.reject(error),
       );
@@ -123,6 +129,7 @@ export class StepWorkspace {
   /** Brings earlier work of the step up to the branch's tip. */
   async #catchUp(worktree: Worktree, branch: string, tip: string): Promise<Work> {
     const work = await worktree.work(branch);
+    if (worktree.notes.staged) return work;
     if (work.base === tip) {
       worktree.note({ base: tip });
       return work;
@@ -143,7 +150,7 @@ export class StepWorkspace {
   }
 
   /** The branch may have moved since the claim, here or on its remote. */
-  #requireIntact(): void {
+  requireIntact(): void {
     const { molecule, step, where } = this;
     const git = gitFactsIn(where.workspace, where.env);
     const lost = whenLost(molecule, lostSteps(molecule, git));

@@ -18,13 +18,14 @@ export const claim: Handler = async (call) => ({
 
 export const done: Handler = async (call) => {
   const { token, claim } = call.flags;
+  const open = Array.isArray(call.flags.open) ? call.flags.open : undefined;
   const worker = reporterOf(call.surroundings, call.args[0]);
   if (worker)
-    return { data: submit(worker, { outcome: "done", text: (await resultOf(call, LIMITS.reportBytes)) ?? "" }) };
+    return { data: submit(worker, { outcome: "done", text: (await resultOf(call, LIMITS.reportBytes)) ?? "", open }) };
   const target = stepOf(call);
   const result = await resultOf(call, LIMITS.resultBytes);
   const context = await call.context();
-  const request = { ...target, result, token, claim, watch: watchedOnTerminal() };
+  const request = { ...target, result, open, token, claim, watch: watchedOnTerminal() };
   return { data: await operations.done(context, request) };
 };
 

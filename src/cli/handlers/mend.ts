@@ -47,7 +47,7 @@ export const reopen: Handler = async (call) =>
   outcome(await steps.reopen(await call.context(), withReason(call)), renderReopened);
 
 export const retry: Handler = async ({ args: [name], flags, context }) => {
-  const { mol, open } = flags;
+  const [{ mol }, open] = [flags, flags.open === true];
   requireNoneBesideOpen("retry", flags, name ?? mol);
   return outcome(await convoys.retry(await context(), { name, mol, open }), renderRetried);
 };

@@ -9,6 +9,7 @@ import { lines, nextLine, oneLine } from "../../present/style.ts";
 import { killAllJobs } from "../../system/processes/job.ts";
 import { keepHeapSmall } from "../../system/processes/memory.ts";
 import { exitOnNextSignal, firstSignal } from "../../system/signals.ts";
+import { landOf } from "../input/arguments.ts";
 import { labelOf, readGivenText } from "../input/given-text.ts";
 import { confirm, hasTerminal } from "../input/prompt.ts";
 import type { Flags, Handler, Invocation } from "../input/verb.ts";
@@ -22,6 +23,7 @@ export const plan: Handler = async (call) => {
   const { flags } = call;
   if (flags.yes && flags.dryRun) throw usageError("--yes and --dry-run are both given.", "Give one.");
   const options = runOptionsOf(flags, "plan");
+  const land = landOf(flags);
   const text = await requestOf(call);
   const context = await call.context();
   const renderer = new ActivityRenderer(false, context.mask);
@@ -50,7 +52,7 @@ export const plan: Handler = async (call) => {
   // --model chose the planner, and the steps have their tiers.
   const { model: _, ...settings } = options.settings;
   const budgetUsd = options.budgetUsd && Math.max(0, options.budgetUsd - (planned.planning.costUsd ?? 0));
-  const request = { names: [planned.file], pour: {}, fresh: true, options: { ...options, settings, budgetUsd } };
+  const request = { names: [planned.file], pour: {}, fresh: true, land, options: { ...options, settings, budgetUsd } };
   const ran = await start(context, request, flags).catch((error: unknown) => {
     if (error instanceof ConvoyError) context.warn(`The plan is saved. Once this is mended: ${hint}`);
     throw error;
@@ -70,11 +72,11 @@ async function requestOf({ args, flags: { file }, surroundings }: Invocation): P
   return text;
 }
 
-function laterCommand(formula: string, { C, agent, jobs, budget, detach, configIsolation }: Flags): string {
+function laterCommand(formula: string, { C, agent, jobs, budget, detach, configIsolation, land, pr }: Flags): string {
   const valued = Object.entries({ "-C": C, "--agent": agent?.toString(), "--jobs": jobs, "--budget": budget });
   const words = [
     ...valued.flatMap(([flag, value]) => (value === undefined ? [] : [flag, value])),
-    ...(detach ? ["--detach"] : []),
+    ...Object.entries({ land, pr, detach }).flatMap(([name, isOn]) => (isOn ? `--${name}` : [])),
     ...(configIsolation === false ? ["--no-config-isolation"] : []),
   ];
   return ["convoy", "run", formula, ...words].map(shellWord).join(" ");

@@ -4,11 +4,13 @@ import { EXIT_CODES } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { detach } from "../../operations/runs/detach.ts";
 import { dryRun } from "../../operations/runs/dry-run.ts";
+import { planLanding, prepareLanding, previewLanding } from "../../operations/runs/land.ts";
 import { preflight, type RunRequest } from "../../operations/runs/preflight.ts";
-import { planResumption, prepareResumption } from "../../operations/runs/resume.ts";
+import { prepareResumption, previewResumption } from "../../operations/runs/resume.ts";
 import { runOptionsOf } from "../../operations/runs/run-flags.ts";
 import { printableCopy, write } from "../../present/output.ts";
 import { lines } from "../../present/style.ts";
+import type { ConvoyResult } from "../../run/convoy-run.ts";
 import { commandToRetryAll } from "../../run/convoy-run.ts";
 import { newRunId } from "../../run/records/run-record.ts";
 import { Supervisor } from "../../run/supervisor.ts";
@@ -16,12 +18,13 @@ import { killAllJobs } from "../../system/processes/job.ts";
 import { keepHeapSmall } from "../../system/processes/memory.ts";
 import { firstSignal } from "../../system/signals.ts";
 import type { Context } from "../../transactions/context.ts";
-import { molOf } from "../input/arguments.ts";
+import { landOf, molOf } from "../input/arguments.ts";
 import { pouringOf } from "../input/pouring.ts";
 import type { Flags, Handler, VerbResult } from "../input/verb.ts";
 import { noteBesideId, outcome } from "../render/outcome.ts";
 import { Progress } from "../render/progress.ts";
 import { renderResumption, renderRunPlan, renderRunResult } from "../render/run.ts";
+import { renderLandingPreview, renderNothingToLand } from "../render/summary.ts";
 
 export const run: Handler = async (call) => {
   const { args, flags, context: open } = call;
@@ -32,6 +35,7 @@ export const run: Handler = async (call) => {
     names: [...args, ...(flags.mol === undefined ? [] : [flags.mol])],
     pour: await pouringOf(call),
     fresh: flags.new === true,
+    land: landOf(flags),
     options,
   };
   if (flags.dryRun) {
@@ -47,7 +51,7 @@ export const resume: Handler = async (call) => {
   const request = { name: molOf(call), budgetUsd: runOptionsOf(flags, "resume").budgetUsd };
   const context = await call.context();
   if (flags.dryRun) {
-    const resumption = await planResumption(context, request);
+    const resumption = await previewResumption(context, request);
     return outcome({ dryRun: true, ...resumption }, (plan) => lines(renderResumption(plan), "Nothing was started."));
   }
   const { lineup, ...resumption } = await prepareResumption(context, request);
@@ -55,12 +59,45 @@ export const resume: Handler = async (call) => {
   return (flags.detach ? inBackground : inForeground)(context, lineup, resumption.options, flags);
 };
 
+export const land: Handler = async ({ args, flags, context: open }) => {
+  keepHeapSmall();
+  const { all, pr, into, squash, draft, merge, mol } = flags;
+  const options = runOptionsOf({ ...flags, follow: flags.follow ?? merge }, "land");
+  const context = await open();
+  const plan = await planLanding(context, {
+    mols: [...args, ...(mol === undefined ? [] : [mol])],
+    ...{ all, pr, into, squash, draft, merge },
+  });
+  const { planned, merged } = plan;
+  if (flags.dryRun)
+    return outcome({ dryRun: true, molecules: await previewLanding(context, plan), merged }, renderLandingPreview);
+  if (planned.length === 0) return outcome({ molecules: [], merged }, () => renderNothingToLand(merged, true));
+  const lineup = await prepareLanding(context, plan, options);
+  if (flags.detach) return inBackground(context, lineup, options, flags);
+  const { data, text, exitCode } = await inForeground(context, lineup, options, flags, exitCodeOfLanding);
+  return { data: { ...data, merged }, text: () => lines(text?.(), renderNothingToLand(merged, false)), exitCode };
+};
+
+/** Exit 0 says that each has landed, or has its pull request. */
+function exitCodeOfLanding(results: ConvoyResult[]): number {
+  return exitCodeOf(
+    results.filter(({ verdict, landed }) => verdict !== "waiting" || !landed),
+    true,
+  );
+}
+
 export async function start(context: Context, request: RunRequest, flags: Flags): Promise<VerbResult> {
   const lineup = await preflight(context, request);
   return (flags.detach ? inBackground : inForeground)(context, lineup, request.options, flags);
 }
 
-async function inForeground(context: Context, lineup: Lineup, options: RunOptions, flags: Flags): Promise<VerbResult> {
+async function inForeground(
+  context: Context,
+  lineup: Lineup,
+  options: RunOptions,
+  flags: Flags,
+  codeOf = (results: ConvoyResult[]): number => exitCodeOf(results, flags.strict === true),
+): Promise<VerbResult> {
   const interrupted = firstSignal(killAllJobs);
   const progress = new Progress(
     flags.quiet ? "quiet" : flags.verbose ? "verbose" : "normal",
@@ -71,7 +108,7 @@ async function inForeground(context: Context, lineup: Lineup, options: RunOption
   interrupted.addEventListener("abort", () => progress.say("Stopping the workers. A second Ctrl+C kills them."));
   progress.show(supervisor.convoys);
   const molecules = await supervisor.run(lineup, interrupted).finally(() => progress.close());
-  const exitCode = interrupted.aborted ? EXIT_CODES.interrupted : exitCodeOf(molecules, flags.strict === true);
+  const exitCode = interrupted.aborted ? EXIT_CODES.interrupted : codeOf(molecules);
   return outcome(
     { run: supervisor.id, molecules, retryAll: commandToRetryAll(molecules, options.open) },
     renderRunResult,

@@ -1,8 +1,11 @@
 import { logPath } from "../../agents/session/output-log.ts";
 import { usageError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
 import { readLogs, selectLogs } from "../../operations/runs/logs.ts";
 import { report as reportOn } from "../../operations/runs/report.ts";
+import { durationOf } from "../../operations/runs/run-flags.ts";
 import * as operations from "../../operations/runs/runs.ts";
+import { summarySince } from "../../operations/runs/summary.ts";
 import { takeover as takeOver } from "../../operations/runs/takeover.ts";
 import { ActivityRenderer, renderEntry } from "../../present/activity.ts";
 import { printable, write } from "../../present/output.ts";
@@ -12,6 +15,7 @@ import type { Handler } from "../input/verb.ts";
 import { outcome } from "../render/outcome.ts";
 import { renderReport, toCsv } from "../render/report.ts";
 import { renderRuns, renderStopped, renderTakenOver } from "../render/run.ts";
+import { renderSummary, summaryAsMarkdown } from "../render/summary.ts";
 
 export const runs: Handler = async ({ surroundings, flags }) =>
   outcome(operations.runs(surroundings, flags.all), renderRuns);
@@ -23,11 +27,23 @@ export const takeover: Handler = async ({ args: [host = ""], context }) =>
   outcome(await takeOver(await context(), host), renderTakenOver);
 
 export const report: Handler = async (call) => {
-  const { open, csv, json } = call.flags;
-  const name = molOf(call);
-  if (csv && json) throw usageError("--csv and --json are both given.", "Give one.");
+  const { csv, json, markdown, since } = call.flags;
+  const [name, open] = [molOf(call), call.flags.open === true];
+  const formats = Object.entries({ csv, json, markdown }).flatMap(([format, isOn]) => (isOn ? `--${format}` : []));
+  if (formats.length > 1) throw usageError(`${formats.join(" and ")} are both given.`, "Give one.");
   requireNoneBesideOpen("report", call.flags, name);
-  return outcome(await reportOn(await call.context(), { name, open }), csv ? toCsv : renderReport);
+  const ms = durationOf("--since", since);
+  if (ms === undefined && markdown)
+    throw usageError("--markdown is for the summary.", command("report", "--since", "12h", "--markdown"));
+  if (ms === undefined)
+    return outcome(await reportOn(await call.context(), { name, open }), csv ? toCsv : renderReport);
+  if (name !== undefined || open)
+    throw usageError(
+      "--since covers every convoy, so none can be chosen beside it.",
+      command("report", "--since", since ?? ""),
+    );
+  const summary = await summarySince(await call.context(), Math.max(0, Date.now() - ms));
+  return outcome(summary, csv ? toCsv : markdown ? summaryAsMarkdown : renderSummary);
 };
 
 export const logs: Handler = async ({ args: [name], flags, context: open }) => {

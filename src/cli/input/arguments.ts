@@ -1,3 +1,4 @@
+import type { Settings } from "../../core/settings/settings.ts";
 import { usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
@@ -30,4 +31,9 @@ export function pairsOf(written: string[] | undefined, example: string): Map<str
 export function requireNoneBesideOpen(verb: string, { open }: Flags, name: string | undefined): void {
   if (!open || name === undefined) return;
   throw usageError("--open means every open convoy, so none can be named beside it.", command(verb, "--open"));
+}
+
+export function landOf({ land, pr }: Flags): Settings["land"] {
+  if (land && pr) throw usageError("--land and --pr are both given.", "Give one.");
+  return pr ? "pr" : land ? "merge" : undefined;
 }

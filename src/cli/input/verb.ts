@@ -46,6 +46,14 @@ export interface Flags extends RunFlags {
   idle?: string;
   port?: string;
   skillOnly?: boolean;
+  land?: boolean;
+  pr?: boolean;
+  into?: string;
+  squash?: boolean;
+  draft?: boolean;
+  merge?: boolean;
+  since?: string;
+  markdown?: boolean;
 }
 
 export interface Invocation {

@@ -1,6 +1,7 @@
 import type { StepNode } from "../../core/answers/views.ts";
 import { inverted } from "../../core/model/graph.ts";
 import { excerpt, someOf } from "../../core/text/wording.ts";
+import type { Unmerged } from "../../git/landing/unmerged.ts";
 import type { ConvoySummary, Listing, Status } from "../../operations/convoys/inspect.ts";
 import { age, glyph, lines, nextLine, oneLine, style, widthOf } from "../../present/style.ts";
 
@@ -17,21 +18,26 @@ export function statusLine({ verdict, reason, detail }: Pick<ConvoySummary, "ver
   return reason === "cancelled" ? style.dim(text) : TONES[verdict](text);
 }
 
-function rows({ convoys, unreadable }: Listing): string[] {
+export const renderUnmerged = ({ base, review, land }: Unmerged): string =>
+  `  ${style.yellow(`not on ${oneLine(base)} yet`)}  ${style.dim("review:")} ${oneLine(review)}  ${style.dim("land:")} ${land}`;
+
+function rows({ convoys: listed, unmerged, unreadable }: Listing): string[] {
+  const convoys = [...new Map([...listed, ...unmerged].map((convoy) => [convoy.mol, convoy])).values()];
   const counts = convoys.map(({ progress }) => `${progress.done}/${progress.total}`);
   const titles = convoys.map(({ title, formula, subject }) =>
     excerpt(oneLine(subject && title === formula ? `${title}: ${subject}` : title), 35),
   );
   const [idWidth, countWidth, titleWidth] = [widthOf(convoys.map(({ mol }) => mol)), widthOf(counts), widthOf(titles)];
   return [
-    ...convoys.map((convoy, index) =>
-      [
-        style.bold(convoy.mol.padEnd(idWidth)),
-        counts[index]?.padStart(countWidth),
-        titles[index]?.padEnd(titleWidth),
-        statusLine(convoy),
-        ...(convoy.elsewhere ? [style.dim(`on ${oneLine(someOf(convoy.elsewhere.map(({ host }) => host)))}`)] : []),
-      ].join("  "),
+    ...convoys.map(
+      (convoy, index) =>
+        [
+          style.bold(convoy.mol.padEnd(idWidth)),
+          counts[index]?.padStart(countWidth),
+          titles[index]?.padEnd(titleWidth),
+          statusLine(convoy),
+          ...(convoy.elsewhere ? [style.dim(`on ${oneLine(someOf(convoy.elsewhere.map(({ host }) => host)))}`)] : []),
+        ].join("  ") + (convoy.unmerged ? `\n${renderUnmerged(convoy.unmerged)}` : ""),
     ),
     ...unreadable.map(({ mol, message }) => `${style.bold(mol)}  ${style.red(message)}`),
   ];
@@ -72,6 +78,7 @@ export function renderStatus(status: Status): string {
     ...missing.slice(0, 20).map((id) => `${glyph("failed")} ${id}  ${style.red("missing from the store")}`),
     "",
     statusLine(status),
+    status.unmerged && renderUnmerged(status.unmerged),
     ...elsewhere.map(
       ({ host, takeover }) => `${style.dim(`if ${oneLine(host)} is gone for good:`)} ${oneLine(String(takeover))}`,
     ),
@@ -97,6 +104,7 @@ function remarks(step: StepNode, withHost: boolean): string[] {
     step.outdated && "on inputs that were reopened since",
     left?.why === "died" && holder === undefined && `stale claim: ${left.holder} died`,
     state === "failed" && `${kind === "human" ? "rejected" : "failed"}: ${excerpt(reason ?? "")}`,
+    step.open && `left open: ${excerpt(step.open.join("; "))}`,
     waitingFor ? `waits for ${waitingFor}` : blockedBy.length > 0 && `← ${someOf(blockedBy)}`,
   ];
   return notes.flatMap((note) => (note ? oneLine(note) : []));

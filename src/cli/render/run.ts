@@ -40,7 +40,7 @@ function renderUndone({ id, key, state, why }: Undone): string {
 }
 
 function renderConvoy(result: ConvoyResult): string {
-  const { mol, title, verdict, detail, hint, undone, unchanged, review, show } = result;
+  const { mol, title, verdict, detail, hint, undone, unchanged, review, show, landed, open = [] } = result;
   // In a long list, blocked steps are only named in the "not done" line.
   const named = undone
     .filter(({ state }) => state !== "cancelled" && (state !== "blocked" || undone.length <= MOST_NAMED))
@@ -57,9 +57,13 @@ function renderConvoy(result: ConvoyResult): string {
     ...named.map(renderUndone),
     rest.length > 0 && style.dim(`  not done: ${someOf(rest, MOST_NAMED)}`),
     unchanged && style.yellow(`  changed nothing: ${someOf(unchanged.map(oneLine), MOST_NAMED)}`),
-    review?.fetch && `${style.dim("in another clone:")} ${review.fetch}`,
-    review && `${style.dim("review:")} ${review.log}, or ${review.diff}`,
-    review && verdict === "complete" && `${style.dim("merge:")} ${review.merge}`,
+    ...open
+      .slice(0, MOST_NAMED)
+      .map(({ key, text }) => `  ${style.yellow("left open")} by ${oneLine(key)}: ${oneLine(text)}`),
+    landed && `  ${oneLine(landed)}`,
+    !landed && review?.fetch && `${style.dim("in another clone:")} ${review.fetch}`,
+    !landed && review && `${style.dim("review:")} ${review.log}, or ${review.diff}`,
+    !landed && review && verdict === "complete" && `${style.dim("land:")} ${review.land}`,
     show && `${style.dim("result:")} ${show}`,
     verdict !== "complete" && nextLine(hint),
   );
@@ -84,7 +88,7 @@ function who({ kind, state, agent, model, access, attempts, review, reviewers = 
 }
 
 export function renderRunPlan({ molecules, problems }: RunPlan): string {
-  const convoy = ({ mol, title, occupiedBy, steps }: RunPlan["molecules"][number]): string => {
+  const convoy = ({ mol, title, occupiedBy, steps, land }: RunPlan["molecules"][number]): string => {
     const width = widthOf(steps.map(({ key }) => key));
     const row = (step: PlannedAttempt, index: number): string => {
       const stage = steps[index - 1]?.stage === step.stage ? "" : `${step.stage}.`;
@@ -94,7 +98,12 @@ export function renderRunPlan({ molecules, problems }: RunPlan): string {
       );
     };
     const note = occupiedBy ? `  (${occupiedBy} has it)` : steps.length === 0 ? "  (nothing is left to do)" : "";
-    return lines(`${style.bold(mol ?? "a new convoy")}  ${oneLine(title)}${note}`, ...steps.map(row));
+    return lines(
+      `${style.bold(mol ?? "a new convoy")}  ${oneLine(title)}${note}`,
+      ...steps.map(row),
+      land &&
+        `     ${land === "pr" ? "Then it pushes its branch, and opens a pull request." : "Then it lands on its base."}`,
+    );
   };
   const trouble = problems.map(({ message, hint }) =>
     lines(`${style.red("The run would not start:")} ${message}`, nextLine(hint)),

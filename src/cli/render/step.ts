@@ -75,6 +75,7 @@ export function renderStep(detail: StepDetail): string {
     section("Checks", indent(lines(...checks.map(renderCheck)))),
     section("Changes", changes && `  ${renderChanges(changes)}`),
     section("Result", step.result && quote(step.result)),
+    section("Left open", step.open && quote(step.open.join("\n"))),
     section("History", lines(...history.map(renderEvent))),
     `\n${nextLine(hint)}`,
   );

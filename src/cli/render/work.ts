@@ -11,7 +11,7 @@ export function renderChanges({ commit, files, insertions, deletions, paths }: L
   return `${commit.slice(0, 8)}  ${count(files, "file")}, ${style.green(`+${insertions}`)} ${style.red(`-${deletions}`)}  ${oneLine(paths.join(", "))}${more}`;
 }
 
-export function renderEvidence({ steps, diff }: Evidence): string {
+export function renderEvidence({ steps, otherCommits, diff }: Evidence): string {
   return lines(
     ...steps.map(({ key, checks = [], changes }) =>
       lines(
@@ -19,6 +19,8 @@ export function renderEvidence({ steps, diff }: Evidence): string {
         indent(lines(changes && renderChanges(changes), ...checks.map(renderCheck)), "    "),
       ),
     ),
+    otherCommits &&
+      lines(`  ${style.yellow("commits that no step made:")}`, ...otherCommits.map((line) => `    ${oneLine(line)}`)),
     diff && `  ${style.dim("all of it:")} ${diff}`,
   );
 }

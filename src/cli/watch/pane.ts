@@ -5,7 +5,7 @@ import type { Feed } from "../../present/board/feed.ts";
 import { printableCopy } from "../../present/output.ts";
 import { renderStepLog } from "../../present/step-log.ts";
 import { lines, nextLine, style } from "../../present/style.ts";
-import { statusLine } from "../render/convoys.ts";
+import { renderUnmerged, statusLine } from "../render/convoys.ts";
 import { renderGate } from "../render/gates.ts";
 import { renderStep } from "../render/step.ts";
 import type { Frame } from "./frame.ts";
@@ -23,6 +23,7 @@ export async function paneFor(feed: Feed, attempts: Attempts, row: Row, wantsDet
       statusLine(shown),
       halt && halt.detail !== shown.detail && `${halt.title}: ${halt.detail}`,
       branch && `on the branch ${branch}`,
+      shown.unmerged && renderUnmerged(shown.unmerged),
       run && `held by ${run.id} on ${run.host}`,
       !["status", "wait", "gates"].includes(hint.verb ?? "") && nextLine(hint),
     );

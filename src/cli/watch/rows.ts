@@ -35,6 +35,7 @@ export function renderRow({ convoy, step }: Row, keyWidth: number): string {
       `${progress.done}/${progress.total}`,
       ROW_TONES[verdict](reason === "gate" ? "needs you" : reason),
       ...(halt && (reason === "gate" || halt.title === "Run died") ? [style.red(halt.title.toLowerCase())] : []),
+      ...(convoy.unmerged ? [style.yellow("to land")] : []),
       style.dim(`${time}${cost}  ${convoy.mol}`),
     ].join("  ");
   }

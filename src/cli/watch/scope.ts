@@ -11,7 +11,7 @@ export async function scopeOf(feed: Feed, name: string | undefined): Promise<() 
   return async () => {
     if (isRun) for (const { mol } of loadRun(workspace, name)?.molecules ?? []) seen.add(mol);
     const known = feed.molecules;
-    if (name === undefined) for (const { id, root } of known) if (!root.closedAt) seen.add(id);
+    if (name === undefined) for (const { id, root } of known) if (!root.closedAt || feed.unmergedOf(id)) seen.add(id);
     if (name === undefined && seen.size === 0) return known.slice(0, 1);
     const read = [...seen]
       .filter((mol) => !feed.unreadable.has(mol))

@@ -82,7 +82,10 @@ export class Viewer {
   #list(molecules: CurrentMolecule[]): void {
     const id = this.#rows[this.#selected]?.id;
     this.#rows = molecules.flatMap((molecule) => {
-      const convoy = convoyView(molecule, this.feed.context.config, this.feed.runs);
+      const convoy = {
+        ...convoyView(molecule, this.feed.context.config, this.feed.runs),
+        unmerged: this.feed.unmergedOf(molecule.id),
+      };
       return [
         { id: molecule.id, molecule, convoy },
         ...molecule.steps.map((step) => ({ id: step.id, molecule, convoy, step })),

@@ -6,10 +6,15 @@ import { isApproval } from "../model/step.ts";
 import { changesBeside } from "../policy/approvals.ts";
 import { branchOf, remoteOf } from "../policy/checks.ts";
 import { baseOf } from "../policy/tip.ts";
-import { shellWord } from "../text/wording.ts";
+import { unlessEmpty } from "../settings/schemas.ts";
+import type { Hint } from "../text/hint.ts";
+import { command } from "../text/hint.ts";
+import { excerpt, shellWord } from "../text/wording.ts";
 
 export interface Evidence {
   steps: { key: string; checks?: CheckResult[]; changes?: Landed }[];
+  /** The commits on the branch that no step made, and so no check has seen. */
+  otherCommits?: string[];
   branch?: string;
   /** The command that shows the whole diff. */
   diff?: string;
@@ -26,14 +31,17 @@ export function evidenceFor(molecule: Molecule, gate: Step): Evidence | undefine
     .sort((a, b) => a.position - b.position)
     .map(({ key, bead: { marks } }) => ({ key, checks: marks.checked, changes: marks.landed }));
   const { fetch, diff } = reviewCommands(molecule) ?? {};
-  return steps.length > 0
-    ? { steps, branch: branchOf(molecule) ?? undefined, diff: fetch ? `${fetch} && ${diff}` : diff }
+  const otherCommits = isApproval(gate)
+    ? unlessEmpty(molecule.otherCommits?.map((line) => excerpt(line, 120)) ?? [])
+    : undefined;
+  return steps.length > 0 || otherCommits
+    ? { steps, otherCommits, branch: branchOf(molecule) ?? undefined, diff: fetch ? `${fetch} && ${diff}` : diff }
     : undefined;
 }
 
 export function reviewCommands(
   molecule: Molecule,
-): { fetch?: string; log: string; diff: string; merge: string } | undefined {
+): { fetch?: string; log: string; diff: string; merge: string; land: Hint } | undefined {
   const branch = branchOf(molecule);
   if (!branch || !molecule.steps.some(({ bead }) => bead.marks.landed)) return undefined;
   const base = baseOf(molecule);
@@ -43,5 +51,6 @@ export function reviewCommands(
     log: `git log --stat ${shellWord(`${base}..${branch}`)}`,
     diff: `git diff ${shellWord(`${base}...${branch}`)}`,
     merge: `git merge ${shellWord(branch)}`,
+    land: command("land", molecule.id),
   };
 }

@@ -20,6 +20,7 @@ import { type ReviewKind, reviewOf } from "../policy/review.ts";
 import { unlessEmpty } from "../settings/schemas.ts";
 import { isoTime } from "../text/duration.ts";
 import type { Hint } from "../text/hint.ts";
+import { fenced } from "../text/markdown.ts";
 import { type Evidence, evidenceFor } from "./evidence.ts";
 
 // How a step appears in JSON. Keys may be added, and never removed or renamed.
@@ -63,6 +64,8 @@ export interface StepNode extends StepSummary {
   blockedBy: string[];
   waitingFor?: string;
   result?: string;
+  /** What its agent left for a person to look at. */
+  open?: string[];
   /** The host on which the claim was made. */
   host?: string;
 }
@@ -142,6 +145,7 @@ export function node(molecule: Molecule, step: Step, caller?: Caller): StepNode 
     host: step.claim && hostOfClaim(step.bead),
     waitingFor: step.waitingFor,
     result: isFinished(step) ? step.bead.closeReason : undefined,
+    open: step.bead.marks.open,
   };
 }
 
@@ -153,7 +157,7 @@ export function gateView(molecule: Molecule, gate: Step): GateView {
     id,
     key,
     title,
-    description,
+    description: gate.bead.frozen.remark ? `${description}\n\n${fenced(gate.bead.frozen.remark.text)}` : description,
     holds: gate.holds?.key,
     question: isQuestion(gate) || undefined,
     inputs: inputsOf(molecule, gate),

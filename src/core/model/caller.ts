@@ -42,6 +42,8 @@ export interface GitFacts {
   hasRemote(name: string): boolean;
   /** The steps, of those that landed in this order, whose work none of these refs has. */
   lacking(landed: { step: string; commit: string }[], refs: string[]): string[];
+  /** The newest few commits that `tip` has beyond these refs and that no step made, a line each. */
+  commitsOfNoStep(tip: string, refs: string[]): string[];
   /** For each commit after `from`, along the first parents of `to`: the step that made it, or "". */
   stepsBetween(from: string, to: string): string[] | undefined;
 }

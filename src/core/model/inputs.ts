@@ -1,5 +1,6 @@
 import { isClosed } from "./bead.ts";
 import type { Molecule } from "./molecule.ts";
+import { roundAt, stepsInRole } from "./molecule.ts";
 import { beadIn } from "./readiness.ts";
 import type { Step } from "./step.ts";
 import { ownSettings } from "./step-settings.ts";
@@ -20,7 +21,9 @@ export function inputsOf(molecule: Molecule, step: Step): Input[] {
     ({ source }) => wanted !== "none" || source === "gate",
   );
   const { reopened, failure } = step.bead.marks;
-  if (reopened) {
+  const { text } = roundAt(molecule, step) ?? {};
+  if (text) inputs.push(input(stepsInRole(molecule, "pull-request")[0] ?? step, text, "rework"));
+  else if (reopened) {
     const origin = molecule.index.get(reopened.gate ?? reopened.from) ?? step;
     inputs.push(input(origin, reopened.reason, "rework"));
   }

@@ -2,7 +2,9 @@ import { ConvoyError, usageError } from "../text/errors.ts";
 import { command, type Hint } from "../text/hint.ts";
 import { didYouMean, someOf } from "../text/wording.ts";
 import { type Bead, parentOf, type Snapshot } from "./bead.ts";
+import type { Frozen, PullRequestMark } from "./records.ts";
 import type { Step } from "./step.ts";
+import { isLand } from "./step.ts";
 import type { StepIndex } from "./step-index.ts";
 import type { Write } from "./write.ts";
 
@@ -20,6 +22,8 @@ export interface Molecule {
   missing: string[];
   /** The newest commit of the work, while a gate asks about it and this repository has it. */
   tip?: string;
+  /** With `tip`: the commits on the convoy's branch that none of its steps made. */
+  otherCommits?: string[];
   /** Once every step is finished: those whose work is no longer on the convoy's branch. */
   lost?: string[];
 }
@@ -40,6 +44,20 @@ export function perGraph<T>(compute: (molecule: Molecule) => T): (molecule: Mole
     known.set(molecule.index.graph, entry);
     return entry.value;
   };
+}
+
+const rolesOf = perGraph(({ steps }) =>
+  steps.flatMap(({ id, bead: { frozen } }) => (frozen.role ? { id, role: frozen.role } : [])),
+);
+
+export function stepsInRole(molecule: Molecule, role: Frozen["role"]): Step[] {
+  return rolesOf(molecule).flatMap((each) => (each.role === role && molecule.index.get(each.id)) || []);
+}
+
+/** The rework by which a pull request has sent this step back, while it is under way. */
+export function roundAt({ root }: Molecule, step: Step): PullRequestMark["round"] {
+  const { round } = root.marks.pullRequest ?? {};
+  return isLand(step) ? round : undefined;
 }
 
 /** Matches a whole id, or else a whole key, and never a prefix. */

@@ -4,7 +4,7 @@ import { type Bead, type Edge, isClosed, isOrdering } from "./bead.ts";
 import { inverted, reachable } from "./graph.ts";
 import type { Molecule } from "./molecule.ts";
 import { prerequisites } from "./molecule.ts";
-import { claimOn, endingOf, isFulfilled, type Step } from "./step.ts";
+import { claimOn, endingOf, isConvoysOwn, isFulfilled, isOfLanding, type Step } from "./step.ts";
 
 type Links = Pick<Step, "needs" | "blockers">;
 
@@ -27,7 +27,7 @@ export function linkNeeds(molecule: Molecule, children: Map<string, Bead[]>): vo
     for (const child of step.children) parentsFirst.push(child);
   }
   placeGates(molecule);
-  holdFinalChecks(molecule);
+  holdLastSteps(molecule);
   for (const gate of molecule.steps.filter(isAskedAgain)) holdBehind(molecule, gate);
 }
 
@@ -46,15 +46,15 @@ function holdBehind(molecule: Molecule, gate: Step): void {
   }
 }
 
-/** The final checks cover all the work, so they also wait for steps that were added after the pour. */
-function holdFinalChecks({ steps }: Molecule): void {
-  const final = steps.find(({ bead }) => bead.frozen.final);
-  if (!final) return;
-  const wasAddedLater = ({ bead }: Step): boolean => bead.frozen.order === undefined;
-  const known = new Set(final.needs);
-  for (const { id, bead } of steps.filter((step) => step !== final && wasAddedLater(step) && !known.has(step.id))) {
-    final.needs.push(id);
-    if (!isClosed(bead)) final.blockers.push(id);
+/** The final checks and then the landing cover all the work, so they also wait for steps that were added later. */
+function holdLastSteps({ steps }: Molecule): void {
+  for (const last of steps.filter(isConvoysOwn)) {
+    const known = new Set(last.needs);
+    for (const step of steps) {
+      if (step === last || isOfLanding(step) || known.has(step.id) || step.bead.frozen.order !== undefined) continue;
+      last.needs.push(step.id);
+      if (!isClosed(step.bead)) last.blockers.push(step.id);
+    }
   }
 }
 
@@ -121,6 +121,8 @@ export function waitOf(molecule: Molecule, step: Step): Pick<Step, "waitingFor" 
   const { type, id, timeoutMs } = bead.await;
   const wakesAt = timeoutMs > 0 ? readySince(molecule, step) + timeoutMs : undefined;
   if (type === "timer") return { waitingFor: `a timer that ends at ${isoTime(wakesAt ?? 0)}`, wakesAt };
+  const { url = id, lacks } = molecule.root.marks.pullRequest ?? {};
+  if (isOfLanding(step)) return { waitingFor: lacks ? `${lacks} on ${url}` : `the merge of ${url}` };
   if (type === "bead") return { waitingFor: `${named(id)} to close` };
   return { waitingFor: type === "gh:run" ? `the GitHub run ${id}` : `the pull request ${id}`, wakesAt };
 }
@@ -137,8 +139,7 @@ export function readySince(molecule: Molecule, step: Step): number {
   return times.reduce((latest: number, time) => Math.max(latest, time ? latestMeaning(time) : 0), 0);
 }
 
-/** The GitHub steps that nothing else blocks. */
-export function githubSteps(molecule: Molecule): Step[] {
+function unblockedGithubSteps(molecule: Molecule): Step[] {
   if (molecule.missing.length > 0) return [];
   return molecule.index
     .all("waiting")
@@ -146,3 +147,11 @@ export function githubSteps(molecule: Molecule): Step[] {
       ({ kind, blockers, bead }) => kind === "external" && blockers.length === 0 && bead.await?.type.startsWith("gh:"),
     );
 }
+
+/** The formula's GitHub steps that nothing else blocks. */
+export const githubSteps = (molecule: Molecule): Step[] =>
+  unblockedGithubSteps(molecule).filter((step) => !isOfLanding(step));
+
+/** The step that waits for the convoy's own pull request, while it does. */
+export const pullRequestStep = (molecule: Molecule): Step | undefined =>
+  molecule.root.marks.pullRequest && unblockedGithubSteps(molecule).find(isOfLanding);

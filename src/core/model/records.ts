@@ -91,9 +91,49 @@ const checkoutSchema = () =>
   });
 export type Checkout = z.infer<ReturnType<typeof checkoutSchema>>;
 
+/** How a convoy lands, beyond its `land` setting. */
+const landingSchema = () =>
+  z.strictObject({
+    /** The branch to land on, if that is not the base. */
+    into: z.optional(z.string()),
+    squash: z.optional(z.boolean()),
+    draft: z.optional(z.boolean()),
+    /** The pull request is merged once it is green and approved. */
+    merge: z.optional(z.boolean()),
+    /** The convoys that must land first. */
+    after: z.optional(z.array(z.string())),
+  });
+export type Landing = z.infer<ReturnType<typeof landingSchema>>;
+
+/** A review or a comment on a pull request. `text` says who wrote it and where. */
+const remarkSchema = () => z.strictObject({ id: z.string(), text: z.string(), thread: z.optional(z.string()) });
+export type StoredRemark = z.infer<ReturnType<typeof remarkSchema>>;
+
+const pullRequestSchema = () =>
+  z.strictObject({
+    id: z.string(),
+    url: z.string(),
+    /** The commit that passed the checks and was pushed. */
+    head: z.string(),
+    /** The ids of the remarks that have gone to an agent. */
+    heard: z.optional(z.array(z.string())),
+    /** What it lacked for a merge, when a run last looked. */
+    lacks: z.optional(z.string()),
+    /** The rework that is under way. One with no `text` only takes in new commits. */
+    round: z.optional(
+      z.strictObject({
+        id: z.string(),
+        text: z.optional(z.string()),
+        threads: z.array(z.string()),
+        withBase: z.boolean(),
+      }),
+    ),
+  });
+export type PullRequestMark = z.infer<ReturnType<typeof pullRequestSchema>>;
+
 export const VERDICTS = ["failed", "stuck", "parked", "stopped", "occupied", "waiting", "gated", "complete"] as const;
 
-/** `metadata.convoy`: fixed when the issue is made. Only `set` changes it. */
+/** `metadata.convoy`: fixed when the issue is made. Only `set` and `land` change it. */
 export const frozenSchema = once(() =>
   sparseObject({
     v: () => z.literal(FORMAT),
@@ -105,6 +145,10 @@ export const frozenSchema = once(() =>
     human: () => z.boolean(),
     /** Marks the step that comes after every other, and must pass the checks whose `when` is final. */
     final: () => z.boolean(),
+    /** The step's part in the convoy's landing. */
+    role: () => z.enum(["land", "pull-request", "remark"]),
+    /** On a gate: what a yes admits. It is kept out of the description, which agents are given. */
+    remark: remarkSchema,
     /** The formula's suggested assignee. In bd's own field it would bar everyone else's claim. */
     assignee: () => z.string(),
     /** The id of the step that this gate guards. */
@@ -131,6 +175,7 @@ export const frozenSchema = once(() =>
     steps: () => z.int(),
     /** A digest of all that the pour made, which `set` and `add` leave as it is. */
     digest: () => z.string(),
+    landing: landingSchema,
   }),
 );
 export type Frozen = z.infer<ReturnType<typeof frozenSchema>>;
@@ -203,6 +248,8 @@ export const marksSchema = once(() =>
     alarm: () => z.strictObject({ id: z.string(), where: z.string() }),
     checked: () => z.array(checkResultSchema()),
     landed: landedSchema,
+    /** What its agent left for a person to look at. */
+    open: () => z.array(z.string()),
     /** The step's work has been sent back once for a merge conflict. */
     conflicted: () => z.boolean(),
     /** This mark counts only while the close reason begins with `opening`, because bd stores the two separately. */
@@ -236,6 +283,8 @@ export const marksSchema = once(() =>
         process: processSchema(),
         /** The run has `--open`, so it takes any open convoy that it has room for. */
         open: z.optional(z.boolean()),
+        /** The run has an agent, a model, rights or a budget of its own, which only `resume` keeps. */
+        hasFlags: z.optional(z.boolean()),
         /** The root's status and assignee from before the run, which are restored when it leaves. */
         was: z.optional(z.strictObject({ inProgress: z.boolean(), assignee: z.string() })),
         ended: z.optional(
@@ -255,6 +304,7 @@ export const marksSchema = once(() =>
     /** A rework that is decided but not yet written to every step. */
     reopening,
     cancelled: reasoned,
+    pullRequest: pullRequestSchema,
     added: () => z.array(z.string()),
     /** For a molecule that bd poured: the formula that its lost marks came from, and [id, key] in order. */
     adopted: () =>

@@ -1,6 +1,8 @@
 import { mergeSettings, type Resolved, resolveSettings, type Settings } from "../settings/settings.ts";
 import type { Molecule } from "./molecule.ts";
+import { roundAt } from "./molecule.ts";
 import type { Step } from "./step.ts";
+import { isConvoysOwn } from "./step.ts";
 
 /** A step and the groups around it, outermost first. */
 export const lineageOf = (step: Step): Step[] => (step.parent ? [...lineageOf(step.parent), step] : [step]);
@@ -11,13 +13,16 @@ export function ownSettings({ parent, bead: { frozen } }: Step): Settings {
 }
 
 /** The settings in effect for a step, or with no step for the convoy. A step's own win over flags. */
-export function settingsFor({ root }: Molecule, step: Step | undefined, config: Settings, flags?: Settings): Resolved {
-  const settings = resolveSettings(config, root.frozen.settings, flags, step && ownSettings(step));
-  // The final checks are tried first with no agent, and `attempts` counts the repairs.
-  if (step?.bead.frozen.final) return { ...settings, attempts: settings.attempts + 1 };
+export function settingsFor(molecule: Molecule, step: Step | undefined, config: Settings, flags?: Settings): Resolved {
+  const settings = resolveSettings(config, molecule.root.frozen.settings, flags, step && ownSettings(step));
+  // The first try at such a step has no agent, and `attempts` counts the repairs.
+  if (step && startsWithoutAgent(molecule, step)) return { ...settings, attempts: settings.attempts + 1 };
   // A command would fail the same way again, so it gets one attempt unless the step itself sets more.
   return step?.kind === "command" ? { ...settings, attempts: step.bead.frozen.settings?.attempts ?? 1 } : settings;
 }
+
+export const startsWithoutAgent = (molecule: Molecule, step: Step): boolean =>
+  isConvoysOwn(step) && roundAt(molecule, step)?.text === undefined;
 
 export const isReadonly = (step: Step): boolean => ownSettings(step).readonly ?? false;
 

@@ -106,8 +106,15 @@ export function isWork(step: Step): boolean {
 
 export const isQuestion = ({ bead }: Step): boolean => bead.frozen.added?.question === true;
 
-/** A gate that says yes or no to work, unlike one that `ask` made. */
-export const isApproval = (step: Step): boolean => step.kind === "human" && !isQuestion(step);
+/** A gate that says yes or no to work, unlike one that `ask` made or one that admits a remark. */
+export const isApproval = (step: Step): boolean => step.kind === "human" && !isQuestion(step) && !isOfLanding(step);
+
+/** The step that lands the convoy's branch. */
+export const isLand = ({ bead }: Step): boolean => bead.frozen.role === "land";
+export const isOfLanding = ({ bead }: Step): boolean => bead.frozen.role !== undefined;
+
+/** The final checks and the landing are tried with no agent first, and get one only for a repair. */
+export const isConvoysOwn = (step: Step): boolean => step.bead.frozen.final === true || isLand(step);
 
 export function isFinished(step: Step): boolean {
   return step.state === "done" || step.state === "skipped";

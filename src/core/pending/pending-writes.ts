@@ -1,3 +1,4 @@
+import { addLandingSteps, skipNeedlessLanding } from "../landing/steps.ts";
 import { moleculeOf } from "../model/advance.ts";
 import {
   HUMAN_LABEL,
@@ -14,15 +15,16 @@ import { beadIn, readySince } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";
 import { isApproval, isFinished, isFulfilled, type Step } from "../model/step.ts";
 import { applyWrites, update, type Write } from "../model/write.ts";
+import { isIsolated } from "../policy/checks.ts";
 import { expiredRun, isWorkerOf, runOn } from "../policy/supervision.ts";
-import { lostSteps, tipOf } from "../policy/tip.ts";
+import { baseNames, lostSteps, tipOf } from "../policy/tip.ts";
 import { isoTime } from "../text/duration.ts";
 import { command } from "../text/hint.ts";
 import { finishAdding } from "../transitions/add.ts";
 import { finishCancelling } from "../transitions/cancel.ts";
 import { giveBack } from "../transitions/claim.ts";
 import { close } from "../transitions/finish.ts";
-import { finishReopening, reopenFinalChecks } from "../transitions/rework.ts";
+import { finishReopening, reopenLastSteps } from "../transitions/rework.ts";
 import { leaveRoot } from "../transitions/supervise.ts";
 import { noteOusted, takeBackEarlyCloses, takeBackUnverified } from "./changes-in-bd.ts";
 import { followCheckout } from "./follow-checkout.ts";
@@ -44,7 +46,15 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
   };
 
   take(adopt(molecule, adoption));
-  const mends = [finishAdding, finishReopening, takeBackUnverified, takeBackEarlyCloses, reopenFinalChecks];
+  const mends = [
+    addLandingSteps,
+    finishAdding,
+    finishReopening,
+    takeBackUnverified,
+    takeBackEarlyCloses,
+    reopenLastSteps,
+    skipNeedlessLanding,
+  ];
   const wasCut = [...mends, finishCancelling, labelStrays, restartTimers].filter((rule) => take(rule(molecule, facts)));
   take(noteOusted(molecule));
   // These two come before the release of dead holders, whose commits and branch are their own.
@@ -63,7 +73,16 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
   const rootIsDue = isMoleculeRoot(snapshot.root) && !isClosed(snapshot.root) && isClosed(molecule.root);
   const isAsking = [...molecule.index.all("gate"), ...molecule.index.all("failed")].some(isApproval);
   const tip = isAsking ? tipOf(molecule, facts.git) : undefined;
-  return { ...molecule, tip, lost, pending, overdue: wasCut.length > 0 || wasAskedAgain || rootIsDue, abandoned };
+  const otherCommits = tip && isIsolated(molecule) ? facts.git.commitsOfNoStep(tip, baseNames(molecule)) : undefined;
+  return {
+    ...molecule,
+    tip,
+    otherCommits,
+    lost,
+    pending,
+    overdue: wasCut.length > 0 || wasAskedAgain || rootIsDue,
+    abandoned,
+  };
 }
 
 /** A worker or command that outlives its holder is still at work, so the step cannot be offered yet. */

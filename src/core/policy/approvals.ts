@@ -4,7 +4,7 @@ import { dependencyOrder, inverted, reachable } from "../model/graph.ts";
 import type { Molecule } from "../model/molecule.ts";
 import { perGraph, prerequisites, stepsNamed } from "../model/molecule.ts";
 import type { Step } from "../model/step.ts";
-import { isApproval, isFinished, isWork } from "../model/step.ts";
+import { isApproval, isFinished, isLand, isWork } from "../model/step.ts";
 import { isReadonly, ownSettings } from "../model/step-settings.ts";
 import { rightsIn } from "../settings/settings.ts";
 import { digest } from "../text/digest.ts";
@@ -25,7 +25,7 @@ interface Sides {
 
 const sidesByGate = perGraph(() => new Map<string, Sides>());
 const wasAdded = ({ bead }: Step, { root }: Molecule): boolean =>
-  bead.frozen.added !== undefined || (isPouredByConvoy(root) && bead.frozen.order === undefined);
+  !bead.frozen.role && (bead.frozen.added !== undefined || (isPouredByConvoy(root) && bead.frozen.order === undefined));
 const writes = (step: Step): boolean => isWork(step) && !isReadonly(step);
 const roundOf = ({ id, bead }: Step) => [id, isClosed(bead), bead.marks.reopened?.id, bead.marks.claim?.token];
 
@@ -92,7 +92,11 @@ const gatesByShipper = perGraph((molecule) => {
     if (before(step).some((need) => isApproval(need) || (direct.has(need) && !writes(need)))) direct.add(step);
     const isLast = direct.has(step) && !beforeAGate.has(step) && !step.bead.frozen.final && !wasAdded(step, molecule);
     const reachesOut = Object.keys(rightsIn(ownSettings(step))).length > 0;
-    if (ids.length > 0 && !isFinished(step) && (step.kind === "command" || (writes(step) && (isLast || reachesOut))))
+    if (
+      ids.length > 0 &&
+      !isFinished(step) &&
+      (step.kind === "command" || isLand(step) || (writes(step) && (isLast || reachesOut)))
+    )
       shippers.set(step.id, ids);
   }
   return shippers;

@@ -6,7 +6,10 @@ import type { Setback } from "./checks.ts";
 
 /** How the work of an attempt ended. Only `failed` costs an attempt. */
 export type Ending =
-  { is: "done"; result: string } | { is: "asked"; question: string } | { is: "failed"; reason: string } | Setback;
+  | { is: "done"; result: string; open?: string[] }
+  | { is: "asked"; question: string }
+  | { is: "failed"; reason: string }
+  | Setback;
 
 export interface Retries {
   mostAttempts: number;

@@ -3,7 +3,7 @@ import { inputsOf } from "../model/inputs.ts";
 import type { Molecule } from "../model/molecule.ts";
 import { stepsNamed } from "../model/molecule.ts";
 import type { CheckResult, Landed, Marks } from "../model/records.ts";
-import { isWork, type Step } from "../model/step.ts";
+import { isConvoysOwn, isWork, type Step } from "../model/step.ts";
 import { isReadonly, ownSettings } from "../model/step-settings.ts";
 import { type Check, checkNamesIn, definitionsIn } from "../settings/settings.ts";
 import { digest } from "../text/digest.ts";
@@ -26,8 +26,8 @@ export type Setback =
   | { is: "stopped"; reason: string };
 
 /** The outcome of checking, reviewing and merging an offered result. */
-export type Verification = { checks: CheckResult[] } & (
-  | { is: "passed"; landed?: Landed }
+export type Verification = { checks: CheckResult[] } /** `summary` says where a landing has put the work. */ & (
+  | { is: "passed"; landed?: Landed; summary?: string }
   /** `hopeless`: no change to the work could mend it. */
   | { is: "red"; reason: string; hopeless?: boolean; alarm?: SecretAlarm }
   | { is: "conflict"; reason: string }
@@ -87,6 +87,8 @@ export const red = (reason: string): Verification => ({ is: "red", checks: [], r
 /** With worktrees: the agent steps that could write, and are done with nothing landed. */
 export function unchangedSteps(molecule: Molecule): Step[] {
   const hasNothing = ({ kind, state, bead }: Step): boolean =>
-    kind === "agent" && state === "done" && !bead.marks.landed && !bead.frozen.final;
-  return isIsolated(molecule) ? molecule.steps.filter((step) => hasNothing(step) && !isReadonly(step)) : [];
+    kind === "agent" && state === "done" && !bead.marks.landed;
+  return isIsolated(molecule)
+    ? molecule.steps.filter((step) => hasNothing(step) && !isReadonly(step) && !isConvoysOwn(step))
+    : [];
 }

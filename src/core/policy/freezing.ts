@@ -35,6 +35,7 @@ export function frozenPlan(
     setup,
     teardown,
     review,
+    land,
     ...settings
   } = mergeSettings(fixed, plan.settings, { isolation });
   // The project's final checks come with a repair, which is no part of a convoy that only reads.
@@ -44,8 +45,10 @@ export function frozenPlan(
 
   const named = new Set(plan.steps.flatMap((step) => checkNamesIn(step.settings)));
   const own = definitionsIn(plan.settings).map(({ name }) => name);
+  const isIsolated = settings.isolation === "worktree";
+  const lands = isIsolated && !onlyReads(plan) ? land : undefined;
   const isUsed = ({ name, when }: Check): boolean =>
-    when === "final" || named.has(name) || named.has(EVERY_CHECK) || named.has(FINAL_CHECKS_TOO);
+    lands !== undefined || when === "final" || named.has(name) || named.has(EVERY_CHECK) || named.has(FINAL_CHECKS_TOO);
   const checks = defined.filter((check) => isUsed(check) || own.includes(check.name));
   const [problem] = checkDefinitions().safeParse(checks).error?.issues ?? [];
   if (problem)
@@ -56,10 +59,10 @@ export function frozenPlan(
     );
   }
 
-  const isIsolated = settings.isolation === "worktree";
   if (!isIsolated && plan.steps.some((step) => step.settings.files))
     warn('A step\'s files are enforced only with isolation = "worktree".');
   if (!isIsolated && plan.settings.remote) warn('Work goes to a remote only with isolation = "worktree".');
+  if (!isIsolated && land && !onlyReads(plan)) warn('Only a convoy with isolation = "worktree" has a branch to land.');
   if (!isIsolated) requireNoReview([plan, ...plan.steps].map((each) => each.settings));
   if (!isIsolated && isReview(review) && !onlyReads(plan))
     warn('The config\'s review is made only with isolation = "worktree", so this convoy has none.');
@@ -67,7 +70,7 @@ export function frozenPlan(
   const filled = (text: string | undefined) =>
     text?.replace(/\{\{\s*([\w-]+)\s*\}\}/g, (whole, name: string) => plan.vars[name] ?? whole);
   const forWorktrees = isIsolated
-    ? { branch: filled(branch), base: filled(base), remote, setup, teardown, review }
+    ? { branch: filled(branch), base: filled(base), remote, setup, teardown, review, land: lands }
     : {};
   const finals = checks.filter(({ when }) => when === "final");
   return {

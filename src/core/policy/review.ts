@@ -1,6 +1,7 @@
 import type { Molecule } from "../model/molecule.ts";
 import type { CheckResult } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
+import { isLand } from "../model/step.ts";
 import { isReadonly, ownSettings } from "../model/step-settings.ts";
 import type { Settings } from "../settings/settings.ts";
 import { isIsolated } from "./checks.ts";
@@ -10,14 +11,18 @@ export type ReviewKind = Exclude<Settings["review"], "none" | undefined>;
 /** How a step's work is reviewed before it is merged. Only an agent can act on findings. */
 export function reviewOf(molecule: Molecule, step: Step): ReviewKind | undefined {
   if (step.kind !== "agent" || !isIsolated(molecule) || isReadonly(step)) return undefined;
-  const review = ownSettings(step).review ?? molecule.root.frozen.settings?.review;
+  // What mends a landing touches the work of any step, so one step's review is enough to ask for it.
+  const ofAnyStep = isLand(step)
+    ? molecule.steps.map((each) => ownSettings(each).review).find((kind) => kind && kind !== "none")
+    : undefined;
+  const review = ownSettings(step).review ?? ofAnyStep ?? molecule.root.frozen.settings?.review;
   return review === "none" ? undefined : review;
 }
 
 /** A review's name among a step's checks. No real check can have brackets in its name. */
 export const reviewName = (detail: string): string => `review (${detail})`;
 
-const isReview = ({ name }: CheckResult): boolean => name.startsWith("review (");
+export const isReview = ({ name }: CheckResult): boolean => name.startsWith("review (");
 
 export const lastBlock = ({ bead }: Step): CheckResult | undefined =>
   bead.marks.checked?.find((check) => isReview(check) && check.status === "failed");

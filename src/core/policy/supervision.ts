@@ -3,7 +3,7 @@ import type { Molecule } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
 import { digest } from "../text/digest.ts";
-import { command, type Hint } from "../text/hint.ts";
+import { type Command, command, Hint } from "../text/hint.ts";
 
 export type RunMark = NonNullable<Marks["run"]>;
 export type RunEnding = NonNullable<RunMark["ended"]>;
@@ -34,9 +34,20 @@ export function leftByRun(molecule: Molecule): RunEnding | undefined {
 }
 
 /** The command that continues a convoy: `run` if it has had a run, and otherwise the loop. */
-export function commandToGoOn({ id, root }: Molecule): Hint {
+export function commandToGoOn(molecule: Molecule): Hint {
+  const { id, root } = molecule;
   if (runOn(root)) return command("wait", id);
-  return root.marks.run ? command("run", id) : command("next", id);
+  return root.marks.run ? keepingFlags(molecule, command("run", id)) : command("next", id);
+}
+
+/** Has `resume` in place of a `run` that would go on with another agent, or with no budget. */
+export function keepingFlags({ id, root }: Molecule, hint: Hint): Hint {
+  const isPlainRun = ({ verb, args: [mol, flag = "--budget"] }: Command): boolean =>
+    verb === "run" && mol === id && flag === "--budget";
+  if (!root.marks.run?.hasFlags) return hint;
+  return new Hint(
+    hint.parts.map((part) => (typeof part !== "string" && isPlainRun(part) ? { ...part, verb: "resume" } : part)),
+  );
 }
 
 /** The holder's name under which a run's worker claims. */

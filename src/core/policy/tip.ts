@@ -1,6 +1,8 @@
 import type { GitFacts } from "../model/caller.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Step } from "../model/step.ts";
+import { ConvoyError } from "../text/errors.ts";
+import { command } from "../text/hint.ts";
 import { branchOf, isIsolated, remoteOf } from "./checks.ts";
 
 /** Whether the convoy's branch may have moved on another host. */
@@ -41,9 +43,25 @@ export function baseNames({ root: { frozen, marks } }: Pick<Molecule, "root">): 
 }
 
 /** The base as a person would type it. */
-export const baseOf = (molecule: Molecule): string => baseNames(molecule)[0]?.replace(/^refs\/heads\//, "") ?? "HEAD";
+export const baseOf = (molecule: Molecule): string =>
+  molecule.root.frozen.landing?.into ?? baseNames(molecule)[0]?.replace(/^refs\/heads\//, "") ?? "HEAD";
 
-function landings(steps: Step[]): { step: string; commit: string }[] {
+/** The branch that a convoy lands on. A base such as origin/main stands for main. */
+export function landingBranch(molecule: Molecule, git: GitFacts): string | undefined {
+  const into = baseOf(molecule);
+  const isRemote = !git.commitOf(`refs/heads/${into}`) && git.commitOf(`refs/remotes/${into}`);
+  const name = isRemote ? into.slice(into.indexOf("/") + 1) : into;
+  return git.commitOf(`refs/heads/${name}`) ? name : undefined;
+}
+
+export function requireLandingBranch(molecule: Molecule, git: GitFacts): string {
+  const into = landingBranch(molecule, git);
+  if (into) return into;
+  const message = `${molecule.id} has nowhere to land, since ${baseOf(molecule)} is no branch of this repository.`;
+  throw new ConvoyError("not_found", message, command("land", molecule.id, "--into", "BRANCH"));
+}
+
+export function landings(steps: Step[]): { step: string; commit: string }[] {
   const closedAt = ({ bead }: Step): number => Date.parse(bead.closedAt ?? bead.updatedAt);
   return steps
     .toSorted((a, b) => closedAt(a) - closedAt(b))
@@ -68,7 +86,7 @@ export function lostSteps(molecule: Molecule, git: GitFacts): string[] {
   const landed = branch ? landings(molecule.steps.filter(({ state }) => state === "done")) : [];
   if (landed.length === 0 || !git.checkout()) return [];
   const own = `refs/heads/${branch}`;
-  const base = baseNames(molecule).filter((name) => !name.startsWith("-"));
+  const base = [baseOf(molecule), ...baseNames(molecule)].filter((name) => !name.startsWith("-"));
   const lost = git.lacking(landed, [own, ...base, ...(mayLag(molecule, git) ? ["--remotes"] : [])]);
   // A branch that is gone may have been renamed, or merged elsewhere.
   const anywhere = ["--exclude=convoy-work/*", "--branches", "--remotes", "--tags", "HEAD"];

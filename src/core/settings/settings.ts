@@ -107,6 +107,7 @@ export const SETTINGS = {
   remote: () => z.string(A_REMOTE).check(z.regex(/^\w[\w.-]{0,99}$/, A_REMOTE)),
   setup: () => text("a shell command"),
   teardown: () => text("a shell command"),
+  land: () => oneOf("merge", "pr"),
   agent: () => line("the name of an agent"),
   model,
   effort: () => oneOf(...EFFORTS),
@@ -129,6 +130,7 @@ export const SETTINGS = {
   max_concurrent: () => wholeFrom(1),
   retry_delay: duration,
   notify: () => text("a shell command"),
+  trusted_bots: () => z.array(line("the name of a GitHub app"), "a list of names"),
   agents: () => tableOf(z.partial(z.strictObject(agentFields(), "a table"))),
   models: () =>
     tableOf(z.union([model(), tableOf(model())], "the name of a model, or a table with one for each agent")),
@@ -156,12 +158,23 @@ export const FIXED_AT_POUR = [
   "setup",
   "teardown",
   "review",
+  "land",
 ] as const;
 const CONVOY_WIDE: SettingKey[] = [...DEFAULTABLE, "jobs", "convoy_budget", "on_failure", ...FIXED_AT_POUR];
 export const SETTING_KEYS: Record<SettingScope, readonly SettingKey[]> = {
   step: ["run", "rework", "readonly", "files", "checks", "skippable", "fan_out", "inputs", "review", ...DEFAULTABLE],
   formula: CONVOY_WIDE,
-  config: ["store", ...CONVOY_WIDE, "max_concurrent", "retry_delay", "notify", "agents", "models", "prices"],
+  config: [
+    "store",
+    ...CONVOY_WIDE,
+    "max_concurrent",
+    "retry_delay",
+    "notify",
+    "trusted_bots",
+    "agents",
+    "models",
+    "prices",
+  ],
 };
 
 const DEFAULTS = { timeout: "30m", max_rework: 3, attempts: 4, jobs: 4, retry_delay: "30s" } satisfies Settings;

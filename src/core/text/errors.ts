@@ -16,6 +16,7 @@ export const EXIT_CODES = {
   newer_format: 1,
   bd_missing: 1,
   git_failed: 1,
+  github_failed: 1,
   agent_unavailable: 1,
   unenforceable: 1,
   internal: 1,

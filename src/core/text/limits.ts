@@ -17,6 +17,8 @@ export const LIMITS = {
   freshStepBytes: 35_000,
   resultBytes: 16_000,
   reasonBytes: 4_000,
+  /** All the open points of one step. */
+  openBytes: 2_000,
   /** How many of a step's changed files are stored by name. */
   pathsNamed: 8,
   /** The limit on a worker's report. The run keeps in a file whatever is too long to store. */
@@ -68,7 +70,7 @@ export function checkText(name: string, text: string, limit: number): void {
 }
 
 /** Whether a text is one of the placeholders that hints show, such as `<why>`. */
-export const isPlaceholder = (text: string): boolean => /^<(?:handoff|why|answer|question)>$/.test(text);
+export const isPlaceholder = (text: string): boolean => /^<(?:handoff|why|answer|question|point)>$/.test(text);
 
 function checkWords(name: string, text: string, limit: number, hint: Hint | string, whyNeeded = ""): void {
   if (isPlaceholder(text))
@@ -84,6 +86,11 @@ export function checkResult(result: string, limit: number = LIMITS.resultBytes):
 
 export function checkReason(reason: string, limit: number = LIMITS.reasonBytes): void {
   checkWords("reason", reason, limit, 'Pass --reason "<why>".');
+}
+
+export function checkOpenPoints(points: string[] = []): void {
+  for (const point of points) checkWords("open point", point, LIMITS.openBytes, 'Pass --open "<point>".');
+  checkText("list of open points", points.join("\n\n"), LIMITS.openBytes);
 }
 
 export function checkQuestion(question: string, limit: number = LIMITS.resultBytes): void {

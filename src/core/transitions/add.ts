@@ -3,7 +3,7 @@ import type { Caller } from "../model/caller.ts";
 import { reachable } from "../model/graph.ts";
 import { findStep, type Molecule, perGraph, prerequisites, requireStep } from "../model/molecule.ts";
 import { checkFits, stepBead } from "../model/plan.ts";
-import { nameOf, type Step } from "../model/step.ts";
+import { isConvoysOwn, nameOf, type Step } from "../model/step.ts";
 import { ownSettings } from "../model/step-settings.ts";
 import { update, type Write } from "../model/write.ts";
 import { EVERY_CHECK } from "../policy/checks.ts";
@@ -50,7 +50,7 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   const named = (names: string[]): Step[] => [...new Set(names.map((name) => requireStep(molecule, name)))];
   const [needs, blocks] = [named(wanted.needs), named(wanted.blocks)];
   for (const step of blocks) requireOpen(molecule, step);
-  requireNoCycle(molecule, needs, [...blocks, ...molecule.steps.filter(({ bead }) => bead.frozen.final)]);
+  requireNoCycle(molecule, needs, [...blocks, ...molecule.steps.filter(isConvoysOwn)]);
 
   const at = isoTime(molecule.now);
   const key = keyFor(molecule, wanted);

@@ -8,7 +8,7 @@ import { update, type Write, withMarks } from "../model/write.ts";
 import { type AttemptPolicy, type Counted, countAttempt, type Ending, isAttended } from "../policy/attempts.ts";
 import { describeCheck, needsVerifying, type Verification } from "../policy/checks.ts";
 import { briefingOf } from "../policy/gate-token.ts";
-import { endsWithReport, wasUndone } from "../policy/handoffs.ts";
+import { endsWithReport, wasUndone, withOpenPoints } from "../policy/handoffs.ts";
 import { runOn } from "../policy/supervision.ts";
 import { withUsage } from "../policy/usage.ts";
 import { ConvoyError } from "../text/errors.ts";
@@ -67,6 +67,7 @@ export function conclude(
   const marks = {
     ...(spent && { spent: withUsage(step.bead.marks.spent, spent.receipt, spent.usage) }),
     ...(isHeard && { reported: undefined }),
+    ...(isHeard && attempt.ending.is === "done" && withOpenPoints(step.bead, attempt.ending.open)),
   };
   return { ...conclusion, writes: withMarks(conclusion.writes, step.bead, marks) };
 }

@@ -4,7 +4,7 @@ import type { Caller } from "../model/caller.ts";
 import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
-import { nameOf, type Step } from "../model/step.ts";
+import { isLand, nameOf, type Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
 import { needsVerifying } from "../policy/checks.ts";
 import { isoTime } from "../text/duration.ts";
@@ -68,7 +68,7 @@ export function skip(molecule: Molecule, step: Step, caller: Caller, reason: str
   if (step.claim) requireHolder(molecule, step, caller);
   requireNoMissingSteps(molecule);
   // Closing a step early would release those after it past its needs, which may be gates.
-  requireUnblocked(molecule, step);
+  if (!isLand(step)) requireUnblocked(molecule, step);
   return [close(step.bead, result, { how: "skipped", ...signature(molecule, caller) })];
 }
 

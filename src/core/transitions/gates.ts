@@ -94,6 +94,11 @@ export function reject(molecule: Molecule, gate: Step, caller: Caller, rejection
   checkReason(reason);
   requireGate(molecule, gate);
   requireOpen(molecule, gate);
+  // A remark that is not admitted is no fault of the work.
+  if (gate.bead.frozen.remark) {
+    const ending = { how: "skipped", ...signature(molecule, caller) } as const;
+    return { writes: [close(gate.bead, `Not admitted: ${reason}`, ending)], exhausted: false };
+  }
   const name = rejection.rework ?? gate.bead.frozen.settings?.rework ?? false;
   const target = name === false ? undefined : reworkTarget(molecule, gate, name);
   const exhausted = target !== undefined && (gate.bead.marks.reworks ?? 0) >= rejection.maxRework;

@@ -3,9 +3,19 @@ import { isClosed } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import { dependencyOrder, inverted, reachable } from "../model/graph.ts";
 import { record } from "../model/history.ts";
-import { type Molecule, perGraph, prerequisites } from "../model/molecule.ts";
+import { type Molecule, perGraph, prerequisites, stepsInRole, stepsNamed } from "../model/molecule.ts";
 import type { Reopening } from "../model/records.ts";
-import { endingOf, holderIn, isFinished, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import {
+  endingOf,
+  holderIn,
+  isConvoysOwn,
+  isFinished,
+  isLand,
+  isOfLanding,
+  nameOf,
+  oustedFrom,
+  type Step,
+} from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
 import { undoneWith } from "../policy/handoffs.ts";
 import { isoTime } from "../text/duration.ts";
@@ -46,28 +56,32 @@ export function finishReopening(molecule: Molecule): Write[] {
   const { reopening } = molecule.root.marks;
   if (!reopening) return [];
   const from = molecule.index.get(reopening.from);
-  const left = (from ? stepsFrom(molecule, from) : []).filter(({ bead }) => bead.marks.reopened?.id !== reopening.id);
+  const affected = from ? stepsFrom(molecule, from) : [];
+  // A landing that was called off stays so, unless it is itself the one to do again.
+  const isCalledOff = (step: Step): boolean => isLand(step) && step.state === "skipped" && step !== from;
+  const left = affected.filter((step) => step.bead.marks.reopened?.id !== reopening.id && !isCalledOff(step));
   return [
     ...left.flatMap((step) => reopenStep(molecule, step, reopening)),
     update(molecule.root, { marks: { reopening: undefined } }),
   ];
 }
 
-const finalOf = perGraph(({ steps }) => steps.find(({ bead }) => bead.frozen.final)?.id);
+const lastStepsOf = perGraph(({ steps }) => steps.filter(isConvoysOwn).map(({ id }) => id));
 
-/** Reopens the final checks if a step opens after they have begun, since they did not cover its work. */
-export function reopenFinalChecks(molecule: Molecule): Write[] {
-  const { root, steps, index, now } = molecule;
-  const final = index.get(finalOf(molecule) ?? "");
-  const hasBegun = final && (isClosed(final.bead) || final.claim?.outdated === false);
-  const open = hasBegun && !root.marks.cancelled && steps.find((step) => step !== final && !isClosed(step.bead));
-  if (!final || !open) return [];
+/** Reopens the final checks or the landing if a step opens after they have begun, since they did not cover its work. */
+export function reopenLastSteps(molecule: Molecule): Write[] {
+  const { root, steps, now } = molecule;
   const signed = { by: "convoy", via: "convoy", at: isoTime(now) };
-  return reopenStep(molecule, final, {
-    id: open.id,
-    from: open.id,
-    reason: `${open.key} came after they had begun.`,
-    ...signed,
+  return stepsNamed(molecule, lastStepsOf(molecule)).flatMap((last) => {
+    const isCalledOff = isLand(last) && last.state === "skipped";
+    const hasBegun = !isCalledOff && (isClosed(last.bead) || last.claim?.outdated === false);
+    const isOpen = (step: Step): boolean => step !== last && !isOfLanding(step) && !isClosed(step.bead);
+    const open = hasBegun && !root.marks.cancelled && steps.find(isOpen);
+    if (!open) return [];
+    const reopening = { id: open.id, from: open.id, reason: `${open.key} came after it had begun.`, ...signed };
+    // The steps after it come first, so that a cut in between leaves the rule to finish.
+    const after = isLand(last) ? stepsInRole(molecule, "pull-request") : [];
+    return [...after, last].flatMap((step) => reopenStep(molecule, step, reopening));
   });
 }
 

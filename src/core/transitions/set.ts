@@ -3,7 +3,7 @@ import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
 import { checkFits } from "../model/plan.ts";
 import type { Checkout } from "../model/records.ts";
-import { isWork, nameOf, type Step } from "../model/step.ts";
+import { isConvoysOwn, isWork, nameOf, type Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
 import { isIsolated } from "../policy/checks.ts";
 import { requireDefined } from "../policy/freezing.ts";
@@ -38,6 +38,7 @@ export function set(
     if (unknown) throw refuse(unknown);
     if (["isolation", "branch", "base", "remote"].includes(key))
       throw refuse(`${key} is fixed at the pour, since work may stand on it.`);
+    if (key === "land") throw refuse("convoy land starts a landing, and convoy skip calls one off.");
     if (key === "fan_out") throw refuse("fan_out makes steps at the pour. Set the agent or model of one of those.");
     if (key === "skippable") throw refuse("skippable counts only at the pour. convoy skip passes over a step.");
     checkText(`value of ${key}`, value, LIMITS.resultBytes);
@@ -53,7 +54,7 @@ export function set(
   const defined = definitionsIn(step ? molecule.root.frozen.settings : settings);
   for (const each of molecule.steps)
     requireDefined(each.key, each === step ? settings : (each.bead.frozen.settings ?? {}), defined);
-  if (defined.some(({ when }) => when === "final") && !molecule.steps.some((each) => each.bead.frozen.final)) {
+  if (defined.some(({ when }) => when === "final") && !molecule.steps.some(isConvoysOwn)) {
     throw refuse(`${molecule.id} was poured with no final check, so it has no step to run one.`);
   }
   checkFits({ ...bead, frozen: { ...bead.frozen, settings } }, `The instructions and settings of ${bead.id}`);

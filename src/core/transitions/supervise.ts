@@ -6,7 +6,7 @@ import type { ProcessRef, Usage } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
 import { countAttempt, type Ending, type Retries } from "../policy/attempts.ts";
-import { type RunEnding, runOn, stepsDigest } from "../policy/supervision.ts";
+import { keepingFlags, type RunEnding, runOn, stepsDigest } from "../policy/supervision.ts";
 import { withUsage } from "../policy/usage.ts";
 import { isoTime } from "../text/duration.ts";
 import type { Hint } from "../text/hint.ts";
@@ -19,12 +19,13 @@ export interface RunClaim {
   process: ProcessRef;
   /** The run has `--open`, so it takes any open convoy that it has room for. */
   open: boolean;
+  hasFlags?: boolean;
   /** Absent where no other host could take the convoy. */
   leaseMs?: number;
 }
 
 /** Writes nothing if a run already holds the convoy, or if its root is closed. */
-export function takeRoot({ root, now }: Molecule, { id, process, open, leaseMs }: RunClaim): Write[] {
+export function takeRoot({ root, now }: Molecule, { id, process, open, hasFlags, leaseMs }: RunClaim): Write[] {
   if (runOn(root) || isClosed(root)) return [];
   const { assignee, status, marks } = root;
   const isOthers = assignee !== marks.run?.id && (assignee !== "" || status === "in_progress");
@@ -34,7 +35,7 @@ export function takeRoot({ root, now }: Molecule, { id, process, open, leaseMs }
       status: "in_progress",
       assignee: id,
       leaseMs,
-      marks: { run: { id, at: isoTime(now), process, open: open || undefined, was } },
+      marks: { run: { id, at: isoTime(now), process, open: open || undefined, hasFlags: hasFlags || undefined, was } },
     }),
   ];
 }
@@ -49,7 +50,7 @@ export function leaveRoot(
   const ended = {
     verdict,
     detail: headWithin(detail, LIMITS.reasonBytes),
-    hint: String(hint),
+    hint: String(keepingFlags(molecule, hint)),
     steps: stepsDigest(molecule),
     takenBy,
   };

@@ -29,10 +29,15 @@ async function commitsOf(
     .flatMap(([commit = "", step = ""]) => (molecule.index.has(step) ? { commit, step } : []));
 }
 
-/** The tip of the convoy's branch, or if that is gone the last commit that landed. */
+/** The tip of the convoy's branch, or if that is gone the last commit that landed or was approved. */
 export async function lastCommitOf(repository: Repository, molecule: Molecule): Promise<string | undefined> {
   const newest = landedCommits(molecule).at(-1);
-  return (await repository.tip(branchOf(molecule) ?? "")) ?? (newest && (await repository.git.commitOf(newest)));
+  const tip = await repository.tip(branchOf(molecule) ?? "");
+  if (tip || !newest) return tip;
+  let last = newest;
+  for (const approved of molecule.steps.flatMap(({ bead }) => bead.marks.shown?.commit ?? []))
+    if (await repository.git.contains(approved, last)) last = approved;
+  return repository.git.commitOf(last);
 }
 
 /** The whole branch. Once the base has some of it, it is counted from before the convoy's first commit. */

@@ -141,7 +141,7 @@ async function gatherStashes(
   const hasPoppedOnlyOwn =
     removals.length <= own.filter((stash) => !isIn(listed, stash)).length &&
     removals.every(({ args }) => args[0] !== "clear") &&
-    recent.every((stash) => isOwn(stash) || isIn(ofUser, stash));
+    recent.every((stash) => isOwn(stash) || isIn(ofUser, stash) || (!isOfStep(stash) && isIn(listed, stash)));
   return removals.length > 0 && !hasPoppedOnlyOwn;
 }
 

@@ -24,6 +24,8 @@ export const notesSchema = z.partial(
     settingUp: z.object({ tree: z.string(), isFirst: z.boolean() }),
     /** A digest of the step's own changes to manifests, when `setup` last ran. */
     manifests: z.string(),
+    /** A digest of the `setup` that last ran. */
+    setup: z.string(),
     createdAt: z.number(),
     /** The refs of the convoy's branch and its base, on which the agent may build. */
     upstream: z.array(z.string()),
@@ -52,6 +54,8 @@ export const notesSchema = z.partial(
     checking: z.string(),
     /** `own` is a commit of the work as it was before. */
     conflict: z.object({ paths: z.array(z.string()), own: z.string(), isTold: z.boolean() }),
+    /** For a landing, the commit that its agent's work is counted from: the convoy's `tip` merged with `base`, markers and all. */
+    staged: z.object({ commit: z.string(), tip: z.string(), base: z.optional(z.string()) }),
     /** A commit of the user's branch that an agent merged in. */
     mergedIn: z.string(),
     /** The reviewers' votes so far on one diff, and a digest of the result that they voted on. */

@@ -62,8 +62,8 @@ export class Worktree {
     if (existsSync(path) && !this.notes.isNew) {
       throw new ConvoyError("git_failed", `${path} is no longer a worktree, and may hold work.`, "Move it away");
     }
-    const { base, conflict, mergedIn, proof, messages, stashes, foreign } = this.notes;
-    this.notes = { base, conflict, mergedIn, proof, messages, stashes, foreign };
+    const { base, conflict, mergedIn, proof, messages, stashes, foreign, staged } = this.notes;
+    this.notes = { base, conflict, mergedIn, proof, messages, stashes, foreign, staged };
     this.note({ isNew: true, needsSetup: true, createdAt: Date.now() });
     await this.#removeFolder(lock);
     const start = (await this.repository.tip(branch)) ?? tip;
@@ -103,7 +103,8 @@ export class Worktree {
 
   /** The worktree's changes since the commit of the convoy's branch that its files started from. This changes nothing. */
   work(branch: string): Promise<Work> {
-    return workSinceBase(this, headRef(branch));
+    const { staged } = this.notes;
+    return staged ? this.files.against(staged.commit) : workSinceBase(this, headRef(branch));
   }
 
   /** The worktree's HEAD, by a name that works from any other, even if its folder is gone. */

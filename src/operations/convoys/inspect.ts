@@ -1,6 +1,7 @@
 import { hintFor } from "../../core/answers/answer.ts";
 import { type ConvoyStatus, convoyStatus } from "../../core/answers/convoy-status.ts";
 import { brief, node, type StepBrief, type StepNode } from "../../core/answers/views.ts";
+import { subjectOfConvoy } from "../../core/landing/description.ts";
 import { type Comment, isClosed } from "../../core/model/bead.ts";
 import { type HistoryEvent, historyOf } from "../../core/model/history.ts";
 import { type Input, inputsOf } from "../../core/model/inputs.ts";
@@ -12,8 +13,8 @@ import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import type { Settings } from "../../core/settings/settings.ts";
 import { command, type Hint } from "../../core/text/hint.ts";
-import { excerpt } from "../../core/text/wording.ts";
 import { hostsOf, takeoverCommand } from "../../core/transitions/takeover.ts";
+import type { Unmerged } from "../../git/landing/unmerged.ts";
 import { worktreeName, worktreePlace } from "../../git/worktree-places.ts";
 import type { StoreName } from "../../store/port.ts";
 import { statIfPresent } from "../../system/files.ts";
@@ -21,6 +22,7 @@ import { here } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
+import { unmergedConvoys, unmergedOf } from "../../transactions/unmerged.ts";
 
 export interface ConvoySummary extends ConvoyStatus {
   mol: string;
@@ -31,24 +33,26 @@ export interface ConvoySummary extends ConvoyStatus {
   progress: { done: number; total: number };
   createdAt: string;
   closedAt?: string;
+  /** For a complete convoy whose work has not reached its base. */
+  unmerged?: Unmerged;
   /** The run that holds the convoy. */
   run?: { id: string; host: string; since: string };
   /** Other hosts that hold the convoy or a step of it, each with the command to take over if that host is gone. */
   elsewhere?: { host: string; takeover: Hint }[];
 }
 
-export function summaryOf(molecule: CurrentMolecule): ConvoySummary {
+export function summaryOf(molecule: CurrentMolecule, unmerged?: Unmerged): ConvoySummary {
   const { title, frozen, marks, createdAt, closedAt } = molecule.root;
   const formula = frozen.formula ?? (marks.adopted?.formula || undefined);
-  const [longest] = Object.values(frozen.vars ?? {}).sort((a, b) => b.length - a.length || (a < b ? -1 : 1));
   const run = runOn(molecule.root);
   const others = hostsOf(molecule).filter((host) => host !== here().host);
   return {
     mol: molecule.id,
     title,
     formula,
-    subject: longest ? excerpt(longest, 60) : undefined,
+    subject: subjectOfConvoy(molecule),
     ...convoyStatus(molecule),
+    unmerged,
     progress: progressOf(molecule),
     createdAt,
     closedAt,
@@ -60,6 +64,8 @@ export function summaryOf(molecule: CurrentMolecule): ConvoySummary {
 export interface Listing {
   store: StoreName;
   convoys: ConvoySummary[];
+  /** The complete convoys whose work has not reached its base. */
+  unmerged: ConvoySummary[];
   unreadable: { mol: string; code: string; message: string; hint: Hint }[];
   /** The most urgent command to type next. */
   hint: Hint;
@@ -82,7 +88,15 @@ const URGENCY: ConvoyStatus["reason"][] = [
 export async function list(context: Context, { all = false }: { all?: boolean }): Promise<Listing> {
   const { store, workspace, stranded } = context;
   const seen = await lookAtAll(context, all ? "all" : "unfinished");
-  const convoys = seen.molecules.filter(({ root }) => all || !isClosed(root)).map(summaryOf);
+  const open = seen.molecules.filter(({ root }) => !isClosed(root));
+  const toLand = await unmergedConvoys(
+    context,
+    open.map(({ id }) => id),
+  );
+  const unmerged = toLand.map((each) => summaryOf(each.molecule, each.unmerged));
+  const convoys = (all ? seen.molecules : open).map(
+    (molecule) => unmerged.find(({ mol }) => mol === molecule.id) ?? summaryOf(molecule),
+  );
   const unreadable = seen.unreadable.map(({ mol, error: { code, message, hint } }) => ({ mol, code, message, hint }));
   if (store.name === "local" && workspace.beadsFolder) {
     context.warn(
@@ -92,7 +106,14 @@ export async function list(context: Context, { all = false }: { all?: boolean })
 
   const urgent = URGENCY.flatMap((wanted) => convoys.find(({ reason }) => reason === wanted) ?? [])[0];
   const repair = stranded.length > 0 ? command("migrate") : unreadable.length > 0 ? command("doctor") : undefined;
-  return { store: store.name, convoys, unreadable, hint: urgent?.hint ?? repair ?? command("run", "tour") };
+  const landing = toLand.length > 1 ? command("land", "--all") : toLand[0]?.unmerged.land;
+  return {
+    store: store.name,
+    convoys,
+    unmerged,
+    unreadable,
+    hint: urgent?.hint ?? repair ?? landing ?? command("run", "tour"),
+  };
 }
 
 export interface Status extends ConvoySummary {
@@ -109,7 +130,7 @@ export async function status(context: Context, mol?: string): Promise<Status> {
   const { molecule, fallback } = await look(context, { mol });
   const { description, frozen } = molecule.root;
   return {
-    ...summaryOf(molecule),
+    ...summaryOf(molecule, await unmergedOf(context, molecule)),
     description,
     vars: frozen.vars ?? {},
     settings: frozen.settings ?? {},

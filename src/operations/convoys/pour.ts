@@ -78,7 +78,7 @@ export async function pourPlan(
     FIXED_AT_POUR.some((key) => cloned[key] && plan.settings[key]) && !configIsPinned(workspace, projectConfig);
   if (isFromClone)
     warn(
-      `The checks, setup or remote from .convoy/config.toml will not be used until you have read them: convoy trust ${mol}`,
+      `The checks, setup, remote or landing from .convoy/config.toml will not be used until you have read them: convoy trust ${mol}`,
     );
   // Trust is recorded before the pour, so that a crash cannot leave a convoy whose own commands may not run.
   if (root) {

@@ -8,11 +8,13 @@ import { rivalsIn } from "../../core/policy/checkout.ts";
 import { briefingOf } from "../../core/policy/gate-token.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
+import type { Unmerged } from "../../git/landing/unmerged.ts";
 import { requireNoFailedStart } from "../../project/failed-start.ts";
 import { awakeMs } from "../../system/awake.ts";
 import type { Context } from "../../transactions/context.ts";
 import { survey } from "../../transactions/look.ts";
 import { occupantsElsewhere } from "../../transactions/under-way.ts";
+import { unmergedOf } from "../../transactions/unmerged.ts";
 import { Watcher } from "../../transactions/watcher.ts";
 
 export interface WaitRequest {
@@ -34,7 +36,7 @@ export interface WaitRequest {
 
 export interface WaitResult {
   verdict: "gated" | "stuck" | "ready" | "complete" | "timeout";
-  molecules: (ConvoyStatus & { mol: string; gates: GateView[] })[];
+  molecules: (ConvoyStatus & { mol: string; gates: GateView[]; unmerged?: Unmerged })[];
   /** Nothing was named or open, so this is about the newest finished convoy. */
   fallback?: true;
 }
@@ -78,6 +80,7 @@ export async function wait(context: Context, request: WaitRequest): Promise<Wait
             mol: molecule.id,
             ...status,
             gates: readyGates(molecule).map((gate) => gateView(molecule, gate)),
+            unmerged: await unmergedOf(context, molecule),
           });
         }
         const verdict = verdictOn(molecules, request);

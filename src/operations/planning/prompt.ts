@@ -1,5 +1,6 @@
-import { fenced, paragraphs } from "../../attempt/worker/prompt.ts";
+import { paragraphs } from "../../attempt/worker/prompt.ts";
 import { definitionsIn } from "../../core/settings/settings.ts";
+import { fenced } from "../../core/text/markdown.ts";
 import type { Given } from "./formula.ts";
 import { MOST_STEPS } from "./proposal.ts";
 

@@ -1,4 +1,5 @@
-import { fenced, paragraphs } from "../../attempt/worker/prompt.ts";
+import { paragraphs } from "../../attempt/worker/prompt.ts";
+import { fenced } from "../../core/text/markdown.ts";
 import type { Given } from "./formula.ts";
 import type { Proposal, ProposedStep } from "./proposal.ts";
 

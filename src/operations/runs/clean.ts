@@ -1,10 +1,11 @@
 import { rmSync } from "node:fs";
 import { join, sep } from "node:path";
-import { baseChecksFolder } from "../../attempt/base-checks.ts";
+import { baseChecksFolder } from "../../attempt/stages/base-checks.ts";
 import { keepExtras, tearDown } from "../../attempt/workspace/removal.ts";
 import { StepWorkspace } from "../../attempt/workspace/step-workspace.ts";
 import { isWellFormedId } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
+import { isFinished, isLand } from "../../core/model/step.ts";
 import { branchOf } from "../../core/policy/checks.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
@@ -139,6 +140,7 @@ async function judge(context: Context, worktree: Worktree, molecule: Molecule | 
   if (!branch) return keep("its step is not in this workspace's store, so nothing tells whether it was merged");
   if (step?.bead.marks.offer?.stamp) return keep("its result has yet to be checked and merged");
 
+  if (step && isLand(step) && !isFinished(step)) return keep("its landing has not ended");
   try {
     // A convoy's branch is often deleted once it is merged.
     const target = (await repository.tip(branch))

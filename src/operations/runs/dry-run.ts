@@ -3,11 +3,13 @@ import { stagesOf } from "../../core/answers/preview.ts";
 import { isFinished, isWork, type Step, type StepKind } from "../../core/model/step.ts";
 import { type ReviewKind, reviewOf } from "../../core/policy/review.ts";
 import { runOn } from "../../core/policy/supervision.ts";
+import type { Settings } from "../../core/settings/settings.ts";
+import type { ErrorCode } from "../../core/text/errors.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import type { Hint } from "../../core/text/hint.ts";
 import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
 import type { Context } from "../../transactions/context.ts";
-import { findTargets, isPassedOver, type RunRequest, type RunTarget } from "./preflight.ts";
+import { findTargets, isPassedOver, landingOf, type RunRequest, type RunTarget } from "./preflight.ts";
 import { warnBeforeRun } from "./warnings.ts";
 
 export interface PlannedAttempt {
@@ -32,11 +34,12 @@ export interface RunPlan {
     mol: string | null;
     title: string;
     occupiedBy?: string;
+    land?: Settings["land"];
     /** The steps that are not finished. */
     steps: PlannedAttempt[];
   }[];
   /** What would stop the run. Sign-in is not checked, since that would start the agent. */
-  problems: { code: string; message: string; hint: Hint }[];
+  problems: { code: ErrorCode; message: string; hint: Hint }[];
 }
 
 export async function dryRun(context: Context, request: RunRequest): Promise<RunPlan> {
@@ -85,6 +88,7 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
     return {
       mol: plan ? null : molecule.id,
       title: molecule.root.title,
+      land: landingOf(target, request),
       occupiedBy: runOn(molecule.root)?.id,
       steps: steps.sort((a, b) => a.stage - b.stage),
     };

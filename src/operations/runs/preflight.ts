@@ -2,14 +2,17 @@ import { requireSignedIn } from "../../agents/registry.ts";
 import { timeoutsIn } from "../../agents/session/deadlines.ts";
 import { AgentSelector } from "../../attempt/worker/agent-selector.ts";
 import { unpouredMolecule } from "../../core/answers/preview.ts";
+import { isLanding } from "../../core/landing/request.ts";
 import { isClosed, isWellFormedId } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
+import { stepsInRole } from "../../core/model/molecule.ts";
 import type { Plan } from "../../core/model/plan.ts";
 import { isFinished } from "../../core/model/step.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import { baseNames } from "../../core/policy/tip.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import type { Lineup, RunOptions } from "../../core/settings/run-options.ts";
+import type { Settings } from "../../core/settings/settings.ts";
 import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { homeOf } from "../../core/transitions/takeover.ts";
@@ -24,6 +27,7 @@ import { here } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
 import { checkIsolation, type PourRequest, planFor, pourPlan } from "../convoys/pour.ts";
+import { storeLanding, vetLanding } from "./landing-request.ts";
 import { convoyToResume, openConvoyOf } from "./same-work.ts";
 import { warnBeforeRun } from "./warnings.ts";
 
@@ -33,6 +37,8 @@ export interface RunRequest {
   pour: Omit<PourRequest, "formula">;
   /** Pour even if the same convoy is open. */
   fresh: boolean;
+  /** How each convoy lands once its steps are done. */
+  land?: Settings["land"];
   options: RunOptions;
 }
 
@@ -69,6 +75,11 @@ export async function findTargets(
       command("run", "--help"),
     );
   }
+  if (options.open && request.land)
+    throw usageError(
+      "--land and --pr are for the convoys that you name, and --open takes any.",
+      'Set land = "merge" or "pr" in the config, or afterwards: convoy land --all',
+    );
   if (options.open) {
     const { molecules, unreadable } = await lookAtAll(context, "unfinished");
     for (const { error } of unreadable) context.warn(error.message);
@@ -95,10 +106,15 @@ async function convoyNamed(context: Context, name: string): Promise<Molecule | u
   }
 }
 
-async function fromFormula(context: Context, { pour, fresh }: RunRequest, formula: string): Promise<RunTarget> {
-  const plan = planFor(context, { ...pour, formula });
+async function fromFormula(context: Context, { pour, fresh, land }: RunRequest, formula: string): Promise<RunTarget> {
+  const plan = planFor(context, { ...pour, isolation: pour.isolation ?? (land && "worktree"), formula });
   const molecule = fresh ? undefined : await convoyToResume(context, plan);
   return molecule ? { molecule, resumedBy: plan } : { molecule: unpouredMolecule(plan), plan };
+}
+
+/** How a convoy of the run is to land, if it is. */
+export function landingOf({ molecule, plan }: RunTarget, { land }: RunRequest): Settings["land"] {
+  return land ?? (plan || isLanding(molecule) ? molecule.root.frozen.settings?.land : undefined);
 }
 
 /** An unnamed convoy that cannot run here is skipped with a warning, if another host or `trust` can fix that. */
@@ -136,6 +152,8 @@ export async function preflight(context: Context, request: RunRequest): Promise<
       if (!plan) requireTrusted(context.workspace, molecule, unfinished);
       if (!isClosed(molecule.root)) await checkIsolation(context, molecule.root.frozen.settings, baseNames(molecule));
       if (!isUnnamed) await requireWorkHere(context, molecule);
+      const lands = landingOf(target, request);
+      if (lands) await vetLanding(context, molecule, lands);
       warnBeforeRun(context, target);
       const assignments = selector
         .tasksIn(molecule)
@@ -157,7 +175,12 @@ export async function preflight(context: Context, request: RunRequest): Promise<
         async (writer) =>
           (fresh ? undefined : await openConvoyOf(writer, of)) ?? (await pourPlan(context, writer, of)).mol,
       );
-    mols.push(plan ? await pourOnce(plan) : molecule.id);
+    const mol = plan ? await pourOnce(plan) : molecule.id;
+    mols.push(mol);
+    const { settings, landing } = molecule.root.frozen;
+    const isAsked =
+      settings?.land === request.land && (isLanding(molecule) || stepsInRole(molecule, "land")[0]?.state === "done");
+    if (request.land && !isAsked) await storeLanding(context, mol, { into: landing?.into, how: request.land });
     if (resumedBy) keepVariables(context.workspace, molecule.id, resumedBy);
   }
   const open = targets.flatMap(({ molecule: { id }, isUnnamed }) => (isUnnamed && !mols.includes(id) ? id : []));

@@ -30,7 +30,7 @@ export interface CostReport {
   total: Figures;
 }
 
-interface Row extends Omit<CostReport["steps"][number], keyof Figures | "by"> {
+export interface Row extends Omit<CostReport["steps"][number], keyof Figures | "by"> {
   usage: Usage[];
 }
 
@@ -53,7 +53,7 @@ function rowsOfRun({ workspace }: Context, run: string): Row[] {
   return [...rows.values()];
 }
 
-function rowsOfConvoy({ id: mol, root, steps }: Molecule): Row[] {
+export function rowsOfConvoy({ id: mol, root, steps }: Molecule): Row[] {
   const rows = steps.filter(isWork).map((step): Row => {
     const { id, key, title, state } = step;
     return { mol, id, key, title, state, usage: usageOfStep(step) };
@@ -94,7 +94,7 @@ export function figuresOf(usage: Usage[]): Figures {
   };
 }
 
-function reportOn(rows: Row[]): CostReport {
+export function reportOn(rows: Row[]): CostReport {
   const all = rows.flatMap(({ usage }) => usage).filter(isCounted);
   const groups = (keyOf: (usage: Usage) => string): [Usage, Figures][] => {
     const members = inverted(all, (usage) => [keyOf(usage)]);

@@ -2,7 +2,7 @@ import { LEAST_SHARE_USD } from "../../agents/session/budget.ts";
 import { isClosed } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { Usage } from "../../core/model/records.ts";
-import { isFinished } from "../../core/model/step.ts";
+import { isConvoysOwn, isFinished } from "../../core/model/step.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import { formatUsd, totalOf } from "../../core/policy/usage.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
@@ -22,6 +22,7 @@ import type { Workspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
 import { retry } from "../convoys/mend.ts";
+import { dryRun } from "./dry-run.ts";
 import { preflight } from "./preflight.ts";
 
 /** How an unfinished run would go on. */
@@ -124,12 +125,12 @@ function budgetLeft(
     totalOf(sharing.slice(sharing.indexOf(run)).flatMap(({ id }) => usageOfRun(workspace, id))).costUsd ?? 0;
   const left = Math.max(0, Math.round((budgetUsd - spent) * 1e9) / 1e9);
   const needsAgents = molecules.some(({ steps }) =>
-    steps.some((step) => step.kind === "agent" && !isFinished(step) && !step.bead.frozen.final),
+    steps.some((step) => step.kind === "agent" && !isFinished(step) && !isConvoysOwn(step)),
   );
   if (left < LEAST_SHARE_USD && needsAgents)
     throw new ConvoyError(
       "wrong_state",
-      `The budget of ${run.id} is spent: ${formatUsd(spent)} of ${formatUsd(budgetUsd)}.`,
+      `The budget of ${formatUsd(sharing[0]?.options?.budgetUsd ?? budgetUsd)} is spent.`,
       afresh,
     );
   return left;
@@ -144,6 +145,15 @@ function usageOfRun(workspace: Workspace, run: string): Usage[] {
     ...ended.flatMap(({ usage, reviews = [] }) => [usage, ...reviews]),
     ...orphans.flatMap((record) => usageOfOrphan(workspace, record)),
   ];
+}
+
+/** Refuses what would stop the run, as far as a dry run can tell. */
+export async function previewResumption(context: Context, request: ResumeRequest): Promise<Resumption> {
+  const resumption = await planResumption(context, request);
+  const names = resumption.molecules.map(({ mol }) => mol);
+  const [problem] = (await dryRun(context, { names, pour: {}, fresh: false, options: resumption.options })).problems;
+  if (problem) throw new ConvoyError(problem.code, problem.message, problem.hint);
+  return resumption;
 }
 
 /** Makes all ready for the run that goes on. Failed steps are requeued last, once nothing can refuse the run. */

@@ -17,7 +17,8 @@ export interface RunFlags {
   retryDelay?: string;
   configIsolation?: boolean;
   follow?: boolean;
-  open?: boolean;
+  /** The points of `done`, and a switch for the other verbs. */
+  open?: boolean | string[];
   every?: string;
   verbose?: boolean;
   quiet?: boolean;

@@ -62,7 +62,7 @@ function review({ workspace, projectConfig }: Context, molecule: Molecule | unde
     const { run, ...others } = powersIn(bead.frozen.settings);
     const trusted = !untrusted.has(bead);
     if (run !== undefined) commands.push({ id: bead.id, key, run, trusted });
-    settings.push({ place: key, settings: others, trusted });
+    settings.push({ place: key, settings: { ...others, ...bead.frozen.landing }, trusted });
   }
   return {
     mol: molecule?.id,

@@ -1,4 +1,4 @@
-import { noteCheckout } from "../../attempt/elsewhere.ts";
+import { noteCheckout } from "../../attempt/stages/elsewhere.ts";
 import type { Watch } from "../../attempt/workspace/command.ts";
 import { StepWorkspace } from "../../attempt/workspace/step-workspace.ts";
 import type { Answer } from "../../core/answers/answer.ts";

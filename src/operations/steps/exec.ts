@@ -1,5 +1,5 @@
-import { newAttempt } from "../../attempt/attempt.ts";
 import { attemptInLoop } from "../../attempt/pipeline.ts";
+import { newAttempt } from "../../attempt/stages/attempt.ts";
 import { stepEnvironment, type Watch } from "../../attempt/workspace/command.ts";
 import { StepWorkspace } from "../../attempt/workspace/step-workspace.ts";
 import type { Answer } from "../../core/answers/answer.ts";

@@ -2,18 +2,19 @@ import type { Watch } from "../../attempt/workspace/command.ts";
 import { type Answer, answerFor } from "../../core/answers/answer.ts";
 import { readyWork } from "../../core/answers/conditions.ts";
 import { type CurrentMolecule, commandFor, type Molecule, requireStep } from "../../core/model/molecule.ts";
-import { isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
+import { isConvoysOwn, isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
 import { isReadonly } from "../../core/model/step-settings.ts";
 import type { Write } from "../../core/model/write.ts";
+import { withMarks } from "../../core/model/write.ts";
 import { doubtAbout, requireNoDoubt } from "../../core/policy/adoption.ts";
 import { BY_HOLDER } from "../../core/policy/attempts.ts";
 import type { Occupant } from "../../core/policy/checkout.ts";
 import { rivalsIn } from "../../core/policy/checkout.ts";
 import { isIsolated, needsVerifying, type Verification } from "../../core/policy/checks.ts";
-import { wasUndone, withEarlierHandoff } from "../../core/policy/handoffs.ts";
+import { wasUndone, withEarlierHandoff, withOpenPoints } from "../../core/policy/handoffs.ts";
 import { requireLoopAllowed, requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import { checkResult } from "../../core/text/limits.ts";
+import { checkOpenPoints, checkResult } from "../../core/text/limits.ts";
 import { claim as claimStep, requireNotRunning } from "../../core/transitions/claim.ts";
 import { conclude } from "../../core/transitions/conclude.ts";
 import { relayAnswer } from "../../core/transitions/gates.ts";
@@ -76,10 +77,10 @@ async function ready(
     : given;
 }
 
-/** `setup`, `teardown`, checks and `remote` need trust. Most convoys have none, so the hashing code is loaded only when needed. */
+/** `setup`, `teardown`, checks, `remote` and `land` need trust. Most convoys have none, so the hashing code is loaded only when needed. */
 export async function requireTrustedRoot({ workspace }: Context, molecule: Molecule): Promise<void> {
-  const { setup, teardown, checks, remote } = molecule.root.frozen.settings ?? {};
-  if (setup ?? teardown ?? checks ?? remote)
+  const { setup, teardown, checks, remote, land } = molecule.root.frozen.settings ?? {};
+  if (setup ?? teardown ?? checks ?? remote ?? land)
     (await import("../../project/trust.ts")).requireTrusted(workspace, molecule, []);
 }
 
@@ -115,6 +116,8 @@ export async function claim(context: Context, request: StepTarget & Watched): Pr
 export interface DoneRequest extends StepTarget, Watched {
   /** If absent, the result that was offered earlier and has not passed yet is used. */
   result?: string;
+  /** What is left for a person to look at. */
+  open?: string[];
   token?: string;
   claim?: boolean;
   /** If set, `done` refuses to answer a gate, with this text as the hint. */
@@ -124,7 +127,8 @@ export interface DoneRequest extends StepTarget, Watched {
 /** A step with no checks and no worktree is concluded in one transaction. Any other goes through the pipeline. */
 export async function done(context: Context, given: DoneRequest): Promise<Answer> {
   requireLoopAllowed(context.caller);
-  const request = { ...given, result: given.result && context.mask(given.result) };
+  const request = { ...given, result: given.result && context.mask(given.result), open: given.open?.map(context.mask) };
+  checkOpenPoints(request.open);
   if (request.result !== undefined) checkResult(request.result);
   const begin = async (transaction: Transaction): Promise<Answered | { molecule: Molecule; offered: string }> => {
     const { refusal, offered } = await transaction.apply((molecule) => takeResult(context, molecule, request));
@@ -140,13 +144,13 @@ export async function done(context: Context, given: DoneRequest): Promise<Answer
   const { molecule, offered: result } = begun;
   await requireTrustedRoot(context, molecule);
   const step = requireStep(molecule, request.step);
-  const { newAttempt } = await import("../../attempt/attempt.ts");
+  const { newAttempt } = await import("../../attempt/stages/attempt.ts");
   const { attemptInLoop } = await import("../../attempt/pipeline.ts");
   const terms = { context, molecule, step, token: step.claim?.token, watch: request.watch ?? {} };
   const attempted = await attemptInLoop(newAttempt({ ...terms, policy: BY_HOLDER, doer: { is: "holder", result } }));
   const { refusal, verification } = attempted;
   const isEmpty = !refusal && verification?.is === "passed" && !verification.landed && isIsolated(molecule);
-  if (isEmpty && !isReadonly(step) && !step.bead.frozen.final)
+  if (isEmpty && !isReadonly(step) && !isConvoysOwn(step))
     context.warn(`Nothing in the worktree of ${step.key} had changed, so nothing was committed.`);
   return answerAfter(context, attempted, request);
 }
@@ -191,8 +195,9 @@ function takeResult(
     );
   const isRepeated = !step.claim && wasUndone(step, report);
   if (!needsVerifying(molecule, step) || isRepeated || holdOn(molecule, step, caller, token).is !== "ours")
-    return conclude(molecule, step, caller, { ending: { is: "done", result }, token }, BY_HOLDER);
+    return conclude(molecule, step, caller, { ending: { is: "done", result, open: request.open }, token }, BY_HOLDER);
   requireNotRunning(molecule, step, currentFacts(), true);
   const by = { process: processRef(process.pid), newToken: randomId(TOKEN_LENGTH) };
-  return { offered: result, writes: offerResult(molecule, step, caller, result, by) };
+  const writes = offerResult(molecule, step, caller, result, by);
+  return { offered: result, writes: withMarks(writes, step.bead, withOpenPoints(step.bead, request.open)) };
 }

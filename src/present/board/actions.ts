@@ -37,7 +37,11 @@ export const actionSchema = z.discriminatedUnion("action", [
   }),
   z.strictObject({ action: z.literal("retry"), mol: z.string(), step: z.optional(z.string()) }),
   z.strictObject({ action: z.literal("stop"), mol: z.string() }),
-  z.strictObject({ action: z.literal("resume"), mol: z.string() }),
+  z.strictObject({
+    action: z.literal("resume"),
+    mol: z.string(),
+    budgetUsd: z.optional(z.number().check(z.positive())),
+  }),
 ]);
 export type Action = z.infer<typeof actionSchema>;
 type Answering = Extract<Action, { token: string }>;
@@ -56,7 +60,7 @@ export async function act(context: Context, action: Action): Promise<Acted> {
       ? new ConvoyError("outdated", await whatCameFirst(context, action), thrown.hint)
       : thrown;
   });
-  return { message, command: hint?.verb === "run" || hint?.verb === "next" ? String(hint) : undefined };
+  return { message, command: ["run", "resume", "next"].includes(hint?.verb ?? "") ? String(hint) : undefined };
 }
 
 async function perform(context: Context, action: Action): Promise<{ message: string; hint?: Hint }> {
@@ -89,7 +93,7 @@ async function perform(context: Context, action: Action): Promise<{ message: str
       return { message, hint: molecules[0]?.verdict === "stopped" ? command("run", action.mol) : undefined };
     }
     case "resume": {
-      const { lineup, options } = await prepareResumption(context, { name: action.mol });
+      const { lineup, options } = await prepareResumption(context, { name: action.mol, budgetUsd: action.budgetUsd });
       const run = newRunId();
       const [held] = await detach(context, run, lineup, options);
       return { message: held?.verdict ? `It is ${held.verdict}: ${held.detail}` : `Resumed, as ${run}.` };

@@ -37,6 +37,9 @@ const FOLDED_ABOVE = { lines: 1000, bytes: 300_000 };
 const MOST_UNFOLDED = { lines: 5000, files: 200 };
 const MOST_BYTES_OF_ONE = 10_000_000;
 
+/** These take no room, so a name with one looks like another name. */
+const INVISIBLE = /[\u200b\u2060-\u2064\u3164]/g;
+
 const nothing = (note: string): Diff => ({ files: [], patch: "", note });
 
 /** A step's whole change, or for a gate and with no step the whole branch. With `version`, that one file, unfolded. */
@@ -52,7 +55,8 @@ export function diffOf(context: Context, molecule: Molecule, step?: Step, versio
     if (!range) return nothing(hasLanded ? `This clone does not have that part of ${branch}.` : "Nothing has changed.");
     const diff = await withoutAttributes(repository.git, repository.folder, (git) => diffIn(git, range, version));
     // Each line is masked by itself, so that no mask can swallow others.
-    return { ...diff, patch: diff.patch.split("\n").map(context.mask).join("\n").toWellFormed() };
+    const patch = diff.patch.split("\n").map(context.mask).join("\n").toWellFormed();
+    return { ...diff, patch: patch.replace(INVISIBLE, (found) => `\\u${found.charCodeAt(0).toString(16)}`) };
   });
 }
 
@@ -112,21 +116,29 @@ async function diffIn(git: Git, { from, to }: Range, only?: string): Promise<Dif
 /** One part for each file. git prints a file whose kind has changed twice. */
 async function patchesOf(git: Git, { from, to }: Range, files: DiffFile[]): Promise<string[]> {
   if (files.length === 0) return [];
-  const paths = files.flatMap(({ path, oldPath = path }) => [path, oldPath]);
-  const patch = await git.run([
-    "-c",
-    "core.quotePath=false",
-    "diff-tree",
-    "-r",
-    "-p",
-    "-M",
-    "--text",
-    "--ignore-submodules=none",
-    from,
-    to,
-    "--",
-    ...paths,
-  ]);
+  // A name that is not UTF-8 cannot be given back to git, so a pattern stands for it.
+  const spec = (path: string): string =>
+    path.includes("\ufffd")
+      ? `:(glob)${path.replace(/[\\*?[]/g, "\\$&").replace(/\ufffd+/g, "?*")}`
+      : `:(literal)${path}`;
+  const paths = files.flatMap(({ path, oldPath = path }) => [spec(path), spec(oldPath)]);
+  const patch = await git.run(
+    [
+      "-c",
+      "core.quotePath=false",
+      "diff-tree",
+      "-r",
+      "-p",
+      "-M",
+      "--text",
+      "--ignore-submodules=none",
+      from,
+      to,
+      "--",
+      ...paths,
+    ],
+    { env: { GIT_LITERAL_PATHSPECS: "0" } },
+  );
   const parts = new Map<string, string>();
   for (const part of `${patch}\n`.split(/(?<=\n)(?=diff --git )/)) {
     const [heading = ""] = part.split("\n", 1);

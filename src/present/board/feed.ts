@@ -1,12 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Comment } from "../../core/model/bead.ts";
 import type { CurrentMolecule } from "../../core/model/molecule.ts";
+import { digest } from "../../core/text/digest.ts";
 import { type ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
+import { Git } from "../../git/git.ts";
+import type { Unmerged } from "../../git/landing/unmerged.ts";
+import { WORK_BRANCHES } from "../../git/worktree-places.ts";
 import type { RunRecord } from "../../run/records/run-record.ts";
 import { allRuns } from "../../run/records/run-record.ts";
 import { expected } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
+import type { UnmergedConvoy } from "../../transactions/unmerged.ts";
+import { unmergedConvoys } from "../../transactions/unmerged.ts";
 import { Watcher } from "../../transactions/watcher.ts";
 
 /** How many finished convoys are read at a time. */
@@ -16,6 +22,8 @@ const READING_MS = 500;
 const RETRY_MS = 2000;
 /** Listing all convoys is slow, so it is repeated at most this often while the open ones stay the same. */
 const LISTING_MS = 5000;
+/** A commit or a merge by hand writes nothing to the store, so git is asked this often. */
+const BRANCHES_MS = 3000;
 /** The store is not read once no view has asked for this long. */
 const UNWATCHED_MS = 10_000;
 
@@ -36,6 +44,10 @@ export class Feed {
   #closedAt = new Map<string, number>();
   /** This machine's runs, as they were at the last read. */
   runs: RunRecord[] = [];
+  #unmerged = new Map<string, UnmergedConvoy>();
+  #branchesReadAt = Number.NEGATIVE_INFINITY;
+  #refs: string | undefined;
+  #branchesLook: string | undefined;
   #listedAt = Number.NEGATIVE_INFINITY;
   #listingIsDue = false;
   #wantedAt = performance.now();
@@ -56,28 +68,36 @@ export class Feed {
   /** Open convoys, oldest first, and then finished ones, newest first. */
   get molecules(): CurrentMolecule[] {
     const { molecules } = this.#watcher;
-    const finished = this.#finishedIds
-      .slice(0, this.#finishedWanted)
-      .filter((id) => !molecules.some((open) => open.id === id));
+    const finished = this.#finishedShown.filter((id) => !molecules.some((open) => open.id === id));
     return [...molecules, ...finished.flatMap((id) => this.#finished.get(id) ?? [])];
+  }
+
+  /** A convoy with unmerged work is shown, however old. */
+  get #finishedShown(): string[] {
+    return this.#finishedIds.filter((id, at) => at < this.#finishedWanted || this.#unmerged.has(id));
   }
 
   /** How many finished convoys are not among `molecules`. */
   get older(): number {
-    return Math.max(0, this.#finishedIds.length - this.#finishedWanted);
+    return this.#finishedIds.length - this.#finishedShown.length;
+  }
+
+  unmergedOf(mol: string): Unmerged | undefined {
+    return this.#unmerged.get(mol)?.unmerged;
   }
 
   /** Keeps up with the store for as long as the process lives. */
   async follow(): Promise<never> {
     for (;;) {
-      const isDue = this.trouble !== undefined || (await this.#watcher.changed(this.#nextListing()));
+      const isDue =
+        this.trouble !== undefined ||
+        (await this.#watcher.changed(Math.min(this.#nextListing(), this.#branchesReadAt + BRANCHES_MS)));
       if (performance.now() - this.#wantedAt > UNWATCHED_MS) {
         await sleep(SHORTEST_PAUSE_MS * 2);
         continue;
       }
-      if (!isDue && performance.now() < this.#nextListing()) continue;
       const started = performance.now();
-      await this.refresh();
+      if (isDue || started >= this.#nextListing() || (await this.#readRefs()) !== this.#refs) await this.refresh();
       // An embedded bd lets in one process at a time, so a view leaves at least half of the time to the agents.
       await sleep(Math.max(this.trouble ? RETRY_MS : SHORTEST_PAUSE_MS, performance.now() - started));
     }
@@ -141,6 +161,7 @@ export class Feed {
   async #read(): Promise<void> {
     try {
       for (const mol of this.#open) this.unreadable.delete(mol);
+      this.#refs = await this.#readRefs();
       if (await this.#watcher.refresh()) await this.#readFinished();
       this.trouble = this.#watcher.trouble;
       this.runs = allRuns(this.context.workspace);
@@ -176,8 +197,25 @@ export class Feed {
   async #readFinished(): Promise<void> {
     for (const molecule of this.#watcher.molecules)
       if (!this.#open.includes(molecule.id)) this.#finished.set(molecule.id, molecule);
-    for (const mol of this.#finishedIds.slice(0, this.#finishedWanted))
+    for (const mol of this.#finishedShown)
       if (!this.#finished.has(mol) && !this.unreadable.has(mol)) await this.#readOne(mol);
+    await this.#readBranches();
+  }
+
+  async #readRefs(): Promise<string | undefined> {
+    const { workspace, env } = this.context;
+    this.#branchesReadAt = performance.now();
+    const refs = workspace.gitTop && (await new Git(workspace.checkout, env).ask(["show-ref", "--head"]));
+    return refs?.replace(new RegExp(`^.* refs/heads/${WORK_BRANCHES}.*\\n`, "gm"), "");
+  }
+
+  async #readBranches(): Promise<void> {
+    const look = digest([this.#refs, [...this.#closedAt]]);
+    if (look === this.#branchesLook) return;
+    const found = await unmergedConvoys(this.context, this.#open);
+    for (const { molecule } of found) this.#finished.set(molecule.id, molecule);
+    this.#unmerged = new Map(found.map((each) => [each.molecule.id, each]));
+    this.#branchesLook = look;
   }
 
   async #readOne(mol: string): Promise<void> {

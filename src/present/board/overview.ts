@@ -3,7 +3,7 @@ import { inverted } from "../../core/model/graph.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { isComplete } from "../../core/model/molecule.ts";
 import type { Usage } from "../../core/model/records.ts";
-import { isWork } from "../../core/model/step.ts";
+import { isConvoysOwn, isWork } from "../../core/model/step.ts";
 import { LOOP, usageOf } from "../../core/policy/usage.ts";
 import type { Figures } from "../../operations/runs/report.ts";
 import { figuresOf, isCounted, usageOfStep } from "../../operations/runs/report.ts";
@@ -41,7 +41,7 @@ function itemsOf(molecule: Molecule): Item[] {
   const ofSteps = steps.filter(isWork).map((step): Item => {
     const { kind, state, bead } = step;
     const usage = usageOfStep(step).filter(isCounted).map(underProgramsName);
-    const isJudged = kind === "agent" && !bead.frozen.final && (state === "done" || state === "failed");
+    const isJudged = kind === "agent" && !isConvoysOwn(step) && (state === "done" || state === "failed");
     const passed = isJudged ? state === "done" && !bead.marks.failure && !bead.marks.undone : undefined;
     return { day: dayOf(bead), usage, isStep: state === "done", passed };
   });

@@ -3,14 +3,16 @@ import type { ConvoyStatus } from "../../core/answers/convoy-status.ts";
 import { convoyStatus } from "../../core/answers/convoy-status.ts";
 import { reviewCommands } from "../../core/answers/evidence.ts";
 import { type GateView, gateView, summarize } from "../../core/answers/views.ts";
+import { landingResult } from "../../core/landing/description.ts";
 import { reachable } from "../../core/model/graph.ts";
 import { type CurrentMolecule, type Molecule, prerequisites } from "../../core/model/molecule.ts";
+import { pullRequestStep } from "../../core/model/readiness.ts";
 import type { Step, StepState } from "../../core/model/step.ts";
 import { isQuestion } from "../../core/model/step.ts";
 import { isReadonly, settingsFor } from "../../core/model/step-settings.ts";
 import { pauseEnd } from "../../core/policy/attempts.ts";
 import { branchOf } from "../../core/policy/checks.ts";
-import { leftByRun } from "../../core/policy/supervision.ts";
+import { commandToGoOn, leftByRun, runOn } from "../../core/policy/supervision.ts";
 import { costOf, totalOf, usageOf } from "../../core/policy/usage.ts";
 import type { Settings } from "../../core/settings/settings.ts";
 import { isoTime } from "../../core/text/duration.ts";
@@ -60,6 +62,8 @@ export interface ConvoyView extends ConvoySummary {
   isCostPartial: boolean;
   branch?: string;
   reviewCommand?: string;
+  /** Where its landing has put the work. */
+  landed?: string;
   questions: Question[];
   failures: Failure[];
   /** Why nothing moves, apart from gates and failed steps. */
@@ -93,6 +97,7 @@ export function convoyView(read: CurrentMolecule, config: Settings, runs: RunRec
     isCostPartial: total.estimated === true || unpriced > 0,
     branch: branchOf(molecule) ?? undefined,
     reviewCommand: reviewCommands(molecule)?.diff,
+    landed: landingResult(molecule),
     questions: readyGates(molecule).map((gate) => questionOf(molecule, gate, config)),
     failures,
     halt,
@@ -117,9 +122,11 @@ function haltOf(molecule: CurrentMolecule, hasFailures: boolean): Halt | undefin
   const ended = molecule.root.marks.run?.ended;
   if (verdict === "complete") return undefined;
   if (ended?.verdict === "died" && leftByRun(molecule))
-    return { title: "Run died", detail: ended.detail, hint: command("run", molecule.id) };
+    return { title: "Run died", detail: ended.detail, hint: commandToGoOn(molecule) };
   if (verdict === "stuck")
     return reason === "failed" && hasFailures ? undefined : { title: HALTS[reason] ?? "It is stuck", detail, hint };
+  if (pullRequestStep(molecule) && !runOn(molecule.root))
+    return { title: "Nobody follows its pull request", detail, hint: command("run", molecule.id, "--follow") };
   return reason === "ready" ? { title: "Nobody is at work", detail, hint } : undefined;
 }
 

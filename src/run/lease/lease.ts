@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { Write } from "../../core/model/write.ts";
+import type { RunOptions } from "../../core/settings/run-options.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { ConvoyError, messageOf } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
+import type { RunClaim } from "../../core/transitions/supervise.ts";
 import { takeRoot } from "../../core/transitions/supervise.ts";
 import { durationFrom } from "../../project/config.ts";
 import type { Leases } from "../../store/port.ts";
@@ -37,7 +39,7 @@ export class RunLease {
   constructor(
     private readonly context: Context,
     readonly run: string,
-    private readonly takesAnyOpen: boolean,
+    private readonly options: RunOptions,
   ) {}
 
   /** Call before the run takes a convoy. */
@@ -50,7 +52,12 @@ export class RunLease {
   }
 
   take(molecule: Molecule): Write[] {
-    const taker = { id: this.run, process: processRef(process.pid), open: this.takesAnyOpen, leaseMs: this.#lengthMs };
+    const taker = {
+      id: this.run,
+      process: processRef(process.pid),
+      ...runMarks(this.options),
+      leaseMs: this.#lengthMs,
+    };
     return takeRoot(molecule, taker);
   }
 
@@ -88,4 +95,12 @@ export class RunLease {
       }
     }
   }
+}
+
+function runMarks({
+  open,
+  budgetUsd,
+  settings: { agent, model, allow },
+}: RunOptions): Pick<RunClaim, "open" | "hasFlags"> {
+  return { open, hasFlags: (agent ?? model ?? allow ?? budgetUsd) !== undefined };
 }

@@ -140,11 +140,14 @@ class LocalSession implements StoreWriter {
     if (!file || !root) return undefined;
     if (file.snapshot?.root === root) return file.snapshot;
     const beads = [...file.beads.values()];
-    const awaiting = beads.filter((bead) => bead.await?.type === "bead" && !file.beads.has(bead.await.id));
-    const awaited = awaiting.flatMap(
-      ({ await: { id } = { id: "" } }) => this.#load(rootInId(id) ?? id)?.beads.get(id) ?? [],
+    const awaited = beads.flatMap(({ await: gate }) =>
+      gate?.type === "bead" && !file.beads.has(gate.id) ? gate.id : [],
     );
-    const snapshot = toSnapshot(root, beads.concat(awaited));
+    // A landing's edges are the only ones that lead out of a convoy.
+    const landsAfter = file.beads.get(`${rootId}.land`)?.edges.flatMap(({ to }) => (file.beads.has(to) ? [] : to));
+    const awaiting = [...awaited, ...(landsAfter ?? [])];
+    const outside = awaiting.flatMap((id) => this.#load(rootInId(id) ?? id)?.beads.get(id) ?? []);
+    const snapshot = toSnapshot(root, beads.concat(outside));
     file.snapshot = awaiting.length === 0 ? snapshot : undefined;
     return snapshot;
   }

@@ -4,7 +4,7 @@ import type { ConvoyView } from "../../present/board/views.ts";
 import type { GraphStep } from "../routes.ts";
 import { DiffView } from "./diff/diff.tsx";
 import { Graph } from "./graph.tsx";
-import { haltTone, sentence, WayOn } from "./needs.tsx";
+import { haltTone, sentence, ToLand, WayOn } from "./needs.tsx";
 import { convoyPath, useLive } from "./parts/api.ts";
 import {
   Command,
@@ -89,7 +89,7 @@ export function ConvoyPage({ mol, place }: { mol: string; place: Place }): JSX.E
 }
 
 function Heading({ convoy, place }: { convoy: ConvoyView; place: Place }): JSX.Element {
-  const { mol, run, branch, questions, failures, halt, detail, reason, reviewCommand } = convoy;
+  const { mol, run, branch, questions, failures, halt, detail, reason, reviewCommand, unmerged, landed } = convoy;
   const callouts = [
     ...questions.map(({ id, title }) => ({ id, title, tone: "gate" as const, word: "Waiting for you" })),
     ...failures.map(({ id, title, question }) => ({
@@ -147,10 +147,11 @@ function Heading({ convoy, place }: { convoy: ConvoyView; place: Place }): JSX.E
           <WayOn convoy={convoy} />
         </p>
       )}
-      {!halt && callouts.length === 0 && (
+      {unmerged && <ToLand mol={mol} unmerged={unmerged} />}
+      {!halt && !unmerged && callouts.length === 0 && (
         <p class="detail">
-          <span>{withLocalTimes(detail)}</span>
-          {reason === "complete" && reviewCommand && <Command text={reviewCommand} />}
+          <span>{(reason === "complete" && landed) || withLocalTimes(detail)}</span>
+          {reason === "complete" && !landed && reviewCommand && <Command text={reviewCommand} />}
         </p>
       )}
     </header>

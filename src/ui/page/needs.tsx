@@ -1,4 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
+import type { Unmerged } from "../../git/landing/unmerged.ts";
 import { convoyName } from "../../present/board/names.ts";
 import type { ConvoyView, Halt } from "../../present/board/views.ts";
 import { Command, Elapsed, Mark, type Tone, withLocalTimes } from "./parts/basics.tsx";
@@ -13,8 +14,8 @@ import { Reason } from "./parts/reason.tsx";
 /** A convoy with hundreds of failures must not bury the others. */
 const MOST_FAILURES = 5;
 
-export const needsIn = ({ questions, failures, isHalted }: ConvoyView): number =>
-  questions.length + failures.length + Number(isHalted);
+export const needsIn = ({ questions, failures, isHalted, unmerged }: ConvoyView): number =>
+  questions.length + failures.length + Number(isHalted) + (unmerged ? 1 : 0);
 
 interface CardProps {
   convoy: ConvoyView;
@@ -49,7 +50,7 @@ function Card({ convoy, tone, title, step, remark, children }: CardProps): JSX.E
   );
 }
 
-/** Gates, longest waiting first, then failures, then convoys that stand still. */
+/** Gates, longest waiting first, then failures, then convoys that stand still, then work to land. */
 export function Needs({ convoys }: { convoys: ConvoyView[] }): JSX.Element {
   const questions = convoys
     .flatMap((convoy) => convoy.questions.map((question) => ({ convoy, ...question })))
@@ -87,7 +88,27 @@ export function Needs({ convoys }: { convoys: ConvoyView[] }): JSX.Element {
             </Card>
           ),
       )}
+      {convoys.map(
+        (convoy) =>
+          convoy.unmerged && (
+            <Card key={convoy.mol} convoy={convoy} tone="done" title="Ready to land">
+              <ToLand mol={convoy.mol} unmerged={convoy.unmerged} />
+            </Card>
+          ),
+      )}
     </>
+  );
+}
+
+export function ToLand({ mol, unmerged: { base, review, land } }: { mol: string; unmerged: Unmerged }): JSX.Element {
+  return (
+    <p class="detail">
+      <span>
+        <a href={linkTo({ mol, view: "branch" })}>Its work</a> is not on <code>{base}</code> yet.
+      </span>
+      <Command text={review} />
+      <Command text={String(land)} />
+    </p>
   );
 }
 
@@ -98,7 +119,11 @@ export const sentence = (detail: string): string =>
 /** The command that goes on with a convoy, unless Resume does the same. */
 export function WayOn({ convoy: { mol, halt, canResume } }: { convoy: ConvoyView }): JSX.Element | null {
   const hint = String(halt?.hint);
-  if (!halt || (canResume && hint === `convoy run ${mol}`)) return null;
+  if (
+    !halt ||
+    (canResume && [`convoy run ${mol}`, `convoy resume ${mol}`, `convoy resume ${mol} --budget AMOUNT`].includes(hint))
+  )
+    return null;
   return <Command text={hint === `convoy next ${mol}` ? `convoy run ${mol}` : hint} />;
 }
 

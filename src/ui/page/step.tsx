@@ -3,6 +3,7 @@ import type { HistoryEvent } from "../../core/model/history.ts";
 import type { Usage } from "../../core/model/records.ts";
 import { formatUsd, isFree } from "../../core/policy/usage.ts";
 import { count } from "../../core/text/wording.ts";
+import { convoyName } from "../../present/board/names.ts";
 import type { ConvoyView } from "../../present/board/views.ts";
 import type { StepPage } from "../routes.ts";
 import { DiffView } from "./diff/diff.tsx";
@@ -74,6 +75,7 @@ function Heading({ page: { step }, convoy }: { page: StepPage; convoy: ConvoyVie
         <Pill tone={toneOf(step)} word={waitingFor && "Waiting"} />
         <code title={id}>{key}</code>
         <span>{kind === "human" ? "gate" : kind}</span>
+        <span>in {convoyName(convoy)}</span>
         {holder && since && (
           <span>
             held by {holder} for <Elapsed from={since} />
@@ -108,6 +110,7 @@ function Details({ page, convoy }: { page: StepPage; convoy: ConvoyView }): JSX.
       )}
       {lastFailure && <Section title="Why the last attempt failed">{once(lastFailure.result)}</Section>}
       {text("Result", step.result, step.kind === "command")}
+      {text("Left open", step.open?.map((point) => `- ${point}`).join("\n"))}
       {text("Offered, and not passed yet", offered, step.kind === "command")}
       {step.groups?.map(({ title, description }) => text(`Part of: ${title}`, description))}
       {text(step.kind === "human" ? "Question" : "Instructions", step.description)}

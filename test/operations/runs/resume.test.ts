@@ -14,7 +14,7 @@ test("it goes on with the newest unfinished run's agent and flags, and requeues 
   await rig.ok("reject", "ok", "--mol", mol, "--reason", "no");
   const run = startRun(rig, mol, "--agent", "other", "--attempts", "1", "--allow", "git push");
   await (await other.next()).exit(1);
-  await run.ended;
+  expect((await run.result()).hint).toBe(`convoy retry ${mol} && convoy resume ${mol}`);
 
   const { stdout } = await rig.run("resume", "--dry-run");
   expect(stdout).toMatch(
@@ -50,6 +50,7 @@ test("a budget is what is left after a kill, and is not given twice", async () =
   run.kill();
   await killed.exit();
   await expect.poll(() => left(first).catch(() => undefined)).toBe(3);
+  expect((await rig.ok("status", first)).hint).toBe(`convoy resume ${first}`);
 
   const resumed = resuming(rig, first);
   const worker = await spend(2.5);

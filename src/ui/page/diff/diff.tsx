@@ -41,7 +41,12 @@ function Files({
         {mol && <span>Press a line's number to comment on it. A rejection sends your comments.</span>}
       </p>
       {files.map((file) => (
-        <FileDiff key={file.path} {...{ file, mol }} patch={parts.get(file)} path={`${path}/diff/${file.version}`} />
+        <FileDiff
+          key={`${file.path} ${file.version}`}
+          {...{ file, mol }}
+          patch={parts.get(file)}
+          path={`${path}/diff/${file.version}`}
+        />
       ))}
     </div>
   );

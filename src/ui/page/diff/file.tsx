@@ -12,7 +12,10 @@ const KINDS: Record<string, string> = {
   160000: "a submodule",
 };
 
-function remarksOn({ status, modes: [before = "", after = ""] = ["", ""], isBinary, isFolded }: DiffFile): string {
+function remarksOn(
+  { status, modes: [before = "", after = ""] = ["", ""], isBinary }: DiffFile,
+  isFolded: boolean,
+): string {
   const [was, is] = [KINDS[before], KINDS[after]];
   const kind = was && is && was !== is ? `was ${was}, is ${is}` : (is ?? was);
   return [status !== "changed" && status, kind, isBinary ? "binary" : isFolded && "folded"].filter(Boolean).join(", ");
@@ -26,7 +29,7 @@ export function FileDiff(props: { file: DiffFile; patch?: string; path: string; 
     <details class="file" open={isOpen} onToggle={({ currentTarget: { open } }) => open !== isOpen && setOpen(open)}>
       <summary>
         <strong>{file.oldPath ? `${file.oldPath} → ${file.path}` : file.path}</strong>{" "}
-        <span class="muted">{remarksOn(file)}</span>{" "}
+        <span class="muted">{remarksOn(file, file.isFolded && !isOpen)}</span>{" "}
         {!file.isBinary && (
           <span class="counts">
             <span class="added">+{file.added}</span> <span class="removed">−{file.removed}</span>

@@ -82,10 +82,20 @@ export function Lines({ file, patch, mol }: { file: DiffFile; patch: string; mol
       </button>
     );
   };
+  const lines = own.length > 0 ? all.flatMap(({ changes }) => changes).map((change) => lineOf(file, change)) : [];
+  const outdated = own.filter((each) => !lines.some((line) => isSamePlace(each, line)));
   const left = all.reduce((total, { changes }) => total + changes.length, -most);
   if (all.length === 0) return <p class="empty">No line has changed.</p>;
   return (
     <>
+      {outdated.map((each) => (
+        <div key={`${each.side} ${each.line} ${each.code}`}>
+          <p class="empty">
+            Line {each.line} was <code>{each.code}</code> when you wrote this:
+          </p>
+          <Comment mol={mol ?? ""} line={each} isNew={false} onEnd={() => {}} />
+        </div>
+      ))}
       <Diff
         viewType="unified"
         diffType="modify"

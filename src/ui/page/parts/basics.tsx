@@ -71,7 +71,7 @@ const STATUS_LABELS: Record<ConvoyView["reason"], [Tone, string]> = {
 };
 
 export function ConvoyStatus({ convoy }: { convoy: ConvoyView }): JSX.Element {
-  const [tone, word] = STATUS_LABELS[convoy.reason];
+  const [tone, word] = convoy.unmerged ? (["done", "To land"] as const) : STATUS_LABELS[convoy.reason];
   return <Pill tone={tone} word={word} />;
 }
 

@@ -1,8 +1,9 @@
 import type { JSX } from "preact";
-import { useContext } from "preact/hooks";
+import { useContext, useRef } from "preact/hooks";
 import type { ConvoyView } from "../../../present/board/views.ts";
 import { FrozenAt } from "./api.ts";
 import { Begin, type Intent } from "./dialog.tsx";
+import { recall } from "./kept.ts";
 
 const KEYS = { approve: "a", reject: "r", retry: "t", stop: "s", resume: "g" };
 
@@ -27,12 +28,20 @@ function Button({ intent, label }: { intent: Intent; label: string }): JSX.Eleme
 export function StepButtons({ convoy, id }: { convoy: ConvoyView; id: string }): JSX.Element | null {
   const question = convoy.questions.find((each) => each.id === id);
   const failure = convoy.failures.find((each) => each.id === id);
+  // Work can arrive while the person reads, above what they have scrolled past.
+  const opened = useRef({ id, token: question?.token });
+  const isAnswered = [undefined, recall(`answered ${id}`, "")].includes(opened.current.token);
+  if (opened.current.id !== id || isAnswered) opened.current = { id, token: question?.token };
   if (!question && !failure) return null;
+  const hasChanged = question?.token !== opened.current.token;
   const rejected = failure?.question;
   return (
     <div class="buttons">
       {question && (
-        <Button intent={{ to: "approve", convoy, question }} label={question.wantsAnswer ? "Answer" : "Approve"} />
+        <Button
+          intent={{ to: "approve", convoy, question, hasChanged }}
+          label={question.wantsAnswer ? "Answer" : "Approve"}
+        />
       )}
       {question && <Button intent={{ to: "reject", convoy, question }} label="Reject" />}
       {failure && <Button intent={{ to: "retry", convoy, step: failure }} label={rejected ? "Ask again" : "Retry"} />}

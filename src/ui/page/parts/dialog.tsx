@@ -18,7 +18,7 @@ import { keep } from "./kept.ts";
 
 /** An action that a person has begun. It keeps the question as it was shown, so an answer cannot pass newer work. */
 export type Intent = { convoy: ConvoyView } & (
-  | { to: "approve" | "reject"; question: Question }
+  | { to: "approve" | "reject"; question: Question; hasChanged?: boolean }
   | { to: "retry" | "stop" | "resume"; step?: { id: string; title: string } }
 );
 
@@ -54,6 +54,7 @@ function sendOnCtrlEnter(event: TargetedKeyboardEvent<HTMLFormElement>): void {
 
 function actionOf(intent: Intent, form: FormData, comments: LineComment[]): Action {
   const { mol } = intent.convoy;
+  if (intent.to === "resume") return { action: "resume", mol, budgetUsd: Number(form.get("budget")) || undefined };
   if (!("question" in intent))
     return intent.to === "retry" ? { action: "retry", mol, step: intent.step?.id } : { action: intent.to, mol };
   const { id: step, token, since, state: seen } = intent.question;
@@ -89,6 +90,7 @@ export function ActionDialog(props: { intent: Intent; onEnd(notice?: string): vo
     setState({ isBusy: true });
     post<Acted>("actions", actionOf(intent, new FormData(event.currentTarget), comments)).then(
       ({ message }) => {
+        if ("question" in intent) keep(`answered ${intent.question.id}`, intent.question.token);
         if ("question" in intent) keep(draftName(intent.to, intent.question));
         if (intent.to === "reject" || (intent.to === "approve" && !intent.question.wantsAnswer)) setComments();
         onEnd(`${convoyName(convoy)} (${convoy.mol}): ${message}`);
@@ -105,6 +107,14 @@ export function ActionDialog(props: { intent: Intent; onEnd(notice?: string): vo
           In <strong>{convoyName(convoy)}</strong> <code>{convoy.mol}</code>
         </p>
         <Fields intent={intent} />
+        {"question" in intent && intent.hasChanged && (
+          <label class="trouble">
+            <span>
+              <input type="checkbox" required /> The work has changed since you opened this gate. I have looked at it
+              again.
+            </span>
+          </label>
+        )}
         {refusal && (
           <Trouble refusal={WITHOUT_HINT.includes(refusal.code ?? "") ? { message: refusal.message } : refusal} />
         )}

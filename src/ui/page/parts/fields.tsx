@@ -115,6 +115,13 @@ export function AnswerFields({ to, question }: { to: "approve" | "reject"; quest
 
 export function ResumeFields({ mol }: { mol: string }): JSX.Element {
   const { data, refusal } = useOnce<Resumption>(`${convoyPath(mol)}/resume`);
+  if (refusal?.code === "wrong_state")
+    return (
+      <label>
+        {refusal.message} How many US dollars may it spend from now on?
+        <input type="number" name="budget" min="0.01" step="0.01" required />
+      </label>
+    );
   if (!data) return <Pending refusal={refusal} />;
   const { settings, budgetUsd, follow, agentPer, isolateConfig } = data.options;
   const terms = {

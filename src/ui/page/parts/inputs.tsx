@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Evidence } from "../../../core/answers/evidence.ts";
 import type { Input } from "../../../core/model/inputs.ts";
-import { Changes, Checks } from "./basics.tsx";
+import { Changes, Checks, Pill } from "./basics.tsx";
 import { Text } from "./markdown.tsx";
 import { linkTo } from "./place.ts";
 
@@ -71,6 +71,11 @@ export function Work({ mol, gate, work }: { mol: string; gate: string; work: Evi
             </span>
           )}
           {checks && <Checks checks={checks} />}
+        </li>
+      ))}
+      {work.otherCommits?.map((line) => (
+        <li key={line}>
+          <Pill tone="failed" word="No step made this commit" /> <code>{line}</code>
         </li>
       ))}
       {work.diff && (

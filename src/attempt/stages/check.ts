@@ -1,16 +1,16 @@
-import { isAttended } from "../core/policy/attempts.ts";
-import { checksOf, isRed, type Verification } from "../core/policy/checks.ts";
-import { advice } from "../core/text/hint.ts";
-import { headWithin } from "../core/text/limits.ts";
-import { Git } from "../git/git.ts";
-import { changedPaths, ignoredWork, named } from "../git/inspection/inspection.ts";
-import { Extras } from "../git/worktree/extras.ts";
-import type { Work } from "../git/worktree/files.ts";
+import { isAttended } from "../../core/policy/attempts.ts";
+import { checksOf, isRed, type Verification } from "../../core/policy/checks.ts";
+import { advice } from "../../core/text/hint.ts";
+import { headWithin } from "../../core/text/limits.ts";
+import { Git } from "../../git/git.ts";
+import { changedPaths, ignoredWork, named } from "../../git/inspection/inspection.ts";
+import { Extras } from "../../git/worktree/extras.ts";
+import type { Work } from "../../git/worktree/files.ts";
+import type { CheckRun } from "../workspace/checks.ts";
+import { judged } from "../workspace/checks.ts";
+import { hasNewManifests, prepare, refresh } from "../workspace/preparation.ts";
 import type { Attempt, Candidate } from "./attempt.ts";
 import { judgedBesideBase } from "./base-checks.ts";
-import type { CheckRun } from "./workspace/checks.ts";
-import { judged } from "./workspace/checks.ts";
-import { refresh } from "./workspace/preparation.ts";
 
 // Checks and reviewers run in the step's worktree, and what they change there is not the step's work.
 
@@ -72,4 +72,14 @@ export async function restoringFiles<T>(
   if (hadChanged) await worktree.moveTo(tree);
   worktree.note({ checking: undefined, move: undefined });
   return { value, hadChanged };
+}
+
+/** After a change of a manifest, `setup` may bring a lock file up to date, and that is then part of the work. */
+export async function withLockFiles(
+  { attempt: { place, molecule }, worktree, branch }: Candidate,
+  work: Work,
+): Promise<Work> {
+  if (!molecule.root.frozen.settings?.setup || !hasNewManifests(worktree, work)) return work;
+  await prepare(place, worktree, work);
+  return worktree.work(branch);
 }

@@ -1,20 +1,20 @@
-import type { Allowance } from "../agents/session/budget.ts";
-import { finalUsage, sessionUsage } from "../agents/session/cost.ts";
-import type { Speaker } from "../agents/session/ending.ts";
-import type { Session } from "../agents/session/session.ts";
-import { Transcript } from "../agents/transcript.ts";
-import type { Molecule } from "../core/model/molecule.ts";
-import type { Usage } from "../core/model/records.ts";
-import type { Step } from "../core/model/step.ts";
-import type { AttemptPolicy, Ending } from "../core/policy/attempts.ts";
-import { totalOf } from "../core/policy/usage.ts";
-import type { RunOptions } from "../core/settings/run-options.ts";
-import type { Worktree } from "../git/worktree/worktree.ts";
-import type { Job } from "../system/processes/job.ts";
-import type { Context } from "../transactions/context.ts";
-import type { Task } from "./worker/agent-selector.ts";
-import type { Watch } from "./workspace/command.ts";
-import { StepWorkspace } from "./workspace/step-workspace.ts";
+import type { Allowance } from "../../agents/session/budget.ts";
+import { finalUsage, sessionUsage } from "../../agents/session/cost.ts";
+import type { Speaker } from "../../agents/session/ending.ts";
+import type { Session } from "../../agents/session/session.ts";
+import { Transcript } from "../../agents/transcript.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
+import type { Usage } from "../../core/model/records.ts";
+import type { Step } from "../../core/model/step.ts";
+import type { AttemptPolicy, Ending } from "../../core/policy/attempts.ts";
+import { totalOf } from "../../core/policy/usage.ts";
+import type { RunOptions } from "../../core/settings/run-options.ts";
+import type { Worktree } from "../../git/worktree/worktree.ts";
+import type { Job } from "../../system/processes/job.ts";
+import type { Context } from "../../transactions/context.ts";
+import type { Task } from "../worker/agent-selector.ts";
+import type { Watch } from "../workspace/command.ts";
+import { StepWorkspace } from "../workspace/step-workspace.ts";
 
 /** Who does the work of an attempt. */
 export type Doer =

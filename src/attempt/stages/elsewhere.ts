@@ -1,22 +1,23 @@
 import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
-import { logPath } from "../agents/session/output-log.ts";
-import { isReadonly } from "../core/model/step-settings.ts";
-import { someOf } from "../core/text/wording.ts";
-import { Git, uncommittedFiles, uncommittedStamps } from "../git/git.ts";
-import { ignoredWork, looksWritten, named } from "../git/inspection/inspection.ts";
-import { changesIn } from "../git/shared/leftovers.ts";
-import { absentFrom } from "../git/worktree/base.ts";
-import type { Work } from "../git/worktree/files.ts";
-import { changedAt, isUnder, readIfPresent } from "../system/files.ts";
-import { commonGitFolder, mainTopOf } from "../system/workspace.ts";
+import { logPath } from "../../agents/session/output-log.ts";
+import { isConvoysOwn } from "../../core/model/step.ts";
+import { isReadonly } from "../../core/model/step-settings.ts";
+import { someOf } from "../../core/text/wording.ts";
+import { Git, uncommittedFiles, uncommittedStamps } from "../../git/git.ts";
+import { ignoredWork, looksWritten, named } from "../../git/inspection/inspection.ts";
+import { changesIn } from "../../git/shared/leftovers.ts";
+import { absentFrom } from "../../git/worktree/base.ts";
+import type { Work } from "../../git/worktree/files.ts";
+import { changedAt, isUnder, readIfPresent } from "../../system/files.ts";
+import { commonGitFolder, mainTopOf } from "../../system/workspace.ts";
+import type { StepWorkspace } from "../workspace/step-workspace.ts";
 import type { Attempt, Candidate } from "./attempt.ts";
-import type { StepWorkspace } from "./workspace/step-workspace.ts";
 
 // Work that an agent put where no commit of its worktree would have it. It is kept and named, and the step goes back.
 
 const writesAsAgent = ({ step }: Pick<Attempt, "step">): boolean =>
-  step.kind === "agent" && !isReadonly(step) && !step.bead.frozen.final;
+  step.kind === "agent" && !isReadonly(step) && !isConvoysOwn(step);
 
 /** Notes the user's checkout as it is, before an agent begins. */
 export async function noteCheckout(place: StepWorkspace): Promise<void> {

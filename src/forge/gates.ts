@@ -1,13 +1,11 @@
 import * as z from "zod/mini";
 import type { Await } from "../core/model/bead.ts";
 import type { GitFacts } from "../core/model/caller.ts";
-import { excerpt } from "../core/text/wording.ts";
 import type { GithubReport, GithubSubject } from "../core/transitions/github.ts";
 import { namesOne } from "../core/transitions/github.ts";
-import { parseJson } from "../system/files.ts";
-import { findProgram, type ProgramOptions, runProgram } from "../system/processes/program.ts";
+import type { Where } from "./gh.ts";
+import { gh } from "./gh.ts";
 
-const TIMEOUT_MS = 30_000;
 const RUN_FIELDS = "databaseId,status,conclusion,createdAt,url,headSha,event";
 const PULL_REQUEST_FIELDS = "state,url,headRefOid,commits,mergeCommit,mergedAt";
 /** gh pages up to this many, which is all that GitHub gives for one search. */
@@ -32,11 +30,6 @@ const pullRequestSchema = z.object({
   mergeCommit: z.nullish(commitSchema),
   mergedAt: z.nullish(z.string()),
 });
-
-/** gh is missing, signed out or unreachable, so the step neither passes nor fails. */
-export class GithubUnavailable extends Error {}
-
-type Where = Pick<ProgramOptions, "cwd" | "env">;
 
 export function askGithub(
   { type, id }: Await,
@@ -143,20 +136,4 @@ function reportOn(runs: Run[]): GithubReport {
   const red = runs.filter(({ status, conclusion }) => status === "completed" && conclusion !== "success");
   if (red.length > 0) return { state: "failed", text: text(red) };
   return { state: runs.every(({ status }) => status === "completed") ? "passed" : "pending", text: text(runs) };
-}
-
-async function gh<T>(args: string[], schema: z.ZodMiniType<T>, { cwd, env }: Where): Promise<T> {
-  const path = findProgram("gh", env);
-  if (!path) throw new GithubUnavailable("gh is not on PATH");
-  const result = await runProgram(path, args, {
-    cwd,
-    env: { ...env, GH_PROMPT_DISABLED: "1", NO_COLOR: "1" },
-    timeoutMs: TIMEOUT_MS,
-  });
-  if (result.code !== 0) {
-    throw new GithubUnavailable(result.timedOut ? "gh did not answer" : `gh: ${excerpt(result.stderr, 200)}`);
-  }
-  const answer = parseJson(result.stdout, schema);
-  if (answer !== undefined) return answer;
-  throw new GithubUnavailable(`gh printed something unexpected: ${excerpt(result.stdout)}`);
 }

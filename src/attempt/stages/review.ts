@@ -1,11 +1,11 @@
-import type { CheckResult } from "../core/model/records.ts";
-import { settingsFor } from "../core/model/step-settings.ts";
-import type { Setback, Verification } from "../core/policy/checks.ts";
-import { isSlight, lastBlock, type ReviewKind, reviewName, reviewOf, SMALL } from "../core/policy/review.ts";
-import { digest } from "../core/text/digest.ts";
-import { headWithin, LIMITS } from "../core/text/limits.ts";
-import { excerpt } from "../core/text/wording.ts";
-import type { Work } from "../git/worktree/files.ts";
+import type { CheckResult } from "../../core/model/records.ts";
+import { settingsFor } from "../../core/model/step-settings.ts";
+import type { Setback, Verification } from "../../core/policy/checks.ts";
+import { isSlight, lastBlock, type ReviewKind, reviewName, reviewOf, SMALL } from "../../core/policy/review.ts";
+import { digest } from "../../core/text/digest.ts";
+import { headWithin, LIMITS } from "../../core/text/limits.ts";
+import { excerpt } from "../../core/text/wording.ts";
+import type { Work } from "../../git/worktree/files.ts";
 import type { Candidate } from "./attempt.ts";
 import type { Vote } from "./reviewer.ts";
 
@@ -45,12 +45,12 @@ export async function review(candidate: Candidate, work: Work): Promise<Verifica
   return { is: "red", checks: outcome(detail, "failed"), reason };
 }
 
-/** Work that was blocked does not get through by shrinking. */
+/** Work that was blocked does not get through by shrinking, and a conflict's few lines can drop a whole change. */
 async function canSkipReview(
-  { attempt, worktree: { files } }: Candidate,
+  { attempt, worktree: { files, notes } }: Candidate,
   { base, tree, changes }: Work,
 ): Promise<boolean> {
-  if (lastBlock(attempt.step) || changes.length > SMALL.files) return false;
+  if (lastBlock(attempt.step) || (notes.staged && notes.conflict) || changes.length > SMALL.files) return false;
   return isSlight(await files.lineCounts(base, tree), (await files.patch(base, tree, SMALL.patchBytes * 4)).text);
 }
 

@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
-import { headWithin } from "../core/text/limits.ts";
-import { excerpt } from "../core/text/wording.ts";
-import { STEP_TRAILER } from "../git/lacking.ts";
+import { headWithin } from "../../core/text/limits.ts";
+import { excerpt } from "../../core/text/wording.ts";
+import { STEP_TRAILER } from "../../git/lacking.ts";
 import type { Candidate } from "./attempt.ts";
 
 const MOST_BYTES = 60_000;
@@ -18,5 +18,5 @@ export function messageOfCommit({ attempt: { step, context }, worktree, result }
 }
 
 /** git log prints a message as it is, so it must hold nothing that a terminal would act on. */
-const asPlainText = (text: string): string =>
+export const asPlainText = (text: string): string =>
   stripVTControlCharacters(text.replace(/\r\n?/g, "\n")).replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, "");

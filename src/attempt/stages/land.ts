@@ -1,23 +1,23 @@
-import type { CheckResult } from "../core/model/records.ts";
-import { isAttended } from "../core/policy/attempts.ts";
-import { red, type Verification } from "../core/policy/checks.ts";
-import { baseNames } from "../core/policy/tip.ts";
-import { advice } from "../core/text/hint.ts";
-import { shellWord } from "../core/text/wording.ts";
-import { holdOn } from "../core/transitions/guards.ts";
-import { announcePush } from "../core/transitions/offer.ts";
-import { conflictBrief } from "../git/inspection/conflicts.ts";
-import { changedPaths, named } from "../git/inspection/inspection.ts";
-import { landedBy } from "../git/inspection/ranges.ts";
-import { headRef } from "../git/repository.ts";
-import type { Work } from "../git/worktree/files.ts";
-import type { Lock } from "../system/lock/lock.ts";
-import { transact } from "../transactions/transaction.ts";
+import type { CheckResult } from "../../core/model/records.ts";
+import { isAttended } from "../../core/policy/attempts.ts";
+import { red, type Verification } from "../../core/policy/checks.ts";
+import { baseNames } from "../../core/policy/tip.ts";
+import { advice } from "../../core/text/hint.ts";
+import { shellWord } from "../../core/text/wording.ts";
+import { holdOn } from "../../core/transitions/guards.ts";
+import { announcePush } from "../../core/transitions/offer.ts";
+import { conflictBrief } from "../../git/inspection/conflicts.ts";
+import { changedPaths, named } from "../../git/inspection/inspection.ts";
+import { landedBy } from "../../git/inspection/ranges.ts";
+import { headRef } from "../../git/repository.ts";
+import type { Work } from "../../git/worktree/files.ts";
+import type { Lock } from "../../system/lock/lock.ts";
+import { transact } from "../../transactions/transaction.ts";
+import { roundOf } from "../workspace/phase.ts";
 import { alarmIn } from "./alarm.ts";
 import type { Candidate } from "./attempt.ts";
 import { check } from "./check.ts";
 import { messageOfCommit } from "./commit-message.ts";
-import { roundOf } from "./workspace/phase.ts";
 
 /** What the work has passed. A review's verdict stays valid when only the checks are repeated. */
 interface Passed {

@@ -1,27 +1,28 @@
 import { mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod/mini";
-import { ownSettings } from "../core/model/step-settings.ts";
-import type { Verification } from "../core/policy/checks.ts";
-import { checksOf, isRed } from "../core/policy/checks.ts";
-import { baseNames } from "../core/policy/tip.ts";
-import { mergeSettings } from "../core/settings/settings.ts";
-import { digest } from "../core/text/digest.ts";
-import { headWithin } from "../core/text/limits.ts";
-import { someOf } from "../core/text/wording.ts";
-import { headRef } from "../git/repository.ts";
-import type { Work } from "../git/worktree/files.ts";
-import { stateFolder } from "../store/local/folders.ts";
-import { expected, readJson, replaceFile } from "../system/files.ts";
-import { Lock } from "../system/lock/lock.ts";
-import type { Workspace } from "../system/workspace.ts";
+import { isConvoysOwn } from "../../core/model/step.ts";
+import { ownSettings } from "../../core/model/step-settings.ts";
+import type { Verification } from "../../core/policy/checks.ts";
+import { checksOf, isRed } from "../../core/policy/checks.ts";
+import { baseNames } from "../../core/policy/tip.ts";
+import { mergeSettings } from "../../core/settings/settings.ts";
+import { digest } from "../../core/text/digest.ts";
+import { headWithin } from "../../core/text/limits.ts";
+import { someOf } from "../../core/text/wording.ts";
+import { headRef } from "../../git/repository.ts";
+import type { Work } from "../../git/worktree/files.ts";
+import { stateFolder } from "../../store/local/folders.ts";
+import { expected, readJson, replaceFile } from "../../system/files.ts";
+import { Lock } from "../../system/lock/lock.ts";
+import type { Workspace } from "../../system/workspace.ts";
+import type { CheckRun } from "../workspace/checks.ts";
+import { judged } from "../workspace/checks.ts";
+import { failureDigest } from "../workspace/failure-digest.ts";
+import { prepare, whatItLacks } from "../workspace/preparation.ts";
+import { tearDown } from "../workspace/removal.ts";
+import { StepWorkspace } from "../workspace/step-workspace.ts";
 import type { Attempt, Candidate } from "./attempt.ts";
-import type { CheckRun } from "./workspace/checks.ts";
-import { judged } from "./workspace/checks.ts";
-import { failureDigest } from "./workspace/failure-digest.ts";
-import { prepare, whatItLacks } from "./workspace/preparation.ts";
-import { tearDown } from "./workspace/removal.ts";
-import { StepWorkspace } from "./workspace/step-workspace.ts";
 
 // A check that is red before any work is no fault of the agent's, and often not one that it can mend.
 
@@ -40,9 +41,12 @@ export async function judgedBesideBase(
   const { attempt, worktree, branch } = candidate;
   const { context, molecule, step, place, supervision } = attempt;
   const red = runs.filter((run) => isRed(run) && !run.unfit);
-  // The final checks have no work of their own, so their base is the convoy's.
-  const start = step.bead.frozen.final && (await place.repository.baseCommit(baseNames(molecule)));
-  const base = (start && (await worktree.git.ask(["merge-base", start, headRef(branch)]))) || work.base;
+  // The final checks and the landing have no work of their own, so their base is the convoy's.
+  const start = isConvoysOwn(step) && (await place.repository.baseCommit(baseNames(molecule)));
+  const base =
+    worktree.notes.staged?.base ||
+    (start && (await worktree.git.ask(["merge-base", start, headRef(branch)]))) ||
+    work.base;
   const onBase = red.length > 0 && !attempt.watch.signal?.aborted ? await runsOnBase(attempt, base) : [];
   const both = red.flatMap((run) => {
     const there = onBase.find(({ name, status }) => name === run.name && status !== "passed");

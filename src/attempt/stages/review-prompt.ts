@@ -1,10 +1,11 @@
-import { brief } from "../core/answers/views.ts";
-import { inputsOf } from "../core/model/inputs.ts";
-import { checksOf } from "../core/policy/checks.ts";
-import { count, someOf } from "../core/text/wording.ts";
-import type { Work } from "../git/worktree/files.ts";
+import { brief } from "../../core/answers/views.ts";
+import { inputsOf } from "../../core/model/inputs.ts";
+import { checksOf } from "../../core/policy/checks.ts";
+import { fenced } from "../../core/text/markdown.ts";
+import { count, someOf } from "../../core/text/wording.ts";
+import type { Work } from "../../git/worktree/files.ts";
+import { goal, input, paragraphs } from "../worker/prompt.ts";
 import type { Candidate } from "./attempt.ts";
-import { fenced, goal, input, paragraphs } from "./worker/prompt.ts";
 
 const MOST_DIFF_BYTES = 150_000;
 const MOST_FILES_NAMED = 200;

@@ -1,19 +1,19 @@
-import { isReadonly } from "../core/model/step-settings.ts";
-import { alarmReason, isCleared } from "../core/policy/alarms.ts";
-import { red, type Verification } from "../core/policy/checks.ts";
-import { digest } from "../core/text/digest.ts";
-import { advice } from "../core/text/hint.ts";
-import { shellWord } from "../core/text/wording.ts";
-import { foreignChangesIn } from "../git/inspection/foreign.ts";
-import { changedPaths, largeFilesIn, linksOutOf, nestedWorkIn, outOfScope } from "../git/inspection/inspection.ts";
-import { headRef } from "../git/repository.ts";
-import type { Work } from "../git/worktree/files.ts";
-import type { Worktree } from "../git/worktree/worktree.ts";
+import { isReadonly } from "../../core/model/step-settings.ts";
+import { alarmReason, isCleared } from "../../core/policy/alarms.ts";
+import { red, type Verification } from "../../core/policy/checks.ts";
+import { digest } from "../../core/text/digest.ts";
+import { advice } from "../../core/text/hint.ts";
+import { shellWord } from "../../core/text/wording.ts";
+import { foreignChangesIn } from "../../git/inspection/foreign.ts";
+import { changedPaths, largeFilesIn, linksOutOf, nestedWorkIn, outOfScope } from "../../git/inspection/inspection.ts";
+import { headRef } from "../../git/repository.ts";
+import type { Work } from "../../git/worktree/files.ts";
+import type { Worktree } from "../../git/worktree/worktree.ts";
+import type { OpenPhase } from "../workspace/phase.ts";
 import { alarmIn } from "./alarm.ts";
 import type { Candidate } from "./attempt.ts";
 import { workElsewhere } from "./elsewhere.ts";
 import { sendBackConflict } from "./land.ts";
-import type { OpenPhase } from "./workspace/phase.ts";
 
 /** Whatever is wrong with a step's work before any check has run. */
 export async function objectionTo(candidate: Candidate, phase: OpenPhase): Promise<Verification | undefined> {
@@ -25,9 +25,7 @@ export async function objectionTo(candidate: Candidate, phase: OpenPhase): Promi
   if (worktree.notes.checking) worktree.note({ checking: undefined });
   switch (phase.is) {
     case "checksCut":
-      return red(
-        `Its checks were cut short, and these have changed since they began: ${changedPaths(phase.since)}. Undo what the checks did there.`,
-      );
+      return checksWereCut(phase.since);
     case "conflicted":
       return sendBackConflict(candidate, work);
     case "emptied":
@@ -40,7 +38,12 @@ export async function objectionTo(candidate: Candidate, phase: OpenPhase): Promi
   }
 }
 
-async function faultIn(candidate: Candidate, work: Work): Promise<Verification | undefined> {
+export const checksWereCut = (since: Work): Verification =>
+  red(
+    `Its checks were cut short, and these have changed since they began: ${changedPaths(since)}. Undo what the checks did there.`,
+  );
+
+export async function faultIn(candidate: Candidate, work: Work): Promise<Verification | undefined> {
   const { attempt, worktree, result } = candidate;
   const { molecule, step, context } = attempt;
   const astray = [await takeOutForeign(worktree, work), await workElsewhere(candidate, work)]

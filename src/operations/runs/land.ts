@@ -1,0 +1,189 @@
+import { listKeys, whenBroken } from "../../core/answers/conditions.ts";
+import { headlineOf } from "../../core/landing/description.ts";
+import type { LandingRequest } from "../../core/landing/request.ts";
+import { frozenWith, isLanding, isReadyToLand } from "../../core/landing/request.ts";
+import { isClosed, rootInId } from "../../core/model/bead.ts";
+import type { Molecule } from "../../core/model/molecule.ts";
+import type { Landing } from "../../core/model/records.ts";
+import { isFinished, isOfLanding } from "../../core/model/step.ts";
+import { branchOf, isIsolated } from "../../core/policy/checks.ts";
+import { baseOf, landingBranch } from "../../core/policy/tip.ts";
+import { requireNotWorker } from "../../core/policy/workers.ts";
+import type { Lineup, RunOptions } from "../../core/settings/run-options.ts";
+import { unlessEmpty } from "../../core/settings/schemas.ts";
+import { definitionsIn } from "../../core/settings/settings.ts";
+import { ConvoyError, isOfOneConvoy, usageError } from "../../core/text/errors.ts";
+import { advice, command } from "../../core/text/hint.ts";
+import { count, someOf } from "../../core/text/wording.ts";
+import { gitFactsIn } from "../../git/facts.ts";
+import type { BranchSummary } from "../../git/landing/merged.ts";
+import { convoysUnder, stepCommits, trialMerge } from "../../git/landing/merged.ts";
+import { headRef, Repository } from "../../git/repository.ts";
+import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
+import { recoverOrphans } from "../../run/recovery.ts";
+import { withScratch } from "../../system/files.ts";
+import type { Context } from "../../transactions/context.ts";
+import { look, lookAtAll } from "../../transactions/look.ts";
+import { unmergedConvoys, unmergedOf } from "../../transactions/unmerged.ts";
+import { storeLanding, vetLanding, withLanding } from "./landing-request.ts";
+import { preflight } from "./preflight.ts";
+
+export interface LandRequest extends Omit<Landing, "after"> {
+  mols: string[];
+  all?: boolean;
+  pr?: boolean;
+}
+
+interface Planned {
+  molecule: Molecule;
+  request: LandingRequest & { into: string };
+}
+
+export interface LandingPlan {
+  /** In the order in which they land. */
+  planned: Planned[];
+  /** Those that were named, and whose work is on the base already. */
+  merged: string[];
+}
+
+/** Finds what would land, and writes nothing. */
+export async function planLanding(context: Context, request: LandRequest): Promise<LandingPlan> {
+  const { mols, all, pr, draft, merge } = request;
+  requireNotWorker(context.caller, "land a convoy");
+  if (all && mols.length > 0)
+    throw usageError("--all means every finished convoy, so none can be named beside it.", command("land", "--all"));
+  if (!pr && (draft || merge)) throw usageError("--draft and --merge are for a pull request.", "Add --pr.");
+  if (draft && merge)
+    throw usageError("--draft and --merge are both given, and a draft cannot be merged.", "Give one.");
+  requireTrustedConfig(context.workspace, context.projectConfig);
+
+  const plan: LandingPlan = { planned: [], merged: [] };
+  const chosen = new Map((await convoysFor(context, request)).map((molecule) => [molecule.id, molecule]));
+  const visit = async (molecule: Molecule): Promise<void> => {
+    if (!chosen.delete(molecule.id)) return;
+    const how = pr || (molecule.root.marks.pullRequest && isLanding(molecule)) ? "pr" : "merge";
+    const { into, after } = await placeOf(context, molecule, request.into);
+    await vetLanding(context, molecule, how, into);
+    requireTrusted(context.workspace, molecule, []);
+    if (!isLanding(molecule) && !(await unmergedOf(context, withLanding(molecule, { into }))))
+      return void plan.merged.push(molecule.id);
+    for (const other of after) {
+      await visit(other);
+      if (!isLanding(other) && !plan.planned.some((each) => each.molecule.id === other.id))
+        throw new ConvoyError(
+          "not_ready",
+          `${molecule.id} builds on ${other.id}, which has not landed.`,
+          command("land", other.id, molecule.id),
+        );
+    }
+    const options = { squash: request.squash, draft, merge, after: unlessEmpty(after.map(({ id }) => id)) };
+    plan.planned.push({ molecule, request: { how, into, ...options } });
+  };
+  for (const molecule of chosen.values()) await visit(molecule);
+  return plan;
+}
+
+async function convoysFor(context: Context, { mols, all, pr }: LandRequest): Promise<Molecule[]> {
+  const named: Molecule[] = [];
+  for (const mol of mols) named.push(requireFinished((await look(context, { mol })).molecule));
+  if (named.length > 0) return named;
+  const open = (await lookAtAll(context, "unfinished")).molecules.filter(({ root }) => !isClosed(root));
+  const finished = await unmergedConvoys(
+    context,
+    open.map(({ id }) => id),
+  );
+  // A pull request that waits for its reviewers is no business of a plain `land --all`.
+  const begun = open.filter((molecule) => isReadyToLand(molecule) && (pr || !all || !molecule.root.marks.pullRequest));
+  const found = [...begun, ...finished.map(({ molecule }) => molecule)];
+  if (all || found.length <= 1) return found;
+  const ids = found.map(({ id }) => id);
+  throw new ConvoyError(
+    "ambiguous",
+    `${count(ids.length, "convoy")} could land: ${someOf(ids)}.`,
+    advice`Name one, or: ${command("land", "--all", ...(pr ? ["--pr"] : []))}`,
+  );
+}
+
+function requireFinished(molecule: Molecule): Molecule {
+  const broken = whenBroken(molecule);
+  if (broken) throw new ConvoyError("wrong_state", `${molecule.id} cannot land: ${broken.detail}.`, broken.hint);
+  if (isReadyToLand(molecule) || !isIsolated(molecule)) return molecule;
+  const left = listKeys(molecule.steps.filter((step) => !isFinished(step) && !isOfLanding(step)));
+  throw new ConvoyError(
+    "not_ready",
+    `${molecule.id} has steps to do before it can land: ${left}.`,
+    command("run", molecule.id, "--land"),
+  );
+}
+
+/** The branch to land on, and the unmerged convoys that this one was built on or waited for. */
+async function placeOf(
+  context: Context,
+  molecule: Molecule,
+  asked?: string,
+): Promise<{ into: string; after: Molecule[] }> {
+  const repository = new Repository(context.workspace, context.env);
+  const git = gitFactsIn(context.workspace, context.env);
+  const read = async (mol: string): Promise<Molecule[]> =>
+    mol === molecule.id
+      ? []
+      : look(context, { mol }).then(
+          (sight) => [sight.molecule],
+          (error: unknown) => (isOfOneConvoy(error) ? [] : Promise.reject(error)),
+        );
+
+  // A convoy that was poured on another's branch lands where that one does.
+  const [start] = molecule.root.frozen.landing?.into
+    ? []
+    : await stepCommits(repository.git, ["--max-count=20", molecule.root.marks.checkout?.base ?? "HEAD"]);
+  const stackedOn = [
+    ...(await read(rootInId(`${baseOf(molecule).replace(/^convoy\//, "")}.1`) ?? molecule.id)),
+    ...(await read(start?.mol ?? molecule.id)),
+  ].find((other) => branchOf(other) === baseOf(molecule));
+  const into =
+    asked ??
+    (stackedOn ? (await placeOf(context, stackedOn)).into : (landingBranch(molecule, git) ?? baseOf(molecule)));
+
+  const range = { from: headRef(into), to: headRef(branchOf(molecule) ?? "") };
+  const awaited = [...molecule.outside.keys()].flatMap((id) => rootInId(`${id}.1`) ?? []);
+  const after: Molecule[] = [];
+  for (const mol of new Set([...(await convoysUnder(repository, molecule.id, range)), ...awaited]))
+    for (const other of await read(mol)) if (isLanding(other) || (await unmergedOf(context, other))) after.push(other);
+  return { into, after };
+}
+
+/** Stores each landing, and gives the run that carries them out. */
+export async function prepareLanding(context: Context, { planned }: LandingPlan, options: RunOptions): Promise<Lineup> {
+  // A dead run's claim on a landing ends first, so that what it had done is not done again.
+  await recoverOrphans(context);
+  for (const { molecule, request } of planned) await storeLanding(context, molecule.id, request);
+  return preflight(context, { names: planned.map(({ molecule }) => molecule.id), pour: {}, fresh: false, options });
+}
+
+export interface LandingPreview extends BranchSummary {
+  mol: string;
+  title: string;
+  how: LandingRequest["how"];
+  after?: string[];
+  checks: string[];
+}
+
+/** Each merge is tried on those before it. */
+export function previewLanding(
+  { workspace, env, config }: Context,
+  { planned }: LandingPlan,
+): Promise<LandingPreview[]> {
+  return withScratch(async (scratch) => {
+    const repository = new Repository(workspace, env, scratch);
+    const bases = new Map<string, string>();
+    const previews: LandingPreview[] = [];
+    for (const { molecule, request } of planned) {
+      const { how, into, after } = request;
+      const { merged, ...summary } = await trialMerge(repository, molecule, into, bases.get(into));
+      if (merged && how === "merge") bases.set(into, merged);
+      const checks = definitionsIn(frozenWith(molecule, request, config).settings).map(({ name }) => name);
+      previews.push({ mol: molecule.id, title: headlineOf(molecule), how, after, checks, ...summary });
+    }
+    return previews;
+  });
+}
