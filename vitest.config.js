@@ -4,8 +4,8 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
 const SLOWEST =
-  `queue installing real-agents cuts outcomes calls leases versions soak real-faults in-session races processes
-  crashes awkward-repositories conformance hostile review landing wild-formulas`.split(/\s+/);
+  `crashes queue installing pull-request real-agents cuts outcomes answers calls leases versions soak real-faults in-session
+  races processes merge awkward-repositories own-change conformance hostile review landing wild-formulas`.split(/\s+/);
 
 /** What the quick subset keeps: the rules, the loop, and one file each of runs and of checks. */
 const QUICK = [

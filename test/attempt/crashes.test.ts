@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { systemBin } from "../support/guard.ts";
 import { isolated, repositoryRig } from "../support/repository.ts";
-import { scratch } from "../support/rig.ts";
+import { SLOW, scratch } from "../support/rig.ts";
 import { runToEnd, startRun } from "../support/steering.ts";
 
 const AGENT = `echo $CONVOY_STEP_KEY > $CONVOY_STEP_KEY.txt
@@ -39,7 +39,7 @@ async function killedAt(at: number) {
   return { ...repository, mol, ended: await run.ended, points: rig.read("../home/points").trim().split("\n") };
 }
 
-describe("kill -9 of a run", () => {
+describe("kill -9 of a run", SLOW, () => {
   test("at each point from making a worktree to removing it, then run: the same tree, and the step's commit once", async () => {
     const whole = await killedAt(0);
     expect(whole.ended.code).toBe(0);

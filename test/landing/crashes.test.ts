@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { scriptedGithub } from "../support/github.ts";
 import { systemBin } from "../support/guard.ts";
 import { finished, repositoryRig } from "../support/repository.ts";
-import { long, missing, scratch } from "../support/rig.ts";
+import { long, missing, SLOW, scratch } from "../support/rig.ts";
 import { startLanding } from "../support/steering.ts";
 
 const AGENT = "echo both > README.md; convoy done --result ok; echo reported >> ~/reports; ~/point agent";
@@ -49,7 +49,7 @@ async function atEachPoint(play: (at: number) => Promise<string[]>) {
     if (long || at % 3 === points.length % 3 || /merge|push|Pull/.test(points[at])) await play(at + 1);
 }
 
-describe("after kill -9 at any point, the same command", { tags: "slow" }, () => {
+describe("after kill -9 at any point, the same command", SLOW, () => {
   test.each([[[]], [["--squash"]]])("ends with one merge %s", (flags) =>
     atEachPoint(async (at) => {
       const { rig, git, prepare, land, points, worktrees } = await conflicting(at);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { scriptedGithub } from "../support/github.ts";
 import { finished, steeredRepository } from "../support/repository.ts";
-import { missing, onBothStores } from "../support/rig.ts";
+import { missing, onBothStores, SLOW } from "../support/rig.ts";
 import { startLanding } from "../support/steering.ts";
 
 const LOG = [
@@ -44,7 +44,7 @@ async function project(store: "local" | "beads" = "local") {
   return { ...repository, github, mol, awaits, mend, follow };
 }
 
-describe.skipIf(missing.includes("gh"))("with the real gh", { tags: "slow" }, () => {
+describe.skipIf(missing.includes("gh"))("with the real gh", SLOW, () => {
   onBothStores("a pull request", (store) => {
     test("goes through red CI, a requested change, a stranger's comment and a moved base, to merged", async () => {
       const { rig, git, fake, github, mol, awaits, mend, follow } = await project(store);

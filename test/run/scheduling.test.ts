@@ -466,7 +466,7 @@ test("a step's own agent and model win over the flags, and those over the formul
     ]);
     await done();
   }
-  const builtIn = ["git push", "sudo", "doas", "pipe-to-shell"];
+  const builtIn = ["git push", "gh pr merge", "sudo", "doas", "pipe-to-shell"];
   expect(seen).toEqual([
     ["f-1", "high", builtIn],
     ["o-1", "high", [...builtIn, "rm", "curl"]],

@@ -1,7 +1,7 @@
 import { request } from "node:http";
 import { afterAll, beforeAll, describe, expect, onTestFinished } from "vitest";
 import { launchBrowser } from "./browser.ts";
-import { missing, type Rig } from "./rig.ts";
+import { missing, type Rig, SLOW } from "./rig.ts";
 
 export const GATED = [{ id: "build" }, { id: "ok", type: "human", needs: ["build"], convoy: { rework: "build" } }];
 
@@ -22,7 +22,7 @@ export async function startUi(rig: Rig, ...args: string[]) {
 let browser: Awaited<ReturnType<typeof launchBrowser>>;
 
 export function inChromium(tests: () => void) {
-  describe.skipIf(missing.includes("chromium"))("in Chromium", () => {
+  describe.skipIf(missing.includes("chromium"))("in Chromium", SLOW, () => {
     beforeAll(async () => {
       browser = await launchBrowser();
     });

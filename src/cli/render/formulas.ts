@@ -77,6 +77,10 @@ export function renderPreview({ title, steps, vars, settings }: Preview): string
     settings.setup && `In each worktree, first:\n${quote(settings.setup)}`,
     settings.teardown && `In each worktree, last:\n${quote(settings.teardown)}`,
     ...definitionsIn(settings).map(({ name, run }) => `The check ${name}:\n${quote(run)}`),
+    settings.land &&
+      (settings.land === "pr"
+        ? "Its branch is then pushed, for a pull request."
+        : "Its branch then lands on its base."),
     "This was a dry run. Nothing was written.",
   );
 }

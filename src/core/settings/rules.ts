@@ -9,6 +9,7 @@ export const NETWORK = "network";
 /** The commands whose effect leaves the machine or the user's rights, and cannot be undone. */
 export const FAR_REACHING: Record<string, string[]> = {
   "git push": ["git push"],
+  "gh pr merge": ["gh pr merge"],
   sudo: ["sudo", "doas"],
   publish: [
     ...["npm", "pnpm", "yarn", "yarn npm", "bun", "cargo", "poetry", "uv"].map((tool) => `${tool} publish`),
