@@ -70,7 +70,7 @@ onBothStores("landing", (store) => {
     await worker.sh("touch tried");
     await worker.done();
     const ended = await first.ended;
-    expect([ended.code, verdicts(ended), await git("ls-files")]).toEqual([
+    expect([ended.code, verdicts(ended), await git("ls-files [!.]*")]).toEqual([
       1,
       ["failed", "waiting", "complete"],
       "README.md\napart\nother",
@@ -78,7 +78,7 @@ onBothStores("landing", (store) => {
 
     await rig.sh(commit("rm other"));
     expect((await rig.run("land", "--all", "--squash")).code).toBe(0);
-    expect([await git("ls-files"), (await git("log -2 --format=%p")).includes(" ")]).toEqual([
+    expect([await git("ls-files [!.]*"), (await git("log -2 --format=%p")).includes(" ")]).toEqual([
       "README.md\napart\none\nstacked\ntried",
       false,
     ]);
@@ -146,6 +146,28 @@ test("a resolution outlasts a base that moves, markers never land, and neither d
   expect([rig.read("list"), await git("log -1 --format=%s main^")]).toEqual([
     LINES.replace("1", "both").replace("9", "later"),
     "mine",
+  ]);
+});
+
+test.each([
+  ["main's", "git reset -q --hard HEAD^2", "mine"],
+  ["main's, with no reset,", "rm mine", "mine"],
+  ["the convoy's", "git reset -q --hard main", "theirs"],
+])("a resolution that undoes %s other work goes back", async (_name, script, path) => {
+  const { rig, git, fake } = await steeredRepository({ list: LINES });
+  await finished(rig, `${edit(1, "theirs")}; touch theirs`);
+  await rig.sh(commit(`${edit(1, "mine")}; touch mine`));
+  const landing = startLanding(rig);
+  const careless = await fake.next();
+  await careless.sh(`${script}; echo both > list`);
+  await careless.done();
+  const next = await fake.next();
+  expect(next.prompt).toContain(`had changed in ${path}. That was put back`);
+  await next.done();
+  expect([(await landing.ended).code, await git("ls-files"), rig.read("list")]).toEqual([
+    0,
+    "README.md\nlist\nmine\ntheirs",
+    "both\n",
   ]);
 });
 

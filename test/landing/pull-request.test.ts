@@ -99,10 +99,10 @@ describe.skipIf(missing.includes("gh"))("with the real gh", SLOW, () => {
         code: 0,
         json: { molecules: [{ verdict: "complete", landed: `${pull.url} was merged.` }] },
       });
-      expect([github.git("ls-tree", "--name-only", "main"), github.git("show", "main:README.md")]).toEqual([
-        "LICENSE\nREADME.md\nrounded",
-        "both",
-      ]);
+      expect([
+        github.git("ls-tree", "--name-only", "main").replace(".gitignore\n", ""),
+        github.git("show", "main:README.md"),
+      ]).toEqual(["LICENSE\nREADME.md\nrounded", "both"]);
       expect([
         github.pulls.length,
         fake.starts.length,

@@ -9,11 +9,11 @@ import { advice, command } from "../../core/text/hint.ts";
 import { someOf } from "../../core/text/wording.ts";
 import { holdOn } from "../../core/transitions/guards.ts";
 import { markedIn } from "../../git/inspection/conflicts.ts";
-import { named } from "../../git/inspection/inspection.ts";
+import { changedPaths, named } from "../../git/inspection/inspection.ts";
 import type { Range } from "../../git/inspection/ranges.ts";
 import { STEP_TRAILER } from "../../git/lacking.ts";
 import { convoysUnder } from "../../git/landing/merged.ts";
-import type { Work } from "../../git/worktree/files.ts";
+import type { Change, Work } from "../../git/worktree/files.ts";
 import type { Worktree } from "../../git/worktree/worktree.ts";
 import type { Transaction } from "../../transactions/transaction.ts";
 import { transact } from "../../transactions/transaction.ts";
@@ -56,6 +56,8 @@ export async function judgeLanding(candidate: Candidate, { tip, base, into, pass
   const { staged = { commit: tip, tip, base }, conflict } = worktree.notes;
   const lost =
     ref && `What was done here conflicts with newer commits, and is kept at ${ref}. Do again what is still needed.`;
+  const dropped = await putBackDropped(worktree, staged, into);
+  if (dropped) return red(dropped);
   const marked = markedIn(worktree);
   if (conflict && (marked.length > 0 || (!conflict.isTold && (await hasUnmarked(worktree, staged))))) {
     worktree.note({ conflict: { ...conflict, isTold: true } });
@@ -83,6 +85,33 @@ export async function judgeLanding(candidate: Candidate, { tip, base, into, pass
   const checks = [...checked.checks, ...reviewed.checks];
   if (reviewed.is !== "passed") return { ...reviewed, checks };
   return watch.signal?.aborted ? { is: "interrupted", checks } : { is: "fit", checks, work, staged };
+}
+
+/**
+ * Outside its conflicts, a repair never takes a file back to before the base changed it. It may take back one of the
+ * convoy's, unless a reset did that.
+ */
+async function putBackDropped(
+  worktree: Worktree,
+  { commit, tip, base }: Staged,
+  into: string,
+): Promise<string | undefined> {
+  const { files, notes, git } = worktree;
+  if (commit === tip || !base) return undefined;
+  const work = await files.against(commit);
+  const sides = work.changes.length === 0 ? [] : (await git.contains("HEAD", commit)) ? [tip] : [tip, base];
+  const dropped: Change[] = [];
+  for (const side of sides) {
+    const apart = new Set([
+      ...(await files.changesBetween(side, work.tree)).map(({ path }) => path),
+      ...(notes.conflict?.paths ?? []),
+    ]);
+    dropped.push(...work.changes.filter(({ path }) => !apart.has(path)));
+  }
+  if (dropped.length === 0) return undefined;
+  const ref = await worktree.setAside(work.tree, "With a side of the merge undone");
+  await worktree.moveTo(await files.without(work, dropped), commit);
+  return `It undid what ${into} or the convoy had changed in ${changedPaths({ ...work, changes: dropped })}. That was put back, and its files are kept at ${ref}. Keep both sides, or if that cannot be, ask.`;
 }
 
 /** Whether a conflict has files in which git could put no markers, so that leaving them is a choice too. */

@@ -62,7 +62,12 @@ export class Worktree {
     if (existsSync(path) && !this.notes.isNew) {
       throw new ConvoyError("git_failed", `${path} is no longer a worktree, and may hold work.`, "Move it away");
     }
-    const { base, conflict, mergedIn, proof, messages, stashes, foreign, staged } = this.notes;
+    // A landing's merge that was cut short is made again, or the files would seem to undo it.
+    const isHalfStaged = this.notes.isNew && this.notes.staged;
+    const { base, conflict, mergedIn, proof, messages, stashes, foreign, staged }: Notes = isHalfStaged
+      ? {}
+      : this.notes;
+    if (isHalfStaged) await this.repository.git.run(["update-ref", headRef(branch), tip], { lock });
     this.notes = { base, conflict, mergedIn, proof, messages, stashes, foreign, staged };
     this.note({ isNew: true, needsSetup: true, createdAt: Date.now() });
     await this.#removeFolder(lock);

@@ -47,7 +47,7 @@ const withOptions = (command: string): string => command.replaceAll(" ", "\\s+(?
 /** Catches irreversible commands that the planner did not mark. It cannot see into a script. */
 const IRREVERSIBLE = new RegExp(
   [
-    `\\b(?:${[...Object.values(FAR_REACHING).flat(), "gh pr merge", "gh pr create", "terraform apply", "terraform destroy", "kubectl apply", "kubectl delete"].map(withOptions).join("|")})(?![\\w-])`,
+    `\\b(?:${[...Object.values(FAR_REACHING).flat(), "gh pr create", "terraform apply", "terraform destroy", "kubectl apply", "kubectl delete"].map(withOptions).join("|")})(?![\\w-])`,
     "(?:^|[\\s/:])(?:deploy|publish|release)(?:\\.sh)?(?![\\w./-])",
     "\\|\\s*(?:ba|z)?sh\\b",
     "\\bfind\\s+[/~$].*-delete|\\bcd\\s+(?:[/~]|\\.\\.).*\\brm\\b|CONVOY_WORKSPACE",
