@@ -1,4 +1,4 @@
-import type { RunOutcome } from "../attempt/outcome.ts";
+import type { RunOutcome } from "../attempt/stages/outcome.ts";
 import { reviewCommands } from "../core/answers/evidence.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import { landingResult, openPointsOf } from "../core/landing/description.ts";

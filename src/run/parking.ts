@@ -1,6 +1,6 @@
 import type { Spending } from "../agents/session/budget.ts";
 import { tightestBudget } from "../agents/session/budget.ts";
-import type { RunOutcome } from "../attempt/outcome.ts";
+import type { RunOutcome } from "../attempt/stages/outcome.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import type { Marks } from "../core/model/records.ts";

@@ -3,7 +3,7 @@ import { speakerPath } from "../agents/session/consult.ts";
 import { finalUsage, transcriptIn } from "../agents/session/cost.ts";
 import { reportedEnding } from "../agents/session/ending.ts";
 import { logPath } from "../agents/session/output-log.ts";
-import { loadOutcome, type RunOutcome } from "../attempt/outcome.ts";
+import { loadOutcome, type RunOutcome } from "../attempt/stages/outcome.ts";
 import type { Usage } from "../core/model/records.ts";
 import { expiredRun } from "../core/policy/supervision.ts";
 import { ConvoyError, type ErrorCode } from "../core/text/errors.ts";

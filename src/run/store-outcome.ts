@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
-import { type RunOutcome, saveOutcome } from "../attempt/outcome.ts";
 import { concludeAttempt } from "../attempt/pipeline.ts";
+import { type RunOutcome, saveOutcome } from "../attempt/stages/outcome.ts";
 import type { Caller } from "../core/model/caller.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
 import type { AttemptPolicy, Ending } from "../core/policy/attempts.ts";

@@ -4,9 +4,9 @@ import { reportedEnding, type Speaker, unreportedEnding } from "../agents/sessio
 import type { WorkerProcess } from "../agents/session/launch.ts";
 import { OutputLog } from "../agents/session/output-log.ts";
 import { type Activity, Session } from "../agents/session/session.ts";
-import { type RunOutcome, saveOutcome } from "../attempt/outcome.ts";
 import { carryOut, masked, workOf } from "../attempt/pipeline.ts";
 import { type Attempt, type Doer, newAttempt, type Supervision, workerUsage } from "../attempt/stages/attempt.ts";
+import { type RunOutcome, saveOutcome } from "../attempt/stages/outcome.ts";
 import type { Task } from "../attempt/worker/agent-selector.ts";
 import { promptFor } from "../attempt/worker/prompt.ts";
 import type { HistoryEvent } from "../core/model/history.ts";

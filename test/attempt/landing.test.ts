@@ -51,9 +51,9 @@ test("each step starts from all that it needs, and lands as one commit, while th
   expect((await second.sh("cat b.txt; echo more >> a.txt")).stdout).toBe("b\n");
   await second.done();
   await again.ended;
-  expect(await subjects(mol)).toEqual(["a", "b", "a"]);
+  expect(await subjects(mol)).toEqual(["one", "b", "a"]);
   await rig.ok("approve", "ok");
-  expect((await rig.run("run", mol)).stdout).toContain(`merge: git merge convoy/${mol}`);
+  expect((await rig.run("run", mol)).stdout).toContain(`land: convoy land ${mol}`);
 });
 
 test("two steps that are green alone and red together never land together", async () => {

@@ -85,9 +85,10 @@ function canDeny({ agent, rules, access }: Assignment, rule: string): boolean {
   return can.commands || (isOffline && isFarReaching(rule));
 }
 
+/** `gh pr merge` is left out, since an agent that may push can merge without it. */
 function namesOf(rules: Rules["builtIn"]): string[] {
   return Object.entries(FAR_REACHING).flatMap(([name, commands]) =>
-    commands.some((command) => rules.includes(command)) ? name : [],
+    name !== "gh pr merge" && commands.some((command) => rules.includes(command)) ? name : [],
   );
 }
 

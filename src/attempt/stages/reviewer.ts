@@ -17,11 +17,11 @@ import { requireTrustedConfig } from "../../project/trust.ts";
 import { reportSchema } from "../../project/worker-files.ts";
 import { expected, withScratch } from "../../system/files.ts";
 import { maskFor } from "../../system/secrets.ts";
-import { saveProgress } from "../outcome.ts";
 import { AgentSelector, type Task } from "../worker/agent-selector.ts";
 import { stepEnvironment } from "../workspace/command.ts";
 import type { Candidate, Supervision } from "./attempt.ts";
 import { restoringFiles } from "./check.ts";
+import { saveProgress } from "./outcome.ts";
 import { reviewPrompt } from "./review-prompt.ts";
 
 export type Vote = ReviewVerdict & { by: string };

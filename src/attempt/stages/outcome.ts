@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
-import { type Usage, usageSchema } from "../core/model/records.ts";
-import type { Ending } from "../core/policy/attempts.ts";
-import type { Verification } from "../core/policy/checks.ts";
-import { once } from "../core/settings/schemas.ts";
-import { advice } from "../core/text/hint.ts";
-import { readJson, replaceFile } from "../system/files.ts";
-import { type Attempt, workerUsage } from "./stages/attempt.ts";
+import { type Usage, usageSchema } from "../../core/model/records.ts";
+import type { Ending } from "../../core/policy/attempts.ts";
+import type { Verification } from "../../core/policy/checks.ts";
+import { once } from "../../core/settings/schemas.ts";
+import { advice } from "../../core/text/hint.ts";
+import { readJson, replaceFile } from "../../system/files.ts";
+import { type Attempt, workerUsage } from "./attempt.ts";
 
 export interface Outcome {
   ending: Ending;
