@@ -340,13 +340,13 @@ test("clean removes old logs, and a clean worktree that a cancel left", async ()
 });
 
 onBeads("with .beads tracked in git", () => {
-  test("a step closed from its worktree is closed in the main checkout, and no file of beads lands", async () => {
+  test("a step closed from its worktree is closed in the main checkout, and what bd writes does not land", async () => {
     const { rig, fake, git } = await steeredRepository({}, "beads");
     await rig.sh("git add -f .beads/metadata.json .beads/config.yaml; git commit -qm beads");
     const mol = await rig.pour(chain("a", "b"), isolated());
     const { worktree } = await rig.ok("claim", "a");
     succeeded(
-      await rig.sh("test -d .beads; echo '# noise' >> .beads/config.yaml; touch a; convoy done a --result ok", {
+      await rig.sh("test -d .beads; echo >> .beads/metadata.json; touch a; convoy done a --result ok", {
         cwd: worktree,
       }),
     );
