@@ -166,6 +166,9 @@ export async function concludeAttempt(
     conclude(current, requireStep(current, step), caller, ended, policy),
   );
   const { molecule } = concluded;
+  const found = ended.ending.is === "done" && context.store.name === "beads" ? ended.ending.found : undefined;
+  if (found?.length)
+    await (await import("../transactions/backlog.ts")).fileFound(context, molecule, requireStep(molecule, step), found);
   // In the loop, a holder's earlier worktrees are tried too, since one is kept while their shell is inside it.
   const own = isAttended(policy)
     ? molecule.steps.filter(({ bead }) => holderIn(bead.assignee) === caller.holder)
@@ -196,7 +199,8 @@ export function masked<T extends Ending | Verification>(
   said: T,
 ): T {
   const mask = (text: string): string => context.mask(doer.is === "agent" ? doer.session.mask(text) : text);
-  if ("result" in said) return { ...said, result: mask(said.result), open: said.open?.map(mask) };
+  if ("result" in said)
+    return { ...said, result: mask(said.result), open: said.open?.map(mask), found: said.found?.map(mask) };
   if ("question" in said) return { ...said, question: mask(said.question) };
   return "reason" in said ? { ...said, reason: headWithin(mask(said.reason), LIMITS.reasonBytes) } : said;
 }

@@ -26,6 +26,18 @@ const LANDING = [
   flag("--land", "once the steps are done, merge the branch into its base, as convoy land does"),
   flag("--pr", "once the steps are done, push the branch and open a pull request"),
 ];
+const UNTIL = [
+  flag("--until <time>", "start nothing after this time of day, such as 07:00, and let workers finish"),
+  flag("--for <duration>", "the same, after this long"),
+];
+const READY = [
+  flag("--ready", "take the issues that bd ready offers, by priority and then age"),
+  flag("--label <label>", "with --ready, only issues that have it", { repeats: true }),
+  flag("--exclude-label <label>", "with --ready, none that has it", { repeats: true }),
+  flag("--parent <id>", "with --ready, only issues inside this one"),
+  flag("--type <type>", "with --ready, only issues of this type", { repeats: true }),
+  flag("--priority <range>", "with --ready, only these priorities, as in 1 or 0-2", { repeats: true }),
+];
 const reason = (help: string): Flag => flag("--reason <text>", help, { required: true });
 
 const POURING: Flag[] = [
@@ -69,7 +81,7 @@ export const GROUPS: Record<string, Verb[]> = {
         AGENT,
         flag("--model <model>", "the planner's model; the steps have their tiers"),
         flag("--budget <usd>", "the most that planning and the run may spend together"),
-        ...[...LANDING, JOBS, OWN_CONFIG, DETACH, STRICT, VERBOSE, QUIET],
+        ...[...LANDING, ...UNTIL, JOBS, OWN_CONFIG, DETACH, STRICT, VERBOSE, QUIET],
       ],
       examples: ['convoy plan "Export a report as CSV"', "convoy plan --file prd.md --yes --budget 20"],
       load: async () => (await import("./handlers/plan.ts")).plan,
@@ -107,7 +119,7 @@ export const GROUPS: Record<string, Verb[]> = {
   ],
   "Run unattended:": [
     {
-      usage: "run [mol|formula...]",
+      usage: "run [mol|issue|formula...]",
       starts: true,
       summary: "start agents and commands until nothing more can be done",
       details:
@@ -115,6 +127,12 @@ export const GROUPS: Record<string, Verb[]> = {
       flags: [
         MOL,
         OPEN,
+        ...READY,
+        flag("--limit <n>", "with --ready, take at most this many"),
+        flag("--discovered", "with --ready, also take the issues that this run's workers file"),
+        flag("--yes", "with --ready, do not ask first"),
+        flag("--formula <name>", "take each issue through this formula"),
+        ...UNTIL,
         AGENT,
         MODEL,
         flag("--allow <rule>", 'lift a built-in denial, such as "git push" or WebFetch', { repeats: true }),
@@ -126,7 +144,7 @@ export const GROUPS: Record<string, Verb[]> = {
         ATTEMPTS,
         flag("--retry-delay <duration>", "the pause after a first failure, which then doubles (default: 30s)"),
         BUDGET,
-        flag("--follow", "stay at gates and with pull requests, and with --open take new convoys"),
+        flag("--follow", "stay at gates and with pull requests, and with --open or --ready take new work"),
         ...LANDING,
         EVERY,
         DETACH,
@@ -140,6 +158,7 @@ export const GROUPS: Record<string, Verb[]> = {
       examples: [
         "convoy run tour",
         'convoy run feature --var request="Export a report as CSV" --budget 20',
+        "convoy run --ready --until 07:00 --budget 30",
         "convoy run --open --follow --detach",
       ],
       load: async () => (await import("./handlers/run.ts")).run,
@@ -153,7 +172,7 @@ export const GROUPS: Record<string, Verb[]> = {
         MOL,
         flag("--budget <usd>", "the most to spend from now on, in place of what is left"),
         flag("--dry-run", "show how it would go on, and start nothing"),
-        ...[DETACH, STRICT, VERBOSE, QUIET],
+        ...[...UNTIL, DETACH, STRICT, VERBOSE, QUIET],
       ],
       examples: ["convoy resume --dry-run"],
       load: async () => (await import("./handlers/run.ts")).resume,
@@ -177,6 +196,7 @@ export const GROUPS: Record<string, Verb[]> = {
           MODEL,
           ATTEMPTS,
           BUDGET,
+          ...UNTIL,
           OWN_CONFIG,
           EVERY,
           DETACH,
@@ -198,7 +218,10 @@ export const GROUPS: Record<string, Verb[]> = {
     {
       usage: "stop [run|mol]",
       summary: "stop a run, or its work on one convoy; its steps are given back at no cost",
-      flags: [flag("--force", "take the convoy from a run that cannot be reached from here")],
+      flags: [
+        flag("--drain", "start nothing new, and let its workers finish"),
+        flag("--force", "take the convoy from a run that cannot be reached from here"),
+      ],
       examples: ["convoy stop", "convoy stop cv-mol-k3f9x"],
       load: async () => (await runs()).stop,
     },
@@ -238,8 +261,8 @@ export const GROUPS: Record<string, Verb[]> = {
       usage: "next [mol]",
       summary: "say what to do now",
       details: 'The answer\'s "state" is step, gate, blocked or complete, and its "hint" is what to type.',
-      flags: [flag("--claim", "claim that step at once, so that parallel callers get different ones"), MOL],
-      examples: ["convoy next", "convoy next cv-mol-k3f9x --claim"],
+      flags: [flag("--claim", "claim that step at once, so that parallel callers get different ones"), MOL, ...READY],
+      examples: ["convoy next", "convoy next --ready --claim", "convoy next cv-mol-k3f9x --claim"],
       alwaysJson: true,
       load: async () => (await loop()).next,
     },
@@ -260,6 +283,9 @@ export const GROUPS: Record<string, Verb[]> = {
         flag("--result <text>", "what the next steps need to know"),
         flag("--result-file <file>", "the result from a file, or - for standard input"),
         flag("--open <point>", "something that the user should look at, for convoy report --since", { repeats: true }),
+        flag("--found <issue>", "other work, to file in beads: a title, and details on further lines", {
+          repeats: true,
+        }),
         CLAIM_NEXT,
         TOKEN,
         MOL,

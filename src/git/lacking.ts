@@ -1,4 +1,15 @@
+import { isFiled } from "../core/model/bead.ts";
+import type { Molecule } from "../core/model/molecule.ts";
+
 export const STEP_TRAILER = "Convoy-Step";
+
+/** The id of a user's issue does not tell which convoy it is in. */
+export const CONVOY_TRAILER = "Convoy-Of";
+
+export const trailersOf = ({ root }: Molecule, steps: string[]): string =>
+  [...steps.map((id) => `${STEP_TRAILER}: ${id}`), ...(isFiled(root) ? [`${CONVOY_TRAILER}: ${root.id}`] : [])].join(
+    "\n",
+  );
 
 const MOST_PATHS = 500;
 const RAW = [

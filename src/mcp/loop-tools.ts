@@ -4,6 +4,7 @@ import { advice } from "../core/text/hint.ts";
 import { exec } from "../operations/steps/exec.ts";
 import { claim, done, next } from "../operations/steps/loop.ts";
 import { add, ask, fail, unclaim } from "../operations/steps/mend.ts";
+import { nextReady } from "../operations/steps/next-ready.ts";
 import { reporterOf, submit } from "../operations/steps/submit.ts";
 import { failureOf } from "../present/failure.ts";
 import { AS, CHANGE, inputsShape, MOL, maybe, STEP, stepShape, tool } from "./tool.ts";
@@ -37,9 +38,17 @@ export const LOOP_TOOLS = {
     description:
       "What to do now. state is step (do it, with its inputs, in its worktree if it has one), gate (the user decides), blocked (see reason) or complete. Only complete means finished.",
     effect: "runs",
-    input: { ...MOL, claim: maybe(z.boolean(), "Take that step, so that nobody else does"), ...AS },
-    output: ANSWER,
-    call: async (input, { context, watch }) => withGateHint(await next(context, { ...input, watch })),
+    input: {
+      ...MOL,
+      ready: maybe(z.boolean(), "In place of mol: the next issue that bd ready offers"),
+      claim: maybe(z.boolean(), "Take that step, so that nobody else does"),
+      ...AS,
+    },
+    output: { ...ANSWER, mol: z.nullable(z.string()) },
+    call: async (input, { context, watch }) =>
+      input.ready && input.mol === undefined
+        ? nextReady(context, { claim: input.claim, watch })
+        : withGateHint(await next(context, { ...input, watch })),
   }),
   claim: tool({
     description: "Take one ready step by name.",
@@ -60,13 +69,15 @@ export const LOOP_TOOLS = {
         "All that later steps get from you: what exists and where, what you decided, how you checked it. Leave it out only to repeat one",
       ),
       open: maybe(z.array(z.string()), "Points that the user should look at"),
+      found: maybe(z.array(z.string()), "Other work, to file as issues"),
       ...CLAIM_NEXT,
       ...AS,
     },
     output: REPORTED,
     async call(input, { context, watch }) {
       const worker = reporterOf(context, input.step);
-      if (worker) return submit(worker, { outcome: "done", text: input.result ?? "", open: input.open });
+      if (worker)
+        return submit(worker, { outcome: "done", text: input.result ?? "", open: input.open, found: input.found });
       return withGateHint(await done(context, { ...input, watch, gatesOnlyBy: "Call answer_gate." }));
     },
   }),

@@ -16,6 +16,8 @@ const ticketSchema = once(() =>
     /** The root of the workspace whose run this is. */
     workspace: z.string(),
     mol: z.string(),
+    /** The run's store is beads. */
+    hasTracker: z.optional(z.boolean()),
     step: z.optional(z.object({ id: z.string(), key: z.string() })),
     process: processSchema(),
   }),
@@ -23,7 +25,9 @@ const ticketSchema = once(() =>
 export type WorkerTicket = z.infer<ReturnType<typeof ticketSchema>>;
 
 export const reportSchema = once(() => z.object({ outcome: z.enum(["done", "fail", "ask"]), text: z.string() }));
-const submittedSchema = once(() => z.extend(reportSchema(), { open: z.optional(z.array(z.string())) }));
+const submittedSchema = once(() =>
+  z.extend(reportSchema(), { open: z.optional(z.array(z.string())), found: z.optional(z.array(z.string())) }),
+);
 export type WorkerReport = z.infer<ReturnType<typeof submittedSchema>>;
 
 export interface WorkerIdentity extends WorkerTicket {

@@ -1,14 +1,15 @@
 import { type Judgement, judge, occupiedBy } from "../core/answers/verdict.ts";
 import { isClosed } from "../core/model/bead.ts";
 import type { CurrentMolecule, Molecule } from "../core/model/molecule.ts";
-import { expiredRun, runOn } from "../core/policy/supervision.ts";
+import { expiredRun, isSetAside, runOn } from "../core/policy/supervision.ts";
 import type { Lineup, RunOptions } from "../core/settings/run-options.ts";
 import type { ConvoyError } from "../core/text/errors.ts";
 import { isOfOneConvoy } from "../core/text/errors.ts";
 import { leaveRoot } from "../core/transitions/supervise.ts";
 import { oldestFirst } from "../store/port.ts";
 import type { Context } from "../transactions/context.ts";
-import { change } from "../transactions/transaction.ts";
+import type { Transaction } from "../transactions/transaction.ts";
+import { change, transact } from "../transactions/transaction.ts";
 import { ConvoyRun, type ConvoyRunState } from "./convoy-run.ts";
 import type { Journal } from "./journal.ts";
 import type { RunLease } from "./lease/lease.ts";
@@ -70,15 +71,17 @@ export class ConvoyRuns {
 
   /** Stops the workers of one convoy or of all. Their steps are given back at no cost. */
   stop(reason: string, mol?: string): void {
-    if (mol === undefined) {
-      this.stopping ??= reason;
-      this.observers.notifier.stop();
-    }
-    for (const convoy of this.active.filter(({ id }) => mol === undefined || id === mol)) {
-      if (!("judgement" in convoy.state)) convoy.state.stopReason ??= reason;
-      for (const worker of convoy.workers) worker.stop(reason);
-    }
+    if (mol === undefined) this.observers.notifier.stop();
+    for (const { workers } of this.drain(reason, mol)) for (const worker of workers) worker.stop(reason);
+  }
+
+  /** Starts nothing more in one convoy or in any. Returns those convoys. */
+  drain(reason: string, mol?: string): ConvoyRun[] {
+    if (mol === undefined) this.stopping ??= reason;
+    const convoys = this.active.filter(({ id }) => mol === undefined || id === mol);
+    for (const { state } of convoys) if (!("judgement" in state)) state.stopReason ??= reason;
     this.observers.nudge();
+    return convoys;
   }
 
   async idsToRead(): Promise<string[]> {
@@ -132,6 +135,7 @@ export class ConvoyRuns {
       return;
     }
     if (convoy.stopReason || isClosed(root) || isOurs) return;
+    if (isSetAside(root, Date.now())) return this.stop("It was deferred in bd.", convoy.id);
     const { run } = root.marks;
     const isUntaken = run?.id === this.run && (!run.ended || (expiredRun(root) && !run.ended.takenBy));
     if (isUntaken) await this.#take(convoy.id);
@@ -188,6 +192,17 @@ export class ConvoyRuns {
 
   noteRoom({ state }: ConvoyRun, isFull: boolean): void {
     if (state.is === "queued") state.waitsForRoom = isFull;
+  }
+
+  /** Takes a convoy if `prepare` agrees, and no other run is first. One that is not taken leaves no trace in this run. */
+  async takeIf(mol: string, prepare: (transaction: Transaction) => Promise<boolean>): Promise<boolean> {
+    const molecule = await transact(this.context, { mol }, async (transaction) => {
+      if (await prepare(transaction)) await transaction.apply((current) => ({ writes: this.lease.take(current) }));
+      return transaction.molecule;
+    });
+    if (runOn(molecule.root)?.id !== this.run) return false;
+    this.hold(this.#convoyFor(molecule, { is: "held", stopReason: this.stopping }));
+    return true;
   }
 
   async #take(mol: string): Promise<void> {

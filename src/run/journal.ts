@@ -23,7 +23,9 @@ export class Journal {
 
   open(options: RunOptions, { named }: Lineup): void {
     const { workspace } = this.context;
-    Object.assign(this.#record, { options, named });
+    // A variable may be a secret, so a run that was given any cannot be resumed for further issues.
+    const backlog = options.backlog?.vars?.length ? undefined : options.backlog;
+    Object.assign(this.#record, { options: { ...options, backlog }, named });
     makeRunFolder(workspace, this.#record.id);
     saveRun(workspace, this.#record);
     this.log({ event: "run_started", pid: process.pid });

@@ -1,5 +1,5 @@
 import type { Spending } from "../agents/session/budget.ts";
-import { tightestBudget } from "../agents/session/budget.ts";
+import { LEAST_SHARE_USD, tightestBudget } from "../agents/session/budget.ts";
 import type { RunOutcome } from "../attempt/stages/outcome.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import type { Molecule } from "../core/model/molecule.ts";
@@ -29,6 +29,7 @@ const runAfter = (first: Hint | undefined, mol: string): Hint =>
 export class Parking {
   /** Keyed by agent, because a failed login or a spent quota affects every convoy. */
   readonly #agents = new Map<string, { detail: string; first?: Hint }>();
+  #lacksMeans = false;
   #limits = (): NonNullable<Marks["attempts"]>[] => [];
 
   constructor(
@@ -50,6 +51,12 @@ export class Parking {
     return Math.max(0, ...own.map((attempts) => pauseEnd(attempts, Date.now())));
   }
 
+  /** Whether another issue would be parked too: the run's budget is spent, or an agent, a reviewer or `setup` cannot work. */
+  get holdsUpAll(): boolean {
+    const { budgetUsd = Number.POSITIVE_INFINITY } = this.options;
+    return this.#agents.size > 0 || this.#lacksMeans || budgetUsd - this.spending().byRun < LEAST_SHARE_USD;
+  }
+
   ofAgent(agent: string, mol: string): Judgement | undefined {
     const known = this.#agents.get(agent);
     return known && parked({ detail: known.detail, hint: runAfter(known.first, mol) });
@@ -68,6 +75,7 @@ export class Parking {
       ending.is === "parked" &&
       (["merge", "setup"].includes(ending.cause) || (isUnreviewed && ending.cause !== "budget"))
     ) {
+      this.#lacksMeans ||= ending.cause !== "merge";
       park({ verdict: "parked", detail: ending.reason, hint: runAfter(ending.hint, convoy.id) });
       return;
     }

@@ -23,19 +23,22 @@ export async function prepareWorker(
   const { task, options, speaker, folder, allowance } = supervision;
   const { molecule, step, assignment, settings, attempt } = task;
   const hasWorktrees = isIsolated(molecule);
+  const actor = workerName(speaker.run, assignment?.agent.name ?? COMMAND);
   const place: WorkerPlace = {
     folder,
     cwd: step && hasWorktrees ? worktreePlace(workspace, context.env, worktreeName(step)).cwd : workspace.checkout,
     ticket: {
       role: step ? (assignment ? "step" : "command") : "molecule",
-      ...{ workspace: workspace.root, mol: molecule.id, step: speaker.step },
+      ...{ workspace: workspace.root, mol: molecule.id, step: speaker.step, hasTracker: store.name === "beads" },
     },
     env: (scratch) => ({
       ...stepEnvironment({ env: assignment?.agent.env ?? context.env, workspace }, molecule, step, scratch),
       CONVOY_ROLE: "work",
       CONVOY_ATTEMPT: String(attempt),
       CONVOY_RUN: speaker.run,
-      CONVOY_ACTOR: workerName(speaker.run, assignment?.agent.name ?? COMMAND),
+      CONVOY_ACTOR: actor,
+      // A worker's own comments and issues must not pass for a person's.
+      ...(store.name === "beads" && { BEADS_ACTOR: actor, BD_ACTOR: actor }),
     }),
   };
   // A result that only awaits its checks needs a process too, for the claim to name.

@@ -36,10 +36,14 @@ export function whyNotTakeable(workspace: Workspace, convoy: ConvoyRun): Judgeme
   if (!isStillQueued(convoy, molecule) && !isWorthTaking(molecule) && left && left.verdict !== "died") {
     return { verdict: left.verdict, detail: left.detail, hint: advice`${left.hint}` };
   }
+  return isAtHome(workspace, molecule) ? undefined : leftOn(homeOf(molecule) ?? "", molecule);
+}
+
+/** Whether this host has the convoy's work so far, or can fetch it. */
+export function isAtHome(workspace: Workspace, molecule: Molecule): boolean {
   const home = homeOf(molecule);
   // A container gets a new name with each start, and keeps the records of its runs.
-  if (!home || home === here().host || loadRun(workspace, molecule.root.marks.run?.id ?? "")) return undefined;
-  return leftOn(home, molecule);
+  return !home || home === here().host || loadRun(workspace, molecule.root.marks.run?.id ?? "") !== undefined;
 }
 
 export function leftOn(home: string, { id }: Molecule): Judgement {

@@ -2,19 +2,25 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { readyGates, readyWork } from "../core/answers/conditions.ts";
 import { awaitsClockOrGithub, type Judgement, judge } from "../core/answers/verdict.ts";
+import { checksForAttached } from "../core/backlog/adopting.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
 import { settingsFor } from "../core/model/step-settings.ts";
 import type { Lineup, RunOptions } from "../core/settings/run-options.ts";
+import { resolveSettings } from "../core/settings/settings.ts";
 import { ConvoyError, isOfOneConvoy, messageOf } from "../core/text/errors.ts";
 import { command } from "../core/text/hint.ts";
+import { unpinned } from "../project/trust.ts";
 import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
 import { awakeMs } from "../system/awake.ts";
 import { explainFileError, namesIn } from "../system/files.ts";
 import { processRef } from "../system/processes/liveness.ts";
+import { adoptIn } from "../transactions/adopt.ts";
 import type { Context } from "../transactions/context.ts";
 import { survey } from "../transactions/look.ts";
+import { transact } from "../transactions/transaction.ts";
 import { Watcher } from "../transactions/watcher.ts";
 import { Admission, type Outlook } from "./admission.ts";
+import { BacklogQueue } from "./backlog-queue.ts";
 import type { ConvoyResult, ConvoyRun } from "./convoy-run.ts";
 import { ConvoyRuns } from "./convoy-runs.ts";
 import { Journal } from "./journal.ts";
@@ -22,7 +28,7 @@ import { RunLease } from "./lease/lease.ts";
 import { Notifier } from "./notify.ts";
 import type { LedgerEntry } from "./records/ledger.ts";
 import type { RecordedResult } from "./records/run-record.ts";
-import { stopFolder } from "./records/run-record.ts";
+import { DRAIN, stopFolder } from "./records/run-record.ts";
 import { recoverOrphans } from "./recovery.ts";
 import { type PoolHooks, WorkerPool } from "./worker-pool.ts";
 
@@ -50,6 +56,7 @@ export class Supervisor {
   readonly #pool: WorkerPool;
   readonly #notifier: Notifier;
   readonly #watcher: Watcher;
+  readonly #backlog: BacklogQueue | undefined;
   /** Open convoys outside this run, which are read for the rate limits that they record. */
   #others: CurrentMolecule[] = [];
   #fatal: unknown;
@@ -71,6 +78,10 @@ export class Supervisor {
       notifier: this.#notifier,
       nudge: () => this.#watcher.nudge(),
     });
+    const { backlog } = options;
+    this.#backlog =
+      backlog &&
+      new BacklogQueue(this.#context, { ...options, backlog }, this.convoys, this.#runs, this.#admission.parking);
     this.#watcher = new Watcher(
       this.#context,
       () => this.#runs.idsToRead(),
@@ -94,6 +105,7 @@ export class Supervisor {
     const interrupt = (): void => this.#runs.stop("The run was interrupted.");
     interrupted.addEventListener("abort", interrupt);
     if (interrupted.aborted) interrupt();
+    this.#pollForStops();
     const glances = setInterval(() => this.#pollForStops(), STOP_POLL_MS);
     try {
       await this.#lease.begin();
@@ -127,10 +139,14 @@ export class Supervisor {
     return [...this.#runs.neverRead].map(([mol, judgement]) => ({ mol, ...unknown, ...judgement }));
   }
 
+  get #isOver(): boolean {
+    return this.#runs.isOver && this.#backlog?.isOver !== false;
+  }
+
   async #loop(): Promise<void> {
     let isStale = true;
     let failingSince: number | undefined;
-    while (!this.#runs.isOver) {
+    while (!this.#isOver) {
       let wakeAt = Date.now() + RETRY_MS;
       try {
         if (isStale) await this.#refresh();
@@ -146,7 +162,7 @@ export class Supervisor {
         isStale = true;
       }
       if (this.#fatal) throw this.#fatal;
-      if (this.#runs.isOver) return;
+      if (this.#isOver) return;
       isStale =
         (await this.#watcher.changed(performance.now() + Math.min(wakeAt - Date.now(), LONGEST_SLEEP_MS))) || isStale;
     }
@@ -167,6 +183,7 @@ export class Supervisor {
       await this.#pool.storeOutcomes(convoy);
       await this.#runs.checkHold(convoy);
       await this.#pool.reconcile(convoy);
+      await this.#freezeForAttached(convoy);
     });
 
     this.#lease.requireHeld();
@@ -200,8 +217,22 @@ export class Supervisor {
       if (convoy.state.is === "queued" && this.options.follow) this.#runs.keepQueued(convoy, judgement);
       else if (!mayYetMove || !this.#isWorthStaying(convoy, judgement)) await this.#runs.leave(convoy, judgement);
     });
-    const hasGivenUp = [...outlooks.values()].some(({ exhausted }) => exhausted.length > 0);
-    return hasGivenUp ? 0 : Math.min(...[...outlooks.values()].map(({ wakeAt }) => wakeAt ?? Number.POSITIVE_INFINITY));
+    const { jobs } = resolveSettings(this.#context.config, this.options.settings);
+    const room = jobs - this.#runs.active.filter(isBusy).length;
+    const hasTaken = await this.#backlog?.fill(room);
+    if (hasTaken || [...outlooks.values()].some(({ exhausted }) => exhausted.length > 0)) return 0;
+    const times = [...outlooks.values(), ...(room > 0 && this.#backlog ? [this.#backlog] : [])];
+    return Math.min(...times.map(({ wakeAt }) => wakeAt ?? Number.POSITIVE_INFINITY));
+  }
+
+  async #freezeForAttached(convoy: ConvoyRun): Promise<void> {
+    const { molecule } = convoy;
+    if (checksForAttached(molecule, this.#context.config).length === 0) return;
+    if (unpinned(this.#context.workspace, molecule.root, [molecule.root]).length > 0) return;
+    convoy.molecule = await transact(this.#context, { mol: convoy.id }, async (transaction) => {
+      await adoptIn(this.#context, transaction, {});
+      return transaction.molecule;
+    });
   }
 
   async #retryUnreadable(convoy: ConvoyRun, judgement: Judgement): Promise<void> {
@@ -243,12 +274,15 @@ export class Supervisor {
   }
 
   async #otherConvoys(): Promise<CurrentMolecule[]> {
-    const hasAgents = this.#runs.active.some(({ molecule }) => molecule.steps.some(({ kind }) => kind === "agent"));
+    const hasAgents =
+      this.#backlog ?? this.#runs.active.some(({ molecule }) => molecule.steps.some(({ kind }) => kind === "agent"));
     const quiet = { ...this.#context, warn: () => {} };
     return hasAgents ? (await survey(quiet, "open", (id) => !this.convoys.has(id))).molecules : [];
   }
 
   #pollForStops(): void {
+    if (!this.#runs.stopping && Date.now() >= (this.options.untilMs ?? Number.POSITIVE_INFINITY))
+      this.#runs.drain("The run's time is up.");
     if (!this.#lease.isHeld) {
       for (const { workers } of this.convoys.values())
         for (const worker of workers) worker.stop("Its run could not renew its lease.");
@@ -257,7 +291,10 @@ export class Supervisor {
     const folder = stopFolder(workspace, this.id);
     try {
       for (const name of namesIn(folder)) {
-        this.#runs.stop("It was asked to stop.", name === this.id ? undefined : name);
+        const [target, how] = name.endsWith(DRAIN)
+          ? ([name.slice(0, -DRAIN.length), "drain"] as const)
+          : ([name, "stop"] as const);
+        this.#runs[how](`It was asked to ${how}.`, target === this.id ? undefined : target);
         rmSync(join(folder, name), { force: true });
       }
       // A worker's `git clean -x` takes the file that hides the state from git.

@@ -1,6 +1,8 @@
 import type { Activity } from "../agents/session/session.ts";
+import type { Past } from "../attempt/worker/prompt.ts";
 import { readyWork } from "../core/answers/conditions.ts";
-import { type HistoryEvent, historyOf } from "../core/model/history.ts";
+import { issueOf, seenOf } from "../core/issues/issue.ts";
+import { historyOf } from "../core/model/history.ts";
 import { isComplete, type Molecule, progressOf } from "../core/model/molecule.ts";
 import type { Step } from "../core/model/step.ts";
 import type { Write } from "../core/model/write.ts";
@@ -13,6 +15,7 @@ import { claim, unclaim } from "../core/transitions/claim.ts";
 import { markFailed, signature } from "../core/transitions/finish.ts";
 import { holdOn } from "../core/transitions/guards.ts";
 import type { Context } from "../transactions/context.ts";
+import { commentsOn } from "../transactions/look.ts";
 import { change, transact } from "../transactions/transaction.ts";
 import type { Admission, Outlook } from "./admission.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
@@ -48,8 +51,8 @@ export class WorkerPool {
     if (prepared.length + exhausted.length === 0) return;
     const waiting = new Set(prepared);
     try {
-      const histories = new Map<Worker, HistoryEvent[]>();
-      for (const worker of prepared) histories.set(worker, await this.#historyOf(worker));
+      const pasts = new Map<Worker, Past>();
+      for (const worker of prepared) pasts.set(worker, await this.#pastOf(worker));
       const molecule = await transact(this.context, { mol: convoy.id }, async (transaction) => {
         // Someone may have claimed a step in this checkout since the workers were admitted.
         const elsewhere = await transaction.occupantsElsewhere(this.admission.holds);
@@ -62,12 +65,12 @@ export class WorkerPool {
       });
       convoy.molecule = molecule;
       if (convoy.state.is === "queued" && runOn(molecule.root)?.id === this.lease.run) this.hooks.onTaken(convoy);
-      for (const worker of prepared) {
+      for (const [worker, past] of pasts) {
         const { step, token } = worker.record;
         const isOurs = step ? molecule.index.get(step.id)?.claim?.token === token : readyWork(molecule).length > 0;
         if (!isOurs || !this.#mayStart(convoy, molecule)) continue;
         waiting.delete(worker);
-        this.#launch(convoy, worker, histories.get(worker) ?? []);
+        this.#launch(convoy, worker, past);
       }
     } finally {
       for (const worker of waiting) convoy.dismiss(worker);
@@ -161,8 +164,13 @@ export class WorkerPool {
   /** Claims a worker's step only if the step is still as it was when the worker was prepared. */
   #claim(molecule: Molecule, { record, task }: Worker): Write[] {
     const step = molecule.index.get(record.step?.id ?? "");
-    const stamp = (of: Molecule, { bead }: Step): string =>
-      JSON.stringify([bead.frozen.settings, bead.marks.attempts, of.root.frozen.settings], inKeyOrder);
+    const stamp = (of: Molecule, each: Step): string => {
+      const [{ frozen, marks }, issue] = [each.bead, issueOf(of, each)];
+      return JSON.stringify(
+        [frozen.settings, marks.attempts, of.root.frozen.settings, issue && seenOf(issue)],
+        inKeyOrder,
+      );
+    };
     if (step?.state !== "ready" || !task.step || step.kind !== task.step.kind) return [];
     if (briefingOf(molecule, step) !== record.briefed || stamp(molecule, step) !== stamp(task.molecule, task.step))
       return [];
@@ -182,17 +190,23 @@ export class WorkerPool {
     );
   }
 
-  async #historyOf({ task: { molecule, step, assignment } }: Worker): Promise<HistoryEvent[]> {
-    if (!step || !assignment || !(step.bead.marks.reopened ?? step.bead.marks.left ?? step.bead.marks.failure))
-      return [];
-    return historyOf(step.bead, await this.context.store.reading((reader) => reader.comments(molecule.id, step.id)));
+  async #pastOf({ task: { molecule, step, assignment } }: Worker): Promise<Past> {
+    if (!step || !assignment) return { history: [], comments: [] };
+    const { reopened, left, failure } = step.bead.marks;
+    const stored =
+      (reopened ?? left ?? failure) &&
+      (await this.context.store.reading((reader) => reader.comments(molecule.id, step.id)));
+    return {
+      history: stored ? historyOf(step.bead, stored) : [],
+      comments: await commentsOn(this.context, molecule, step),
+    };
   }
 
-  #launch(convoy: ConvoyRun, worker: Worker, history: HistoryEvent[]): void {
+  #launch(convoy: ConvoyRun, worker: Worker, past: Past): void {
     const { log, onActivity, onEnd } = this.hooks;
     log({ event: "attempt_started", ...attemptFacts(worker.record) });
     const running: Promise<void> = worker
-      .start(history, onActivity && ((activity) => onActivity(worker, activity)))
+      .start(past, onActivity && ((activity) => onActivity(worker, activity)))
       .then((outcome) => void convoy.ended.set(worker, outcome))
       .then(() => onEnd(), onEnd)
       .finally(() => this.#running.delete(running));

@@ -8,8 +8,8 @@ import { carryOut, masked, workOf } from "../attempt/pipeline.ts";
 import { type Attempt, type Doer, newAttempt, type Supervision, workerUsage } from "../attempt/stages/attempt.ts";
 import { type RunOutcome, saveOutcome } from "../attempt/stages/outcome.ts";
 import type { Task } from "../attempt/worker/agent-selector.ts";
+import type { Past } from "../attempt/worker/prompt.ts";
 import { promptFor } from "../attempt/worker/prompt.ts";
-import type { HistoryEvent } from "../core/model/history.ts";
 import { FORMAT, type Usage } from "../core/model/records.ts";
 import { TOKEN_LENGTH } from "../core/model/step.ts";
 import type { Ending } from "../core/policy/attempts.ts";
@@ -97,7 +97,7 @@ export class Worker {
   }
 
   /** Resolves once the worker and all that it started have ended. */
-  async start(history: HistoryEvent[], onActivity?: (activity: Activity) => void): Promise<RunOutcome> {
+  async start(past: Past, onActivity?: (activity: Activity) => void): Promise<RunOutcome> {
     const { supervision, record, session } = this;
     const { molecule, step, settings } = this.task;
     const context = { ...this.context, caller: holderOf(record) };
@@ -110,7 +110,7 @@ export class Worker {
     const runAgent = async (agent: Session): Promise<Ending> => {
       const base =
         this.#attempt?.place.worktree?.notes.base ?? gitFactsIn(context.workspace, context.env).commitOf("HEAD");
-      const end = await agent.run(promptFor(this.task, history, base), log, onActivity);
+      const end = await agent.run(promptFor(this.task, past, base), log, onActivity);
       const reported = reportedEnding(record, supervision.folder, agent.transcript, agent.mask);
       return reported ?? (await this.#closeInBd()) ?? unreportedEnding(record, end);
     };

@@ -1,3 +1,4 @@
+import type { Backlog } from "../core/backlog/picking.ts";
 import type { Bead, Comment, Snapshot } from "../core/model/bead.ts";
 import type { Write } from "../core/model/write.ts";
 import type { RunMark } from "../core/policy/supervision.ts";
@@ -32,7 +33,8 @@ export interface Leases {
   renew(run: string, ms: number, timeoutMs: number): Promise<void>;
 }
 
-export type RootScope = "open" | "unfinished" | "all";
+/** `unmerged`: the adopted work that is finished, and still open in bd. */
+export type RootScope = "open" | "unfinished" | "unmerged" | "all";
 
 export interface RootEntry {
   id: string;
@@ -45,13 +47,16 @@ export interface RootEntry {
 
 /** A read is whole or it throws. Undefined always means that the store has no such issue. */
 export interface StoreReader {
-  /** Oldest first. `unfinished` costs more than `open`, and adds those whose root is closed over an open step. */
+  /** Oldest first. `unfinished` costs more than `open`, and adds adopted work and roots closed over an open step. */
   roots(scope: RootScope): Promise<RootEntry[]>;
   /** With `quick`, the store may save a call and mark the snapshot `partial`. */
   read(rootId: string, depth?: "quick" | "whole"): Promise<Snapshot | undefined>;
   /** The root above an issue. */
   rootOf(id: string): Promise<string | undefined>;
   comments(rootId: string, id: string): Promise<Comment[]>;
+  /** The user's open epics that are in no other, and not adopted. Only beads has these, or a backlog. */
+  epics?(): Promise<Bead[]>;
+  backlog?(): Promise<Backlog>;
 }
 
 export interface StoreWriter extends StoreReader {

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import type { Bead, Comment, Edge, Lease } from "../core/model/bead.ts";
-import { FORMAT, frozenSchema, marksSchema } from "../core/model/records.ts";
+import { FORMAT, frozenSchema, marksSchema, trackingSchema } from "../core/model/records.ts";
 import { isRecord, once, unlessEmpty } from "../core/settings/schemas.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
@@ -14,6 +14,7 @@ export const METADATA_KEYS = {
   revision: "convoy_rev",
   lease: "convoy_lease",
   title: "convoy_title",
+  tracking: "convoy_issue",
 } as const;
 const OWN_KEYS: string[] = Object.values(METADATA_KEYS);
 const NANOSECONDS_PER_MS = 1e6;
@@ -33,6 +34,8 @@ const rowSchema = once(() =>
     title: z.string(),
     description: text(),
     notes: text(),
+    design: text(),
+    acceptance_criteria: text(),
     status: z.string(),
     priority: z.nullish(z.number()),
     issue_type: text(),
@@ -42,6 +45,7 @@ const rowSchema = once(() =>
       z.array(z.object({ depends_on_id: z.string(), type: z.string(), metadata: z.optional(z.unknown()) })),
     ),
     created_at: time(),
+    created_by: text(),
     updated_at: time(),
     closed_at: z.nullish(time()),
     close_reason: text(),
@@ -54,6 +58,7 @@ const rowSchema = once(() =>
     timeout: z.nullish(z.number()),
     metadata: z.optional(z.unknown()),
     comments: z.nullish(z.array(commentSchema())),
+    comment_count: z.nullish(z.number()),
   }),
 );
 type Row = z.infer<ReturnType<typeof rowSchema>>;
@@ -67,6 +72,7 @@ export function toBead(raw: RawRow, place: string): Bead {
   const bead = checkedToBead(parseStored(rowSchema(), raw, place));
   bead.frozen = parseStored(frozenSchema(), bead.frozen, place);
   bead.marks = parseStored(marksSchema(), bead.marks, place);
+  bead.tracking &&= parseStored(trackingSchema(), bead.tracking, place);
   return bead;
 }
 
@@ -83,6 +89,8 @@ export function checkedToBead(checked: RawRow): Bead {
     title: typeof wholeTitle === "string" && titleForBd(wholeTitle) === row.title ? wholeTitle : row.title,
     description: row.description ?? "",
     notes: row.notes ?? "",
+    design: row.design || undefined,
+    acceptance: row.acceptance_criteria || undefined,
     status: row.status,
     priority: row.priority ?? 0,
     type: row.issue_type ?? "task",
@@ -90,6 +98,7 @@ export function checkedToBead(checked: RawRow): Bead {
     labels: row.labels ?? [],
     edges: row.dependencies?.map(toEdge) ?? [],
     createdAt: row.created_at,
+    createdBy: row.created_by || undefined,
     updatedAt: row.updated_at,
     closedAt: row.closed_at ?? undefined,
     closeReason: row.close_reason ?? "",
@@ -105,6 +114,8 @@ export function checkedToBead(checked: RawRow): Bead {
     revision: typeof revision === "string" ? revision : undefined,
     lease: toLease(stored[METADATA_KEYS.lease]),
     comments: row.comments?.map(toComment) ?? [],
+    commentCount: row.comment_count || undefined,
+    tracking: stored[METADATA_KEYS.tracking] as Bead["tracking"],
   };
 }
 
@@ -165,6 +176,7 @@ export function toRow(bead: Bead): Record<string, unknown> & { dependencies: obj
     issue_type: bead.type,
     assignee: bead.assignee || undefined,
     created_at: bead.createdAt,
+    created_by: bead.createdBy,
     updated_at: bead.updatedAt,
     closed_at: bead.closedAt,
     close_reason: bead.closeReason || undefined,
@@ -179,6 +191,7 @@ export function toRow(bead: Bead): Record<string, unknown> & { dependencies: obj
       ...bead.metadata,
       [METADATA_KEYS.frozen]: unlessEmpty(bead.frozen),
       [METADATA_KEYS.marks]: unlessEmpty(bead.marks),
+      [METADATA_KEYS.tracking]: bead.tracking,
     },
     comments: unlessEmpty(
       bead.comments.map(({ author, text, at }) => ({ issue_id: bead.id, author, text, created_at: at })),

@@ -1,5 +1,5 @@
 import type { Bead } from "../core/model/bead.ts";
-import { isMoleculeRoot, isWellFormedId, rootInId, type Snapshot } from "../core/model/bead.ts";
+import { isWellFormedId, parentOf, rootInId, type Snapshot } from "../core/model/bead.ts";
 import { claimOn, holderIn, isFulfilled, oustedFrom } from "../core/model/step.ts";
 import { endsWithReport } from "../core/policy/handoffs.ts";
 import { ConvoyError, isOfOneConvoy, usageError } from "../core/text/errors.ts";
@@ -15,6 +15,8 @@ export interface Target {
   step?: string;
   /** Set if the command reports on the step, with the result if it has one. */
   report?: { result?: string };
+  /** Set if an answer about a finished convoy would hide an epic that is open. */
+  mindsEpics?: boolean;
 }
 
 export type StepTarget = Target & { step: string };
@@ -62,6 +64,15 @@ export async function locate(context: Context, reader: StoreReader, target: Targ
   if (named !== undefined) return found(named);
   if (only) return only;
   if (open.length > 1) throw ambiguous(open);
+  const epics = (target.mindsEpics && (await reader.epics?.())) || [];
+  if (epics[0]) {
+    const message = `No convoy is under way, and ${epics.length === 1 ? "this epic is" : "these epics are"} open: ${someOf(epics.map(({ id }) => id))}.`;
+    throw new ConvoyError(
+      "ambiguous",
+      message,
+      advice`${command("next", epics[0].id)}, or for any ready issue: ${command("next", "--ready")}`,
+    );
+  }
   return found(await newestFinished(context, reader), true);
 }
 
@@ -93,14 +104,11 @@ async function convoyOfClaim(
   return undefined;
 }
 
-/** Any issue with children counts as a convoy, except a step of a molecule that convoy poured. */
-function requireConvoy({ root, steps }: Snapshot): void {
-  const outer = root.frozen.key === undefined ? undefined : rootInId(root.id);
-  if (outer) {
-    throw usageError(`${root.id} is a step of ${outer}, not a convoy.`, command("show", root.id));
-  }
-  if (steps.length > 0 || isMoleculeRoot(root) || root.type === "epic") return;
-  throw usageError(`${root.id} is a single ${root.type}, not a convoy.`, command("list"));
+/** Any issue counts as a convoy, except one that is a step of another. */
+function requireConvoy({ root }: Snapshot): void {
+  const made = root.frozen.key === undefined ? undefined : (rootInId(root.id) ?? parentOf(root));
+  const outer = made ?? (root.tracking?.mol === root.id ? undefined : root.tracking?.mol);
+  if (outer) throw usageError(`${root.id} is a step of ${outer}, not a convoy.`, command("show", root.id));
 }
 
 function ambiguous(open: RootEntry[]): ConvoyError {

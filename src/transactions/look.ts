@@ -1,5 +1,7 @@
-import type { Bead, Snapshot } from "../core/model/bead.ts";
-import type { CurrentMolecule } from "../core/model/molecule.ts";
+import { byPeople, issueOf } from "../core/issues/issue.ts";
+import type { Bead, Comment, Snapshot } from "../core/model/bead.ts";
+import type { CurrentMolecule, Molecule } from "../core/model/molecule.ts";
+import type { Step } from "../core/model/step.ts";
 import { withPendingWrites } from "../core/pending/pending-writes.ts";
 import { runOn } from "../core/policy/supervision.ts";
 import { ConvoyError } from "../core/text/errors.ts";
@@ -66,11 +68,13 @@ export interface Survey {
   molecules: CurrentMolecule[];
   /** Convoys that could not be read. One of them must not hide the others. */
   unreadable: { mol: string; error: ConvoyError }[];
+  /** The user's open epics that no convoy has. */
+  epics: Bead[];
 }
 
 /** Reads every convoy, oldest first, and writes nothing. */
 export async function survey(context: Context, scope: RootScope, wanted = (_id: string) => true): Promise<Survey> {
-  const result: Survey = { molecules: [], unreadable: [] };
+  const result: Survey = { molecules: [], unreadable: [], epics: [] };
   const visit = async (reader: StoreReader, id: string): Promise<void> => {
     try {
       const snapshot = await reader.read(id);
@@ -84,6 +88,7 @@ export async function survey(context: Context, scope: RootScope, wanted = (_id: 
   };
   await context.store.reading(async (reader) => {
     const ids = (await reader.roots(scope)).map(({ id }) => id);
+    if (scope === "unfinished") result.epics = (await reader.epics?.()) ?? [];
     // bd closes a root with its last step, even one that has yet to be verified.
     const underWay = scope === "unfinished" ? convoysUnderWay(context.store) : [];
     for (const id of new Set([...ids, ...underWay])) if (wanted(id)) await visit(reader, id);
@@ -98,5 +103,11 @@ export async function lookAtAll(context: Context, scope: RootScope): Promise<Sur
   const { molecules, unreadable } = (await expireIfDue(context, roots)) ? await survey(context, scope) : first;
   const current: CurrentMolecule[] = [];
   for (const molecule of molecules) current.push(await storeOverdue(context, molecule));
-  return { molecules: current, unreadable };
+  return { molecules: current, unreadable, epics: first.epics };
+}
+
+/** What people have said on the issue that a step is about. */
+export async function commentsOn({ store }: Context, molecule: Molecule, step: Step | undefined): Promise<Comment[]> {
+  const issue = step && issueOf(molecule, step);
+  return issue?.commentCount ? byPeople(await store.reading((reader) => reader.comments(molecule.id, issue.id))) : [];
 }

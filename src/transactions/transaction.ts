@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Snapshot } from "../core/model/bead.ts";
+import type { Bead, Snapshot } from "../core/model/bead.ts";
 import type { WorkspaceFacts } from "../core/model/caller.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
 import { applyWrites, type Write } from "../core/model/write.ts";
@@ -96,6 +96,13 @@ export class Transaction {
   /** Who else uses the checkout. The lock keeps that true until this transaction ends. */
   occupantsElsewhere(isKnown?: (mol: string) => boolean): Promise<Occupant[]> {
     return occupantsElsewhere(this.context, this.molecule, this.writer, isKnown);
+  }
+
+  /** Stores steps that the root already lists. */
+  async create(beads: Bead[]): Promise<void> {
+    await this.writer.create(beads);
+    await this.#reload();
+    await this.catchUp();
   }
 
   /** Stores the pending writes, which readers already treat as done. */

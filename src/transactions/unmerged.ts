@@ -1,8 +1,10 @@
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod/mini";
-import { isClosed } from "../core/model/bead.ts";
+import { isClosed, isUnmerged } from "../core/model/bead.ts";
 import type { CurrentMolecule, Molecule } from "../core/model/molecule.ts";
+import { isComplete } from "../core/model/molecule.ts";
+import { update } from "../core/model/write.ts";
 import { branchOf, isIsolated } from "../core/policy/checks.ts";
 import { isOfOneConvoy } from "../core/text/errors.ts";
 import type { Unmerged } from "../git/landing/unmerged.ts";
@@ -12,7 +14,8 @@ import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
 import { errnoOf, readJson, replaceFile } from "../system/files.ts";
 import type { Workspace } from "../system/workspace.ts";
 import type { Context, Surroundings } from "./context.ts";
-import { look } from "./look.ts";
+import { look, lookAtAll } from "./look.ts";
+import { change } from "./transaction.ts";
 
 // Finished convoys are found by their branches, so that the cost does not grow with those that were merged long ago.
 
@@ -32,19 +35,35 @@ export async function unmergedConvoys(context: Context, skip: string[] = []): Pr
   const repository = new Repository(workspace, env);
   const path = join(stateFolder(workspace.root), "merged.json");
   const candidates = await convoysOnBranches(repository);
+  // An issue is open in bd until a look finds it merged, and by then its branch may be gone.
+  const issues = new Map((await lookAtAll(context, "unmerged")).molecules.map((molecule) => [molecule.id, molecule]));
   const before = readJson(path, knownSchema) ?? {};
   const known = await stillTrue(repository, before, candidates);
   const found: UnmergedConvoy[] = [];
   for (const [mol, seen] of candidates) {
-    const molecule = known[mol] || skip.includes(mol) ? undefined : await readIfThere(context, mol);
+    const molecule =
+      issues.get(mol) ?? (known[mol] || skip.includes(mol) ? undefined : await readIfThere(context, mol));
     if (!molecule) continue;
     const unmerged = await unmergedWork(repository, molecule);
     if (unmerged) found.push({ molecule, unmerged });
+    else if (isUnmerged(molecule.root)) await closeIfMerged(context, repository, molecule);
     else if (isClosed(molecule.root)) Object.assign(known, await proofOf(repository, molecule, seen));
   }
   if (!context.isDryRun && !isDeepStrictEqual(before, known)) remember(workspace, path, known);
   const end = ({ molecule: { root } }: UnmergedConvoy): number => Date.parse(root.closedAt ?? root.updatedAt);
   return found.sort((a, b) => end(a) - end(b));
+}
+
+/** Only a trial merge shows a squash that was edited, or one onto a base that had changed the same files. */
+async function closeIfMerged(context: Context, repository: Repository, molecule: Molecule): Promise<void> {
+  const { finished } = molecule.root.marks;
+  const tip = isComplete(molecule) && (await repository.tip(branchOf(molecule) ?? ""));
+  if (!finished || !tip || context.isDryRun || !(await mergedInto(repository, molecule, tip))) return;
+  await change(context, { mol: molecule.id }, ({ root }) => ({
+    writes: isDeepStrictEqual(root.marks.finished, finished)
+      ? [update(root, { marks: { finished: { ...finished, isMerged: true } } })]
+      : [],
+  }));
 }
 
 async function readIfThere(context: Context, mol: string): Promise<CurrentMolecule | undefined> {

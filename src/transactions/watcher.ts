@@ -13,7 +13,7 @@ import type { PullRequests } from "./pull-requests.ts";
 
 /** How often a waiting watcher checks the fingerprint, the clock and the holders. None of that starts a process. */
 const CHECK_INTERVAL_MS = 500;
-const DEFAULT_POLL_MS = 5000;
+export const DEFAULT_POLL_MS = 5000;
 const DEFAULT_GITHUB_POLL_MS = 30_000;
 const RETRY_MS = 1000;
 /** A store that has answered once is waited for much longer than one that never has. */

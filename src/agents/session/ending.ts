@@ -51,7 +51,8 @@ export function reportedEnding(
     syncPath(path);
     return `This is too long to store. All of it is in ${path}. It begins:\n\n${headWithin(report.text, Math.min(PREVIEW_BYTES, limit / 2))}`;
   };
-  if (report.outcome === "done") return { is: "done", result: within(LIMITS.resultBytes), open: report.open };
+  if (report.outcome === "done")
+    return { is: "done", result: within(LIMITS.resultBytes), open: report.open, found: report.found };
   if (report.outcome === "ask") return { is: "asked", question: within(LIMITS.resultBytes) };
   return { is: "failed", reason: within(LIMITS.reasonBytes) };
 }

@@ -68,12 +68,15 @@ function installShim(folder: string): string {
   return bin;
 }
 
+/** The exit code of a guard that has done what the call was for. */
+export const ANSWERED = 3;
+
 /** A `bd` beside that `convoy`, which asks `hooks/bd-guard.ts` before it lets the real one run. */
 export function installBdGuard(folder: string, env: NodeJS.ProcessEnv): void {
   const bd = findProgram("bd", env);
   if (!bd) return;
   const guard = [process.execPath, join(packageFolder(), "bin", "bd-guard.js")].map(shellWord).join(" ");
   // The guard and convoy itself run bd too, and are let through.
-  const script = `#!/bin/sh\n[ -n "$${OWN_CALL}" ] || ${WORKER_VARIABLE}=${shellWord(folder)} ${guard} "$@" </dev/null || exit\nexec ${shellWord(bd)} "$@"\n`;
+  const script = `#!/bin/sh\n[ -n "$${OWN_CALL}" ] || ${WORKER_VARIABLE}=${shellWord(folder)} ${guard} "$@" </dev/null || exit $(($? != ${ANSWERED}))\nexec ${shellWord(bd)} "$@"\n`;
   writeFileSync(join(folder, "bin", "bd"), script, { mode: 0o755 });
 }

@@ -11,7 +11,7 @@ import { holdOn } from "../../core/transitions/guards.ts";
 import { markedIn } from "../../git/inspection/conflicts.ts";
 import { changedPaths, named } from "../../git/inspection/inspection.ts";
 import type { Range } from "../../git/inspection/ranges.ts";
-import { STEP_TRAILER } from "../../git/lacking.ts";
+import { trailersOf } from "../../git/lacking.ts";
 import { convoysUnder } from "../../git/landing/merged.ts";
 import type { Change, Work } from "../../git/worktree/files.ts";
 import type { Worktree } from "../../git/worktree/worktree.ts";
@@ -163,7 +163,7 @@ export async function commitOfLanding(
   const message = [
     subject,
     result === ownReport(step) ? "" : result.trim(),
-    [...trailers, step.id].map((id) => `${STEP_TRAILER}: ${id}`).join("\n"),
+    trailersOf(attempt.molecule, [...trailers, step.id]),
   ];
   const text = context.mask(asPlainText(message.filter(Boolean).join("\n\n")));
   return place.repository.commit(tree, parents, text, { signed: await place.repository.signsCommits() });

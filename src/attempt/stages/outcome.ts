@@ -18,10 +18,10 @@ export interface Outcome {
 export type RunOutcome = Outcome & { usage: Usage };
 
 const outcomeSchema = once((): z.ZodMiniType<RunOutcome> => {
-  const reason = z.string();
+  const [reason, texts] = [z.string(), z.optional(z.array(z.string()))];
   return z.object({
     ending: z.discriminatedUnion("is", [
-      z.object({ is: z.literal("done"), result: z.string(), open: z.optional(z.array(z.string())) }),
+      z.object({ is: z.literal("done"), result: z.string(), open: texts, found: texts }),
       z.object({ is: z.literal("asked"), question: z.string() }),
       z.object({ is: z.enum(["failed", "stopped"]), reason }),
       z.object({ is: z.literal("limited"), reason, until: z.number() }),

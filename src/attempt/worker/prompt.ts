@@ -1,7 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Assignment } from "../../agents/session/enforcement.ts";
+import type { Group } from "../../core/answers/views.ts";
 import { brief } from "../../core/answers/views.ts";
+import type { Comment } from "../../core/model/bead.ts";
+import { isFiled } from "../../core/model/bead.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
 import { type Input, inputsOf } from "../../core/model/inputs.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
@@ -16,6 +19,12 @@ import { packageFolder } from "../../system/workspace.ts";
 import type { Task } from "./agent-selector.ts";
 
 type Part = string | false | undefined;
+
+/** What a step's comments hold: its own history, and what people have said on its issue. */
+export interface Past {
+  history: HistoryEvent[];
+  comments: Comment[];
+}
 export const paragraphs = (...parts: Part[]): string => parts.filter(Boolean).join("\n\n");
 
 /** A long variable that the step's instructions already hold is left out, to save tokens. */
@@ -26,6 +35,30 @@ export function goal({ root: { title, description, frozen } }: Molecule, step?: 
     `# The convoy's goal: ${title}`,
     description,
     ...vars.map(([name, value]) => `${name}:\n${fenced(value)}`),
+  );
+}
+
+/** The step and all that it is part of. `headings` name the two. */
+export function stepText(
+  molecule: Molecule,
+  step: Step,
+  comments: Comment[],
+  headings: { group: string; step: string },
+): string {
+  const { groups = [], ...own } = brief(molecule, step);
+  const text = ({ description, design, acceptance, notes }: Omit<Group, "key" | "title">): string =>
+    paragraphs(
+      description,
+      design && `## Design\n${design}`,
+      acceptance && `## Acceptance criteria\n${acceptance}`,
+      notes && (isFiled(molecule.root) ? `## Notes\n${notes}` : notes),
+    );
+  return paragraphs(
+    !isFiled(molecule.root) && goal(molecule, step),
+    ...groups.map((group) => paragraphs(`# ${headings.group}: ${group.title}`, text(group))),
+    paragraphs(`# ${headings.step}, ${step.key}: ${step.title}`, text(own)),
+    comments.length > 0 && "# What people have said on the issue, oldest first",
+    ...comments.map(({ author, at, text: said }) => `${excerpt(author, 100)}, ${at}:\n${fenced(said)}`),
   );
 }
 
@@ -117,15 +150,19 @@ function earlierHandoff(step: Step, history: HistoryEvent[]): Part {
   return earlier && `# What this step handed on before\n${fate}\n${fenced(earlier)}`;
 }
 
-function stepPrompt(task: Task, step: Step, assignment: Assignment, history: HistoryEvent[], base?: string): string {
+function stepPrompt(
+  task: Task,
+  step: Step,
+  assignment: Assignment,
+  { history, comments }: Past,
+  base?: string,
+): string {
   const { molecule } = task;
-  const { groups = [], notes, checks, files, review } = brief(molecule, step);
+  const { checks, files, review } = brief(molecule, step);
   const inputs = inputsOf(molecule, step);
   return paragraphs(
     "You are doing one step of a convoy: a plan whose other steps belong to other agents and people. Do this step and no more. Nobody reads this conversation, or can answer in it.",
-    goal(molecule, step),
-    ...groups.map(({ title, description }) => paragraphs(`# Your step is part of: ${title}`, description)),
-    paragraphs(`# Your step, ${step.key}: ${step.title}`, step.description, notes),
+    stepText(molecule, step, comments, { group: "Your step is part of", step: "Your step" }),
     terms(task, base),
     limits(assignment),
     isIsolated(molecule) &&
@@ -141,6 +178,8 @@ function stepPrompt(task: Task, step: Step, assignment: Assignment, history: His
     earlierHandoff(step, history),
     otherSteps(molecule, step),
     howToReport(step, assignment),
+    isFiled(molecule.root) &&
+      "convoy keeps the issue's status in the tracker, so leave that alone. For other work that you come across, add --found '<a title, then a blank line and the details>' to done. It is filed as a new issue.",
   );
 }
 
@@ -160,8 +199,8 @@ function moleculePrompt({ molecule, attempt }: Task, assignment: Assignment): st
   );
 }
 
-export function promptFor(task: Task, history: HistoryEvent[], base?: string): string {
+export function promptFor(task: Task, past: Past, base?: string): string {
   const { step, assignment } = task;
   if (!assignment) return "";
-  return `${step ? stepPrompt(task, step, assignment, history, base) : moleculePrompt(task, assignment)}\n`;
+  return `${step ? stepPrompt(task, step, assignment, past, base) : moleculePrompt(task, assignment)}\n`;
 }

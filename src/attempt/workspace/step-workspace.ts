@@ -26,6 +26,7 @@ import type { Workspace } from "../../system/workspace.ts";
 import { runChecksInTurn } from "./check-turns.ts";
 import type { CheckRun } from "./checks.ts";
 import { stepEnvironment, type Watch } from "./command.ts";
+import { bringInNeeds } from "./needed-work.ts";
 import { BrokenManifest, isUnprepared, MANIFEST, prepare } from "./preparation.ts";
 import { stage, targetOf } from "./staging.ts";
 
@@ -65,6 +66,7 @@ export class StepWorkspace {
     await this.resume(worktree);
     if (worktree.exists && worktree.notes.settingUp?.isFirst) await this.#discardHalfMade(worktree, branch);
     const isNew = !worktree.exists;
+    await bringInNeeds(this, branch);
     const remoteTip = await this.remote?.fetch();
     const inherited = isNew ? await this.#workOfOusted(branch) : undefined;
     const isFresh = isNew && !inherited && !(await repository.tip(worktree.place.branch));

@@ -3,13 +3,17 @@ import { LIMITS, USE_A_FILE } from "../../core/text/limits.ts";
 import * as operations from "../../operations/steps/loop.ts";
 import { reporterOf, submit } from "../../operations/steps/submit.ts";
 import { molOf, stepOf } from "../input/arguments.ts";
+import { backlogFilterOf } from "../input/backlog.ts";
 import { readGivenText } from "../input/given-text.ts";
 import type { Handler, Invocation } from "../input/verb.ts";
 import { watchedOnTerminal } from "../input/watch.ts";
 
 export const next: Handler = async (call) => {
   const request = { mol: molOf(call), claim: call.flags.claim, watch: watchedOnTerminal() };
-  return { data: await operations.next(await call.context(), request) };
+  const filter = backlogFilterOf(call.flags, "next", request.mol);
+  if (!filter) return { data: await operations.next(await call.context(), request) };
+  const { nextReady } = await import("../../operations/steps/next-ready.ts");
+  return { data: await nextReady(await call.context(), { ...request, ...filter }) };
 };
 
 export const claim: Handler = async (call) => ({
@@ -17,15 +21,17 @@ export const claim: Handler = async (call) => ({
 });
 
 export const done: Handler = async (call) => {
-  const { token, claim } = call.flags;
+  const { token, claim, found } = call.flags;
   const open = Array.isArray(call.flags.open) ? call.flags.open : undefined;
   const worker = reporterOf(call.surroundings, call.args[0]);
   if (worker)
-    return { data: submit(worker, { outcome: "done", text: (await resultOf(call, LIMITS.reportBytes)) ?? "", open }) };
+    return {
+      data: submit(worker, { outcome: "done", text: (await resultOf(call, LIMITS.reportBytes)) ?? "", open, found }),
+    };
   const target = stepOf(call);
   const result = await resultOf(call, LIMITS.resultBytes);
   const context = await call.context();
-  const request = { ...target, result, open, token, claim, watch: watchedOnTerminal() };
+  const request = { ...target, result, open, found, token, claim, watch: watchedOnTerminal() };
   return { data: await operations.done(context, request) };
 };
 

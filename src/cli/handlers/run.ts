@@ -1,7 +1,9 @@
 import { exitCodeOf } from "../../core/answers/verdict.ts";
 import type { Lineup, RunOptions } from "../../core/settings/run-options.ts";
-import { EXIT_CODES } from "../../core/text/errors.ts";
+import { EXIT_CODES, usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
+import { previewBacklog } from "../../operations/backlog/preview.ts";
+import { issueOptionsOf } from "../../operations/backlog/targets.ts";
 import { detach } from "../../operations/runs/detach.ts";
 import { dryRun } from "../../operations/runs/dry-run.ts";
 import { planLanding, prepareLanding, previewLanding } from "../../operations/runs/land.ts";
@@ -19,36 +21,61 @@ import { keepHeapSmall } from "../../system/processes/memory.ts";
 import { firstSignal } from "../../system/signals.ts";
 import type { Context } from "../../transactions/context.ts";
 import { landOf, molOf } from "../input/arguments.ts";
+import { backlogFilterOf, limitOf } from "../input/backlog.ts";
 import { pouringOf } from "../input/pouring.ts";
+import { confirm, hasTerminal } from "../input/prompt.ts";
 import type { Flags, Handler, VerbResult } from "../input/verb.ts";
 import { noteBesideId, outcome } from "../render/outcome.ts";
 import { Progress } from "../render/progress.ts";
-import { renderResumption, renderRunPlan, renderRunResult } from "../render/run.ts";
+import { renderBacklog, renderResumption, renderRunPlan, renderRunResult } from "../render/run.ts";
 import { renderLandingPreview, renderNothingToLand } from "../render/summary.ts";
 
 export const run: Handler = async (call) => {
   const { args, flags, context: open } = call;
   keepHeapSmall();
   const options = runOptionsOf(flags);
+  const names = [...args, ...(flags.mol === undefined ? [] : [flags.mol])];
+  const filter = backlogFilterOf(flags, "run", names[0]);
+  if (filter && options.open)
+    throw usageError("--ready and --open are both given.", "Give one, and start a second run for the other.");
   const context = await open();
   const request = {
-    names: [...args, ...(flags.mol === undefined ? [] : [flags.mol])],
+    names,
     pour: await pouringOf(call),
     fresh: flags.new === true,
     land: landOf(flags),
+    formula: flags.formula,
     options,
+  };
+  options.backlog = filter && {
+    ...filter,
+    ...issueOptionsOf(context, request),
+    limit: limitOf(flags),
+    foundBefore: flags.discovered ? undefined : Date.now(),
   };
   if (flags.dryRun) {
     const plan = await dryRun(context, request);
     return outcome(plan, renderRunPlan, plan.problems.length > 0 ? 1 : 0);
   }
-  return start(context, request, flags);
+  if (!options.backlog) return start(context, request, flags);
+
+  const lineup = await preflight(context, request);
+  const preview = await previewBacklog(context, options.backlog);
+  const isIdle = preview.issues.length === 0 && !options.follow;
+  if (isIdle) return outcome({ molecules: [], ...preview }, renderBacklog);
+  if (!flags.yes && hasTerminal()) {
+    await write("stderr", `${renderBacklog(printableCopy(preview))}\n\n`);
+    if (!(await confirm("Start?").catch(() => false)))
+      return outcome({ molecules: [], ...preview }, () => "Nothing was started.");
+  }
+  return (flags.detach ? inBackground : inForeground)(context, lineup, options, flags);
 };
 
 export const resume: Handler = async (call) => {
   const { flags } = call;
   keepHeapSmall();
-  const request = { name: molOf(call), budgetUsd: runOptionsOf(flags, "resume").budgetUsd };
+  const { budgetUsd, untilMs } = runOptionsOf(flags, "resume");
+  const request = { name: molOf(call), budgetUsd, untilMs };
   const context = await call.context();
   if (flags.dryRun) {
     const resumption = await previewResumption(context, request);
@@ -101,7 +128,7 @@ async function inForeground(
   const interrupted = firstSignal(killAllJobs);
   const progress = new Progress(
     flags.quiet ? "quiet" : flags.verbose ? "verbose" : "normal",
-    lineup.named.length > 1 || options.open,
+    lineup.named.length > 1 || options.open || options.backlog !== undefined,
   );
   const warn = (message: string): void => progress.around(() => context.warn(message));
   const supervisor = new Supervisor({ ...context, warn }, newRunId(), options, progress.hooks);
@@ -121,7 +148,9 @@ async function inBackground(context: Context, lineup: Lineup, options: RunOption
   const molecules = await detach(context, id, lineup, options);
   const judged = molecules.flatMap(({ verdict, ...rest }) => (verdict ? { verdict, ...rest } : []));
   for (const { mol, verdict, detail } of judged) context.warn(`${mol} is ${verdict}: ${detail}`);
-  const hint = command("wait", ...(options.open ? ["--open"] : lineup.named));
+  const hint = options.backlog
+    ? command("report", "--since", "12h")
+    : command("wait", ...(options.open ? ["--open"] : lineup.named));
   noteBesideId(flags, `Running in the background. Next: convoy logs ${id} -f, or ${hint}`);
   const exitCode = exitCodeOf(judged, flags.strict === true);
   return outcome({ run: id, detached: true, molecules, hint }, ({ run: started }) => started, exitCode);

@@ -21,7 +21,7 @@ export const runs: Handler = async ({ surroundings, flags }) =>
   outcome(operations.runs(surroundings, flags.all), renderRuns);
 
 export const stop: Handler = async ({ args: [name], flags, context }) =>
-  outcome(await operations.stop(await context(), name, flags.force === true), renderStopped);
+  outcome(await operations.stop(await context(), name, flags), renderStopped);
 
 export const takeover: Handler = async ({ args: [host = ""], context }) =>
   outcome(await takeOver(await context(), host), renderTakenOver);

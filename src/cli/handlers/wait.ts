@@ -15,11 +15,13 @@ const EXIT_CODES: Record<operations.WaitResult["verdict"], number> = {
 };
 
 export const wait: Handler = async ({ args, flags, context }) => {
-  const { any, until = "settled", seen = [] } = flags;
+  const { any, seen = [] } = flags;
+  const until = flags.until === "ready" || flags.until === "complete" ? flags.until : "settled";
   const everyMs = pollingOf(flags);
   const result = await operations.wait(await context(), {
     mols: flags.mol === undefined ? args : [...args, flags.mol],
-    ...{ open: flags.open === true, any, until, seen, everyMs },
+    ...{ open: flags.open === true, any, seen, everyMs },
+    until,
     timeoutMs: durationOf("--timeout", flags.timeout),
     idleMs: durationOf("--idle", flags.idle) ?? operations.DEFAULT_IDLE_MS,
     onSleep: (molecules) => process.stderr.write(printable(`${renderSleep(molecules)}\n`)),

@@ -1,6 +1,6 @@
 import { usageError } from "../../core/text/errors.ts";
 import { checkText, LIMITS, USE_A_FILE } from "../../core/text/limits.ts";
-import type { PourRequest } from "../../operations/convoys/pour.ts";
+import type { PourRequest } from "../../transactions/plans.ts";
 import { pairsOf } from "./arguments.ts";
 import { labelOf, readGivenText } from "./given-text.ts";
 import type { Invocation } from "./verb.ts";

@@ -41,7 +41,6 @@ export interface Flags extends RunFlags {
   init?: boolean;
   isolation?: "none" | "worktree";
   seen?: string[];
-  until?: "settled" | "ready" | "complete";
   timeout?: string;
   idle?: string;
   port?: string;
@@ -54,6 +53,17 @@ export interface Flags extends RunFlags {
   merge?: boolean;
   since?: string;
   markdown?: boolean;
+  found?: string[];
+  ready?: boolean;
+  label?: string[];
+  excludeLabel?: string[];
+  parent?: string;
+  type?: string[];
+  priority?: string[];
+  limit?: string;
+  discovered?: boolean;
+  formula?: string;
+  drain?: boolean;
 }
 
 export interface Invocation {

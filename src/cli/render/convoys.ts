@@ -43,16 +43,19 @@ function rows({ convoys: listed, unmerged, unreadable }: Listing): string[] {
   ];
 }
 
+function renderEpics({ epics }: Listing): string | false {
+  const names = epics.map(({ id, title }) => `${id} (${excerpt(oneLine(title), 35)})`);
+  return epics.length > 0 && `${style.dim("open epics, which convoy run ID takes:")} ${someOf(names)}`;
+}
+
 export function renderList(listing: Listing, all: boolean): string {
-  return (
-    lines(...rows(listing)) ||
-    (all ? "There are no convoys." : "No convoy is open. convoy list --all shows finished ones.")
-  );
+  const none = all ? "There are no convoys." : "No convoy is open. convoy list --all shows finished ones.";
+  return lines(lines(...rows(listing)) || none, renderEpics(listing));
 }
 
 export function renderOverview(listing: Listing): string {
   const none = `No convoy is open in the ${listing.store} store. convoy formulas lists what can be poured, and convoy --help the commands.`;
-  return lines(lines(...rows(listing)) || none, nextLine(listing.hint));
+  return lines(lines(...rows(listing)) || none, renderEpics(listing), nextLine(listing.hint));
 }
 
 export function renderStatus(status: Status): string {

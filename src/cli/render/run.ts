@@ -1,9 +1,11 @@
 import type { Verdict } from "../../core/answers/verdict.ts";
+import type { LeftAlone } from "../../core/backlog/picking.ts";
 import { formatUsd } from "../../core/policy/usage.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { gistOf } from "../../core/text/gist.ts";
 import type { Hint } from "../../core/text/hint.ts";
 import { count, excerpt, someOf } from "../../core/text/wording.ts";
+import type { BacklogPreview } from "../../operations/backlog/preview.ts";
 import type { PlannedAttempt, RunPlan } from "../../operations/runs/dry-run.ts";
 import type { Resumption } from "../../operations/runs/resume.ts";
 import { flagsOf } from "../../operations/runs/resume.ts";
@@ -87,7 +89,7 @@ function who({ kind, state, agent, model, access, attempts, review, reviewers = 
   return `[${[...parts, (state === "failed" || state === "in_progress") && state].filter(Boolean).join(", ")}]`;
 }
 
-export function renderRunPlan({ molecules, problems }: RunPlan): string {
+export function renderRunPlan({ molecules, problems, issues, leftAlone = [], each }: RunPlan): string {
   const convoy = ({ mol, title, occupiedBy, steps, land }: RunPlan["molecules"][number]): string => {
     const width = widthOf(steps.map(({ key }) => key));
     const row = (step: PlannedAttempt, index: number): string => {
@@ -108,7 +110,45 @@ export function renderRunPlan({ molecules, problems }: RunPlan): string {
   const trouble = problems.map(({ message, hint }) =>
     lines(`${style.red("The run would not start:")} ${message}`, nextLine(hint)),
   );
-  return [...molecules.map(convoy), ...trouble, "Nothing was started."].join("\n\n");
+  const backlog =
+    issues && each
+      ? [renderBacklog({ issues, leftAlone }), convoy({ ...each, mol: "", title: "" }).replace(/^.*/, "Each issue:")]
+      : [];
+  return [...molecules.map(convoy), ...backlog, ...trouble, "Nothing was started."].join("\n\n");
+}
+
+export function renderBacklog({ issues, leftAlone }: BacklogPreview): string {
+  const isFiltered = ({ reason }: LeftAlone): boolean => reason.startsWith("--");
+  const [filtered, others] = [leftAlone.filter(isFiltered), leftAlone.filter((each) => !isFiltered(each))];
+  const named = ({ id, title }: Pick<LeftAlone, "id" | "title">): string[] => [
+    `  ${oneLine(id)}`,
+    excerpt(oneLine(title), 60),
+  ];
+  const taken = issues.map((issue) => [
+    ...named(issue),
+    style.dim(
+      oneLine(
+        [
+          `P${issue.priority} ${issue.type}`,
+          issue.after && `from the work of ${someOf(issue.after)}`,
+          issue.begun && "begun",
+        ]
+          .filter(Boolean)
+          .join(", "),
+      ),
+    ),
+  ]);
+  return lines(
+    style.bold(
+      issues.length > 0
+        ? `${count(issues.length, "issue")} to start with, and then those that this frees:`
+        : "No issue is ready.",
+    ),
+    taken.length > 0 && table(taken),
+    leftAlone.length > 0 && style.bold("Left alone:"),
+    others.length > 0 && table(others.map((each) => [...named(each), style.dim(oneLine(each.reason))])),
+    filtered.length > 0 && style.dim(`  ${count(filtered.length, "issue")} that the flags leave out`),
+  );
 }
 
 export function renderResumption({ from, molecules, options }: Resumption): string {
@@ -141,7 +181,9 @@ export function renderRuns({ runs }: { runs: RunSummary[] }): string {
   return runs.length > 0 ? table(runs.map(row)) : "There has been no run in this workspace.";
 }
 
-export function renderStopped({ run, molecules, orphans }: Stopped): string {
+export function renderStopped({ run, molecules, orphans, draining }: Stopped): string {
+  if (draining)
+    return lines(`${run} starts nothing new there, and lets its workers finish.`, nextLine(`convoy logs ${run} -f`));
   return lines(
     run === undefined && "No run is at work there.",
     run !== undefined && molecules.length === 0 && `Stopped ${run}.`,

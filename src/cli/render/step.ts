@@ -65,8 +65,15 @@ export function renderStep(detail: StepDetail): string {
     step.outdated &&
       `  ${style.yellow("Its inputs were reopened after it was claimed, so its result would be refused.")}`,
     step.left && `  ${style.yellow(`${oneLine(step.left.holder)} held it before, and may have left work half done.`)}`,
-    ...(step.groups ?? []).map(({ title, description }) => section(`Part of: ${oneLine(title)}`, quote(description))),
+    ...(step.groups ?? []).map(({ title, description, design, acceptance }) =>
+      section(
+        `Part of: ${oneLine(title)}`,
+        quote([description || title, design, acceptance].filter(Boolean).join("\n\n")),
+      ),
+    ),
     section(step.kind === "human" ? "Question" : "Instructions", step.description && quote(step.description)),
+    section("Design", step.design && quote(step.design)),
+    section("Acceptance criteria", step.acceptance && quote(step.acceptance)),
     section("Notes", step.notes && quote(step.notes)),
     section("Command", run && quote(run)),
     section("Inputs", renderInputs(inputs)),

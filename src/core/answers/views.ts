@@ -1,3 +1,6 @@
+import { ancestorsOf } from "../issues/issue.ts";
+import type { Bead, Comment } from "../model/bead.ts";
+import { isFiled, workId } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import { type Input, inputsOf } from "../model/inputs.ts";
 import { keysOf, type Molecule } from "../model/molecule.ts";
@@ -47,6 +50,10 @@ export interface StepSummary {
 export interface StepBrief extends StepSummary {
   description: string;
   notes?: string;
+  design?: string;
+  acceptance?: string;
+  /** What people have said on the issue. */
+  comments?: Comment[];
   run?: string;
   checks?: string[];
   review?: ReviewKind;
@@ -55,8 +62,12 @@ export interface StepBrief extends StepSummary {
   /** For a gate made from a step's `gate` table: the key of that step. */
   holds?: string;
   /** The text of the enclosing groups, outermost first. A group is never offered, so its steps carry its text. */
-  groups?: { key: string; title: string; description: string }[];
+  groups?: Group[];
 }
+
+export type Group = { key: string } & Pick<Bead, "title" | "description" | "design" | "acceptance"> & {
+    notes?: string;
+  };
 
 export interface StepNode extends StepSummary {
   parent?: string;
@@ -114,21 +125,34 @@ export function summarize(step: Step, caller?: Caller): StepSummary {
   return { ...summary, assignee: bead.frozen.assignee ?? (advised || undefined), left: bead.marks.left };
 }
 
-export function brief(molecule: Molecule, step: Step, caller?: Caller): StepBrief {
-  const groups = lineageOf(step)
-    .filter((group) => group !== step && group.description.trim() !== "")
-    .map(({ key, title, description }) => ({ key, title, description }));
+/** An issue is also part of its parents, and the steps of its formula are part of it. */
+function groupsOf({ root, outside }: Molecule, step: Step): Group[] {
+  const issues = !isFiled(root) ? [] : [...ancestorsOf(root, outside), ...(step.id === workId(root.id) ? [] : [root])];
+  const groups = lineageOf(step).filter(
+    (group) => group !== step && (isFiled(root) || group.description.trim() !== ""),
+  );
+  return [...issues.map((bead) => ({ key: bead.id, bead })), ...groups].map(({ key, bead }) => {
+    const { title, description, design, acceptance, notes } = bead;
+    return { key, title, description, design, acceptance, notes: (bead === root && notes) || undefined };
+  });
+}
+
+/** `comments` are those of the step's issue. */
+export function brief(molecule: Molecule, step: Step, caller?: Caller, comments: Comment[] = []): StepBrief {
   return {
     ...summarize(step, caller),
     description: step.description,
     notes: step.bead.notes || undefined,
+    design: step.bead.design,
+    acceptance: step.bead.acceptance,
+    comments: unlessEmpty(comments),
     run: step.bead.frozen.settings?.run,
     checks: unlessEmpty(checksOf(molecule, step).map(({ name }) => name)),
     review: reviewOf(molecule, step),
     files: unlessEmpty(filesOf(step)),
     readonly: isReadonly(step) || undefined,
     holds: step.holds?.key,
-    groups: unlessEmpty(groups),
+    groups: unlessEmpty(groupsOf(molecule, step)),
   };
 }
 

@@ -1,4 +1,4 @@
-import type { Frozen, Marks } from "./records.ts";
+import type { Frozen, Marks, Tracking } from "./records.ts";
 
 /** One issue as either store holds it. An absent text is "". Times are ISO 8601. */
 export interface Bead {
@@ -6,6 +6,8 @@ export interface Bead {
   title: string;
   description: string;
   notes: string;
+  design?: string;
+  acceptance?: string;
   status: string;
   priority: number;
   type: string;
@@ -13,6 +15,7 @@ export interface Bead {
   labels: string[];
   edges: Edge[];
   createdAt: string;
+  createdBy?: string;
   updatedAt: string;
   closedAt?: string;
   closeReason: string;
@@ -31,6 +34,13 @@ export interface Bead {
   lease?: Lease;
   /** bd's listings leave comments out, so ask the store for an issue's history. */
   comments: Comment[];
+  commentCount?: number;
+  /** On an issue of the user's that convoy has written to. */
+  tracking?: Tracking;
+  /** Set where `status` is convoy's own: the one that bd shows, and whether a person has put it there. */
+  inBd?: { status: string; isByHand: boolean };
+  /** What keeps it from being started here, that its own fields do not show. */
+  heldBack?: string;
 }
 
 export interface Lease {
@@ -70,6 +80,10 @@ export interface Snapshot {
   outside: Bead[];
   /** Set if a child that lacks the molecule's label, and that no step needs, may have been missed. */
   partial?: boolean;
+  /** Issues that the root tracks, and that could not be read. */
+  unread?: string[];
+  /** The issues as bd has them, where that differs from the convoy that they make. */
+  stored?: Snapshot;
 }
 
 export const HUMAN_LABEL = "human";
@@ -126,6 +140,17 @@ export function isPouredByConvoy(root: Bead): boolean {
   return root.frozen.steps !== undefined;
 }
 
+/** An issue or epic that the user filed, as against a molecule or a step that convoy made. */
+export const isFiled = (bead: Bead): boolean => bead.frozen.key === undefined && !isMoleculeRoot(bead);
+
+export const isAdopted = (root: Bead): boolean => root.frozen.adoptedAt !== undefined;
+
+/** Whether an issue's work is finished, and only on a branch. */
+export const isUnmerged = ({ marks: { finished } }: Bead): boolean => finished !== undefined && !finished.isMerged;
+
+/** The id of the step that is an issue's own work. No bead has it. */
+export const workId = (issue: string): string => `${issue}.work`;
+
 /** The root id inside a step id that convoy made. */
 export function rootInId(stepId: string): string | undefined {
   return /^(.+-mol-[0-9a-z]+)\../.exec(stepId)?.[1];
@@ -160,4 +185,12 @@ export function toSnapshot(root: Bead, beads: readonly Bead[]): Snapshot {
     for (const child of children.get(id) ?? []) if (!inside.has(child.id)) inside.set(child.id, child);
   }
   return { root, steps: [...inside.values()].slice(1), outside: beads.filter((bead) => !inside.has(bead.id)) };
+}
+
+/** Every issue that a convoy waits for. */
+export function targetsOf({ root, steps }: Snapshot): string[] {
+  return [root, ...steps].flatMap((bead) => [
+    ...bead.edges.filter(isOrdering).map(({ to }) => to),
+    ...(bead.await?.type === "bead" ? [bead.await.id] : []),
+  ]);
 }

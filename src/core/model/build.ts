@@ -15,7 +15,9 @@ export function buildMolecule(snapshot: Snapshot, now: number): Molecule {
     step.parent?.children.push(step);
   }
   const outside = new Map(snapshot.outside.map((bead) => [bead.id, bead]));
-  const missing = recordedSteps(root).filter((id) => !index.has(id));
+  const missing = recordedSteps(root)
+    .filter((id) => !index.has(id))
+    .concat(snapshot.unread ?? []);
   const molecule: Molecule = { id: root.id, root, snapshot, now, steps, index, outside, missing };
 
   linkNeeds(molecule, children);

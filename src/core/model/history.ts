@@ -5,7 +5,7 @@ import { FORMAT, type Marks } from "./records.ts";
 import { endingOf, holderIn } from "./step.ts";
 import type { Write } from "./write.ts";
 
-const PREFIX = "convoy: ";
+export const COMMENT_PREFIX = "convoy: ";
 
 const eventSchema = z.object({
   event: z.string(),
@@ -22,7 +22,7 @@ export type HistoryEvent = z.infer<typeof eventSchema>;
 
 /** History is kept in comments, where bd shows it too. */
 export function record(id: string, event: HistoryEvent): Write {
-  const text = PREFIX + JSON.stringify({ v: FORMAT, ...event });
+  const text = COMMENT_PREFIX + JSON.stringify({ v: FORMAT, ...event });
   return { op: "comment", id, comment: { author: event.by, text, at: event.at } };
 }
 
@@ -30,7 +30,7 @@ export function record(id: string, event: HistoryEvent): Write {
 export function historyOf(bead: Bead, comments: readonly Comment[], cancelled?: Marks["cancelled"]): HistoryEvent[] {
   // A change that was interrupted and then finished may have written its comment twice.
   const distinct = new Map(
-    comments.map((comment) => [comment.text.startsWith(PREFIX) ? comment.text : comment, comment]),
+    comments.map((comment) => [comment.text.startsWith(COMMENT_PREFIX) ? comment.text : comment, comment]),
   );
   const events = [...distinct.values()].map(toEvent);
   const { added } = bead.frozen;
@@ -48,9 +48,9 @@ export function historyOf(bead: Bead, comments: readonly Comment[], cancelled?: 
 
 function toEvent({ author, text, at }: Comment): HistoryEvent {
   const note = { event: "comment", by: author, at, reason: text };
-  if (!text.startsWith(PREFIX)) return note;
+  if (!text.startsWith(COMMENT_PREFIX)) return note;
   try {
-    return eventSchema.parse(JSON.parse(text.slice(PREFIX.length)));
+    return eventSchema.parse(JSON.parse(text.slice(COMMENT_PREFIX.length)));
   } catch {
     return note;
   }

@@ -1,7 +1,7 @@
 import { ConvoyError, usageError } from "../text/errors.ts";
 import { command, type Hint } from "../text/hint.ts";
 import { didYouMean, someOf } from "../text/wording.ts";
-import { type Bead, parentOf, type Snapshot } from "./bead.ts";
+import { type Bead, isAdopted, parentOf, type Snapshot } from "./bead.ts";
 import type { Frozen, PullRequestMark } from "./records.ts";
 import type { Step } from "./step.ts";
 import { isLand } from "./step.ts";
@@ -107,5 +107,5 @@ export interface CurrentMolecule extends Molecule {
 
 /** A command on one step, with `--mol` if its id alone would lead to an epic around this one. */
 export function commandFor(verb: string, { id, root }: Molecule, step: Step, ...args: string[]): Hint {
-  return command(verb, step.id, ...(parentOf(root) ? ["--mol", id] : []), ...args);
+  return command(verb, step.id, ...(parentOf(root) && !isAdopted(root) ? ["--mol", id] : []), ...args);
 }

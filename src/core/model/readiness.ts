@@ -1,10 +1,11 @@
 import { isoTime, latestMeaning } from "../text/duration.ts";
 import { someOf } from "../text/wording.ts";
-import { type Bead, type Edge, isClosed, isOrdering } from "./bead.ts";
+import { type Bead, type Edge, isAdopted, isClosed, isOrdering, isUnmerged } from "./bead.ts";
 import { inverted, reachable } from "./graph.ts";
 import type { Molecule } from "./molecule.ts";
 import { prerequisites } from "./molecule.ts";
-import { claimOn, endingOf, isConvoysOwn, isFulfilled, isOfLanding, type Step } from "./step.ts";
+import { claimOn, endingOf, isConvoysOwn, isFulfilled, isLand, isOfLanding, type Step } from "./step.ts";
+import { lineageOf } from "./step-settings.ts";
 
 type Links = Pick<Step, "needs" | "blockers">;
 
@@ -28,6 +29,7 @@ export function linkNeeds(molecule: Molecule, children: Map<string, Bead[]>): vo
   }
   placeGates(molecule);
   holdLastSteps(molecule);
+  holdLanding(molecule);
   for (const gate of molecule.steps.filter(isAskedAgain)) holdBehind(molecule, gate);
 }
 
@@ -58,20 +60,35 @@ function holdLastSteps({ steps }: Molecule): void {
   }
 }
 
+/** Work that started from another's branch lands after it. */
+function holdLanding(molecule: Molecule): void {
+  const land = molecule.outside.size > 0 ? molecule.steps.find(isLand) : undefined;
+  for (const need of land ? outsideNeeds(molecule).filter(isUnmerged) : [])
+    if (!land?.blockers.includes(need.id)) land?.blockers.push(need.id);
+}
+
+/** Only adopted work with a branch of its own can start from a need whose work is not in the base. */
+function releases({ root }: Molecule, need: Bead): boolean {
+  return (
+    isFulfilled(need) && (!isUnmerged(need) || (isAdopted(root) && root.frozen.settings?.isolation === "worktree"))
+  );
+}
+
 function follow(molecule: Molecule, children: Map<string, Bead[]>, from: Bead, edge: Edge, links: Links): void {
   const target = beadIn(molecule, edge.to);
   const frozen = from.frozen.waitsFor?.spawner === edge.to ? from.frozen.waitsFor : undefined;
   // A target that could not be read may be open.
   if (edge.type !== "waits-for" || !target || edge.alsoBlocks || frozen?.alsoBlocks) {
     links.needs.push(edge.to);
-    const isOver = molecule.index.has(edge.to) ? isClosed : isFulfilled;
-    if (!target || !isOver(target)) links.blockers.push(edge.to);
+    const isOver = target && (molecule.index.has(edge.to) ? isClosed(target) : releases(molecule, target));
+    if (!isOver) links.blockers.push(edge.to);
   }
   if (edge.type !== "waits-for") return;
   const spawned = (children.get(edge.to) ?? []).filter((child) => child.id !== from.id);
   const satisfied = (edge.any || frozen?.any) && spawned.some(isClosed);
   for (const child of spawned) {
-    if (isClosed(child)) links.needs.push(child.id);
+    if (isClosed(child) && (molecule.index.has(child.id) || !isUnmerged(child) || releases(molecule, child)))
+      links.needs.push(child.id);
     else if (!satisfied) {
       links.needs.push(child.id);
       links.blockers.push(child.id);
@@ -101,20 +118,28 @@ function placeGates({ steps, index }: Molecule): void {
   }
 }
 
+/** What keeps the last of these issues from starting. Each is inside the one before, and shares its deferral. */
+export function whenHeldBack(lineage: Bead[], now: number): Pick<Step, "waitingFor" | "wakesAt"> | undefined {
+  const held = lineage.find((bead) => bead.heldBack ?? (bead.status === "deferred" && !bead.deferUntil));
+  if (held) return { waitingFor: held.heldBack ?? 'a change of its status, "deferred"' };
+  const wakesAt = Math.max(...lineage.map(({ deferUntil = "" }) => Date.parse(deferUntil) || 0));
+  return wakesAt > now ? { waitingFor: `its deferral to ${isoTime(wakesAt)}`, wakesAt } : undefined;
+}
+
 /** What keeps an open, unclaimed step waiting once nothing inside the convoy blocks it. */
 export function waitOf(molecule: Molecule, step: Step): Pick<Step, "waitingFor" | "wakesAt"> {
   if (step.blockers.some((id) => molecule.index.has(id))) return {};
-  const named = (id: string): string => (beadIn(molecule, id)?.status === "closed" ? `${id} (cancelled)` : id);
+  const named = (id: string): string => {
+    const need = beadIn(molecule, id);
+    return need?.status === "closed" ? `${id} (${isUnmerged(need) ? "not merged" : "cancelled"})` : id;
+  };
   if (step.blockers.length > 0) return { waitingFor: `${someOf(step.blockers.map(named))}, outside this convoy` };
 
   const { bead } = step;
-  let deferredTo = Date.parse(molecule.root.deferUntil ?? "") || 0;
-  for (let at: Step | undefined = step; at; at = at.parent) {
-    deferredTo = Math.max(deferredTo, Date.parse(at.bead.deferUntil ?? "") || 0);
-  }
-  if (deferredTo > molecule.now) return { waitingFor: `its deferral to ${isoTime(deferredTo)}`, wakesAt: deferredTo };
-  const deferralIsOver = bead.status === "deferred" && bead.deferUntil !== undefined;
-  if (bead.status !== "open" && !deferralIsOver) return { waitingFor: `a change of its status, "${bead.status}"` };
+  const heldBack = whenHeldBack([molecule.root, ...lineageOf(step).map((each) => each.bead)], molecule.now);
+  if (heldBack) return heldBack;
+  if (bead.status !== "open" && bead.status !== "deferred")
+    return { waitingFor: `a change of its status, "${bead.status}"` };
   if (bead.pinned) return { waitingFor: "its pin to be removed" };
   if (step.kind !== "external" || !bead.await) return {};
 
@@ -155,3 +180,8 @@ export const githubSteps = (molecule: Molecule): Step[] =>
 /** The step that waits for the convoy's own pull request, while it does. */
 export const pullRequestStep = (molecule: Molecule): Step | undefined =>
   molecule.root.marks.pullRequest && unblockedGithubSteps(molecule).find(isOfLanding);
+
+/** What these steps need from outside their convoy. */
+export function outsideNeeds({ steps, outside }: Molecule, of = steps): Bead[] {
+  return [...new Set(of.flatMap(({ needs }) => needs))].flatMap((id) => outside.get(id) ?? []);
+}

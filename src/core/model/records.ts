@@ -153,6 +153,8 @@ export const frozenSchema = once(() =>
     assignee: () => z.string(),
     /** The id of the step that this gate guards. */
     holds: () => z.string(),
+    /** The steps that it needs and that have no bead, so that no edge can lead to them. */
+    needs: () => z.array(z.string()),
     /** A copy of the edge's options, because bd's import drops an edge's metadata. */
     waitsFor: () => z.strictObject({ spawner: z.string(), any: z.boolean(), alsoBlocks: z.boolean() }),
     /** For a step made by `add`: the steps that must wait for it. */
@@ -176,6 +178,8 @@ export const frozenSchema = once(() =>
     /** A digest of all that the pour made, which `set` and `add` leave as it is. */
     digest: () => z.string(),
     landing: landingSchema,
+    /** When an issue or epic of the user's was adopted, and took the project's rules. */
+    adoptedAt: () => z.string(),
   }),
 );
 export type Frozen = z.infer<ReturnType<typeof frozenSchema>>;
@@ -229,7 +233,7 @@ export const marksSchema = once(() =>
     waits: () => z.array(z.strictObject({ from: z.string(), to: z.string(), how: z.string() })),
     /** On a GitHub step: the commit that its pull request became. */
     merged: () => z.string(),
-    /** When a wait began again: the clock was set back, or a rejected gate was asked again. */
+    /** When a wait began again: the clock was set back, or a rejected gate was asked again. On a root: after a cancel. */
     restarted: () => z.string(),
     failure: reasoned,
     reopened: reopening,
@@ -250,6 +254,8 @@ export const marksSchema = once(() =>
     landed: landedSchema,
     /** What its agent left for a person to look at. */
     open: () => z.array(z.string()),
+    /** What its last holder was shown of the issue: digests of its text and its notes, and the number of its comments. */
+    seen: () => z.strictObject({ text: z.string(), notes: z.string(), comments: z.int() }),
     /** The step's work has been sent back once for a merge conflict. */
     conflicted: () => z.boolean(),
     /** This mark counts only while the close reason begins with `opening`, because bd stores the two separately. */
@@ -273,6 +279,10 @@ export const marksSchema = once(() =>
       }),
     /** `last` is the token of the attempt that was added last, so that none is added twice. */
     spent: () => z.strictObject({ last: z.string(), usage: z.array(usageSchema()) }),
+
+    /** On an issue whose work is finished: where that is, and whether it has reached the base. */
+    finished: () =>
+      z.strictObject({ branch: z.string(), commit: z.optional(z.string()), isMerged: z.optional(z.boolean()) }),
 
     // On the root.
     /** The latest run. It holds the convoy while the root is in progress with its id as the assignee. */
@@ -317,3 +327,43 @@ export const marksSchema = once(() =>
   }),
 );
 export type Marks = z.infer<ReturnType<typeof marksSchema>>;
+
+const workShape = () => ({
+  status: z.string(),
+  assignee: z.string(),
+  closeReason: z.string(),
+  closedAt: z.optional(z.string()),
+});
+
+/** `metadata.convoy_issue`, on an issue of the user's: where convoy has it, apart from what bd shows. */
+export const trackingSchema = once(() =>
+  z.strictObject({
+    v: z.literal(FORMAT),
+    /** The convoy that it is the root or a step of, and how often that has started afresh. */
+    mol: z.string(),
+    round: z.int(),
+    /** The assignee that it gets back when a claim ends. */
+    owner: z.string(),
+    /** What convoy left in bd. Anything else there is a person's change. */
+    wrote: z.strictObject({ status: z.string(), assignee: z.string() }),
+    work: z.strictObject(workShape()),
+    /** On a root: the steps that have no issue of their own. */
+    steps: z.optional(
+      z.array(
+        z.strictObject({
+          id: z.string(),
+          title: z.string(),
+          description: z.string(),
+          ...workShape(),
+          createdAt: z.string(),
+          updatedAt: z.string(),
+          edges: z.array(z.strictObject({ to: z.string(), type: z.string() })),
+          await: z.optional(z.strictObject({ type: z.string(), id: z.string(), timeoutMs: z.number() })),
+          frozen: frozenSchema(),
+          marks: marksSchema(),
+        }),
+      ),
+    ),
+  }),
+);
+export type Tracking = z.infer<ReturnType<typeof trackingSchema>>;

@@ -1,4 +1,5 @@
 import type { Bead, Comment, Edge, Snapshot } from "./bead.ts";
+import type { Tracking } from "./records.ts";
 import { FORMAT, type Frozen, type Marks } from "./records.ts";
 
 /** The unit of change. A store makes each one whole or not at all, in order, and may be cut between any two. */
@@ -7,7 +8,7 @@ export type Write =
   /** Closes those of the issues that are still open, in order. */
   | { op: "closeAll"; ids: string[]; reason: string }
   | { op: "comment"; id: string; comment: Comment }
-  | { op: "label"; id: string; label: string }
+  | { op: "label"; id: string; label: string; isRemoved?: boolean }
   | { op: "link"; id: string; edge: Edge }
   /** A new step, with an edge to it from each issue in `blocks`. */
   | { op: "create"; bead: Bead; blocks: string[] };
@@ -21,6 +22,7 @@ export interface Update {
   /** `marks` and `frozen` each replace the whole stored record. */
   marks?: Marks;
   frozen?: Frozen;
+  tracking?: Tracking;
   /** Gives the new assignee, a run, a lease of this length. */
   leaseMs?: number;
 }
@@ -58,8 +60,10 @@ export function effectOf(write: Write, beads: EditedSnapshot, at: string): Bead[
       return write.ids.map((id) => updated(stored(id), { status: "closed", closeReason: write.reason }, at));
     case "comment":
       return [{ ...stored(write.id), comments: [...stored(write.id).comments, write.comment] }];
-    case "label":
-      return [{ ...stored(write.id), labels: [...stored(write.id).labels, write.label] }];
+    case "label": {
+      const others = stored(write.id).labels.filter((label) => label !== write.label);
+      return [{ ...stored(write.id), labels: write.isRemoved ? others : [...others, write.label] }];
+    }
     case "link":
       return [linked(stored(write.id), write.edge)];
     case "create":
@@ -78,6 +82,7 @@ function updated(bead: Bead, changes: Changes, at: string): Bead {
     assignee: changes.assignee ?? bead.assignee,
     marks: changes.marks ?? bead.marks,
     frozen: changes.frozen ?? bead.frozen,
+    tracking: changes.tracking ?? bead.tracking,
   };
   if (changes.leaseMs !== undefined) next.lease = { run: next.assignee, expired: false };
   if (changes.status === undefined) return next;

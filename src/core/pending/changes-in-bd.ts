@@ -1,4 +1,4 @@
-import { isClosed } from "../model/bead.ts";
+import { isAdopted, isClosed } from "../model/bead.ts";
 import type { WorkspaceFacts } from "../model/caller.ts";
 import { inverted, reachable } from "../model/graph.ts";
 import { record } from "../model/history.ts";
@@ -72,7 +72,11 @@ export function takeBackUnverified(molecule: Molecule, facts: WorkspaceFacts): W
 /** A gate or step that was closed while a worker had the work before it, is closed over work that nobody has seen. */
 export function takeBackEarlyCloses(molecule: Molecule, facts: WorkspaceFacts): Write[] {
   const run = molecule.root.marks.run?.id;
-  const closed = stepsNamed(molecule, candidatesOf(molecule).closedUnbegun).filter(isClosedUnbegun);
+  // People close their own issues at any time, and a worker's bd cannot.
+  const isPeoples = (step: Step): boolean => isAdopted(molecule.root) && step.kind !== "human";
+  const closed = stepsNamed(molecule, candidatesOf(molecule).closedUnbegun).filter(
+    (step) => isClosedUnbegun(step) && !isPeoples(step),
+  );
   if (!run || closed.length === 0 || molecule.root.marks.cancelled) return [];
   const neededBy = inverted(closed, (step) => prerequisites(molecule, step));
   const early = molecule.index.all("held").flatMap((held) => {

@@ -1,4 +1,4 @@
-import { isClosed } from "../model/bead.ts";
+import { isClosed, isFiled } from "../model/bead.ts";
 import type { GitFacts, WorkspaceFacts } from "../model/caller.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Checkout } from "../model/records.ts";
@@ -13,7 +13,8 @@ export function followCheckout(molecule: Molecule, { git, reporting }: Workspace
   const known = root.marks.checkout;
   // With worktrees, the record is of the pour, and names the base.
   const here = isClosed(root) || root.marks.cancelled || (known && isIsolated(molecule)) ? undefined : git.checkout();
-  if (!here) return [];
+  // An issue's record of its checkout begins with its adoption.
+  if (!here || (!known && isFiled(root))) return [];
   const hasBegun = steps.some(({ bead }) => bead.marks.claim ?? isClosed(bead));
   const checkout = hasBegun ? here : startingCheckout(molecule, git);
   const isSame = known?.host === here.host && known.path === here.path && known.branch === here.branch;

@@ -1,10 +1,14 @@
+import { cancelDropped, catchUpInBd, closeReasonOf, noteFinished } from "../backlog/finishing.ts";
+import { obeyChanges, obeyCloses, obeyDeferrals } from "../backlog/people.ts";
 import { addLandingSteps, skipNeedlessLanding } from "../landing/steps.ts";
 import { moleculeOf } from "../model/advance.ts";
 import {
   HUMAN_LABEL,
+  isAdopted,
   isClosed,
   isMoleculeRoot,
   isPouredByConvoy,
+  isUnmerged,
   moleculeLabel,
   type Snapshot,
 } from "../model/bead.ts";
@@ -47,6 +51,9 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
 
   take(adopt(molecule, adoption));
   const mends = [
+    // An issue that was merged and then closed by hand must not be taken for one that was dropped.
+    ...(isAdopted(snapshot.root) ? [noteFinished, cancelDropped, obeyCloses, obeyDeferrals] : []),
+    obeyChanges,
     addLandingSteps,
     finishAdding,
     finishReopening,
@@ -67,10 +74,13 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
   while (take(molecule.index.all("waiting").flatMap((step) => closeIfMet(molecule, step))));
   const wasAskedAgain = take(askAgain(molecule, facts));
   const lost = isComplete(molecule) ? lostSteps(molecule, facts.git) : undefined;
+  const wasFinished = !lost?.length && take(noteFinished(molecule, facts));
   take(reconcileRoot({ ...molecule, lost }));
+  const isBehindInBd = pending.length === 0 && take(catchUpInBd(molecule));
 
-  // A read must not close a plain epic, so only a molecule's root counts as overdue.
-  const rootIsDue = isMoleculeRoot(snapshot.root) && !isClosed(snapshot.root) && isClosed(molecule.root);
+  // A read must not close a plain epic, so only the root of a molecule or of adopted work counts as overdue.
+  const rootIsDue =
+    (isMoleculeRoot(snapshot.root) || isAdopted(snapshot.root)) && !isClosed(snapshot.root) && isClosed(molecule.root);
   const isAsking = [...molecule.index.all("gate"), ...molecule.index.all("failed")].some(isApproval);
   const tip = isAsking ? tipOf(molecule, facts.git) : undefined;
   const otherCommits = tip && isIsolated(molecule) ? facts.git.commitsOfNoStep(tip, baseNames(molecule)) : undefined;
@@ -80,7 +90,7 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
     otherCommits,
     lost,
     pending,
-    overdue: wasCut.length > 0 || wasAskedAgain || rootIsDue,
+    overdue: wasCut.length > 0 || wasAskedAgain || rootIsDue || wasFinished || isBehindInBd,
     abandoned,
   };
 }
@@ -97,7 +107,7 @@ function outlivesLease({ root }: Molecule, { claim }: Step): boolean {
   return run !== undefined && isWorkerOf(run.id, claim?.holder ?? "");
 }
 
-export function runIsDead({ root }: Molecule, facts: Facts): boolean {
+export function runIsDead({ root }: Pick<Molecule, "root">, facts: Facts): boolean {
   const run = runOn(root);
   return run !== undefined && facts.isDead(run.process, run.at);
 }
@@ -153,7 +163,7 @@ function closeIfMet(molecule: Molecule, step: Step): Write[] {
   if (step.state !== "blocked" || step.blockers.length > 0 || molecule.missing.length > 0) return [];
   const { bead, wakesAt, children } = step;
   if (step.kind === "group") {
-    return children.every(isFinished)
+    return children.every(isFinished) && !bead.heldBack
       ? [update(bead, { status: "closed", closeReason: "All its steps are done." })]
       : [];
   }
@@ -162,7 +172,7 @@ function closeIfMet(molecule: Molecule, step: Step): Write[] {
     return [close(bead, "The timer ran out.", { how: "done", ...CONVOY, at: isoTime(wakesAt) })];
   }
   const target = bead.await.type === "bead" ? beadIn(molecule, bead.await.id) : undefined;
-  if (!target || !isFulfilled(target)) return [];
+  if (!target || !isFulfilled(target) || (!molecule.index.has(target.id) && isUnmerged(target))) return [];
   return [close(bead, `${target.id} is closed.`, { how: "done", ...CONVOY, at: isoTime(molecule.now) })];
 }
 
@@ -171,7 +181,7 @@ function reconcileRoot(molecule: Molecule): Write[] {
   const { root, steps } = molecule;
   if (root.marks.cancelled) return [];
   if (!isClosed(root)) {
-    return isComplete(molecule) ? [update(root, { status: "closed", closeReason: "All steps are done." })] : [];
+    return isComplete(molecule) ? [update(root, { status: "closed", closeReason: closeReasonOf(molecule) })] : [];
   }
   return steps.every(isFinished) ? [] : [update(root, { status: "open" })];
 }

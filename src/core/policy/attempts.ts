@@ -6,7 +6,7 @@ import type { Setback } from "./checks.ts";
 
 /** How the work of an attempt ended. Only `failed` costs an attempt. */
 export type Ending =
-  | { is: "done"; result: string; open?: string[] }
+  | { is: "done"; result: string; open?: string[]; found?: string[] }
   | { is: "asked"; question: string }
   | { is: "failed"; reason: string }
   | Setback;

@@ -1,3 +1,4 @@
+import { isAdopted, isFiled, isPouredByConvoy, workId } from "../model/bead.ts";
 import type { Input } from "../model/inputs.ts";
 import { inputsOf } from "../model/inputs.ts";
 import type { Molecule } from "../model/molecule.ts";
@@ -38,10 +39,10 @@ export type Verification = { checks: CheckResult[] } /** `summary` says where a 
   | { is: "interrupted" }
 );
 
-export const isIsolated = ({ root }: Molecule): boolean => root.frozen.settings?.isolation === "worktree";
+export const isIsolated = ({ root }: Pick<Molecule, "root">): boolean => root.frozen.settings?.isolation === "worktree";
 
 /** Null where the work is done in the user's own checkout. */
-export function branchOf(molecule: Molecule): string | null {
+export function branchOf(molecule: Pick<Molecule, "id" | "root">): string | null {
   return isIsolated(molecule) ? (molecule.root.frozen.settings?.branch ?? `convoy/${molecule.id}`) : null;
 }
 
@@ -50,7 +51,10 @@ export const remoteOf = ({ root }: Molecule): string | undefined => root.frozen.
 
 /** The checks that a step or its groups list. */
 export function checksOf({ root }: Molecule, step: Step): Check[] {
-  const names = new Set(checkNamesIn(ownSettings(step)));
+  // An issue has no list of its own, so the project's checks all hold for it.
+  const isIssue = isFiled(step.bead) && (isAdopted(root) || isPouredByConvoy(root));
+  const implied = isIssue ? [EVERY_CHECK] : step.id === workId(root.id) ? [FINAL_CHECKS_TOO] : [];
+  const names = new Set([...checkNamesIn(ownSettings(step)), ...implied]);
   const isMeant = ({ name, when }: Check): boolean =>
     names.has(name) ||
     names.has(FINAL_CHECKS_TOO) ||

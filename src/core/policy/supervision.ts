@@ -1,5 +1,7 @@
 import type { Bead } from "../model/bead.ts";
+import { isFiled } from "../model/bead.ts";
 import type { Molecule } from "../model/molecule.ts";
+import { whenHeldBack } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
 import { digest } from "../text/digest.ts";
@@ -61,3 +63,7 @@ export const isHeldByRun = ({ root: { marks } }: Molecule, { claim }: Step): boo
 /** Whether a holder outside a run closed the step in bd, and so takes it for finished. */
 export const isLeftToVerify = (molecule: Molecule, step: Step): boolean =>
   step.bead.marks.reported !== undefined && step.claim !== undefined && !isHeldByRun(molecule, step);
+
+/** A run that took a deferred issue would put its own status in place of the person's. */
+export const isSetAside = (root: Bead, now: number): boolean =>
+  isFiled(root) && root.status === "deferred" && whenHeldBack([root], now) !== undefined;

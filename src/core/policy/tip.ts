@@ -92,3 +92,17 @@ export function lostSteps(molecule: Molecule, git: GitFacts): string[] {
   const anywhere = ["--exclude=convoy-work/*", "--branches", "--remotes", "--tags", "HEAD"];
   return lost.length > 0 && !git.commitOf(own) ? git.lacking(landed, anywhere) : lost;
 }
+
+/** The refs on which a convoy's work counts as merged. */
+export function baseRefs(molecule: Molecule, git: GitFacts): string[] {
+  const into = landingBranch(molecule, git);
+  const names = [...(into ? [`refs/heads/${into}`, `${into}@{upstream}`] : []), ...baseNames(molecule).slice(0, 2)];
+  // The commit of the pour never moves, so with no branch left the checkout stands in.
+  return [...names, ...(into ? [] : ["HEAD"])].filter((name) => git.commitOf(name));
+}
+
+/** A step's trailer is also on its earlier rounds, so a step that was done again goes by another name. */
+export function roundsLanded({ root, steps, index }: Molecule): { step: string; commit: string }[] {
+  const wasRedone = (id: string): unknown => index.get(id)?.bead.marks.undone ?? root.tracking?.round;
+  return landings(steps).map(({ step, commit }) => ({ step: wasRedone(step) ? `${step} again` : step, commit }));
+}

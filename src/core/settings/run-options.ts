@@ -14,6 +14,36 @@ export interface RunOptions {
   isolateConfig: boolean;
   /** For a resumed run: the first of the runs that share its budget. */
   origin?: string;
+  /** The time after which nothing new is started. */
+  untilMs?: number;
+  /** With `--ready`. */
+  backlog?: BacklogOptions;
+}
+
+export interface BacklogFilter {
+  labels?: string[];
+  withoutLabels?: string[];
+  parent?: string;
+  types?: string[];
+  priorities?: number[];
+  /** Work that was discovered after this time is left for a later run. */
+  foundBefore?: number;
+}
+
+/** What the flags say of the issues that a command adopts. */
+export interface IssueOptions {
+  isolation?: Settings["isolation"];
+  land?: Settings["land"];
+  formula?: string;
+  vars?: [string, string][];
+  skip?: string[];
+  human?: string[];
+  /** The checkout as the command found it. The user may switch branches before an issue's turn comes. */
+  checkout?: { host: string; path: string; branch: string; base?: string };
+}
+
+export interface BacklogOptions extends BacklogFilter, IssueOptions {
+  limit?: number;
 }
 
 /** The ids of the convoys that a run starts with. */

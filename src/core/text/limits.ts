@@ -15,6 +15,8 @@ export const LIMITS = {
   holderCharacters: 120,
   instructionBytes: 32_000,
   freshStepBytes: 35_000,
+  /** All the text of an issue that convoy adopts. */
+  issueBytes: 26_000,
   resultBytes: 16_000,
   reasonBytes: 4_000,
   /** All the open points of one step. */
@@ -70,7 +72,7 @@ export function checkText(name: string, text: string, limit: number): void {
 }
 
 /** Whether a text is one of the placeholders that hints show, such as `<why>`. */
-export const isPlaceholder = (text: string): boolean => /^<(?:handoff|why|answer|question|point)>$/.test(text);
+export const isPlaceholder = (text: string): boolean => /^<(?:handoff|why|answer|question|point|title)>$/.test(text);
 
 function checkWords(name: string, text: string, limit: number, hint: Hint | string, whyNeeded = ""): void {
   if (isPlaceholder(text))
@@ -91,6 +93,15 @@ export function checkReason(reason: string, limit: number = LIMITS.reasonBytes):
 export function checkOpenPoints(points: string[] = []): void {
   for (const point of points) checkWords("open point", point, LIMITS.openBytes, 'Pass --open "<point>".');
   checkText("list of open points", points.join("\n\n"), LIMITS.openBytes);
+}
+
+const MOST_FOUND = 10;
+
+export function checkFound(found: string[] = [], hasTracker = true): void {
+  if (found.length > 0 && !hasTracker)
+    throw usageError("--found files an issue in beads, which this workspace lacks.", "Use --open.");
+  if (found.length > MOST_FOUND) throw usageError(`A report can file ${MOST_FOUND} issues.`, "Join some into one.");
+  for (const text of found) checkWords("issue", text, LIMITS.reasonBytes, 'Pass --found "<title>".');
 }
 
 export function checkQuestion(question: string, limit: number = LIMITS.resultBytes): void {

@@ -1,3 +1,4 @@
+import { issueOf, seenOf } from "../issues/issue.ts";
 import type { Caller, Facts } from "../model/caller.ts";
 import { record } from "../model/history.ts";
 import { commandFor, type Molecule } from "../model/molecule.ts";
@@ -51,12 +52,14 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
   const ousted = oustedFrom(step.bead)
     .filter((holder) => !isBack(holder))
     .slice(-MOST_OUSTED);
+  const issue = issueOf(molecule, step);
   const marks = {
     claim: made,
     left: left && isBack(left.holder) && left.why !== "died" ? undefined : left,
     ousted: ousted.length > 0 ? ousted : undefined,
     outdated: undefined,
     ended: undefined,
+    seen: issue && seenOf(issue),
     unproven: needsVerifying(molecule, step) || (caller.via === "run" && step.kind === "agent") || undefined,
   };
   return [update(step.bead, { status: "in_progress", assignee: actorFor(caller.holder, token), marks })];

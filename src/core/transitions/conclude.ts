@@ -1,3 +1,4 @@
+import { issueOf } from "../issues/issue.ts";
 import type { Caller } from "../model/caller.ts";
 import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
@@ -233,8 +234,11 @@ function afterNewBlocker(given: Case, error: ConvoyError): Conclusion {
 function afterReopenedInput(given: Case): Conclusion {
   const { molecule, step, caller, ending } = given;
   const signed = signature(molecule, caller);
-  const message = `The work before ${nameOf(step)} was reopened after you claimed it, so it must be done again.`;
-  const reason = "The work before it was reopened, so it must be done again.";
+  const { reopened } = step.bead.marks;
+  const ofIssue = reopened?.by === "convoy" && issueOf(molecule, step) ? reopened.reason : undefined;
+  const message =
+    ofIssue ?? `The work before ${nameOf(step)} was reopened after you claimed it, so it must be done again.`;
+  const reason = ofIssue ?? "The work before it was reopened, so it must be done again.";
   const writes = [giveBack(molecule, step, { left: { holder: caller.holder, why: "outdated", at: signed.at } })];
   if (ending.is !== "done") {
     const said = ending.is === "failed" ? `\nIt had failed: ${ending.reason}` : "";

@@ -6,7 +6,7 @@ import type { ProcessRef, Usage } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
 import { countAttempt, type Ending, type Retries } from "../policy/attempts.ts";
-import { keepingFlags, type RunEnding, runOn, stepsDigest } from "../policy/supervision.ts";
+import { isSetAside, keepingFlags, type RunEnding, runOn, stepsDigest } from "../policy/supervision.ts";
 import { withUsage } from "../policy/usage.ts";
 import { isoTime } from "../text/duration.ts";
 import type { Hint } from "../text/hint.ts";
@@ -24,9 +24,9 @@ export interface RunClaim {
   leaseMs?: number;
 }
 
-/** Writes nothing if a run already holds the convoy, or if its root is closed. */
+/** Writes nothing if a run already holds the convoy, if its root is closed, or if it is an issue that a person has deferred. */
 export function takeRoot({ root, now }: Molecule, { id, process, open, hasFlags, leaseMs }: RunClaim): Write[] {
-  if (runOn(root) || isClosed(root)) return [];
+  if (runOn(root) || isClosed(root) || isSetAside(root, now)) return [];
   const { assignee, status, marks } = root;
   const isOthers = assignee !== marks.run?.id && (assignee !== "" || status === "in_progress");
   const was = isOthers ? { inProgress: status === "in_progress", assignee } : undefined;

@@ -7,7 +7,7 @@ import { gitFactsIn } from "../facts.ts";
 import type { Git } from "../git.ts";
 import type { Range } from "../inspection/ranges.ts";
 import { lastCommitOf } from "../inspection/ranges.ts";
-import { STEP_TRAILER } from "../lacking.ts";
+import { CONVOY_TRAILER, STEP_TRAILER } from "../lacking.ts";
 import type { Repository } from "../repository.ts";
 import { headRef } from "../repository.ts";
 
@@ -26,10 +26,11 @@ export async function stepCommits(
   git: Git,
   revisions: string[],
 ): Promise<{ commit: string; step: string; mol: string }[]> {
-  const format = `--format=%H %(trailers:key=${STEP_TRAILER},valueonly,separator=%x20)`;
+  const valuesOf = (key: string): string => `%(trailers:key=${key},valueonly,separator=%x20)`;
+  const format = `--format=%H%x09${[STEP_TRAILER, CONVOY_TRAILER].map(valuesOf).join("%x09")}`;
   return (await git.lines(["log", format, ...revisions, "--"])).flatMap((line) => {
-    const [commit = "", step = ""] = line.split(" ");
-    const mol = rootInId(step);
+    const [commit = "", step = "", named] = line.split("\t").map((values) => values.split(" ")[0]);
+    const mol = named || rootInId(step);
     return mol && isWellFormedId(mol) ? { commit, step, mol } : [];
   });
 }

@@ -1,15 +1,14 @@
 import { reviewCommands } from "../../core/answers/evidence.ts";
-import type { GitFacts } from "../../core/model/caller.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { isComplete, stepsInRole } from "../../core/model/molecule.ts";
 import { branchOf } from "../../core/policy/checks.ts";
-import { baseNames, baseOf, landingBranch, landings } from "../../core/policy/tip.ts";
+import { baseOf, baseRefs, roundsLanded } from "../../core/policy/tip.ts";
 import { digest } from "../../core/text/digest.ts";
 import type { Hint } from "../../core/text/hint.ts";
 import { command } from "../../core/text/hint.ts";
 import { withScratch } from "../../system/files.ts";
 import { gitFactsIn } from "../facts.ts";
-import { headRef, Repository } from "../repository.ts";
+import { Repository } from "../repository.ts";
 import { WORK_BRANCHES } from "../worktree-places.ts";
 import { holdsAll, stepCommits } from "./merged.ts";
 
@@ -22,23 +21,10 @@ export interface Unmerged {
   land: Hint;
 }
 
-/** The refs on which a convoy's work counts as merged. */
-function baseRefs(molecule: Molecule, git: GitFacts): string[] {
-  const into = landingBranch(molecule, git);
-  const names = [...(into ? [headRef(into), `${into}@{upstream}`] : []), ...baseNames(molecule).slice(0, 2)];
-  // The commit of the pour never moves, so with no branch left the checkout stands in.
-  return [...names, ...(into ? [] : ["HEAD"])].filter((name) => git.commitOf(name));
-}
-
 /** The ref that has a convoy's work, by a merge, a squash or a rebase. */
 export async function mergedInto(repository: Repository, molecule: Molecule, tip: string): Promise<string | undefined> {
   const git = gitFactsIn(repository.workspace, repository.env);
-  // A step's trailer is also on its earlier rounds, so after a rework it shows nothing.
-  const wasRedone = (id: string): unknown => molecule.index.get(id)?.bead.marks.undone;
-  const own = landings(molecule.steps).map(({ step, commit }) => ({
-    step: wasRedone(step) ? `${step} again` : step,
-    commit,
-  }));
+  const own = roundsLanded(molecule);
   const isOwn = own.some(({ commit }) => commit === tip);
   const all = isOwn ? own : [...own, { step: git.stepsBetween(`${tip}^`, tip)?.[0] || "the tip", commit: tip }];
   const refs = baseRefs(molecule, git);

@@ -1,37 +1,13 @@
-import { checkPlanFits, type Plan } from "../../core/model/plan.ts";
+import { checkPlanFits } from "../../core/model/plan.ts";
 import { frozenPlan } from "../../core/policy/freezing.ts";
 import type { Settings } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import {
-  type Compiled,
-  type CompileOptions,
-  check as checkSource,
-  compile,
-  type VariableInfo,
-} from "../../formula/compile.ts";
+import { check as checkSource, type VariableInfo } from "../../formula/compile.ts";
 import { pipelinesIn } from "../../formula/foreign/translate.ts";
-import { formatProblem, type Problem, ProblemsError } from "../../formula/syntax/problems.ts";
+import type { Problem } from "../../formula/syntax/problems.ts";
 import { loadConfig } from "../../project/config.ts";
 import { type FormulaFile, FormulaFiles, type Origin } from "../../project/formula-files.ts";
 import type { Surroundings } from "../../transactions/context.ts";
-
-/** Compiles a formula by name or path, and prints its warnings. `hint` is given the variables that are missing. */
-export function compiled(
-  surroundings: Surroundings,
-  typed: string,
-  options: CompileOptions,
-  hint = (_missing: string[]): string => "Mend that, then repeat the command.",
-): Compiled & { plan: Plan; file: string } {
-  const files = new FormulaFiles(surroundings);
-  const source = files.read(files.find(typed));
-  const { plan, ...rest } = compile(source, files, options);
-  if (!plan) {
-    const missing = rest.variables.filter(({ name, required }) => required && !options.vars?.has(name));
-    throw new ProblemsError("bad_formula", rest.problems, hint(missing.map(({ name }) => name)));
-  }
-  for (const problem of rest.problems) surroundings.warn(formatProblem(problem).replace(": warning: ", ": "));
-  return { ...rest, plan, file: source.file };
-}
 
 export interface CheckedFormula {
   name: string;

@@ -3,7 +3,7 @@ import { command } from "../../core/text/hint.ts";
 import { printFormula } from "../../formula/syntax/print.ts";
 import type { Problem } from "../../formula/syntax/problems.ts";
 import type { Surroundings } from "../../transactions/context.ts";
-import { compiled } from "./formulas.ts";
+import { compiled } from "../../transactions/plans.ts";
 
 export interface Imported {
   formula: string;

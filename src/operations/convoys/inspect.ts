@@ -11,6 +11,7 @@ import type { Step } from "../../core/model/step.ts";
 import { isHeldBy } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { runOn } from "../../core/policy/supervision.ts";
+import { unlessEmpty } from "../../core/settings/schemas.ts";
 import type { Settings } from "../../core/settings/settings.ts";
 import { command, type Hint } from "../../core/text/hint.ts";
 import { hostsOf, takeoverCommand } from "../../core/transitions/takeover.ts";
@@ -21,7 +22,7 @@ import { statIfPresent } from "../../system/files.ts";
 import { here } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
-import { look, lookAtAll } from "../../transactions/look.ts";
+import { commentsOn, look, lookAtAll } from "../../transactions/look.ts";
 import { unmergedConvoys, unmergedOf } from "../../transactions/unmerged.ts";
 
 export interface ConvoySummary extends ConvoyStatus {
@@ -66,6 +67,8 @@ export interface Listing {
   convoys: ConvoySummary[];
   /** The complete convoys whose work has not reached its base. */
   unmerged: ConvoySummary[];
+  /** The user's open epics that no convoy has. */
+  epics: { id: string; title: string }[];
   unreadable: { mol: string; code: string; message: string; hint: Hint }[];
   /** The most urgent command to type next. */
   hint: Hint;
@@ -111,8 +114,13 @@ export async function list(context: Context, { all = false }: { all?: boolean })
     store: store.name,
     convoys,
     unmerged,
+    epics: seen.epics.map(({ id, title }) => ({ id, title })),
     unreadable,
-    hint: urgent?.hint ?? repair ?? landing ?? command("run", "tour"),
+    hint:
+      urgent?.hint ??
+      repair ??
+      landing ??
+      (seen.epics.length > 0 ? command("run", "--ready", "--dry-run") : command("run", "tour")),
   };
 }
 
@@ -162,7 +170,9 @@ export async function show(context: Context, target: StepTarget): Promise<StepDe
   const { molecule, fallback } = await look(context, target);
   const step = requireStep(molecule, target.step);
   const comments = await context.store.reading((reader) => reader.comments(molecule.id, step.id));
-  return { ...detailOf(context, molecule, step, comments), fallback: fallback || undefined };
+  const detail = detailOf(context, molecule, step, comments);
+  detail.step.comments = unlessEmpty(await commentsOn(context, molecule, step));
+  return { ...detail, fallback: fallback || undefined };
 }
 
 export function detailOf(context: Context, molecule: CurrentMolecule, step: Step, stored: Comment[]): StepDetail {

@@ -1,30 +1,24 @@
 import { type Preview, previewOf } from "../../core/answers/preview.ts";
 import { toSnapshot } from "../../core/model/bead.ts";
 import { buildMolecule } from "../../core/model/build.ts";
-import { beadsFor, checkPlanFits, type Plan } from "../../core/model/plan.ts";
+import { beadsFor, type Plan } from "../../core/model/plan.ts";
 import { FORMAT } from "../../core/model/records.ts";
 import { startingCheckout } from "../../core/policy/checkout.ts";
-import { frozenPlan, pouredDigest } from "../../core/policy/freezing.ts";
+import { pouredDigest } from "../../core/policy/freezing.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
-import { FIXED_AT_POUR, type Settings } from "../../core/settings/settings.ts";
+import type { Settings } from "../../core/settings/settings.ts";
 import { isoTime } from "../../core/text/duration.ts";
 import { command, type Hint } from "../../core/text/hint.ts";
-import type { CompileOptions } from "../../formula/compile.ts";
 import { gitFactsIn } from "../../git/facts.ts";
 import { Repository } from "../../git/repository.ts";
 import { vet } from "../../git/vetting.ts";
-import { type Configs, loadConfig } from "../../project/config.ts";
-import { keepVariables, withoutSecrets } from "../../project/secret-variables.ts";
-import { configIsPinned, pin, powersIn } from "../../project/trust.ts";
+import { loadConfig } from "../../project/config.ts";
+import { keepVariables } from "../../project/secret-variables.ts";
+import { pin } from "../../project/trust.ts";
 import type { StoreName, StoreWriter } from "../../store/port.ts";
 import type { Context, Surroundings } from "../../transactions/context.ts";
-import { environmentsOf } from "../../transactions/context.ts";
-import { compiled } from "./formulas.ts";
-
-export interface PourRequest extends Omit<CompileOptions, "purpose"> {
-  formula: string;
-  isolation?: Settings["isolation"];
-}
+import type { PourRequest } from "../../transactions/plans.ts";
+import { isFromUnreadConfig, planFor } from "../../transactions/plans.ts";
 
 export interface Poured {
   mol: string;
@@ -33,19 +27,6 @@ export interface Poured {
   store: StoreName;
   steps: { id: string; key: string }[];
   hint: Hint;
-}
-
-export function planFor(surroundings: Surroundings & Pick<Configs, "config">, request: PourRequest): Plan {
-  const { plan } = compiled(surroundings, request.formula, { ...request, purpose: "pour" }, (missing) => {
-    const flags = missing.map((name) => ` --var ${name}=VALUE`).join("");
-    return `Nothing was poured. ${flags ? `Repeat the command with${flags}` : "Mend that, then repeat the command. --dry-run tries it and writes nothing."}`;
-  });
-  const frozen = withoutSecrets(
-    frozenPlan(plan, surroundings.config, request.isolation, surroundings.warn),
-    environmentsOf(surroundings),
-  );
-  checkPlanFits(frozen);
-  return frozen;
 }
 
 export async function pour(context: Context, request: PourRequest): Promise<Poured> {
@@ -64,22 +45,12 @@ export async function checkIsolation(
   if (settings.isolation === "worktree") await vet(new Repository(workspace, env), settings, base, warn);
 }
 
-export async function pourPlan(
-  { store, workspace, env, projectConfig, warn }: Context,
-  writer: StoreWriter,
-  plan: Plan,
-): Promise<Poured> {
+export async function pourPlan(context: Context, writer: StoreWriter, plan: Plan): Promise<Poured> {
+  const { store, workspace, env } = context;
   const mol = await writer.newRootId();
   const beads = beadsFor(plan, mol, isoTime(Date.now()));
   const [root, ...steps] = beads;
-  // Commands from a cloned config are not trusted by a pour, since the user did not type them.
-  const cloned = powersIn(projectConfig);
-  const isFromClone =
-    FIXED_AT_POUR.some((key) => cloned[key] && plan.settings[key]) && !configIsPinned(workspace, projectConfig);
-  if (isFromClone)
-    warn(
-      `The checks, setup, remote or landing from .convoy/config.toml will not be used until you have read them: convoy trust ${mol}`,
-    );
+  const isFromClone = isFromUnreadConfig(context, mol, plan.settings);
   // Trust is recorded before the pour, so that a crash cannot leave a convoy whose own commands may not run.
   if (root) {
     pin(workspace, root, isFromClone ? steps : beads);

@@ -9,6 +9,9 @@ import { ConvoyError } from "../../core/text/errors.ts";
 import type { Hint } from "../../core/text/hint.ts";
 import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
 import type { Context } from "../../transactions/context.ts";
+import type { BacklogPreview } from "../backlog/preview.ts";
+import { previewBacklog } from "../backlog/preview.ts";
+import { sampleIssue } from "../backlog/targets.ts";
 import { findTargets, isPassedOver, landingOf, type RunRequest, type RunTarget } from "./preflight.ts";
 import { warnBeforeRun } from "./warnings.ts";
 
@@ -27,7 +30,7 @@ export interface PlannedAttempt {
   reviewers?: { agent: string; model?: string }[];
 }
 
-export interface RunPlan {
+export interface RunPlan extends Partial<BacklogPreview> {
   dryRun: true;
   molecules: {
     /** Null for a convoy that has yet to be poured. */
@@ -38,6 +41,8 @@ export interface RunPlan {
     /** The steps that are not finished. */
     steps: PlannedAttempt[];
   }[];
+  /** With `--ready`: what is done with each issue. */
+  each?: RunPlan["molecules"][number];
   /** What would stop the run. Sign-in is not checked, since that would start the agent. */
   problems: { code: ErrorCode; message: string; hint: Hint }[];
 }
@@ -58,9 +63,9 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
   };
 
   const describe = (target: RunTarget): RunPlan["molecules"][number] => {
-    const { molecule, plan } = target;
+    const { molecule, plan, adoption } = target;
     const open = molecule.steps.filter((step) => !isFinished(step) && step.kind !== "group");
-    if (!plan) noting(() => requireTrusted(context.workspace, molecule, open), target);
+    if (!plan && !adoption) noting(() => requireTrusted(context.workspace, molecule, open), target);
     noting(() => selector.tasksIn(molecule), target);
     warnBeforeRun(context, target);
     const stages = stagesOf(molecule);
@@ -96,5 +101,8 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
 
   noting(() => requireTrustedConfig(context.workspace, context.projectConfig));
   const molecules = (await findTargets(context, request)).targets.map(describe);
-  return { dryRun: true, molecules, problems: [...problems.values()] };
+  const { backlog } = request.options;
+  const each = backlog && describe(sampleIssue(context, backlog));
+  const issues = backlog && { ...(await previewBacklog(context, backlog)), each };
+  return { dryRun: true, molecules, ...issues, problems: [...problems.values()] };
 }

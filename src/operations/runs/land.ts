@@ -4,6 +4,7 @@ import type { LandingRequest } from "../../core/landing/request.ts";
 import { frozenWith, isLanding, isReadyToLand } from "../../core/landing/request.ts";
 import { isClosed, rootInId } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
+import { outsideNeeds } from "../../core/model/readiness.ts";
 import type { Landing } from "../../core/model/records.ts";
 import { isFinished, isOfLanding } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
@@ -145,7 +146,7 @@ async function placeOf(
     (stackedOn ? (await placeOf(context, stackedOn)).into : (landingBranch(molecule, git) ?? baseOf(molecule)));
 
   const range = { from: headRef(into), to: headRef(branchOf(molecule) ?? "") };
-  const awaited = [...molecule.outside.keys()].flatMap((id) => rootInId(`${id}.1`) ?? []);
+  const awaited = outsideNeeds(molecule).flatMap(({ id, tracking }) => tracking?.mol ?? rootInId(`${id}.1`) ?? []);
   const after: Molecule[] = [];
   for (const mol of new Set([...(await convoysUnder(repository, molecule.id, range)), ...awaited]))
     for (const other of await read(mol)) if (isLanding(other) || (await unmergedOf(context, other))) after.push(other);

@@ -2,8 +2,9 @@ import { requireSignedIn } from "../../agents/registry.ts";
 import { timeoutsIn } from "../../agents/session/deadlines.ts";
 import { AgentSelector } from "../../attempt/worker/agent-selector.ts";
 import { unpouredMolecule } from "../../core/answers/preview.ts";
+import { restartCancelled } from "../../core/backlog/adopting.ts";
 import { isLanding } from "../../core/landing/request.ts";
-import { isClosed, isWellFormedId } from "../../core/model/bead.ts";
+import { isClosed, isFiled, isWellFormedId } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { stepsInRole } from "../../core/model/molecule.ts";
 import type { Plan } from "../../core/model/plan.ts";
@@ -24,9 +25,15 @@ import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
 import { leaseLengthIn } from "../../run/lease/lease.ts";
 import { leftOn } from "../../run/shared-queue.ts";
 import { here } from "../../system/processes/liveness.ts";
+import { adoptIn } from "../../transactions/adopt.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
-import { checkIsolation, type PourRequest, planFor, pourPlan } from "../convoys/pour.ts";
+import type { PourRequest } from "../../transactions/plans.ts";
+import { planFor } from "../../transactions/plans.ts";
+import { transact } from "../../transactions/transaction.ts";
+import type { IssueTarget } from "../backlog/targets.ts";
+import { fromIssue, sampleIssue } from "../backlog/targets.ts";
+import { checkIsolation, pourPlan } from "../convoys/pour.ts";
 import { storeLanding, vetLanding } from "./landing-request.ts";
 import { convoyToResume, openConvoyOf } from "./same-work.ts";
 import { warnBeforeRun } from "./warnings.ts";
@@ -39,12 +46,13 @@ export interface RunRequest {
   fresh: boolean;
   /** How each convoy lands once its steps are done. */
   land?: Settings["land"];
+  /** The formula that each issue is taken through. */
+  formula?: string;
   options: RunOptions;
 }
 
 /** A convoy to run. With a plan, it is not poured yet. */
-export interface RunTarget {
-  molecule: Molecule;
+export interface RunTarget extends IssueTarget {
   plan?: Plan;
   /** The plan by which an open convoy was named, which may bring a new value for a secret. */
   resumedBy?: Plan;
@@ -63,12 +71,24 @@ export async function findTargets(
   let formulas = 0;
   for (const name of names) {
     const molecule = await convoyNamed(context, name);
+    if (request.formula !== undefined && !(molecule && isFiled(molecule.root)))
+      throw usageError(`--formula is for issues, and ${name} is none.`, command("run", "--help"));
     formulas += Number(!molecule);
-    targets.push(molecule ? { molecule } : await fromFormula(context, request, name));
+    if (molecule) targets.push(isFiled(molecule.root) ? fromIssue(context, request, molecule) : { molecule });
+    else targets.push(await fromFormula(context, request, name));
   }
+  const hasIssues = options.backlog !== undefined || targets.some(({ molecule }) => isFiled(molecule.root));
+  if (request.formula !== undefined && !hasIssues)
+    throw usageError(
+      "--formula is for issues, and none is named.",
+      command("run", "--ready", "--formula", request.formula),
+    );
   if (
     formulas === 0 &&
-    (pour.vars?.size || pour.skip || pour.human?.length || pour.title || pour.isolation || request.fresh)
+    ((request.formula === undefined && (pour.vars?.size || pour.skip || pour.human?.length)) ||
+      (pour.isolation && !hasIssues) ||
+      pour.title ||
+      request.fresh)
   ) {
     throw usageError(
       "--var, --skip, --human, --title, --isolation and --new are for a formula, and none is named.",
@@ -85,8 +105,8 @@ export async function findTargets(
     for (const { error } of unreadable) context.warn(error.message);
     damaged.push(...unreadable.map(({ mol }) => mol));
     targets.push(...molecules.filter(({ root }) => !isClosed(root)).map((molecule) => ({ molecule, isUnnamed: true })));
-  } else if (names.length === 0) {
-    const sight = await look(context, {});
+  } else if (names.length === 0 && !options.backlog) {
+    const sight = await look(context, { mindsEpics: true });
     if (sight.fallback) requireNoFailedStart(context.workspace, sight.molecule);
     targets.push(sight);
   }
@@ -113,8 +133,8 @@ async function fromFormula(context: Context, { pour, fresh, land }: RunRequest, 
 }
 
 /** How a convoy of the run is to land, if it is. */
-export function landingOf({ molecule, plan }: RunTarget, { land }: RunRequest): Settings["land"] {
-  return land ?? (plan || isLanding(molecule) ? molecule.root.frozen.settings?.land : undefined);
+export function landingOf({ molecule, plan, adoption }: RunTarget, { land }: RunRequest): Settings["land"] {
+  return land ?? (plan || adoption || isLanding(molecule) ? molecule.root.frozen.settings?.land : undefined);
 }
 
 /** An unnamed convoy that cannot run here is skipped with a warning, if another host or `trust` can fix that. */
@@ -145,11 +165,12 @@ export async function preflight(context: Context, request: RunRequest): Promise<
   const { targets, unreadable } = await findTargets(context, request);
   const selector = new AgentSelector(context, options);
   const signedIn = new Set<string>();
-  for (const target of targets.filter(({ molecule: { root } }) => !runOn(root))) {
-    const { molecule, plan, isUnnamed } = target;
+  const samples: RunTarget[] = options.backlog ? [sampleIssue(context, options.backlog)] : [];
+  for (const target of [...targets, ...samples].filter(({ molecule: { root } }) => !runOn(root))) {
+    const { molecule, plan, isUnnamed, adoption } = target;
     const unfinished = molecule.steps.filter((step) => !isFinished(step));
     try {
-      if (!plan) requireTrusted(context.workspace, molecule, unfinished);
+      if (!plan && !adoption) requireTrusted(context.workspace, molecule, unfinished);
       if (!isClosed(molecule.root)) await checkIsolation(context, molecule.root.frozen.settings, baseNames(molecule));
       if (!isUnnamed) await requireWorkHere(context, molecule);
       const lands = landingOf(target, request);
@@ -168,7 +189,7 @@ export async function preflight(context: Context, request: RunRequest): Promise<
   }
 
   const mols: string[] = [];
-  for (const { molecule, plan, resumedBy } of targets.filter(({ isUnnamed }) => !isUnnamed)) {
+  for (const { molecule, plan, resumedBy, adoption } of targets.filter(({ isUnnamed }) => !isUnnamed)) {
     // The search for an open convoy is repeated under the lock, so that two runs at once do not pour it twice.
     const pourOnce = (of: Plan) =>
       context.store.writing(
@@ -177,12 +198,20 @@ export async function preflight(context: Context, request: RunRequest): Promise<
       );
     const mol = plan ? await pourOnce(plan) : molecule.id;
     mols.push(mol);
+    if (adoption)
+      await transact(context, { mol }, async (transaction) => {
+        await transaction.apply((current) => ({ writes: restartCancelled(current) }));
+        await adoptIn(context, transaction, adoption);
+      });
     const { settings, landing } = molecule.root.frozen;
     const isAsked =
       settings?.land === request.land && (isLanding(molecule) || stepsInRole(molecule, "land")[0]?.state === "done");
-    if (request.land && !isAsked) await storeLanding(context, mol, { into: landing?.into, how: request.land });
+    if (request.land && !isAsked && !adoption)
+      await storeLanding(context, mol, { into: landing?.into, how: request.land });
     if (resumedBy) keepVariables(context.workspace, molecule.id, resumedBy);
   }
+  // A merge by hand frees the issues that waited for it, once it has been seen.
+  if (options.backlog) await lookAtAll(context, "unmerged");
   const open = targets.flatMap(({ molecule: { id }, isUnnamed }) => (isUnnamed && !mols.includes(id) ? id : []));
   return { named: [...new Set(mols)], open: [...open, ...unreadable] };
 }

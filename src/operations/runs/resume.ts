@@ -39,6 +39,7 @@ export interface ResumeRequest {
   name?: string;
   /** In place of what is left. */
   budgetUsd?: number;
+  untilMs?: number;
 }
 
 /** The newest run of this machine that was given the convoy, if it recorded its flags. */
@@ -52,7 +53,10 @@ export function lastRunOf(runs: RunRecord[], mol: string): RunRecord | undefined
 }
 
 /** Finds what `resume` would do, and writes nothing. */
-export async function planResumption(context: Context, { name, budgetUsd }: ResumeRequest): Promise<Resumption> {
+export async function planResumption(
+  context: Context,
+  { name, budgetUsd, untilMs }: ResumeRequest,
+): Promise<Resumption> {
   const { workspace } = context;
   const runs = allRuns(workspace);
   const isRun = name !== undefined && isRunId(name);
@@ -76,6 +80,9 @@ export async function planResumption(context: Context, { name, budgetUsd }: Resu
   const molecules = convoysOf(run);
   const origin = run.options.origin ?? run.id;
   const left = budgetUsd ?? budgetLeft(workspace, runs, run, molecules);
+  const { backlog, untilMs: end = 0 } = run.options;
+  const isWhole = name === undefined || isRun;
+  const taken = run.molecules.filter(({ mol }) => !run.named?.includes(mol)).length;
   return {
     from: run.id,
     molecules: molecules.map(({ id, root, index }) => ({
@@ -85,7 +92,9 @@ export async function planResumption(context: Context, { name, budgetUsd }: Resu
     })),
     options: {
       ...run.options,
-      open: run.options.open && (name === undefined || isRun),
+      open: run.options.open && isWhole,
+      backlog: isWhole && backlog ? { ...backlog, limit: backlog.limit && backlog.limit - taken } : undefined,
+      untilMs: untilMs ?? (end > Date.now() ? end : undefined),
       budgetUsd: left,
       origin: budgetUsd === undefined ? origin : undefined,
     },
@@ -172,7 +181,7 @@ export async function prepareResumption(
 }
 
 /** A run's options as flags, less its budget. */
-export function flagsOf({ settings, agentPer, follow, open, everyMs, isolateConfig }: RunOptions): string[] {
+export function flagsOf({ settings, agentPer, follow, open, everyMs, isolateConfig, backlog }: RunOptions): string[] {
   const valued = Object.entries({
     ...settings,
     every: everyMs && formatDuration(everyMs),
@@ -182,8 +191,8 @@ export function flagsOf({ settings, agentPer, follow, open, everyMs, isolateConf
     ...valued.flatMap(([key, value]) =>
       [value || []].flat().map((each) => `--${key.replace("_", "-")} ${shellWord(String(each))}`),
     ),
-    ...Object.entries({ follow, open, "no-config-isolation": !isolateConfig }).flatMap(([name, isOn]) =>
-      isOn ? `--${name}` : [],
+    ...Object.entries({ follow, open, ready: backlog, "no-config-isolation": !isolateConfig }).flatMap(
+      ([name, isOn]) => (isOn ? `--${name}` : []),
     ),
   ];
 }

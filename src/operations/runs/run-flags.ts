@@ -20,6 +20,9 @@ export interface RunFlags {
   /** The points of `done`, and a switch for the other verbs. */
   open?: boolean | string[];
   every?: string;
+  /** A time of day for a run, and a state for `wait`. */
+  until?: string;
+  for?: string;
   verbose?: boolean;
   quiet?: boolean;
 }
@@ -43,7 +46,20 @@ export function runOptionsOf(flags: RunFlags, verb = "run"): RunOptions {
     open: flags.open === true,
     everyMs: pollingOf(flags),
     isolateConfig: flags.configIsolation !== false,
+    untilMs: endOf(flags),
   };
+}
+
+/** `--until` means the next time that the local clock shows it. */
+function endOf({ until, for: length }: RunFlags): number | undefined {
+  if (until !== undefined && length !== undefined) throw usageError("--until and --for are both given.", "Give one.");
+  const ms = durationOf("--for", length);
+  if (until === undefined) return ms === undefined ? undefined : Date.now() + ms;
+  const [, hours, minutes] = /^([01]?\d|2[0-3]):([0-5]\d)$/.exec(until.trim()) ?? [];
+  if (!hours) throw usageError(`--until ${until} is no time of day.`, "Give one from 00:00 to 23:59, or use --for 6h.");
+  const end = new Date();
+  end.setHours(Number(hours), Number(minutes), 0, 0);
+  return end.getTime() > Date.now() ? end.getTime() : end.setDate(end.getDate() + 1);
 }
 
 export function durationOf(flag: string, written: string | undefined): number | undefined {

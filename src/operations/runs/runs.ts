@@ -3,13 +3,14 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isWorkerOf, runOn } from "../../core/policy/supervision.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
+import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
 import { someOf } from "../../core/text/wording.ts";
 import { unclaim } from "../../core/transitions/claim.ts";
 import { leaveRoot } from "../../core/transitions/supervise.ts";
 import {
   allRuns,
+  DRAIN,
   isRunId,
   loadRun,
   type RecordedResult,
@@ -58,12 +59,19 @@ export interface Stopped {
   molecules: Pick<RecordedResult, "mol" | "verdict" | "detail" | "hint">[];
   /** How many workers of dead runs were cleared up after. */
   orphans: number;
+  /** The run goes on until its workers have finished. */
+  draining?: true;
 }
 
 /** Returns once the workers have ended and their steps are given back. */
-export async function stop(context: Context, name: string | undefined, force: boolean): Promise<Stopped> {
+export async function stop(
+  context: Context,
+  name: string | undefined,
+  { force, drain }: { force?: boolean; drain?: boolean } = {},
+): Promise<Stopped> {
   const { workspace, caller } = context;
   requireNotWorker(caller, "stop a run");
+  if (force && drain) throw usageError("--force and --drain are both given.", "Give one.");
   const mol = name === undefined || isRunId(name) ? undefined : (await look(context, { mol: name })).molecule;
   const id = mol ? runOn(mol.root)?.id : (name ?? onlyLiveRun(workspace));
   const record = id === undefined ? undefined : mol ? loadRun(workspace, id) : requireRun(workspace, id);
@@ -78,6 +86,10 @@ export async function stop(context: Context, name: string | undefined, force: bo
       `${id} was started on ${host}, and cannot be reached from here.`,
       advice`Stop it there. If it is gone for good: ${command("stop", name ?? id, "--force")}`,
     );
+  }
+  if (id && drain && state === "running") {
+    writeFileSync(join(stopFolder(workspace, id), `${mol?.id ?? id}${DRAIN}`), "");
+    return { run: id, molecules: [], orphans: 0, draining: true };
   }
   const molecules = record && state === "running" ? await askToStop(context, record, mol?.id) : [];
   return { run: state === "running" ? id : undefined, molecules, orphans: await recoverOrphans(context) };

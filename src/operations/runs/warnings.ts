@@ -19,7 +19,9 @@ export function warnBeforeRun(context: Context, target: RunTarget): void {
 
 type Finder = (context: Context, target: RunTarget, open: Step[]) => string | undefined;
 
-const unchecked: Finder = ({ config }, { molecule: { id, root }, plan }, open) => {
+const unchecked: Finder = ({ config }, { molecule: { id, root }, plan, adoption }, open) => {
+  if (adoption && definitionsIn(root.frozen.settings).length === 0)
+    return "No check is defined, so nothing tests the work. convoy check --init proposes some.";
   const asking = open.filter(({ bead }) => checkNamesIn(bead.frozen.settings).length > 0).map(({ key }) => key);
   if (asking.length === 0 || definitionsIn(root.frozen.settings).length > 0) return undefined;
   if (!plan && definitionsIn(config).length > 0)
@@ -27,15 +29,16 @@ const unchecked: Finder = ({ config }, { molecule: { id, root }, plan }, open) =
   return `No check is defined, so nothing tests the work of ${someOf(asking, 3)}. convoy check --init proposes some, for convoys poured after it.`;
 };
 
-const unprepared: Finder = ({ config, workspace }, { molecule, plan }) => {
+const unprepared: Finder = ({ config, workspace }, { molecule, plan, adoption }) => {
+  const isNew = plan ?? adoption;
   const { settings } = molecule.root.frozen;
   if (!isIsolated(molecule) || settings?.setup || definitionsIn(settings).length === 0) return undefined;
   const setup = config.setup ?? likelySetup(workspace.checkout);
   if (!setup) return undefined;
-  const fix = plan
+  const fix = isNew
     ? `Put setup = ${JSON.stringify(setup)} at the top of .convoy/config.toml.`
     : `To give it one: convoy set ${molecule.id} ${shellWord(`setup=${setup}`)}`;
-  return `${plan ? "This convoy" : molecule.id} has no setup, so its checks run in worktrees with no dependencies installed. ${fix}`;
+  return `${isNew ? "This convoy" : molecule.id} has no setup, so its checks run in worktrees with no dependencies installed. ${fix}`;
 };
 
 /** An unreadable manifest is ignored, since fixing it may be the purpose of the run. */

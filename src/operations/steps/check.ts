@@ -17,7 +17,7 @@ import { statIfPresent, withScratch } from "../../system/files.ts";
 import { findWorkspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
-import { compiled } from "../convoys/formulas.ts";
+import { compiled } from "../../transactions/plans.ts";
 import { requireTrustedRoot } from "./loop.ts";
 
 export interface Checked {

@@ -1,6 +1,7 @@
 import type { Watch } from "../../attempt/workspace/command.ts";
 import { type Answer, answerFor } from "../../core/answers/answer.ts";
 import { readyWork } from "../../core/answers/conditions.ts";
+import { awaitsAdoption, checksForAttached } from "../../core/backlog/adopting.ts";
 import { type CurrentMolecule, commandFor, type Molecule, requireStep } from "../../core/model/molecule.ts";
 import { isConvoysOwn, isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
 import { isReadonly } from "../../core/model/step-settings.ts";
@@ -14,7 +15,7 @@ import { isIsolated, needsVerifying, type Verification } from "../../core/policy
 import { wasUndone, withEarlierHandoff, withOpenPoints } from "../../core/policy/handoffs.ts";
 import { requireLoopAllowed, requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import { checkOpenPoints, checkResult } from "../../core/text/limits.ts";
+import { checkFound, checkOpenPoints, checkResult } from "../../core/text/limits.ts";
 import { claim as claimStep, requireNotRunning } from "../../core/transitions/claim.ts";
 import { conclude } from "../../core/transitions/conclude.ts";
 import { relayAnswer } from "../../core/transitions/gates.ts";
@@ -24,7 +25,7 @@ import { currentFacts, processRef } from "../../system/processes/liveness.ts";
 import { randomId } from "../../system/random.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
-import { look, type Sight } from "../../transactions/look.ts";
+import { commentsOn, look, type Sight } from "../../transactions/look.ts";
 import { type Transaction, transact } from "../../transactions/transaction.ts";
 import { occupantsElsewhere } from "../../transactions/under-way.ts";
 import { oustedAtWork, requireApprovedBranch, requireItsTurn } from "./turns.ts";
@@ -42,14 +43,23 @@ export function answer(
 async function unclaimedAnswer(context: Context, sight: Sight): Promise<Answer> {
   const doubt = doubtAbout(sight.molecule);
   if (doubt) context.warn(`${doubt} No step can be claimed until then, or until convoy trust.`);
-  return answer(context, sight, undefined, await occupantsElsewhere(context, sight.molecule));
+  return withComments(
+    context,
+    sight.molecule,
+    answer(context, sight, undefined, await occupantsElsewhere(context, sight.molecule)),
+  );
+}
+
+async function withComments(context: Context, molecule: Molecule, given: Answer): Promise<Answer> {
+  const comments = await commentsOn(context, molecule, molecule.index.get(given.step?.id ?? ""));
+  return given.step && comments.length > 0 ? { ...given, step: { ...given.step, comments } } : given;
 }
 
 /** Where the output of `setup` and of checks goes, and what stops them. */
-type Watched = { watch?: Watch };
+export type Watched = { watch?: Watch };
 
 export async function next(context: Context, request: { mol?: string; claim?: boolean } & Watched): Promise<Answer> {
-  const target = { mol: request.mol };
+  const target = { mol: request.mol, mindsEpics: true };
   if (!request.claim) return unclaimedAnswer(context, await look(context, target));
   requireLoopAllowed(context.caller);
   const claimed = await transact(context, target, (transaction) => take(context, transaction), "quick");
@@ -67,14 +77,19 @@ async function outcomeOf(context: Context, transaction: Transaction, claimedId?:
 }
 
 /** In an isolated convoy, a claim is answered only after its worktree has been made. */
-async function ready(
-  context: Context,
-  { molecule, answer: given }: Answered,
-  { watch = {} }: Watched,
-): Promise<Answer> {
+export async function ready(context: Context, answered: Answered, { watch = {} }: Watched): Promise<Answer> {
+  const { molecule } = answered;
+  const given = await withComments(context, molecule, answered.answer);
   return given.claimed && isIsolated(molecule)
     ? (await import("./claim-worktree.ts")).withWorktree(context, molecule, given, watch)
     : given;
+}
+
+/** Work that the user filed takes the project's rules at its first claim. */
+async function adoptIfDue(context: Context, transaction: Transaction): Promise<void> {
+  const { molecule } = transaction;
+  if (!awaitsAdoption(molecule) && checksForAttached(molecule, context.config).length === 0) return;
+  await (await import("../../transactions/adopt.ts")).adoptIn(context, transaction, {});
 }
 
 /** `setup`, `teardown`, checks, `remote` and `land` need trust. Most convoys have none, so the hashing code is loaded only when needed. */
@@ -85,10 +100,11 @@ export async function requireTrustedRoot({ workspace }: Context, molecule: Molec
 }
 
 /** Claims the named step, or else the first that can be started. */
-async function take(context: Context, transaction: Transaction, name?: string): Promise<Answered> {
+export async function take(context: Context, transaction: Transaction, name?: string): Promise<Answered> {
   const { caller } = context;
   const token = randomId(TOKEN_LENGTH);
   requireNoDoubt(transaction.molecule);
+  await adoptIfDue(context, transaction);
   if (isIsolated(transaction.molecule)) await requireTrustedRoot(context, transaction.molecule);
   const elsewhere = await transaction.occupantsElsewhere();
   const isStillWorkedOn = await oustedAtWork(context, transaction.molecule);
@@ -118,6 +134,8 @@ export interface DoneRequest extends StepTarget, Watched {
   result?: string;
   /** What is left for a person to look at. */
   open?: string[];
+  /** Other work, to be filed as new issues. */
+  found?: string[];
   token?: string;
   claim?: boolean;
   /** If set, `done` refuses to answer a gate, with this text as the hint. */
@@ -129,8 +147,10 @@ export async function done(context: Context, given: DoneRequest): Promise<Answer
   requireLoopAllowed(context.caller);
   const request = { ...given, result: given.result && context.mask(given.result), open: given.open?.map(context.mask) };
   checkOpenPoints(request.open);
+  checkFound(request.found, context.store.name === "beads");
   if (request.result !== undefined) checkResult(request.result);
   const begin = async (transaction: Transaction): Promise<Answered | { molecule: Molecule; offered: string }> => {
+    await adoptIfDue(context, transaction);
     const { refusal, offered } = await transaction.apply((molecule) => takeResult(context, molecule, request));
     if (refusal) throw refusal;
     if (offered !== undefined) return { molecule: transaction.molecule, offered };
@@ -139,11 +159,14 @@ export async function done(context: Context, given: DoneRequest): Promise<Answer
       : outcomeOf(context, transaction);
   };
   const begun = await transact(context, { ...request, report: request }, begin, "quick");
+  const { molecule } = begun;
+  const step = requireStep(molecule, request.step);
+  if (request.found?.length)
+    await (await import("../../transactions/backlog.ts")).fileFound(context, molecule, step, request.found);
   if ("answer" in begun) return ready(context, begun, request);
 
-  const { molecule, offered: result } = begun;
+  const { offered: result } = begun;
   await requireTrustedRoot(context, molecule);
-  const step = requireStep(molecule, request.step);
   const { newAttempt } = await import("../../attempt/stages/attempt.ts");
   const { attemptInLoop } = await import("../../attempt/pipeline.ts");
   const terms = { context, molecule, step, token: step.claim?.token, watch: request.watch ?? {} };

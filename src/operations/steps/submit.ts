@@ -1,5 +1,12 @@
 import { ConvoyError } from "../../core/text/errors.ts";
-import { checkOpenPoints, checkQuestion, checkReason, checkResult, LIMITS } from "../../core/text/limits.ts";
+import {
+  checkFound,
+  checkOpenPoints,
+  checkQuestion,
+  checkReason,
+  checkResult,
+  LIMITS,
+} from "../../core/text/limits.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { submitReport, type WorkerIdentity, type WorkerReport, workerIn } from "../../project/worker-files.ts";
 import { stateFolder } from "../../store/local/folders.ts";
@@ -31,9 +38,13 @@ export function reporterOf({ env, workspace }: Surroundings, name: string | unde
 }
 
 /** A worker's report never touches the store, so that it can be made from a sandbox. Its run finishes the step. */
-export function submit({ folder, mol, step, mask }: StepWorker, { outcome, text, open }: WorkerReport): Submitted {
-  const report = { outcome, text: mask(text), open: open?.map(mask) };
+export function submit(
+  { folder, mol, step, mask, hasTracker }: StepWorker,
+  { outcome, text, open, found }: WorkerReport,
+): Submitted {
+  const report = { outcome, text: mask(text), open: open?.map(mask), found: found?.map(mask) };
   checkOpenPoints(report.open);
+  checkFound(report.found, hasTracker === true);
   ({ done: checkResult, fail: checkReason, ask: checkQuestion })[report.outcome](report.text, LIMITS.reportBytes);
   const first = submitReport(folder, report);
   const hint = "Your work on this step is over. End your turn now, and change nothing more.";

@@ -88,7 +88,7 @@ async function perform(context: Context, action: Action): Promise<{ message: str
       return { message: keys.length > 0 ? `On offer again: ${someOf(keys)}.` : "There was nothing to retry.", hint };
     }
     case "stop": {
-      const { run, molecules } = await stop(context, action.mol, false);
+      const { run, molecules } = await stop(context, action.mol);
       const message = run ? `Stopped the work of ${run} on ${action.mol}.` : `No run is at work on ${action.mol}.`;
       return { message, hint: molecules[0]?.verdict === "stopped" ? command("run", action.mol) : undefined };
     }

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { FORMAT, processSchema, VERDICTS } from "../../core/model/records.ts";
-import { settingsSchema } from "../../core/settings/settings.ts";
+import { SETTINGS, settingsSchema } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { didYouMean } from "../../core/text/wording.ts";
@@ -26,6 +26,18 @@ const resultSchema = z.object({
 });
 export type RecordedResult = z.infer<typeof resultSchema>;
 
+const texts = z.array(z.string());
+const backlogSchema = z.partial(
+  z.object({
+    ...{ labels: texts, withoutLabels: texts, types: texts, skip: texts, human: texts },
+    ...{ parent: z.string(), formula: z.string(), foundBefore: z.number(), limit: z.number() },
+    priorities: z.array(z.number()),
+    isolation: SETTINGS.isolation(),
+    land: SETTINGS.land(),
+    checkout: z.object({ host: z.string(), path: z.string(), branch: z.string(), base: z.optional(z.string()) }),
+  }),
+);
+
 const optionsSchema = z.object({
   settings: settingsSchema(),
   agentPer: z.enum(["step", "molecule"]),
@@ -35,6 +47,8 @@ const optionsSchema = z.object({
   everyMs: z.optional(z.number()),
   isolateConfig: z.boolean(),
   origin: z.optional(z.string()),
+  untilMs: z.optional(z.number()),
+  backlog: z.optional(backlogSchema),
 });
 
 const runSchema = z.object({
@@ -62,6 +76,9 @@ export const runsFolder = (workspace: Workspace): string => join(stateFolder(wor
 export const runFolder = (workspace: Workspace, id: string): string => join(runsFolder(workspace), id);
 /** A file in this folder asks the run to stop the convoy that it names, or all of them if it names the run. */
 export const stopFolder = (workspace: Workspace, id: string): string => join(runFolder(workspace, id), "stop");
+
+/** The ending of a request that lets the workers finish. */
+export const DRAIN = " drain";
 
 export function makeRunFolder(workspace: Workspace, id: string): void {
   makeStateFolder(stateFolder(workspace.root));

@@ -24,9 +24,15 @@ const rowSchema = z.looseObject({
 export async function rowsWithLabel(bd: Bd, label: string): Promise<RawRow[]> {
   const edge = "JSON_OBJECT('depends_on_id', depends_on_id, 'type', type, 'metadata', metadata)";
   const queries = Object.values(TABLES).map(
-    ({ rows, edges, labels }) => `SELECT r.id, title, description, notes, status, priority, issue_type, assignee,
+    ({
+      rows,
+      edges,
+      labels,
+      comments,
+    }) => `SELECT r.id, title, description, design, acceptance_criteria, notes, status, priority, issue_type, assignee,
       created_at, updated_at, closed_at, close_reason, defer_until, pinned, ephemeral, no_history,
       await_type, await_id, timeout_ns AS timeout, metadata,
+      (SELECT COUNT(*) FROM ${comments} WHERE issue_id = r.id) AS comment_count,
       CAST((SELECT JSON_ARRAYAGG(label) FROM ${labels} WHERE issue_id = r.id) AS CHAR) AS labels,
       CAST((SELECT JSON_ARRAYAGG(${edge}) FROM ${edges} WHERE issue_id = r.id) AS CHAR) AS dependencies
     FROM ${labels} l JOIN ${rows} r ON r.id = l.issue_id

@@ -1,9 +1,12 @@
 import * as z from "zod/mini";
+import type { Backlog } from "../../core/backlog/picking.ts";
+import { rootOfInline, trackedBy } from "../../core/issues/issue.ts";
 import {
   type Bead,
   type Comment,
   childrenByParent,
   isClosed,
+  isFiled,
   isMoleculeRoot,
   isOrdering,
   isWellFormedId,
@@ -11,14 +14,16 @@ import {
   parentOf,
   rootInId,
   type Snapshot,
+  targetsOf,
   toSnapshot,
 } from "../../core/model/bead.ts";
-import { expiredRun, runOn } from "../../core/policy/supervision.ts";
 import { advice, command } from "../../core/text/hint.ts";
 import { LIMITS } from "../../core/text/limits.ts";
 import type { Lock } from "../../system/lock/lock.ts";
-import { oldestFirst, type RootEntry, type RootScope, type StoreReader } from "../port.ts";
+import type { RootScope } from "../port.ts";
 import { checkedToBead, commentSchema, METADATA_KEYS, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
+import type { Lookups } from "./backlog/read-issue.ts";
+import { readIssue } from "./backlog/read-issue.ts";
 import { ListingCache } from "./listings.ts";
 import { type Bd, BdFailure } from "./program/bd.ts";
 import { INFRA_TYPES } from "./sql.ts";
@@ -29,14 +34,18 @@ const EVERY_ROW = ["--include-gates", "--include-infra", "--limit", "0"];
 const NO_INFRA = `--exclude-type=${INFRA_TYPES.join()}`;
 // bd filters on one type only, and a root is a molecule or, poured by an old bd, an epic.
 const ROOTS_ONLY = "--exclude-type=task,bug,feature,chore,decision,gate";
+const WITH_RECORDS = `--has-metadata-key=${METADATA_KEYS.frozen}`;
+const WITH_TRACKING = `--has-metadata-key=${METADATA_KEYS.tracking}`;
 const IDS_PER_CALL = 1000;
+const FEW_ISSUES = 2;
 
 /** Reads for one command, and reuses each of bd's answers until something is written. */
-export class BeadsReader implements StoreReader {
+export class BeadsReader {
   protected readonly cache: ListingCache;
   readonly #checked = new WeakSet<RawRow>();
   readonly #listings = new Map<string, RawRow[]>();
   readonly #rows = new Map<string, RawRow>();
+  #open: Map<string, Bead[]> | undefined;
 
   constructor(
     protected readonly bd: Bd,
@@ -46,21 +55,48 @@ export class BeadsReader implements StoreReader {
     this.cache = new ListingCache(bd);
   }
 
-  async roots(scope: RootScope): Promise<RootEntry[]> {
-    const rows = await this.#list(scope === "all" ? ["--all", ROOTS_ONLY] : [ROOTS_ONLY]);
-    const reopened = scope === "unfinished" ? await this.#closedOverOpenSteps(rows) : [];
-    // A record from a newer release is left out, so that it does not hide all the others.
-    const roots = [...rows, ...reopened]
-      .map((row) => this.#toBead(this.#checked.has(row) || isValidRow(row) ? row : { ...row, metadata: undefined }))
-      .filter(isMoleculeRoot);
-    return roots
-      .map((root) => ({
-        id: root.id,
-        createdAt: root.createdAt,
-        closedAt: root.closedAt,
-        run: expiredRun(root) ? undefined : runOn(root),
-      }))
-      .sort(oldestFirst);
+  /** The molecules, and for any scope but `open` the issues that convoy has records on. */
+  async roots(scope: RootScope): Promise<Bead[]> {
+    const rows = scope === "unmerged" ? [] : await this.#list(scope === "all" ? ["--all", ROOTS_ONLY] : [ROOTS_ONLY]);
+    const recorded =
+      scope === "open" ? [] : await this.#list(scope === "all" ? ["--all", WITH_TRACKING] : [WITH_RECORDS]);
+    const reopened = scope === "unfinished" ? await this.#closedOverOpenSteps(rows, recorded) : [];
+    const issues = this.#readable(recorded).filter(({ id, tracking }) => tracking?.mol === id);
+    if (scope !== "all" && issues.length > FEW_ISSUES) await this.#readAhead(issues);
+    return [...this.#readable([...rows, ...reopened]).filter(isMoleculeRoot), ...issues];
+  }
+
+  async epics(): Promise<Bead[]> {
+    const beads = this.#readable(await this.#list([ROOTS_ONLY]));
+    return beads.filter((bead) => isFiled(bead) && (bead.type === "epic" || trackedBy(bead).length > 0));
+  }
+
+  /** `bd ready` comes first, because a newer bd ends deferrals as it answers. Time changes its answer, so none is cached. */
+  async backlog(): Promise<Backlog> {
+    await this.takeTurn();
+    const schema = z.nullable(z.array(z.object({ id: z.string(), title: z.string() })));
+    const offered = await this.bd.withRetries(() => this.bd.json(["ready", "--limit", "0"], schema));
+    const rows = await this.#list([]);
+    return { offered: offered ?? [], open: this.#readable(rows) };
+  }
+
+  async children(id: string): Promise<Bead[]> {
+    return this.#readable(await this.#list(["--all", `--parent=${id}`]));
+  }
+
+  /** A record from a newer release is left out, so that it does not hide all the others. */
+  #readable(rows: RawRow[]): Bead[] {
+    return rows.map((row) =>
+      this.#toBead(this.#checked.has(row) || isValidRow(row) ? row : { ...row, metadata: undefined }),
+    );
+  }
+
+  /** Two calls save each of these issues its own two. */
+  async #readAhead(issues: Bead[]): Promise<void> {
+    await this.#list([]);
+    await this.rowsById(
+      issues.flatMap((issue) => [...issue.edges.filter(isOrdering).map(({ to }) => to), parentOf(issue) ?? []].flat()),
+    );
   }
 
   /** Combines listings: the label misses children attached without it, and --parent the root and nested steps. */
@@ -76,6 +112,7 @@ export class BeadsReader implements StoreReader {
     if (!labelled) keep(await this.rowsById([rootId]));
     const root = beads.get(rootId);
     if (!root) return undefined;
+    if (isFiled(root)) return readIssue(root, this.#lookups());
 
     let snapshot = toSnapshot(root, [...beads.values()]);
     if (depth === "quick" && labelled && isFlatAndWhole(snapshot, beads)) return { ...snapshot, partial: true };
@@ -88,18 +125,30 @@ export class BeadsReader implements StoreReader {
         keep(await this.#list(["--all", `--parent=${id}`]));
       }
       snapshot = toSnapshot(root, [...beads.values()]);
-      keep(await this.rowsById(targets(snapshot).filter((id) => !beads.has(id) && isNew(id))));
+      keep(await this.rowsById(targetsOf(snapshot).filter((id) => !beads.has(id) && isNew(id))));
       snapshot = toSnapshot(root, [...beads.values()]);
     }
     return snapshot;
   }
 
+  #lookups(): Lookups {
+    const toBeads = (rows: RawRow[]): Bead[] => rows.map((row) => this.#toBead(row));
+    return {
+      byId: async (ids) => toBeads(await this.rowsById(ids)),
+      children: async (id) => toBeads(await this.#list(["--all", `--parent=${id}`])),
+      open: async () => (this.#open ??= childrenByParent(this.#readable(await this.#list([])))),
+      hasOpen: this.#listings.has(""),
+    };
+  }
+
   async rootOf(id: string): Promise<string | undefined> {
     let at = id;
     for (let depth = 0; depth <= LIMITS.nesting; depth++) {
-      const [row] = await this.rowsById([at]);
+      const [row] = await this.rowsById(depth === 0 ? [at, rootOfInline(at) ?? []].flat() : [at]);
       if (!row) return undefined;
       const bead = this.#toBead(row);
+      if (bead.tracking && (bead.tracking.mol === bead.id || bead.status !== "open")) return bead.tracking.mol;
+      if (bead.id !== at) return bead.id;
       const parent = parentOf(bead);
       if (!parent || isMoleculeRoot(bead)) break;
       at = parent;
@@ -107,7 +156,7 @@ export class BeadsReader implements StoreReader {
     return at;
   }
 
-  async comments(_rootId: string, id: string): Promise<Comment[]> {
+  async comments(id: string): Promise<Comment[]> {
     await this.takeTurn();
     const rows = await this.bd.withRetries(() => this.bd.json(["comments", id], z.nullable(z.array(commentSchema()))));
     return (rows ?? []).map(toComment);
@@ -123,6 +172,7 @@ export class BeadsReader implements StoreReader {
   protected forget(): void {
     this.#listings.clear();
     this.#rows.clear();
+    this.#open = undefined;
     this.cache.clear();
   }
 
@@ -136,8 +186,7 @@ export class BeadsReader implements StoreReader {
   }
 
   /** bd reopens a step and leaves its root closed, and lets a root close over open steps. */
-  async #closedOverOpenSteps(openRoots: RawRow[]): Promise<RawRow[]> {
-    const steps = await this.#list([`--has-metadata-key=${METADATA_KEYS.frozen}`]);
+  async #closedOverOpenSteps(openRoots: RawRow[], steps: RawRow[]): Promise<RawRow[]> {
     const ids = new Set(steps.flatMap(({ id }) => rootInId(id) ?? []));
     for (const { id } of openRoots) ids.delete(id);
     return this.rowsById([...ids]);
@@ -217,15 +266,7 @@ function containers({ root, steps }: Snapshot, labelled: boolean): string[] {
   return [root.id, ...groups.map(({ id }) => id), ...spawners];
 }
 
-/** Every issue that the molecule waits for. */
-function targets({ root, steps }: Snapshot): string[] {
-  return [root, ...steps].flatMap((bead) => [
-    ...bead.edges.filter(isOrdering).map(({ to }) => to),
-    ...(bead.await?.type === "bead" ? [bead.await.id] : []),
-  ]);
-}
-
 /** Whether a child that the label missed could change no other step's state. */
 function isFlatAndWhole(snapshot: Snapshot, beads: Map<string, Bead>): boolean {
-  return containers(snapshot, true).length === 1 && targets(snapshot).every((id) => beads.has(id));
+  return containers(snapshot, true).length === 1 && targetsOf(snapshot).every((id) => beads.has(id));
 }

@@ -11,8 +11,20 @@ export const jsonText = (column: string, path: string): string => `JSON_UNQUOTE(
 
 /** bd keeps wisps in tables of their own. `target` is the column by which an edge points into this pair. */
 export const TABLES = {
-  issues: { rows: "issues", edges: "dependencies", labels: "labels", target: "depends_on_issue_id" },
-  wisps: { rows: "wisps", edges: "wisp_dependencies", labels: "wisp_labels", target: "depends_on_wisp_id" },
+  issues: {
+    rows: "issues",
+    edges: "dependencies",
+    labels: "labels",
+    comments: "comments",
+    target: "depends_on_issue_id",
+  },
+  wisps: {
+    rows: "wisps",
+    edges: "wisp_dependencies",
+    labels: "wisp_labels",
+    comments: "wisp_comments",
+    target: "depends_on_wisp_id",
+  },
 } as const;
 export type Tables = (typeof TABLES)[keyof typeof TABLES];
 

@@ -3,6 +3,7 @@ import { ConvoyError } from "../../core/text/errors.ts";
 import { errnoOf, makeIgnoredFolder, statIfPresent } from "../../system/files.ts";
 import { Lock } from "../../system/lock/lock.ts";
 import type { Leases, Store, StoreReader, StoreWriter, Timeouts } from "../port.ts";
+import { IssueReader, IssueWriter } from "./backlog/issues.ts";
 import { Bd } from "./program/bd.ts";
 import { fingerprintOf, type Layout, layoutOf } from "./program/layout.ts";
 import { BeadsReader } from "./reader.ts";
@@ -46,7 +47,7 @@ export class BeadsStore implements Store {
     this.#requireUsable();
     let turn: Promise<Lock | undefined> | undefined;
     try {
-      return await use(new BeadsReader(this.bd, () => (turn ??= this.#turnToRead())));
+      return await use(new IssueReader(new BeadsReader(this.bd, () => (turn ??= this.#turnToRead()))));
     } finally {
       (await turn?.catch(() => undefined))?.release();
     }
@@ -68,7 +69,9 @@ export class BeadsStore implements Store {
     this.#requireUsable();
     const { BeadsWriter } = await import("./writer.ts");
     makeIgnoredFolder(this.bd.ownFolder);
-    return Lock.holding(this.lockFolder, this.timeouts.lockMs, (lock) => use(new BeadsWriter(this.bd, lock)));
+    return Lock.holding(this.lockFolder, this.timeouts.lockMs, (lock) =>
+      use(new IssueWriter(new BeadsWriter(this.bd, lock))),
+    );
   }
 
   /** The check runs even when the cache could answer, so that deleting the cache changes nothing. */

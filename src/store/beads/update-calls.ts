@@ -9,8 +9,12 @@ import { withStandIns } from "./stand-ins.ts";
 
 type Flags = Pick<Abilities, "guardsUpdates" | "closesAlone">;
 
-export function changedMetadata({ frozen, marks }: Update): Record<string, unknown> {
-  return withStandIns({ [METADATA_KEYS.frozen]: frozen, [METADATA_KEYS.marks]: marks });
+export function changedMetadata({ frozen, marks, tracking }: Update): Record<string, unknown> {
+  return withStandIns({
+    [METADATA_KEYS.frozen]: frozen,
+    [METADATA_KEYS.marks]: marks,
+    [METADATA_KEYS.tracking]: tracking,
+  });
 }
 
 /** From 1.3, bd lets only the assignee close or hand on an issue. */

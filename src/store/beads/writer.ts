@@ -10,7 +10,7 @@ import { someOf } from "../../core/text/wording.ts";
 import { statIfPresent } from "../../system/files.ts";
 import type { Lock } from "../../system/lock/lock.ts";
 import { randomId } from "../../system/random.ts";
-import { ROOT_HASH_LENGTH, StaleRead, type StoreWriter } from "../port.ts";
+import { ROOT_HASH_LENGTH, StaleRead } from "../port.ts";
 import { type RawRow, rawRowSchema, toBead } from "../row.ts";
 import { guardedCloseAll, guardedUpdate, guardsOf, type Stamp } from "./guarded-sql.ts";
 import { importParts } from "./import-parts.ts";
@@ -27,7 +27,7 @@ const closedSchema = z.object({ closed: z.array(z.string()) });
 const CLOSES_PER_CALL = 50;
 const EXTRA_MS_PER_ROW = 500;
 
-export class BeadsWriter extends BeadsReader implements StoreWriter {
+export class BeadsWriter extends BeadsReader {
   #abilities: Abilities | undefined;
 
   constructor(
@@ -99,7 +99,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
         return expected;
       }
       case "label":
-        await this.#repeatable(["update", write.id, `--add-label=${write.label}`]);
+        await this.#repeatable(["update", write.id, `--${write.isRemoved ? "remove" : "add"}-label=${write.label}`]);
         return expected;
       case "link":
         await this.#repeatable(linkCall(write.id, write.edge));
@@ -162,7 +162,7 @@ export class BeadsWriter extends BeadsReader implements StoreWriter {
     if (update && !(await echoes(update, closes ? { ...stored, assignee: wanted.assignee } : wanted))) return false;
     if (!closes) return true;
 
-    const close = closeCall([write.id], wanted.closeReason, actorFor(write, stored), abilities);
+    const close = closeCall([write.id], wanted.closeReason, actorFor(write, wanted), abilities);
     if (!abilities.closesAlone) return echoes(close, wanted);
     // `todo done` answers the same for an issue that someone has just closed, and then keeps their reason.
     const [fingerprint, traces] = [this.cache.fingerprint(), tracesOfBdClose(this.bd.folder)];
@@ -271,6 +271,6 @@ function sameWork(a: Bead, b: Bead): boolean {
 }
 
 function isSame(a: Bead, b: Bead): boolean {
-  const records = ({ frozen, marks }: Bead): unknown => JSON.parse(JSON.stringify([frozen, marks]));
+  const records = ({ frozen, marks, tracking }: Bead): unknown => JSON.parse(JSON.stringify([frozen, marks, tracking]));
   return sameWork(a, b) && isDeepStrictEqual(records(a), records(b));
 }

@@ -117,7 +117,7 @@ class LocalSession implements StoreWriter {
   }
 
   async roots(scope: RootScope): Promise<RootEntry[]> {
-    const open = idsIn(this.state, "open");
+    const open = scope === "unmerged" ? [] : idsIn(this.state, "open");
     const ids = new Set(scope === "all" ? [...open, ...idsIn(this.state, "finished")] : open);
     const entries = [...ids].flatMap((id) => this.#entry(id, open.includes(id)) ?? []);
     return entries.filter(({ closedAt }) => scope === "all" || closedAt === undefined).sort(oldestFirst);

@@ -1,0 +1,110 @@
+import { isOneIssue } from "../issues/issue.ts";
+import { isBehind } from "../issues/storing.ts";
+import type { Bead } from "../model/bead.ts";
+import { isAdopted, isClosed, isFiled, isUnmerged } from "../model/bead.ts";
+import type { GitFacts, WorkspaceFacts } from "../model/caller.ts";
+import { dependencyOrder } from "../model/graph.ts";
+import { COMMENT_PREFIX } from "../model/history.ts";
+import type { Molecule } from "../model/molecule.ts";
+import { prerequisites, stepsInRole } from "../model/molecule.ts";
+import type { Step } from "../model/step.ts";
+import { isConvoysOwn, isFinished, isOfLanding, isWork } from "../model/step.ts";
+import type { Write } from "../model/write.ts";
+import { EditedSnapshot, update } from "../model/write.ts";
+import { branchOf } from "../policy/checks.ts";
+import { runOn } from "../policy/supervision.ts";
+import { baseRefs, lostSteps, roundsLanded } from "../policy/tip.ts";
+import { once } from "../settings/schemas.ts";
+import { isoTime } from "../text/duration.ts";
+import { command } from "../text/hint.ts";
+import { headWithin } from "../text/limits.ts";
+
+// An issue whose work is on a branch stays in progress in bd, and closes when that work is in the base.
+
+/** What a root's close reason repeats of its last result. */
+const REASON_BYTES = 2000;
+
+export function closeReasonOf({ root, steps }: Molecule): string {
+  const last =
+    isOneIssue(root) && steps.findLast((step) => step.state === "done" && isWork(step) && !isConvoysOwn(step));
+  return last ? headWithin(last.bead.closeReason, REASON_BYTES) : "All steps are done.";
+}
+
+export const hasOnlyLandingLeft = ({ root, steps, missing }: Molecule): boolean =>
+  !root.marks.cancelled &&
+  missing.length === 0 &&
+  steps.length > 0 &&
+  steps.every((step) => isFinished(step) || isOfLanding(step));
+
+/** Marks each finished issue with its branch, and then as merged. The store shows both in bd. */
+export function noteFinished(molecule: Molecule, { git }: WorkspaceFacts): Write[] {
+  const { id, root, steps, outside } = molecule;
+  const branch = isAdopted(root) ? branchOf(molecule) : null;
+  if (!branch) return [];
+  const lacks = once(() => lackingInBase(molecule, git));
+  const unmerged = new Set([...outside.values()].filter(isUnmerged).map((bead) => bead.id));
+
+  const note = (bead: Bead, isDone: boolean, isMerged: () => boolean, result: string): Write[] => {
+    const { finished } = bead.marks;
+    if (finished?.isMerged && (isDone || root.marks.cancelled)) return [];
+    if (!isDone) return finished ? [update(bead, { marks: { finished: undefined } })] : [];
+    if (!finished && bead.inBd?.status === "closed" && !bead.marks.landed) return [];
+    const commit = finished?.commit ?? bead.marks.landed?.commit ?? git.commitOf(`refs/heads/${branch}`);
+    if (isMerged()) return [update(bead, { marks: { finished: { branch, commit, isMerged: true } } })];
+    unmerged.add(bead.id);
+    if (finished) return [];
+    const text = `${COMMENT_PREFIX}Finished on the branch ${branch}, and not merged yet. To land it: ${command("land", id)}\n\n${result}`;
+    const comment = { author: "convoy", text, at: isoTime(molecule.now) };
+    return [{ op: "comment", id: bead.id, comment }, update(bead, { marks: { finished: { branch, commit } } })];
+  };
+
+  const writes: Write[] = [];
+  for (const step of dependencyOrder(steps, (each) => prerequisites(molecule, each)).order) {
+    const needs = [...step.needs, ...step.children.map((child) => child.id)];
+    const isMerged = (): boolean =>
+      root.marks.finished?.isMerged ??
+      (!needs.some((need) => unmerged.has(need)) && !(step.bead.marks.landed && lacks().has(step.id)));
+    const isDone = step.state === "done" && !root.marks.cancelled;
+    if (isFiled(step.bead) && isWorkOfUser(step))
+      writes.push(...note(step.bead, isDone, isMerged, step.bead.closeReason));
+    else if (isClosed(step.bead) && !isOfLanding(step) && !isMerged()) unmerged.add(step.id);
+  }
+  const isMerged = (): boolean => !steps.some((step) => unmerged.has(step.id));
+  return [...writes, ...note(root, hasOnlyLandingLeft(molecule), isMerged, closeReasonOf(molecule))];
+}
+
+/** A gate or a timer has no work to merge. */
+const isWorkOfUser = ({ kind }: Step): boolean => kind === "agent" || kind === "group";
+
+/** The steps whose commits are not known to be in the base. */
+function lackingInBase(molecule: Molecule, git: GitFacts): Set<string> {
+  const [[land], [pullRequest]] = [stepsInRole(molecule, "land"), stepsInRole(molecule, "pull-request")];
+  const hasLanded = molecule.root.frozen.settings?.land === "merge" || pullRequest?.bead.marks.merged;
+  if (land?.state === "done" && hasLanded) return new Set();
+  const landed = roundsLanded(molecule);
+  // git is asked once the work is at rest, and not after each step of a run.
+  const isAtWork = runOn(molecule.root) && !hasOnlyLandingLeft(molecule);
+  const refs = !isAtWork && landed.every(({ commit }) => git.commitOf(commit)) ? baseRefs(molecule, git) : [];
+  const lacking = refs.length > 0 ? git.lacking(landed, refs) : landed.map(({ step }) => step);
+  return new Set(lacking.map((step) => step.split(" ")[0] ?? ""));
+}
+
+/** Deleting an issue's branch drops its work, and the issue is open again. */
+export function cancelDropped(molecule: Molecule, { git }: WorkspaceFacts): Write[] {
+  const { root, now } = molecule;
+  if (!isAdopted(root) || !isUnmerged(root) || !hasOnlyLandingLeft(molecule)) return [];
+  if (git.commitOf(`refs/heads/${branchOf(molecule)}`)) return [];
+  const reason = `Its branch, ${branchOf(molecule)}, was deleted before it was merged.`;
+  const isDropped = root.marks.checkout?.host === git.checkout()?.host && lostSteps(molecule, git).length > 0;
+  return isDropped ? [update(root, { marks: { cancelled: { reason, by: "convoy", at: isoTime(now) } } })] : [];
+}
+
+/** Rewrites the issues for which bd does not show what it should. */
+export function catchUpInBd({ snapshot }: Molecule): Write[] {
+  const { stored } = snapshot;
+  const view = new EditedSnapshot(snapshot);
+  return (stored ? [...stored.steps, stored.root] : []).flatMap((before) => {
+    const bead = before.tracking && view.get(before.id);
+    return bead && isBehind(snapshot, bead, before) ? update(bead, {}) : [];
+  });
+}
