@@ -29,7 +29,8 @@ function toPullRequest(state: State): PullRequest {
   return {
     ...{ id, url, isDraft, head, merged: state.mergeCommit?.oid },
     state: ({ OPEN: "open", MERGED: "merged", CLOSED: "closed" } as const)[state.state],
-    behind: mergeable === "CONFLICTING" || mergeStateStatus === "BEHIND" ? state.baseRef?.target?.oid : undefined,
+    base: state.baseRef?.target?.oid,
+    isBehind: mergeable === "CONFLICTING" || mergeStateStatus === "BEHIND",
     isMergeable: mergeable === "MERGEABLE" && ["CLEAN", "HAS_HOOKS"].includes(mergeStateStatus),
     ci: !rollup ? "none" : rollup === "SUCCESS" ? "green" : RED.includes(rollup) ? "red" : "pending",
     isApproved:

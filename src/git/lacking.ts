@@ -1,15 +1,14 @@
 import { isFiled } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
+import type { Step } from "../core/model/step.ts";
 
 export const STEP_TRAILER = "Convoy-Step";
 
 /** The id of a user's issue does not tell which convoy it is in. */
 export const CONVOY_TRAILER = "Convoy-Of";
 
-export const trailersOf = ({ root }: Molecule, steps: string[]): string =>
-  [...steps.map((id) => `${STEP_TRAILER}: ${id}`), ...(isFiled(root) ? [`${CONVOY_TRAILER}: ${root.id}`] : [])].join(
-    "\n",
-  );
+export const trailersOf = ({ root }: Molecule, step: Step): string =>
+  `${STEP_TRAILER}: ${step.id}${isFiled(root) ? `\n${CONVOY_TRAILER}: ${root.id}` : ""}`;
 
 const MOST_PATHS = 500;
 const RAW = [

@@ -267,10 +267,8 @@ export class Supervisor {
   }
 
   #judge({ id, molecule, stopReason }: ConvoyRun, holdups: Judgement[]): Judgement {
-    return judge(
-      molecule,
-      stopReason ? [{ verdict: "stopped", detail: stopReason, hint: command("run", id) }] : holdups,
-    );
+    const hint = command("run", id, ...(molecule.root.marks.pullRequest && this.options.follow ? ["--follow"] : []));
+    return judge(molecule, stopReason ? [{ verdict: "stopped", detail: stopReason, hint }] : holdups);
   }
 
   async #otherConvoys(): Promise<CurrentMolecule[]> {

@@ -7,6 +7,7 @@ import {
   nextMove,
   noteWait,
   sendBack,
+  startTrial,
 } from "../core/landing/pull-request.ts";
 import type { GitFacts } from "../core/model/caller.ts";
 import type { Molecule } from "../core/model/molecule.ts";
@@ -79,6 +80,7 @@ export class PullRequests {
     if (await this.#write(molecule, (current) => gateRemarks(current, remarks, mask))) return true;
     const move = nextMove(molecule, request, remarks, git);
     if (move.is === "wait") return this.#write(molecule, (current) => noteWait(current, move.lacks));
+    if (move.is === "trial") return this.#write(molecule, (current) => startTrial(current, randomId(8)));
     if (move.is === "merge") return this.#merge(forge, molecule, request);
     const failures = move.isRed ? await forge.failures(request) : [];
     const logs = failures
@@ -106,7 +108,7 @@ export class PullRequests {
     const [after] = await forge.look([request.id]);
     if (after && after.state !== "open") return this.#follow(forge, molecule, after);
     // A push or a move of the base at that moment is for the next poll.
-    const isFinal = refusal && after?.head === request.head && !after.behind && !/was modified/.test(refusal.message);
+    const isFinal = refusal && after?.head === request.head && !after.isBehind && !/was modified/.test(refusal.message);
     return this.#write(molecule, (now, step) =>
       isFinal ? failMerge(now, step, refusal.message.replace(/^gh: /, "")) : [],
     );

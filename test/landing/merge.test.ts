@@ -241,3 +241,61 @@ test("a landing that came with a clone needs trust, and a base that is no branch
   await rig.ok("land", "--into", "main");
   expect(rig.has("a")).toBe(true);
 });
+
+test.each([
+  ["convoy's", (mol: string) => `convoy land ${mol} --squash`],
+  ["the user's", (mol: string) => `git merge -q --squash convoy/${mol}; git commit -qm squashed`],
+])(
+  "after a squash of %s, later and stacked work does not bring back what the base has removed",
+  async (_whose, squash) => {
+    const { rig, git } = await repositoryRig();
+    const mol = await finished(rig, "echo a > a; echo debug > debug");
+    const stacked = await finished(rig, "echo b > b", { base: `convoy/${mol}` });
+    await rig.sh(`${squash(mol)}; ${commit("git rm -q debug")}`);
+    await rig.ok("land", stacked, "--squash");
+    expect(await git("ls-files")).toBe("README.md\na\nb");
+
+    await rig.ok("add", "More", "--mol", mol);
+    await rig.sh("echo more > more", { cwd: (await rig.ok("claim", "more")).worktree });
+    await rig.ok("done", "more", "--result", "ok");
+    await rig.ok("land", mol);
+    expect(await git("ls-files")).toBe("README.md\na\nb\nmore");
+  },
+);
+
+test("a squash that took a repair counts as merged, and a repair that fails keeps its cause", async () => {
+  const { rig, git, fake } = await steeredRepository();
+  rig.configure(CHECK);
+  await finished(rig, "touch other");
+  await rig.sh(commit("touch one"));
+  const failing = startLanding(rig, "--squash", "--attempts", "1");
+  const helpless = await fake.next();
+  await helpless.sh("convoy fail --reason 'No idea'");
+  await helpless.exit();
+  await failing.ended;
+  expect((await rig.ok("report", "--since", "1h")).failures[0].cause).toMatch(/The check "test" exited.*No idea/s);
+
+  const landing = startLanding(rig, "--squash");
+  const mender = await fake.next();
+  await mender.sh("mv other another");
+  await mender.done();
+  await landing.ended;
+  await rig.sh(commit("git rm -q one"));
+  expect([(await rig.ok("list")).unmerged, (await rig.ok("land", "--all")).molecules]).toEqual([[], []]);
+  expect(await git("ls-files")).toBe("README.md\nanother");
+});
+
+test("a resolution that takes one side of a whole file goes back for the base's other lines", async () => {
+  const { rig, fake } = await steeredRepository({ list: LINES });
+  const mol = await finished(rig, edit(1, "theirs"));
+  await rig.sh(commit(`${edit(1, "mine")}; ${edit(9, "mine too")}`));
+  const landing = startLanding(rig);
+  const careless = await fake.next();
+  await careless.sh(`git show convoy/${mol}:list > list`);
+  await careless.done();
+  const next = await fake.next();
+  expect(next.prompt).toContain("This is missing:\n-9\n+mine too");
+  await next.sh(edit(9, "mine too"));
+  await next.done();
+  expect([(await landing.ended).code, rig.read("list")]).toEqual([0, "theirs\n2\n3\n4\n5\n6\n7\n8\nmine too\n"]);
+});

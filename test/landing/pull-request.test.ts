@@ -122,7 +122,8 @@ describe.skipIf(missing.includes("gh"))("with the real gh", SLOW, () => {
     pull.body = `Mine\n${pull.body}`;
     await rig.sh(`git switch -q convoy/${mol}; touch more; git add more; git commit -qm more; git switch -q main`);
     expect((await rig.ok("land", "--all")).molecules).toEqual([]);
-    await rig.ok("land");
+    expect(await rig.refused("land")).toMatchObject({ message: expect.stringContaining("nothing is pushed") });
+    await rig.ok("land", "--pr");
     github.ci(pull, "FAILURE", LOG);
     expect((await rig.run("wait", "--timeout", "0")).code).toBe(4);
     expect([
@@ -155,9 +156,34 @@ describe.skipIf(missing.includes("gh"))("with the real gh", SLOW, () => {
     expect((await again.landing.ended).json.molecules[0].undone[0].why).toBe(
       `${pull.url} was closed without a merge. To open another: convoy land ${mol} --pr`,
     );
+    expect([(await rig.ok("land", "--all", "--pr")).molecules, (await rig.ok("list")).hint]).toEqual([
+      [],
+      `convoy land ${mol} --pr`,
+    ]);
     await rig.ok("land", "--pr");
     expect(github.pulls.map(({ state }) => state)).toEqual(["CLOSED", "OPEN"]);
   });
+
+  test.each(["other", "broken"])(
+    "a base that has moved, with a file named %s, is checked before the merge",
+    async (file) => {
+      const { rig, github, awaits, mend, follow } = await project();
+      const { landing, pull } = await follow("--merge");
+      await rig.sh(`touch ${file}; git add -A; git commit -qm mine; git push -q`);
+      const approve = () => [github.ci(pull, "SUCCESS"), pull.review("maintainer", "APPROVED")];
+      const head = pull.headRefOid();
+      approve();
+      if (file === "broken") {
+        await mend("mv broken mended; echo mended > mended");
+        await awaits("CI to begin");
+        approve();
+      }
+      expect((await landing.ended).code).toBe(0);
+      expect([github.git("ls-tree", "--name-only", "main"), pull.headRefOid() === head]).toEqual(
+        file === "broken" ? ["README.md\nmended", false] : ["README.md\nother", true],
+      );
+    },
+  );
 
   test("only writers and named bots are heard, each once, and a gate admits the text that it showed", async () => {
     const { rig, github, awaits, mend, follow } = await project();

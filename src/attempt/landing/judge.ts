@@ -9,11 +9,11 @@ import { advice, command } from "../../core/text/hint.ts";
 import { someOf } from "../../core/text/wording.ts";
 import { holdOn } from "../../core/transitions/guards.ts";
 import { markedIn } from "../../git/inspection/conflicts.ts";
-import { changedPaths, named } from "../../git/inspection/inspection.ts";
+import { named } from "../../git/inspection/inspection.ts";
 import type { Range } from "../../git/inspection/ranges.ts";
 import { trailersOf } from "../../git/lacking.ts";
 import { convoysUnder } from "../../git/landing/merged.ts";
-import type { Change, Work } from "../../git/worktree/files.ts";
+import type { Work } from "../../git/worktree/files.ts";
 import type { Worktree } from "../../git/worktree/worktree.ts";
 import type { Transaction } from "../../transactions/transaction.ts";
 import { transact } from "../../transactions/transaction.ts";
@@ -24,6 +24,7 @@ import { faultIn } from "../stages/objections.ts";
 import { review } from "../stages/review.ts";
 import type { Staged } from "../workspace/staging.ts";
 import { stage } from "../workspace/staging.ts";
+import { putBackDropped, undoneInConflicts } from "./undoing.ts";
 
 /** A landing gives up after this many moves of its base or branch under it. */
 export const MOST_MOVES = 10;
@@ -68,6 +69,8 @@ export async function judgeLanding(candidate: Candidate, { tip, base, into, pass
   if (ref) attempt.context.warn(`An earlier repair of ${branch} no longer applies, and is kept at ${ref}.`);
 
   const work = await withLockFiles(candidate, await worktree.work(branch));
+  const undone = await undoneInConflicts(worktree, staged, work, into);
+  if (undone) return red(undone);
   const fault = await faultIn(candidate, work);
   if (fault) return fault;
   if (base && (await worktree.files.changesBetween(base, work.tree)).length === 0)
@@ -85,33 +88,6 @@ export async function judgeLanding(candidate: Candidate, { tip, base, into, pass
   const checks = [...checked.checks, ...reviewed.checks];
   if (reviewed.is !== "passed") return { ...reviewed, checks };
   return watch.signal?.aborted ? { is: "interrupted", checks } : { is: "fit", checks, work, staged };
-}
-
-/**
- * Outside its conflicts, a repair never takes a file back to before the base changed it. It may take back one of the
- * convoy's, unless a reset did that.
- */
-async function putBackDropped(
-  worktree: Worktree,
-  { commit, tip, base }: Staged,
-  into: string,
-): Promise<string | undefined> {
-  const { files, notes, git } = worktree;
-  if (commit === tip || !base) return undefined;
-  const work = await files.against(commit);
-  const sides = work.changes.length === 0 ? [] : (await git.contains("HEAD", commit)) ? [tip] : [tip, base];
-  const dropped: Change[] = [];
-  for (const side of sides) {
-    const apart = new Set([
-      ...(await files.changesBetween(side, work.tree)).map(({ path }) => path),
-      ...(notes.conflict?.paths ?? []),
-    ]);
-    dropped.push(...work.changes.filter(({ path }) => !apart.has(path)));
-  }
-  if (dropped.length === 0) return undefined;
-  const ref = await worktree.setAside(work.tree, "With a side of the merge undone");
-  await worktree.moveTo(await files.without(work, dropped), commit);
-  return `It undid what ${into} or the convoy had changed in ${changedPaths({ ...work, changes: dropped })}. That was put back, and its files are kept at ${ref}. Keep both sides, or if that cannot be, ask.`;
 }
 
 /** Whether a conflict has files in which git could put no markers, so that leaving them is a choice too. */
@@ -163,7 +139,7 @@ export async function commitOfLanding(
   const message = [
     subject,
     result === ownReport(step) ? "" : result.trim(),
-    trailersOf(attempt.molecule, [...trailers, step.id]),
+    [...trailers, trailersOf(attempt.molecule, step)].join("\n"),
   ];
   const text = context.mask(asPlainText(message.filter(Boolean).join("\n\n")));
   return place.repository.commit(tree, parents, text, { signed: await place.repository.signsCommits() });

@@ -6,8 +6,10 @@ import type { Verification } from "../../core/policy/checks.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { excerpt } from "../../core/text/wording.ts";
+import { STEP_TRAILER } from "../../git/lacking.ts";
 import { fastForward } from "../../git/landing/fast-forward.ts";
 import { holdsAll } from "../../git/landing/merged.ts";
+import { SQUASH_TRAILER } from "../../git/landing/squashes.ts";
 import { headRef } from "../../git/repository.ts";
 import type { Work } from "../../git/worktree/files.ts";
 import { here } from "../../system/processes/liveness.ts";
@@ -63,7 +65,9 @@ async function merge(candidate: Candidate): Promise<Verification> {
     const { work, staged, checks } = judged;
     passed = checks;
     const isSquash = molecule.root.frozen.landing?.squash;
-    const commit = await (isSquash ? squashCommit(candidate, work, base) : mergeCommit(candidate, work, staged, into));
+    const commit = await (isSquash
+      ? squashCommit(candidate, work, base, tip)
+      : mergeCommit(candidate, work, staged, into));
     // In this order, a crash leaves either work that is still to land, or a proof that it has.
     worktree.note({ proof: { round, checks, landed: await worktree.files.diffstat(base, commit) } });
     await requireFreeCheckout(candidate, into);
@@ -90,18 +94,15 @@ async function mergeCommit(
   return work.changes.length === 0 ? tip : commitOfLanding(candidate, work.tree, [tip], `Mend ${branch} for ${into}`);
 }
 
-function squashCommit(candidate: Candidate, work: Work, base: string): Promise<string> {
+function squashCommit(candidate: Candidate, work: Work, base: string, tip: string): Promise<string> {
   const { molecule } = candidate.attempt;
   const steps = molecule.steps.filter(({ bead }) => bead.marks.landed);
   const listed = steps.slice(0, MOST_LISTED).map(({ title }) => `* ${excerpt(title, 100)}`);
   const subject = `${headlineOf(molecule)}\n\n${listed.join("\n")}`;
-  return commitOfLanding(
-    candidate,
-    work.tree,
-    [base],
-    subject,
-    steps.map(({ id }) => id),
-  );
+  return commitOfLanding(candidate, work.tree, [base], subject, [
+    ...steps.map(({ id }) => `${STEP_TRAILER}: ${id}`),
+    `${SQUASH_TRAILER}: ${tip}`,
+  ]);
 }
 
 /** A landing changes the files of the checkout that has the base, so it is one of that checkout's writers. */

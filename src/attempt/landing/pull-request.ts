@@ -83,6 +83,12 @@ async function push(candidate: Candidate, to: Destination, lock: Lock): Promise<
 
     const { checks, work, staged } = judged;
     passed = checks;
+    const isAsPushed =
+      molecule.root.marks.pullRequest?.head === tip && work.changes.length === 0 && !worktree.notes.conflict;
+    if (known && isAsPushed && roundAt(molecule, step)?.isTrial) {
+      await settleAt(candidate, staged.commit);
+      return notePassed(candidate, { id: known.id, url: known.url, head: tip, checkedWith: base }, checks);
+    }
     const commit = await commitOnBranch(candidate, work, staged, to.into);
     if (!(await whileOurs(candidate, async () => true))) return { is: "interrupted", checks };
     if (
@@ -181,10 +187,18 @@ async function publish(
   const isNew = head !== molecule.root.marks.pullRequest?.head;
   const reply = `${isNew ? `An agent has worked on this in ${head}.` : "An agent has read this, and changed nothing."} It says:\n\n${asQuote(headWithin(result, REPLY_BYTES))}`;
   for (const thread of round?.threads ?? []) await forge.reply(thread, round?.id ?? "", reply);
+  return notePassed(candidate, { id, url, head }, checks);
+}
+
+async function notePassed(
+  candidate: Candidate,
+  pushed: Parameters<typeof notePush>[1],
+  checks: CheckResult[],
+): Promise<Verification> {
   const isOurs = await whileOurs(candidate, (transaction) =>
-    transaction.apply((current) => ({ writes: notePush(current, { id, url, head }) })),
+    transaction.apply((current) => ({ writes: notePush(current, pushed) })),
   );
   return isOurs
-    ? { is: "passed", checks, summary: `Pushed ${head.slice(0, 10)} to ${url}` }
+    ? { is: "passed", checks, summary: `Pushed ${pushed.head.slice(0, 10)} to ${pushed.url}` }
     : { is: "interrupted", checks };
 }

@@ -16,7 +16,7 @@ export function messageOfCommit({ attempt: { molecule, step, context }, worktree
     (line) => ![STEP_TRAILER, CONVOY_TRAILER].some((key) => line.toLowerCase().startsWith(key.toLowerCase())),
   );
   const text = [headWithin(parts.join("\n\n"), MOST_BYTES), result.trim(), trailers.join("\n")].join("\n\n");
-  return `${context.mask(asPlainText(text))}${trailers.length > 0 ? "\n" : ""}${trailersOf(molecule, [step.id])}`;
+  return `${context.mask(asPlainText(text))}${trailers.length > 0 ? "\n" : ""}${trailersOf(molecule, step)}`;
 }
 
 /** git log prints a message as it is, so it must hold nothing that a terminal would act on. */

@@ -14,6 +14,7 @@ import { advice, command } from "../../core/text/hint.ts";
 import { shellWord } from "../../core/text/wording.ts";
 import { gitFactsIn } from "../../git/facts.ts";
 import { named } from "../../git/inspection/inspection.ts";
+import { mergeWithBase } from "../../git/landing/squashes.ts";
 import { RemoteBranch } from "../../git/remote.ts";
 import { headRef } from "../../git/repository.ts";
 import type { StepWorkspace } from "./step-workspace.ts";
@@ -103,7 +104,7 @@ async function withWorkOf(
   const landed = { step: git.stepsBetween(`${commit}^`, commit)?.[0]?.split(" ").at(-1) || name, commit };
   if (!need.isUnmerged && name !== baseOf(molecule) && git.lacking([landed], [tip]).length === 0) return tip;
   if (git.contains(commit, tip)) return commit;
-  const { tree, conflicts } = await repository.merge(tip, commit);
+  const { tree, conflicts } = await mergeWithBase(repository, tip, commit);
   if (conflicts.length > 0)
     throw new ConvoyError(
       "git_failed",

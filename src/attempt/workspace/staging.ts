@@ -1,5 +1,6 @@
 import { requireLandingBranch } from "../../core/policy/tip.ts";
 import { gitFactsIn } from "../../git/facts.ts";
+import { mergeWithBase } from "../../git/landing/squashes.ts";
 import type { Repository } from "../../git/repository.ts";
 import { headRef } from "../../git/repository.ts";
 import type { Worktree } from "../../git/worktree/worktree.ts";
@@ -42,7 +43,7 @@ const SUBJECT = "The merge that is to land";
 
 async function afresh(repository: Repository, { tip, base }: Omit<Staged, "commit">): Promise<Start> {
   if (!base || (await repository.git.contains(tip, base))) return { commit: tip, conflict: undefined };
-  const { tree, conflicts: paths } = await repository.merge(base, tip);
+  const { tree, conflicts: paths } = await mergeWithBase(repository, base, tip);
   const commit = await repository.commit(tree, [base, tip], SUBJECT);
   return { commit, conflict: paths.length > 0 ? { paths, own: tip, isTold: false } : undefined };
 }

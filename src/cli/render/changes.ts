@@ -41,6 +41,7 @@ export function renderReopened(change: StepChange & Reopened): string {
 
 export function renderRejection(change: Rejection): string {
   const { step, rework, exhausted } = change;
+  if (step.state === "skipped") return lines(`Set ${named(step)} aside. No agent will see it.`, whatNext(change));
   if (rework) {
     return lines(
       `Rejected ${named(step)}, and sent the work back to ${oneLine(rework)}.`,

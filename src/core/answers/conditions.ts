@@ -1,8 +1,9 @@
 import { dependencyOrder } from "../model/graph.ts";
 import { isComplete, type Molecule, prerequisites, stepsNamed } from "../model/molecule.ts";
+import { pullRequestStep } from "../model/readiness.ts";
 import type { Step } from "../model/step.ts";
 import { branchOf } from "../policy/checks.ts";
-import { isLeftToVerify } from "../policy/supervision.ts";
+import { isLeftToVerify, runOn } from "../policy/supervision.ts";
 import { formatDuration } from "../text/duration.ts";
 import { advice, command, type Hint } from "../text/hint.ts";
 import { count, excerpt, someOf } from "../text/wording.ts";
@@ -62,14 +63,23 @@ export function whenLost(molecule: Molecule, lost: string[]): Condition | undefi
   };
 }
 
-export function whenFailed({ id, index }: Molecule): Condition | undefined {
+/** A retry would only look at the same pull request again. */
+export const commandToReopen = ({ id }: Molecule, step: Step): Hint | undefined =>
+  step.bead.frozen.role === "pull-request" ? command("land", id, "--pr") : undefined;
+
+export function whenFailed(molecule: Molecule): Condition | undefined {
+  const { id, index } = molecule;
   const failed = index.all("failed");
   if (!failed[0]) return undefined;
   const reasons = failed.map(
     ({ key, bead }) => `${key} (${excerpt(bead.marks.failure?.reason ?? "set to blocked in bd", 60)})`,
   );
   const target = failed.every((step) => step.kind === "human") ? failed[0].id : id;
-  return { reason: "failed", detail: `failed: ${someOf(reasons, 3)}`, hint: command("retry", target) };
+  return {
+    reason: "failed",
+    detail: `failed: ${someOf(reasons, 3)}`,
+    hint: commandToReopen(molecule, failed[0]) ?? command("retry", target),
+  };
 }
 
 function whenUnverified(molecule: Molecule): Condition | undefined {
@@ -79,8 +89,10 @@ function whenUnverified(molecule: Molecule): Condition | undefined {
   return { reason: "working", detail: `closed in bd, and not verified: ${listKeys(steps)}`, hint };
 }
 
-function whenBusy({ id, steps, now }: Molecule): Condition | undefined {
-  const hint = command("wait", id, "--until", "ready");
+function whenBusy(molecule: Molecule): Condition | undefined {
+  const { id, root, steps, now } = molecule;
+  const isUnfollowed = pullRequestStep(molecule) && !runOn(root);
+  const hint = isUnfollowed ? command("run", id, "--follow") : command("wait", id, "--until", "ready");
   const claims = steps.flatMap(({ key, claim }) =>
     claim ? `${key} (${claim.holder}, ${formatDuration(now - Date.parse(claim.since))})` : [],
   );

@@ -55,7 +55,12 @@ export function judge(molecule: Molecule, holdups: readonly Judgement[]): Judgem
   const broken = whenBroken(molecule);
   if (broken) return judged("stuck", broken);
   const failed = whenFailed(molecule);
-  if (failed) return judged("failed", failed, advice`${failed.hint} && ${command("run", id)}`);
+  if (failed)
+    return judged(
+      "failed",
+      failed,
+      failed.hint.verb === "land" ? failed.hint : advice`${failed.hint} && ${command("run", id)}`,
+    );
   const holdup = worstOf(holdups);
   if (holdup) return holdup;
   const gated = whenGated(molecule, readyGates(molecule));

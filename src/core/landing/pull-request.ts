@@ -25,8 +25,10 @@ export interface PullRequest {
   /** The commit that it became. */
   merged?: string;
   isDraft: boolean;
-  /** The tip of its base, if it conflicts with that or must be brought up to date. */
-  behind?: string;
+  /** The tip of its base. */
+  base?: string;
+  /** It conflicts with that, or must be brought up to date. */
+  isBehind: boolean;
   /** No rule of the forge stands against a merge. */
   isMergeable: boolean;
   ci: "green" | "red" | "pending" | "none";
@@ -52,6 +54,8 @@ export interface Remark {
 export type Move =
   | { is: "wait"; lacks: string }
   | { is: "merge" }
+  /** The checks have yet to pass on what the merge would make of the base. */
+  | { is: "trial" }
   | { is: "rework"; isRed: boolean; withBase: boolean; remarks: StoredRemark[] };
 
 const REMARK_BYTES = 4000;
@@ -142,11 +146,12 @@ function remarksToHear(molecule: Molecule, remarks: Remark[]): StoredRemark[] {
 /** What a run that follows an open pull request does about it. */
 export function nextMove(molecule: Molecule, request: PullRequest, remarks: Remark[], git: GitFacts): Move {
   const own = molecule.root.marks.pullRequest?.head ?? "";
-  const { head, behind, ci } = request;
+  const { head, base, isBehind, ci } = request;
   // GitHub takes a moment to see a push, and until then speaks of the commit before.
   if (head !== own && git.contains(own, head)) return { is: "wait", lacks: "the last push to show" };
   const toHear = remarksToHear(molecule, remarks);
-  const withBase = behind !== undefined && git.contains(head, behind) !== true;
+  const lacksBase = (): boolean => base !== undefined && git.contains(head, base) !== true;
+  const withBase = isBehind && lacksBase();
   if (withBase) return { is: "rework", isRed: false, withBase, remarks: [] };
   if (ci === "red" || toHear.length > 0 || head !== own)
     return { is: "rework", isRed: ci === "red", withBase, remarks: toHear };
@@ -160,12 +165,26 @@ export function nextMove(molecule: Molecule, request: PullRequest, remarks: Rema
     !molecule.root.frozen.landing?.merge && "a person's merge",
     !request.isMergeable && "the rules of its base to be met",
   ].find(Boolean);
-  return lacks ? { is: "wait", lacks } : { is: "merge" };
+  if (lacks) return { is: "wait", lacks };
+  return base !== molecule.root.marks.pullRequest?.checkedWith && lacksBase() ? { is: "trial" } : { is: "merge" };
 }
 
 /** A push ends the round that led to it. */
-export function notePush({ root }: Molecule, pushed: Pick<PullRequestMark, "id" | "url" | "head">): Write[] {
+export function notePush(
+  { root }: Molecule,
+  pushed: Pick<PullRequestMark, "id" | "url" | "head" | "checkedWith">,
+): Write[] {
   return [update(root, { marks: { pullRequest: { ...pushed, heard: root.marks.pullRequest?.heard } } })];
+}
+
+/** A trial costs no round. If it passes, nothing is pushed, so the approval stands. */
+export function startTrial(molecule: Molecule, id: string): Write[] {
+  const { root } = molecule;
+  const [[land], { pullRequest }] = [stepsInRole(molecule, "land"), root.marks];
+  if (!land || !pullRequest) return [];
+  const round = { id, threads: [], withBase: true, isTrial: true };
+  const reopening = { id, from: land.id, reason: `${pullRequest.url}: its base has moved.`, ...signedAt(molecule) };
+  return [update(root, { marks: { reopening, pullRequest: { ...pullRequest, round, lacks: undefined } } })];
 }
 
 export const dropPullRequest = ({ root }: Molecule): Write[] => [update(root, { marks: { pullRequest: undefined } })];

@@ -115,6 +115,8 @@ const pullRequestSchema = () =>
     url: z.string(),
     /** The commit that passed the checks and was pushed. */
     head: z.string(),
+    /** A later tip of the base, together with which it has passed them too. */
+    checkedWith: z.optional(z.string()),
     /** The ids of the remarks that have gone to an agent. */
     heard: z.optional(z.array(z.string())),
     /** What it lacked for a merge, when a run last looked. */
@@ -126,6 +128,7 @@ const pullRequestSchema = () =>
         text: z.optional(z.string()),
         threads: z.array(z.string()),
         withBase: z.boolean(),
+        isTrial: z.optional(z.boolean()),
       }),
     ),
   });

@@ -4,7 +4,7 @@ import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
 import { commandFor } from "../model/molecule.ts";
 import type { Marks, Usage } from "../model/records.ts";
-import { holderIn, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import { holderIn, isConvoysOwn, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import { update, type Write, withMarks } from "../model/write.ts";
 import { type AttemptPolicy, type Counted, countAttempt, type Ending, isAttended } from "../policy/attempts.ts";
 import { describeCheck, needsVerifying, type Verification } from "../policy/checks.ts";
@@ -14,6 +14,7 @@ import { runOn } from "../policy/supervision.ts";
 import { withUsage } from "../policy/usage.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
+import { headWithin, LIMITS } from "../text/limits.ts";
 import { ask } from "./ask.ts";
 import { giveBack } from "./claim.ts";
 import { close, markFailed, signature } from "./finish.ts";
@@ -87,10 +88,20 @@ function decide(given: Case): Conclusion {
     return { writes: [], fate: "lost", ending, refusal: repeatedError(molecule, step) };
   if (hold.is === "outdated") return afterReopenedInput(given);
   if (ending.is === "asked") return putQuestion(given, ending.question);
+  if (ending.is === "failed") return failOrGiveBack(given, { ...ending, reason: withItsCause(step, ending.reason) });
   if (ending.is !== "done") return failOrGiveBack(given, ending);
   if (hold.is === "blocked") return afterNewBlocker(given, hold.error);
   if (verification?.is === "passed" || !needsVerifying(molecule, step)) return closeStep(given, ending.result);
   return sendBack(given, ending.result);
+}
+
+const THEN = "\n\nIts agent then failed: ";
+
+/** The final checks and the landing get an agent for a cause, which that agent's own failure must not hide. */
+function withItsCause(step: Step, reason: string): string {
+  const [cause] = (isConvoysOwn(step) && step.bead.marks.failure?.reason.split(THEN)) || [];
+  const half = LIMITS.reasonBytes / 2 - THEN.length;
+  return cause ? headWithin(cause, half) + THEN + headWithin(reason, half) : reason;
 }
 
 function repeatedError(molecule: Molecule, step: Step): ConvoyError {

@@ -10,6 +10,7 @@ import { lastCommitOf } from "../inspection/ranges.ts";
 import { CONVOY_TRAILER, STEP_TRAILER } from "../lacking.ts";
 import type { Repository } from "../repository.ts";
 import { headRef } from "../repository.ts";
+import { mergeWithBase, squashedInto } from "./squashes.ts";
 
 // Whether work has reached a base, also by a squash or a rebase.
 
@@ -17,7 +18,7 @@ import { headRef } from "../repository.ts";
 export async function holdsAll(repository: Repository, base: string, tip: string): Promise<boolean> {
   if (await repository.git.contains(base, tip)) return true;
   if (!(await repository.git.ask(["merge-base", base, tip]))) return false;
-  const { tree, conflicts } = await repository.merge(base, tip);
+  const { tree, conflicts } = await mergeWithBase(repository, base, tip);
   return conflicts.length === 0 && tree === (await repository.git.run(["rev-parse", `${base}^{tree}`]));
 }
 
@@ -37,7 +38,9 @@ export async function stepCommits(
 
 /** The other convoys whose work a branch holds and its base lacks, oldest first. */
 export async function convoysUnder(repository: Repository, mol: string, { from, to }: Range): Promise<string[]> {
-  const others = (await stepCommits(repository.git, [`${from}..${to}`])).filter((each) => each.mol !== mol).reverse();
+  const foreign = async (...merged: string[]) =>
+    (await stepCommits(repository.git, [to, "--not", from, ...merged])).filter((each) => each.mol !== mol).reverse();
+  const others = (await foreign()).length > 0 ? await foreign(...(await squashedInto(repository, from, to))) : [];
   const lacking = others.length > 0 ? gitFactsIn(repository.workspace, repository.env).lacking(others, [from]) : [];
   return [...new Set(others.flatMap((each) => (lacking.includes(each.step) ? each.mol : [])))];
 }
@@ -65,7 +68,7 @@ export async function trialMerge(
   if (!fork) return { branch, into, changes: { files: 0, insertions: 0, deletions: 0 }, conflicts: [] };
   const files = await changedFiles(git, fork, tip);
   const sum = (key: "added" | "removed"): number => files.reduce((total, file) => total + file[key], 0);
-  const { tree, conflicts } = await repository.merge(base, tip);
+  const { tree, conflicts } = await mergeWithBase(repository, base, tip);
   const merged = conflicts.length === 0 ? await repository.commit(tree, [base, tip], "A trial") : undefined;
   return {
     branch,

@@ -4,6 +4,7 @@ import type { LandingRequest } from "../../core/landing/request.ts";
 import { frozenWith, isLanding, isReadyToLand } from "../../core/landing/request.ts";
 import { isClosed, rootInId } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
+import { stepsInRole } from "../../core/model/molecule.ts";
 import { outsideNeeds } from "../../core/model/readiness.ts";
 import type { Landing } from "../../core/model/records.ts";
 import { isFinished, isOfLanding } from "../../core/model/step.ts";
@@ -54,6 +55,7 @@ export async function planLanding(context: Context, request: LandRequest): Promi
   if (all && mols.length > 0)
     throw usageError("--all means every finished convoy, so none can be named beside it.", command("land", "--all"));
   if (!pr && (draft || merge)) throw usageError("--draft and --merge are for a pull request.", "Add --pr.");
+  if (request.into?.trim() === "") throw usageError("--into is empty. Is a shell variable unset?", "Name a branch.");
   if (draft && merge)
     throw usageError("--draft and --merge are both given, and a draft cannot be merged.", "Give one.");
   requireTrustedConfig(context.workspace, context.projectConfig);
@@ -62,7 +64,14 @@ export async function planLanding(context: Context, request: LandRequest): Promi
   const chosen = new Map((await convoysFor(context, request)).map((molecule) => [molecule.id, molecule]));
   const visit = async (molecule: Molecule): Promise<void> => {
     if (!chosen.delete(molecule.id)) return;
-    const how = pr || (molecule.root.marks.pullRequest && isLanding(molecule)) ? "pr" : "merge";
+    const how = pr ? "pr" : "merge";
+    const { url } = molecule.root.marks.pullRequest ?? {};
+    if (!pr && url && isLanding(molecule) && !wasDeclined(molecule))
+      throw new ConvoyError(
+        "wrong_state",
+        `${molecule.id} has the pull request ${url}, and nothing is pushed without --pr.`,
+        advice`${command("land", molecule.id, "--pr")}, or to merge it here, first: ${command("skip", "pull-request", "--mol", molecule.id, "--reason", "<why>")}`,
+      );
     const { into, after } = await placeOf(context, molecule, request.into);
     await vetLanding(context, molecule, how, into);
     requireTrusted(context.workspace, molecule, []);
@@ -93,8 +102,16 @@ async function convoysFor(context: Context, { mols, all, pr }: LandRequest): Pro
     context,
     open.map(({ id }) => id),
   );
-  // A pull request that waits for its reviewers is no business of a plain `land --all`.
-  const begun = open.filter((molecule) => isReadyToLand(molecule) && (pr || !all || !molecule.root.marks.pullRequest));
+  // What was meant for a pull request is not merged here, nor is one that was declined opened again, unless it is named.
+  const isApart = (molecule: Molecule): boolean =>
+    all === true &&
+    isLanding(molecule) &&
+    molecule.root.frozen.settings?.land === "pr" &&
+    (!pr || wasDeclined(molecule));
+  const apart = open.filter((molecule) => isReadyToLand(molecule) && isApart(molecule));
+  for (const { id } of apart)
+    context.warn(`${id} is left to its pull request. To go on with that: ${command("land", id, "--pr")}`);
+  const begun = open.filter((molecule) => isReadyToLand(molecule) && !isApart(molecule));
   const found = [...begun, ...finished.map(({ molecule }) => molecule)];
   if (all || found.length <= 1) return found;
   const ids = found.map(({ id }) => id);
@@ -104,6 +121,8 @@ async function convoysFor(context: Context, { mols, all, pr }: LandRequest): Pro
     advice`Name one, or: ${command("land", "--all", ...(pr ? ["--pr"] : []))}`,
   );
 }
+
+const wasDeclined = (molecule: Molecule): boolean => stepsInRole(molecule, "pull-request")[0]?.state === "failed";
 
 function requireFinished(molecule: Molecule): Molecule {
   const broken = whenBroken(molecule);

@@ -1,4 +1,4 @@
-import { readyGates } from "../../core/answers/conditions.ts";
+import { commandToReopen, readyGates } from "../../core/answers/conditions.ts";
 import type { ConvoyStatus } from "../../core/answers/convoy-status.ts";
 import { convoyStatus } from "../../core/answers/convoy-status.ts";
 import type { GateView } from "../../core/answers/views.ts";
@@ -104,7 +104,9 @@ function failuresOf(molecule: Molecule): Summary["failures"] {
   return molecule.index.all("failed").map((step) => {
     const { id, key, reason = "" } = summarize(step);
     const { opening, telling } = gistOf(reason, CAUSE_LINES);
-    const hint = advice`${commandFor("retry", molecule, step)} && ${keepingFlags(molecule, command("run", molecule.id))}`;
+    const hint =
+      commandToReopen(molecule, step) ??
+      advice`${commandFor("retry", molecule, step)} && ${keepingFlags(molecule, command("run", molecule.id))}`;
     return { ...ofConvoy(molecule), id, key, cause: [...opening, ...telling].join("\n"), hint };
   });
 }
