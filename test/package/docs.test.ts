@@ -75,7 +75,17 @@ test("the skill has the front matter of the Agent Skills format, and stays short
 });
 
 test("the reference names every verb, flag, error code and setting", () => {
-  const reference = ["commands", "formulas", "run", "checks", "planning", "importing", "dashboard", "landing"]
+  const reference = [
+    "commands",
+    "formulas",
+    "run",
+    "checks",
+    "planning",
+    "importing",
+    "dashboard",
+    "landing",
+    "backlog",
+  ]
     .map((page) => read(`docs/${page}.md`))
     .join();
   const verbs = VERBS.flatMap(({ usage, flags = [] }) => [
