@@ -1,6 +1,7 @@
 // Prints the table of docs/performance.md. Arguments pick some of its parts.
 
 import { availableParallelism, cpus } from "node:os";
+import { draining, following, picking } from "./backlog.ts";
 import { calls, sizes } from "./calls.ts";
 import { hosts } from "./hosts.ts";
 import { agents, loop, step } from "./loop.ts";
@@ -9,7 +10,22 @@ import { make, run } from "./run.ts";
 import { wait } from "./wait.ts";
 import { worktrees } from "./worktrees.ts";
 
-const PARTS = { calls, step, loop, agents, wait, make, sizes, run, worktrees, hosts, page };
+const PARTS = {
+  calls,
+  step,
+  loop,
+  agents,
+  wait,
+  make,
+  sizes,
+  run,
+  worktrees,
+  picking,
+  draining,
+  following,
+  hosts,
+  page,
+};
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
 const unknown = names.find((name) => !Object.hasOwn(PARTS, name));
 if (unknown) {

@@ -63,7 +63,7 @@ withAgents("real Claude Code and Codex, on a small Node project", () => {
         "exited with code 0",
       );
       const landed = await subjects(mol);
-      expect([landed.toSorted(), landed.at(-1)]).toEqual([["add", "join", "mul", "sub"], "join"]);
+      expect([landed.toSorted(), landed.at(-1)]).toEqual([["add", "join", "mine", "mul"], "join"]);
       expect([await checkout(), await worktrees(), await git("branch --format='%(refname:short)'")]).toEqual([
         before,
         0,

@@ -204,7 +204,7 @@ onBeads("generated formulas, poured by convoy and by bd", () => {
         ).toEqual(theirs.map(({ id }) => theirKeys.get(id)).sort());
         if (ready.length === 0) return void expect(ours.filter(({ state }) => state !== "done")).toEqual([]);
         const { id, key } = ready[order[turn % order.length] % ready.length];
-        await Promise.all([local.finish(id), rig.bd("close", theirIds.get(key))]);
+        await Promise.all([local.ok("done", id, "--result", "yes"), rig.bd("close", theirIds.get(key))]);
       }
     });
     await fc.assert(property, { seed, numRuns, endOnFailure: true });

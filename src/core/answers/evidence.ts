@@ -1,3 +1,4 @@
+import { isUnmerged } from "../model/bead.ts";
 import { reachable } from "../model/graph.ts";
 import { type Molecule, prerequisites } from "../model/molecule.ts";
 import type { CheckResult, Landed } from "../model/records.ts";
@@ -43,7 +44,8 @@ export function reviewCommands(
   molecule: Molecule,
 ): { fetch?: string; log: string; diff: string; merge: string; land: Hint } | undefined {
   const branch = branchOf(molecule);
-  if (!branch || !molecule.steps.some(({ bead }) => bead.marks.landed)) return undefined;
+  // An issue that changed nothing itself still lands, after those that it started from.
+  if (!branch || !(isUnmerged(molecule.root) || molecule.steps.some(({ bead }) => bead.marks.landed))) return undefined;
   const base = baseOf(molecule);
   const remote = remoteOf(molecule);
   return {

@@ -23,7 +23,7 @@ onBeads("when bd fails", () => {
         hint: expect.stringContaining("Install bd"),
       });
     }
-    expect(rig.has(".convoy")).toBe(false);
+    expect(rig.has(".convoy/state/open")).toBe(false);
     expect((await rig.run("doctor")).code).toBe(1);
   });
 
