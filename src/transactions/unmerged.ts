@@ -37,6 +37,7 @@ export async function unmergedConvoys(context: Context, skip: string[] = []): Pr
   const candidates = await convoysOnBranches(repository);
   // An issue is open in bd until a look finds it merged, and by then its branch may be gone.
   const issues = new Map((await lookAtAll(context, "unmerged")).molecules.map((molecule) => [molecule.id, molecule]));
+  for (const mol of issues.keys()) if (!candidates.has(mol)) candidates.set(mol, "");
   const before = readJson(path, knownSchema) ?? {};
   const known = await stillTrue(repository, before, candidates);
   const found: UnmergedConvoy[] = [];

@@ -149,6 +149,19 @@ onBeads("an issue or epic that is named", () => {
     expect([rig.read("work"), await inBd(id)]).toEqual(["more\nmore\nmore\n", ["closed"]]);
   });
 
+  test("an agent's word that nothing needed changing closes the issue only by a landing", async () => {
+    const { rig, file, inBd, scripted } = await backlogRig();
+    scripted("true");
+    const id = await file("Done already?");
+    expect((await runToEnd(rig, id)).unchanged).toEqual([id]);
+    expect([(await rig.ok("report", "--since", "1h")).unmerged, await inBd(id)]).toMatchObject([
+      [{ mol: id, changes: { files: 0 } }],
+      [UNMERGED],
+    ]);
+    await rig.ok("land", "--all");
+    expect(await inBd(id)).toEqual(["closed"]);
+  });
+
   test("a failure, a cancel and a deleted branch give the issue back to its assignee, and never close it", async () => {
     const { rig, git, file, inBd, scripted } = await backlogRig();
     scripted("touch work; test -e ~/able || { convoy fail --reason No; exit; }");

@@ -44,7 +44,7 @@ export function reviewCommands(
   molecule: Molecule,
 ): { fetch?: string; log: string; diff: string; merge: string; land: Hint } | undefined {
   const branch = branchOf(molecule);
-  // An issue that changed nothing itself still lands, after those that it started from.
+  // An issue that changed nothing is closed by a landing too.
   if (!branch || !(isUnmerged(molecule.root) || molecule.steps.some(({ bead }) => bead.marks.landed))) return undefined;
   const base = baseOf(molecule);
   const remote = remoteOf(molecule);

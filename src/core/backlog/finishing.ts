@@ -42,6 +42,17 @@ export function noteFinished(molecule: Molecule, { git }: WorkspaceFacts): Write
   const branch = isAdopted(root) ? branchOf(molecule) : null;
   if (!branch) return [];
   const lacks = once(() => lackingInBase(molecule, git));
+  // An agent's word that nothing needed changing closes no issue. It goes with the rest of the branch, or by `land`.
+  const isInBase = (step: Step): boolean => {
+    if (step.bead.marks.landed) return !lacks().has(step.id);
+    const hasCommits = steps.some(({ bead }) => bead.marks.landed);
+    return (
+      step.kind !== "agent" ||
+      isConvoysOwn(step) ||
+      hasLanded(molecule) ||
+      (hasCommits && hasOnlyLandingLeft(molecule) && lacks().size === 0)
+    );
+  };
   const unmerged = new Set([...outside.values()].filter(isUnmerged).map((bead) => bead.id));
 
   const note = (bead: Bead, isDone: boolean, isMerged: () => boolean, result: string): Write[] => {
@@ -62,8 +73,7 @@ export function noteFinished(molecule: Molecule, { git }: WorkspaceFacts): Write
   for (const step of dependencyOrder(steps, (each) => prerequisites(molecule, each)).order) {
     const needs = [...step.needs, ...step.children.map((child) => child.id)];
     const isMerged = (): boolean =>
-      root.marks.finished?.isMerged ??
-      (!needs.some((need) => unmerged.has(need)) && !(step.bead.marks.landed && lacks().has(step.id)));
+      root.marks.finished?.isMerged ?? (!needs.some((need) => unmerged.has(need)) && isInBase(step));
     const isDone = step.state === "done" && !root.marks.cancelled;
     if (isFiled(step.bead) && isWorkOfUser(step))
       writes.push(...note(step.bead, isDone, isMerged, step.bead.closeReason));
@@ -76,11 +86,19 @@ export function noteFinished(molecule: Molecule, { git }: WorkspaceFacts): Write
 /** A gate or a timer has no work to merge. */
 const isWorkOfUser = ({ kind }: Step): boolean => kind === "agent" || kind === "group";
 
+function hasLanded(molecule: Molecule): boolean {
+  const [[land], [pullRequest]] = [stepsInRole(molecule, "land"), stepsInRole(molecule, "pull-request")];
+  const { frozen, marks } = molecule.root;
+  // A landing that finds its work in the base already opens no pull request.
+  return (
+    land?.state === "done" &&
+    (frozen.settings?.land === "merge" || !marks.pullRequest || pullRequest?.bead.marks.merged !== undefined)
+  );
+}
+
 /** The steps whose commits are not known to be in the base. */
 function lackingInBase(molecule: Molecule, git: GitFacts): Set<string> {
-  const [[land], [pullRequest]] = [stepsInRole(molecule, "land"), stepsInRole(molecule, "pull-request")];
-  const hasLanded = molecule.root.frozen.settings?.land === "merge" || pullRequest?.bead.marks.merged;
-  if (land?.state === "done" && hasLanded) return new Set();
+  if (hasLanded(molecule)) return new Set();
   const landed = roundsLanded(molecule);
   // git is asked once the work is at rest, and not after each step of a run.
   const isAtWork = runOn(molecule.root) && !hasOnlyLandingLeft(molecule);

@@ -2,7 +2,7 @@ import { reviewCommands } from "../../core/answers/evidence.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { isComplete, stepsInRole } from "../../core/model/molecule.ts";
 import { branchOf } from "../../core/policy/checks.ts";
-import { baseOf, baseRefs, roundsLanded } from "../../core/policy/tip.ts";
+import { baseOf, baseRefs, landings, roundsLanded } from "../../core/policy/tip.ts";
 import { digest } from "../../core/text/digest.ts";
 import type { Hint } from "../../core/text/hint.ts";
 import { command } from "../../core/text/hint.ts";
@@ -43,7 +43,8 @@ export async function unmergedWork(repository: Repository, molecule: Molecule): 
   const [branch, commands] = [branchOf(molecule), reviewCommands(molecule)];
   const isMergedThere = stepsInRole(molecule, "pull-request").some(({ bead }) => bead.marks.merged);
   const tip = branch && commands && isComplete(molecule) && !isMergedThere && (await repository.tip(branch));
-  if (!tip || (await mergedInto(repository, molecule, tip))) return undefined;
+  const hasNoCommit = landings(molecule.steps).length === 0;
+  if (!tip || (!hasNoCommit && (await mergedInto(repository, molecule, tip)))) return undefined;
   return { branch, base: baseOf(molecule), review: commands.diff, land: command("land", molecule.id) };
 }
 

@@ -56,7 +56,7 @@ function afresh(molecule: Molecule): Molecule {
 export function sampleIssue(context: Context, adoption: IssueOptions): IssueTarget {
   const now = Date.now();
   const molecule = buildMolecule(
-    viewOf({ root: newBead("each-issue", "Each issue", isoTime(now)), steps: [], outside: [] }),
+    viewOf({ root: newBead("its-work", "The issue itself", isoTime(now)), steps: [], outside: [] }),
     now,
   );
   return { molecule: asAdopted(molecule, termsFor(context, molecule, adoption)), adoption };
