@@ -22,10 +22,10 @@ import { LIMITS } from "../../core/text/limits.ts";
 import type { Lock } from "../../system/lock/lock.ts";
 import type { RootScope } from "../port.ts";
 import { checkedToBead, commentSchema, METADATA_KEYS, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
-import type { Lookups } from "./backlog/read-issue.ts";
-import { readIssue } from "./backlog/read-issue.ts";
 import { ListingCache } from "./listings.ts";
 import { type Bd, BdFailure } from "./program/bd.ts";
+import type { Lookups } from "./read-issue.ts";
+import { readIssue } from "./read-issue.ts";
 import { INFRA_TYPES } from "./sql.ts";
 import { withOriginals } from "./stand-ins.ts";
 

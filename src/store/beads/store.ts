@@ -3,7 +3,7 @@ import { ConvoyError } from "../../core/text/errors.ts";
 import { errnoOf, makeIgnoredFolder, statIfPresent } from "../../system/files.ts";
 import { Lock } from "../../system/lock/lock.ts";
 import type { Leases, Store, StoreReader, StoreWriter, Timeouts } from "../port.ts";
-import { IssueReader, IssueWriter } from "./backlog/issues.ts";
+import { IssueReader, IssueWriter } from "./as-convoys.ts";
 import { Bd } from "./program/bd.ts";
 import { fingerprintOf, type Layout, layoutOf } from "./program/layout.ts";
 import { BeadsReader } from "./reader.ts";

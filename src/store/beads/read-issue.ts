@@ -1,8 +1,8 @@
-import { ancestorsOf, isOneIssue, trackedBy } from "../../../core/issues/issue.ts";
-import type { Bead, Snapshot } from "../../../core/model/bead.ts";
-import { childrenByParent, isFiled, PARENT_EDGE, parentOf, targetsOf, toSnapshot } from "../../../core/model/bead.ts";
-import { reachable } from "../../../core/model/graph.ts";
-import { unlessEmpty } from "../../../core/settings/schemas.ts";
+import { ancestorsOf, isOneIssue, trackedBy } from "../../core/issues/issue.ts";
+import type { Bead, Snapshot } from "../../core/model/bead.ts";
+import { childrenByParent, isFiled, PARENT_EDGE, parentOf, targetsOf, toSnapshot } from "../../core/model/bead.ts";
+import { reachable } from "../../core/model/graph.ts";
+import { unlessEmpty } from "../../core/settings/schemas.ts";
 
 export interface Lookups {
   byId(ids: string[]): Promise<Bead[]>;
