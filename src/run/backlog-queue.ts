@@ -44,6 +44,10 @@ export class BacklogQueue {
 
   /** Takes issues for the places that are free. True if it took any. */
   async fill(room: number): Promise<boolean> {
+    if (this.parking.holdsUpAll)
+      this.context.warn(
+        "No more issues are taken, since they would be parked. The budget is spent, or an agent or setup cannot work.",
+      );
     if (room <= 0 || this.#isClosed || !this.#isDue()) return false;
     const [sign, taken] = [this.#sign(), this.#taken];
     const { picks, open, wakesAt } = await pickFromBacklog(this.context, this.options.backlog);

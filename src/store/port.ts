@@ -33,8 +33,11 @@ export interface Leases {
   renew(run: string, ms: number, timeoutMs: number): Promise<void>;
 }
 
-/** `unmerged`: the adopted work that is finished, and still open in bd. */
-export type RootScope = "open" | "unfinished" | "unmerged" | "all";
+/**
+ * `poured` has the open molecules alone, `open` adopted work too, and `unfinished` also roots that are closed over an
+ * open step. `unmerged` has the adopted work that is finished, and still open in bd.
+ */
+export type RootScope = "poured" | "open" | "unfinished" | "unmerged" | "all";
 
 export interface RootEntry {
   id: string;
@@ -47,13 +50,15 @@ export interface RootEntry {
 
 /** A read is whole or it throws. Undefined always means that the store has no such issue. */
 export interface StoreReader {
-  /** Oldest first. `unfinished` costs more than `open`, and adds adopted work and roots closed over an open step. */
+  /** Oldest first. */
   roots(scope: RootScope): Promise<RootEntry[]>;
   /** With `quick`, the store may save a call and mark the snapshot `partial`. */
   read(rootId: string, depth?: "quick" | "whole"): Promise<Snapshot | undefined>;
   /** The root above an issue. */
   rootOf(id: string): Promise<string | undefined>;
   comments(rootId: string, id: string): Promise<Comment[]>;
+  /** Lets the store read for many convoys at once what it would read for each. */
+  readAhead?(rootIds: string[]): Promise<void>;
   /** The user's open epics that are in no other, and not adopted. Only beads has these, or a backlog. */
   epics?(): Promise<Bead[]>;
   backlog?(): Promise<Backlog>;

@@ -50,7 +50,7 @@ export async function locate(context: Context, reader: StoreReader, target: Targ
   const guess = named === undefined ? undefined : await read(named);
   if (guess && has(guess)) return { snapshot: guess, fallback: false };
 
-  let open = await reader.roots("open");
+  let open = await reader.roots("poured");
   if (open.length === 0) open = await reader.roots("unfinished");
   const only = open.length === 1 && open[0] && named === undefined ? await found(open[0].id) : undefined;
   if (only && (step === undefined || has(only.snapshot))) {

@@ -4,7 +4,7 @@ import type { CurrentMolecule, Molecule } from "../core/model/molecule.ts";
 import type { Step } from "../core/model/step.ts";
 import { withPendingWrites } from "../core/pending/pending-writes.ts";
 import { runOn } from "../core/policy/supervision.ts";
-import { ConvoyError } from "../core/text/errors.ts";
+import { ConvoyError, isOfOneConvoy } from "../core/text/errors.ts";
 import type { RootScope, StoreReader } from "../store/port.ts";
 import { explainFileError } from "../system/files.ts";
 import type { Context } from "./context.ts";
@@ -19,12 +19,27 @@ export interface Sight {
 }
 
 /** Reads a convoy. A change that was cut short is finished on the way, where the store can be written. */
-export async function look(context: Context, target: Target): Promise<Sight> {
+export async function look(context: Context, target: Target, known?: Located): Promise<Sight> {
   const read = (): Promise<Located> => context.store.reading((reader) => locate(context, reader, target));
-  let located = await read();
+  let located = known ?? (await read());
   if (await expireIfDue(context, [located.snapshot.root])) located = await read();
   const molecule = await withPending(context, located.snapshot);
   return { molecule: await storeOverdue(context, molecule), fallback: located.fallback };
+}
+
+/** Reads several convoys together, for `look`. One that cannot be read is left out, so that its own look says why. */
+export function locateEach(context: Context, mols: string[]): Promise<Map<string, Located>> {
+  return context.store.reading(async (reader) => {
+    const found = new Map<string, Located>();
+    await reader.readAhead?.(mols);
+    for (const mol of mols) {
+      const located = await locate(context, reader, { mol }).catch((error: unknown) =>
+        isOfOneConvoy(error) ? undefined : Promise.reject(error),
+      );
+      if (located) found.set(mol, located);
+    }
+    return found;
+  });
 }
 
 /** Asks the store to expire leases that look due here. The store's own clock decides. True if it was asked. */
@@ -91,7 +106,9 @@ export async function survey(context: Context, scope: RootScope, wanted = (_id: 
     if (scope === "unfinished") result.epics = (await reader.epics?.()) ?? [];
     // bd closes a root with its last step, even one that has yet to be verified.
     const underWay = scope === "unfinished" ? convoysUnderWay(context.store) : [];
-    for (const id of new Set([...ids, ...underWay])) if (wanted(id)) await visit(reader, id);
+    const chosen = [...new Set([...ids, ...underWay])].filter(wanted);
+    await reader.readAhead?.(chosen);
+    for (const id of chosen) await visit(reader, id);
   });
   return result;
 }

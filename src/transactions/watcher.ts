@@ -8,7 +8,8 @@ import { Alarm } from "../system/alarm.ts";
 import { awakeMs } from "../system/awake.ts";
 import { currentFacts } from "../system/processes/liveness.ts";
 import type { Context } from "./context.ts";
-import { look } from "./look.ts";
+import type { Located } from "./locate.ts";
+import { locateEach, look } from "./look.ts";
 import type { PullRequests } from "./pull-requests.ts";
 
 /** How often a waiting watcher checks the fingerprint, the clock and the holders. None of that starts a process. */
@@ -54,7 +55,12 @@ export class Watcher {
       // The fingerprint is taken first, so that a write during the read causes another read.
       this.#fingerprint = store.fingerprint();
       const molecules: CurrentMolecule[] = [];
-      for (const mol of await this.findIds()) molecules.push(...(await this.#readUnlessUnreadable(mol)));
+      const ids = await this.findIds();
+      const located = await locateEach(
+        this.context,
+        ids.flatMap((mol) => mol ?? []),
+      );
+      for (const mol of ids) molecules.push(...(await this.#readUnlessUnreadable(mol, located.get(mol ?? ""))));
       this.molecules = await this.#withPullRequests(molecules);
       this.#hasAnswered = true;
       this.trouble = undefined;
@@ -75,9 +81,9 @@ export class Watcher {
     }
   }
 
-  async #readUnlessUnreadable(mol: string | undefined): Promise<CurrentMolecule[]> {
+  async #readUnlessUnreadable(mol: string | undefined, known?: Located): Promise<CurrentMolecule[]> {
     try {
-      return [await this.#read(mol)];
+      return [await this.#read(mol, known)];
     } catch (error) {
       if (!isOfOneConvoy(error) || !this.onUnreadable || mol === undefined) throw error;
       this.onUnreadable(mol, error);
@@ -85,8 +91,8 @@ export class Watcher {
     }
   }
 
-  async #read(mol: string | undefined): Promise<CurrentMolecule> {
-    let { molecule, fallback } = await look(this.context, { mol });
+  async #read(mol: string | undefined, known?: Located): Promise<CurrentMolecule> {
+    let { molecule, fallback } = await look(this.context, { mol }, known);
     if (fallback && isClosed(molecule.root)) this.fallback = molecule;
     while (this.#githubIsDue(molecule)) {
       const { checkGithubSteps } = await import("./github-steps.ts");

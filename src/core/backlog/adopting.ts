@@ -1,4 +1,4 @@
-import { ancestorsOf, sizeProblem } from "../issues/issue.ts";
+import { ancestorsOf, isOneIssue, sizeProblem } from "../issues/issue.ts";
 import { createStep } from "../landing/steps.ts";
 import type { Bead } from "../model/bead.ts";
 import { isAdopted, isClosed, isFiled, isMoleculeRoot, isPouredByConvoy, workId } from "../model/bead.ts";
@@ -131,4 +131,9 @@ export function asAdopted(molecule: Molecule, terms: AdoptionTerms): Molecule {
 export function restartCancelled({ root, now }: Molecule): Update[] {
   const isBack = isFiled(root) && root.marks.cancelled && root.inBd?.status !== "closed";
   return isBack ? [update(root, { marks: { restarted: isoTime(now) } })] : [];
+}
+
+export function noteChildren({ root, steps }: Molecule): Write[] {
+  const isNew = isOneIssue(root) && !root.marks.hasChildren && steps.some(({ bead }) => isFiled(bead));
+  return isNew ? [update(root, { marks: { hasChildren: true } })] : [];
 }

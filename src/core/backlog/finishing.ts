@@ -13,7 +13,7 @@ import type { Write } from "../model/write.ts";
 import { EditedSnapshot, update } from "../model/write.ts";
 import { branchOf } from "../policy/checks.ts";
 import { runOn } from "../policy/supervision.ts";
-import { baseRefs, lostSteps, roundsLanded } from "../policy/tip.ts";
+import { baseRefs, landedCommits, lostSteps, roundsLanded, tipOf } from "../policy/tip.ts";
 import { once } from "../settings/schemas.ts";
 import { isoTime } from "../text/duration.ts";
 import { command } from "../text/hint.ts";
@@ -60,7 +60,8 @@ export function noteFinished(molecule: Molecule, { git }: WorkspaceFacts): Write
     if (finished?.isMerged && (isDone || root.marks.cancelled)) return [];
     if (!isDone) return finished ? [update(bead, { marks: { finished: undefined } })] : [];
     if (!finished && bead.inBd?.status === "closed" && !bead.marks.landed) return [];
-    const commit = finished?.commit ?? bead.marks.landed?.commit ?? git.commitOf(`refs/heads/${branch}`);
+    const commit =
+      finished?.commit ?? bead.marks.landed?.commit ?? tipOf(molecule, git) ?? landedCommits(molecule).at(-1);
     if (isMerged()) return [update(bead, { marks: { finished: { branch, commit, isMerged: true } } })];
     unmerged.add(bead.id);
     if (finished) return [];

@@ -314,6 +314,8 @@ export const marksSchema = once(() =>
       }),
     /** Where the work is done, or with worktrees where it started from. */
     checkout: checkoutSchema,
+    /** On one issue: it has children of the user's, so a read must look for closed ones too. */
+    hasChildren: () => z.boolean(),
     /** A rework that is decided but not yet written to every step. */
     reopening,
     cancelled: reasoned,

@@ -1,3 +1,4 @@
+import { noteChildren } from "../backlog/adopting.ts";
 import { cancelDropped, catchUpInBd, closeReasonOf, noteFinished } from "../backlog/finishing.ts";
 import { obeyChanges, obeyCloses, obeyDeferrals } from "../backlog/people.ts";
 import { addLandingSteps, skipNeedlessLanding } from "../landing/steps.ts";
@@ -52,7 +53,7 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
   take(adopt(molecule, adoption));
   const mends = [
     // An issue that was merged and then closed by hand must not be taken for one that was dropped.
-    ...(isAdopted(snapshot.root) ? [noteFinished, cancelDropped, obeyCloses, obeyDeferrals] : []),
+    ...(isAdopted(snapshot.root) ? [noteFinished, cancelDropped, obeyCloses, obeyDeferrals, noteChildren] : []),
     obeyChanges,
     addLandingSteps,
     finishAdding,

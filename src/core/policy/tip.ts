@@ -98,7 +98,8 @@ export function baseRefs(molecule: Molecule, git: GitFacts): string[] {
   const into = landingBranch(molecule, git);
   const names = [...(into ? [`refs/heads/${into}`, `${into}@{upstream}`] : []), ...baseNames(molecule).slice(0, 2)];
   // The commit of the pour never moves, so with no branch left the checkout stands in.
-  return [...names, ...(into ? [] : ["HEAD"])].filter((name) => git.commitOf(name));
+  const standsIn = !into && git.checkout()?.branch !== branchOf(molecule);
+  return [...names, ...(standsIn ? ["HEAD"] : [])].filter((name) => git.commitOf(name));
 }
 
 /** A step's trailer is also on its earlier rounds, so a step that was done again goes by another name. */

@@ -49,7 +49,7 @@ export async function openConvoyOf(reader: StoreReader, plan: Plan): Promise<str
   const sorted = (vars: Record<string, string> = {}): string => JSON.stringify(Object.entries(vars).sort());
   const titles = new Map(plan.steps.flatMap(({ key, title }) => (key === FINAL_KEY ? [] : [[key, title]])));
   let related: string | undefined;
-  for (const { id } of (await reader.roots("open")).reverse()) {
+  for (const { id } of (await reader.roots("poured")).reverse()) {
     const snapshot = await reader
       .read(id, "quick")
       .catch((error: unknown) => (isOfOneConvoy(error) ? undefined : Promise.reject(error)));

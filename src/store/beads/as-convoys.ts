@@ -56,6 +56,10 @@ export class IssueReader<Raw extends BeadsReader = BeadsReader> implements Store
       : viewOf({ ...stored, root: withComments(stored.root), steps: stored.steps.map(withComments) });
   }
 
+  readAhead(rootIds: string[]): Promise<void> {
+    return this.raw.readAhead(rootIds);
+  }
+
   rootOf(id: string): Promise<string | undefined> {
     return this.raw.rootOf(id);
   }

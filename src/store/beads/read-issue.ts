@@ -24,7 +24,7 @@ export async function readIssue(root: Bead, lookups: Lookups): Promise<Snapshot>
   const members = await lookups.byId(tracked);
   const isInsideAnother = (bead: Bead): boolean => tracked.includes(parentOf(bead) ?? "");
   keep(members.map((bead) => (isInsideAnother(bead) ? bead : withParent(bead, root.id))));
-  if (lookups.hasOpen && isOneIssue(root)) keep(await ownChildren(root, lookups));
+  if (lookups.hasOpen && isOneIssue(root) && !root.marks.hasChildren) keep(await ownChildren(root, lookups));
   else keep(await lookups.children(root.id));
 
   const asked = new Set([root.id]);
@@ -53,7 +53,7 @@ const withParent = (bead: Bead, to: string): Bead => ({
   edges: [{ to, type: PARENT_EDGE }, ...bead.edges.filter(({ type }) => type !== PARENT_EDGE)],
 });
 
-/** The closed children that matter to one issue are those that convoy made, and it has their ids. */
+/** The only closed children of such an issue are those that convoy made, and it has their ids. */
 async function ownChildren({ id, marks, tracking }: Bead, lookups: Lookups): Promise<Bead[]> {
   const made = (marks.added ?? []).filter((step) => !tracking?.steps?.some((inline) => inline.id === step));
   return [...((await lookups.open()).get(id) ?? []), ...(await lookups.byId(made))];

@@ -37,7 +37,8 @@ const ROOTS_ONLY = "--exclude-type=task,bug,feature,chore,decision,gate";
 const WITH_RECORDS = `--has-metadata-key=${METADATA_KEYS.frozen}`;
 const WITH_TRACKING = `--has-metadata-key=${METADATA_KEYS.tracking}`;
 const IDS_PER_CALL = 1000;
-const FEW_ISSUES = 2;
+/** For so few, a listing of all open issues may cost more than it saves. */
+const FEW_ISSUES = 5;
 
 /** Reads for one command, and reuses each of bd's answers until something is written. */
 export class BeadsReader {
@@ -55,14 +56,13 @@ export class BeadsReader {
     this.cache = new ListingCache(bd);
   }
 
-  /** The molecules, and for any scope but `open` the issues that convoy has records on. */
+  /** The molecules, and for any scope but `poured` the issues that convoy has records on. */
   async roots(scope: RootScope): Promise<Bead[]> {
     const rows = scope === "unmerged" ? [] : await this.#list(scope === "all" ? ["--all", ROOTS_ONLY] : [ROOTS_ONLY]);
     const recorded =
-      scope === "open" ? [] : await this.#list(scope === "all" ? ["--all", WITH_TRACKING] : [WITH_RECORDS]);
+      scope === "poured" ? [] : await this.#list(scope === "all" ? ["--all", WITH_TRACKING] : [WITH_RECORDS]);
     const reopened = scope === "unfinished" ? await this.#closedOverOpenSteps(rows, recorded) : [];
     const issues = this.#readable(recorded).filter(({ id, tracking }) => tracking?.mol === id);
-    if (scope !== "all" && issues.length > FEW_ISSUES) await this.#readAhead(issues);
     return [...this.#readable([...rows, ...reopened]).filter(isMoleculeRoot), ...issues];
   }
 
@@ -91,11 +91,14 @@ export class BeadsReader {
     );
   }
 
-  /** Two calls save each of these issues its own two. */
-  async #readAhead(issues: Bead[]): Promise<void> {
+  /** Three calls at most save each of the user's issues its own three. */
+  async readAhead(rootIds: string[]): Promise<void> {
+    const ids = rootIds.filter((id) => !/-(?:mol|wisp)-/.test(id));
+    if (ids.length <= FEW_ISSUES) return;
     await this.#list([]);
+    const issues = this.#readable(await this.rowsById(ids));
     await this.rowsById(
-      issues.flatMap((issue) => [...issue.edges.filter(isOrdering).map(({ to }) => to), parentOf(issue) ?? []].flat()),
+      issues.flatMap((root) => [targetsOf({ root, steps: [], outside: [] }), parentOf(root) ?? []].flat()),
     );
   }
 
