@@ -46,7 +46,7 @@ export const priceFields = () => ({ input: perMillion(), cached: z.optional(perM
 export const checkFields = () => ({
   name: z
     .string("a name")
-    .check(z.regex(/^[\p{L}\p{N}_][\p{L}\p{N}_.: -]{0,39}$/u, "a name of up to 40 letters, digits and dashes")),
+    .check(z.regex(/^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.: -]{0,39}$/u, "a name of up to 40 letters, digits and dashes")),
   run: text("a shell command"),
   blocking: z.optional(z.boolean("true or false")),
   timeout: z.optional(duration()),
