@@ -1,4 +1,4 @@
-import { byPeople, isByWorker, issueOf, restsOnSeen, seenOf } from "../issues/issue.ts";
+import { byPeople, isOfSession, issueOf, restsOnSeen, seenOf } from "../issues/issue.ts";
 import type { Bead } from "../model/bead.ts";
 import { isAdopted, isClosed, isFiled, isUnmerged, workId } from "../model/bead.ts";
 import type { Molecule } from "../model/molecule.ts";
@@ -6,7 +6,7 @@ import { perGraph, stepsNamed } from "../model/molecule.ts";
 import { whenHeldBack } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
-import { holderIn, isFinished, isOfLanding } from "../model/step.ts";
+import { isFinished, isOfLanding } from "../model/step.ts";
 import { lineageOf } from "../model/step-settings.ts";
 import type { Write } from "../model/write.ts";
 import { update, withMarks } from "../model/write.ts";
@@ -33,9 +33,7 @@ export function obeyCloses(molecule: Molecule): Write[] {
     return [update(root, { marks: { cancelled: { reason, by: "bd", at } } })];
   }
   return steps.flatMap(({ bead }) => {
-    const holder = holderIn(bead.assignee);
-    if (!isFiled(bead) || !isClosed(bead) || !bead.marks.unproven || (holder !== bead.assignee && !isByWorker(holder)))
-      return [];
+    if (!isFiled(bead) || !isClosed(bead) || !bead.marks.unproven || isOfSession(bead.assignee)) return [];
     return close(bead, bead.closeReason, { how: "skipped", by: "bd", via: "bd", at });
   });
 }

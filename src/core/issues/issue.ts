@@ -5,7 +5,7 @@ import { COMMENT_PREFIX } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
-import { claimOn, isConvoysOwn } from "../model/step.ts";
+import { claimOn, holderIn, isConvoysOwn } from "../model/step.ts";
 import { digest } from "../text/digest.ts";
 import { LIMITS, storedBytes } from "../text/limits.ts";
 
@@ -59,6 +59,10 @@ export function seenOf({
 }
 
 export const isByWorker = (actor = ""): boolean => /@run-[0-9a-z]{6}$/.test(actor);
+
+/** Whether an assignee is a claim that was made with convoy, and not by a run. */
+export const isOfSession = (assignee: string): boolean =>
+  holderIn(assignee) !== assignee && !isByWorker(holderIn(assignee));
 
 export const byPeople = (comments: Comment[]): Comment[] =>
   comments.filter(({ author, text }) => !text.startsWith(COMMENT_PREFIX) && !isByWorker(author));

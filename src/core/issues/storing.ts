@@ -103,8 +103,10 @@ function toInline(bead: Bead): InlineStep {
 /** The status and assignee that are true of the project. */
 function shownInBd(bead: Bead, { root, steps }: Snapshot, owner: string, stored: Bead): Tracking["wrote"] {
   const as = (status: string): Tracking["wrote"] => ({ status, assignee: owner });
+  const held = bead.id === root.id ? steps.find((step) => isInline(root, step) && claimOn(step)) : undefined;
+  if (stored.status === "deferred" && !claimOn(held ?? bead)) return as(stored.status);
   if (isClosed(bead)) {
-    if (isClosed(stored) || stored.status === "deferred") return as(stored.status);
+    if (isClosed(stored)) return as(stored.status);
     const isDue = bead.marks.finished?.isMerged ?? endingOf(bead)?.how === "skipped";
     const isOnBranch = isAdopted(root) && root.frozen.settings?.isolation === "worktree" && !isDue;
     if (root.marks.cancelled && (isOnBranch || bead.id === root.id)) return as("open");
@@ -112,7 +114,6 @@ function shownInBd(bead: Bead, { root, steps }: Snapshot, owner: string, stored:
   }
   if (bead.id !== root.id) return claimOn(bead) ? pick(bead) : as(bead.heldBack ? stored.status : bead.status);
   if (runOn(root) || (claimOn(root) && !isOneIssue(root))) return pick(root);
-  const held = steps.find((step) => isInline(root, step) && claimOn(step));
   if (held) return pick(held);
   const unusual = [steps.find(({ id }) => id === workId(root.id)), root].find(
     (each) => each && !isClosed(each) && each.status !== "open",

@@ -15,7 +15,7 @@ import type { Tracking } from "../model/records.ts";
 import { FORMAT } from "../model/records.ts";
 import { claimOn, holderIn } from "../model/step.ts";
 import { runOn } from "../policy/supervision.ts";
-import { ancestorsOf, isByWorker, isOneIssue, trackedBy } from "./issue.ts";
+import { ancestorsOf, isOfSession, isOneIssue, trackedBy } from "./issue.ts";
 
 // The user's issues keep the status and assignee that are true of the project. How far convoy has come with each is in
 // its `tracking`. This makes a convoy of them, and `storing.ts` is the way back.
@@ -100,6 +100,12 @@ function asChanged(was: Pick<Bead, "status" | "closeReason" | "marks">, now: Bea
   return { status, assignee, closeReason, closedAt, marks };
 }
 
+/** A deferral outlasts whatever convoy does to the issue, and holds back all that is not finished. */
+function withWork(bead: Bead, work: Tracking["work"]): Bead {
+  const status = bead.status === "deferred" && work.status !== "closed" ? bead.status : work.status;
+  return { ...bead, ...work, status, closeReason: work.closeReason || bead.closeReason };
+}
+
 function asStep(bead: Bead, mol: string, round: number): Bead {
   const { tracking, status } = bead;
   const needs = bead.frozen.needs?.map((to) => ({ to, type: "blocks" }));
@@ -115,7 +121,7 @@ function asStep(bead: Bead, mol: string, round: number): Bead {
     return { ...bead, ...asChanged({ ...work, marks: bead.marks }, bead), inBd };
   const isReassigned = bead.assignee !== wrote.assignee && work.status !== "closed";
   const assignee = isReassigned || work.assignee === "" ? bead.assignee : work.assignee;
-  return { ...bead, ...work, assignee, closeReason: work.closeReason || bead.closeReason, inBd };
+  return { ...withWork(bead, work), assignee, inBd };
 }
 
 /** A root also waits for what its parents wait for, and is deferred with them. */
@@ -123,14 +129,7 @@ function asRoot(bead: Bead & { tracking: Tracking }, outside: Bead[]): Bead {
   const { tracking, status } = bead;
   const isByHand = isChangedByHand(bead);
   const isReassigned = bead.assignee !== tracking.wrote.assignee && tracking.work.status !== "closed";
-  const own = isByHand
-    ? bead
-    : {
-        ...bead,
-        ...tracking.work,
-        closeReason: tracking.work.closeReason || bead.closeReason,
-        ...(isReassigned && { assignee: bead.assignee }),
-      };
+  const own = isByHand ? bead : { ...withWork(bead, tracking.work), ...(isReassigned && { assignee: bead.assignee }) };
   // The claim or failure of one issue is that of its step.
   const isOfStep = isOneIssue(bead) && !runOn(own) && !isClosed(own) && own.status !== "deferred";
 
@@ -167,10 +166,10 @@ function asInline(step: InlineStep, stored: Bead, root: Bead): Bead {
   const { title, description, notes, design, acceptance, labels, pinned, type, commentCount } = stored;
   const work = { ...bead, title, description, notes, design, acceptance, labels, pinned, commentCount };
   const asked = { type: type === "gate" ? type : work.type, await: stored.await, deferUntil: stored.deferUntil };
-  const isReassigned = stored.assignee !== stored.tracking?.wrote.assignee && claimOn(work) && !root.marks.run;
+  const isReassigned = stored.assignee !== stored.tracking?.wrote.assignee && claimOn(work);
   // A close ends the whole convoy, unless it is the report of whoever holds the step. A deferral undoes nothing.
   const follows = isClosed(stored)
-    ? claimOn(work) && !isByWorker(holderIn(work.assignee))
+    ? claimOn(work) && isOfSession(work.assignee)
     : !isClosed(work) || stored.status === "open";
   const changed =
     root.inBd?.isByHand && follows ? asChanged(work, stored) : isReassigned && { assignee: stored.assignee };
@@ -184,7 +183,7 @@ export function asOutside(bead: Bead): Bead {
   const own = tracking.steps?.find(({ id }) => id === workId(bead.id));
   if (isClosed(bead)) {
     const step = own ?? { ...tracking.work, marks };
-    const isReport = step.status === "in_progress" && !isByWorker(holderIn(step.assignee));
+    const isReport = step.status === "in_progress" && isOfSession(step.assignee);
     const finished = marks.finished?.isMerged ? marks.finished : undefined;
     return { ...bead, marks: { finished, unproven: isReport && step.marks.unproven } };
   }
