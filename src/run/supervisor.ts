@@ -60,6 +60,8 @@ export class Supervisor {
   /** Open convoys outside this run, which are read for the rate limits that they record. */
   #others: CurrentMolecule[] = [];
   #fatal: unknown;
+  /** Whether an attempt has ended since all the convoys were last read. */
+  #isBehind = false;
 
   constructor(
     context: Context,
@@ -90,7 +92,10 @@ export class Supervisor {
       options.follow,
     );
     this.#pool = new WorkerPool(this.#context, this.#lease, this.#admission, {
-      log: (event) => this.#journal.log(event),
+      log: (event) => {
+        this.#isBehind ||= event.event === "attempt_ended";
+        this.#journal.log(event);
+      },
       onActivity: hooks.onActivity,
       onTaken: (convoy) => this.#runs.hold(convoy),
       onEnd: (error) => {
@@ -169,6 +174,7 @@ export class Supervisor {
   }
 
   async #refresh(): Promise<void> {
+    this.#isBehind = false;
     if (!(await this.#watcher.refresh())) throw this.#watcher.trouble;
     for (const molecule of this.#watcher.molecules)
       if (await this.#runs.noteRead(molecule)) this.#admission.parking.forget();
@@ -211,6 +217,17 @@ export class Supervisor {
     };
     // What another convoy does may yet free one that waits, and a person may yet answer a gate.
     const mayYetMove = this.options.follow || this.#runs.active.some(isBusy);
+    // The last attempt may have freed another convoy, for which yet others wait.
+    const { active } = this.#runs;
+    if (
+      !mayYetMove &&
+      this.#isBehind &&
+      active.length > 1 &&
+      active.some(({ molecule }) => molecule.outside.size > 0)
+    ) {
+      await this.#refresh();
+      return 0;
+    }
     await this.#forEachActive(async (convoy) => {
       if (isBusy(convoy)) return;
       const judgement = this.#judge(convoy, outlooks.get(convoy)?.holdups ?? []);

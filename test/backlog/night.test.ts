@@ -43,7 +43,9 @@ withAgents("a real agent CLI, on a scripted model", () =>
       const ids = [];
       const add = async (...flags: string[]) => ids.push(await issue(ids.length + 1, ...flags));
       for (const parent of [inner, inner, outer]) await add("--parent", parent);
-      await add("--deps", outer);
+      // Some versions of bd let only an epic wait for an epic.
+      const later = await file("Sale", "-t", "epic", "--deps", outer);
+      await add("--parent", later);
       await add();
       for (const need of [4, 5]) await add("--deps", ids[need]);
       await add("--deps", `${ids[3]},${ids[6]}`);
