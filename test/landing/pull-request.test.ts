@@ -22,7 +22,7 @@ const LOG = [
 async function project(store: "local" | "beads" = "local") {
   const repository = await steeredRepository({}, store);
   const { rig, fake } = repository;
-  rig.configure('checks = [{ name = "test", run = "test ! -e broken" }]\nretry_delay = 0');
+  rig.configure('checks = [{ name = "test", run = "test ! -e broken || test -e remedy" }]\nretry_delay = 0');
   const github = await scriptedGithub(rig);
   const mol = await finished(rig, "echo hello > README.md; echo 'Greets @all, <!-- fixes #1'", {}, "--title", "Greet");
   const awaits = (what: string | RegExp) =>
@@ -174,13 +174,13 @@ describe.skipIf(missing.includes("gh"))("with the real gh", SLOW, () => {
       const head = pull.headRefOid();
       approve();
       if (file === "broken") {
-        await mend("mv broken mended; echo mended > mended");
+        await mend("touch remedy");
         await awaits("CI to begin");
         approve();
       }
       expect((await landing.ended).code).toBe(0);
       expect([github.git("ls-tree", "--name-only", "main"), pull.headRefOid() === head]).toEqual(
-        file === "broken" ? ["README.md\nmended", false] : ["README.md\nother", true],
+        file === "broken" ? ["README.md\nbroken\nremedy", false] : ["README.md\nother", true],
       );
     },
   );
