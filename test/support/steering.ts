@@ -16,7 +16,8 @@ async function invocationOn(socket) {
     .on("error", () => {})
     [Symbol.asyncIterator]();
   const gone = new Promise((resolve) => socket.once("close", resolve));
-  const hear = async () => JSON.parse((await lines.next()).value ?? "{}");
+  // An agent that is killed may reset the connection.
+  const hear = async () => JSON.parse((await lines.next().catch(() => undefined))?.value ?? "{}");
   const hello = await hear();
   const tell = (order) => {
     socket.write(`${JSON.stringify(order)}\n`);

@@ -135,8 +135,8 @@ onBeads("what bd's users do counts at once", () => {
     const { id: epic } = await rig.bdJson("create", "Epic", "--type", "epic");
     expect(await rig.ok("next", epic)).toMatchObject({ state: "blocked", reason: "incomplete" });
     const { id: child } = await rig.bdJson("create", "Child", "--parent", epic, "--assignee", "carol");
-    expect((await rig.refused("next")).code).toBe("not_found");
-    expect((await rig.ok("claim", child)).mol).toBe(epic);
+    expect((await rig.refused("next")).code).toBe("ambiguous");
+    expect(await rig.ok("next", epic)).toMatchObject({ mol: epic, step: { id: child, assignee: "carol" } });
     await rig.bd("update", child, "--status", "closed");
     expect((await rig.ok("next", epic)).state).toBe("complete");
     expect((await rig.bdJson("show", epic))[0].status).toBe("open");
