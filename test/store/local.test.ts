@@ -117,3 +117,16 @@ test("the validation cache changes no answer: not when it is deleted or torn, no
   await rig.sh(`touch -r ${file} edited; cat edited > ${file}; touch -r edited ${file}`);
   expect((await rig.refused("next")).code).toBe("store_damaged");
 });
+
+test("a long history is stored once, and is read whole with or without the cache", async () => {
+  const { rig, file } = await poured();
+  const reasons = Array.from({ length: 12 }, (_, round) => `${round} ${"x".repeat(3000)}`);
+  for (const reason of reasons) {
+    await rig.ok("fail", "a", "--reason", reason);
+    await rig.ok("retry", "a");
+  }
+  const stored = async () => (await rig.ok("show", "a")).history.flatMap(({ reason }) => reason ?? []);
+  expect([await stored(), rig.read(file).split("5 xxx").length < 5]).toEqual([reasons, true]);
+  await rig.sh("rm -r .convoy/state/seals");
+  expect(await stored()).toEqual(reasons);
+});

@@ -14,7 +14,10 @@ import { explainFileError, ifPresent, replaceFile } from "../../system/files.ts"
 import { checkedToBead, damaged, type RawRow, toBead, toRow } from "../row.ts";
 import { isValidated, markValidated, stampOf } from "./validation-cache.ts";
 
-/** One molecule: a row per line, only ever appended to. The last row with an id is that issue. */
+/**
+ * One molecule: a row per line, only ever appended to. The last row with an id is that issue.
+ * A long history is not repeated in each row: one with `more_comments` adds its comments to those of the row before.
+ */
 export interface MoleculeFile {
   path: string;
   /** Where the last whole row ends. Anything after it is from an interrupted write that was never acknowledged. */
@@ -47,25 +50,40 @@ export function loadMoleculeFile(path: string, rootId: string): MoleculeFile | u
 
 type Content = Pick<MoleculeFile, "beads" | "validBytes">;
 
-/** Only the last row of each issue is parsed. */
+const ADDS_COMMENTS = '"more_comments":true}';
+const LONG_HISTORY = 8000;
+
+/** The last of an issue's rows, with the comments of them all. */
+function joined(rows: RawRow[]): RawRow {
+  const [last = { id: "" }] = rows.slice(-1);
+  return rows.length === 1 ? last : { ...last, comments: rows.flatMap(({ comments }) => comments ?? []) };
+}
+
+function keep<T>(latest: Map<string, T[]>, id: string, row: T, addsComments: boolean): void {
+  const earlier = addsComments && latest.get(id);
+  if (earlier) earlier.push(row);
+  else latest.set(id, [row]);
+}
+
+/** Only the rows that count are parsed. */
 function readValidated(bytes: Buffer): Content {
-  const latest = new Map<string, string>();
+  const latest = new Map<string, string[]>();
   for (const written of bytes.toString().split("\n")) {
     const line = written.trim();
     if (line === "") continue;
     const start = line.startsWith(ROW_START) ? line.slice(ROW_START.length, line.indexOf('"', ROW_START.length)) : "\\";
-    latest.set(start.includes("\\") ? JSON.parse(line).id : start, line);
+    keep(latest, start.includes("\\") ? JSON.parse(line).id : start, line, line.endsWith(ADDS_COMMENTS));
   }
   const beads = new Map<string, Bead>();
-  for (const line of latest.values()) {
-    const bead = checkedToBead(JSON.parse(line));
+  for (const lines of latest.values()) {
+    const bead = checkedToBead(joined(lines.map((line) => JSON.parse(line))));
     beads.set(bead.id, bead);
   }
   return { beads, validBytes: bytes.length };
 }
 
 function readAndCheck(bytes: Buffer, path: string): Content {
-  const latest = new Map<string, { row: RawRow; line: number }>();
+  const latest = new Map<string, { row: RawRow; line: number }[]>();
   const decoder = new TextDecoder("utf-8", { fatal: true });
   let start = 0;
   for (let line = 1; start < bytes.length; line++) {
@@ -74,10 +92,12 @@ function readAndCheck(bytes: Buffer, path: string): Content {
     const row = parseLine(() => decoder.decode(bytes.subarray(start, end)));
     if (row === "bad" && newline < 0) break;
     if (row === "bad") throw damaged(`${path}:${line}`, "the line is not a JSON issue");
-    if (row !== "blank") latest.set(row.id, { row, line });
+    if (row !== "blank") keep(latest, row.id, { row, line }, row.more_comments === true);
     start = end;
   }
-  const beads = new Map([...latest].map(([id, { row, line }]) => [id, toBead(row, `${path}:${line}`)]));
+  const beads = new Map(
+    [...latest].map(([id, rows]) => [id, toBead(joined(rows.map(({ row }) => row)), `${path}:${rows.at(-1)?.line}`)]),
+  );
   return { beads, validBytes: start };
 }
 
@@ -94,8 +114,20 @@ function parseLine(decode: () => string): RawRow | "blank" | "bad" {
 }
 
 /** Each row is validated as a reader would, because the validation cache lets readers skip that. */
-function toLines(beads: readonly Bead[]): string {
-  const lines = beads.map((bead) => `${JSON.stringify(toRow(bead))}\n`);
+function toLines(beads: readonly Bead[], stored?: ReadonlyMap<string, Bead>): string {
+  const written = new Map<string, Bead>();
+  // Of several versions of an issue in a row, only the last would ever be read.
+  const lines = beads
+    .filter(({ id }, at) => id !== beads[at + 1]?.id)
+    .map((bead) => {
+      const { comments = [] } = written.get(bead.id) ?? stored?.get(bead.id) ?? {};
+      const isLong = comments.reduce((size, { text }) => size + text.length, 0) > LONG_HISTORY;
+      written.set(bead.id, bead);
+      const row = isLong
+        ? { ...toRow({ ...bead, comments: bead.comments.slice(comments.length) }), more_comments: true }
+        : toRow(bead);
+      return `${JSON.stringify(row)}\n`;
+    });
   for (const line of lines) toBead(JSON.parse(line), "A row that convoy was about to write");
   return lines.join("");
 }
@@ -111,7 +143,7 @@ export function createMoleculeFile(path: string, beads: readonly Bead[]): void {
 
 /** Returns once the rows are on disk. If that fails, the file is as it was. */
 export function appendRows(file: MoleculeFile, beads: readonly Bead[]): void {
-  const text = (file.endsInNewline ? "" : "\n") + toLines(beads);
+  const text = (file.endsInNewline ? "" : "\n") + toLines(beads, file.beads);
   const descriptor = openSync(file.path, "a");
   const stampNow = (): string => stampOf(fstatSync(descriptor, { bigint: true }));
   try {
