@@ -46,6 +46,8 @@ export interface Outlook {
 export interface Turn {
   toWrite: boolean;
   toLand: boolean;
+  /** How many more workers the run may have. */
+  places: number;
 }
 
 const mergesItself = ({ root }: Molecule): boolean => root.frozen.settings?.land === "merge";
@@ -77,6 +79,10 @@ export class Admission {
   /** Whether the run holds a convoy, and so knows who is at work on it without a read. */
   readonly holds = (mol: string): boolean => this.#checkout.holds(mol);
 
+  newTurn(): Turn {
+    return { toWrite: true, toLand: true, places: this.#mostJobs() - this.#workers().length };
+  }
+
   async admit(convoy: ConvoyRun, turn: Turn): Promise<Outlook> {
     const outlook: Outlook = { prepared: [], exhausted: [], holdups: [], queued: false };
     try {
@@ -89,19 +95,21 @@ export class Admission {
 
   async #fill(outlook: Outlook, convoy: ConvoyRun, turn: Turn): Promise<Outlook> {
     const { molecule } = convoy;
+    if (!molecule.index.any("work")) return outlook;
     const { jobs, on_failure } = settingsFor(molecule, undefined, this.context.config, this.options.settings);
     if (convoy.stopReason || (on_failure === "stop" && molecule.index.any("failed"))) return outlook;
 
-    const whole = molecule.index.any("work") && convoy.workers.size === 0 ? [undefined] : [];
+    const whole = convoy.workers.size === 0 ? [undefined] : [];
     const candidates = this.options.agentPer === "molecule" ? whole : inStartingOrder(molecule);
     for (const [index, step] of candidates.entries()) {
-      const room = Math.min(jobs - convoy.workers.size, this.#mostJobs() - this.#workers().length);
+      const room = Math.min(jobs - convoy.workers.size, turn.places);
       if (room <= 0) return { ...outlook, queued: true };
       const answer = await this.#consider(convoy, step, turn, () =>
         this.#sideBySide(convoy, candidates.slice(index, index + room)),
       );
       if (answer instanceof Worker) {
         convoy.workers.add(answer);
+        turn.places--;
         outlook.prepared.push(answer);
       } else if (answer === "exhausted") outlook.exhausted.push(...(step ? [step] : []));
       else if ("holdup" in answer) outlook.holdups.push(answer.holdup);

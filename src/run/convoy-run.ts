@@ -2,6 +2,7 @@ import type { RunOutcome } from "../attempt/stages/outcome.ts";
 import { reviewCommands } from "../core/answers/evidence.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import { landingResult, openPointsOf } from "../core/landing/description.ts";
+import { buildMolecule } from "../core/model/build.ts";
 import { type CurrentMolecule, keysOf } from "../core/model/molecule.ts";
 import type { Usage } from "../core/model/records.ts";
 import { isConvoysOwn, isFinished, isWork, type StepState } from "../core/model/step.ts";
@@ -59,6 +60,8 @@ export class ConvoyRun {
   attempts = 0;
   state: ConvoyRunState = { is: "held" };
 
+  #result: ConvoyResult | undefined;
+
   constructor(public molecule: CurrentMolecule) {}
 
   /** Set once the run has released the convoy. */
@@ -94,7 +97,16 @@ export class ConvoyRun {
     };
   }
 
+  /** Keeps only what the run's summary needs of a complete convoy, since a following run may see thousands. */
+  forgetSteps(judgement: Judgement): void {
+    const { root, now } = this.molecule;
+    this.#result = this.resultAs(judgement);
+    const bare = buildMolecule({ root: { ...root }, steps: [], outside: [] }, now);
+    this.molecule = { ...bare, pending: [], overdue: false, abandoned: [] };
+  }
+
   resultAs(judgement: Judgement): ConvoyResult {
+    if (this.#result && this.molecule.steps.length === 0) return this.#result;
     const { molecule } = this;
     const open = molecule.steps.filter((step) => !isFinished(step) && step.kind !== "group");
     const undone = open.map(({ id, key, kind, state, bead, claim, waitingFor, blockers, title }): Undone => {

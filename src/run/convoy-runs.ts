@@ -234,6 +234,7 @@ export class ConvoyRuns {
   #release(convoy: ConvoyRun, { verdict, detail, hint }: Judgement, is: "left" | "unreadable" = "left"): void {
     const { journal, nudge } = this.observers;
     convoy.state = { is, judgement: { verdict, detail, hint } };
+    if (verdict === "complete") convoy.forgetSteps({ verdict, detail, hint });
     journal.log({ event: "convoy_left", mol: convoy.id, verdict, detail });
     journal.save(this.convoys);
     nudge();

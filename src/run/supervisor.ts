@@ -90,6 +90,7 @@ export class Supervisor {
       options.everyMs,
       (mol, error) => this.#runs.markUnreadable(mol, error),
       options.follow,
+      (mol) => this.convoys.get(mol)?.molecule,
     );
     this.#pool = new WorkerPool(this.#context, this.#lease, this.#admission, {
       log: (event) => {
@@ -198,7 +199,7 @@ export class Supervisor {
       ...[...this.convoys.values()].map(({ molecule }) => molecule),
     ]);
     const outlooks = new Map<ConvoyRun, Outlook>();
-    const turn = { toWrite: true, toLand: true };
+    const turn = this.#admission.newTurn();
     await this.#forEachActive(async (convoy) => {
       const outlook = await this.#admission.admit(convoy, turn);
       await this.#pool.start(convoy, outlook);

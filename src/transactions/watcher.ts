@@ -45,6 +45,8 @@ export class Watcher {
     private readonly onUnreadable?: (mol: string, error: ConvoyError) => void,
     /** Whether pull requests may send work back, and be merged. */
     private readonly isFollowing = false,
+    /** A convoy as the caller last had it. It is used again while the store has the very same. */
+    private readonly lastSeen?: (mol: string) => CurrentMolecule | undefined,
   ) {}
 
   /** False if the store did not answer and is worth asking again. */
@@ -92,7 +94,11 @@ export class Watcher {
   }
 
   async #read(mol: string | undefined, known?: Located): Promise<CurrentMolecule> {
-    let { molecule, fallback } = await look(this.context, { mol }, known);
+    const last = mol === undefined ? undefined : this.lastSeen?.(mol);
+    const isSame = last && last.snapshot === known?.snapshot && !changedWithoutWrite(last);
+    let { molecule, fallback } = isSame
+      ? { molecule: last, fallback: false }
+      : await look(this.context, { mol }, known);
     if (fallback && isClosed(molecule.root)) this.fallback = molecule;
     while (this.#githubIsDue(molecule)) {
       const { checkGithubSteps } = await import("./github-steps.ts");
