@@ -1,5 +1,6 @@
+import { faultOfForm } from "../core/growth/results.ts";
 import { type CurrentMolecule, requireStep } from "../core/model/molecule.ts";
-import { holderIn, isLand, TOKEN_LENGTH } from "../core/model/step.ts";
+import { holderIn, isAddedJudge, isLand, TOKEN_LENGTH } from "../core/model/step.ts";
 import { type AttemptPolicy, type Ending, isAttended } from "../core/policy/attempts.ts";
 import { needsVerifying, red, type Verification } from "../core/policy/checks.ts";
 import { ownReport, withEarlierHandoff, withRepair } from "../core/policy/handoffs.ts";
@@ -121,10 +122,15 @@ async function offer({ context, molecule, step, token, policy }: Attempt, result
 async function verify(attempt: Attempt, result: string): Promise<Verification> {
   const { place } = attempt;
   const { worktree, branch } = place;
+  const fault = faultOfForm(attempt.molecule, attempt.step, result);
+  if (fault) return red(fault);
   if (!worktree || !branch) return checkInCheckout(attempt);
   const candidate = { attempt, worktree, branch, result };
 
   if (isLand(attempt.step)) return (await import("./landing/verify.ts")).verifyLanding(candidate);
+  // What a judge's command leaves behind is no work, as with a check.
+  if (isAddedJudge(attempt.step) && attempt.step.kind === "command" && worktree.exists)
+    await worktree.moveTo((await worktree.work(branch)).base);
   const phase = await phaseOf(place, worktree, branch);
   if (phase.is === "unchecked") phase.work = await withLockFiles(candidate, phase.work);
   if (phase.is === "landed") return { is: "passed", checks: phase.checks, landed: phase.landed };
@@ -186,6 +192,7 @@ export async function attemptInLoop(
   const spent = reviews.length > 0 ? { receipt: randomId(TOKEN_LENGTH), usage: reviews } : undefined;
   const ended = { ending, verification, token, spent };
   const concluded = await concludeAttempt(context, { mol: molecule.id, step: step.id }, ended, policy);
+  if (concluded.fate === "repeated" && "reason" in concluded.ending) context.warn(concluded.ending.reason);
   return { molecule: concluded.molecule, verification, refusal: refusalOf(attempt, concluded, verification) };
 }
 

@@ -12,7 +12,7 @@ export function refusalOf(
   { fate, ending, refusal }: Conclusion,
   verification: Verification | undefined,
 ): ConvoyError | undefined {
-  if (refusal || fate === "closed" || !("reason" in ending)) return refusal;
+  if (refusal || fate === "closed" || fate === "repeated" || !("reason" in ending)) return refusal;
   const name = nameOf(step);
   const again = commandFor(step.kind === "command" ? "exec" : "done", molecule, step);
   const retry = advice`Mend the cause, then: ${commandFor("retry", molecule, step)}`;

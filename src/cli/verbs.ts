@@ -463,6 +463,7 @@ export const GROUPS: Record<string, Verb[]> = {
         flag("--description <text>", "its instructions"),
         flag("--needs <step>", "a step that comes before it", { repeats: true }),
         flag("--blocks <step>", "a step that must wait for it", { repeats: true }),
+        flag("--files <path>", "a path or pattern that it may change", { repeats: true }),
         flag("--human", "make it a gate for a person"),
         MOL,
       ],

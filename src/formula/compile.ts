@@ -1,16 +1,24 @@
-import type { Plan } from "../core/model/plan.ts";
-import { definitionsIn } from "../core/settings/settings.ts";
+import type { Plan, PlannedStep } from "../core/model/plan.ts";
+import type { Settings } from "../core/settings/settings.ts";
+import { commandsIn, definitionsIn } from "../core/settings/settings.ts";
 import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../core/text/limits.ts";
 import { shellWord } from "../core/text/wording.ts";
+import { asCopy, joinSettings } from "./copy-formula.ts";
 import { assemble } from "./expand/assemble.ts";
 import { Library } from "./expand/library.ts";
 import { linkSteps } from "./link/edges.ts";
+import type { CopyCompiler } from "./link/growing-steps.ts";
+import { withGrowth } from "./link/growing-steps.ts";
+import type { Outline } from "./link/outline.ts";
 import { type Adjustments, adjust, outline } from "./link/outline.ts";
 import { plannedSteps } from "./link/planned-steps.ts";
+import { asBdPours } from "./link/recognize.ts";
 import type { Compilation } from "./read/compilation.ts";
+import { attemptLoad } from "./read/compilation.ts";
 import type { Formula } from "./read/draft.ts";
 import { Budget } from "./syntax/budget.ts";
 import type { Table } from "./syntax/document.ts";
+import { documentOf } from "./syntax/document.ts";
 import type { Loader, SourceFile } from "./syntax/loader.ts";
 import { GiveUp, type Problem, ProblemReport, within } from "./syntax/problems.ts";
 import { type Purpose, Variables } from "./values/variables.ts";
@@ -55,6 +63,8 @@ export function compile(source: SourceFile, loader: Loader, options: CompileOpti
   let variables: Variables | undefined;
   let plan: Plan | undefined;
   try {
+    const top = { document: documentOf(source.file, ""), path: [] };
+    compilation.loader = attemptLoad(compilation, top, () => loader.startingAt?.(source.file)) ?? loader;
     const library = new Library(compilation);
     const formula = library.open(source);
     translation = formula.place.document.translated?.formula;
@@ -91,11 +101,8 @@ function planOf(
   compilation: Compilation,
 ): Plan {
   const { report } = compilation;
-  const { name, place, settings } = formula;
-  const { skip = [], human = [] } = options;
-  const tree = outline(assemble(formula, library, variables, compilation), variables, compilation);
-  adjust(tree, { skip, human }, place, compilation);
-  const steps = plannedSteps(tree, linkSteps(tree, compilation), variables, compilation);
+  const { name, place } = formula;
+  const { tree, steps, settings } = stepsOf([formula], formula, library, variables, options, compilation);
 
   const isAspect = tree.entries.length === 0 && formula.composition.advice.length > 0;
   const isChecksAlone = tree.entries.length === 0 && definitionsIn(settings).length > 0;
@@ -125,12 +132,40 @@ function planOf(
   if (inDescription) report.error(within(place, "description"), `The description ${inDescription}.`, USE_A_FILE);
 
   const vars = variables.conclude(place, [
-    ...steps.flatMap((step) => step.settings.run ?? []),
-    settings.setup ?? "",
-    settings.teardown ?? "",
-    ...definitionsIn(settings).map(({ run }) => run),
+    "",
+    ...[settings, ...steps.map((step) => step.settings)].flatMap(commandsIn),
   ]);
   return { formula: name, title, description, vars, settings, steps };
+}
+
+/** `chain` has this formula, and those that run it for each item. */
+function stepsOf(
+  chain: Formula[],
+  formula: Formula,
+  library: Library,
+  variables: Variables,
+  { skip = [], human = [] }: Partial<Adjustments>,
+  compilation: Compilation,
+): { tree: Outline; steps: PlannedStep[]; settings: Settings } {
+  let { settings } = formula;
+  const compileCopy: CopyCompiler = (each, key) => {
+    const { place } = each.formula;
+    const inner = library.named(each.formula);
+    if (chain.includes(inner)) compilation.report.giveUp(place, `"${inner.name}" would run itself for each item.`);
+    const values = Object.entries(each.vars).map(([name, text]) => [name, variables.fill(text, place, true)] as const);
+    const own = variables.forCopies(inner.vars, new Map(values));
+    const made = stepsOf([...chain, inner], inner, library, own, {}, compilation);
+    if (made.steps.length === 0) compilation.report.error(place, `"${inner.name}" has no steps to run for each item.`);
+    settings = joinSettings(settings, made.settings, each, compilation);
+    const description = own.fill(inner.description, inner.place);
+    return asCopy({ ...made, formula: inner.name, description, vars: own.concludeCopy() }, each, key);
+  };
+  const tree = outline(assemble(formula, library, variables, compilation), variables, compilation);
+  adjust(tree, { skip, human }, formula.place, compilation);
+  const planned = plannedSteps(tree, linkSteps(tree, compilation), variables, compilation);
+  const steps =
+    variables.purpose === "recognize" ? asBdPours(planned, tree) : withGrowth(planned, tree, compileCopy, compilation);
+  return { tree, steps, settings };
 }
 
 function describe({ declared, missing }: Variables): VariableInfo[] {

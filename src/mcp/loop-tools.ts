@@ -128,6 +128,7 @@ export const LOOP_TOOLS = {
       description: maybe(z.string(), "Its instructions"),
       needs: maybe(z.array(z.string()), "Steps before it"),
       blocks: maybe(z.array(z.string()), "Steps that must wait for it"),
+      files: maybe(z.array(z.string()), "What it may change"),
       ...MOL,
       ...AS,
     },

@@ -9,6 +9,8 @@ import type { Loader, SourceFile } from "../formula/syntax/loader.ts";
 import { errnoOf, explainFileError, isUnder, namesIn, statIfPresent } from "../system/files.ts";
 import { readTextFile } from "../system/text-file.ts";
 import { homeIn, packageFolder, userConfigFolder, type Workspace } from "../system/workspace.ts";
+import type { Layers } from "./packs.ts";
+import { layersOf } from "./packs.ts";
 
 export type Origin = "project" | "beads" | "user" | "built-in" | "path";
 
@@ -36,7 +38,16 @@ const notFound = (message: string): ConvoyError => new ConvoyError("not_found", 
 export class FormulaFiles implements Loader {
   #all: FormulaFile[] | undefined;
 
-  constructor(private readonly where: Where) {}
+  constructor(
+    private readonly where: Where,
+    private readonly layers: Layers = { folders: [], lacking: [] },
+  ) {}
+
+  startingAt(file: string): FormulaFiles {
+    const files = new FormulaFiles(this.where, layersOf(resolve(this.where.cwd, file)));
+    files.#all = this.#all;
+    return files;
+  }
 
   /** Every formula that has a name here. Of two with one name, the first is used. */
   all(): FormulaFile[] {
@@ -94,12 +105,20 @@ export class FormulaFiles implements Loader {
     };
   }
 
-  /** Looks beside a formula that was given by path, then by name. A formula may extend the one that it shadows. */
+  /** Looks in the packs, beside a formula that was given by path, and then by name. A formula may extend the one that it shadows. */
   formula(name: string, namedIn: string): SourceFile {
     const from = resolve(this.where.cwd, namedIn);
     const position = this.all().findIndex(({ path }) => path === from);
     if (this.all()[position]?.origin === "built-in") return this.builtIn(name);
-    const beside = position < 0 ? filesIn(dirname(from), "path") : [];
+    const folders = [
+      ...this.layers.folders.map((pack) => join(pack, "formulas")),
+      ...(position < 0 ? [dirname(from)] : []),
+    ];
+    const beside = [...new Set(folders)].flatMap((folder) => filesIn(folder, "path"));
+    // A pack that is not here may have it, and a formula of that name from elsewhere would be the wrong one.
+    const [lacking] = this.layers.lacking;
+    if (lacking && !beside.some((file) => file.name === name && file.path !== from))
+      throw new ConvoyError("not_found", `There is no formula "${name}" in this pack.`, lacking);
     const candidates = [...beside, ...this.all()].filter((file) => file.name === name);
     const shadowed = candidates.slice(candidates.findLastIndex(({ path }) => path === from) + 1);
     const found = shadowed[0] ?? candidates[0];
@@ -126,13 +145,21 @@ export class FormulaFiles implements Loader {
     const folder = dirname(resolve(this.where.cwd, namedIn));
     let real: string;
     try {
-      real = realpathSync(resolve(folder, path.replaceAll("\\", "/")));
+      real = realpathSync(this.#asset(path) ?? resolve(folder, path.replaceAll("\\", "/")));
     } catch (error) {
-      throw explainFileError(error, path);
+      const [lacking] = this.layers.lacking;
+      throw lacking
+        ? new ConvoyError("not_found", `There is no file ${path} in this pack.`, lacking)
+        : explainFileError(error, path);
     }
     const pack = dirname(realpathSync(folder));
     const { workspace, env } = this.where;
-    const allowed = [workspace.checkout, realpathSync(folder), ...(isUnder(pack, homeIn(env)) ? [] : [pack])];
+    const allowed = [
+      workspace.checkout,
+      realpathSync(folder),
+      ...this.layers.folders.map((each) => join(realpathSync(each), "assets")),
+      ...(isUnder(pack, homeIn(env)) ? [] : [pack]),
+    ];
     if (!allowed.some((each) => isUnder(each, real)) || !statIfPresent(real)?.isFile()) {
       throw new ConvoyError(
         "file_error",
@@ -142,6 +169,29 @@ export class FormulaFiles implements Loader {
     }
     const tooLargeHint = "Name the file in the instructions instead.";
     return readTextFile(real, { label: path, limitBytes: LIMITS.instructionBytes, isStored: true, tooLargeHint });
+  }
+
+  /** A file of the project is run as each worktree has it. Gas City installs a pack's scripts in .gc. */
+  script(path: string, namedIn: string): string {
+    const { cwd, workspace } = this.where;
+    const inProject = resolve(workspace.checkout, path);
+    if (isFile(inProject) && !/^(?:\.gc|\.\.)?\//.test(path)) return `./${relative(workspace.checkout, inProject)}`;
+    const places = [
+      inProject,
+      this.#asset(path.replace(/^\.gc\//, "../assets/")),
+      resolve(cwd, dirname(namedIn), path),
+    ];
+    const found = places.find((place) => place && isFile(place));
+    if (found) return found;
+    const hint = this.layers.lacking[0] ?? "Put it there, in the project or among the pack's assets.";
+    throw new ConvoyError("not_found", `There is no script ${path}, so this check could not be made.`, hint);
+  }
+
+  /** The highest layer's file, for a path into a pack's assets. */
+  #asset(path: string): string | undefined {
+    return path.startsWith("../assets/")
+      ? this.layers.folders.map((pack) => join(pack, "formulas", path)).find(isFile)
+      : undefined;
   }
 
   /** A path for messages: relative if the file is under the current folder, and otherwise absolute. */

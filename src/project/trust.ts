@@ -7,7 +7,7 @@ import type { Molecule } from "../core/model/molecule.ts";
 import { nameOf, type Step } from "../core/model/step.ts";
 import { lineageOf } from "../core/model/step-settings.ts";
 import { requireNoDoubt } from "../core/policy/adoption.ts";
-import { inKeyOrder } from "../core/settings/schemas.ts";
+import { inKeyOrder, unlessEmpty } from "../core/settings/schemas.ts";
 import { definitionsIn, rightsIn, type Settings } from "../core/settings/settings.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { command } from "../core/text/hint.ts";
@@ -51,10 +51,25 @@ export function powersIn(settings: Settings = {}): Settings {
   return Object.fromEntries(Object.entries(powers).filter(([, value]) => value !== undefined));
 }
 
+/** The powers of each step that a step with `for_each` will make, and the variables that it gives them. */
+function powersOfCopies({ frozen: { pattern } }: Bead): object[] {
+  const ofSteps =
+    pattern?.steps.flatMap(({ settings, each }): (object | undefined)[] => [powersIn(settings), each?.vars]) ?? [];
+  return [...ofSteps, pattern?.vars].flatMap((powers = {}) => (unlessEmpty(powers) ? [powers] : []));
+}
+
+/** A copy that can do no more than its pattern says is covered by the pin of the step that has grown. */
+function isAsItsPattern(bead: Bead, group: Bead | undefined): boolean {
+  const text = (powers: object): string => JSON.stringify(powers, inKeyOrder);
+  const known = new Set([{}, ...(group && bead.id.startsWith(`${group.id}.c`) ? powersOfCopies(group) : [])].map(text));
+  return [powersIn(bead.frozen.settings), ...powersOfCopies(bead)].every((powers) => known.has(text(powers)));
+}
+
 /** The variables count too, since a command may evaluate them. */
 function pinFor(workspace: Workspace, root: Bead, bead: Bead): string {
-  const { settings, landing } = bead.frozen;
-  return hash(workspace, [bead.id, { ...powersIn(settings), ...landing }, root.frozen.vars ?? {}]);
+  const { settings, landing, pattern } = bead.frozen;
+  const copies = pattern && powersOfCopies(bead);
+  return hash(workspace, [bead.id, { ...powersIn(settings), ...landing, copies }, root.frozen.vars ?? {}]);
 }
 
 /** The name of the config's pin file, which no convoy id can equal. */
@@ -82,7 +97,12 @@ function addPins(workspace: Workspace, name: string, pins: string[]): void {
 
 /** The issues in `beads` that need a pin and have none. */
 export function unpinned(workspace: Workspace, root: Bead, beads: Bead[]): Bead[] {
-  const needingPins = beads.filter(({ frozen }) => hasPowers(frozen.settings));
+  const groups = new Map(beads.flatMap((bead) => (bead.frozen.pattern ? [[bead.id, bead]] : [])));
+  const needingPins = beads.filter((bead) => {
+    const { settings, copy } = bead.frozen;
+    const isPowerful = hasPowers(settings) || powersOfCopies(bead).length > 0;
+    return isPowerful && !(copy && isAsItsPattern(bead, groups.get(copy.of)));
+  });
   const pins = needingPins.length > 0 ? pinsOf(workspace, root.id) : undefined;
   return needingPins.filter((bead) => !pins?.has(pinFor(workspace, root, bead)));
 }

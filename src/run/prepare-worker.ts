@@ -3,13 +3,12 @@ import { join } from "node:path";
 import { prepareProcess, type WorkerPlace, type WorkerProcess } from "../agents/session/launch.ts";
 import { Session } from "../agents/session/session.ts";
 import type { Supervision } from "../attempt/stages/attempt.ts";
-import { stepEnvironment } from "../attempt/workspace/command.ts";
+import { commandLaunch, stepEnvironment } from "../attempt/workspace/command.ts";
 import { isIsolated } from "../core/policy/checks.ts";
 import { workerName } from "../core/policy/supervision.ts";
 import { COMMAND } from "../core/policy/usage.ts";
 import { worktreeName, worktreePlace, worktreesFolder } from "../git/worktree-places.ts";
 import { stateFolder } from "../store/local/folders.ts";
-import { shellLaunch } from "../system/processes/shell.ts";
 import { commonGitFolder, linkedGitFolder, type Workspace } from "../system/workspace.ts";
 import type { Context } from "../transactions/context.ts";
 
@@ -43,7 +42,9 @@ export async function prepareWorker(
   };
   // A result that only awaits its checks needs a process too, for the claim to name.
   if (!assignment)
-    return prepareProcess(place, (env) => shellLaunch(task.result === undefined ? (settings.run ?? "") : "", env));
+    return prepareProcess(place, (env) =>
+      commandLaunch(step, task.result === undefined ? (settings.run ?? "") : "", env),
+    );
 
   const worktrees = !step && hasWorktrees ? worktreesFolder(workspace, context.env) : undefined;
   if (worktrees) mkdirSync(worktrees, { recursive: true });

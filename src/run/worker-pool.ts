@@ -3,6 +3,7 @@ import type { Past } from "../attempt/worker/prompt.ts";
 import { readyWork } from "../core/answers/conditions.ts";
 import { issueOf, seenOf } from "../core/issues/issue.ts";
 import { historyOf } from "../core/model/history.ts";
+import { inputsOf } from "../core/model/inputs.ts";
 import { isComplete, type Molecule, progressOf } from "../core/model/molecule.ts";
 import type { Step } from "../core/model/step.ts";
 import type { Write } from "../core/model/write.ts";
@@ -14,6 +15,7 @@ import { inKeyOrder } from "../core/settings/schemas.ts";
 import { claim, unclaim } from "../core/transitions/claim.ts";
 import { markFailed, signature } from "../core/transitions/finish.ts";
 import { holdOn } from "../core/transitions/guards.ts";
+import { shownInputs } from "../project/input-files.ts";
 import type { Context } from "../transactions/context.ts";
 import { commentsOn } from "../transactions/look.ts";
 import { change, transact } from "../transactions/transaction.ts";
@@ -191,12 +193,13 @@ export class WorkerPool {
   }
 
   async #pastOf({ task: { molecule, step, assignment } }: Worker): Promise<Past> {
-    if (!step || !assignment) return { history: [], comments: [] };
+    if (!step || !assignment) return { inputs: [], history: [], comments: [] };
     const { reopened, left, failure } = step.bead.marks;
     const stored =
       (reopened ?? left ?? failure) &&
       (await this.context.store.reading((reader) => reader.comments(molecule.id, step.id)));
     return {
+      inputs: shownInputs(this.context.workspace, molecule.id, inputsOf(molecule, step)),
       history: stored ? historyOf(step.bead, stored) : [],
       comments: await commentsOn(this.context, molecule, step),
     };

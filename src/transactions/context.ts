@@ -92,7 +92,7 @@ export function factsIn(
   reporting?: string,
 ): () => WorkspaceFacts {
   const git = gitFactsIn(workspace, env);
-  return () => ({ ...currentFacts(), git, mask, reporting });
+  return () => ({ ...currentFacts(), git, host: here().host, mask, reporting });
 }
 
 export function strandedNote({ stranded }: Context): string | undefined {

@@ -41,6 +41,9 @@ export interface GraphStep {
   kind: StepKind;
   state: StepState;
   holder?: string;
+  parent?: string;
+  item?: string;
+  forEach?: string;
   /** The list indexes of the steps that this one waits for. */
   after: number[];
 }
@@ -204,8 +207,10 @@ function graphOf(molecule: CurrentMolecule): GraphStep[] {
   return molecule.steps.map((step) => {
     const { id, key, title, kind, state, claim } = step;
     // A group waits for its needs through its children.
-    const before = kind === "group" ? step.children : prerequisites(molecule, step);
+    const before = kind === "group" && step.children.length > 0 ? step.children : prerequisites(molecule, step);
+    const { copy, settings } = step.bead.frozen;
+    const growth = { parent: step.parent?.key, item: copy?.item?.slice(0, 1), forEach: settings?.for_each };
     const after = [...new Set(before.flatMap((need) => places.get(need.id) ?? []))].sort((a, b) => a - b);
-    return { id, key, title, kind, state, holder: claim?.holder, after };
+    return { id, key, title, kind, state, holder: claim?.holder, after, ...growth };
   });
 }

@@ -411,9 +411,8 @@ describe("reuse", () => {
 });
 
 test.each([
-  ["until", [{ id: "l", loop: { until: "x.status == done", max: 3, body: body("x") } }], "poured once"],
+  ["until", [{ id: "l", loop: { until: "x.status == done", max: 3, body: body("x") } }], "a person is asked"],
   ["vapor", { phase: "vapor", steps: chain("a") }, "ordinary convoy"],
-  ["retry", [{ id: "a", retry: { max_attempts: 3 } }], "convoy.attempts"],
   [
     "compose.gate",
     { steps: chain("a"), compose: { gate: [{ before: "a", condition: "x.status == done" }] } },
@@ -424,11 +423,6 @@ test.each([
 ])("%s gets a warning that says what happens instead", async (_name, main, instead) => {
   expect(await problemsOf(main)).toMatchObject([{ severity: "warning", message: expect.stringContaining(instead) }]);
 });
-
-test.each([{ check: { path: "x.sh" } }, { on_complete: { bond: "y" } }, { drain: {} }])(
-  "%j, which guards a step and cannot be honoured, is an error",
-  async (guard) => expect(await problemsOf([{ id: "a", ...guard }])).toMatchObject([{ severity: "error" }]),
-);
 
 test.each(["review", "send"])("an override of %s that would lose a gate is an error", async (id) => {
   expect(await problemsOf({ extends: ["tour"], steps: [{ id }] })).toMatchObject([{ severity: "error" }]);

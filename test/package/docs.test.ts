@@ -98,11 +98,13 @@ test("the reference names every verb, flag, error code and setting", () => {
 
 test("every formula in the docs and every built-in one is valid, with no warning", async () => {
   const rig = await rigOn();
-  const names = [...blocks("docs/formulas.md", "toml"), ...blocks("docs/checks.md", "toml")].map((text) => {
-    const [, name] = /^formula = "(.+)"/.exec(text);
-    rig.write(`.convoy/formulas/${name}.formula.toml`, text);
-    return name;
-  });
+  const names = ["formulas", "checks", "growing"]
+    .flatMap((page) => blocks(`docs/${page}.md`, "toml"))
+    .map((text) => {
+      const [, name] = /^formula = "(.+)"/.exec(text);
+      rig.write(`.convoy/formulas/${name}.formula.toml`, text);
+      return name;
+    });
   const { json } = await rig.run(
     "validate",
     ...names,

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Ending } from "../../core/policy/attempts.ts";
 import type { AgentKind, Price } from "../../core/settings/settings.ts";
-import { headWithin, isPlaceholder, LIMITS, storedBytes, withEvidence } from "../../core/text/limits.ts";
+import { headWithin, isPlaceholder, LIMITS, storedBytes, TOO_LONG, withEvidence } from "../../core/text/limits.ts";
 import { shellWord } from "../../core/text/wording.ts";
 import type { WorkerReport } from "../../project/worker-files.ts";
 import { reportIn, reportSchema } from "../../project/worker-files.ts";
@@ -49,7 +49,7 @@ export function reportedEnding(
     makeKeptFolder(dirname(path));
     writeFileSync(path, report.text);
     syncPath(path);
-    return `This is too long to store. All of it is in ${path}. It begins:\n\n${headWithin(report.text, Math.min(PREVIEW_BYTES, limit / 2))}`;
+    return `${TOO_LONG} All of it is in ${path}. It begins:\n\n${headWithin(report.text, Math.min(PREVIEW_BYTES, limit / 2))}`;
   };
   if (report.outcome === "done")
     return { is: "done", result: within(LIMITS.resultBytes), open: report.open, found: report.found };

@@ -34,6 +34,8 @@ export async function check(candidate: Candidate, work: Work, lead?: string): Pr
     unseen.length > 0
       ? `The checks ran without these ignored files or empty folders, which no clone has: ${headWithin(named(unseen), 400)}. git add -f makes a file part of the work.\n`
       : "";
+  // A judge changes nothing, so its base is the very work that it judges.
+  if (attempt.step.bead.frozen.judge) return judged(runs, absent);
   return judgedBesideBase(candidate, work, runs, (lead ?? "") + absent);
 }
 

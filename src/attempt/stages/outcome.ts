@@ -23,7 +23,7 @@ const outcomeSchema = once((): z.ZodMiniType<RunOutcome> => {
     ending: z.discriminatedUnion("is", [
       z.object({ is: z.literal("done"), result: z.string(), open: texts, found: texts }),
       z.object({ is: z.literal("asked"), question: z.string() }),
-      z.object({ is: z.enum(["failed", "stopped"]), reason }),
+      z.object({ is: z.enum(["failed", "stopped"]), reason, code: z.optional(z.int()) }),
       z.object({ is: z.literal("limited"), reason, until: z.number() }),
       z.object({
         is: z.literal("parked"),

@@ -4,6 +4,7 @@ import { checksOf } from "../../core/policy/checks.ts";
 import { fenced } from "../../core/text/markdown.ts";
 import { count, someOf } from "../../core/text/wording.ts";
 import type { Work } from "../../git/worktree/files.ts";
+import { shownInputs } from "../../project/input-files.ts";
 import { commentsOn } from "../../transactions/look.ts";
 import { input, paragraphs, stepText } from "../worker/prompt.ts";
 import type { Candidate } from "./attempt.ts";
@@ -25,7 +26,7 @@ async function diffOf({ worktree }: Candidate, { base, tree, changes }: Work): P
 export async function reviewPrompt(candidate: Candidate, work: Work): Promise<string> {
   const { context, molecule, step } = candidate.attempt;
   const comments = await commentsOn(context, molecule, step);
-  const inputs = inputsOf(molecule, step);
+  const inputs = shownInputs(context.workspace, molecule.id, inputsOf(molecule, step));
   const checks = checksOf(molecule, step).filter(({ blocking = true }) => blocking);
   return `${paragraphs(
     "You are reviewing one step of a larger plan before its work is merged. Another agent did it. Your working folder has the project with that work in it. Only read: change no file, and run no test or build. Nobody reads this conversation, or can answer in it.",

@@ -1,6 +1,7 @@
 import { type Agent, findAgent } from "../../agents/registry.ts";
 import type { Spender } from "../../agents/session/budget.ts";
 import { type Assignment, checkEnforceable, checkFitsOneAgent } from "../../agents/session/enforcement.ts";
+import { withSampleCopies } from "../../core/growth/copies.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { isFinished, isWork, type Step } from "../../core/model/step.ts";
 import { settingsFor, startsWithoutAgent } from "../../core/model/step-settings.ts";
@@ -33,7 +34,8 @@ export class AgentSelector {
   ) {}
 
   /** The first and the escalated task of each open step, so that they can be checked before a run starts. */
-  tasksIn(molecule: Molecule): Task[] {
+  tasksIn(stored: Molecule): Task[] {
+    const molecule = withSampleCopies(stored);
     const open = molecule.steps.filter((step) => isWork(step) && !isFinished(step) && step.state !== "cancelled");
     if (open.length === 0) return [];
     return (this.options.agentPer === "molecule" ? [undefined] : open).flatMap((step) => {
@@ -59,7 +61,12 @@ export class AgentSelector {
     const reviewers = step && this.#reviewersOf(molecule, step, settings);
     if (pending !== undefined || step?.kind === "command") return { ...task, result: pending, reviewers };
     const { escalate_to: target, attempts } = settings;
-    const chosen = { ...settings, ...(target && attempt > 1 && attempt >= attempts && choiceOf(target, settings)) };
+    const [reviewer] = step?.bead.frozen.judge?.by === "verdict" ? (settings.reviewers ?? []) : [];
+    const chosen = {
+      ...settings,
+      ...(reviewer && choiceOf(reviewer, settings)),
+      ...(target && attempt > 1 && attempt >= attempts && choiceOf(target, settings)),
+    };
     return { ...task, reviewers, assignment: this.assign(chosen, step?.key ?? "the convoy", isIsolated(molecule)) };
   }
 

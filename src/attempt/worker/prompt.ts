@@ -6,10 +6,10 @@ import { brief } from "../../core/answers/views.ts";
 import type { Comment } from "../../core/model/bead.ts";
 import { isFiled } from "../../core/model/bead.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
-import { type Input, inputsOf } from "../../core/model/inputs.ts";
+import type { Input } from "../../core/model/inputs.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
-import { isConvoysOwn, isLand } from "../../core/model/step.ts";
+import { hasForm, isConvoysOwn, isLand } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { BUILT_IN_DENIALS } from "../../core/settings/rules.ts";
 import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
@@ -20,8 +20,9 @@ import type { Task } from "./agent-selector.ts";
 
 type Part = string | false | undefined;
 
-/** What a step's comments hold: its own history, and what people have said on its issue. */
+/** What has led to a step: its inputs, its own history, and what people have said on its issue. */
 export interface Past {
+  inputs: Input[];
   history: HistoryEvent[];
   comments: Comment[];
 }
@@ -68,6 +69,8 @@ export function input({ key, title, result, source }: Input): string {
     external: `From ${key}`,
     skipped: `${key} was skipped`,
     rework: `Why this work was sent back, at ${key}. Mend what is there, and do not start over`,
+    files: title,
+    item: `Your item, of the list from ${key}`,
     failure: "Why the last attempt at this step failed. Its changes to files are still there",
   };
   return `## ${source ? headings[source] : `From ${key}: ${title}`}\n${fenced(result)}`;
@@ -144,9 +147,10 @@ function earlierHandoff(step: Step, history: HistoryEvent[]): Part {
   const { bead } = step;
   const { result: offered } = bead.marks.offer ?? {};
   const earlier = offered ?? history.findLast(({ result }) => result)?.result;
-  const fate = offered
-    ? "It is kept, and yours is added to it, so say only what you changed."
-    : "Yours takes its place, so repeat what still holds.";
+  const fate =
+    offered && !hasForm(step)
+      ? "It is kept, and yours is added to it, so say only what you changed."
+      : "Yours takes its place, so repeat what still holds.";
   return earlier && `# What this step handed on before\n${fate}\n${fenced(earlier)}`;
 }
 
@@ -154,12 +158,11 @@ function stepPrompt(
   task: Task,
   step: Step,
   assignment: Assignment,
-  { history, comments }: Past,
+  { history, comments, inputs }: Past,
   base?: string,
 ): string {
   const { molecule } = task;
   const { checks, files, review } = brief(molecule, step);
-  const inputs = inputsOf(molecule, step);
   return paragraphs(
     "You are doing one step of a convoy: a plan whose other steps belong to other agents and people. Do this step and no more. Nobody reads this conversation, or can answer in it.",
     stepText(molecule, step, comments, { group: "Your step is part of", step: "Your step" }),
@@ -177,6 +180,11 @@ function stepPrompt(
     inputs.length > 0 && paragraphs("# Inputs", ...inputs.map(input)),
     earlierHandoff(step, history),
     otherSteps(molecule, step),
+    !isConvoysOwn(step) &&
+      !hasForm(step) &&
+      assignment.access !== "readonly" &&
+      !assignment.rules.onlyTools &&
+      `If the convoy's goal needs work that no step has, you may add a step for it: convoy add '<title>' --description '<its instructions>' --needs ${step.id}. --files PATH limits what it may change.`,
     howToReport(step, assignment),
     isFiled(molecule.root) &&
       "convoy keeps the issue's status in the tracker, so leave that alone. For other work that you come across, add --found '<a title, then a blank line and the details>' to done. It is filed as a new issue.",

@@ -30,7 +30,13 @@ export const fail: Handler = async (call) => {
   const worker = reporterOf(call.surroundings, call.args[0]);
   if (worker) return outcome(submit(worker, { outcome: "fail", text: reason }), renderSubmitted);
   const failed = await steps.fail(await call.context(), { ...stepOf(call), reason, token });
-  const verb = failed.step.state === "failed" ? "Failed" : "Its inputs were reopened. Gave back";
+  const { state } = failed.step;
+  const verb =
+    state === "failed"
+      ? "Failed"
+      : state === "skipped"
+        ? "It may fail, so skipped"
+        : "Its work is to be done again. Gave back";
   return outcome(failed, renderStepChange(verb));
 };
 
@@ -54,8 +60,10 @@ export const retry: Handler = async ({ args: [name], flags, context }) => {
 
 export const add: Handler = async ({ args: [title = ""], flags, context }) => {
   const { mol, key, description, needs = [], blocks = [] } = flags;
+  // A comma between braces is part of a pattern.
+  const files = flags.files?.flatMap((list) => list.split(/\s*,\s*(?![^{]*\})/));
   const human = flags.human === true;
-  const added = await steps.add(await context(), { mol, title, key, description, needs, blocks, human });
+  const added = await steps.add(await context(), { mol, title, key, description, needs, blocks, files, human });
   noteBesideId(flags, printable(`Added ${added.step.key}. Next: ${added.hint}`));
   return outcome(added, ({ step }) => step.id);
 };

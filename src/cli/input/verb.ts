@@ -32,6 +32,7 @@ export interface Flags extends RunFlags {
   /** Keys for `pour`, a switch for `add`. */
   human?: string[] | boolean;
   needs?: string[];
+  files?: string[];
   blocks?: string[];
   new?: boolean;
   detach?: boolean;

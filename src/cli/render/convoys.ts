@@ -3,6 +3,7 @@ import { inverted } from "../../core/model/graph.ts";
 import { excerpt, someOf } from "../../core/text/wording.ts";
 import type { Unmerged } from "../../git/landing/unmerged.ts";
 import type { ConvoySummary, Listing, Status } from "../../operations/convoys/inspect.ts";
+import { foldCopies } from "../../present/board/folding.ts";
 import { age, glyph, lines, nextLine, oneLine, style, widthOf } from "../../present/style.ts";
 
 export const TONES = {
@@ -60,7 +61,8 @@ export function renderOverview(listing: Listing): string {
 
 export function renderStatus(status: Status): string {
   const { mol, title, progress, missing, fallback, run, elsewhere = [] } = status;
-  const steps = underTheirGroups(status.steps);
+  const { hidden, summaries } = foldCopies(status.steps);
+  const steps = underTheirGroups(status.steps.filter(({ key }) => !hidden.has(key)));
   const byKey = new Map(steps.map((step) => [step.key, step]));
   const depthOf = ({ parent }: StepNode): number => {
     const outer = byKey.get(parent ?? "");
@@ -70,7 +72,7 @@ export function renderStatus(status: Status): string {
   const width = widthOf(keys);
   const row = (step: StepNode, index: number): string => {
     const isElsewhere = elsewhere.some(({ host }) => host === step.host);
-    const notes = remarks(step, isElsewhere).map((remark) => style.dim(remark));
+    const notes = remarks(step, isElsewhere, summaries.get(step.key)).map((remark) => style.dim(remark));
     return [`${glyph(step.state)} ${keys[index]?.padEnd(width)}`, oneLine(step.title), ...notes].join("  ");
   };
   return lines(
@@ -97,10 +99,13 @@ function underTheirGroups(steps: StepNode[]): StepNode[] {
   return steps.filter(({ parent }) => !keys.has(parent ?? "")).flatMap(withChildren);
 }
 
-function remarks(step: StepNode, withHost: boolean): string[] {
+function remarks(step: StepNode, withHost: boolean, copies?: string): string[] {
   const { kind, state, holder, since, left, reason, waitingFor, blockedBy } = step;
   const notes = [
-    kind !== "agent" && `[${kind === "human" ? "gate" : kind}]`,
+    step.forEach
+      ? `[${copies ?? `for each item of ${step.forEach}`}]`
+      : kind !== "agent" && `[${kind === "human" ? "gate" : kind}]`,
+    step.round !== undefined && `[round ${step.round} of ${step.rounds}]`,
     holder !== undefined &&
       since &&
       `held by ${holder}${step.mine ? " (you)" : ""}${withHost ? ` on ${step.host}` : ""} for ${age(since)}`,

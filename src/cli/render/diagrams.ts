@@ -2,6 +2,7 @@ import type { StepNode } from "../../core/answers/views.ts";
 import type { StepState } from "../../core/model/step.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import type { Status } from "../../operations/convoys/inspect.ts";
+import { foldCopies } from "../../present/board/folding.ts";
 import { GLYPHS, oneLine } from "../../present/style.ts";
 
 const FILLS: Record<StepState, string> = {
@@ -14,7 +15,18 @@ const FILLS: Record<StepState, string> = {
   cancelled: "#e4e4e4",
 };
 
-const labelOf = ({ state, title }: StepNode): string => `${GLYPHS[state]} ${excerpt(oneLine(title), 60)}`;
+const labelOf = ({ state, title }: StepNode): string => `${GLYPHS[state]} ${title}`;
+
+/** Many copies are one node, and a step that will grow says so. */
+function drawn(status: Status): Status {
+  const { hidden, summaries } = foldCopies(status.steps);
+  const steps = status.steps.flatMap((step) => {
+    const growth = summaries.get(step.key) ?? (step.forEach && `for each item of ${step.forEach}`);
+    const title = excerpt(oneLine(step.title), 60) + (growth ? ` (${oneLine(growth)})` : "");
+    return hidden.has(step.key) ? [] : { ...step, title };
+  });
+  return { ...status, steps };
+}
 
 /** Nodes are numbered, so that no key has to be valid in either language. A child leads to its group. */
 function edgesOf({ steps }: Status): { from: string; to: string; contained: boolean }[] {
@@ -28,7 +40,8 @@ function edgesOf({ steps }: Status): { from: string; to: string; contained: bool
   });
 }
 
-export function toMermaid(status: Status): string {
+export function toMermaid(whole: Status): string {
+  const status = drawn(whole);
   const text = (label: string): string =>
     label.replace(/[ -~]/g, (each) => (/[\w ,.:/?!'-]/.test(each) ? each : `#${each.charCodeAt(0)};`));
   const node = (step: StepNode, index: number): string => {
@@ -45,7 +58,8 @@ export function toMermaid(status: Status): string {
   ].join("\n");
 }
 
-export function toDot(status: Status): string {
+export function toDot(whole: Status): string {
+  const status = drawn(whole);
   const text = (label: string): string => `"${label.replace(/["\\]/g, "\\$&").replaceAll("&", "&amp;")}"`;
   const node = (step: StepNode, index: number): string =>
     `  s${index} [label=${text(labelOf(step))}, fillcolor="${FILLS[step.state]}"${step.kind === "human" ? ", shape=hexagon" : ""}];`;

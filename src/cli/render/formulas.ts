@@ -85,12 +85,25 @@ export function renderPreview({ title, steps, vars, settings }: Preview): string
   );
 }
 
-function remarks({ kind, needs, waitsFor, await: awaited, rework, checks, review, readonly }: PreviewStep): string[] {
+function remarks({
+  kind,
+  needs,
+  waitsFor,
+  await: awaited,
+  rework,
+  checks,
+  review,
+  readonly,
+  forEach,
+  rounds,
+}: PreviewStep): string[] {
   const length = awaited?.timeoutMs ? ` ${formatDuration(awaited.timeoutMs)}` : "";
   const notes = [
     kind === "human" && `[gate${rework ? `, sends back to ${rework}` : ""}]`,
     kind === "external" && `[${`${awaited?.type} ${awaited?.id}`.trim()}${length}]`,
     kind === "command" && "[command]",
+    forEach && `[for each item of ${forEach}]`,
+    rounds !== undefined && `[repeats ${rework}, up to ${count(rounds, "round")}]`,
     checks && `[checks: ${checks.join(", ")}]`,
     review && `[review: ${review}]`,
     readonly && "[read-only]",

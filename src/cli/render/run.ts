@@ -73,7 +73,7 @@ function renderConvoy(result: ConvoyResult): string {
 
 export function renderRunResult({ molecules, retryAll }: { molecules: ConvoyResult[]; retryAll?: Hint }): string {
   const parts = [...molecules.map(renderConvoy), ...(retryAll ? [`${style.dim("to retry all:")} ${retryAll}`] : [])];
-  return parts.join("\n\n") || "No convoy is open, so there is nothing to run.";
+  return parts.join("\n\n") || "This run found no convoy to take.";
 }
 
 function who({ kind, state, agent, model, access, attempts, review, reviewers = [] }: PlannedAttempt): string {
@@ -89,13 +89,16 @@ function who({ kind, state, agent, model, access, attempts, review, reviewers = 
   return `[${[...parts, (state === "failed" || state === "in_progress") && state].filter(Boolean).join(", ")}]`;
 }
 
+const growthOf = ({ forEach, rounds }: PlannedAttempt): string =>
+  (forEach ? `, for each item of ${forEach}` : "") + (rounds ? `, up to ${count(rounds, "round")}` : "");
+
 export function renderRunPlan({ molecules, problems, issues, leftAlone = [], each }: RunPlan): string {
   const convoy = ({ mol, title, occupiedBy, steps, land }: RunPlan["molecules"][number]): string => {
     const width = widthOf(steps.map(({ key }) => key));
     const row = (step: PlannedAttempt, index: number): string => {
       const stage = steps[index - 1]?.stage === step.stage ? "" : `${step.stage}.`;
       return lines(
-        `${stage.padStart(4)} ${oneLine(step.key).padEnd(width)}  ${oneLine(step.title)}  ${style.dim(oneLine(who(step)))}`,
+        `${stage.padStart(4)} ${oneLine(step.key).padEnd(width)}  ${oneLine(step.title)}  ${style.dim(oneLine(who(step) + growthOf(step)))}`,
         step.run && quote(step.run, "       "),
       );
     };

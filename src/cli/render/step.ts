@@ -10,6 +10,8 @@ const SOURCES = {
   skipped: "from",
   rework: "sent back at",
   failure: "the last attempt at",
+  item: "its item from",
+  files: "and",
 };
 
 export function renderInputs(inputs: Input[]): string {

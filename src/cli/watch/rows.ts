@@ -3,6 +3,7 @@ import type { Step } from "../../core/model/step.ts";
 import { formatUsd } from "../../core/policy/usage.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { excerpt } from "../../core/text/wording.ts";
+import { foldCopies } from "../../present/board/folding.ts";
 import { convoyName } from "../../present/board/names.ts";
 import type { ConvoyView } from "../../present/board/views.ts";
 import { printable } from "../../present/output.ts";
@@ -15,6 +16,23 @@ export interface Row {
   molecule: CurrentMolecule;
   convoy: ConvoyView;
   step?: Step;
+  /** How the step's copies stand, where they are folded into its row. */
+  copies?: string;
+}
+
+export function stepRows(molecule: CurrentMolecule, convoy: ConvoyView): Row[] {
+  const { hidden, summaries } = foldCopies(
+    molecule.steps.map(({ key, kind, state, parent, bead }) => ({
+      key,
+      kind,
+      state,
+      parent: parent?.key,
+      item: bead.frozen.copy?.item,
+    })),
+  );
+  return molecule.steps.flatMap((step) =>
+    hidden.has(step.key) ? [] : { id: step.id, molecule, convoy, step, copies: summaries.get(step.key) },
+  );
 }
 
 export const plain = (text: string): string => oneLine(printable(text));
@@ -25,7 +43,7 @@ export function needsPerson({ convoy, step }: Row): boolean {
 
 const ROW_TONES = { ...TONES, unsettled: style.yellow };
 
-export function renderRow({ convoy, step }: Row, keyWidth: number): string {
+export function renderRow({ convoy, step, copies }: Row, keyWidth: number): string {
   if (!step) {
     const { halt, progress, reason, verdict, createdAt, closedAt, costUsd, isCostPartial } = convoy;
     const time = formatDuration(Math.max(1000, (closedAt ? Date.parse(closedAt) : Date.now()) - Date.parse(createdAt)));
@@ -45,6 +63,6 @@ export function renderRow({ convoy, step }: Row, keyWidth: number): string {
     ? style.magenta("needs you")
     : claim
       ? style.yellow(`${plain(claim.holder.split("@", 1)[0] ?? "")} ${age(claim.since)}`)
-      : waitingFor && style.dim(`waits for ${plain(waitingFor)}`);
+      : (copies ?? waitingFor) && style.dim(copies ?? `waits for ${plain(waitingFor ?? "")}`);
   return spaced(`${isAsking ? style.magenta("◆") : glyph(state)} ${plain(key).padEnd(keyWidth)}`, remark, plain(title));
 }

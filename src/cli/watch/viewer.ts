@@ -13,7 +13,7 @@ import type { Context } from "../../transactions/context.ts";
 import { compose } from "./frame.ts";
 import { type Pane, paneFor } from "./pane.ts";
 import { type Prompt, promptsFor } from "./prompts.ts";
-import { needsPerson, plain, type Row, renderRow } from "./rows.ts";
+import { needsPerson, plain, type Row, renderRow, stepRows } from "./rows.ts";
 import { scopeOf } from "./scope.ts";
 import { Terminal } from "./terminal.ts";
 
@@ -86,10 +86,7 @@ export class Viewer {
         ...convoyView(molecule, this.feed.context.config, this.feed.runs),
         unmerged: this.feed.unmergedOf(molecule.id),
       };
-      return [
-        { id: molecule.id, molecule, convoy },
-        ...molecule.steps.map((step) => ({ id: step.id, molecule, convoy, step })),
-      ];
+      return [{ id: molecule.id, molecule, convoy }, ...stepRows(molecule, convoy)];
     });
     const isSame = (row: Row): boolean => row.id === id;
     const isBusy = ({ step }: Row): boolean => step?.claim !== undefined;

@@ -3,7 +3,7 @@ import { buildMolecule } from "../model/build.ts";
 import { dependencyOrder } from "../model/graph.ts";
 import { type Molecule, prerequisites } from "../model/molecule.ts";
 import { beadsFor, type Plan, type PlannedStep } from "../model/plan.ts";
-import { isFinished, type Step, type StepKind } from "../model/step.ts";
+import { isFinished, roundOfJudge, type Step, type StepKind } from "../model/step.ts";
 import type { ReviewKind } from "../policy/review.ts";
 import { type Rights, rightsIn } from "../settings/settings.ts";
 import { isoTime } from "../text/duration.ts";
@@ -19,6 +19,10 @@ export interface PreviewStep
   run?: string;
   await?: Await;
   rework?: string;
+  /** The key of the step for each of whose items this one is copied. */
+  forEach?: string;
+  /** For the judge of an `until`: the most rounds. */
+  rounds?: number;
   checks?: string[];
   review?: ReviewKind;
   files?: string[];
@@ -53,7 +57,11 @@ export function stagesOf(molecule: Molecule): Map<Step, number> {
 
 /** The preview builds a molecule in memory, so that it follows the same rules as a real convoy. */
 export function previewOf(plan: Plan): Preview {
-  const molecule = unpouredMolecule(plan);
+  // A step that will grow is shown as one of its copies.
+  const unfolded = plan.steps.map((step) => ({ ...step, settings: { ...step.settings, for_each: undefined } }));
+  const molecule = unpouredMolecule({ ...plan, steps: unfolded });
+  const lists = new Map<string | undefined, string | undefined>();
+  for (const { key, parent, settings } of plan.steps) lists.set(key, settings.for_each ?? lists.get(parent));
   const stages = stagesOf(molecule);
   const steps = molecule.steps.flatMap((step): PreviewStep[] => {
     const planned = plan.steps[step.position];
@@ -75,6 +83,8 @@ export function previewOf(plan: Plan): Preview {
         run: settings.run,
         await: planned.await,
         rework: settings.rework,
+        forEach: lists.get(key),
+        rounds: roundOfJudge(step)?.max,
         ...{ checks, review, files, readonly },
         agent: settings.agent,
         model: settings.model,

@@ -82,7 +82,9 @@ export function occupiedBy({ id }: Molecule, { id: run, process: { pid, host } }
 /** Whether an external step will end with nobody's help, in which case a run waits for it. */
 export function awaitsClockOrGithub(molecule: Molecule): boolean {
   const isTicking = ({ kind, state, bead, wakesAt }: Step): boolean =>
-    kind === "external" && state === "blocked" && bead.await?.type === "timer" && wakesAt !== undefined;
+    state === "blocked" &&
+    wakesAt !== undefined &&
+    (kind === "external" ? bead.await?.type === "timer" : Boolean(bead.marks.grown?.making));
   return (
     molecule.missing.length === 0 && (molecule.index.all("waiting").some(isTicking) || githubSteps(molecule).length > 0)
   );

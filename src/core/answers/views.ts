@@ -12,6 +12,7 @@ import {
   isFinished,
   isHeldBy,
   isQuestion,
+  roundOfJudge,
   type Step,
   type StepKind,
   type StepState,
@@ -77,6 +78,13 @@ export interface StepNode extends StepSummary {
   result?: string;
   /** What its agent left for a person to look at. */
   open?: string[];
+  /** For a step with `for_each`: the key of its list. */
+  forEach?: string;
+  /** For a copy: its item. */
+  item?: string;
+  /** For the judge of an `until`. */
+  round?: number;
+  rounds?: number;
   /** The host on which the claim was made. */
   host?: string;
 }
@@ -170,6 +178,10 @@ export function node(molecule: Molecule, step: Step, caller?: Caller): StepNode 
     waitingFor: step.waitingFor,
     result: isFinished(step) ? step.bead.closeReason : undefined,
     open: step.bead.marks.open,
+    forEach: step.bead.frozen.settings?.for_each,
+    item: step.bead.frozen.copy?.item,
+    round: roundOfJudge(step)?.round,
+    rounds: roundOfJudge(step)?.max,
   };
 }
 

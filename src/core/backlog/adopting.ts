@@ -5,7 +5,7 @@ import { isAdopted, isClosed, isFiled, isMoleculeRoot, isPouredByConvoy, workId 
 import { buildMolecule } from "../model/build.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Plan } from "../model/plan.ts";
-import { stepBead } from "../model/plan.ts";
+import { folded, stepBead } from "../model/plan.ts";
 import type { Checkout } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
 import { isFinished } from "../model/step.ts";
@@ -92,8 +92,9 @@ function plainPlan({ config, isolation }: AdoptionTerms, isOne: boolean): Plan {
 
 /** The ids have the round in them, since an issue keeps the steps of its earlier rounds. */
 export function formulaBeads({ id, root, now }: Molecule, plan: Plan): Bead[] {
-  const ids = new Map(plan.steps.map(({ key }, index) => [key, `${id}.r${root.tracking?.round ?? 0}s${index + 1}`]));
-  return plan.steps.map((step, order) => {
+  const poured = folded(plan.steps);
+  const ids = new Map(poured.map(({ key }, index) => [key, `${id}.r${root.tracking?.round ?? 0}s${index + 1}`]));
+  return poured.map((step, order) => {
     const bead = stepBead(step, ids.get(step.key) ?? "", id, isoTime(now), (key) => ids.get(key) ?? key);
     return { ...bead, frozen: { ...bead.frozen, order } };
   });

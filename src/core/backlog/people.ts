@@ -7,7 +7,7 @@ import { whenHeldBack } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
 import { isFinished, isOfLanding } from "../model/step.ts";
-import { lineageOf } from "../model/step-settings.ts";
+import { isReadonly, lineageOf } from "../model/step-settings.ts";
 import type { Write } from "../model/write.ts";
 import { update, withMarks } from "../model/write.ts";
 import { digest } from "../text/digest.ts";
@@ -15,7 +15,7 @@ import { isoTime } from "../text/duration.ts";
 import { headWithin, LIMITS } from "../text/limits.ts";
 import { giveBack, putOutMarks } from "../transitions/claim.ts";
 import { close, markFailed } from "../transitions/finish.ts";
-import { reopenStep } from "../transitions/rework.ts";
+import { reopenStep, startReopening } from "../transitions/rework.ts";
 
 // People go on using bd while convoy works on their issues. What they do there is obeyed.
 
@@ -78,6 +78,27 @@ export function obeyChanges(molecule: Molecule): Write[] {
     const reason = `${change} since this work was begun. Read the issue again, and bring the work into line with it.`;
     const writes = reopenStep(molecule, step, { id, from: step.id, reason, ...signed });
     return withMarks(writes, step.bead, { reworks: reworks + 1 });
+  });
+}
+
+/** A finished formula is done again if none of its workers saw the issue's present text. */
+export function obeyChangeAfterFormula(molecule: Molecule): Write[] {
+  const { root } = molecule;
+  const isFinishedWork = isUnmerged(root) && root.inBd?.status !== "closed" && !root.marks.cancelled;
+  if (!root.frozen.formula || !isFinishedWork || root.marks.reopening) return [];
+  const seen = seenOf(root);
+  const workers = stepsNamed(molecule, withIssues(molecule)).filter(
+    ({ bead, state }) => bead.marks.seen && state === "done",
+  );
+  const [first] = workers;
+  // The root's mark lets a listing show a later change.
+  if (!first || workers.some(({ bead }) => bead.marks.seen?.text === seen.text))
+    return root.marks.seen?.text === seen.text ? [] : [update(root, { marks: { seen } })];
+  const reason = `The text of ${root.id} has changed since this work was done. Read the issue again, and bring the work into line with it.`;
+  const from = workers.find((step) => !isReadonly(step)) ?? first;
+  const id = digest([seen.text, from.bead.marks.claim?.token]);
+  return withMarks([startReopening(molecule, { id, from: from.id, reason, ...signedAt(molecule) })], root, {
+    finished: undefined,
   });
 }
 

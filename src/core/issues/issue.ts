@@ -1,5 +1,5 @@
 import type { Bead, Comment } from "../model/bead.ts";
-import { isClosed, isFiled, isPouredByConvoy, parentOf, workId } from "../model/bead.ts";
+import { isClosed, isFiled, isPouredByConvoy, isUnmerged, parentOf, workId } from "../model/bead.ts";
 import { reachable } from "../model/graph.ts";
 import { COMMENT_PREFIX } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
@@ -57,6 +57,9 @@ export function seenOf({
 }: Bead): NonNullable<Marks["seen"]> {
   return { text: digest([title, description, design, acceptance]), notes: digest(notes), comments: commentCount };
 }
+
+/** convoy itself blocks only an issue that has failed. */
+export const isBlockedByHand = (stored: Bead): boolean => stored.status === "blocked" && isUnmerged(stored);
 
 export const isByWorker = (actor = ""): boolean => /@run-[0-9a-z]{6}$/.test(actor);
 

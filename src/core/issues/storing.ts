@@ -7,7 +7,7 @@ import type { Update, Write } from "../model/write.ts";
 import { applyWrites, EditedSnapshot } from "../model/write.ts";
 import { runOn } from "../policy/supervision.ts";
 import { inKeyOrder, unlessEmpty } from "../settings/schemas.ts";
-import { isInline, isOneIssue, UNMERGED_LABEL } from "./issue.ts";
+import { isBlockedByHand, isInline, isOneIssue, UNMERGED_LABEL } from "./issue.ts";
 import type { InlineStep } from "./view.ts";
 import { ownerOf } from "./view.ts";
 
@@ -105,6 +105,7 @@ function shownInBd(bead: Bead, { root, steps }: Snapshot, owner: string, stored:
   const as = (status: string): Tracking["wrote"] => ({ status, assignee: owner });
   const held = bead.id === root.id ? steps.find((step) => isInline(root, step) && claimOn(step)) : undefined;
   if (stored.status === "deferred" && !claimOn(held ?? bead)) return as(stored.status);
+  if (bead.id === root.id && isBlockedByHand(stored) && isUnmerged(bead)) return as(stored.status);
   if (isClosed(bead)) {
     if (isClosed(stored)) return as(stored.status);
     const isDue = bead.marks.finished?.isMerged ?? endingOf(bead)?.how === "skipped";

@@ -8,6 +8,7 @@ import {
   isUnmerged,
   newBead,
   PARENT_EDGE,
+  pouredId,
   workId,
 } from "../model/bead.ts";
 import { reachable } from "../model/graph.ts";
@@ -15,7 +16,7 @@ import type { Tracking } from "../model/records.ts";
 import { FORMAT } from "../model/records.ts";
 import { claimOn, holderIn } from "../model/step.ts";
 import { runOn } from "../policy/supervision.ts";
-import { ancestorsOf, isOfSession, isOneIssue, trackedBy } from "./issue.ts";
+import { ancestorsOf, isBlockedByHand, isOfSession, isOneIssue, trackedBy } from "./issue.ts";
 
 // The user's issues keep the status and assignee that are true of the project. How far convoy has come with each is in
 // its `tracking`. This makes a convoy of them, and `storing.ts` is the way back.
@@ -26,7 +27,7 @@ export function viewOf(stored: Snapshot): Snapshot {
   const own = isFiled(stored.root) ? withOwnRecords(stored.root) : stored.root;
   const round = own.tracking?.round ?? 0;
   const isOfEarlierRound = ({ id, frozen }: Bead): boolean =>
-    isFiled(own) && frozen.order !== undefined && !own.marks.added?.includes(id);
+    isFiled(own) && frozen.order !== undefined && !own.marks.added?.includes(pouredId(id));
   const children = stored.steps.filter((bead) => !isOfEarlierRound(bead)).map((bead) => asStep(bead, own.id, round));
   const outside = stored.outside.map(asOutside);
   if (!isFiled(own)) return { ...stored, steps: children, outside, stored };
@@ -142,7 +143,11 @@ function asRoot(bead: Bead & { tracking: Tracking }, outside: Bead[]): Bead {
     ...(isOfStep && { status: "open", assignee: "" }),
     edges: [...bead.edges.filter((edge) => !isOrdering(edge)), ...orderingOf(bead, beads, childrenByParent(outside))],
     deferUntil: times.sort((a, b) => Date.parse(a) - Date.parse(b)).at(-1),
-    heldBack: deferred && `the end of the deferral of ${deferred.id}`,
+    heldBack: deferred
+      ? `the end of the deferral of ${deferred.id}`
+      : isBlockedByHand(bead)
+        ? 'a change of its status, "blocked"'
+        : undefined,
     inBd: { status, isByHand },
   };
 }

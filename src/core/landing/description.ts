@@ -18,7 +18,10 @@ const MOST_STEPS = 100;
 
 /** The start of the longest variable's value, which tells two convoys of one formula apart. */
 export function subjectOfConvoy({ root }: Molecule, most = 60): string | undefined {
-  const [longest] = Object.values(root.frozen.vars ?? {}).sort((a, b) => b.length - a.length || (a < b ? -1 : 1));
+  const words = (text: string): number => Number(/\s/.test(text));
+  const [longest] = Object.values(root.frozen.vars ?? {}).sort(
+    (a, b) => words(b) - words(a) || b.length - a.length || (a < b ? -1 : 1),
+  );
   return longest ? excerpt(longest, most) : undefined;
 }
 

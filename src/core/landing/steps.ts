@@ -19,7 +19,13 @@ If files have conflict markers, resolve them, and keep what both sides meant. If
 
 type NewLandingStep = Pick<PlannedStep, "key" | "title" | "description"> & Partial<PlannedStep>;
 
-export function createStep(molecule: Molecule, suffix: string, step: NewLandingStep, frozen: Frozen): Write {
+export function createStep(
+  molecule: Molecule,
+  suffix: string,
+  step: NewLandingStep,
+  frozen: Frozen,
+  blocks: string[] = [],
+): Write {
   const { by, at } = signedAt(molecule);
   const blank = {
     notes: "",
@@ -35,8 +41,8 @@ export function createStep(molecule: Molecule, suffix: string, step: NewLandingS
   const bead = stepBead(planned, `${molecule.id}.${suffix}`, molecule.id, at, (id) => id);
   return {
     op: "create",
-    bead: { ...bead, frozen: { ...bead.frozen, ...frozen, added: { blocks: [], by, at } } },
-    blocks: [],
+    bead: { ...bead, frozen: { ...bead.frozen, ...frozen, added: { blocks, by, at } } },
+    blocks,
   };
 }
 

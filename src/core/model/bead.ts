@@ -151,6 +151,25 @@ export const isUnmerged = ({ marks: { finished } }: Bead): boolean => finished !
 /** The id of the step that is an issue's own work. No bead has it. */
 export const workId = (issue: string): string => `${issue}.work`;
 
+/** The id of a step of a copy. `serial` counts them all, from 0. */
+export const copyId = (group: string, serial: number): string => `${group}.c${serial + 1}`;
+
+/** The id of the poured step that has grown into this one, or else its own. */
+export const pouredId = (id: string): string => id.replace(/(?:\.c\d+)+$/, "");
+
+/** The steps that a convoy is on record as having. */
+export function recordedSteps({ root, steps }: Snapshot): string[] {
+  const poured = Array.from({ length: root.frozen.steps ?? 0 }, (_, index) => `${root.id}.${index + 1}`);
+  const copies = steps.flatMap(({ id, marks: { grown } }) =>
+    grown && !grown.making
+      ? Array.from({ length: grown.count * grown.size }, (_, index) =>
+          copyId(id, (grown.first - 1) * grown.size + index),
+        )
+      : [],
+  );
+  return poured.concat(root.marks.added ?? [], copies);
+}
+
 /** The root id inside a step id that convoy made. */
 export function rootInId(stepId: string): string | undefined {
   return /^(.+-mol-[0-9a-z]+)\../.exec(stepId)?.[1];

@@ -1,4 +1,4 @@
-import { type Bead, childrenByParent, isClosed, parentOf, type Snapshot } from "./bead.ts";
+import { type Bead, childrenByParent, isClosed, parentOf, recordedSteps, type Snapshot } from "./bead.ts";
 import type { Molecule } from "./molecule.ts";
 import { linkNeeds, waitOf } from "./readiness.ts";
 import { cancelText, claimOn, endingOf, kindOf, type Step, type StepState } from "./step.ts";
@@ -15,7 +15,7 @@ export function buildMolecule(snapshot: Snapshot, now: number): Molecule {
     step.parent?.children.push(step);
   }
   const outside = new Map(snapshot.outside.map((bead) => [bead.id, bead]));
-  const missing = recordedSteps(root)
+  const missing = recordedSteps(snapshot)
     .filter((id) => !index.has(id))
     .concat(snapshot.unread ?? []);
   const molecule: Molecule = { id: root.id, root, snapshot, now, steps, index, outside, missing };
@@ -80,11 +80,6 @@ function orderedSteps({ root, steps }: Snapshot, children: Map<string, Bead[]>):
       blockers: [],
       claim: undefined,
     }));
-}
-
-function recordedSteps(root: Bead): string[] {
-  const poured = Array.from({ length: root.frozen.steps ?? 0 }, (_, index) => `${root.id}.${index + 1}`);
-  return poured.concat(root.marks.added ?? []);
 }
 
 function stateOf({ root, missing }: Molecule, step: Step): StepState {

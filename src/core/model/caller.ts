@@ -50,6 +50,7 @@ export interface GitFacts {
 
 export interface WorkspaceFacts extends Facts {
   git: GitFacts;
+  host?: string;
   /** Hides secrets in a text that bd gave, before convoy stores it again. */
   mask?(text: string): string;
   /** The id or key of the step that the caller is reporting on, perhaps with no claim. */

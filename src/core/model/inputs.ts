@@ -3,7 +3,8 @@ import type { Molecule } from "./molecule.ts";
 import { roundAt, stepsInRole } from "./molecule.ts";
 import { beadIn } from "./readiness.ts";
 import type { Step } from "./step.ts";
-import { ownSettings } from "./step-settings.ts";
+import { isReplaced } from "./step.ts";
+import { lineageOf, ownSettings } from "./step-settings.ts";
 
 export interface Input {
   id: string;
@@ -11,15 +12,16 @@ export interface Input {
   title: string;
   result: string;
   /** Absent from the plain result of a step. */
-  source?: "gate" | "external" | "skipped" | "rework" | "failure";
+  source?: "gate" | "external" | "skipped" | "rework" | "failure" | "item" | "files";
 }
 
 /** A step's inputs: the results of its needs, then the reason that it is being done again. */
 export function inputsOf(molecule: Molecule, step: Step): Input[] {
   const wanted = ownSettings(step).inputs;
-  const inputs = handoffs(molecule, step, wanted === "all").filter(
-    ({ source }) => wanted !== "none" || source === "gate",
-  );
+  const items = itemsOf(molecule, step);
+  const inputs = handoffs(molecule, step, wanted === "all")
+    .filter(({ id, source }) => (wanted !== "none" || source === "gate") && !items.some((item) => item.id === id))
+    .concat(items);
   const { reopened, failure } = step.bead.marks;
   const { text } = roundAt(molecule, step) ?? {};
   if (text) inputs.push(input(stepsInRole(molecule, "pull-request")[0] ?? step, text, "rework"));
@@ -29,6 +31,14 @@ export function inputsOf(molecule: Molecule, step: Step): Input[] {
   }
   if (failure) inputs.push(input(step, failure.reason, "failure"));
   return inputs;
+}
+
+/** A copy gets its own item, in place of the whole list. */
+function itemsOf({ index }: Molecule, step: Step): Input[] {
+  return (step.parent ? lineageOf(step) : []).flatMap(({ bead, parent }) => {
+    const [item, list] = [bead.frozen.copy?.item, index.get(parent?.bead.frozen.pattern?.list ?? "")];
+    return item !== undefined && list ? input(list, item, "item") : [];
+  });
 }
 
 function input(
@@ -53,9 +63,12 @@ function handoffs(molecule: Molecule, step: Step, ofAllBefore: boolean): Input[]
     if (seen.has(item) || !bead || !isClosed(bead)) continue;
     seen.add(item);
     const need = molecule.index.get(item);
-    if (need?.state === "cancelled") continue;
+    if (need && (need.state === "cancelled" || isReplaced(need) || (bead.frozen.counts && need.state === "skipped")))
+      continue;
     const source = need && sourceOf(need);
-    if (need?.kind !== "group") stack.push(input(need ?? { ...bead, key: bead.id }, bead.closeReason, source));
+    const isEmpty = bead.frozen.pattern && !bead.marks.grown?.count;
+    if (need?.kind !== "group" || isEmpty)
+      stack.push(input(need ?? { ...bead, key: bead.id }, bead.closeReason, source));
     const passedOn =
       need?.kind === "group" ? need.children.map(({ id }) => id) : need && (source || ofAllBefore) ? need.needs : [];
     for (const id of inFormulaOrder(molecule, passedOn).reverse()) stack.push(id);

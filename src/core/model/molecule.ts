@@ -4,7 +4,7 @@ import { didYouMean, someOf } from "../text/wording.ts";
 import { type Bead, isAdopted, parentOf, type Snapshot } from "./bead.ts";
 import type { Frozen, PullRequestMark } from "./records.ts";
 import type { Step } from "./step.ts";
-import { isLand } from "./step.ts";
+import { isLand, isQuestion } from "./step.ts";
 import type { StepIndex } from "./step-index.ts";
 import type { Write } from "./write.ts";
 
@@ -82,6 +82,11 @@ export function requireStep(molecule: Molecule, name: string): Step {
 
 export const stepsNamed = ({ index }: Molecule, ids: readonly string[]): Step[] =>
   ids.flatMap((id) => index.get(id) ?? []);
+
+/** These steps, and the questions that they have asked. */
+export function withTheirQuestions(molecule: Molecule, steps: Step[]): Step[] {
+  return [...new Set([...steps, ...steps.flatMap(({ needs }) => stepsNamed(molecule, needs).filter(isQuestion))])];
+}
 
 export function keysOf(molecule: Molecule, ids: readonly string[]): string[] {
   return ids.map((id) => molecule.index.get(id)?.key ?? id);

@@ -1,8 +1,10 @@
 import { unlessEmpty } from "../settings/schemas.ts";
 import type { Settings } from "../settings/settings.ts";
+import { mergeSettings } from "../settings/settings.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { LIMITS, storedBytes, USE_A_FILE } from "../text/limits.ts";
 import { type Await, type Bead, type Edge, HUMAN_LABEL, moleculeLabel, newBead, PARENT_EDGE } from "./bead.ts";
+import type { Judge, Pattern } from "./records.ts";
 import { FORMAT } from "./records.ts";
 
 /** A compiled formula, ready to pour. Steps name each other by key. */
@@ -38,12 +40,59 @@ export interface PlannedStep extends StepText {
   await?: Await;
   holds?: string;
   final?: boolean;
+  lists?: boolean;
+  judge?: Judge;
+  /** Goes with `for_each`. */
+  each?: Pick<Pattern, "path" | "vars">;
+  /** Set by `folded`, where its `list` is still a key. */
+  pattern?: Pattern;
   settings: Settings;
+}
+
+/** Gives the steps other keys. Those of the steps that they name outside stay. */
+export function withKeys(steps: PlannedStep[], keyFor: (key: string) => string): PlannedStep[] {
+  const inside = new Set(steps.map(({ key }) => key));
+  const name = (key: string): string => (inside.has(key) ? keyFor(key) : key);
+  return steps.map(({ key, parent, needs, holds, waitsFor, settings, ...rest }) => ({
+    ...rest,
+    key: name(key),
+    parent: parent && name(parent),
+    needs: needs.map(name),
+    holds: holds && name(holds),
+    waitsFor: waitsFor && { ...waitsFor, spawner: name(waitsFor.spawner) },
+    settings: {
+      ...settings,
+      ...(settings.rework && { rework: name(settings.rework) }),
+      ...(settings.for_each && { for_each: name(settings.for_each) }),
+    },
+  }));
+}
+
+/** Moves each step with `for_each`, and all inside it, into the pattern of a group that has no steps yet. */
+export function folded(steps: PlannedStep[]): PlannedStep[] {
+  const patterns = new Map<string | undefined, Pattern>();
+  return steps.flatMap((step) => {
+    const around = patterns.get(step.parent);
+    if (around) {
+      patterns.set(step.key, around);
+      around.steps.push(step);
+      return [];
+    }
+    const { for_each, sequential, max_items, ...settings } = step.settings;
+    if (for_each === undefined) return step;
+    const { key, title, priority, parent, needs, waitsFor, each, ...rest } = step;
+    const pattern = { list: for_each, ...each, steps: [{ ...rest, key, title, priority, needs: [], settings }] };
+    patterns.set(key, pattern);
+    const blank = { description: "", notes: "", type: "epic", labels: [], metadata: {}, human: false };
+    const own = mergeSettings({ for_each, sequential, max_items });
+    return { ...blank, key, title, priority, parent, needs, waitsFor, pattern, settings: own };
+  });
 }
 
 /** The root comes first in the result. */
 export function beadsFor(plan: Plan, rootId: string, at: string): Bead[] {
-  const ids = new Map(plan.steps.map(({ key }, index) => [key, `${rootId}.${index + 1}`]));
+  const poured = folded(plan.steps);
+  const ids = new Map(poured.map(({ key }, index) => [key, `${rootId}.${index + 1}`]));
   const idOf = (key: string): string => {
     const id = ids.get(key);
     if (id === undefined) throw new Error(`the plan names the unknown step ${key}`);
@@ -62,7 +111,7 @@ export function beadsFor(plan: Plan, rootId: string, at: string): Bead[] {
       steps: ids.size,
     },
   });
-  const steps = plan.steps.map((step, order) => {
+  const steps = poured.map((step, order) => {
     const bead = stepBead(step, idOf(step.key), rootId, at, idOf);
     return { ...bead, frozen: { ...bead.frozen, order } };
   });
@@ -113,13 +162,16 @@ export function stepBead(
       key: step.key,
       human: step.human || undefined,
       final: step.final,
+      lists: step.lists,
+      judge: step.judge,
+      pattern: step.pattern && { ...step.pattern, list: idOf(step.pattern.list) },
       assignee: step.assignee,
       holds: step.holds === undefined ? undefined : idOf(step.holds),
       waitsFor,
       settings: unlessEmpty(step.settings),
     },
   });
-  checkFits(bead, `The instructions, notes and settings of "${step.key}"`);
+  checkFits(bead, `The instructions, notes and settings of "${step.key}"${step.pattern ? " and its steps" : ""}`);
   return bead;
 }
 

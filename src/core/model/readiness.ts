@@ -141,6 +141,8 @@ export function waitOf(molecule: Molecule, step: Step): Pick<Step, "waitingFor" 
   if (bead.status !== "open" && bead.status !== "deferred")
     return { waitingFor: `a change of its status, "${bead.status}"` };
   if (bead.pinned) return { waitingFor: "its pin to be removed" };
+  const { making } = bead.marks.grown ?? {};
+  if (making) return { waitingFor: `its copies, which ${making.host} is making`, wakesAt: growthIsLeftAt(making) };
   if (step.kind !== "external" || !bead.await) return {};
 
   const { type, id, timeoutMs } = bead.await;
@@ -151,6 +153,9 @@ export function waitOf(molecule: Molecule, step: Step): Pick<Step, "waitingFor" 
   if (type === "bead") return { waitingFor: `${named(id)} to close` };
   return { waitingFor: type === "gh:run" ? `the GitHub run ${id}` : `the pull request ${id}`, wakesAt };
 }
+
+/** When another host may go on with a growth. By then every call of bd that its maker began is over. */
+export const growthIsLeftAt = ({ at }: { at: string }): number => Date.parse(at) + 10 * 60_000;
 
 /** When the last of a step's needs closed, or it was last put back to be done again. */
 export function readySince(molecule: Molecule, step: Step): number {

@@ -20,6 +20,7 @@ export const processSchema = once(() =>
 );
 export type ProcessRef = z.infer<ReturnType<typeof processSchema>>;
 
+const awaitSchema = () => z.strictObject({ type: z.string(), id: z.string(), timeoutMs: z.number() });
 const signed = () => ({ by: z.string(), at: z.string() });
 const reasoned = () => z.strictObject({ reason: z.string(), ...signed() });
 const reopening = once(() =>
@@ -134,6 +135,42 @@ const pullRequestSchema = () =>
   });
 export type PullRequestMark = z.infer<ReturnType<typeof pullRequestSchema>>;
 
+/** What decides whether a round has passed: the step's success, the first word of its result, or a value in that. */
+const judgeSchema = () =>
+  z.union([
+    /** `isAdded`: the formula did not write it as a step. */
+    z.strictObject({ by: z.enum(["outcome", "verdict"]), isAdded: z.optional(z.boolean()) }),
+    z.strictObject({ by: z.literal("output"), path: z.array(z.string()), value: z.string(), isNegated: z.boolean() }),
+  ]);
+export type Judge = z.infer<ReturnType<typeof judgeSchema>>;
+
+/** `path` leads to the list inside a JSON result. `vars` are the copies' own, and may have placeholders. */
+const eachFields = () => ({
+  path: z.optional(z.array(z.string())),
+  vars: z.optional(z.record(z.string(), z.string())),
+});
+
+/** The steps of each copy, the copy itself first. `list` is the id of the step whose result has the items. */
+const patternSchema = () =>
+  z.strictObject({
+    list: z.string(),
+    ...eachFields(),
+    steps: z.array(
+      z.strictObject({
+        ...{ key: z.string(), title: z.string(), description: z.string(), notes: z.string(), type: z.string() },
+        ...{ priority: z.number(), labels: z.array(z.string()), assignee: z.optional(z.string()) },
+        ...{ human: z.boolean(), parent: z.optional(z.string()), needs: z.array(z.string()) },
+        ...{ holds: z.optional(z.string()), lists: z.optional(z.boolean()), judge: z.optional(judgeSchema()) },
+        metadata: z.record(z.string(), z.unknown()),
+        waitsFor: z.optional(z.strictObject({ spawner: z.string(), any: z.boolean() })),
+        await: z.optional(awaitSchema()),
+        each: z.optional(z.strictObject(eachFields())),
+        settings: settingsSchema(),
+      }),
+    ),
+  });
+export type Pattern = z.infer<ReturnType<typeof patternSchema>>;
+
 export const VERDICTS = ["failed", "stuck", "parked", "stopped", "occupied", "waiting", "gated", "complete"] as const;
 
 /** `metadata.convoy`: fixed when the issue is made. Only `set` and `land` change it. */
@@ -160,6 +197,17 @@ export const frozenSchema = once(() =>
     needs: () => z.array(z.string()),
     /** A copy of the edge's options, because bd's import drops an edge's metadata. */
     waitsFor: () => z.strictObject({ spawner: z.string(), any: z.boolean(), alsoBlocks: z.boolean() }),
+    /** On a step with `for_each`. */
+    pattern: patternSchema,
+    /** On each step of a copy. The copy itself also has its item, and that item's place in the list. */
+    copy: () =>
+      z.strictObject({ of: z.string(), number: z.int(), item: z.optional(z.string()), place: z.optional(z.int()) }),
+    /** Its result must be a list. */
+    lists: () => z.boolean(),
+    /** On a gate: the id of the step whose many items it asks about. */
+    counts: () => z.string(),
+    /** It ends each round, and sends one that has not passed back to its `rework`. */
+    judge: judgeSchema,
     /** For a step made by `add`: the steps that must wait for it. */
     added: () =>
       z.strictObject({
@@ -234,6 +282,16 @@ export const marksSchema = once(() =>
     shown: () => z.strictObject({ steps: z.string(), commit: z.optional(z.string()) }),
     /** On a gate: its last few earlier waits for a person, and how each ended. */
     waits: () => z.array(z.strictObject({ from: z.string(), to: z.string(), how: z.string() })),
+    /** On a step with `for_each`: its copies, of `size` steps each. `list` is a digest of the result that they are for. */
+    grown: () =>
+      z.strictObject({
+        list: z.optional(z.string()),
+        first: z.int(),
+        count: z.int(),
+        size: z.int(),
+        /** Until every copy is stored: that result, and who makes the copies. */
+        making: z.optional(z.strictObject({ result: z.string(), host: z.string(), at: z.string() })),
+      }),
     /** On a GitHub step: the commit that its pull request became. */
     merged: () => z.string(),
     /** When a wait began again: the clock was set back, or a rejected gate was asked again. On a root: after a cancel. */
@@ -363,7 +421,7 @@ export const trackingSchema = once(() =>
           createdAt: z.string(),
           updatedAt: z.string(),
           edges: z.array(z.strictObject({ to: z.string(), type: z.string() })),
-          await: z.optional(z.strictObject({ type: z.string(), id: z.string(), timeoutMs: z.number() })),
+          await: z.optional(awaitSchema()),
           frozen: frozenSchema(),
           marks: marksSchema(),
         }),

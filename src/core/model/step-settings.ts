@@ -2,14 +2,21 @@ import { mergeSettings, type Resolved, resolveSettings, type Settings } from "..
 import type { Molecule } from "./molecule.ts";
 import { roundAt } from "./molecule.ts";
 import type { Step } from "./step.ts";
-import { isConvoysOwn } from "./step.ts";
+import { isAddedJudge, isConvoysOwn } from "./step.ts";
 
 /** A step and the groups around it, outermost first. */
 export const lineageOf = (step: Step): Step[] => (step.parent ? [...lineageOf(step.parent), step] : [step]);
 
 /** What a step and its groups set themselves. The step wins over its groups, and lists of rules add up. */
-export function ownSettings({ parent, bead: { frozen } }: Step): Settings {
-  return parent ? mergeSettings(ownSettings(parent), frozen.settings) : (frozen.settings ?? {});
+export function ownSettings(step: Step): Settings {
+  const {
+    parent,
+    bead: { frozen },
+  } = step;
+  if (!parent) return frozen.settings ?? {};
+  // A group's files and checks are about its work, which is none of its judge's.
+  const ofWork = isAddedJudge(step) && { files: undefined, checks: undefined };
+  return mergeSettings({ ...ownSettings(parent), ...ofWork }, frozen.settings);
 }
 
 /** The settings in effect for a step, or with no step for the convoy. A step's own win over flags. */
@@ -28,8 +35,10 @@ export const isReadonly = (step: Step): boolean => ownSettings(step).readonly ??
 
 /** The paths that a step may change. Empty means any. */
 export function filesOf(step: Step): string[] {
-  return (ownSettings(step).files ?? []).map((path) => path.replace(/^(?:\.\/)+|\/+$/g, "").replace(/^\.?$/, "**"));
+  return (ownSettings(step).files ?? []).map(normalPath);
 }
+
+export const normalPath = (path: string): string => path.replace(/^(?:\.\/)+|\/+$/g, "").replace(/^\.?$/, "**");
 
 /** Whether two steps may change the same file. To be safe, a pattern stands for every path that begins as it does. */
 export function filesOverlap(a: Step, b: Step): boolean {

@@ -83,6 +83,7 @@ export function oustedFrom({ marks: { ousted = [], left } }: Bead): string[] {
 }
 
 export function kindOf(bead: Bead, hasChildren: boolean): StepKind {
+  if (bead.frozen.pattern) return "group";
   if (bead.frozen.human || bead.type === "human" || bead.labels.includes(HUMAN_LABEL)) return "human";
   if (bead.await) return canEvaluate(bead.await) ? "external" : "human";
   if (bead.type === "gate") return "human";
@@ -106,8 +107,27 @@ export function isWork(step: Step): boolean {
 
 export const isQuestion = ({ bead }: Step): boolean => bead.frozen.added?.question === true;
 
-/** A gate that says yes or no to work, unlike one that `ask` made or one that admits a remark. */
-export const isApproval = (step: Step): boolean => step.kind === "human" && !isQuestion(step) && !isOfLanding(step);
+/** A gate that says yes or no to work, unlike one that `ask` made, or one about a remark or a list. */
+export const isApproval = (step: Step): boolean =>
+  step.kind === "human" && !isQuestion(step) && !isOfLanding(step) && !step.bead.frozen.counts;
+
+/** Whether a step is part of a copy for an item of an earlier list. */
+export function isReplaced({ bead, parent }: Step): boolean {
+  const { number = Number.POSITIVE_INFINITY } = bead.frozen.copy ?? {};
+  return parent !== undefined && (number < (parent.bead.marks.grown?.first ?? 1) || isReplaced(parent));
+}
+
+/** Whether convoy reads the step's result itself, so that it must have the form that was asked for. */
+export const hasForm = ({ bead: { frozen } }: Step): boolean => frozen.lists === true || frozen.judge !== undefined;
+
+/** A judge that `until` or `check` has added, and that so has no work of its own. */
+export const isAddedJudge = ({ bead: { frozen } }: Pick<Step, "bead">): boolean =>
+  frozen.judge?.by !== "output" && frozen.judge?.isAdded === true;
+
+/** The round that a judge is at, and how many there can be. */
+export function roundOfJudge({ bead: { frozen, marks } }: Step): { round: number; max: number } | undefined {
+  return frozen.judge && { round: (marks.reworks ?? 0) + 1, max: (frozen.settings?.max_rework ?? 0) + 1 };
+}
 
 /** The step that lands the convoy's branch. */
 export const isLand = ({ bead }: Step): boolean => bead.frozen.role === "land";

@@ -1,6 +1,6 @@
 import { noteChildren } from "../backlog/adopting.ts";
 import { cancelDropped, catchUpInBd, closeReasonOf, noteFinished } from "../backlog/finishing.ts";
-import { obeyChanges, obeyCloses, obeyDeferrals } from "../backlog/people.ts";
+import { obeyChangeAfterFormula, obeyChanges, obeyCloses, obeyDeferrals } from "../backlog/people.ts";
 import { addLandingSteps, skipNeedlessLanding } from "../landing/steps.ts";
 import { moleculeOf } from "../model/advance.ts";
 import {
@@ -33,6 +33,7 @@ import { finishReopening, reopenLastSteps } from "../transitions/rework.ts";
 import { leaveRoot } from "../transitions/supervise.ts";
 import { noteOusted, takeBackEarlyCloses, takeBackUnverified } from "./changes-in-bd.ts";
 import { followCheckout } from "./follow-checkout.ts";
+import { grow, passOverFailures } from "./grow.ts";
 import { askAgain, noteShownWork } from "./shown-work.ts";
 
 /** The keys and human steps of a molecule that bd poured, recovered from its formula. */
@@ -55,6 +56,7 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
     // An issue that was merged and then closed by hand must not be taken for one that was dropped.
     ...(isAdopted(snapshot.root) ? [noteFinished, cancelDropped, obeyCloses, obeyDeferrals, noteChildren] : []),
     obeyChanges,
+    obeyChangeAfterFormula,
     addLandingSteps,
     finishAdding,
     finishReopening,
@@ -72,7 +74,14 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
   const abandoned = dead.filter((step) => holderIsDead(step, facts)).map(({ id }) => id);
   take(dead.flatMap((step) => release(molecule, step)));
   take(releaseRoot(molecule, facts));
-  while (take(molecule.index.all("waiting").flatMap((step) => closeIfMet(molecule, step))));
+  take(passOverFailures(molecule));
+  let hasGrown = false;
+  do {
+    while (take(grow(molecule, facts))) {
+      hasGrown = true;
+      take(finishAdding(molecule));
+    }
+  } while (take(molecule.index.all("waiting").flatMap((step) => closeIfMet(molecule, step))));
   const wasAskedAgain = take(askAgain(molecule, facts));
   const lost = isComplete(molecule) ? lostSteps(molecule, facts.git) : undefined;
   const wasFinished = !lost?.length && take(noteFinished(molecule, facts));
@@ -91,7 +100,7 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
     otherCommits,
     lost,
     pending,
-    overdue: wasCut.length > 0 || wasAskedAgain || rootIsDue || wasFinished || isBehindInBd,
+    overdue: wasCut.length > 0 || hasGrown || wasAskedAgain || rootIsDue || wasFinished || isBehindInBd,
     abandoned,
   };
 }
@@ -164,8 +173,11 @@ function closeIfMet(molecule: Molecule, step: Step): Write[] {
   if (step.state !== "blocked" || step.blockers.length > 0 || molecule.missing.length > 0) return [];
   const { bead, wakesAt, children } = step;
   if (step.kind === "group") {
-    return children.every(isFinished) && !bead.heldBack
-      ? [update(bead, { status: "closed", closeReason: "All its steps are done." })]
+    const { grown } = bead.marks;
+    const willGrow = bead.frozen.pattern && (grown?.list === undefined || grown.making);
+    const closeReason = grown?.count === 0 ? "Its list was empty." : "All its steps are done.";
+    return children.every(isFinished) && !bead.heldBack && !willGrow
+      ? [update(bead, { status: "closed", closeReason })]
       : [];
   }
   if (step.kind !== "external" || !bead.await) return [];

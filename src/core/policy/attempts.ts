@@ -8,7 +8,8 @@ import type { Setback } from "./checks.ts";
 export type Ending =
   | { is: "done"; result: string; open?: string[]; found?: string[] }
   | { is: "asked"; question: string }
-  | { is: "failed"; reason: string }
+  /** `code` is a command's exit code. */
+  | { is: "failed"; reason: string; code?: number }
   | Setback;
 
 export interface Retries {

@@ -4,7 +4,7 @@ import { inputsOf } from "../model/inputs.ts";
 import type { Molecule } from "../model/molecule.ts";
 import { stepsNamed } from "../model/molecule.ts";
 import type { CheckResult, Landed, Marks } from "../model/records.ts";
-import { isConvoysOwn, isWork, type Step } from "../model/step.ts";
+import { hasForm, isAddedJudge, isConvoysOwn, isWork, type Step } from "../model/step.ts";
 import { isReadonly, ownSettings } from "../model/step-settings.ts";
 import { type Check, checkNamesIn, definitionsIn } from "../settings/settings.ts";
 import { digest } from "../text/digest.ts";
@@ -59,11 +59,13 @@ export function checksOf({ root }: Molecule, step: Step): Check[] {
     names.has(name) ||
     names.has(FINAL_CHECKS_TOO) ||
     (when === "final" ? step.bead.frozen.final === true : names.has(EVERY_CHECK));
-  return isWork(step) ? definitionsIn(root.frozen.settings).filter(isMeant) : [];
+  const checks = isWork(step) ? definitionsIn(root.frozen.settings).filter(isMeant) : [];
+  // The check of an `until` decides its rounds, even if it only advises elsewhere.
+  return isAddedJudge(step) ? checks.map((check) => ({ ...check, blocking: true })) : checks;
 }
 
 export const needsVerifying = (molecule: Molecule, step: Step): boolean =>
-  isIsolated(molecule) || checksOf(molecule, step).length > 0;
+  isIsolated(molecule) || hasForm(step) || checksOf(molecule, step).length > 0;
 
 export const isRed = ({ status, blocking }: CheckResult): boolean => blocking && status !== "passed";
 
@@ -93,6 +95,6 @@ export function unchangedSteps(molecule: Molecule): Step[] {
   const hasNothing = ({ kind, state, bead }: Step): boolean =>
     kind === "agent" && state === "done" && !bead.marks.landed;
   return isIsolated(molecule)
-    ? molecule.steps.filter((step) => hasNothing(step) && !isReadonly(step) && !isConvoysOwn(step))
+    ? molecule.steps.filter((step) => hasNothing(step) && !isReadonly(step) && !isConvoysOwn(step) && !hasForm(step))
     : [];
 }

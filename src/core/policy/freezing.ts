@@ -157,7 +157,16 @@ export function pouredDigest(molecule: Molecule): string {
   const poured = molecule.steps.filter(({ bead }) => bead.frozen.order !== undefined);
   const keys = new Map(poured.map(({ id, key }) => [id, key]));
   const steps = poured.map(({ key, bead: { title, description, notes, edges, frozen, await: awaited } }) => [
-    [key, title, description.trim(), notes.trim(), frozen.human, awaited, frozen.settings],
+    [
+      key,
+      title,
+      description.trim(),
+      notes.trim(),
+      frozen.human,
+      awaited,
+      frozen.settings,
+      ...(frozen.pattern?.steps ?? []),
+    ],
     edges.flatMap(({ to, type }) => (keys.has(to) ? `${type} ${keys.get(to)}` : [])).sort(),
   ]);
   const { description, frozen } = molecule.root;

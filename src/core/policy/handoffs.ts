@@ -1,7 +1,7 @@
 import type { Bead } from "../model/bead.ts";
 import type { Marks } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
-import { isConvoysOwn, isLand } from "../model/step.ts";
+import { hasForm, isConvoysOwn, isLand } from "../model/step.ts";
 import { digest } from "../text/digest.ts";
 import { headWithin, LIMITS, storedBytes } from "../text/limits.ts";
 
@@ -17,7 +17,8 @@ export const endsWithReport = (result: string, report: string): boolean =>
 
 /** A report on a repair tells only of the repair, so the handoff of the work itself is kept before it. */
 export function withEarlierHandoff(step: Step, report: string): string {
-  const earlier = step.kind === "agent" && !isConvoysOwn(step) ? step.bead.marks.offer?.result : undefined;
+  const earlier =
+    step.kind === "agent" && !isConvoysOwn(step) && !hasForm(step) ? step.bead.marks.offer?.result : undefined;
   if (earlier === undefined || report.includes(earlier.trim())) return report;
   if (endsWithReport(earlier, report)) return earlier;
   return withRepair(earlier, report);

@@ -2,11 +2,10 @@ import type * as z from "zod/mini";
 import { didYouMean } from "../text/wording.ts";
 import {
   agentFields,
-  type Check,
   checkDefinitions,
   checkFields,
   checkNames,
-  definitionsIn,
+  commandsIn,
   priceFields,
   SETTING_KEYS,
   SETTINGS,
@@ -14,6 +13,7 @@ import {
   type SettingScope,
   type Settings,
   settingsSchema,
+  untilFields,
   variableName,
 } from "./settings.ts";
 
@@ -46,6 +46,7 @@ function asMeant(key: string, typed: unknown): unknown {
     return [asMeant("step_budget", typed)];
   if (typeof typed !== "string" || !Object.hasOwn(SETTINGS, key)) return typed;
   const word = typed.trim().toLowerCase();
+  if (key === "until") return word === "review" ? { review: true } : { check: typed };
   switch (schemaOf(key as SettingKey, "step").def.type) {
     case "number":
       return /^\$?(?:\d+(?:\.\d+)?|\.\d+)$/.test(word) ? Number(word.replace("$", "")) : typed;
@@ -83,6 +84,12 @@ export function schemaOf(key: SettingKey, scope: SettingScope): z.ZodMiniType {
   return schemas[key];
 }
 
+const FIELDS: Partial<Record<SettingKey, () => object>> = {
+  agents: agentFields,
+  checks: checkFields,
+  until: untilFields,
+};
+
 function badValue(key: SettingKey, value: unknown, scope: SettingScope): SettingProblem | undefined {
   const issues = schemaOf(key, scope).safeParse(value).error?.issues;
   // A mistyped key also leaves the right key missing, and the typo is the more useful error to report.
@@ -91,22 +98,20 @@ function badValue(key: SettingKey, value: unknown, scope: SettingScope): Setting
   const name = path.filter((part) => typeof part === "string").join(".");
   if (issue?.code === "unrecognized_keys") {
     const [stray = ""] = issue.keys;
-    const known = Object.keys(key === "agents" ? agentFields() : key === "checks" ? checkFields() : priceFields());
+    const known = Object.keys((FIELDS[key] ?? priceFields)());
     const misplaced =
       Object.hasOwn(SETTINGS, stray) && " If it is meant as a setting, move it above this table's heading.";
     const advice = misplaced || didYouMean(stray, known) || ` Its keys are ${known.join(", ")}.`;
     return { path: [...path, stray], message: `"${stray}" is not a key of ${name}.${advice}` };
   }
   if (issue) return { path, message: `"${name}" must be ${issue.message}.` };
-  const commands = ["run", "setup", "teardown"].includes(key)
-    ? [String(value)]
-    : key === "checks"
-      ? definitionsIn({ checks: value as Check[] }).map(({ run }) => run)
-      : [];
-  const placeholders = commands.flatMap((command) => [...command.matchAll(/\{\{\s*([A-Za-z_][\w-]*)\s*\}\}/g)]);
+  const commands = commandsIn({ [key]: value });
+  const placeholders = commands.flatMap((command) => [
+    ...command.matchAll(/\{\{\s*([A-Za-z_][\w-]*)(?:(?<=item)\.[\w.-]+)?\s*\}\}/g),
+  ]);
   const placeholder = placeholders.find(([, word = ""]) => !GO_TEMPLATE_WORDS.includes(word));
   if (!placeholder?.[1]) return undefined;
-  const message = `A command cannot hold ${placeholder[0]}: the shell would run its value. Write "$${variableName(placeholder[1])}".`;
+  const message = `A command cannot hold ${placeholder[0]}: the shell would run its value. Write "$${placeholder[1] === "item" ? "CONVOY_ITEM" : placeholder[1] === "index" ? "CONVOY_INDEX" : variableName(placeholder[1])}".`;
   return { path, message };
 }
 

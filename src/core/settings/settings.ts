@@ -82,6 +82,16 @@ export const checkDefinitions = once(() =>
 export const checkNames = once(() => z.array(line("the name of a check"), "a list of the names of checks"));
 export type Check = z.infer<ReturnType<typeof checkDefinitions>>[number];
 
+/** How many rounds an `until` has, if it does not say. */
+export const ROUNDS = 3;
+const AN_END = 'a table with one of check, run and review, as in { check = "test", max = 3 }';
+export const untilFields = () => ({
+  check: line("the name of a check"),
+  run: text("a shell command"),
+  review: z.union([z.literal(true), text("true, or what the reviewer is to hold the work to")]),
+  max: wholeFrom(1),
+});
+
 const A_REMOTE = 'the name of a git remote, such as "origin"';
 const A_TOOL = 'a tool such as "Edit" or "Bash(npm test:*)"';
 const A_PATH = "a path or pattern inside the workspace";
@@ -98,7 +108,15 @@ export const SETTINGS = {
       "a list of paths",
     ),
   skippable: () => z.boolean("true or false"),
+  may_fail: () => z.boolean("true or false"),
   fan_out: choices,
+  for_each: () => text("the key of the step that makes the list"),
+  sequential: () => z.boolean("true or false"),
+  max_items: () => wholeFrom(0),
+  until: () =>
+    z
+      .partial(z.strictObject(untilFields(), AN_END))
+      .check(z.refine(({ check, run, review }) => [check, run, review].filter(Boolean).length === 1, AN_END)),
   inputs: () => oneOf("needs", "all", "none"),
   checks: () => z.union([checkNames(), checkDefinitions()]),
   isolation: () => oneOf("none", "worktree"),
@@ -162,7 +180,23 @@ export const FIXED_AT_POUR = [
 ] as const;
 const CONVOY_WIDE: SettingKey[] = [...DEFAULTABLE, "jobs", "convoy_budget", "on_failure", ...FIXED_AT_POUR];
 export const SETTING_KEYS: Record<SettingScope, readonly SettingKey[]> = {
-  step: ["run", "rework", "readonly", "files", "checks", "skippable", "fan_out", "inputs", "review", ...DEFAULTABLE],
+  step: [
+    "run",
+    "rework",
+    "readonly",
+    "files",
+    "checks",
+    "skippable",
+    "may_fail",
+    "fan_out",
+    "for_each",
+    "sequential",
+    "max_items",
+    "until",
+    "inputs",
+    "review",
+    ...DEFAULTABLE,
+  ],
   formula: CONVOY_WIDE,
   config: [
     "store",
@@ -208,6 +242,15 @@ export const definitionsIn = ({ checks = [] }: Settings = {}): Check[] =>
   checks.filter((check) => typeof check !== "string");
 export const checkNamesIn = ({ checks = [] }: Settings = {}): string[] =>
   checks.filter((check) => typeof check === "string");
+
+export const commandsIn = (settings: Settings): string[] =>
+  [
+    settings.run,
+    settings.setup,
+    settings.teardown,
+    settings.until?.run,
+    ...definitionsIn(settings).map(({ run }) => run),
+  ].filter((each) => each !== undefined);
 
 export type Resolved = Settings & Required<Pick<Settings, keyof typeof DEFAULTS>>;
 

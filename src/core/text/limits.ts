@@ -109,6 +109,10 @@ export function checkQuestion(question: string, limit: number = LIMITS.resultByt
 }
 
 const CUT = "[earlier output cut]\n";
+export const TOO_LONG = "This is too long to store.";
+export const NO_OUTPUT = "The command succeeded, with no output.";
+
+export const isCutShort = (result: string): boolean => result.startsWith(CUT) || result.startsWith(TOO_LONG);
 
 /** As much of the end of a program's output as can be stored. */
 export function tailWithin(output: string, limit: number): string {

@@ -4,10 +4,11 @@ import { reachable } from "../model/graph.ts";
 import { findStep, type Molecule, perGraph, prerequisites, requireStep } from "../model/molecule.ts";
 import { checkFits, stepBead } from "../model/plan.ts";
 import { isConvoysOwn, nameOf, type Step } from "../model/step.ts";
-import { ownSettings } from "../model/step-settings.ts";
+import { normalPath, ownSettings } from "../model/step-settings.ts";
 import { update, type Write } from "../model/write.ts";
-import { EVERY_CHECK } from "../policy/checks.ts";
+import { EVERY_CHECK, isIsolated } from "../policy/checks.ts";
 import { stepOfWorker } from "../policy/workers.ts";
+import { parseSettings } from "../settings/parse-settings.ts";
 import { definitionsIn, mergeSettings, type Settings } from "../settings/settings.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError, usageError } from "../text/errors.ts";
@@ -21,6 +22,7 @@ export interface NewStep {
   description?: string;
   needs: string[];
   blocks: string[];
+  files?: string[];
   human?: boolean;
   /** The step is a gate that is answered with text, not only with a yes. */
   question?: boolean;
@@ -56,8 +58,9 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   const key = keyFor(molecule, wanted);
   const step = { key, title, description, human, needs: needs.map((need) => need.id) };
   const hasChecks = !human && definitionsIn(molecule.root.frozen.settings).some(({ when }) => when !== "final");
+  const limits = byWorker ? limitsOf(molecule, caller) : {};
   const settings = mergeSettings(
-    byWorker ? limitsOf(molecule, caller) : {},
+    wanted.files?.length ? { ...limits, files: scopeFor(molecule, wanted, limits) } : limits,
     hasChecks ? { checks: [EVERY_CHECK] } : {},
   );
   const blank = {
@@ -81,6 +84,22 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   // The root is reopened first, so that an open step is never hidden in a finished convoy.
   const reopenRoot = isClosed(molecule.root) ? [update(molecule.root, { status: "open" })] : [];
   return [...reopenRoot, { op: "create", bead, blocks: bead.frozen.added.blocks }];
+}
+
+/** A worker can narrow the files that it was given, and not widen them. */
+function scopeFor(molecule: Molecule, { files = [], human }: NewStep, limits: Settings): string[] {
+  const refuse = (message: string) => usageError(message, command("add", "--help"));
+  const [problem] = parseSettings({ files }, "step").problems;
+  if (problem) throw refuse(problem.message);
+  if (human) throw refuse("A gate changes no files.");
+  if (!isIsolated(molecule)) throw refuse(`--files needs worktrees, and ${molecule.id} was poured without.`);
+  const own = limits.files?.map(normalPath);
+  const isOwn = (path: string): boolean =>
+    own?.some((each) => each === "**" || `${path}/`.startsWith(`${each.replace(/\/\*\*$/, "")}/`)) !== false;
+  const wider = files.find((path) => !isOwn(normalPath(path)));
+  if (wider === undefined) return files;
+  const message = `${wider} is outside your own step's files, so you cannot add a step for it.`;
+  throw new ConvoyError("not_allowed", message, "Name it in your result, with --open.");
 }
 
 /** Each new step has fresh attempts, so workers that add steps could keep a run going for ever. */

@@ -1,10 +1,11 @@
+import { findingsOf } from "../growth/results.ts";
 import { issueOf } from "../issues/issue.ts";
 import type { Caller } from "../model/caller.ts";
 import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
-import { commandFor } from "../model/molecule.ts";
+import { commandFor, findStep } from "../model/molecule.ts";
 import type { Marks, Usage } from "../model/records.ts";
-import { holderIn, isConvoysOwn, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import { holderIn, isConvoysOwn, nameOf, oustedFrom, roundOfJudge, type Step } from "../model/step.ts";
 import { update, type Write, withMarks } from "../model/write.ts";
 import { type AttemptPolicy, type Counted, countAttempt, type Ending, isAttended } from "../policy/attempts.ts";
 import { describeCheck, needsVerifying, type Verification } from "../policy/checks.ts";
@@ -12,6 +13,7 @@ import { briefingOf } from "../policy/gate-token.ts";
 import { endsWithReport, wasUndone, withOpenPoints } from "../policy/handoffs.ts";
 import { runOn } from "../policy/supervision.ts";
 import { withUsage } from "../policy/usage.ts";
+import { digest } from "../text/digest.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
 import { headWithin, LIMITS } from "../text/limits.ts";
@@ -20,6 +22,7 @@ import { giveBack } from "./claim.ts";
 import { close, markFailed, signature } from "./finish.ts";
 import { holdOn } from "./guards.ts";
 import { provenMarks, unprovenMarks } from "./offer.ts";
+import { startReopening } from "./rework.ts";
 
 // The one rule for what the end of an attempt does to its step, under `done`, `fail`, `exec` and `run` alike.
 
@@ -37,8 +40,8 @@ export interface EndedAttempt {
 
 export interface Conclusion {
   writes: Write[];
-  /** What became of the step. `lost`: it was not the caller's, and is left as it was. */
-  fate: "closed" | "kept" | "released" | "failed" | "lost";
+  /** What became of the step. `lost`: it was not the caller's, and is left as it was. `repeated`: it sent a round back. */
+  fate: "closed" | "kept" | "released" | "failed" | "lost" | "repeated";
   /** The ending as it was stored, which may differ from what the worker reported. */
   ending: Ending;
   /** When the next attempt may start, if one is due. */
@@ -88,6 +91,8 @@ function decide(given: Case): Conclusion {
     return { writes: [], fate: "lost", ending, refusal: repeatedError(molecule, step) };
   if (hold.is === "outdated") return afterReopenedInput(given);
   if (ending.is === "asked") return putQuestion(given, ending.question);
+  const findings = hold.is === "blocked" ? undefined : findingsOf(step, ending, verification);
+  if (findings !== undefined) return endRound(given, findings);
   if (ending.is === "failed") return failOrGiveBack(given, { ...ending, reason: withItsCause(step, ending.reason) });
   if (ending.is !== "done") return failOrGiveBack(given, ending);
   if (hold.is === "blocked") return afterNewBlocker(given, hold.error);
@@ -123,6 +128,30 @@ function closeStep(given: Case, result: string): Conclusion {
   const marks = { offer: undefined, conflicted: undefined, alarm: undefined, attempts: undefined, ...proof };
   const ended = step.claim ? undefined : ({ how: "done", ...signature(molecule, caller) } as const);
   return { writes: [...checksRecord(given), close(step.bead, result, ended, marks)], fate: "closed", ending };
+}
+
+/** Sends a round back by a rework, or fails its judge if that was the last. */
+function endRound({ molecule, step, caller, verification }: Case, findings: string): Conclusion {
+  const { round = 1, max = 1 } = roundOfJudge(step) ?? {};
+  const from = findStep(molecule, step.bead.frozen.settings?.rework ?? "");
+  const signed = signature(molecule, caller);
+  const lead = `Round ${round} of ${max} did not pass`;
+  const reason = headWithin(`${lead}. ${findings}`, LIMITS.reasonBytes);
+  const marks = { offer: undefined, ...(verification?.is === "passed" && provenMarks(step, verification)) };
+  if (!from || round >= max) {
+    const writes = withMarks(markFailed(molecule, step, reason, signed), step.bead, marks);
+    return { writes, fate: "failed", ending: { is: "failed", reason } };
+  }
+  const id = digest([step.id, step.claim?.token, signed.at]);
+  return {
+    // After a cut between these two, the round is only judged again.
+    writes: [
+      giveBack(molecule, step, marks),
+      startReopening(molecule, { id, from: from.id, gate: step.id, reason, ...signed }),
+    ],
+    fate: "repeated",
+    ending: { is: "stopped", reason: `${lead}, so ${from.key} is done again.` },
+  };
 }
 
 /** Decides what follows a result that did not pass. The result stays on the step, so that it can be verified again. */

@@ -1,10 +1,12 @@
 import { keptWaits } from "../answers/waits.ts";
 import type { Bead } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
+import { dependencyOrder, reachable } from "../model/graph.ts";
 import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
+import { prerequisites, withTheirQuestions } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
-import { isLand, nameOf, type Step } from "../model/step.ts";
+import { isFinished, isLand, nameOf, type Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
 import { needsVerifying } from "../policy/checks.ts";
 import { isoTime } from "../text/duration.ts";
@@ -64,12 +66,26 @@ export function skip(molecule: Molecule, step: Step, caller: Caller, reason: str
   const result = `Skipped: ${reason}`;
   if (step.state === "skipped" && step.bead.closeReason === result) return [];
   requireOpen(molecule, step);
+  if (step.kind === "group" && step.bead.frozen.copy?.item !== undefined)
+    return skipCopy(molecule, step, caller, result);
   if (step.kind !== "external") requireWork(molecule, step);
   if (step.claim) requireHolder(molecule, step, caller);
   requireNoMissingSteps(molecule);
   // Closing a step early would release those after it past its needs, which may be gates.
   if (!isLand(step)) requireUnblocked(molecule, step);
   return [close(step.bead, result, { how: "skipped", ...signature(molecule, caller) })];
+}
+
+/** Drops one item. The last step closes first, so that a cut releases none from behind a gate. */
+function skipCopy(molecule: Molecule, copy: Step, caller: Caller, result: string): Write[] {
+  requireNoMissingSteps(molecule);
+  requireUnblocked(molecule, copy);
+  const inside = new Set(withTheirQuestions(molecule, [...reachable([copy], ({ children }) => children)]));
+  for (const step of inside) if (step.claim) requireHolder(molecule, step, caller);
+  const { order } = dependencyOrder(inside, (step) => prerequisites(molecule, step).filter((need) => inside.has(need)));
+  return [...order.filter((step) => step !== copy).reverse(), copy]
+    .filter((step) => !isFinished(step))
+    .map(({ bead }) => close(bead, result, { how: "skipped", ...signature(molecule, caller) }));
 }
 
 /** The failure stays on the step, as an input of the next attempt. */

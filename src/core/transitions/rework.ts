@@ -12,6 +12,7 @@ import {
   isFinished,
   isLand,
   isOfLanding,
+  isReplaced,
   nameOf,
   oustedFrom,
   type Step,
@@ -28,6 +29,12 @@ import { requireNotCancelled } from "./guards.ts";
 export function reopen(molecule: Molecule, step: Step, caller: Caller, reason: string, id: string): Write[] {
   checkReason(reason);
   requireNotCancelled(molecule);
+  if (isReplaced(step))
+    throw new ConvoyError(
+      "wrong_state",
+      `${nameOf(step)} is for an item of an earlier list.`,
+      command("status", molecule.id),
+    );
   if (!isFinished(step) && step.state !== "failed") {
     throw new ConvoyError(
       "wrong_state",
@@ -59,7 +66,9 @@ export function finishReopening(molecule: Molecule): Write[] {
   const affected = from ? stepsFrom(molecule, from) : [];
   // A landing that was called off stays so, unless it is itself the one to do again.
   const isCalledOff = (step: Step): boolean => isLand(step) && step.state === "skipped" && step !== from;
-  const left = affected.filter((step) => step.bead.marks.reopened?.id !== reopening.id && !isCalledOff(step));
+  const left = affected.filter(
+    (step) => step.bead.marks.reopened?.id !== reopening.id && !isCalledOff(step) && !isReplaced(step),
+  );
   return [
     ...left.flatMap((step) => reopenStep(molecule, step, reopening)),
     update(molecule.root, { marks: { reopening: undefined } }),
@@ -103,7 +112,8 @@ export function reopenStep(molecule: Molecule, step: Step, reopened: Reopening):
   const result = bead.closeReason || undefined;
   const holder = result && (endingOf(bead)?.by ?? (holderIn(bead.assignee) || undefined));
   const ousted = oustedFrom(bead);
-  const reworks = isGate ? (bead.marks.reworks ?? 0) + 1 : bead.marks.reworks;
+  // Work that is done again for another reason has all its rounds.
+  const reworks = isGate ? (bead.marks.reworks ?? 0) + 1 : bead.frozen.judge ? undefined : bead.marks.reworks;
   return [
     // The history is written first, because reopening erases the result.
     record(id, { event: isGate ? "rejected" : "reopened", by, via, at, reason, result, holder }),

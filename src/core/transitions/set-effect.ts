@@ -11,7 +11,7 @@ import { requireOpen } from "./guards.ts";
 
 // A setting that `set` accepts must take effect. These refuse one that could not.
 
-const OF_ANY_WORK = ["run", "readonly", "files", "checks", "timeout", "attempts", "inputs"];
+const OF_ANY_WORK = ["run", "readonly", "files", "checks", "timeout", "attempts", "inputs", "may_fail"];
 const OF_GATES = ["rework", "max_rework", "inputs"];
 /** What a result is judged by. Once a step is closed, these would be listed on work that they never held for. */
 const JUDGING = ["checks", "files", "readonly", "review"];
@@ -19,7 +19,9 @@ const JUDGING = ["checks", "files", "readonly", "review"];
 const BINDING = [...JUDGING, "reviewers", "deny", "tools", "permission"];
 
 function appliesTo(step: Step, key: string): boolean {
-  if (step.kind === "group") return true;
+  if (key === "sequential" || key === "max_items")
+    return step.bead.frozen.pattern !== undefined && step.bead.marks.grown?.list === undefined;
+  if (step.kind === "group" || (key === "max_rework" && step.bead.frozen.judge)) return true;
   if (step.kind === "agent") return !OF_GATES.includes(key) || key === "inputs";
   return (step.kind === "command" ? OF_ANY_WORK : step.kind === "human" ? OF_GATES : ["inputs"]).includes(key);
 }

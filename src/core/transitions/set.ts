@@ -40,6 +40,7 @@ export function set(
       throw refuse(`${key} is fixed at the pour, since work may stand on it.`);
     if (key === "land") throw refuse("convoy land starts a landing, and convoy skip calls one off.");
     if (key === "fan_out") throw refuse("fan_out makes steps at the pour. Set the agent or model of one of those.");
+    if (key === "for_each" || key === "until") throw refuse(`${key} makes steps, so only a formula can have it.`);
     if (key === "skippable") throw refuse("skippable counts only at the pour. convoy skip passes over a step.");
     checkText(`value of ${key}`, value, LIMITS.resultBytes);
     if (value === "") delete written[key];
@@ -89,7 +90,10 @@ function fitToStep(molecule: Molecule, step: Step, settings: Settings): void {
   if (settings.run !== undefined && !isWork(step)) {
     throw refuse("is not an agent or command step, so it cannot have a command");
   }
+  if (step.bead.frozen.judge && (settings.rework === undefined || (step.kind === "command" && !settings.run)))
+    throw refuse("judges each round, so it keeps its rework and its command");
   if (settings.rework === undefined) return;
+  if (step.bead.frozen.judge && settings.rework === step.bead.frozen.settings?.rework) return;
   if (step.kind !== "human") throw refuse("is not a gate, so it cannot send work back");
   settings.rework = reworkTarget(molecule, step, settings.rework).key;
 }

@@ -1,3 +1,4 @@
+import { definitionsIn } from "../../core/settings/settings.ts";
 import { LIMITS } from "../../core/text/limits.ts";
 import { closest } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
@@ -30,7 +31,7 @@ export function assemble(formula: Formula, library: Library, variables: Variable
   const isTemplateAlone = formula.steps.length === 0 && formula.template.length > 0;
   let drafts = isTemplateAlone
     ? [templateAlone(formula, expander)]
-    : copyDrafts(formula.steps, { locals: new Map(), globals: variables.declared }, compilation);
+    : copyDrafts(stepsOf(formula), { locals: new Map(), globals: variables.declared }, compilation);
 
   unrollLoops(drafts, variables, compilation);
   drafts = adoptChildren(drafts, compilation.report);
@@ -47,6 +48,12 @@ export function assemble(formula: Formula, library: Library, variables: Variable
   }
   expander.expandInline(drafts);
   return adoptChildren(drafts, compilation.report);
+}
+
+/** As in bd, a description with no steps is the whole job. */
+function stepsOf({ name, place, description, steps, composition, settings }: Formula): Draft[] {
+  const isAll = steps.length + composition.advice.length + definitionsIn(settings).length === 0;
+  return isAll && description.trim() !== "" ? [blankDraft("main", place, { title: name, description })] : steps;
 }
 
 /** As in bd, a template poured by itself stands in for a step called `main`. */

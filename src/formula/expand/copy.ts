@@ -79,6 +79,13 @@ function copy(draft: Draft, copying: Copying, compilation: Compilation): Draft {
       ...settings,
       ...(settings.run !== undefined && { run: fillCommand(settings.run, copying, place, compilation) }),
       ...(settings.rework !== undefined && { rework: name(settings.rework) }),
+      ...(settings.for_each !== undefined && { for_each: name(settings.for_each) }),
+      ...(settings.until?.run && {
+        until: { ...settings.until, run: fillCommand(settings.until.run, copying, place, compilation) },
+      }),
+      ...(typeof settings.until?.review === "string" && {
+        until: { ...settings.until, review: text(settings.until.review) },
+      }),
     },
   };
 }

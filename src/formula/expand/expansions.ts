@@ -68,6 +68,10 @@ export class Expander {
     }
     this.#noteLosses(target, formula);
 
+    // A step with the id "{target}" takes the replaced step's place for every edge, and keeps its check.
+    const heir = members.find((member) => member.id === id);
+    target.isUnnamed = heir !== undefined;
+    if (heir && !heir.check) [heir.check, target.check] = [target.check, undefined];
     target.members = [...members, ...target.children];
     target.children = [];
     target.expand = undefined;

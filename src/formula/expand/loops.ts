@@ -1,7 +1,8 @@
-import { mergeSettings } from "../../core/settings/settings.ts";
+import { mergeSettings, ROUNDS } from "../../core/settings/settings.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
 import { blankDraft, type Draft, everyDraft, isHuman, type Loop } from "../read/draft.ts";
+import { paragraphs } from "../read/read-step.ts";
 import { within } from "../syntax/problems.ts";
 import { evaluate } from "../values/arithmetic.ts";
 import type { Variables } from "../values/variables.ts";
@@ -10,14 +11,14 @@ import { copyDrafts } from "./copy.ts";
 /** Turns each loop into its rounds, `LOOP.iterN`, each of which needs the one before. */
 export function unrollLoops(drafts: Draft[], variables: Variables, compilation: Compilation): void {
   for (const draft of drafts) {
-    const { loop } = draft;
+    const { loop, members: children = draft.children } = draft;
     if (loop) {
       checkLoopStep(draft, compilation);
       draft.members = [...rounds(draft, loop, variables, compilation), ...draft.children];
       draft.children = [];
       draft.loop = undefined;
     }
-    unrollLoops(draft.members ?? draft.children, variables, compilation);
+    unrollLoops(children, variables, compilation);
   }
 }
 
@@ -57,14 +58,47 @@ function rounds({ id, place, settings }: Draft, loop: Loop, variables: Variables
     const locals = new Map(loop.variable ? [[loop.variable, String(first + index)]] : []);
     const members = copyDrafts(loop.body, { locals, globals: variables.declared, prefix: `${round}.` }, compilation);
     for (const member of members) member.settings = mergeSettings(forBody, member.settings);
-    if (loop.until !== undefined) {
-      members[0]?.labels.push(`loop:${JSON.stringify({ max: loop.max, until: loop.until })}`);
-      const needs = members.map((member) => ({ name: member.id, place }));
-      const title = `Does this hold? ${excerpt(loop.until, 200)}`;
-      members.push(blankDraft(`${round}.until`, place, { title, type: "human", needs }));
-    }
+    if (loop.until !== undefined) endWithJudge(members, round, loop, compilation);
+    // Inner loops are unrolled at once, so that a fault in one is found in the first round.
+    unrollLoops(members, variables, compilation);
     return blankDraft(round, place, { members, needs: index > 0 ? [{ name: `${id}.iter${index}`, place }] : [] });
   });
+}
+
+const ABOUT_A_STEP =
+  /^([\w-]+)\.(?:status\s*==\s*(['"]?)complete\2|output((?:\.[\w-]+)+)\s*(==|!=)\s*(?:'([^']*)'|"([^"]*)"|([\w.-]+)))$/;
+
+/** convoy evaluates a condition on the status or output of the body's last step. A person answers any other. */
+function endWithJudge(
+  members: Draft[],
+  round: string,
+  { until = "", max, place }: Loop,
+  { report }: Compilation,
+): void {
+  const [, name, , path, operator, ...values] = ABOUT_A_STEP.exec(until.trim()) ?? [];
+  const isNeeded = ({ id }: Draft): boolean => members.some(({ needs }) => needs.some((need) => need.name === id));
+  const [last, ...beside] = members.filter((member) => !isNeeded(member));
+  const back = { rework: round, ...(max !== undefined && { max_rework: Math.max(0, max - 1) }) };
+  members[0]?.labels.push(`loop:${JSON.stringify({ max, until })}`);
+  const isPlain = last && !(last.loop ?? last.expand ?? last.condition ?? last.children[0]) && !isHuman(last);
+  if (last?.id === `${round}.${name}` && beside.length === 0 && isPlain) {
+    const [keys, value = ""] = [path?.slice(1).split("."), values.find((each) => each !== undefined)];
+    last.judge = keys ? { by: "output", path: keys, value, isNegated: operator === "!=" } : { by: "outcome" };
+    last.settings = { ...last.settings, max_rework: ROUNDS - 1, ...back };
+    const told = keys
+      ? `A program reads your result, so it must be one JSON object, with no other text. The work is done again until this holds of it: ${until}`
+      : "If you report this step as failed, the work up to it is done again, with your reason.";
+    if (last.settings.run === undefined) last.description = paragraphs(last.description, told);
+    return;
+  }
+  const needs = members.map((member) => ({ name: member.id, place }));
+  const title = `Does this hold? ${excerpt(until, 200)}`;
+  members.push(blankDraft(`${round}.until`, place, { title, type: "human", needs, settings: back }));
+  report.warn(
+    within(place, "until"),
+    'convoy cannot evaluate this "until", so a person is asked after each round.',
+    "It can evaluate LAST.status == 'complete' and LAST.output.KEY == VALUE, of the body's last step.",
+  );
 }
 
 const ONCE: [number, number] = [1, 1];
@@ -84,13 +118,13 @@ function bounds(
   const ends = count === undefined ? filled.split("..") : ["1", filled];
   const [first, last] = ends.map(evaluate);
   if (first === undefined || last === undefined || ends.length !== 2) {
-    report.error(
+    report.giveUp(
       where,
       `"${filled}" is not a ${count === undefined ? "range" : "count"}.`,
       count === undefined ? 'Write FIRST..LAST, as in "1..3" or "1..2^{n}".' : "Write a whole number.",
     );
   } else if (last < first - 1) {
-    report.error(where, `This loop runs from ${first} down to ${last}.`, "A loop counts upwards.");
+    report.giveUp(where, `This loop runs from ${first} down to ${last}.`, "A loop counts upwards.");
   } else return [first, last];
   return ONCE;
 }

@@ -1,3 +1,4 @@
+import { hasPlaceholder } from "../../core/growth/placeholders.ts";
 import type { Await } from "../../core/model/bead.ts";
 import { canEvaluate } from "../../core/model/step.ts";
 import { fannedOut } from "../expand/fan-out.ts";
@@ -20,6 +21,8 @@ export interface Entry {
   labels: string[];
   human: boolean;
   removed: boolean;
+  /** True in and under a step with `for_each`. */
+  isCopied: boolean;
   /** Absent where the step has none, or was left out with it. */
   gate?: { key: string; awaited: Await; human: boolean };
 }
@@ -74,6 +77,15 @@ export function outline(drafts: Draft[], variables: Variables, compilation: Comp
       );
     }
 
+    const isCopied = outer?.isCopied === true || draft.settings.for_each !== undefined;
+    const { condition, labels: tags, gate } = draft;
+    const isOfItem = isCopied && hasPlaceholder(JSON.stringify([condition, tags, gate?.type, gate?.id, gate?.timeout]));
+    if (isOfItem)
+      report.giveUp(
+        place,
+        `The condition, labels and gate of "${id}" are decided at the pour, when no item is known.`,
+        "Make two lists instead.",
+      );
     const removed = outer?.removed === true || !holds(draft, variables, report);
     const labels = removed
       ? []
@@ -87,13 +99,15 @@ export function outline(drafts: Draft[], variables: Variables, compilation: Comp
       labels,
       human: isHuman({ type: draft.type, labels }),
       removed,
+      isCopied,
     };
+    if (!removed) checkGrowth(draft, compilation);
     if (draft.gate && !removed) {
       const awaited = readAwait(draft.gate, variables, report);
       entry.gate = { key: keyFor(`gate-${id}`), awaited, human: !canEvaluate(awaited) };
       reserve(entry.gate.key, draft);
     }
-    for (const name of draft.isCopy ? [entry.key] : [id, entry.key]) {
+    for (const name of draft.isUnnamed ? [] : draft.isCopy ? [entry.key] : [id, entry.key]) {
       reserve(name, draft);
       byName.set(name, entry);
     }
@@ -103,6 +117,18 @@ export function outline(drafts: Draft[], variables: Variables, compilation: Comp
   };
   for (const draft of drafts) add(draft, undefined, 1);
   return { entries, byName };
+}
+
+function checkGrowth({ id, place, members, settings, check, each }: Draft, { report }: Compilation): void {
+  const { for_each, until, sequential, max_items } = settings;
+  if (members && (for_each ?? until ?? check ?? each))
+    report.error(
+      place,
+      `"${id}" becomes other steps, so it cannot be copied, repeated or checked itself.`,
+      "Put it in a group that is.",
+    );
+  if (for_each === undefined && (sequential ?? max_items) !== undefined)
+    report.error(within(place, "convoy"), `sequential and max_items go with for_each, which "${id}" lacks.`);
 }
 
 export interface Adjustments {

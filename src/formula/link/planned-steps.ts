@@ -1,11 +1,12 @@
 import type { PlannedStep } from "../../core/model/plan.ts";
 import type { Settings } from "../../core/settings/settings.ts";
+import { commandsIn } from "../../core/settings/settings.ts";
 import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../../core/text/limits.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { lookUp } from "../expand/assemble.ts";
 import { mapText } from "../expand/copy.ts";
 import type { Compilation } from "../read/compilation.ts";
-import { isHumanWord, ref } from "../read/draft.ts";
+import { isHumanWord, ref, toKey } from "../read/draft.ts";
 import { paragraphs } from "../read/read-step.ts";
 import { type Place, type ProblemReport, within } from "../syntax/problems.ts";
 import type { Variables } from "../values/variables.ts";
@@ -25,7 +26,7 @@ export function plannedSteps(
   return outline.entries.flatMap((entry) => {
     if (!isStep(entry) && !entry.gate) return [];
     const { draft, gate } = entry;
-    const fill = (key: string, text: string): string => variables.fill(text, within(draft.place, key));
+    const fill = (key: string, text: string): string => variables.fill(text, within(draft.place, key), entry.isCopied);
     const { rework: _, max_rework, ...ownSettings } = draft.settings;
     const mostReworks = max_rework !== undefined && { max_rework };
     const forGate = { ...reworkOf(entry, outline, edges, report), ...mostReworks };
@@ -34,6 +35,10 @@ export function plannedSteps(
       parent: entry.group?.key,
       waitsFor: edges.waitsFor(entry),
     };
+
+    const { for_each: list, until } = ownSettings;
+    if (list !== undefined) ownSettings.for_each = outline.byName.get(toKey(list))?.key ?? list;
+    if (typeof until?.review === "string") ownSettings.until = { ...until, review: fill("convoy", until.review) };
 
     const steps: PlannedStep[] = [];
     if (gate) {
@@ -76,11 +81,12 @@ export function plannedSteps(
         human: entry.human,
         needs: edges.needs(entry),
         // A group's max_rework holds for the gates in it.
-        settings: { ...ownSettings, ...(entry.human ? forGate : entry.inner.length > 0 && mostReworks) },
+        judge: draft.judge,
+        settings: { ...ownSettings, ...(entry.human || draft.judge ? forGate : entry.inner.length > 0 && mostReworks) },
         ...common,
       });
       checkKind(entry, report);
-      variables.checkCommand(draft.settings.run ?? "", within(draft.place, "convoy", "run"));
+      variables.checkCommand(commandsIn(draft.settings).join("\n"), within(draft.place, "convoy", "run"));
     }
     for (const step of steps) {
       budget.spend("steps", 1, draft.place);
@@ -102,11 +108,11 @@ function reworkOf(entry: Entry, { byName }: Outline, edges: Edges, report: Probl
   // A loop or an expansion is done again from its first step.
   const target = firstStepOf(named);
 
-  if (!entry.human && !entry.gate?.human) {
+  if (!entry.human && !entry.gate?.human && !entry.draft.judge) {
     report.error(where, `"${entry.key}" is not a gate, so it cannot send work back.`, 'Add type = "human".');
   } else if (!target || target.removed) {
     report.warn(where, `"${named.key}" is left out of this pour, so a rejection here sends no work back.`);
-  } else if (!edges.comesAfter(entry, target)) {
+  } else if (!(entry.draft.judge && entry === target) && !edges.comesAfter(entry, target)) {
     report.error(
       where,
       `"${named.key}" does not come before "${entry.key}", so doing it again would not lead back here.`,

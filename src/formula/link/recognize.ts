@@ -3,6 +3,8 @@ import { inverted } from "../../core/model/graph.ts";
 import type { Plan, PlannedStep } from "../../core/model/plan.ts";
 import type { Adoption } from "../../core/pending/pending-writes.ts";
 import { unlessEmpty } from "../../core/settings/schemas.ts";
+import { mergeSettings } from "../../core/settings/settings.ts";
+import type { Outline } from "./outline.ts";
 
 /** The settings without which a step could pass, or do, what its formula would not let it. */
 const GUARDS = [
@@ -15,6 +17,8 @@ const GUARDS = [
   "tools",
   "step_budget",
   "convoy_budget",
+  "for_each",
+  "until",
 ] as const;
 const PLACEHOLDER = /\{\{[^{}]*\}\}/;
 /** The keys go on the root, which must stay under bd's 64 KB. */
@@ -54,6 +58,18 @@ export function recognize({ steps }: Snapshot, plan: Plan): Adoption | undefined
   const dropped = GUARDS.filter((key) => [plan, ...plan.steps].some(({ settings }) => settings[key]));
   const kept = JSON.stringify(pairs).length <= MOST_KEY_BYTES ? pairs : [];
   return { formula: plan.formula, keys: kept, humans, dropped: unlessEmpty(dropped) };
+}
+
+/** bd adds no step for its tables, so each is only noted as the guard that it stands for. */
+export function asBdPours(steps: PlannedStep[], { byName }: Outline): PlannedStep[] {
+  return steps.map((step) => {
+    const { check, each } = byName.get(step.key)?.draft ?? {};
+    const isRepeated = check ?? step.labels.find((label) => label.startsWith("loop:"));
+    return {
+      ...step,
+      settings: mergeSettings(step.settings, { until: isRepeated ? {} : undefined, for_each: each?.formula.name }),
+    };
+  });
 }
 
 /** Narrows the candidates by title, then by description, then to those with the most literal text in the title. */

@@ -1,4 +1,5 @@
 import type { StepText } from "../../core/model/plan.ts";
+import type { Judge } from "../../core/model/records.ts";
 import type { Settings } from "../../core/settings/settings.ts";
 import type { Place } from "../syntax/problems.ts";
 
@@ -20,6 +21,11 @@ export interface Draft extends StepText {
   gate?: GateTable;
   loop?: Loop;
   expand?: Expansion;
+  /** A `check` table: the settings of the step that runs its script, and the most rounds. */
+  check?: { settings: Settings; max: number };
+  each?: Each;
+  /** Set on the step of a loop that its `until` is about. */
+  judge?: Judge;
   parent?: Ref;
   children: Draft[];
   settings: Settings;
@@ -29,8 +35,19 @@ export interface Draft extends StepText {
   members?: Draft[];
   /** True for a child of a fan-out. Its id may recur in other groups, so only its key names it. */
   isCopy?: boolean;
+  /** True where one of its members has taken its id. */
+  isUnnamed?: boolean;
   /** The inherited step that this one overrides. */
   replaces?: Draft;
+}
+
+/** A `drain`, or with `path` an `on_complete`: a formula to run for each item. */
+export interface Each {
+  formula: Ref;
+  path?: string[];
+  vars: Record<string, string>;
+  sequential: boolean;
+  most?: number;
 }
 
 export interface GateTable {

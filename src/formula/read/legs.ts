@@ -39,11 +39,20 @@ export function readLegs(
   const common = new Map([["formula_name", name], ...[...vars.keys()].map((key) => [key, `{{${key}}}`] as const)]);
   for (const key of RUN_IDS.filter((each) => !vars.has(each))) common.set(key, given.has(key) ? `{{${key}}}` : name);
   const isSet = (key: string, values: Map<string, string>): boolean =>
-    Boolean(vars.has(key) ? (given.get(key) ?? vars.get(key)?.default) : values.get(key));
+    Boolean(vars.has(key) || given.has(key) ? (given.get(key) ?? vars.get(key)?.default) : values.get(key));
+  const unknown = (key: string): string => {
+    if (given.has(key)) return `{{${key}}}`;
+    report.warn(
+      place,
+      `{{.${key}}} is no input of this formula, so it is left out.`,
+      `Pass --var ${key}=VALUE to fill it.`,
+    );
+    return "";
+  };
   const render = (text: string, values: Map<string, string>): string =>
     renderTemplate(
       text,
-      (key) => values.get(key),
+      (key) => values.get(key) ?? unknown(key),
       (key) => isSet(key, values),
       (size) => budget.spend("characters", size, place),
     );
@@ -86,14 +95,16 @@ export function readLegs(
   return [...legs, synthesis];
 }
 
-/** Renders `{{.key}}`, `{{if .key}}`, `{{else}}` and `{{end}}`. A `with` or `range` block counts as empty. */
+/** Renders `{{.key}}`, `{{if .key}}`, `{{else}}` and `{{end}}`. Values are text, so a `range` has one round, as `with` does. */
 function renderTemplate(
   text: string,
-  valueFor: (key: string) => string | undefined,
+  valueFor: (key: string) => string,
   isSet: (key: string) => boolean,
   spend: (characters: number) => void,
 ): string {
   const blocks: boolean[] = [];
+  /** For each open block, the key that `{{.}}` stands for. */
+  const subjects: (string | undefined)[] = [];
   let hidden = 0;
   const enter = (shown: boolean): void => {
     blocks.push(shown);
@@ -109,11 +120,16 @@ function renderTemplate(
   const pieces = text.split(ACTION).map((piece, index) => {
     if (index % 2 === 0) return hidden > 0 ? "" : piece;
     const [word = "", subject = ""] = piece.split(/\s+/);
-    if (word === "if" || word === "with" || word === "range") enter(word === "if" && isSet(subject.slice(1)));
-    else if (word === "else") enter(!leave());
-    else if (word === "end") leave();
-    else if (hidden === 0) {
-      const value = (word.startsWith(".") ? valueFor(word.slice(1)) : undefined) ?? `{{${piece}}}`;
+    if (word === "if" || word === "with" || word === "range") {
+      enter(isSet(subject.slice(1)));
+      subjects.push(word === "if" ? subjects.at(-1) : subject.slice(1));
+    } else if (word === "else") enter(!leave());
+    else if (word === "end") {
+      leave();
+      subjects.pop();
+    } else if (hidden === 0) {
+      const key = word.startsWith(".") ? word.slice(1) || subjects.at(-1) : undefined;
+      const value = key ? valueFor(key) : `{{${piece}}}`;
       spend(value.length);
       return value;
     }

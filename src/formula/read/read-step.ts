@@ -3,6 +3,7 @@ import { type Place, within } from "../syntax/problems.ts";
 import { itemsOf, readTable, sameAdvice } from "../syntax/table.ts";
 import { attemptLoad, type Compilation } from "./compilation.ts";
 import { blankDraft, type Draft, type GateTable, isHumanWord, type Loop, type Ref, ref, toKey } from "./draft.ts";
+import { CONTROL_TABLES, readControl } from "./read-control.ts";
 import { readSettings } from "./read-settings.ts";
 import { GATE_FIELDS, LOOP_FIELDS, STEP_FIELDS } from "./schema.ts";
 
@@ -15,7 +16,7 @@ export const STRAYED_FROM_STEP = sameAdvice(
 const STEP_RULES = {
   name: "a step",
   fields: STEP_FIELDS,
-  nested: ["children", "gate", "loop", "convoy"] as const,
+  nested: ["children", "gate", "loop", "convoy", ...CONTROL_TABLES] as const,
   aliases: { acceptance_criteria: "acceptance" },
   critical: [
     "id",
@@ -30,6 +31,7 @@ const STEP_RULES = {
     "expand",
     "type",
     "convoy",
+    ...CONTROL_TABLES,
   ],
   mistaken: {
     ...sameAdvice(
@@ -40,18 +42,12 @@ const STEP_RULES = {
     ...sameAdvice(["human", "approval", "requires_approval", "manual"], 'Write type = "human".'),
     ...sameAdvice(["if", "when"], 'Did you mean "condition"?'),
     steps: 'Did you mean "children"?',
-    check: "Without it this step would close on its agent's word. Write convoy.checks.",
     ...sameAdvice(
-      ["on_complete", "drain"],
-      "convoy cannot pour the work that it asks for. The step's agent can use convoy add.",
-    ),
-    ...sameAdvice(
-      ["rework", "max_rework", "checks", "readonly", "fan_out"],
+      ["rework", "max_rework", "checks", "readonly", "fan_out", "for_each", "until", "sequential", "max_items"],
       "It is convoy's own setting: put convoy. before it.",
     ),
   },
   unsupported: {
-    retry: "It is ignored. Under convoy run, convoy.attempts says how often a step is tried.",
     timeout: "For a limit on its command, write convoy.timeout.",
     ...sameAdvice(["run", "command"], "This is an agent step. For a command step, write convoy.run."),
   },
@@ -115,6 +111,7 @@ function readStep(raw: unknown, place: Place, compilation: Compilation, depth: n
     draft.description = paragraphs(draft.description, `Acceptance:${criteria}`);
     report.warn(placeOf("acceptance"), '"acceptance" is added to the instructions. bd ignores it.');
   }
+  readControl(draft, values, placeOf, compilation);
   readType(draft, placeOf("type"), compilation);
   checkMetadata(draft, placeOf("metadata"), compilation);
   if (draft.loop && draft.expand) {
@@ -236,12 +233,5 @@ function readLoop(raw: unknown, place: Place, compilation: Compilation, depth: n
     report.error(place, "A loop takes exactly one of count, range and until.");
   }
   if (body.length === 0) report.error(place, "This loop has no body.", "Add a step under [[steps.loop.body]].");
-  if (until !== undefined) {
-    report.warn(
-      placeOf("until"),
-      'convoy does not evaluate "until". The body is poured once, and a person is then asked whether it holds.',
-      "That person can repeat the body, by reject --rework.",
-    );
-  }
   return { count, range, until, max, variable: values.var?.trim(), body, place };
 }

@@ -9,7 +9,7 @@ const flag = (description: string) => about(z.boolean("true or false"), descript
 const table = (description: string) => about(z.record(z.string(), z.unknown(), "a table"), description);
 const values = (description: string) =>
   about(z.record(z.string(), z.string("a table of text"), "a table of text"), description);
-const unused = about(z.unknown(), "Accepted for bd's sake. It has no effect.");
+const unused = about(z.unknown(), "Accepted for bd's or Gas City's sake. It has no effect.");
 const A_PRIORITY = "a number from 0 (first) to 4";
 
 export const FORMULA_FIELDS = {
@@ -23,6 +23,8 @@ export const FORMULA_FIELDS = {
   pour: unused,
   pointcuts: unused,
   source: unused,
+  ...{ contract: unused, requires: unused, catalog: unused, metadata: unused, internal: unused, mode: unused },
+  ...{ target_required: unused, single_lane: unused, sling_container_mode: unused },
 };
 
 export const VARIABLE_FIELDS = {
@@ -74,8 +76,37 @@ export const LOOP_FIELDS = {
   count: about(z.union([z.int(), z.string()], "a whole number"), "How many rounds."),
   range: text("FIRST..LAST, each a sum that may use {variables}."),
   var: text("The name under which {name} gives the round's number."),
-  until: text("The body is poured once, and a person says whether this holds."),
-  max: about(z.int("a whole number"), "Goes with until."),
+  until: text("What must hold after a round. A person answers what convoy cannot evaluate."),
+  max: about(z.int("a whole number"), "The most rounds, with until."),
+};
+
+const A_COUNT = "a whole number, 1 or more";
+const most = (description: string) => about(z.int(A_COUNT).check(z.gte(1, A_COUNT)), description);
+const oneOf = <const T extends string>(words: [T, ...T[]], description: string) =>
+  about(z.enum(words, words.map((word) => `"${word}"`).join(" or ")), description);
+
+export const CHECK_FIELDS = { max_attempts: most("The most rounds, the first included.") };
+export const SCRIPT_FIELDS = {
+  mode: oneOf(["exec"], "The check is a script."),
+  path: text("The script, which exits with 0 to pass the round."),
+  timeout: text("How long it may take."),
+};
+export const RETRY_FIELDS = {
+  max_attempts: most("The same as convoy.attempts."),
+  on_exhausted: oneOf(["hard_fail", "soft_fail"], "soft_fail is the same as convoy.may_fail."),
+};
+export const DRAIN_FIELDS = {
+  formula: text("The formula that each issue is taken through."),
+  context: oneOf(["separate", "shared"], "With shared, the issues are worked one after another."),
+  max_units: most("The same as convoy.max_items."),
+  ...{ on_item_failure: unused, member_access: unused, continuation_group: unused, item: unused },
+};
+export const ON_COMPLETE_FIELDS = {
+  for_each: text("Where the step's JSON result has its list, as in output.items."),
+  bond: text("The formula that is run for each item."),
+  vars: values("Its variables, which may use {item}, {item.NAME} and {index}."),
+  sequential: flag("Whether the items are worked one after another."),
+  parallel: unused,
 };
 
 export const COMPOSE_FIELDS = {

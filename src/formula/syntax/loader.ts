@@ -16,6 +16,10 @@ export interface Loader {
   builtIn(name: string): SourceFile;
   /** Reads a file of instructions. */
   text(path: string, namedIn: string): string;
+  /** The path by which a command can start a check's script. */
+  script(path: string, namedIn: string): string;
+  /** The loader for one compilation, which has the layers of that file's pack. */
+  startingAt?(file: string): Loader;
   /** Lists a folder that is relative to `namedIn`. A missing folder is empty. */
   names(folder: string, namedIn: string): string[];
 }

@@ -108,8 +108,9 @@ export class ProblemReport {
     const clip = (text: string): string =>
       text.length > LONGEST_MESSAGE ? `${text.slice(0, LONGEST_MESSAGE).toWellFormed()}…` : text;
     const message = clip(note.message);
-    // Round numbers are left out of the key, so that a fault in a loop is reported once.
-    const key = [note.place.document.file, ...note.place.path, message.replace(/\.iter\d+/g, "")].join("\0");
+    // Round numbers are left out of the key, so that a fault in a loop is reported once. So is a warning's place.
+    const where = note.severity === "error" ? [note.place.document.file, ...note.place.path] : [];
+    const key = [...where, message.replace(/\.iter\d+/g, "")].join("\0");
     if (this.#notes.has(key)) return;
     this.#notes.set(key, { ...note, message, suggestion: note.suggestion && clip(note.suggestion) });
     this.#counts[note.severity]++;

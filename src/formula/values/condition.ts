@@ -1,10 +1,10 @@
 import type { Draft } from "../read/draft.ts";
 import { type ProblemReport, suggestionFor, within } from "../syntax/problems.ts";
+import { FALSE_WORDS } from "./sections.ts";
 import type { Variables } from "./variables.ts";
 
 const SUBJECT = /^(?:!\s*)?(\{\{([^{}]+)\}\}|\{([^{}]+)\})/;
 const COMPARISON = /^\s*(==|!=)\s*([^\s=].*)$/s;
-const FALSE_WORDS = ["", "false", "0", "no", "off"];
 
 /** A condition, split after the variable that it asks about. */
 export function subjectOf(

@@ -1,9 +1,11 @@
+import { asTextInCopy, hasPlaceholder, isOfCopy } from "../../core/growth/placeholders.ts";
 import { variableName } from "../../core/settings/settings.ts";
 import { LIMITS, textProblem, USE_A_FILE } from "../../core/text/limits.ts";
 import { closest, excerpt } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
 import type { Variable } from "../read/draft.ts";
 import { type Place, suggestionFor } from "../syntax/problems.ts";
+import { FALSE_WORDS, withSections } from "./sections.ts";
 import { checkValue } from "./value-rules.ts";
 
 /**
@@ -33,8 +35,10 @@ export class Variables {
 
   constructor(
     declared: ReadonlyMap<string, Variable>,
-    private readonly purpose: Purpose,
+    readonly purpose: Purpose,
     private readonly compilation: Compilation,
+    /** For a formula that is run for each item: the pour's variables, and the values that each item gives. */
+    private readonly copy?: { outer: Variables; values: ReadonlyMap<string, string> },
   ) {
     this.declared = new Map(declared);
   }
@@ -44,16 +48,54 @@ export class Variables {
   }
 
   /** Fills placeholders in one pass, so that nothing in a value is read as a placeholder. */
-  fill(text: string, place: Place): string {
+  fill(text: string, place: Place, isCopied = false): string {
+    const inCopy = isCopied || this.copy !== undefined;
     const { budget } = this.compilation;
     budget.spend("characters", text.length, place);
-    return text.replace(PLACEHOLDER, (whole, written: string) => {
+    return withSections(text, (name) => this.#isSet(name)).replace(PLACEHOLDER, (whole, written: string) => {
       const name = written.normalize();
+      const ofItem = this.copy?.values.get(name);
+      if (ofItem !== undefined || (inCopy && isOfCopy(name))) return ofItem ?? whole;
       const value =
         whole === `{{${written}}}` ? this.#valueOrReport(name, place) : this.#noteSpaces(whole, name, place);
       budget.spend("characters", value?.length ?? 0, place);
-      return value ?? whole;
+      return value === undefined ? whole : inCopy ? asTextInCopy(value) : value;
     });
+  }
+
+  /** Undefined where the name is no variable, or its value is not known. */
+  #isSet(name: string): boolean | undefined {
+    if (this.purpose === "recognize" || this.isText(name)) return undefined;
+    const isKnown = this.declared.has(name) || this.lookUp(name) !== undefined;
+    return isKnown ? !FALSE_WORDS.includes(this.lookUp(name)?.toLowerCase() ?? "") : undefined;
+  }
+
+  /** The variables of a formula that is run for each item. `values` may hold placeholders. */
+  forCopies(declared: ReadonlyMap<string, Variable>, values: ReadonlyMap<string, string>): Variables {
+    return new Variables(declared, this.purpose, this.compilation, { outer: this, values });
+  }
+
+  /** Checks the values of a formula that is run for each item, and returns those that the pour does not have. */
+  concludeCopy(): Record<string, string> {
+    const own = [...this.declared].flatMap(([name, variable]) => {
+      const ofItem = this.copy?.values.get(name);
+      if (ofItem !== undefined) {
+        if (!hasPlaceholder(ofItem)) checkValue(name, variable, ofItem, this.compilation);
+        else if (variable.enum?.length || variable.pattern)
+          this.compilation.report.error(
+            variable.place,
+            `"${name}" comes with each item, so its enum or pattern could not be checked.`,
+            "Check it in a command step instead.",
+          );
+        return [];
+      }
+      const value = this.#value(name);
+      if (variable.required && value === undefined) this.#noteMissing(name, variable.place);
+      checkValue(name, variable, value, this.compilation);
+      return value === undefined || this.copy?.outer.lookUp(name) !== undefined ? [] : [[name, asTextInCopy(value)]];
+    });
+    for (const name of this.missing) this.copy?.outer.missing.add(name);
+    return Object.fromEntries([...own, ...(this.copy?.values ?? [])]);
   }
 
   /** Fills text that will be parsed, such as a count or a timeout. Undefined if any value is missing. */
@@ -85,7 +127,9 @@ export class Variables {
     if (!command.includes("CONVOY_VAR_")) return;
     const { budget, given, report } = this.compilation;
     budget.spend("searches", this.declared.size, place);
-    const known = [...this.declared.keys(), ...given.keys()].map(variableName);
+    const known = [this.declared, given, this.copy?.values, this.copy?.outer.declared]
+      .flatMap((names) => [...(names?.keys() ?? [])])
+      .map(variableName);
     for (const [name] of command.matchAll(/CONVOY_VAR_\w+/g)) {
       if (known.includes(name)) continue;
       const advice = "Declare it under [vars]. A loop's number or a template's value goes into a command as {name}.";
@@ -141,7 +185,10 @@ export class Variables {
     if (this.purpose === "recognize") return undefined;
     const variable = this.declared.get(name);
     const value =
-      this.compilation.given.get(name) ?? variable?.default ?? (variable?.required === false ? "" : undefined);
+      this.copy?.outer.lookUp(name) ??
+      this.compilation.given.get(name) ??
+      variable?.default ??
+      (variable?.required === false ? "" : undefined);
     // `check-all` treats an empty value as unknown, so that steps which depend on it are checked too.
     return this.purpose === "check-all" && value === "" ? undefined : value;
   }
@@ -166,7 +213,11 @@ export class Variables {
   }
 
   #isKnown(name: string, place: Place): boolean {
-    if (this.declared.has(name) || this.compilation.given.has(name)) return true;
+    if (this.copy?.values.has(name)) {
+      this.compilation.report.error(place, `{{${name}}} comes with each item, and this is decided at the pour.`);
+      return false;
+    }
+    if (this.declared.has(name) || this.compilation.given.has(name) || this.#value(name) !== undefined) return true;
     this.compilation.report.error(place, `{{${name}}} is not a declared variable.`, this.#advice(name, place));
     return false;
   }

@@ -30,8 +30,8 @@ export function outOfScope(step: Step, { place: { prefix } }: Worktree, { change
   if (isReadonly(step)) return paths.length > 0 ? `It is read-only, and changed ${named(paths)}.` : undefined;
   const files = filesOf(step);
   if (files.length === 0) return undefined;
-  // A rework may leave nothing to do here, and the files of a step that a worker added are only its limit.
-  const mayBeEmpty = step.bead.marks.landed ?? step.bead.frozen.added?.byWorker;
+  // A rework or an item may leave nothing to do here, and the files of a step that a worker added are only its limit.
+  const mayBeEmpty = step.bead.marks.landed ?? step.bead.frozen.copy ?? step.bead.frozen.added?.byWorker;
   if (paths.length === 0) return mayBeEmpty ? undefined : `It changed none of its files: ${named(files)}.`;
   const matches = picomatch(
     files.flatMap((pattern) => [pattern, `${pattern}/**`]),

@@ -17,6 +17,7 @@ import { command, type Hint } from "../../core/text/hint.ts";
 import { hostsOf, takeoverCommand } from "../../core/transitions/takeover.ts";
 import type { Unmerged } from "../../git/landing/unmerged.ts";
 import { worktreeName, worktreePlace } from "../../git/worktree-places.ts";
+import { shownInputs } from "../../project/input-files.ts";
 import type { StoreName } from "../../store/port.ts";
 import { statIfPresent } from "../../system/files.ts";
 import { here } from "../../system/processes/liveness.ts";
@@ -172,7 +173,11 @@ export async function show(context: Context, target: StepTarget): Promise<StepDe
   const comments = await context.store.reading((reader) => reader.comments(molecule.id, step.id));
   const detail = detailOf(context, molecule, step, comments);
   detail.step.comments = unlessEmpty(await commentsOn(context, molecule, step));
-  return { ...detail, fallback: fallback || undefined };
+  return {
+    ...detail,
+    inputs: shownInputs(context.workspace, molecule.id, detail.inputs),
+    fallback: fallback || undefined,
+  };
 }
 
 export function detailOf(context: Context, molecule: CurrentMolecule, step: Step, stored: Comment[]): StepDetail {

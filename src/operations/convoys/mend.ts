@@ -116,11 +116,13 @@ export async function set(
   };
   const { molecule, wasPinned } = await change(context, { mol: request.mol, step: name }, (current) => ({
     writes: decide(current),
-    wasPinned: unpinned(workspace, current.root, [beadIn(current)]).length === 0,
+    wasPinned: !unpinned(workspace, current.root, [current.root, ...current.snapshot.steps]).some(
+      ({ id }) => id === beadIn(current).id || id === beadIn(current).frozen.copy?.of,
+    ),
   }));
   const bead = beadIn(molecule);
   // Settings that the user has just typed are trusted, unless that would also trust an unread command on the step.
-  const allTyped = Object.keys(powersIn(bead.frozen.settings)).every((key) => changes.has(key));
+  const allTyped = !bead.frozen.pattern && Object.keys(powersIn(bead.frozen.settings)).every((key) => changes.has(key));
   if (wasPinned || allTyped) pin(workspace, molecule.root, [bead]);
   return { mol: molecule.id, id: bead.id, settings: bead.frozen.settings ?? {} };
 }

@@ -85,7 +85,11 @@ function stepOf(
   };
   return {
     ...{ id, title, type: kind === "gate" ? "human" : undefined, needs: needs.length > 0 ? needs : undefined },
-    convoy: settings[kind],
+    convoy: {
+      ...settings[kind],
+      for_each: step.for_each || undefined,
+      until: step.until?.trim() ? { review: step.until } : undefined,
+    },
     description: paragraphs(instructions.trim(), ...commands) || undefined,
   };
 }

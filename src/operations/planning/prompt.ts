@@ -18,6 +18,8 @@ const EXAMPLE = {
       review: "auto",
       command: "",
       irreversible: false,
+      for_each: "",
+      until: "",
     },
   ],
 };
@@ -37,6 +39,8 @@ First read the project's own instructions, and the code and tests that the reque
 - files: every path, folder or glob pattern that it may change, from the project's root, with tests, docs and lock files. A change outside them fails the step.
 - tier: "economy" for mechanical work, "standard" for most, and "premium" for hard design or high stakes.
 - review: "auto" for most, "fast" to have even a small change read, and "panel" where a fault would cost data, money or security.
+- for_each: empty for most. For the same work on many things that have yet to be found, it is the id of a study or command that lists them, and which this step needs. The step is then done once for each, with {{item}} in its title, instructions and files, or $CONVOY_ITEM in its command.
+- until: empty for most. For work that takes several rounds to get right, it says what must hold. A reviewer sends the step back until it does, three rounds at most.
 - irreversible: true for whatever reaches outside the branch, such as a push, a release, a message or a change to real data. Such a step must have a gate among its needs, and the gate must come after every agent step that does not itself follow that step. Agents cannot push or publish, so that takes a command.`;
 
 export interface RejectedPlan {

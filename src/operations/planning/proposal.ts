@@ -19,6 +19,8 @@ const stepFields = {
   review: z.enum(["auto", "fast", "panel"]),
   command: z.string(),
   irreversible: z.boolean(),
+  for_each: z.string(),
+  until: z.string(),
 };
 const planFields = {
   name: z.string(),
@@ -100,6 +102,11 @@ function faultsOf(step: ProposedStep, all: ProposedStep[]): string[] {
     kind !== "command" && instructions.trim() === "" && "has no instructions.",
     kind === "agent" && files.length === 0 && 'lists no files. If it changes none, its kind is "study".',
     (kind === "command") !== (command.trim() !== "") && 'must have a command if its kind is "command", and only then.',
+    step.for_each &&
+      !all.some((other) => other.id === step.for_each && other.kind !== "gate" && needs.includes(other.id)) &&
+      "must have its for_each among its needs, and that cannot be a gate.",
+    step.until && kind !== "agent" && 'can have an until only if its kind is "agent".',
+    step.until && isIrreversible(step) && "cannot be undone, so it cannot be repeated by an until.",
     isIrreversible(step) && gates.length === 0 && "cannot be undone, so its needs must include a gate.",
     isIrreversible(step) &&
       gates.length > 0 &&

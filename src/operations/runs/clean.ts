@@ -15,6 +15,7 @@ import { Repository } from "../../git/repository.ts";
 import { SET_ASIDE_REFS, setAsideFolder } from "../../git/set-aside.ts";
 import { Worktree } from "../../git/worktree/worktree.ts";
 import { stepIdIn, WORK_BRANCHES, worktreesFolder } from "../../git/worktree-places.ts";
+import { inputsFolder } from "../../project/input-files.ts";
 import { secretsFolder } from "../../project/secret-variables.ts";
 import { activeAttempts } from "../../run/records/active-attempts.ts";
 import { allRuns, runFolder, runsFolder, stateOf } from "../../run/records/run-record.ts";
@@ -96,8 +97,8 @@ async function cleanUp(context: Context, repository: Repository, dryRun: boolean
     if (!dryRun) rmSync(name);
     result.removed.push({ kind: "secrets", name, reason: `${mol} is finished` });
   }
-  for (const mol of namesIn(baseChecksFolder(workspace)))
-    if (!dryRun && !open.has(mol)) rmSync(join(baseChecksFolder(workspace), mol), { recursive: true });
+  for (const folder of dryRun ? [] : [baseChecksFolder(workspace), inputsFolder(workspace)])
+    for (const mol of namesIn(folder)) if (!open.has(mol)) rmSync(join(folder, mol), { recursive: true });
   return result;
 }
 

@@ -1,6 +1,8 @@
 import { AgentSelector } from "../../attempt/worker/agent-selector.ts";
 import { stagesOf } from "../../core/answers/preview.ts";
-import { isFinished, isWork, type Step, type StepKind } from "../../core/model/step.ts";
+import { withSampleCopies } from "../../core/growth/copies.ts";
+import { isFinished, isWork, roundOfJudge, type Step, type StepKind } from "../../core/model/step.ts";
+import { ownSettings } from "../../core/model/step-settings.ts";
 import { type ReviewKind, reviewOf } from "../../core/policy/review.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import type { Settings } from "../../core/settings/settings.ts";
@@ -22,6 +24,9 @@ export interface PlannedAttempt {
   state: Step["state"];
   stage: number;
   run?: string;
+  /** For a step that stands for copies that are yet to be made: the key of their list. */
+  forEach?: string;
+  rounds?: number;
   agent?: string;
   model?: string;
   access?: string;
@@ -63,11 +68,14 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
   };
 
   const describe = (target: RunTarget): RunPlan["molecules"][number] => {
-    const { molecule, plan, adoption } = target;
+    const { plan, adoption } = target;
+    const molecule = withSampleCopies(target.molecule);
     const open = molecule.steps.filter((step) => !isFinished(step) && step.kind !== "group");
     if (!plan && !adoption) noting(() => requireTrusted(context.workspace, molecule, open), target);
     noting(() => selector.tasksIn(molecule), target);
     warnBeforeRun(context, target);
+    const listOf = (step: Step): string | undefined =>
+      target.molecule.index.has(step.id) ? undefined : ownSettings(step).for_each;
     const stages = stagesOf(molecule);
     const steps = open.map((step): PlannedAttempt => {
       const { key, title, kind, state, bead } = step;
@@ -82,6 +90,8 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
         state,
         stage: stages.get(step) ?? 1,
         run: bead.frozen.settings?.run,
+        forEach: listOf(step),
+        rounds: roundOfJudge(step)?.max,
         agent: agent?.name,
         model,
         access,

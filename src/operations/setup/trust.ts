@@ -58,11 +58,16 @@ function review({ workspace, projectConfig }: Context, molecule: Molecule | unde
   const settings = [
     { place: "config", settings: powersIn(projectConfig), trusted: configIsPinned(workspace, projectConfig) },
   ];
-  for (const { key, bead } of places) {
-    const { run, ...others } = powersIn(bead.frozen.settings);
+  for (const { key: own, bead } of places) {
     const trusted = !untrusted.has(bead);
-    if (run !== undefined) commands.push({ id: bead.id, key, run, trusted });
-    settings.push({ place: key, settings: { ...others, ...bead.frozen.landing }, trusted });
+    const { pattern, copy, landing } = bead.frozen;
+    if (copy && trusted) continue;
+    for (const { key, settings: set } of [{ key: own, settings: bead.frozen.settings }, ...(pattern?.steps ?? [])]) {
+      const { run, ...others } = powersIn(set);
+      if (run !== undefined) commands.push({ id: bead.id, key, run, trusted });
+      settings.push({ place: key, settings: { ...others, ...landing }, trusted });
+    }
+    if (pattern?.vars) commands.push({ id: bead.id, key: own, run: `# with ${JSON.stringify(pattern.vars)}`, trusted });
   }
   return {
     mol: molecule?.id,

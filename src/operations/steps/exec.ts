@@ -1,6 +1,6 @@
 import { attemptInLoop } from "../../attempt/pipeline.ts";
 import { newAttempt } from "../../attempt/stages/attempt.ts";
-import { stepEnvironment, type Watch } from "../../attempt/workspace/command.ts";
+import { commandLaunch, stepEnvironment, type Watch } from "../../attempt/workspace/command.ts";
 import { StepWorkspace } from "../../attempt/workspace/step-workspace.ts";
 import type { Answer } from "../../core/answers/answer.ts";
 import { requireStep } from "../../core/model/molecule.ts";
@@ -15,7 +15,6 @@ import { requireTrusted } from "../../project/trust.ts";
 import { withScratch } from "../../system/files.ts";
 import { Job } from "../../system/processes/job.ts";
 import { currentFacts, processRef } from "../../system/processes/liveness.ts";
-import { shellLaunch } from "../../system/processes/shell.ts";
 import { randomId } from "../../system/random.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
@@ -56,7 +55,7 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
   const { run = "", timeout } = settingsFor(molecule, step, config);
   const { cwd } = new StepWorkspace(context, molecule, step);
   const attempted = await withScratch(async (scratch) => {
-    const launch = shellLaunch(run, stepEnvironment(context, molecule, step, scratch));
+    const launch = commandLaunch(step, run, stepEnvironment(context, molecule, step, scratch));
     const doer = { is: "command", job: await Job.prepare(launch, cwd), timeoutMs: timeoutMsOf(timeout) } as const;
     const policy = { repair: "person", wasHeld } as const;
     return attemptInLoop(

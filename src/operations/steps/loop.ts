@@ -3,7 +3,7 @@ import { type Answer, answerFor } from "../../core/answers/answer.ts";
 import { readyWork } from "../../core/answers/conditions.ts";
 import { awaitsAdoption, checksForAttached } from "../../core/backlog/adopting.ts";
 import { type CurrentMolecule, commandFor, type Molecule, requireStep } from "../../core/model/molecule.ts";
-import { isConvoysOwn, isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
+import { hasForm, isConvoysOwn, isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
 import { isReadonly } from "../../core/model/step-settings.ts";
 import type { Write } from "../../core/model/write.ts";
 import { withMarks } from "../../core/model/write.ts";
@@ -21,6 +21,7 @@ import { conclude } from "../../core/transitions/conclude.ts";
 import { relayAnswer } from "../../core/transitions/gates.ts";
 import { holdOn } from "../../core/transitions/guards.ts";
 import { offerResult } from "../../core/transitions/offer.ts";
+import { shownInputs } from "../../project/input-files.ts";
 import { currentFacts, processRef } from "../../system/processes/liveness.ts";
 import { randomId } from "../../system/random.ts";
 import type { Context } from "../../transactions/context.ts";
@@ -31,13 +32,14 @@ import { occupantsElsewhere } from "../../transactions/under-way.ts";
 import { oustedAtWork, requireApprovedBranch, requireItsTurn } from "./turns.ts";
 
 export function answer(
-  { caller }: Context,
+  { caller, workspace }: Context,
   { molecule, fallback }: Sight,
   claimedId?: string,
   elsewhere?: Occupant[],
 ): Answer {
   const claimed = claimedId === undefined ? undefined : molecule.index.get(claimedId);
-  return { ...answerFor(molecule, caller, claimed, elsewhere), fallback: fallback || undefined };
+  const given = answerFor(molecule, caller, claimed, elsewhere);
+  return { ...given, inputs: shownInputs(workspace, molecule.id, given.inputs), fallback: fallback || undefined };
 }
 
 async function unclaimedAnswer(context: Context, sight: Sight): Promise<Answer> {
@@ -173,7 +175,7 @@ export async function done(context: Context, given: DoneRequest): Promise<Answer
   const attempted = await attemptInLoop(newAttempt({ ...terms, policy: BY_HOLDER, doer: { is: "holder", result } }));
   const { refusal, verification } = attempted;
   const isEmpty = !refusal && verification?.is === "passed" && !verification.landed && isIsolated(molecule);
-  if (isEmpty && !isReadonly(step) && !isConvoysOwn(step))
+  if (isEmpty && !isReadonly(step) && !isConvoysOwn(step) && !hasForm(step))
     context.warn(`Nothing in the worktree of ${step.key} had changed, so nothing was committed.`);
   return answerAfter(context, attempted, request);
 }

@@ -13,6 +13,7 @@ import type { RootEntry, RootScope, StoreReader, StoreWriter } from "../port.ts"
 import { oldestFirst, StaleRead } from "../port.ts";
 import type { BeadsReader } from "./reader.ts";
 import type { BeadsWriter } from "./writer.ts";
+import { inBatches } from "./writer.ts";
 
 // The store as the rest of convoy sees it, in which the user's own issues read and write as convoys.
 
@@ -94,8 +95,10 @@ export class IssueWriter extends IssueReader<BeadsWriter> implements StoreWriter
     const isPlain = !snapshot.stored && !snapshot.steps.some((bead) => bead.assignee !== "" && isFiled(bead));
     if (isPlain) return this.raw.commit(snapshot, writes);
     let view = snapshot;
-    for (const write of writes)
-      view = viewOf(await this.raw.commit(view.stored ?? view, storedWrites(view, write, isoTime(Date.now()))));
+    for (const batch of inBatches(writes)) {
+      const stored = batch.flatMap((write) => storedWrites(view, write, isoTime(Date.now())));
+      view = viewOf(await this.raw.commit(view.stored ?? view, stored));
+    }
     const { root, outside } = view.stored ?? view;
     if (isAdopted(root) && isClosed(root) && !isClosed(before.root)) await this.#closeEpicsAround(root, outside);
     return view;

@@ -1,6 +1,14 @@
 import { ancestorsOf, isOneIssue, trackedBy } from "../../core/issues/issue.ts";
 import type { Bead, Snapshot } from "../../core/model/bead.ts";
-import { childrenByParent, isFiled, PARENT_EDGE, parentOf, targetsOf, toSnapshot } from "../../core/model/bead.ts";
+import {
+  childrenByParent,
+  copyId,
+  isFiled,
+  PARENT_EDGE,
+  parentOf,
+  targetsOf,
+  toSnapshot,
+} from "../../core/model/bead.ts";
 import { reachable } from "../../core/model/graph.ts";
 import { unlessEmpty } from "../../core/settings/schemas.ts";
 
@@ -42,7 +50,8 @@ export async function readIssue(root: Bead, lookups: Lookups): Promise<Snapshot>
       ...awaitedGroups(needs, above, snapshot, beads),
     ];
     for (const { id } of groups) if (isNew(`in ${id}`)) keep(await lookups.children(id));
-    const wanted = [...needs, ...above.flatMap((bead) => parentOf(bead) ?? [])];
+    const made = possibleSteps(snapshot).filter((id) => !root.tracking?.steps?.some((step) => step.id === id));
+    const wanted = [...needs, ...made, ...above.flatMap((bead) => parentOf(bead) ?? [])];
     keep(await lookups.byId(wanted.filter((id) => !beads.has(id) && isNew(id))));
     if (beads.size === size) return { ...snapshot, unread: unlessEmpty(tracked.filter((id) => !beads.has(id))) };
   }
@@ -57,6 +66,16 @@ const withParent = (bead: Bead, to: string): Bead => ({
 async function ownChildren({ id, marks, tracking }: Bead, lookups: Lookups): Promise<Bead[]> {
   const made = (marks.added ?? []).filter((step) => !tracking?.steps?.some((inline) => inline.id === step));
   return [...((await lookups.open()).get(id) ?? []), ...(await lookups.byId(made))];
+}
+
+/** The steps that convoy has made or may have, at any depth. Those of earlier lists count too. */
+function possibleSteps({ root, steps }: Snapshot): string[] {
+  const copies = steps.flatMap(({ id, marks: { grown } }) =>
+    grown
+      ? Array.from({ length: (grown.first - 1 + grown.count) * grown.size }, (_, serial) => copyId(id, serial))
+      : [],
+  );
+  return [...(root.marks.added ?? []), ...copies];
 }
 
 function inlineNeeds({ tracking }: Bead): string[] {

@@ -255,11 +255,11 @@ function requireEdgesAndLabels(rows: RawRow[], filter: string[]): void {
   }
 }
 
-/** The issues whose children must be listed. In a labelled molecule, a closed group's children are already known. */
+/** The issues whose children must be listed. In a labelled molecule, those of a closed group or a copy are already known. */
 function containers({ root, steps }: Snapshot, labelled: boolean): string[] {
   const parents = childrenByParent(steps);
   const groups = steps.filter(
-    (step) => (step.type === "epic" || parents.has(step.id)) && !(labelled && isClosed(step)),
+    (step) => (step.type === "epic" || parents.has(step.id)) && !(labelled && (isClosed(step) || step.frozen.copy)),
   );
   const spawners = steps.flatMap((step) =>
     isClosed(step)

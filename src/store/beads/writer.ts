@@ -64,14 +64,15 @@ export class BeadsWriter extends BeadsReader {
   async commit(snapshot: Snapshot, writes: readonly Write[]): Promise<Snapshot> {
     await this.#check();
     const draft = new EditedSnapshot(snapshot);
-    for (const write of writes) {
+    for (const [write, ...more] of inBatches(writes)) {
       const at = isoTime(Date.now());
-      draft.put(await this.#store(write, draft, effectOf(write, draft, at), at));
+      const expected = [write, ...more].flatMap((each) => effectOf(each, draft, at));
+      draft.put(await this.#store(write, draft, expected, at));
     }
     return draft.snapshot;
   }
 
-  /** Stores one write, and returns the beads that it changed. */
+  /** Stores one write or batch, and returns the beads that it changed. */
   async #store(write: Write, beads: EditedSnapshot, expected: Bead[], at: string): Promise<Bead[]> {
     switch (write.op) {
       case "update":
@@ -83,13 +84,14 @@ export class BeadsWriter extends BeadsReader {
         if ((await this.#check()).columns)
           beads.put(await this.#update({ op: "update", id: beads.root.id }, beads, at));
         // A step that is added to a wisp is one too.
-        const bead = { ...write.bead, wisp: beads.root.wisp };
+        const { wisp } = beads.root;
+        const made = expected.filter(({ id }) => !write.blocks.includes(id)).map((bead) => ({ ...bead, wisp }));
         // An import cannot carry an edge from the other table. `finishAdding` links those steps afterwards.
         await this.#import(
-          [bead],
-          write.blocks.filter((id) => beads.get(id)?.wisp === bead.wisp),
+          made,
+          write.blocks.filter((id) => beads.get(id)?.wisp === wisp),
         );
-        return this.#fresh([write.bead.id, ...write.blocks]);
+        return this.#fresh(expected.map(({ id }) => id));
       }
       case "comment": {
         const { author, text } = write.comment;
@@ -252,6 +254,18 @@ export class BeadsWriter extends BeadsReader {
     this.#abilities = abilities;
     return abilities;
   }
+}
+
+/** The copies of a growth take one import, and every other write a batch of its own. */
+export function inBatches(writes: readonly Write[]): [Write, ...Write[]][] {
+  const isCopy = (write?: Write): boolean => write?.op === "create" && write.bead.frozen.copy !== undefined;
+  const batches: [Write, ...Write[]][] = [];
+  for (const write of writes) {
+    const last = batches.at(-1);
+    if (last && isCopy(last[0]) && isCopy(write)) last.push(write);
+    else batches.push([write]);
+  }
+  return batches;
 }
 
 const orFailure = <T>(call: Promise<T>): Promise<T | BdFailure> =>

@@ -22,6 +22,8 @@ export interface ShellResult {
   stoppedBy?: "timeout" | "abort";
   /** Both streams, as they were interleaved, with secrets masked. */
   tail: string;
+  /** Standard error, for a job that keeps it apart. `tail` then has none of it. */
+  errors: string;
 }
 
 export type ShellPlace = { cwd: string; env: NodeJS.ProcessEnv; mark?: string };
@@ -43,14 +45,17 @@ export async function runShell(script: string, options: ShellPlace & ShellOption
 
 export async function runPrepared(job: Job, options: ShellOptions): Promise<ShellResult> {
   const { signal } = options;
-  let tail = "";
+  const kept = { stdout: "", stderr: "" };
   // Whole lines are masked before they are cut to size, so that no part of a secret is left over.
-  const [take, flush] = inLines((lines) => {
-    const masked = job.mask(lines);
-    tail = (tail + masked).slice(-options.keep);
-    options.onOutput?.(masked);
+  const flushes = (["stdout", "stderr"] as const).map((stream) => {
+    const [take, flush] = inLines((lines) => {
+      const masked = job.mask(lines);
+      kept[stream] = (kept[stream] + masked).slice(-options.keep);
+      options.onOutput?.(masked);
+    });
+    job[stream].setEncoding("utf8").on("data", take);
+    return flush;
   });
-  job.stdout.setEncoding("utf8").on("data", take);
   let stoppedBy: ShellResult["stoppedBy"];
   let hadEnded = false;
   const stop = (cause: "timeout" | "abort"): void => {
@@ -68,10 +73,12 @@ export async function runPrepared(job: Job, options: ShellOptions): Promise<Shel
     cancelDeadline();
     signal?.removeEventListener("abort", abort);
   });
-  flush();
+  for (const flush of flushes) flush();
   if (hadEnded && succeeded(exit)) stoppedBy = undefined;
   if (!stoppedBy && signal && (await wasShutDown(exit, signal))) stoppedBy = "abort";
-  return { exit, stoppedBy, tail: job.mask(options.plain ? stripVTControlCharacters(tail) : tail).toWellFormed() };
+  const cleaned = (text: string): string =>
+    job.mask(options.plain ? stripVTControlCharacters(text) : text).toWellFormed();
+  return { exit, stoppedBy, tail: cleaned(kept.stdout), errors: cleaned(kept.stderr) };
 }
 
 /** A service manager signals every process at once, and convoy may hear of it a moment after its child. */

@@ -1,5 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { reachable } from "../../core/model/graph.ts";
+import { foldCopies } from "../../present/board/folding.ts";
 import type { GraphStep } from "../routes.ts";
 import type { StepsShown } from "./convoy.tsx";
 import { type Drawing, NODE } from "./drawing.ts";
@@ -29,7 +31,25 @@ function useDrawn(steps: GraphStep[]): Drawn | undefined {
   return drawn?.shape === shape ? drawn : undefined;
 }
 
-export function Graph(props: StepsShown): JSX.Element {
+/** Many copies are one node, apart from those that are sought or selected. It comes after all that they do. */
+function folded({ steps, found, selected }: StepsShown): GraphStep[] {
+  const { hidden, summaries } = foldCopies(steps);
+  const isSought = ({ id }: GraphStep): boolean => id === selected || (found.size < steps.length && found.has(id));
+  const shown = steps.filter((step) => !hidden.has(step.key) || isSought(step));
+  const places = new Map<GraphStep | undefined, number>(shown.map((step, place) => [step, place]));
+  return shown.map((step) => {
+    const before = reachable(step.after, (at) => (places.has(steps[at]) ? [] : (steps[at]?.after ?? [])));
+    const growth = summaries.get(step.key) ?? (step.forEach && `for each item of ${step.forEach}`);
+    return {
+      ...step,
+      forEach: growth,
+      after: [...before].flatMap((at) => places.get(steps[at]) ?? []).sort((a, b) => a - b),
+    };
+  });
+}
+
+export function Graph(all: StepsShown): JSX.Element {
+  const props = { ...all, steps: useMemo(() => folded(all), [all.steps, all.found, all.selected]) };
   const drawn = useDrawn(props.steps);
   if (props.steps.length === 0) return <p class="empty">It has no steps.</p>;
   if (!drawn) return <p class="empty loading">Drawing…</p>;
@@ -73,7 +93,7 @@ function Canvas({ drawing, ...shown }: StepsShown & { drawing: Drawing }): JSX.E
     return () => observer.disconnect();
   }, []);
   // The view goes to what matters when it is first opened, and after that only to a new selection or search.
-  const firstFound = shown.found.size < shown.steps.length ? [...shown.found][0] : undefined;
+  const firstFound = shown.steps.some(({ id }) => !shown.found.has(id)) ? [...shown.found][0] : undefined;
   const sought = useRef(hasKeptPlace(name) ? [shown.selected, firstFound].join() : undefined);
   useEffect(() => {
     const isFirst = sought.current === undefined;
@@ -174,7 +194,7 @@ function Nodes({
           >
             <Mark tone={tone} />
             <strong>{title}</strong>
-            <small>{[key, holder?.split("@", 1)[0] ?? KINDS[kind]].filter(Boolean).join(" · ")}</small>
+            <small>{[key, holder?.split("@", 1)[0] ?? step.forEach ?? KINDS[kind]].filter(Boolean).join(" · ")}</small>
             <span class="unseen">{TONE_WORDS[tone]}</span>
           </a>
         );

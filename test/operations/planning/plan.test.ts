@@ -6,7 +6,7 @@ import { keyIn, playing, realAgents, steered } from "../../support/steering.ts";
 
 const step = (id: string, more = {}) => ({
   ...{ id, title: `Do ${id}`, kind: "agent", instructions: `Write ${id}.`, needs: [], files: [id] },
-  ...{ tier: "standard", review: "auto", command: "", irreversible: false, ...more },
+  ...{ tier: "standard", review: "auto", command: "", irreversible: false, for_each: "", until: "", ...more },
 });
 const planOf = (steps, more = {}) => ({
   name: "Sums",
@@ -288,4 +288,17 @@ test("what can be known to fail is refused before a planner starts, and its ques
   stopped.child.kill("SIGINT");
   await second.gone;
   expect([(await stopped.ended).code, fake.starts.length]).toEqual([130, 2]);
+});
+
+test("a plan may copy a step for each item of a list, and repeat one until it passes", async () => {
+  const steps = [
+    step("find", { kind: "study", files: [] }),
+    step("fix", { title: "Fix {{item}}", needs: ["find"], files: ["{{item}}"], for_each: "find", until: "It is tidy" }),
+  ];
+  const { rig } = await planner(planOf(steps));
+  await rig.ok("plan", "Tidy", "--dry-run");
+  await rig.ok("pour", "sums");
+  await rig.ok("claim", "find");
+  expect((await rig.ok("done", "find", "--result", "a.js")).step).toMatchObject({ title: "Fix a.js", files: ["a.js"] });
+  expect((await rig.ok("show", "fix.1.until")).step.description).toContain("It is tidy");
 });

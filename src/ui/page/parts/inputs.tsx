@@ -12,6 +12,8 @@ const SOURCES = {
   skipped: "Skipped:",
   rework: "Sent back at",
   failure: "The last attempt at",
+  item: "Its item, from",
+  files: "And",
 };
 
 const BRIEF = { lines: 8, characters: 800 };
