@@ -3,6 +3,7 @@
 import { availableParallelism, cpus } from "node:os";
 import { draining, following, picking } from "./backlog.ts";
 import { calls, sizes } from "./calls.ts";
+import { convoys, history, joining, memory, refusing } from "./growth.ts";
 import { hosts } from "./hosts.ts";
 import { agents, loop, step } from "./loop.ts";
 import { page } from "./page.ts";
@@ -23,6 +24,11 @@ const PARTS = {
   picking,
   draining,
   following,
+  joining,
+  history,
+  convoys,
+  memory,
+  refusing,
   hosts,
   page,
 };

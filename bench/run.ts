@@ -47,7 +47,7 @@ async function runOf(length: number) {
 export async function run() {
   const [first, large, ...later] = [await runOf(1000), await runOf(10_000), await runOf(1000), await runOf(1000)];
   atMost(
-    12,
+    11,
     "`run`, 10,000 steps that do nothing",
     large.ms,
     "at 1,000",
