@@ -4,7 +4,10 @@ import { DISCOVERED_EDGE, isInline } from "../core/issues/issue.ts";
 import type { Bead } from "../core/model/bead.ts";
 import { isAdopted, isFiled, newBead } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
+import { requireStep } from "../core/model/molecule.ts";
 import type { Step } from "../core/model/step.ts";
+import { withMarks } from "../core/model/write.ts";
+import { withOpenPoints } from "../core/policy/handoffs.ts";
 import type { BacklogOptions } from "../core/settings/run-options.ts";
 import { digest } from "../core/text/digest.ts";
 import { isoTime } from "../core/text/duration.ts";
@@ -13,6 +16,7 @@ import { excerpt } from "../core/text/wording.ts";
 import { gitFactsIn } from "../git/facts.ts";
 import { Git } from "../git/git.ts";
 import type { Context } from "./context.ts";
+import { change } from "./transaction.ts";
 
 /** Reads the backlog, and picks from it. */
 export async function pickFromBacklog(context: Context, options: BacklogOptions): Promise<Picks & { open: Bead[] }> {
@@ -56,12 +60,8 @@ export const isAsListed = ({ root, snapshot }: Molecule, { bead, isBegun }: Pick
   (!isAdopted(root) && snapshot.stored?.root.status === bead.status && snapshot.stored.root.assignee === bead.assignee);
 
 /** Files what a worker has discovered. Each text gives the same id again, so this is safe to repeat. */
-export async function fileFound(
-  { store, mask, caller }: Context,
-  { root }: Molecule,
-  step: Step,
-  found: string[],
-): Promise<void> {
+export async function fileFound(context: Context, { root }: Molecule, step: Step, found: string[]): Promise<void> {
+  const { store, mask, caller } = context;
   const from = isInline(root, step.bead) || (isFiled(root) && !isFiled(step.bead)) ? root.id : step.id;
   const prefix = root.id.replace(/(?:-mol|-wisp)?-[^-]*$/, "");
   const beads = [...new Set(found.map((text) => mask(text.trim())))].map((text) => {
@@ -74,4 +74,9 @@ export async function fileFound(
     });
   });
   await store.writing((writer) => writer.create(beads));
+  const points = beads.map(({ id, title }) => `Filed ${id}: ${excerpt(title, 100)}`);
+  await change(context, { mol: root.id }, (current) => {
+    const { bead } = requireStep(current, step.id);
+    return { writes: withMarks([], bead, withOpenPoints(bead, points)) };
+  });
 }

@@ -127,8 +127,14 @@ onBeads("an issue or epic that is named", () => {
     await runToEnd(rig, "--ready");
     await rig.ok("approve", "ok");
     expect(await inBd(id)).toEqual([UNMERGED]);
+    await rig.bd("update", id, "-d", "NEWER");
+    expect([(await runToEnd(rig, "--ready")).verdict, rig.read("../home/prompt.fix")]).toEqual([
+      "gated",
+      expect.stringContaining("NEWER"),
+    ]);
+    await rig.ok("approve", "ok");
     await rig.ok("land");
-    expect([await git("show main:log"), await inBd(id)]).toEqual(["fix\nfix", ["closed"]]);
+    expect([await git("show main:log"), await inBd(id)]).toEqual(["fix\nfix\nfix", ["closed"]]);
   });
 
   test("--isolation none works in the checkout, and an issue that is opened again starts afresh", async () => {

@@ -99,6 +99,24 @@ onBeads("with bd, on finished work", () => {
     expect(await git(`ls-tree --name-only convoy/${id} ${id}`)).toBe(id);
   });
 
+  test("finished work is not landed while it is blocked, or once what it builds on is given up, and each hint leads on", async () => {
+    const { rig, git, file, inBd, scripted } = await backlogRig();
+    scripted("touch $KEY");
+    const [held, dropped] = [await file("Held"), await file("Dropped")];
+    const above = await file("Above", "--deps", dropped);
+    await runToEnd(rig, "--ready");
+    await rig.bd("update", held, "--status", "blocked");
+    await rig.bd("close", dropped, "--reason", "Not wanted");
+    expect(await rig.ok("land", "--all")).toMatchObject({
+      molecules: [],
+      warnings: [expect.any(String), expect.any(String)],
+    });
+    expect(await inBd(held)).toEqual(["blocked convoy:unmerged"]);
+    for (const id of [held, above]) await rig.sh((await rig.refused("land", id)).hint.replace(/.*work: /, ""));
+    await rig.ok("land", "--all");
+    expect((await git("ls-files 't*'")).split("\n")).toEqual([held, above].sort());
+  });
+
   test("a step of an epic has the code of a blocker that a person did on the base meanwhile", async () => {
     const { rig, git, file, scripted } = await backlogRig();
     scripted("ls > ~/saw.$KEY; touch $KEY");

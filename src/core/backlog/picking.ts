@@ -99,7 +99,7 @@ const wasBegun = (bead: Bead): boolean => isAdopted(bead) && bead.tracking?.wrot
 /** Finished work waits for `land`, unless a person has since changed the issue. */
 function isAtRest(bead: Bead): boolean {
   const { work, wrote, steps = [] } = bead.tracking ?? {};
-  const isSame = steps.every(({ marks: { seen } }) => !seen || seen.text === seenOf(bead).text);
+  const isSame = [bead, ...steps].every(({ marks: { seen } }) => !seen || seen.text === seenOf(bead).text);
   return work?.status === "closed" && bead.status === wrote?.status && isUnmerged(bead) && isSame;
 }
 

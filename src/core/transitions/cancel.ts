@@ -1,5 +1,5 @@
 import { isInline } from "../issues/issue.ts";
-import { isClosed, isFiled } from "../model/bead.ts";
+import { isClosed, isFiled, isUnmerged } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import { dependencyOrder } from "../model/graph.ts";
 import { isComplete, type Molecule, prerequisites } from "../model/molecule.ts";
@@ -20,7 +20,7 @@ export function cancel(molecule: Molecule, caller: Caller, reason: string): Writ
   checkReason(reason);
   const { id, root, now } = molecule;
   if (root.marks.cancelled) return [];
-  if (isComplete(molecule)) {
+  if (isComplete(molecule) && !isUnmerged(root)) {
     throw new ConvoyError("already_closed", `${id} is already complete.`, command("status", id));
   }
   return [update(root, { marks: { cancelled: { reason, by: caller.holder, at: isoTime(now) } } })];

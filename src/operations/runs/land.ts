@@ -2,10 +2,10 @@ import { listKeys, whenBroken } from "../../core/answers/conditions.ts";
 import { headlineOf } from "../../core/landing/description.ts";
 import type { LandingRequest } from "../../core/landing/request.ts";
 import { frozenWith, isLanding, isReadyToLand } from "../../core/landing/request.ts";
-import { isClosed, rootInId } from "../../core/model/bead.ts";
+import { isClosed, isFiled, rootInId } from "../../core/model/bead.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
-import { stepsInRole } from "../../core/model/molecule.ts";
-import { outsideNeeds } from "../../core/model/readiness.ts";
+import { isComplete, stepsInRole } from "../../core/model/molecule.ts";
+import { outsideNeeds, whenHeldBack } from "../../core/model/readiness.ts";
 import type { Landing } from "../../core/model/records.ts";
 import { isFinished, isOfLanding } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
@@ -16,7 +16,7 @@ import { unlessEmpty } from "../../core/settings/schemas.ts";
 import { definitionsIn } from "../../core/settings/settings.ts";
 import { ConvoyError, isOfOneConvoy, usageError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
-import { count, someOf } from "../../core/text/wording.ts";
+import { count, shellWord, someOf } from "../../core/text/wording.ts";
 import { gitFactsIn } from "../../git/facts.ts";
 import type { BranchSummary } from "../../git/landing/merged.ts";
 import { convoysUnder, stepCommits, trialMerge } from "../../git/landing/merged.ts";
@@ -62,8 +62,14 @@ export async function planLanding(context: Context, request: LandRequest): Promi
 
   const plan: LandingPlan = { planned: [], merged: [] };
   const chosen = new Map((await convoysFor(context, request)).map((molecule) => [molecule.id, molecule]));
-  const visit = async (molecule: Molecule): Promise<void> => {
+  const visit = (molecule: Molecule): Promise<void> =>
+    add(molecule).catch((error: unknown) => {
+      if (!all || !(error instanceof ConvoyError) || error.code !== "not_ready") throw error;
+      context.warn(`${error.message} It is left out. Next: ${error.hint}`);
+    });
+  const add = async (molecule: Molecule): Promise<void> => {
     if (!chosen.delete(molecule.id)) return;
+    requireNotHeldBack(molecule);
     const how = pr ? "pr" : "merge";
     const { url } = molecule.root.marks.pullRequest ?? {};
     if (!pr && url && isLanding(molecule) && !wasDeclined(molecule))
@@ -72,11 +78,12 @@ export async function planLanding(context: Context, request: LandRequest): Promi
         `${molecule.id} has the pull request ${url}, and nothing is pushed without --pr.`,
         advice`${command("land", molecule.id, "--pr")}, or to merge it here, first: ${command("skip", "pull-request", "--mol", molecule.id, "--reason", "<why>")}`,
       );
-    const { into, after } = await placeOf(context, molecule, request.into);
+    const { into, after, under } = await placeOf(context, molecule, request.into);
     await vetLanding(context, molecule, how, into);
     requireTrusted(context.workspace, molecule, []);
     if (!isLanding(molecule) && !(await unmergedOf(context, withLanding(molecule, { into }))))
       return void plan.merged.push(molecule.id);
+    for (const other of under) requireLandable(molecule, other);
     for (const other of after) {
       await visit(other);
       if (!isLanding(other) && !plan.planned.some((each) => each.molecule.id === other.id))
@@ -122,6 +129,30 @@ async function convoysFor(context: Context, { mols, all, pr }: LandRequest): Pro
   );
 }
 
+function requireNotHeldBack({ id, root, now }: Molecule): void {
+  const { waitingFor } = whenHeldBack([root], now) ?? {};
+  if (waitingFor)
+    throw new ConvoyError("not_ready", `${id} waits for ${waitingFor}.`, `bd update ${id} --status in_progress`);
+}
+
+/** `other` is a convoy whose commits are on this one's branch. */
+function requireLandable(molecule: Molecule, other: Molecule): void {
+  const [{ id }, branch] = [molecule, shellWord(branchOf(molecule) ?? "")];
+  const again = `${command("cancel", id, "--reason", `built on ${other.id}`)} && ${command("run", id)}`;
+  if (other.root.marks.cancelled)
+    throw new ConvoyError(
+      "not_ready",
+      `${id} holds work of ${other.id}, which was given up.`,
+      `To take both: git merge ${branch}${isFiled(molecule.root) ? `. To do it again without that work: ${again}` : ""}`,
+    );
+  if (!isComplete(other))
+    throw new ConvoyError(
+      "not_ready",
+      `${id} builds on ${other.id}, which is not finished.`,
+      command("status", other.id),
+    );
+}
+
 const wasDeclined = (molecule: Molecule): boolean => stepsInRole(molecule, "pull-request")[0]?.state === "failed";
 
 function requireFinished(molecule: Molecule): Molecule {
@@ -136,12 +167,12 @@ function requireFinished(molecule: Molecule): Molecule {
   );
 }
 
-/** The branch to land on, and the unmerged convoys that this one was built on or waited for. */
+/** The branch to land on, and the unmerged convoys that this one was built on or waited for. `under` has any other with commits on its branch. */
 async function placeOf(
   context: Context,
   molecule: Molecule,
   asked?: string,
-): Promise<{ into: string; after: Molecule[] }> {
+): Promise<{ into: string; after: Molecule[]; under: Molecule[] }> {
   const repository = new Repository(context.workspace, context.env);
   const git = gitFactsIn(context.workspace, context.env);
   const read = async (mol: string): Promise<Molecule[]> =>
@@ -167,9 +198,14 @@ async function placeOf(
   const range = { from: headRef(into), to: headRef(branchOf(molecule) ?? "") };
   const awaited = outsideNeeds(molecule).flatMap(({ id, tracking }) => tracking?.mol ?? rootInId(`${id}.1`) ?? []);
   const after: Molecule[] = [];
-  for (const mol of new Set([...(await convoysUnder(repository, molecule.id, range)), ...awaited]))
-    for (const other of await read(mol)) if (isLanding(other) || (await unmergedOf(context, other))) after.push(other);
-  return { into, after };
+  const [onBranch, under] = [await convoysUnder(repository, molecule.id, range), [] as Molecule[]];
+  for (const mol of new Set([...onBranch, ...awaited])) {
+    for (const other of await read(mol)) {
+      if (isLanding(other) || (await unmergedOf(context, other))) after.push(other);
+      else if (onBranch.includes(mol)) under.push(other);
+    }
+  }
+  return { into, after, under };
 }
 
 /** Stores each landing, and gives the run that carries them out. */
