@@ -2,8 +2,8 @@ import * as z from "zod/mini";
 import { dependencyOrder } from "../../core/model/graph.ts";
 import { excerpt, someOf } from "../../core/text/wording.ts";
 import { paragraphs } from "../read/read-step.ts";
-import type { Document } from "../syntax/document.ts";
 import type { Place } from "../syntax/problems.ts";
+import { asYaml } from "../syntax/yaml.ts";
 import { splitFrontMatter } from "./front-matter.ts";
 import { ANYTHING, at, headingOf, LINES, TEXT, type Translation } from "./translation.ts";
 
@@ -56,7 +56,7 @@ function readBrief(folder: string, name: string, top: Place, translation: Transl
   const { report } = translation;
   const shown = top.document.file.replace(/[^/]*$/, () => folder);
   const { front = "", body } = splitFrontMatter(translation.text(`${folder}/${name}`, top) ?? "");
-  const document: Document = { file: `${shown}/${name}`, text: front, syntax: "yaml" };
+  const document = asYaml({ file: `${shown}/${name}`, text: front });
   const place = { document, path: [] };
   const { values, placeOf, from } = translation.read(report.parse(document), place, RULES);
   const { files, deletes = [], brief_number: number, depends_on, cross_brief_commitments: promises } = values;

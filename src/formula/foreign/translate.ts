@@ -4,6 +4,7 @@ import type { SourceFile } from "../syntax/loader.ts";
 import { GiveUp, type Place, within } from "../syntax/problems.ts";
 import { SyntaxFault } from "../syntax/syntax-fault.ts";
 import type { Path } from "../syntax/toml-offsets.ts";
+import { asYaml } from "../syntax/yaml.ts";
 import { keptAsText } from "../values/variables.ts";
 import { splitFrontMatter } from "./front-matter.ts";
 import { fromMarkdown } from "./markdown.ts";
@@ -40,9 +41,7 @@ export function translate({ file, text, part }: SourceFile, compilation: Compila
 
 /** The names of a file's pipelines, limited to 100 because each is compiled separately. */
 export function pipelinesIn({ file, text }: SourceFile): string[] {
-  const { pipelines } = /^pipelines:/m.test(text)
-    ? parsedOrEmpty({ ...documentOf(file, text), syntax: "yaml" })
-    : ({} as Table);
+  const { pipelines } = /^pipelines:/m.test(text) ? parsedOrEmpty(asYaml(documentOf(file, text))) : ({} as Table);
   return isTable(pipelines) ? Object.keys(pipelines).slice(0, 100) : [];
 }
 
@@ -57,7 +56,7 @@ function recognized(
   const { file, text } = plain;
   const { front, body } = splitFrontMatter(text);
   if (front && !/^(?:tasks|pipelines|steps):/m.test(front))
-    return { document: { file, text: front, syntax: "yaml" }, translator: fromMarkdown(body) };
+    return { document: asYaml({ file, text: front }), translator: fromMarkdown(body) };
 
   const firstLine = /^[ \t]*[^\s#].*/m.exec(text)?.[0] ?? "";
   const isTomlOrJson = /^\s*(?:[[{/]|[\w."'-]+\s*=)/.test(firstLine);
@@ -70,7 +69,7 @@ function recognized(
     !isTomlOrJson && (isNamedYaml || (/^(?:---|%YAML|\s*[\w"'-]+ *:)/.test(firstLine) && FORMAT_KEY.test(text)));
   if (!isYaml && !FORMAT_KEY.test(text)) return undefined;
 
-  const document: Document = isYaml ? { ...plain, syntax: "yaml" } : plain;
+  const document = isYaml ? asYaml(plain) : plain;
   const raw = isYaml ? (report.parse(document) ?? giveUp()) : parsedOrEmpty(document);
   const translator = translatorFor(raw, isYaml);
   if (!translator && isYaml)

@@ -3,13 +3,13 @@ import { parse as parseToml, TomlError } from "smol-toml";
 import { tooDenseAt } from "./density.ts";
 import { DEEPEST, SyntaxFault, TOO_DEEP, TOO_DENSE } from "./syntax-fault.ts";
 import { type Path, scanToml } from "./toml-offsets.ts";
-import { readYaml } from "./yaml.ts";
 
 export interface Document {
   file: string;
   text: string;
-  /** Only other tools' files are YAML. */
   syntax: "toml" | "json" | "yaml";
+  /** Only other tools' files are YAML. Such a document brings its parser, so that reading a config does not load one. */
+  readYaml?(text: string, found?: (path: Path, offset: number) => void): unknown;
   /** For another tool's file: the formula that it stands for, and where each part of that was written. */
   translated?: { formula: Table; origin(path: Path): { document: Document; path: Path } };
 }
@@ -27,9 +27,9 @@ export function isTable(value: unknown): value is Table {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
 }
 
-export function parseDocument({ text, syntax, translated }: Document): Table {
+export function parseDocument({ text, syntax, readYaml, translated }: Document): Table {
   if (translated) return translated.formula;
-  if (syntax === "yaml") {
+  if (readYaml) {
     const keys = readYaml(text) ?? {};
     if (isTable(keys)) return keys;
     throw new SyntaxFault("The file must hold keys with their values, as in name: value.", 0);
@@ -97,7 +97,7 @@ function readJson(text: string): unknown {
 }
 
 /** The offset at which each path begins. A path that is not in the file gets that of its nearest table. */
-export function offsetsOf({ text, syntax }: Document, paths: Path[]): number[] {
+export function offsetsOf({ text, syntax, readYaml }: Document, paths: Path[]): number[] {
   const prefixes = (path: Path): string[] => path.map((_, index) => path.slice(0, index + 1).join("\0"));
   const offsets = new Map<string, number | undefined>(paths.flatMap(prefixes).map((name) => [name, undefined]));
   const found = (path: Path, offset: number): void => {
@@ -105,7 +105,7 @@ export function offsetsOf({ text, syntax }: Document, paths: Path[]): number[] {
     if (offsets.has(name) && offsets.get(name) === undefined) offsets.set(name, offset);
   };
   if (syntax === "toml") scanToml(text, found);
-  else if (syntax === "yaml") readYaml(text, found);
+  else if (readYaml) readYaml(text, found);
   else {
     const onValue = (offset: number, _length: number, _line: number, _column: number, path: () => JSONPath): void =>
       found(path(), offset);

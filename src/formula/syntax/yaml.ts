@@ -1,5 +1,6 @@
 import { CST, isAlias, isMap, isScalar, isSeq, Lexer, type ParsedNode, parseDocument, type YAMLMap } from "yaml";
 import { LIMITS } from "../../core/text/limits.ts";
+import type { Document } from "./document.ts";
 import { DEEPEST, SyntaxFault, TOO_DEEP, TOO_DENSE } from "./syntax-fault.ts";
 import type { Path } from "./toml-offsets.ts";
 
@@ -51,7 +52,7 @@ function treeOf(text: string): ParsedNode | null {
  * Builds the values itself, because the library's `toJS` limits the number of aliases and not their size, and takes
  * quadratic time on aliases and repeated keys. `found` is told where each key and item begins.
  */
-export function readYaml(text: string, found?: (path: Path, offset: number) => void): unknown {
+function readYaml(text: string, found?: (path: Path, offset: number) => void): unknown {
   const contents = treeOf(text);
   const anchors = new Map<string, { value: unknown; values: number; characters: number; depth: number } | undefined>();
   const size = { values: 0, characters: 0, depth: 0 };
@@ -125,3 +126,10 @@ function scalarOf(value: unknown, typed: string): unknown {
   if (typeof value === "number") return String(value) === typed ? value : typed;
   return value === null || typeof value === "boolean" || typeof value === "string" ? value : typed;
 }
+
+export const asYaml = ({ file, text }: Pick<Document, "file" | "text">): Document => ({
+  file,
+  text,
+  syntax: "yaml",
+  readYaml,
+});
