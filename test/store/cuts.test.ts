@@ -87,7 +87,8 @@ onEveryStore("a change that is cut after each of its writes", (store) => {
         ]);
       },
     );
-    expect(cuts).toBe(6);
+    // The local store writes a comment and the update after it as one row.
+    expect(cuts).toBe(store === "local" ? 4 : 6);
   });
 
   test("a cancel passes no gate, loses no result, and is finished by the next command", async () => {
