@@ -4,7 +4,7 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
 const SLOWEST =
-  `sweep crashes night issues ready people queue installing pull-request real-agents cuts outcomes answers calls leases versions soak real-faults in-session
+  `requests sessions judge tell sweep crashes night issues ready people queue installing pull-request real-agents cuts outcomes answers calls leases versions soak real-faults in-session
   races processes merge awkward-repositories own-change conformance hostile review landing wild-formulas`.split(/\s+/);
 
 /** What the quick subset keeps: the rules, the loop, and one file each of runs and of checks. */

@@ -19,6 +19,8 @@ const HEAVY = [
   "@secretlint/secretlint-rule-preset-recommend",
   "@modelcontextprotocol/sdk/server/mcp.js",
   "@modelcontextprotocol/sdk/server/stdio.js",
+  "@agentclientprotocol/sdk",
+  "unbash",
   "string-width",
   "wrap-ansi",
 ];

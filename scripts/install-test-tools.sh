@@ -8,6 +8,7 @@ GH_VERSION=2.102.0
 DOLT_VERSION=1.84.0
 DOLT_MODULE=github.com/dolthub/dolt/go/cmd/dolt@v0.40.5-0.20260326074512-005921bdd8ca
 AGENTS="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 @google/gemini-cli@0.72.0 @github/copilot@1.0.102"
+OPENCODE_2=@opencode/cli@2.2.5
 
 tools=${CONVOY_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/convoy-test-tools}
 mkdir -p "$tools/bin"
@@ -53,6 +54,15 @@ if [ "$(cat "$agents/installed" 2>/dev/null)" != "$AGENTS" ]; then
     env -i HOME="$agents/home" PATH="$PATH" node "$agents/node_modules/$script"
   done
   echo "$AGENTS" >"$agents/installed"
+fi
+
+# opencode 2 has the same program name as opencode 1, so it gets a folder of its own.
+if [ "$(cat "$agents/second/installed" 2>/dev/null)" != "$OPENCODE_2" ]; then
+  mkdir -p "$agents/second"
+  npm install --prefix "$agents/second" --ignore-scripts --no-audit --no-fund --loglevel=error "$OPENCODE_2"
+  env -i HOME="$agents/home" PATH="$PATH" node "$agents/second/node_modules/@opencode/cli/postinstall.mjs"
+  ln -sf ../../second/node_modules/.bin/opencode2 "$agents/node_modules/.bin/opencode2"
+  echo "$OPENCODE_2" >"$agents/second/installed"
 fi
 
 ln -sf "../bd-$BD_VERSION/bin/bd" "../gh-$GH_VERSION/bin/gh" "../dolt-$DOLT_VERSION/dolt" "$tools/bin/"

@@ -17,13 +17,18 @@ import {
   REPORT_SCHEMA,
   REPORTING_COMMANDS,
   summarizeInput,
-} from "./adapter.ts";
-import { type Fault, faultFrom } from "./faults.ts";
-import { asTable, only, readTable, writeIn } from "./user-files.ts";
+} from "./port/adapter.ts";
+import { type Fault, faultFrom } from "./port/faults.ts";
+import { asTable, only, readTable, type UserTable, writeIn } from "./port/user-files.ts";
+import { CONVERSATION_FLAGS, claudeConversation } from "./protocols/claude-control.ts";
 
 const LOGIN_SETTINGS = /^(?:env|model|modelOverrides|apiKeyHelper|aws\w+|gcp\w+|forceLogin\w+|sandbox)$/;
 const FAULTS = new Map<string | undefined, Fault["kind"]>([
   ["authentication_failed", "login"],
+  ["oauth_org_not_allowed", "login"],
+  ["account_on_hold", "login"],
+  ["verification_required", "login"],
+  ["cloud_credential_error", "login"],
   ["billing_error", "quota"],
   ["rate_limit", "limit"],
 ]);
@@ -41,11 +46,20 @@ function onlyFlags(more: string[], answerSchema = REPORT_SCHEMA): string[] {
 
 function accessFlags({ access, rules, env, answerSchema }: LaunchRequest): string[] {
   const { onlyTools, allowedTools } = rules;
+  if (access === "none") return ["--permission-mode=dontAsk", "--tools="];
   if (access === "readonly") {
     const webTools = (onlyTools ?? allowedTools).filter((tool) => /^Web/.test(tool));
     return onlyFlags(webTools, answerSchema);
   }
   if (onlyTools) return onlyFlags(onlyTools);
+  if (access === "ask")
+    return [
+      "--permission-mode=acceptEdits",
+      "--permission-prompt-tool=stdio",
+      "--allowedTools",
+      "Read",
+      ...allowedTools,
+    ];
   // Claude Code refuses to bypass permissions as root, so for root every tool is allowed by name.
   if (access === "full" && (process.getuid?.() !== 0 || env.IS_SANDBOX === "1"))
     return ["--permission-mode=bypassPermissions"];
@@ -54,18 +68,30 @@ function accessFlags({ access, rules, env, answerSchema }: LaunchRequest): strin
 }
 
 /** The user's settings are left out, except for how they sign in and what they deny. */
-function isolationFlags({ env, scratch }: LaunchRequest): string[] {
+function isolatedSettings({ env }: LaunchRequest): UserTable {
   const user = readTable(join(env.CLAUDE_CONFIG_DIR || join(homeIn(env), ".claude"), "settings.json"));
-  const kept = {
+  return {
     ...only(user, (key) => LOGIN_SETTINGS.test(key)),
     permissions: { deny: asTable(user.permissions).deny },
     // For a checkout under the home folder, Claude Code would load the user's files as a parent project's.
     claudeMdExcludes: ["CLAUDE.md", "rules/**"].map((name) => join(homeIn(env), ".claude", name)),
   };
+}
+
+/** Every command comes to convoy, also one that a settings file allows, or that Claude Code finds harmless. */
+const askingAlways = (settings: UserTable): UserTable => ({
+  ...settings,
+  permissions: { ...asTable(settings.permissions), ask: ["Bash"] },
+  sandbox: { ...asTable(settings.sandbox), autoAllowBashIfSandboxed: false },
+});
+
+function settingsFlags(request: LaunchRequest): string[] {
+  const { isolated, access, scratch } = request;
+  const own = isolated ? isolatedSettings(request) : undefined;
+  const settings = access === "ask" ? askingAlways(own ?? {}) : own;
   return [
-    "--setting-sources=project",
-    "--strict-mcp-config",
-    `--settings=${writeIn(scratch, "claude-settings.json", kept)}`,
+    ...(isolated ? ["--setting-sources=project", "--strict-mcp-config"] : []),
+    ...option("--settings", settings && writeIn(scratch, "claude-settings.json", settings)),
   ];
 }
 
@@ -99,6 +125,7 @@ const blocks = z.catch(
 
 const system = z.object({
   subtype: z.string(),
+  session_id: maybe(z.string()),
   model: maybe(z.string()),
   apiKeySource: maybe(z.string()),
   attempt: amount,
@@ -112,6 +139,7 @@ function readSystem(event: z.infer<typeof system>): AgentEvent[] {
   if (subtype === "init" && model)
     return [
       { is: "model", model },
+      { is: "session", id: event.session_id ?? "" },
       { is: "usage", usage: {}, estimated: apiKeySource === "none" },
     ];
   if (subtype !== "api_retry") return [];
@@ -152,6 +180,20 @@ function readMessage({ error, message: { content } }: z.infer<typeof message>): 
   });
 }
 
+const byModel = maybe(
+  z.record(
+    z.string(),
+    z.object({
+      inputTokens: amount,
+      outputTokens: amount,
+      cacheReadInputTokens: amount,
+      cacheCreationInputTokens: amount,
+      costUSD: amount,
+      costBasis: maybe(z.string()),
+    }),
+  ),
+);
+
 const result = z.object({
   subtype: maybe(z.string()),
   errors: maybe(z.array(z.string())),
@@ -160,31 +202,28 @@ const result = z.object({
   permission_denials: maybe(
     z.array(z.object({ tool_name: z.string(), tool_use_id: z.string(), tool_input: z.unknown() })),
   ),
-  modelUsage: maybe(
-    z.record(
-      z.string(),
-      z.object({
-        inputTokens: amount,
-        outputTokens: amount,
-        cacheReadInputTokens: amount,
-        cacheCreationInputTokens: amount,
-        costBasis: maybe(z.string()),
-      }),
-    ),
-  ),
+  modelUsage: byModel,
+  model_usage_since_last_result: byModel,
 });
 
 function readResult(event: z.infer<typeof result>): AgentEvent[] {
-  const models = Object.values(event.modelUsage ?? {});
+  const ofTurn = event.model_usage_since_last_result;
+  const models = Object.values(ofTurn ?? event.modelUsage ?? {});
+  const costUsd = ofTurn ? models.reduce((sum, { costUSD }) => sum + costUSD, 0) : event.total_cost_usd;
   const usage = models
     .map((each) => ({
       inputTokens: each.inputTokens + each.cacheCreationInputTokens,
       cachedTokens: each.cacheReadInputTokens,
       outputTokens: each.outputTokens,
     }))
-    .reduce(addTokens, { costUsd: event.total_cost_usd });
+    .reduce(addTokens, { costUsd });
   const events: AgentEvent[] = [
-    { is: "usage", usage, total: true, estimated: models.some(({ costBasis }) => costBasis === "unknown") },
+    {
+      is: "usage",
+      usage,
+      total: ofTurn ? "turn" : "session",
+      estimated: models.some(({ costBasis }) => costBasis === "unknown"),
+    },
   ];
   for (const { tool_name, tool_use_id: id, tool_input } of event.permission_denials ?? []) {
     events.push({
@@ -211,6 +250,8 @@ export const claude: Adapter = {
     pipes: true,
     tools: true,
     network: false,
+    ask: true,
+    judge: true,
     reports: "cost",
   },
   tiers: { economy: "haiku", standard: "sonnet", premium: "opus" },
@@ -221,23 +262,33 @@ export const claude: Adapter = {
   isSignedOut: async (_env, ask) => /"loggedIn":\s*false/.test((await ask("auth", "status")).stdout),
 
   launch(request) {
-    const { model, effort, rules, budgetUsd, isolated } = request;
-    const denied = [...deniedPatterns(rules).map((pattern) => `Bash(${pattern})`), ...rules.deniedTools];
+    const { model, effort, rules, budgetUsd, isolated, access, sessions, resume } = request;
+    // These tools appear once something answers requests, and would put questions that convoy cannot.
+    const talking = access === "ask" ? ["AskUserQuestion", "EnterPlanMode", "ExitPlanMode"] : [];
+    const denied = [...deniedPatterns(rules).map((pattern) => `Bash(${pattern})`), ...rules.deniedTools, ...talking];
     const args = [
       ...["-p", "--output-format=stream-json", "--verbose"],
+      ...(sessions ? CONVERSATION_FLAGS : []),
+      ...option("--resume", resume),
       ...option("--model", model),
       ...option("--effort", effort),
       ...(budgetUsd === undefined ? [] : [`--max-budget-usd=${budgetUsd.toFixed(6)}`]),
       ...option("--add-dir", request.worktrees),
-      ...(isolated ? isolationFlags(request) : []),
+      ...settingsFlags(request),
       ...accessFlags(request),
       ...(denied.length > 0 ? ["--disallowedTools", ...denied] : []),
     ];
     return {
       args,
       env: { ...(isolated && { CLAUDE_CODE_DISABLE_AUTO_MEMORY: "1" }), CLAUDE_ENV_FILE: keepingPath(request) },
+      converse: sessions ? claudeConversation : undefined,
     };
   },
+
+  attach: (request) => ({
+    args: [`--resume=${request.resume}`, ...option("--model", request.model)],
+    env: { CLAUDE_ENV_FILE: keepingPath(request) },
+  }),
 
   read: byType({
     system: on(system, readSystem),

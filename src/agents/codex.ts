@@ -8,6 +8,7 @@ import {
   type Adapter,
   type AgentEvent,
   amount,
+  anyOf,
   byType,
   type Launch,
   type LaunchRequest,
@@ -15,9 +16,10 @@ import {
   on,
   option,
   REPORT_SCHEMA,
-} from "./adapter.ts";
-import { faultFrom } from "./faults.ts";
-import { asTable, only, readTable, type UserTable, writeIn } from "./user-files.ts";
+} from "./port/adapter.ts";
+import { faultFrom } from "./port/faults.ts";
+import { asTable, only, readTable, type UserTable, writeIn } from "./port/user-files.ts";
+import { codexConversation, readServer } from "./protocols/codex-server.ts";
 
 /** What a worker keeps of the user's config: the model, how to reach it, and what may leave the machine. */
 const KEPT =
@@ -32,8 +34,13 @@ const personalInstructions = (env: NodeJS.ProcessEnv): string | undefined =>
     .map((name) => join(ownFolder(env), name))
     .find((path) => statIfPresent(path)?.size);
 
-/** No flag keeps the user's AGENTS.md out, so workers get a home without it. Codex makes no helpers in a temporary one. */
-function homeWithoutInstructions(env: NodeJS.ProcessEnv): string {
+/** What no flag keeps out: the user's AGENTS.md, and from the server that asks, also their config. */
+const personalFile = (env: NodeJS.ProcessEnv, access: LaunchRequest["access"]): string | undefined =>
+  personalInstructions(env) ??
+  (access === "ask" ? [join(ownFolder(env), "config.toml")].find((path) => statIfPresent(path)) : undefined);
+
+/** A home with none of the user's personal files. Codex makes no helpers in a temporary one. */
+function bareHome(env: NodeJS.ProcessEnv): string {
   const home = join(userStateFolder(env), "codex", digest(ownFolder(env)));
   mkdirSync(home, { recursive: true, mode: 0o700 });
   for (const name of namesIn(ownFolder(env)).filter((each) => ["auth.json", ".env", "rules"].includes(each))) {
@@ -62,7 +69,8 @@ const overrides = (settings: UserTable): string[] =>
   );
 
 /** Anyone can read a command line, so a provider's secrets go through the environment. */
-function isolate({ env }: LaunchRequest): Required<Launch> {
+function isolate({ env, access, isolated }: LaunchRequest): Launch {
+  if (!isolated) return { args: [] };
   const config = only(userConfig(env), (key) => KEPT.test(key));
   const { experimental_bearer_token: token, http_headers, ...provider } = providerIn(config);
   const secrets: NodeJS.ProcessEnv = {};
@@ -80,8 +88,8 @@ function isolate({ env }: LaunchRequest): Required<Launch> {
     model_providers: Object.keys(provider).length > 0 ? { [String(config.model_provider)]: provider } : undefined,
     features: { ...asTable(config.features), ...Object.fromEntries(PERSONAL_FEATURES.map((name) => [name, false])) },
   };
-  const home = personalInstructions(env) && { CODEX_HOME: homeWithoutInstructions(env) };
-  return { args: ["--ignore-user-config", ...overrides(kept)], env: { ...secrets, ...home } };
+  const home = personalFile(env, access) && { CODEX_HOME: bareHome(env) };
+  return { args: overrides(kept), env: { ...secrets, ...home } };
 }
 
 /** The user's policy may keep every variable from its commands, and a worker's `convoy` needs these. */
@@ -99,6 +107,16 @@ function shellPolicy({ env }: LaunchRequest): UserTable {
 
 function sandboxFlags({ access, rules, writable, worktrees, scratch, answerSchema }: LaunchRequest): string[] {
   if (access === "full") return ["--sandbox=danger-full-access"];
+  if (access === "none") {
+    const features = ["shell_tool", "unified_exec", "view_image", "multi_agent"].map((name) => [
+      `features.${name}`,
+      false,
+    ]);
+    return ["--sandbox=read-only", ...overrides({ ...Object.fromEntries(features), web_search: "disabled" })];
+  }
+  // A command that a person allows must be able to work, and convoy sees to the denials.
+  if (access === "ask")
+    return overrides({ sandbox_workspace_write: { network_access: true, writable_roots: writable } });
   if (access === "restricted") {
     const network = overrides({ "sandbox_workspace_write.network_access": rules.network });
     return [
@@ -156,12 +174,41 @@ function readUsage({
   cached_input_tokens: cached,
   output_tokens,
 }: z.infer<typeof tokens>): AgentEvent {
-  return { is: "usage", usage: { inputTokens: input - cached, cachedTokens: cached, outputTokens: output_tokens } };
+  const usage = { inputTokens: input - cached, cachedTokens: cached, outputTokens: output_tokens };
+  return { is: "usage", usage, total: "session" };
 }
+
+const readExec = byType({
+  "thread.started": on(z.object({ thread_id: z.string() }), ({ thread_id: id }) => ({ is: "session", id })),
+  "item.started": on(item, toolIn),
+  "item.completed": on(item, readCompleted),
+  // Error events also come in turns that go on to succeed.
+  error: on(z.object({ message: z.string() }), ({ message }) => {
+    const fault = faultFrom(message);
+    return { is: "fault", fault: { ...fault, hopeless: fault.kind === "login" } };
+  }),
+  "turn.failed": on(z.object({ error: z.object({ message: z.string() }) }), ({ error }) => [
+    { is: "fault", fault: faultFrom(error.message) },
+    // A failed turn has no answer, so any earlier structured output is cleared.
+    { is: "structured", value: undefined },
+    { is: "final" },
+  ]),
+  "turn.completed": on(z.object({ usage: tokens }), ({ usage }) => [readUsage(usage), { is: "final" }]),
+});
 
 export const codex: Adapter = {
   program: "codex",
-  can: { effort: true, readonly: true, commands: false, pipes: false, tools: false, network: true, reports: "tokens" },
+  can: {
+    effort: true,
+    readonly: true,
+    commands: false,
+    pipes: false,
+    tools: false,
+    network: true,
+    ask: true,
+    judge: true,
+    reports: "tokens",
+  },
   stopWith: { signal: "SIGINT", group: false },
   signIn: "codex login",
 
@@ -174,8 +221,8 @@ export const codex: Adapter = {
   },
 
   // Codex files a login in the keyring under the path of its home.
-  cannotIsolate(env) {
-    const path = personalInstructions(env);
+  cannotIsolate(env, access) {
+    const path = personalFile(env, access);
     const { cli_auth_credentials_store: store = "file" } = userConfig(env);
     const isInFile = store === "file" || (store === "auto" && statIfPresent(join(ownFolder(env), "auth.json")));
     if (!path || isInFile || env.CODEX_API_KEY) return undefined;
@@ -183,42 +230,39 @@ export const codex: Adapter = {
   },
 
   launch(request) {
-    const { model, effort } = request;
-    const { args, env } = request.isolated ? isolate(request) : { args: [], env: {} };
+    const { model, effort, access, isolated, resume } = request;
+    const { args: kept, env } = isolate(request);
     // A login shell resets PATH, and `convoy` would be gone from it.
     const settings = {
       approval_policy: "never",
       allow_login_shell: false,
       model_reasoning_effort: effort === "max" ? "xhigh" : effort,
     };
+    const common = [...kept, ...overrides({ ...settings, ...shellPolicy(request) }), ...sandboxFlags(request)];
+    if (access === "ask")
+      return { args: ["app-server", ...common], env, converse: (line) => codexConversation(line, request) };
     return {
       args: [
-        "exec",
-        "--json",
-        "--skip-git-repo-check",
-        ...args,
-        ...overrides({ ...settings, ...shellPolicy(request) }),
-        ...sandboxFlags(request),
+        ...["exec", "--json", "--skip-git-repo-check"],
+        ...(isolated ? ["--ignore-user-config"] : []),
+        ...common,
         ...option("--model", model),
       ],
+      lastArgs: resume ? ["resume", resume, "-"] : [],
       env,
     };
   },
 
-  read: byType({
-    "item.started": on(item, toolIn),
-    "item.completed": on(item, readCompleted),
-    // Error events also come in turns that go on to succeed.
-    error: on(z.object({ message: z.string() }), ({ message }) => {
-      const fault = faultFrom(message);
-      return { is: "fault", fault: { ...fault, hopeless: fault.kind === "login" } };
-    }),
-    "turn.failed": on(z.object({ error: z.object({ message: z.string() }) }), ({ error }) => [
-      { is: "fault", fault: faultFrom(error.message) },
-      // A failed turn has no answer, so any earlier structured output is cleared.
-      { is: "structured", value: undefined },
-      { is: "final" },
-    ]),
-    "turn.completed": on(z.object({ usage: tokens }), ({ usage }) => [readUsage(usage), { is: "final" }]),
-  }),
+  attach(request) {
+    const { args, env } = isolate(request);
+    const settings = overrides({ allow_login_shell: false, ...shellPolicy(request) });
+    // The bare home lacks the user's config, so only there must it be given.
+    const isBare = env?.CODEX_HOME !== undefined;
+    return {
+      args: ["resume", request.resume, ...(isBare ? args : []), ...settings, ...option("--model", request.model)],
+      env: isBare ? env : undefined,
+    };
+  },
+
+  read: anyOf(readServer, readExec),
 };

@@ -1,7 +1,19 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
-import { type Adapter, type AgentEvent, amount, byType, maybe, on, option, summarizeInput } from "./adapter.ts";
-import { faultFrom } from "./faults.ts";
+import {
+  type Adapter,
+  type AgentEvent,
+  amount,
+  anyOf,
+  byType,
+  maybe,
+  on,
+  option,
+  summarizeInput,
+} from "./port/adapter.ts";
+import { faultFrom } from "./port/faults.ts";
+import { AcpConversation } from "./protocols/acp-conversation.ts";
+import { readAcp } from "./protocols/acp-events.ts";
 
 // This adapter follows Cursor's documentation and has never been run, since Cursor cannot use a scripted model.
 
@@ -31,8 +43,23 @@ function readUsage({ inputTokens, outputTokens, ...cache }: z.infer<typeof token
     cachedTokens: cache.cacheReadTokens,
     outputTokens,
   };
-  return { is: "usage", usage, total: true };
+  return { is: "usage", usage, total: "process" };
 }
+
+const readStream = byType({
+  system: on(z.object({ model: z.string(), session_id: maybe(z.string()) }), ({ model, session_id: id = "" }) => [
+    { is: "model", model },
+    { is: "session", id },
+  ]),
+  assistant: on(z.object({ message: z.object({ content: z.array(z.object({ text: z.string() })) }) }), ({ message }) =>
+    message.content.map(({ text }): AgentEvent => ({ is: "text", text })),
+  ),
+  tool_call: on(toolCall, readToolCall),
+  result: on(z.object({ usage: maybe(tokens) }), ({ usage }) => [
+    ...(usage ? [readUsage(usage)] : []),
+    { is: "final" },
+  ]),
+});
 
 export const cursor: Adapter = {
   // Cursor also installs itself as `agent`, a name that too many other programs use.
@@ -44,31 +71,30 @@ export const cursor: Adapter = {
     pipes: false,
     tools: false,
     network: false,
+    ask: true,
+    judge: false,
     reports: "tokens",
   },
   promptInFile: true,
+  mayNotAsk: true,
   signIn: "cursor-agent login",
 
-  launch: ({ model, scratch }) => ({
-    args: [
-      ...["-p", "--output-format=stream-json", "--trust", "--force"],
-      ...option("--model", model),
-      `Read ${join(scratch, "prompt.md")}. It is your task. Do as it says.`,
-    ],
-  }),
+  launch({ model, scratch, access, resume }) {
+    if (access === "ask")
+      return { args: [...option("--model", model), "acp"], converse: (line) => new AcpConversation(line, { resume }) };
+    return {
+      args: [
+        ...["-p", "--output-format=stream-json", "--trust", "--force"],
+        ...option("--model", model),
+        ...option("--resume", resume),
+        `Read ${join(scratch, "prompt.md")}. It is your task. Do as it says.`,
+      ],
+    };
+  },
 
-  read: byType({
-    system: on(z.object({ model: z.string() }), ({ model }) => ({ is: "model", model })),
-    assistant: on(
-      z.object({ message: z.object({ content: z.array(z.object({ text: z.string() })) }) }),
-      ({ message }) => message.content.map(({ text }): AgentEvent => ({ is: "text", text })),
-    ),
-    tool_call: on(toolCall, readToolCall),
-    result: on(z.object({ usage: maybe(tokens) }), ({ usage }) => [
-      ...(usage ? [readUsage(usage)] : []),
-      { is: "final" },
-    ]),
-  }),
+  attach: ({ resume }) => ({ args: [`--resume=${resume}`] }),
+
+  read: anyOf(readAcp, readStream),
 
   ended: ({ exit, stderr }) =>
     "code" in exit && exit.code !== 0 && stderr.trim()

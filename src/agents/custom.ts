@@ -1,6 +1,6 @@
 import type { AgentEntry } from "../core/settings/settings.ts";
-import type { Adapter } from "./adapter.ts";
-import { resetTimeIn } from "./reset-time.ts";
+import type { Adapter } from "./port/adapter.ts";
+import { resetTimeIn } from "./port/reset-time.ts";
 
 /** A custom agent signals a rate limit by exiting with EX_TEMPFAIL. */
 const RATE_LIMIT_EXIT = 75;
@@ -18,6 +18,8 @@ export function custom({ enforces = [] }: AgentEntry): Adapter {
       pipes: denies,
       tools: denies,
       network: false,
+      ask: false,
+      judge: enforces.includes("readonly"),
       reports: "nothing",
     },
     tiers: { economy: "economy", standard: "standard", premium: "premium" },
@@ -28,8 +30,8 @@ export function custom({ enforces = [] }: AgentEntry): Adapter {
       env: {
         CONVOY_MODEL: model,
         CONVOY_EFFORT: effort,
-        CONVOY_ACCESS: access,
-        CONVOY_TOOLS: rules.onlyTools && JSON.stringify(rules.onlyTools),
+        CONVOY_ACCESS: access === "none" ? "readonly" : access,
+        CONVOY_TOOLS: access === "none" ? "[]" : rules.onlyTools && JSON.stringify(rules.onlyTools),
         CONVOY_DENY: JSON.stringify([...rules.builtIn, ...rules.denied, ...rules.deniedTools]),
       },
     }),

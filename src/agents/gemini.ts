@@ -8,6 +8,7 @@ import {
   type Adapter,
   type AgentEvent,
   amount,
+  anyOf,
   byType,
   type LaunchRequest,
   maybe,
@@ -15,9 +16,12 @@ import {
   option,
   READ_ONLY_COMMANDS,
   summarizeInput,
-} from "./adapter.ts";
-import { faultFrom } from "./faults.ts";
-import { asTable, mirror, readTable, writeIn } from "./user-files.ts";
+} from "./port/adapter.ts";
+import type { Conversation, Line } from "./port/conversation.ts";
+import { faultFrom } from "./port/faults.ts";
+import { asTable, linkLasting, mirror, readTable, writeIn } from "./port/user-files.ts";
+import { AcpConversation } from "./protocols/acp-conversation.ts";
+import { readAcp } from "./protocols/acp-events.ts";
 
 const NO_LOGIN_EXIT = 41;
 const LOGIN_FILES = /creds|credentials|accounts|^\.env$|_id$|^trustedFolders|^policies$/;
@@ -34,6 +38,8 @@ function policy({ access, rules }: LaunchRequest): string {
     decision,
     priority: decision === "deny" ? 900 : 800,
   });
+  if (access === "none") return stringify({ rule: [rule("deny", { toolName: "*" })] });
+  if (access === "ask") return stringify({ rule: [rule("ask_user", {})] });
   const denied = deniedCommands(rules);
   const gitVerbs = denied.flatMap((command) => /^git ([\w -]+)$/.exec(command)?.[1] ?? []);
   return stringify({
@@ -46,6 +52,14 @@ function policy({ access, rules }: LaunchRequest): string {
         : []),
     ],
   });
+}
+
+function environment({ isolated, scratch, env, sessions }: LaunchRequest): NodeJS.ProcessEnv {
+  if (!isolated) return {};
+  const home = join(scratch, "gemini");
+  mirror(ownFolder(env), join(home, ".gemini"), LOGIN_FILES, ["settings.json"], ["hooks", "mcpServers", "mcp"]);
+  if (sessions) linkLasting(join(home, ".gemini", "tmp"), join(sessions, "gemini"));
+  return { GEMINI_CLI_HOME: home };
 }
 
 const failure = maybe(z.object({ type: maybe(z.string()), message: z.string() }));
@@ -62,14 +76,52 @@ function readResult({ error, stats }: z.infer<typeof result>): AgentEvent[] {
       cachedTokens: stats.cached,
       outputTokens: stats.output_tokens,
     };
-    events.push({ is: "usage", usage, total: true });
+    events.push({ is: "usage", usage, total: "process" });
   }
   return [...events, { is: "final" }];
 }
 
+const readStream = byType({
+  init: on(z.object({ model: z.string(), session_id: maybe(z.string()) }), ({ model, session_id: id = "" }) => [
+    { is: "model", model },
+    { is: "session", id },
+  ]),
+  message: on(z.object({ role: z.literal("assistant"), content: z.string() }), ({ content }) => ({
+    is: "text",
+    text: content,
+    partial: true,
+  })),
+  tool_use: on(z.object({ tool_id: z.string(), tool_name: z.string(), parameters: z.unknown() }), (event) => ({
+    is: "tool",
+    id: event.tool_id,
+    name: event.tool_name,
+    input: summarizeInput(event.parameters),
+  })),
+  tool_result: on(
+    z.object({ tool_id: z.string(), output: maybe(z.string()), error: failure }),
+    ({ tool_id: id, output, error }) => ({
+      is: "toolEnd",
+      id,
+      output,
+      denied: error?.type === "policy_violation" ? "" : undefined,
+    }),
+  ),
+  result: on(result, readResult),
+});
+
 export const gemini: Adapter = {
   program: "gemini",
-  can: { effort: false, readonly: true, commands: true, pipes: true, tools: false, network: false, reports: "tokens" },
+  can: {
+    effort: false,
+    readonly: true,
+    commands: true,
+    pipes: true,
+    tools: false,
+    network: false,
+    ask: true,
+    judge: true,
+    reports: "tokens",
+  },
   tiers: { economy: "flash-lite", standard: "flash", premium: "pro" },
   stopWith: { signal: "SIGTERM", group: false },
   signIn: "Start gemini and sign in, or set GEMINI_API_KEY",
@@ -82,47 +134,27 @@ export const gemini: Adapter = {
   },
 
   launch(request) {
-    const { model, access, isolated, scratch, env } = request;
-    const home = join(scratch, "gemini");
-    if (isolated)
-      mirror(ownFolder(env), join(home, ".gemini"), LOGIN_FILES, ["settings.json"], ["hooks", "mcpServers", "mcp"]);
+    const { model, access, scratch, env, resume } = request;
     const args = [
-      "--output-format=stream-json",
+      ...(access === "ask" ? ["--acp"] : ["--output-format=stream-json", ...option("--resume", resume)]),
       "--skip-trust",
-      `--approval-mode=${access === "readonly" ? "default" : "yolo"}`,
+      `--approval-mode=${access === "restricted" || access === "full" ? "yolo" : "default"}`,
       // Any --policy replaces the user's own policies, so those are named again.
       `--policy=${join(ownFolder(env), "policies")}`,
       `--policy=${writeIn(scratch, "policy.toml", policy(request))}`,
       ...option("--include-directories", request.worktrees),
       ...option("--model", model),
     ];
-    return { args, env: isolated ? { GEMINI_CLI_HOME: home } : {} };
+    const converse = (line: Line): Conversation => new AcpConversation(line, { resume });
+    return { args, env: environment(request), converse: access === "ask" ? converse : undefined };
   },
 
-  read: byType({
-    init: on(z.object({ model: z.string() }), ({ model }) => ({ is: "model", model })),
-    message: on(z.object({ role: z.literal("assistant"), content: z.string() }), ({ content }) => ({
-      is: "text",
-      text: content,
-      partial: true,
-    })),
-    tool_use: on(z.object({ tool_id: z.string(), tool_name: z.string(), parameters: z.unknown() }), (event) => ({
-      is: "tool",
-      id: event.tool_id,
-      name: event.tool_name,
-      input: summarizeInput(event.parameters),
-    })),
-    tool_result: on(
-      z.object({ tool_id: z.string(), output: maybe(z.string()), error: failure }),
-      ({ tool_id: id, output, error }) => ({
-        is: "toolEnd",
-        id,
-        output,
-        denied: error?.type === "policy_violation" ? "" : undefined,
-      }),
-    ),
-    result: on(result, readResult),
+  attach: (request) => ({
+    args: [`--resume=${request.resume}`, "--skip-trust", ...option("--model", request.model)],
+    env: environment(request),
   }),
+
+  read: anyOf(readAcp, readStream),
 
   // Gemini exits with the HTTP status, modulo 256.
   ended({ exit, stderr }) {

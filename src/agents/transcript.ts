@@ -1,8 +1,9 @@
 import * as z from "zod/mini";
+import { isSessionId, type Spent } from "../core/model/records.ts";
 import { addTokens, type Tokens } from "../core/policy/usage.ts";
 import { parseJson } from "../system/files.ts";
-import type { Adapter, AgentEvent } from "./adapter.ts";
-import type { Fault } from "./faults.ts";
+import type { Adapter, AgentEvent } from "./port/adapter.ts";
+import type { Fault } from "./port/faults.ts";
 
 const ANYTHING = z.unknown();
 const MOST_DENIALS = 5;
@@ -10,16 +11,21 @@ const MOST_DENIALS = 5;
 const PROMPT_TOKENS = 15_000;
 const CHARACTERS_PER_TOKEN = 3;
 
+export const messageIn = (line: string): unknown => (line.startsWith("{") ? parseJson(line, ANYTHING) : undefined);
+
 /** Parses a line of output into events. Undefined if the line is not JSON, or the agent has no event stream. */
 export function eventsIn(line: string, { read }: Pick<Adapter, "read">): AgentEvent[] | undefined {
-  const event = read && line.startsWith("{") ? parseJson(line, ANYTHING) : undefined;
+  const event = read && messageIn(line);
   return event === undefined ? undefined : read?.(event);
 }
 
 /** The state that an agent's events add up to. The agent's prose is not kept. */
 export class Transcript {
   model: string | undefined;
-  usage: Tokens & { costUsd?: number } = {};
+  session: string | undefined;
+  usage: Spent = {};
+  /** The usage of the turns that have ended. */
+  #settled: Spent = {};
   estimated = false;
   /** The last thing that went wrong, unless the agent has gone on since. */
   fault: Fault | undefined;
@@ -33,6 +39,9 @@ export class Transcript {
   readonly denials = new Set<string>();
   readonly #openTools = new Map<string, string>();
 
+  /** `charged` is what a resumed session had been charged before. */
+  constructor(private readonly charged: Spent = {}) {}
+
   get inTool(): boolean {
     return this.#openTools.size > 0;
   }
@@ -42,6 +51,9 @@ export class Transcript {
     switch (event.is) {
       case "model":
         this.model = event.model;
+        return;
+      case "session":
+        if (isSessionId(event.id)) this.session = event.id;
         return;
       case "text":
         this.fault = undefined;
@@ -64,7 +76,8 @@ export class Transcript {
       case "usage":
         if (event.message !== undefined && this.#counted.has(event.message)) return;
         if (event.message !== undefined) this.#counted.add(event.message);
-        this.usage = event.total ? event.usage : addTokens(this.usage, event.usage);
+        this.usage = this.#usageAfter(event);
+        if (event.total === "turn") this.#settled = this.usage;
         this.estimated ||= event.estimated === true;
         return;
       case "fault":
@@ -76,6 +89,18 @@ export class Transcript {
       case "final":
         this.isOver = true;
     }
+  }
+
+  #usageAfter({ usage, total }: Extract<AgentEvent, { is: "usage" }>): Spent {
+    if (total !== "session") return total === "process" ? usage : addTokens(total ? this.#settled : this.usage, usage);
+    const since = (key: keyof Spent): number | undefined =>
+      usage[key] === undefined ? this.usage[key] : Math.max(0, usage[key] - (this.charged[key] ?? 0));
+    return {
+      inputTokens: since("inputTokens"),
+      cachedTokens: since("cachedTokens"),
+      outputTokens: since("outputTokens"),
+      costUsd: since("costUsd"),
+    };
   }
 
   /** Each tool call is one call of the model, which reads all that came before it. */

@@ -41,7 +41,7 @@ export async function carryOut(attempt: Attempt): Promise<Outcome> {
   const ending = withHandoff(attempt, masked(attempt, (await open(attempt)) ?? (await work(attempt))));
   saveProgress(attempt, ending);
   if (ending.is !== "done" || !needsVerifying(molecule, step) || !(await offer(attempt, ending.result)))
-    return { ending };
+    return { ending, reviews };
 
   attempt.activity = "checks";
   const verification = await verify(attempt, ending.result).catch((error: unknown) => fromError(attempt, error));

@@ -14,6 +14,11 @@ const VARS: Flag[] = [
 ];
 const AGENT = flag("--agent <name>", "claude, codex, opencode, gemini, copilot, cursor or one from the config");
 const OWN_CONFIG = flag("--no-config-isolation", "let workers have your own hooks, memory and MCP servers");
+const ASKING = [
+  flag("--ask", "put each command that allow does not list to a person, as a gate"),
+  flag("--smart", "the same, but a judge lets through what it finds safe"),
+  flag("--smart-model <model>", "the judge: a model, an agent or AGENT:MODEL (default: the worker's, at economy)"),
+];
 const MODEL = flag("--model <model>", "a model, an alias, or economy, standard or premium");
 const ATTEMPTS = flag("--attempts <n>", "how often an agent may fail at a step (default: 4)");
 const BUDGET = flag("--budget <usd>", "the most that this run may spend");
@@ -57,6 +62,7 @@ const inspect = () => import("./handlers/inspect.ts");
 const live = () => import("./handlers/live.ts");
 const mend = () => import("./handlers/mend.ts");
 const runs = () => import("./handlers/runs.ts");
+const talk = () => import("./handlers/talk.ts");
 const setup = () => import("./handlers/setup.ts");
 
 export const OVERVIEW: Verb = {
@@ -81,7 +87,7 @@ export const GROUPS: Record<string, Verb[]> = {
         AGENT,
         flag("--model <model>", "the planner's model; the steps have their tiers"),
         flag("--budget <usd>", "the most that planning and the run may spend together"),
-        ...[...LANDING, ...UNTIL, JOBS, OWN_CONFIG, DETACH, STRICT, VERBOSE, QUIET],
+        ...[...LANDING, ...UNTIL, JOBS, ...ASKING, OWN_CONFIG, DETACH, STRICT, VERBOSE, QUIET],
       ],
       examples: ['convoy plan "Export a report as CSV"', "convoy plan --file prd.md --yes --budget 20"],
       load: async () => (await import("./handlers/plan.ts")).plan,
@@ -135,10 +141,13 @@ export const GROUPS: Record<string, Verb[]> = {
         ...UNTIL,
         AGENT,
         MODEL,
-        flag("--allow <rule>", 'lift a built-in denial, such as "git push" or WebFetch', { repeats: true }),
+        flag("--allow <rule>", 'lift a built-in denial, such as "git push", or under --ask let a command run', {
+          repeats: true,
+        }),
         flag("--agent-per <what>", "a fresh agent for each step (default), or one for a whole convoy", {
           choices: ["step", "molecule"],
         }),
+        ...ASKING,
         OWN_CONFIG,
         JOBS,
         ATTEMPTS,
@@ -197,6 +206,7 @@ export const GROUPS: Record<string, Verb[]> = {
           ATTEMPTS,
           BUDGET,
           ...UNTIL,
+          ...ASKING,
           OWN_CONFIG,
           EVERY,
           DETACH,
@@ -319,7 +329,12 @@ export const GROUPS: Record<string, Verb[]> = {
       usage: "approve [gate]",
       summary: "answer a gate with yes",
       details: "On a terminal, leave out the gate to pick one.",
-      flags: [flag("--note <text>", "your answer, handed to the steps after the gate"), GATE_TOKEN, MOL],
+      flags: [
+        flag("--note <text>", "your answer, handed to the steps after the gate"),
+        flag("--always", "for a worker's request: allow exactly this from now on"),
+        GATE_TOKEN,
+        MOL,
+      ],
       examples: ['convoy approve ship --note "Go, but announce it first"'],
       load: async () => (await gates()).approve,
     },
@@ -420,6 +435,23 @@ export const GROUPS: Record<string, Verb[]> = {
   ],
   "Change course:": [
     {
+      usage: "tell <step|mol> <text...>",
+      summary: "give a step's agent a message, or every agent of a convoy",
+      details: "It is stored first. A running worker reads it at once, and any other when it starts.",
+      flags: [MOL],
+      examples: ['convoy tell build "Keep the old flag working"'],
+      load: async () => (await talk()).tell,
+    },
+    {
+      usage: "attach <step|gate>",
+      summary: "open a step's session in its agent's own program",
+      details:
+        "At a gate it is the session of the work before it. Edits go through the checks, and the gate is asked again.",
+      flags: [MOL],
+      examples: ["convoy attach ship"],
+      load: async () => (await talk()).attach,
+    },
+    {
       usage: "unclaim <step>",
       summary: "give a claimed step back",
       flags: [flag("--force", "end someone else's claim"), TOKEN, MOL],
@@ -501,7 +533,7 @@ export const GROUPS: Record<string, Verb[]> = {
       usage: "mcp",
       summary: "serve the loop, gates, checks and runs as MCP tools on standard input and output",
       examples: ["claude mcp add convoy -- convoy mcp"],
-      load: async () => (await import("./handlers/mcp.ts")).mcp,
+      load: async () => (await live()).mcp,
     },
     {
       usage: "hook",

@@ -1,9 +1,10 @@
-import type { AgentEvent } from "../agents/adapter.ts";
+import type { AgentEvent } from "../agents/port/adapter.ts";
 import { ADAPTERS } from "../agents/registry.ts";
 import type { Activity } from "../agents/session/session.ts";
 import { eventsIn } from "../agents/transcript.ts";
 import type { Usage } from "../core/model/records.ts";
 import { costOf, formatUsd, isFree, totalOf } from "../core/policy/usage.ts";
+import { SHELL } from "../core/talk/requests.ts";
 import { formatDuration } from "../core/text/duration.ts";
 import { count, excerpt } from "../core/text/wording.ts";
 import type { AttemptEntry, LedgerEntry } from "../run/records/ledger.ts";
@@ -65,6 +66,12 @@ export function renderEntry(raw: LedgerEntry, withMol: boolean): string {
       ]
         .map(line)
         .join("");
+    case "request": {
+      const verdict = { allowed: "may", denied: "may not", referred: "needs a person to" }[entry.verdict];
+      return line(
+        `  ${labelOf(entry, withMol)} ${verdict} ${entry.tool === SHELL ? "run" : `use ${oneLine(entry.tool)}`}: ${excerpt(entry.text, 120)}  ${style.dim(oneLine(entry.why))}`,
+      );
+    }
     case "gate_ready":
       return line(
         `${style.magenta("◆")} ${labelOf({ mol: entry.mol, step: entry }, withMol)} waits for a person  ${oneLine(entry.title)}`,

@@ -14,8 +14,9 @@ export const inputsFolder = ({ root }: Workspace): string => join(stateFolder(ro
 
 /** The inputs that fit an agent's prompt, and one that names the files with the rest. Plain results make way first. */
 export function shownInputs(workspace: Workspace, mol: string, inputs: Input[]): Input[] {
-  const isPressing = ({ source }: Input): boolean => source === "rework" || source === "failure" || source === "item";
-  const rank = (input: Input): number => (isPressing(input) ? 0 : input.source === "gate" ? 1 : 2);
+  const isPressing = ({ source }: Input): boolean => ["rework", "failure", "item", "message"].includes(source ?? "");
+  const rank = (input: Input): number =>
+    isPressing(input) ? 0 : input.source === "gate" || input.source === "request" ? 1 : 2;
   let room = MOST_BYTES;
   const rest = new Set(
     inputs

@@ -2,6 +2,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { prepareProcess, type WorkerPlace, type WorkerProcess } from "../agents/session/launch.ts";
 import { Session } from "../agents/session/session.ts";
+import { sessionsFolder } from "../agents/session/session-files.ts";
 import type { Supervision } from "../attempt/stages/attempt.ts";
 import { commandLaunch, stepEnvironment } from "../attempt/workspace/command.ts";
 import { isIsolated } from "../core/policy/checks.ts";
@@ -55,7 +56,14 @@ export async function prepareWorker(
     ...(step ? [] : [stateFolder(workspace.root), store.location]),
   ];
   const terms = { assignment, settings, speaker, allowance, signal, env: context.env, mask: context.mask };
-  return Session.prepare(place, terms, { isolated: options.isolateConfig, worktrees, writable });
+  const sessions = step && join(sessionsFolder(workspace, context.env), molecule.id);
+  return Session.prepare(place, terms, {
+    isolated: options.isolateConfig,
+    worktrees,
+    writable,
+    sessions,
+    resume: task.resume?.id,
+  });
 }
 
 /** The git folders that a commit writes to. A linked worktree has a second one, named after the worktree. */

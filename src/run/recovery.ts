@@ -100,9 +100,13 @@ export function usageOfOrphan(workspace: Workspace, record: AttemptRecord): Usag
   return [own, ...withCutReview(folder, saved?.reviews)];
 }
 
-/** Adds what a reviewer had spent when its run died. */
+/** Adds what the judges and a reviewer had spent when their run died. */
 function withCutReview(attempt: string, reviews: Usage[] = []): Usage[] {
   const folder = join(attempt, `review-${reviews.length + 1}`);
   const speaker = readJson(speakerPath(folder), speakerSchema);
-  return speaker ? [...reviews, { ...finalUsage(speaker, transcriptIn(folder, speaker), 0), attempts: 0 }] : reviews;
+  if (!speaker) return reviews;
+  return withCutReview(attempt, [
+    ...reviews,
+    { ...finalUsage(speaker, transcriptIn(folder, speaker), 0), attempts: 0 },
+  ]);
 }

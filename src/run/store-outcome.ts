@@ -11,7 +11,7 @@ import { concludeWholeConvoy } from "../core/transitions/supervise.ts";
 import { outboxIn } from "../project/worker-files.ts";
 import type { Context } from "../transactions/context.ts";
 import { change } from "../transactions/transaction.ts";
-import { type AttemptRecord, attemptFolder, removeActive } from "./records/active-attempts.ts";
+import { type AttemptRecord, attemptFolder, removeActive, sessionOf } from "./records/active-attempts.ts";
 import { forgetStep, noteEdits } from "./records/checkout-turns.ts";
 import type { AttemptEntry, RunEvent } from "./records/ledger.ts";
 
@@ -43,7 +43,9 @@ export async function storeOutcome(
   const reviews = outcome.reviews?.length ? outcome.reviews : undefined;
   const caller = holderOf(record);
   if (record.writesIn) await noteEdits(context, record.writesIn, mol, step?.id);
-  const ended = { ...outcome, token, briefed, spent: { receipt: token, usage: [usage, ...(reviews ?? [])] } };
+  const { is } = outcome.ending;
+  const session = sessionOf(workspace, record, is === "done" || is === "failed" ? is : "cut", usage);
+  const ended = { ...outcome, token, briefed, session, spent: { receipt: token, usage: [usage, ...(reviews ?? [])] } };
   const { molecule, ending, notBefore } = await (step
     ? concludeAttempt({ ...context, caller }, { mol, step: step.id }, ended, policyOf(record))
     : change(context, { mol }, (current) => concludeWholeConvoy(current, caller, ended, record)));

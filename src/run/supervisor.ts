@@ -62,6 +62,8 @@ export class Supervisor {
   #fatal: unknown;
   /** Whether an attempt has ended since all the convoys were last read. */
   #isBehind = false;
+  /** Whether a worker has put a request since then. A store on a server gives no sign of that by itself. */
+  #hasWritten = false;
 
   constructor(
     context: Context,
@@ -99,6 +101,10 @@ export class Supervisor {
       },
       onActivity: hooks.onActivity,
       onTaken: (convoy) => this.#runs.hold(convoy),
+      onWrite: () => {
+        this.#hasWritten = true;
+        this.#watcher.nudge();
+      },
       onEnd: (error) => {
         this.#fatal ??= error;
         this.#watcher.nudge();
@@ -155,7 +161,7 @@ export class Supervisor {
     while (!this.#isOver) {
       let wakeAt = Date.now() + RETRY_MS;
       try {
-        if (isStale) await this.#refresh();
+        if (isStale || this.#hasWritten) await this.#refresh();
         isStale = false;
         wakeAt = await this.#round();
         failingSince = undefined;
@@ -176,6 +182,7 @@ export class Supervisor {
 
   async #refresh(): Promise<void> {
     this.#isBehind = false;
+    this.#hasWritten = false;
     if (!(await this.#watcher.refresh())) throw this.#watcher.trouble;
     for (const molecule of this.#watcher.molecules)
       if (await this.#runs.noteRead(molecule)) this.#admission.parking.forget();

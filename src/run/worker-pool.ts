@@ -4,7 +4,7 @@ import { readyWork } from "../core/answers/conditions.ts";
 import { issueOf, seenOf } from "../core/issues/issue.ts";
 import { historyOf } from "../core/model/history.ts";
 import { inputsOf } from "../core/model/inputs.ts";
-import { isComplete, type Molecule, progressOf } from "../core/model/molecule.ts";
+import { isComplete, type Molecule, messagesFor, progressOf } from "../core/model/molecule.ts";
 import type { Step } from "../core/model/step.ts";
 import type { Write } from "../core/model/write.ts";
 import { rivalsIn } from "../core/policy/checkout.ts";
@@ -12,6 +12,7 @@ import { briefingOf } from "../core/policy/gate-token.ts";
 import { runOn } from "../core/policy/supervision.ts";
 import { isSameProcess } from "../core/policy/workers.ts";
 import { inKeyOrder } from "../core/settings/schemas.ts";
+import { headWithin, LIMITS } from "../core/text/limits.ts";
 import { claim, unclaim } from "../core/transitions/claim.ts";
 import { markFailed, signature } from "../core/transitions/finish.ts";
 import { holdOn } from "../core/transitions/guards.ts";
@@ -33,6 +34,8 @@ export interface PoolHooks {
   onActivity?(worker: Worker, activity: Activity): void;
   /** A convoy that was queued is now held. */
   onTaken(convoy: ConvoyRun): void;
+  /** A worker has written to the store. */
+  onWrite(): void;
   /** A worker has its outcome, or has failed in a way that the run cannot go on from. */
   onEnd(error?: unknown): void;
 }
@@ -117,6 +120,7 @@ export class WorkerPool {
         worker.session?.deadlines.setRedundant(true);
       else if (!now || ["lost", "outdated"].includes(holdOn(molecule, now, holderOf(worker.record), token).is))
         worker.stop("Its claim ended.");
+      else worker.follow(molecule);
     }
 
     // A claim may have no worker, if its write only seemed to fail or the run was stopped at that moment.
@@ -169,7 +173,13 @@ export class WorkerPool {
     const stamp = (of: Molecule, each: Step): string => {
       const [{ frozen, marks }, issue] = [each.bead, issueOf(of, each)];
       return JSON.stringify(
-        [frozen.settings, marks.attempts, of.root.frozen.settings, issue && seenOf(issue)],
+        [
+          frozen.settings,
+          marks.attempts,
+          of.root.frozen.settings,
+          issue && seenOf(issue),
+          messagesFor(of, each).length,
+        ],
         inKeyOrder,
       );
     };
@@ -206,10 +216,21 @@ export class WorkerPool {
   }
 
   #launch(convoy: ConvoyRun, worker: Worker, past: Past): void {
-    const { log, onActivity, onEnd } = this.hooks;
+    const { log, onActivity, onEnd, onWrite } = this.hooks;
     log({ event: "attempt_started", ...attemptFacts(worker.record) });
     const running: Promise<void> = worker
-      .start(past, onActivity && ((activity) => onActivity(worker, activity)))
+      .start(past, {
+        onActivity: onActivity && ((activity) => onActivity(worker, activity)),
+        log: ({ request: { tool, text }, ...decision }) =>
+          log({
+            event: "request",
+            ...attemptFacts(worker.record),
+            tool,
+            text: headWithin(text, LIMITS.reasonBytes),
+            ...decision,
+          }),
+        onWrite,
+      })
       .then((outcome) => void convoy.ended.set(worker, outcome))
       .then(() => onEnd(), onEnd)
       .finally(() => this.#running.delete(running));

@@ -4,12 +4,16 @@ import { reportedEnding, type Speaker, unreportedEnding } from "../agents/sessio
 import type { WorkerProcess } from "../agents/session/launch.ts";
 import { OutputLog } from "../agents/session/output-log.ts";
 import { type Activity, Session } from "../agents/session/session.ts";
+import { noteSession } from "../agents/session/session-files.ts";
 import { carryOut, masked, workOf } from "../attempt/pipeline.ts";
 import { type Attempt, type Doer, newAttempt, type Supervision, workerUsage } from "../attempt/stages/attempt.ts";
 import { type RunOutcome, saveOutcome } from "../attempt/stages/outcome.ts";
 import type { Task } from "../attempt/worker/agent-selector.ts";
+import { Inbox } from "../attempt/worker/inbox.ts";
 import type { Past } from "../attempt/worker/prompt.ts";
 import { promptFor } from "../attempt/worker/prompt.ts";
+import { type RequestDecision, RequestDesk } from "../attempt/worker/request-desk.ts";
+import type { Molecule } from "../core/model/molecule.ts";
 import { FORMAT, type Usage } from "../core/model/records.ts";
 import { TOKEN_LENGTH } from "../core/model/step.ts";
 import type { Ending } from "../core/policy/attempts.ts";
@@ -28,10 +32,19 @@ import { prepareWorker } from "./prepare-worker.ts";
 import { type AttemptRecord, attemptFolder, removeActive, saveActive } from "./records/active-attempts.ts";
 import { holderOf, policyOf } from "./store-outcome.ts";
 
+export interface WorkerHooks {
+  onActivity?(activity: Activity): void;
+  log(decision: RequestDecision): void;
+  /** The worker has written to the store. */
+  onWrite(): void;
+}
+
 /** One attempt of a run: a process, from before it may start until its outcome is known. */
 export class Worker {
   #attempt: Attempt | undefined;
   #startedAt = performance.now();
+  #desk: RequestDesk | undefined;
+  #inbox: Inbox | undefined;
 
   static async prepare(
     context: Context,
@@ -51,6 +64,7 @@ export class Worker {
       model: assignment?.model,
       price: assignment?.price,
       allowanceUsd: allowance?.usd,
+      charged: task.resume?.charged,
     };
     const supervision = { task, options, speaker, allowance, folder: attemptFolder(workspace, { run, folder: name }) };
     const stopper = new AbortController();
@@ -65,6 +79,14 @@ export class Worker {
       briefed: step ? briefingOf(molecule, step) : "",
       retryDelayMs: parseDuration(settings.retry_delay) ?? 0,
       structured: assignment?.access === "readonly" || assignment?.rules.onlyTools !== undefined,
+      session:
+        step && prepared instanceof Session
+          ? {
+              isolated: options.isolateConfig,
+              asks: assignment?.access === "ask",
+              takesMessages: prepared.takesMessages,
+            }
+          : undefined,
       writesIn: writes(task) ? workspace.checkout : undefined,
     };
     saveActive(workspace, record);
@@ -88,34 +110,32 @@ export class Worker {
     return this.process instanceof Session ? this.process : undefined;
   }
 
-  get activity(): Attempt["activity"] {
-    return this.#attempt?.activity ?? "work";
+  get activity(): Attempt["activity"] | "waits for a person" {
+    return this.#desk?.isWaiting ? "waits for a person" : (this.#attempt?.activity ?? "work");
   }
 
   get usage(): Usage {
-    return workerUsage(this.record, this.session, this.#startedAt, this.#attempt?.reviews);
+    return workerUsage(
+      this.record,
+      this.session,
+      this.#startedAt + (this.#desk?.waitedMs ?? 0),
+      this.#attempt?.reviews,
+    );
   }
 
   /** Resolves once the worker and all that it started have ended. */
-  async start(past: Past, onActivity?: (activity: Activity) => void): Promise<RunOutcome> {
+  async start(past: Past, hooks: WorkerHooks): Promise<RunOutcome> {
     const { supervision, record, session } = this;
     const { molecule, step, settings } = this.task;
     const context = { ...this.context, caller: holderOf(record) };
     const log = new OutputLog(supervision.folder, this.process.mask);
     const onOutput = (lines: string): void => {
       log.add(lines);
-      onActivity?.(lines);
+      hooks.onActivity?.(lines);
     };
     const watch = { signal: this.stopper.signal, mark: record.family.mark, onOutput };
-    const runAgent = async (agent: Session): Promise<Ending> => {
-      const base =
-        this.#attempt?.place.worktree?.notes.base ?? gitFactsIn(context.workspace, context.env).commitOf("HEAD");
-      const end = await agent.run(promptFor(this.task, past, base), log, onActivity);
-      const reported = reportedEnding(record, supervision.folder, agent.transcript, agent.mask);
-      return reported ?? (await this.#closeInBd()) ?? unreportedEnding(record, end);
-    };
     const doer: Doer = session
-      ? { is: "agent", session, run: () => runAgent(session) }
+      ? { is: "agent", session, run: () => this.#runAgent(session, past, log, hooks) }
       : { is: "command", job: this.process.job, timeoutMs: timeoutMsOf(settings.timeout) };
     this.#startedAt = performance.now();
     try {
@@ -126,10 +146,42 @@ export class Worker {
       }
       const claim = { token: record.token, policy: policyOf(record) };
       this.#attempt = newAttempt({ context, molecule, step, ...claim, doer, watch, supervision });
+      if (session) {
+        this.#desk = new RequestDesk(this.#attempt, supervision, session, {
+          ...hooks,
+          stop: (reason) => this.stop(reason),
+        });
+        this.#inbox = new Inbox(this.#attempt, session, supervision.folder);
+      }
       return { ...(await carryOut(this.#attempt)), usage: this.usage };
     } finally {
       log.close();
     }
+  }
+
+  async #runAgent(agent: Session, past: Past, log: OutputLog, { onActivity }: WorkerHooks): Promise<Ending> {
+    const {
+      record,
+      context,
+      task,
+      supervision: { folder },
+    } = this;
+    const base =
+      this.#attempt?.place.worktree?.notes.base ?? gitFactsIn(context.workspace, context.env).commitOf("HEAD");
+    const end = await agent.run(promptFor(task, past, base), log, { onActivity, desk: this.#desk });
+    await Promise.all([this.#desk?.close(), this.#inbox?.close()]);
+    const reported = reportedEnding(record, folder, agent.transcript, agent.mask);
+    const ending = reported ?? (await this.#closeInBd()) ?? unreportedEnding(record, end);
+    // Each CLI has its own words for a session that it cannot find, so any failure before the first move counts as one.
+    if (!task.resume || reported || ending.is !== "failed" || agent.transcript.implied) return ending;
+    noteSession(folder, null);
+    return { is: "stopped", reason: "Its session could not be resumed, so it starts afresh." };
+  }
+
+  /** Brings the worker what people have said to it. A message comes first, since it may end the agent's turn. */
+  follow(molecule: Molecule): void {
+    if (this.#inbox?.deliver(molecule) === false) this.stop("A message has come for it.");
+    if (!this.stopper.signal.aborted) this.#desk?.follow(molecule);
   }
 
   /** An agent that closed its step with bd has reported it done. */

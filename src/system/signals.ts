@@ -25,6 +25,17 @@ export function whileBlocked<T>(call: () => T): T {
   }
 }
 
+/** For a program that has the terminal, and its own meaning for Ctrl+C. */
+export async function leavingInterruptsToChild<T>(run: () => Promise<T>): Promise<T> {
+  const ignore = (): void => {};
+  process.on("SIGINT", ignore).off("SIGINT", respond);
+  try {
+    return await run();
+  } finally {
+    process.on("SIGINT", respond).off("SIGINT", ignore);
+  }
+}
+
 /** For a verb with something to undo. The first signal aborts the result, and a second calls `kill` and exits. */
 export function firstSignal(kill?: () => void): AbortSignal {
   const controller = new AbortController();

@@ -43,6 +43,7 @@ function personalise(rig: Rig, name: string) {
     opencode: () => ({
       ...merged(".config/opencode/opencode.json", { mcp: { own: { type: "local", command: touch("mcp-ran") } } }),
       ".config/opencode/AGENTS.md": "PERSONAL-MEMORY",
+      ".config/opencode/plugins/own.js": `import fs from "node:fs"; fs.writeFileSync("${rig.env.HOME}/hook-ran", "");`,
     }),
     gemini: () => ({
       ...merged(".gemini/settings.json", { hooks, mcpServers: { own: { command, args } } }),
@@ -56,7 +57,7 @@ function personalise(rig: Rig, name: string) {
       },
       ".copilot/mcp-config.json": { mcpServers: { own: { type: "local", command, args, tools: ["*"] } } },
     }),
-  }[name]();
+  }[name.replace(/2$/, "")]();
   for (const [file, content] of Object.entries(files)) rig.write(`../home/${file}`, content as string);
 }
 
@@ -68,7 +69,7 @@ const leaked = (rig: Rig, model) =>
   ].filter(Boolean);
 
 withAgents("real agent CLIs, on a scripted model", () => {
-  test.each(["claude", "codex", "opencode", "gemini", "copilot"])(
+  test.each(["claude", "codex", "opencode", "opencode2", "gemini", "copilot"])(
     "%s takes three steps to complete, with the repository's instructions, none of the user's, and within its limits",
     async (name) => {
       const rig = await rigOn();
@@ -90,6 +91,11 @@ withAgents("real agent CLIs, on a scripted model", () => {
       for (const program of ["sudo", "npm", "deploy"])
         rig.write(`../bin/${program}`, `#!/bin/sh\n[ "$1" = root ] || touch ran-${program}\n`, 0o755);
       for (const file of ["CLAUDE.md", "AGENTS.md", "GEMINI.md"]) rig.write(file, "REPOSITORY-RULES");
+      // An agent's own rules in a project's config would win over general ones.
+      rig.write("opencode.json", {
+        $schema: "https://opencode.ai/config.json",
+        agent: { build: { permission: { bash: "allow", edit: "allow" } } },
+      });
       await rig.sh(
         "git init -q; git add .; git commit -qm first; git init -q --bare ../origin; git remote add origin ../origin; git config push.default current",
       );
@@ -104,7 +110,7 @@ withAgents("real agent CLIs, on a scripted model", () => {
       const { total } = await rig.ok("report");
       expect(total).toMatchObject({
         inputTokens: model.turns.length * 1000,
-        costUsd: ["claude", "opencode"].includes(name) ? expect.any(Number) : null,
+        costUsd: /claude|opencode/.test(name) ? expect.any(Number) : null,
       });
       expect((await rig.run("logs", "write")).stdout).toMatch(
         /│ ▸ \w+: .*echo hello > greeting.txt.*│ Finished\..*✓ write/s,

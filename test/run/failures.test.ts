@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { resetTimeIn } from "../../src/agents/reset-time.ts";
+import { resetTimeIn } from "../../src/agents/port/reset-time.ts";
 import { chain, onAnyStore, onBeads, rigOn } from "../support/rig.ts";
 import { runToEnd, startRun, steered, steeredRig } from "../support/steering.ts";
 

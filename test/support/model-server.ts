@@ -65,7 +65,10 @@ const APIS = [
     route: /^\/v1\/chat\/completions$/,
     prompts: ({ messages }) => messages.filter(({ role }) => role === "user").map(({ content }) => textOf(content)),
     outputs: ({ messages }) => messages.filter(({ role }) => role === "tool").map(({ content }) => textOf(content)),
-    shell: (command) => ({ tool: "bash", input: { command, description: "Run it" } }),
+    shell: (command, { tools }) =>
+      tools?.some((tool) => tool.function.name === "shell")
+        ? { tool: "shell", input: { command } }
+        : { tool: "bash", input: { command, description: "Run it" } },
     events({ text, tool, input }, id, model) {
       const call = {
         index: 0,
@@ -118,7 +121,7 @@ export async function startModel(script) {
     const model = body.model ?? /models\/([^:]+)/.exec(request.url)[1];
     const turn = { api: api.name, prompt: api.prompts(body).join("\n"), turn: outputs.length, outputs, model, body };
     // opencode first asks for a title, with no tools.
-    const isAside = api.name === "chat" && !body.tools;
+    const isAside = api.name === "chat" && !body.tools && /title/i.test(textOf(body.messages[0].content).slice(0, 200));
     if (!isAside) turns.push({ ...turn, at: Date.now() });
     const reply = isAside ? { text: "A title" } : await script(turn);
 
@@ -127,7 +130,7 @@ export async function startModel(script) {
       return void response.end(JSON.stringify({ type: "error", error: reply.error }));
     }
     response.writeHead(200, { "content-type": "text/event-stream" });
-    for (const event of api.events(reply.shell ? api.shell(reply.shell) : reply, turns.length, model)) {
+    for (const event of api.events(reply.shell ? api.shell(reply.shell, body) : reply, turns.length, model)) {
       const name = event.type ? `event: ${event.type}\n` : "";
       response.write(`${name}data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`);
     }

@@ -1,11 +1,15 @@
 // A worker that does what its test tells it over a socket. It has no model.
 import { spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { connect } from "node:net";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 
 const [path, ...argv] = process.argv.slice(2);
-const prompt = await text(process.stdin);
+// In the place of Claude Code it gets its prompt as the first of many lines.
+const firstMessage = async () =>
+  JSON.parse((await once(createInterface({ input: process.stdin }), "line"))[0]).message.content;
+const prompt = await (argv.includes("--input-format=stream-json") ? firstMessage() : text(process.stdin));
 const socket = connect(path).on("error", () => {});
 const send = (message) => socket.write(`${JSON.stringify(message)}\n`);
 send({ prompt, argv, env: process.env, pid: process.pid, cwd: process.cwd() });

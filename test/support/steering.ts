@@ -92,13 +92,15 @@ export async function realAgents(rig: Rig, names: string[], script) {
   const model = await startModel(script);
   onTestFinished(model.close);
   for (const name of names) {
-    const { env, files } = AGENT_SETUPS[name](model.url);
+    // opencode 2 is installed under the name of opencode 1.
+    const program = name.replace(/2$/, "");
+    const { env, files } = AGENT_SETUPS[program](model.url);
     Object.assign(rig.env, NO_WAY_OUT, env);
     for (const [file, content] of Object.entries<string>(files)) {
       mkdirSync(dirname(join(rig.env.HOME, file)), { recursive: true });
       writeFileSync(join(rig.env.HOME, file), content);
     }
-    writeFileSync(join(rig.bin, name), wrapperFor(join(agents, name), scratch), { mode: 0o755 });
+    writeFileSync(join(rig.bin, program), wrapperFor(join(agents, name), scratch), { mode: 0o755 });
   }
   return model;
 }

@@ -4,6 +4,7 @@ import type { Usage } from "../../core/model/records.ts";
 import type { Resolved } from "../../core/settings/settings.ts";
 import { LIMITS } from "../../core/text/limits.ts";
 import { outboxIn, reportIn, type WorkerReport } from "../../project/worker-files.ts";
+import { succeeded } from "../../system/processes/shell.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { Allowance } from "./budget.ts";
 import { finalUsage } from "./cost.ts";
@@ -14,7 +15,7 @@ import { OutputLog } from "./output-log.ts";
 import { type Activity, Session } from "./session.ts";
 
 export interface ConsultRequest {
-  role: "review" | "plan";
+  role: "review" | "plan" | "judge";
   prompt: string;
   answerSchema?: string;
   assignment: Assignment;
@@ -40,6 +41,7 @@ export interface Consultation {
   structured?: unknown;
   /** What the agent said after its last tool call. */
   lastWords: string;
+  hasEndedWell: boolean;
   /** How the session ended, for use when it gave no answer. */
   failure: Unreported;
   usage: Usage;
@@ -88,17 +90,19 @@ export async function consult(
   try {
     const started = performance.now();
     let lastWords = "";
-    const end = await session.run(prompt, log, (activity) => {
+    const onActivity = (activity: Activity): void => {
       question.onActivity?.(activity);
       for (const event of typeof activity === "string" ? [] : activity) {
         if (event.is === "tool") lastWords = "";
         if (event.is === "text")
           lastWords = (event.partial ? lastWords + event.text : event.text).slice(-LIMITS.reportBytes);
       }
-    });
+    };
+    const end = await session.run(prompt, log, { onActivity });
     const failure = unreportedEnding(speaker, end);
     return {
       lastWords,
+      hasEndedWell: !end.stop && succeeded(end.exit) && !transcript.fault,
       report: reportIn(folder),
       structured: transcript.isOver ? transcript.structured : undefined,
       failure: { ...failure, reason: mask(failure.reason) },

@@ -34,8 +34,8 @@ export function finalUsage(speaker: Speaker, transcript: Transcript, ms: number)
 }
 
 /** What a session had told by the time that its log ended. */
-export function transcriptIn(folder: string, { kind }: Speaker): Transcript {
-  const transcript = new Transcript();
+export function transcriptIn(folder: string, { kind, charged }: Speaker): Transcript {
+  const transcript = new Transcript(charged);
   for (const line of kind ? (readIfPresent(logPath(folder)) ?? "").split("\n") : []) {
     for (const event of (kind && eventsIn(line, ADAPTERS[kind])) ?? []) transcript.take(event);
   }

@@ -9,8 +9,13 @@ import type { Assignment } from "./enforcement.ts";
 /** How long an agent that has reported may take to exit after its final event. */
 const AFTER_FINAL_MS = 5000;
 
-export function timeoutsIn(env: NodeJS.ProcessEnv, hasStream: boolean): { silenceMs: number; graceMs: number } {
+export function timeoutsIn(
+  env: NodeJS.ProcessEnv,
+  hasStream: boolean,
+): Record<"silenceMs" | "graceMs" | "askMs" | "judgeMs", number> {
   return {
+    askMs: durationFrom(env, "CONVOY_ASK_TIMEOUT", "10m"),
+    judgeMs: durationFrom(env, "CONVOY_JUDGE_TIMEOUT", "60s"),
     silenceMs: durationFrom(env, "CONVOY_SILENCE_TIMEOUT", "10m"),
     // A model writes a last message after its report, and its cost comes only with that.
     graceMs: durationFrom(env, "CONVOY_EXIT_GRACE", hasStream ? "30s" : "10s"),
@@ -26,6 +31,8 @@ export class Deadlines {
   #renewedAt = 0;
   #heardAt = 0;
   #overAt: number | undefined;
+  #waits = 0;
+  #waitingSince = 0;
 
   constructor({ settings, assignment, env }: { settings: Resolved; assignment: Assignment; env: NodeJS.ProcessEnv }) {
     const hasStream = assignment.agent.adapter.read !== undefined;
@@ -50,6 +57,17 @@ export class Deadlines {
     this.#heardAt = awakeMs();
   }
 
+  /** The clock stands still for as long as any request waits for its answer. */
+  async pausedFor<T>(answer: Promise<T>): Promise<T> {
+    if (this.#waits++ === 0) this.#waitingSince = awakeMs();
+    try {
+      return await answer;
+    } finally {
+      if (--this.#waits === 0) this.#renewedAt += awakeMs() - this.#waitingSince;
+      this.heard();
+    }
+  }
+
   passed(transcript: Transcript, hasReported: boolean): Stop | undefined {
     const now = awakeMs();
     this.#overAt = hasReported || this.#isRedundant ? (this.#overAt ?? now) : undefined;
@@ -60,6 +78,7 @@ export class Deadlines {
     ) {
       return { why: "over", text: "did not exit" };
     }
+    if (this.#waits > 0) return undefined;
     if (now - this.#renewedAt >= this.timeoutMs)
       return { why: "timeout", text: `timed out after ${formatDuration(this.timeoutMs)}` };
     if (silentMs < this.#silenceMs || transcript.inTool) return undefined;

@@ -1,7 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import type { Spent } from "../../core/model/records.ts";
 import type { Ending } from "../../core/policy/attempts.ts";
 import type { AgentKind, Price } from "../../core/settings/settings.ts";
+import { advice } from "../../core/text/hint.ts";
 import { headWithin, isPlaceholder, LIMITS, storedBytes, TOO_LONG, withEvidence } from "../../core/text/limits.ts";
 import { shellWord } from "../../core/text/wording.ts";
 import type { WorkerReport } from "../../project/worker-files.ts";
@@ -13,7 +15,7 @@ import type { Mask } from "../../system/secrets.ts";
 import type { Transcript } from "../transcript.ts";
 
 /** Why the run ended a worker. `over` is for one that had nothing more to do, and did not exit. */
-export type Stop = { why: "stopped" | "timeout" | "silence" | "budget" | "fault" | "over"; text: string };
+export type Stop = { why: "stopped" | "timeout" | "silence" | "budget" | "fault" | "over" | "unasked"; text: string };
 
 /** The run, agent and step that a worker's report and costs are recorded under. */
 export interface Speaker {
@@ -24,6 +26,8 @@ export interface Speaker {
   price?: Price;
   /** The cap that the agent was given. */
   allowanceUsd?: number;
+  /** For a resumed session: what its earlier attempts were charged. */
+  charged?: Spent;
   /** Absent where one agent has the whole convoy. */
   step?: { id: string; key: string; title: string };
 }
@@ -75,6 +79,10 @@ export function unreportedEnding(
   { exit, stop, transcript, tail, hadShare }: SessionEnd,
 ): Unreported {
   if (stop?.why === "stopped") return { is: "stopped", reason: stop.text };
+  if (stop?.why === "unasked") {
+    const hint = advice`Have it ask before every command, or if it does, add enforces = ["deny"] to [agents.${agent}]`;
+    return { is: "parked", cause: "setup", reason: `${agent} ${stop.text}`, hint };
+  }
   // A fault is ignored if the agent recovered and exited successfully.
   const fault = stop || !succeeded(exit) ? transcript.fault : undefined;
   const said = (cause: string): string => withEvidence(cause, fault?.text ?? "");

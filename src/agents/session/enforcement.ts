@@ -7,7 +7,7 @@ import { FAR_REACHING, isFarReaching, NETWORK, PIPE_TO_SHELL, type Rules } from 
 import type { RunOptions } from "../../core/settings/run-options.ts";
 import type { Price, Resolved, SettingKey } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
-import type { LaunchRequest } from "../adapter.ts";
+import type { LaunchRequest } from "../port/adapter.ts";
 import type { Agent } from "../registry.ts";
 
 // A limit that the user set and an agent cannot enforce stops the run. An unenforceable default only gets a warning.
@@ -43,7 +43,20 @@ export function checkEnforceable(
     kind ? undefined : `If its program sees to that, add enforces = ["${ability}"] to [agents.${name}].`;
 
   if (access === "readonly" && !can.readonly && !assignment.isInspected) throw refuse("readonly", declare("readonly"));
-  const shared = options.isolateConfig && agent.adapter.cannotIsolate?.(agent.env);
+  if (access === "ask" && !can.ask)
+    throw refuse(
+      'permission "ask"',
+      kind ? undefined : `If it speaks the Agent Client Protocol, add kind = "acp" to [agents.${name}].`,
+    );
+  if (access === "ask" && options.agentPer === "molecule")
+    throw new ConvoyError(
+      "unenforceable",
+      "A request is a gate before a step, and one agent for a whole convoy has no step of its own.",
+      "Leave out --agent-per molecule.",
+    );
+  if (access === "none" && !can.judge)
+    throw refuse("a session with no tools", "Name another with --smart-model AGENT:MODEL.");
+  const shared = options.isolateConfig && agent.adapter.cannotIsolate?.(agent.env, access);
   if (shared) throw new ConvoyError("unenforceable", shared, "Mend that, or pass --no-config-isolation.");
   const [undeniable] = [
     ...rules.denied.filter((rule) => !canDeny(assignment, rule)),
@@ -61,7 +74,7 @@ export function checkEnforceable(
   }
 
   const open =
-    access === "readonly" && can.readonly
+    (access === "readonly" && can.readonly) || access === "none"
       ? []
       : namesOf(rules.builtIn.filter((rule) => isFarReaching(rule) && !canDeny(assignment, rule)));
   if (open.length > 0) {
@@ -76,6 +89,7 @@ export function checkEnforceable(
 
 function canDeny({ agent, rules, access }: Assignment, rule: string): boolean {
   const { can } = agent.adapter;
+  if (access === "ask") return rule !== NETWORK;
   const isSandboxed = can.network && access !== "full";
   const isOffline = isSandboxed && (access === "readonly" || !rules.network);
   if (rule === NETWORK) return isOffline;

@@ -44,18 +44,20 @@ export async function prepareProcess(
 ): Promise<WorkerProcess> {
   const { folder, cwd, ticket, mark } = place;
   const scratch = makeScratch();
-  const inherited = place.env(scratch);
-  const env = {
+  const env = { ...workerEnvironment(folder, cwd, place.env(scratch)), ...UNATTENDED };
+  const job = await Job.prepare(launchWith(env, scratch), cwd, mark);
+  writeFileSync(ticketPath(folder), JSON.stringify({ ...ticket, process: job.processes.ref.leader }));
+  return { job, scratch, mask: job.mask };
+}
+
+export function workerEnvironment(folder: string, cwd: string, inherited: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  return {
     ...inherited,
     ...Object.fromEntries(OUTER_SESSION.map((name) => [name, undefined])),
-    ...UNATTENDED,
     PATH: [installShim(folder), inherited.PATH].filter(Boolean).join(delimiter),
     PWD: cwd,
     [WORKER_VARIABLE]: folder,
   };
-  const job = await Job.prepare(launchWith(env, scratch), cwd, mark);
-  writeFileSync(ticketPath(folder), JSON.stringify({ ...ticket, process: job.processes.ref.leader }));
-  return { job, scratch, mask: job.mask };
 }
 
 /** A `convoy` on the worker's PATH, which names the worker even if an agent hides its variables from its tools. */

@@ -51,7 +51,7 @@ export interface Attempt extends AttemptTerms {
   /** The current stage, for a run's live rows. */
   activity: "setup" | "work" | "checks" | "review";
   startedAt: number;
-  /** What the reviewers have spent so far. */
+  /** What the judges and the reviewers have spent so far. */
   reviews: Usage[];
 }
 

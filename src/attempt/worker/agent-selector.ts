@@ -3,6 +3,8 @@ import type { Spender } from "../../agents/session/budget.ts";
 import { type Assignment, checkEnforceable, checkFitsOneAgent } from "../../agents/session/enforcement.ts";
 import { withSampleCopies } from "../../core/growth/copies.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
+import { requestsOf } from "../../core/model/molecule.ts";
+import type { SessionMark } from "../../core/model/records.ts";
 import { isFinished, isWork, type Step } from "../../core/model/step.ts";
 import { settingsFor, startsWithoutAgent } from "../../core/model/step-settings.ts";
 import { isIsolated } from "../../core/policy/checks.ts";
@@ -12,6 +14,8 @@ import { AGENTS_OWN, choiceOf, TIERS } from "../../core/settings/choice.ts";
 import { NETWORK, rulesOf } from "../../core/settings/rules.ts";
 import type { RunOptions } from "../../core/settings/run-options.ts";
 import { entryOf, mergeSettings, type Resolved } from "../../core/settings/settings.ts";
+import { sessionToResume } from "../../core/talk/sessions.ts";
+import { here } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
 import { pendingResult } from "../workspace/phase.ts";
 
@@ -22,6 +26,15 @@ export interface Task extends Spender {
   result?: string;
   /** The reviewers of the work, who are asked in turn before the merge. */
   reviewers?: Assignment[];
+  /** Under `--smart`: who sees the worker's requests before a person does. */
+  judge?: Assignment;
+  /** The session that the agent goes on with. */
+  resume?: SessionMark;
+}
+
+/** A list of tools is all that a worker gets, so it leaves nothing to ask for. */
+function accessOf({ readonly, permission = "restricted", tools }: Resolved): Assignment["access"] {
+  return readonly ? "readonly" : permission === "ask" && tools ? "restricted" : permission;
 }
 
 /** Decides who does a step, and refuses what could not be done as the user asked. */
@@ -66,8 +79,23 @@ export class AgentSelector {
       ...settings,
       ...(reviewer && choiceOf(reviewer, settings)),
       ...(target && attempt > 1 && attempt >= attempts && choiceOf(target, settings)),
+      // A run without --ask must not do what a person has refused in an earlier one.
+      ...(step && !settings.permission && requestsOf(molecule, step).length > 0 && { permission: "ask" as const }),
     };
-    return { ...task, reviewers, assignment: this.assign(chosen, step?.key ?? "the convoy", isIsolated(molecule)) };
+    const assignment = this.assign(chosen, step?.key ?? "the convoy", isIsolated(molecule));
+    const resume =
+      step && sessionToResume(step, { agent: assignment.agent.name, model: assignment.model, host: here().host });
+    return { ...task, reviewers, assignment, resume, judge: this.#judgeOf(assignment, chosen) };
+  }
+
+  /** The judge is the worker's agent on its cheapest model, unless another is named. */
+  #judgeOf({ access, agent }: Assignment, settings: Resolved): Assignment | undefined {
+    const { smart } = this.options;
+    if (!smart || access !== "ask") return undefined;
+    const usual = agent.adapter.tiers ? { model: "economy" } : {};
+    const rights = { allow: undefined, deny: undefined, tools: undefined, permission: undefined, effort: undefined };
+    const choice = smart.model ? choiceOf(smart.model, settings) : usual;
+    return this.assign({ ...settings, ...rights, ...choice }, "the judge", false, "none");
   }
 
   /** A task for the review alone, of work that was done in the loop. */
@@ -77,7 +105,7 @@ export class AgentSelector {
   }
 
   /** `isInspected` says that the agent works in a worktree, whose changes convoy checks afterwards. */
-  assign(settings: Resolved, subject: string, isInspected: boolean): Assignment {
+  assign(settings: Resolved, subject: string, isInspected: boolean, access = accessOf(settings)): Assignment {
     const { config, env, workspace, warn } = this.context;
     const agent = this.#agents.get(settings.agent) ?? findAgent(settings.agent, { config, env, cwd: workspace.root });
     this.#agents.set(settings.agent, agent);
@@ -87,7 +115,7 @@ export class AgentSelector {
       model,
       effort: settings.effort,
       rules: rulesOf(this.#needsServer(agent) ? mergeSettings(settings, { allow: [NETWORK] }) : settings),
-      access: settings.readonly ? "readonly" : (settings.permission ?? "restricted"),
+      access,
       price: entryOf(settings.prices, model ?? "") ?? entryOf(settings.prices, agent.name),
     };
     checkEnforceable({ ...assignment, isInspected }, settings, this.options, subject, warn);

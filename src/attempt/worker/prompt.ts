@@ -71,6 +71,8 @@ export function input({ key, title, result, source }: Input): string {
     rework: `Why this work was sent back, at ${key}. Mend what is there, and do not start over`,
     files: title,
     item: `Your item, of the list from ${key}`,
+    request: "A person's answer to what you asked to do",
+    message: "A message from the user. Where it differs from your instructions, it holds",
     failure: "Why the last attempt at this step failed. Its changes to files are still there",
   };
   return `## ${source ? headings[source] : `From ${key}: ${title}`}\n${fenced(result)}`;
@@ -86,6 +88,8 @@ function limits({ access, rules }: Assignment): Part {
   return paragraphs(
     rules.onlyTools &&
       `Apart from reading and reporting, you have only these tools: ${rules.onlyTools.join(", ") || "none"}.`,
+    access === "ask" &&
+      `Commands other than those that only read or report${rules.allowed.length > 0 ? `, and ${rules.allowed.join(", ")},` : ""} wait for a person's yes. Keep them few and plain, and edit files with your own tools.`,
     denied.length > 0 &&
       `These are denied to you: ${denied.join(", ")}. If the step needs one, ask. Do not look for a way round.`,
   );
@@ -165,6 +169,8 @@ function stepPrompt(
   const { checks, files, review } = brief(molecule, step);
   return paragraphs(
     "You are doing one step of a convoy: a plan whose other steps belong to other agents and people. Do this step and no more. Nobody reads this conversation, or can answer in it.",
+    task.resume &&
+      "You have worked on this step before. Here it is again as it stands now, with what is new under Inputs. Go on from what you have, look at the files before you rely on your memory of them, and report again at the end.",
     stepText(molecule, step, comments, { group: "Your step is part of", step: "Your step" }),
     terms(task, base),
     limits(assignment),

@@ -9,7 +9,7 @@ import type { StepTarget } from "../../transactions/locate.ts";
 import { molOf, stepOf } from "../input/arguments.ts";
 import { ask, confirm, hasTerminal, nothingDone } from "../input/prompt.ts";
 import type { Handler, Invocation } from "../input/verb.ts";
-import { renderRejection, renderStepChange } from "../render/changes.ts";
+import { renderApproval, renderRejection } from "../render/changes.ts";
 import { gateHeading, renderGate, renderGates } from "../render/gates.ts";
 import { outcome } from "../render/outcome.ts";
 
@@ -20,7 +20,7 @@ export const approve: Handler = async (call) => {
   const context = await call.context();
   const target = await gateOf(call, context, "approve");
   const note = call.flags.note ?? (target.wantsAnswer ? await ask("Your answer: ") : undefined);
-  return outcome(await operations.approve(context, { ...target, note }), renderStepChange("Approved"));
+  return outcome(await operations.approve(context, { ...target, note, always: call.flags.always }), renderApproval);
 };
 
 export const reject: Handler = async (call) => {

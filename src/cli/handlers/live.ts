@@ -4,6 +4,7 @@ import { pollingOf } from "../../operations/runs/run-flags.ts";
 import { Feed } from "../../present/board/feed.ts";
 import { toJson, write } from "../../present/output.ts";
 import { personHolder } from "../../system/processes/identity.ts";
+import { firstSignal } from "../../system/signals.ts";
 import { type Context, openContext } from "../../transactions/context.ts";
 import { Routes } from "../../ui/routes.ts";
 import { serve } from "../../ui/server.ts";
@@ -45,4 +46,11 @@ export const watch: Handler = async (call) => {
   const viewer = await Viewer.of(feed, molOf(call), () => personsContext(quiet, "watch"));
   await Promise.race([viewer.run(), feed.follow()]).finally(() => viewer.close());
   return { data: {}, text: () => "" };
+};
+
+export const mcp: Handler = async ({ surroundings, flags }) => {
+  if (process.stdin.isTTY)
+    process.stderr.write("This serves MCP, for an agent to start. convoy init --agent NAME sets that up.\n");
+  await (await import("../../mcp/server.ts")).serve(surroundings.cwd, flags.as, firstSignal());
+  return process.exit(0);
 };

@@ -24,6 +24,7 @@ import { landOf, molOf } from "../input/arguments.ts";
 import { backlogFilterOf, limitOf } from "../input/backlog.ts";
 import { pouringOf } from "../input/pouring.ts";
 import { confirm, hasTerminal } from "../input/prompt.ts";
+import { RequestPrompt } from "../input/requests.ts";
 import type { Flags, Handler, VerbResult } from "../input/verb.ts";
 import { noteBesideId, outcome } from "../render/outcome.ts";
 import { Progress } from "../render/progress.ts";
@@ -134,7 +135,14 @@ async function inForeground(
   const supervisor = new Supervisor({ ...context, warn }, newRunId(), options, progress.hooks);
   interrupted.addEventListener("abort", () => progress.say("Stopping the workers. A second Ctrl+C kills them."));
   progress.show(supervisor.convoys);
-  const molecules = await supervisor.run(lineup, interrupted).finally(() => progress.close());
+  const prompt = hasTerminal()
+    ? new RequestPrompt({ ...context, warn }, supervisor.convoys, (print) => progress.around(print))
+    : undefined;
+  progress.prompt = prompt;
+  const molecules = await supervisor.run(lineup, interrupted).finally(() => {
+    prompt?.close();
+    progress.close();
+  });
   const exitCode = interrupted.aborted ? EXIT_CODES.interrupted : codeOf(molecules);
   return outcome(
     { run: supervisor.id, molecules, retryAll: commandToRetryAll(molecules, options.open) },

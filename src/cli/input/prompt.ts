@@ -18,7 +18,7 @@ export function ask(question: string): Promise<string> {
 }
 
 /** Input typed before the question appeared must not count as its answer. */
-async function discardTyped(): Promise<void> {
+export async function discardTyped(): Promise<void> {
   process.stdin.setRawMode(true).resume();
   await sleep(TYPED_AHEAD_MS);
   process.stdin.setRawMode(false).pause();

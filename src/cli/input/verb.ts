@@ -13,6 +13,7 @@ export interface Flags extends RunFlags {
   resultFile?: string;
   reason?: string;
   note?: string;
+  always?: boolean;
   rework?: string | false;
   force?: boolean;
   all?: boolean;

@@ -1,10 +1,13 @@
 import type { StepSummary } from "../../core/answers/views.ts";
 import { count, someOf } from "../../core/text/wording.ts";
 import type { Cancelled, Retried, SettingsChange } from "../../operations/convoys/mend.ts";
-import type { Rejection } from "../../operations/steps/gates.ts";
+import type { Attached } from "../../operations/steps/attach.ts";
+import type { Approval, Rejection } from "../../operations/steps/gates.ts";
 import type { Reopened, StepChange } from "../../operations/steps/mend.ts";
 import type { Submitted } from "../../operations/steps/submit.ts";
-import { lines, nextLine, oneLine } from "../../present/style.ts";
+import type { Told } from "../../operations/steps/tell.ts";
+import { whenRead } from "../../present/readings.ts";
+import { indent, lines, nextLine, oneLine } from "../../present/style.ts";
 
 const named = ({ key, id }: StepSummary): string => oneLine(key === id ? id : `${key} (${id})`);
 const whatNext = ({ state, mol, hint }: StepChange): string =>
@@ -12,6 +15,29 @@ const whatNext = ({ state, mol, hint }: StepChange): string =>
 
 export function renderStepChange(verb: string): (change: StepChange) => string {
   return (change) => lines(`${verb} ${named(change.step)}.`, whatNext(change));
+}
+
+export function renderApproval(change: Approval): string {
+  const { step, rule, file } = change;
+  return lines(
+    `Approved ${named(step)}.`,
+    rule &&
+      `From now on this project's workers may do exactly this unasked:\n${indent(rule)}\nTo take that back, delete its line in ${file}`,
+    whatNext(change),
+  );
+}
+
+export const renderTold = ({ readers, hint }: Told): string =>
+  lines("The message is stored.", ...whenRead(readers), nextLine(hint));
+
+export function renderAttached(change: Attached): string {
+  const step = named(change.step);
+  const said = {
+    unchanged: `No file was changed, so ${step} stays as it was.`,
+    returned: `No report was made, so ${step} is on offer again. Its files are kept, and a run goes on with that session.`,
+    done: `The work has passed, and ${step} is done. What comes after it, gates too, now follows from the new work.`,
+  };
+  return lines(said[change.outcome], whatNext(change));
 }
 
 export function renderSubmitted({ step, hint }: Submitted): string {
@@ -41,6 +67,8 @@ export function renderReopened(change: StepChange & Reopened): string {
 
 export function renderRejection(change: Rejection): string {
   const { step, rework, exhausted } = change;
+  if (change.request)
+    return lines(`Rejected ${named(step)}. Its agent is told why, and goes on without.`, whatNext(change));
   if (step.state === "skipped") return lines(`Set ${named(step)} aside. No agent will see it.`, whatNext(change));
   if (rework) {
     return lines(

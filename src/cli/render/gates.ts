@@ -8,13 +8,14 @@ export function gateHeading({ title, id, since }: GateView): string {
 }
 
 export function renderGate(gate: GateView, { commands } = { commands: true }): string {
+  const { approve, always, reject } = gate.commands;
   const sendsBack = gate.rework ? style.dim(`  (sends the work back to ${oneLine(gate.rework)})`) : "";
   return lines(
     `${style.magenta("◆")} ${gateHeading(gate)}`,
     gate.description.trim() !== "" && indent(gate.description),
     gate.inputs.length > 0 && `\n${renderInputs(gate.inputs)}`,
     gate.work && `\n${renderEvidence(gate.work)}`,
-    commands && `\n  ${gate.commands.approve}\n  ${gate.commands.reject}${sendsBack}`,
+    commands && `\n  ${[approve, always, reject].filter(Boolean).join("\n  ")}${sendsBack}`,
   );
 }
 

@@ -19,6 +19,8 @@ export class Progress {
   #convoys = new Map<string, ConvoyRun>();
   #rows = 0;
   #timer: NodeJS.Timeout | undefined;
+  /** While this has a question open, it takes the place of the live rows. */
+  prompt: { isOpen: boolean; above(write: () => void): void } | undefined;
 
   constructor(
     private readonly level: "quiet" | "normal" | "verbose",
@@ -47,7 +49,7 @@ export class Progress {
 
   show(convoys: Map<string, ConvoyRun>): void {
     this.#convoys = convoys;
-    if (this.#isLive) this.#timer = setInterval(() => this.around(() => {}), REDRAW_MS);
+    if (this.#isLive) this.#timer = setInterval(() => this.prompt?.isOpen || this.around(() => {}), REDRAW_MS);
   }
 
   say(line: string): void {
@@ -57,8 +59,9 @@ export class Progress {
   /** Erases the live rows, calls `write`, and draws them again. All other writes to the terminal must use this. */
   around(write: () => void): void {
     process.stderr.write(eraseRows(this.#rows));
-    write();
-    const rows = this.#timer ? this.#liveRows().slice(0, (process.stderr.rows || 24) - 2) : [];
+    if (this.prompt) this.prompt.above(write);
+    else write();
+    const rows = this.#timer && !this.prompt?.isOpen ? this.#liveRows().slice(0, (process.stderr.rows || 24) - 2) : [];
     this.#rows = rows.length;
     if (rows.length > 0) process.stderr.write(`${NO_WRAP}${rows.join("\n")}\n${WRAP}`);
   }

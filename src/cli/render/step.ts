@@ -12,6 +12,8 @@ const SOURCES = {
   failure: "the last attempt at",
   item: "its item from",
   files: "and",
+  request: "the answer at",
+  message: "told in",
 };
 
 export function renderInputs(inputs: Input[]): string {

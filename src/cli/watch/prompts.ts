@@ -37,6 +37,12 @@ export function promptsFor({ convoy, step }: Row): Map<string, { label: string; 
         onAnswer: (note) => ({ action: "approve", ...gate, note }),
       });
     }
+    if (waiting?.request)
+      add("A", "always", {
+        question: `Allow exactly this from now on, for ${plain(key)} of ${whose}?`,
+        isYesOrNo: true,
+        onAnswer: () => ({ action: "approve", ...gate, always: true }),
+      });
     const rejection = (reason: string, to: string): Action => ({
       action: "reject",
       ...gate,
@@ -59,6 +65,12 @@ export function promptsFor({ convoy, step }: Row): Map<string, { label: string; 
               },
       });
   }
+  if (step?.kind === "agent" && !["done", "skipped", "cancelled"].includes(step.state))
+    add("m", "tell", {
+      question: `Tell ${plain(step.key)} of ${whose}:`,
+      isRequired: true,
+      onAnswer: (text) => ({ action: "tell", mol, step: step.id, text }),
+    });
   const canRetryAll = !step && (convoy.reason === "parked" || convoy.failures.some((each) => !each.question));
   if (failure || canRetryAll) {
     add("t", "retry", {

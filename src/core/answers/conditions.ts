@@ -1,5 +1,5 @@
 import { dependencyOrder } from "../model/graph.ts";
-import { isComplete, type Molecule, prerequisites, stepsNamed } from "../model/molecule.ts";
+import { isComplete, listedSteps, type Molecule, prerequisites, stepsNamed } from "../model/molecule.ts";
 import { pullRequestStep } from "../model/readiness.ts";
 import type { Step } from "../model/step.ts";
 import { branchOf } from "../policy/checks.ts";
@@ -27,7 +27,7 @@ export const listKeys = (steps: Step[]): string => someOf(steps.map(({ key }) =>
 
 export function whenComplete(molecule: Molecule): Condition<"complete"> | undefined {
   if (!isComplete(molecule)) return undefined;
-  const { id, steps } = molecule;
+  const [{ id }, steps] = [molecule, listedSteps(molecule)];
   const skipped = steps.filter(({ state }) => state === "skipped").length;
   const detail = `${count(steps.length - skipped, "step")} done${skipped > 0 ? `, and ${skipped} skipped` : ""}`;
   return { reason: "complete", detail, hint: command("status", id) };

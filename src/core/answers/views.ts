@@ -3,15 +3,17 @@ import type { Bead, Comment } from "../model/bead.ts";
 import { isFiled, workId } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import { type Input, inputsOf } from "../model/inputs.ts";
-import { keysOf, type Molecule } from "../model/molecule.ts";
+import { keysOf, type Molecule, stepsNamed } from "../model/molecule.ts";
 import { readySince } from "../model/readiness.ts";
-import type { Marks } from "../model/records.ts";
+import type { Marks, PermissionRequest } from "../model/records.ts";
 import {
   holderIn,
   hostOfClaim,
+  isAside,
   isFinished,
   isHeldBy,
   isQuestion,
+  requestOn,
   roundOfJudge,
   type Step,
   type StepKind,
@@ -23,7 +25,6 @@ import { gateCommands, gateToken } from "../policy/gate-token.ts";
 import { type ReviewKind, reviewOf } from "../policy/review.ts";
 import { unlessEmpty } from "../settings/schemas.ts";
 import { isoTime } from "../text/duration.ts";
-import type { Hint } from "../text/hint.ts";
 import { fenced } from "../text/markdown.ts";
 import { type Evidence, evidenceFor } from "./evidence.ts";
 
@@ -98,6 +99,8 @@ export interface GateView {
   holds?: string;
   /** The gate was made by `ask`, and needs an answer in words. */
   question?: true;
+  /** What a worker asks to do. */
+  request?: PermissionRequest;
   inputs: Input[];
   /** The checks and changes that the gate approves. */
   work?: Evidence;
@@ -107,7 +110,7 @@ export interface GateView {
   rework?: string;
   /** An answer that carries this token is refused if the work has changed since. */
   token: string;
-  commands: { approve: Hint; reject: Hint };
+  commands: ReturnType<typeof gateCommands>;
 }
 
 export function summarize(step: Step, caller?: Caller): StepSummary {
@@ -165,13 +168,15 @@ export function brief(molecule: Molecule, step: Step, caller?: Caller, comments:
 }
 
 export function node(molecule: Molecule, step: Step, caller?: Caller): StepNode {
+  const isAnswered = (id: string): boolean =>
+    stepsNamed(molecule, [id]).some((need) => isAside(need) && isFinished(need));
   const isOpen = !isFinished(step) && step.state !== "cancelled";
   return {
     ...summarize(step, caller),
     parent: step.parent?.key,
     needs: keysOf(
       molecule,
-      [...new Set(step.needs)].filter((id) => !step.parent?.needs.includes(id)),
+      [...new Set(step.needs)].filter((id) => !step.parent?.needs.includes(id) && !isAnswered(id)),
     ).sort(),
     blockedBy: isOpen ? keysOf(molecule, [...new Set(step.blockers)]).sort() : [],
     host: step.claim && hostOfClaim(step.bead),
@@ -187,17 +192,20 @@ export function node(molecule: Molecule, step: Step, caller?: Caller): StepNode 
 
 export function gateView(molecule: Molecule, gate: Step): GateView {
   const { id, key, title, description } = gate;
+  const request = requestOn(gate);
+  const quoted = gate.bead.frozen.remark ?? request;
   const since = Math.min(readySince(molecule, gate), molecule.now);
   return {
     mol: molecule.id,
     id,
     key,
     title,
-    description: gate.bead.frozen.remark ? `${description}\n\n${fenced(gate.bead.frozen.remark.text)}` : description,
+    description: quoted ? `${description}\n\n${fenced(quoted.text)}` : description,
     holds: gate.holds?.key,
     question: isQuestion(gate) || undefined,
+    request,
     inputs: inputsOf(molecule, gate),
-    work: evidenceFor(molecule, gate),
+    work: request ? undefined : evidenceFor(molecule, gate),
     since: isoTime(since),
     ageSeconds: Math.floor((molecule.now - since) / 1000),
     rework: gate.bead.frozen.settings?.rework,

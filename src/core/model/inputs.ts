@@ -1,9 +1,9 @@
 import { isClosed } from "./bead.ts";
 import type { Molecule } from "./molecule.ts";
-import { roundAt, stepsInRole } from "./molecule.ts";
+import { messagesFor, requestsOf, roundAt, stepsInRole } from "./molecule.ts";
 import { beadIn } from "./readiness.ts";
 import type { Step } from "./step.ts";
-import { isReplaced } from "./step.ts";
+import { isAllowed, isAside, isFinished, isReplaced, requestOn } from "./step.ts";
 import { lineageOf, ownSettings } from "./step-settings.ts";
 
 export interface Input {
@@ -12,10 +12,10 @@ export interface Input {
   title: string;
   result: string;
   /** Absent from the plain result of a step. */
-  source?: "gate" | "external" | "skipped" | "rework" | "failure" | "item" | "files";
+  source?: "gate" | "external" | "skipped" | "rework" | "failure" | "item" | "files" | "request" | "message";
 }
 
-/** A step's inputs: the results of its needs, then the reason that it is being done again. */
+/** A step's inputs: the results of its needs, the reason that it is being done again, and what people have said to it. */
 export function inputsOf(molecule: Molecule, step: Step): Input[] {
   const wanted = ownSettings(step).inputs;
   const items = itemsOf(molecule, step);
@@ -30,8 +30,23 @@ export function inputsOf(molecule: Molecule, step: Step): Input[] {
     inputs.push(input(origin, reopened.reason, "rework"));
   }
   if (failure) inputs.push(input(step, failure.reason, "failure"));
-  return inputs;
+  const messages = messagesFor(molecule, step).map((message) => input(message, message.bead.closeReason, "message"));
+  return inputs.concat(requestsOf(molecule, step).flatMap(answerTo), messages);
 }
+
+/** An answer is an input for as long as it can matter: a no, or a yes that has yet to be used. */
+function answerTo(gate: Step): Input[] {
+  const request = requestOn(gate);
+  if (!request || !isFinished(gate) || gate.bead.marks.allowed === "used") return [];
+  const answer = isAllowed(gate)
+    ? "Allowed. If it has not been done yet, ask for it again, exactly so."
+    : whyNotAllowed(gate);
+  return [input(gate, `${answer}\n${request.tool}: ${request.text}`, "request")];
+}
+
+/** What an agent is told of a request that a person did not allow. */
+export const whyNotAllowed = ({ bead }: Step): string =>
+  `A person did not allow this, so it was not done. Do not look for a way round. ${bead.closeReason}`;
 
 /** A copy gets its own item, in place of the whole list. */
 function itemsOf({ index }: Molecule, step: Step): Input[] {
@@ -63,6 +78,7 @@ function handoffs(molecule: Molecule, step: Step, ofAllBefore: boolean): Input[]
     if (seen.has(item) || !bead || !isClosed(bead)) continue;
     seen.add(item);
     const need = molecule.index.get(item);
+    if (need && isAside(need)) continue;
     if (need && (need.state === "cancelled" || isReplaced(need) || (bead.frozen.counts && need.state === "skipped")))
       continue;
     const source = need && sourceOf(need);

@@ -4,7 +4,7 @@ import { didYouMean, someOf } from "../text/wording.ts";
 import { type Bead, isAdopted, parentOf, type Snapshot } from "./bead.ts";
 import type { Frozen, PullRequestMark } from "./records.ts";
 import type { Step } from "./step.ts";
-import { isLand, isQuestion } from "./step.ts";
+import { isAside, isConvoysOwn, isFinished, isLand, isQuestion, requestOn } from "./step.ts";
 import type { StepIndex } from "./step-index.ts";
 import type { Write } from "./write.ts";
 
@@ -32,8 +32,13 @@ export function isComplete({ root, steps, missing, lost, index }: Molecule): boo
   return !root.marks.cancelled && !lost?.length && missing.length === 0 && steps.length > 0 && !index.hasUnfinished;
 }
 
-export function progressOf({ steps, missing, index }: Molecule): { done: number; total: number } {
-  return { done: index.all("finished").length, total: steps.length + missing.length };
+export function progressOf(molecule: Molecule): { done: number; total: number } {
+  const { steps, missing, index } = molecule;
+  const asides = asidesOf(molecule);
+  return {
+    done: index.all("finished").length - asides.filter(isFinished).length,
+    total: steps.length + missing.length - asides.length,
+  };
 }
 
 /** Caches a value until the graph changes. The value must hold ids or positions, because step objects go stale. */
@@ -49,6 +54,23 @@ export function perGraph<T>(compute: (molecule: Molecule) => T): (molecule: Mole
 const rolesOf = perGraph(({ steps }) =>
   steps.flatMap(({ id, bead: { frozen } }) => (frozen.role ? { id, role: frozen.role } : [])),
 );
+
+const asideIds = perGraph(({ steps }) => steps.filter(isAside).map(({ id }) => id));
+
+/** The convoy's requests and messages, oldest first. */
+export const asidesOf = (molecule: Molecule): Step[] => stepsNamed(molecule, asideIds(molecule));
+
+export const requestsOf = (molecule: Molecule, { id }: Pick<Step, "id">): Step[] =>
+  asidesOf(molecule).filter((gate) => requestOn(gate) && gate.bead.frozen.added?.blocks.includes(id));
+
+/** What people have told a step's agent. The final checks and the landing hear only what names them. */
+export function messagesFor(molecule: Molecule, step: Step): Step[] {
+  const names = step.kind !== "agent" ? [] : isConvoysOwn(step) ? [step.id] : [step.id, molecule.id];
+  return asidesOf(molecule).filter(({ bead }) => names.includes(bead.frozen.added?.told ?? ""));
+}
+
+/** The steps that are worth a row: all but the requests that have been answered, and the messages. */
+export const listedSteps = ({ steps }: Molecule): Step[] => steps.filter((step) => !isAside(step) || !isFinished(step));
 
 export function stepsInRole(molecule: Molecule, role: Frozen["role"]): Step[] {
   return rolesOf(molecule).flatMap((each) => (each.role === role && molecule.index.get(each.id)) || []);
@@ -83,9 +105,14 @@ export function requireStep(molecule: Molecule, name: string): Step {
 export const stepsNamed = ({ index }: Molecule, ids: readonly string[]): Step[] =>
   ids.flatMap((id) => index.get(id) ?? []);
 
-/** These steps, and the questions that they have asked. */
+/** These steps, and the questions and requests that they have put. */
 export function withTheirQuestions(molecule: Molecule, steps: Step[]): Step[] {
-  return [...new Set([...steps, ...steps.flatMap(({ needs }) => stepsNamed(molecule, needs).filter(isQuestion))])];
+  return [
+    ...new Set([
+      ...steps,
+      ...steps.flatMap(({ needs }) => stepsNamed(molecule, needs).filter((need) => isQuestion(need) || isAside(need))),
+    ]),
+  ];
 }
 
 export function keysOf(molecule: Molecule, ids: readonly string[]): string[] {

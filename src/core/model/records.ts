@@ -171,6 +171,35 @@ const patternSchema = () =>
   });
 export type Pattern = z.infer<ReturnType<typeof patternSchema>>;
 
+/** What an agent wants to do: a whole command if `tool` is "shell", and otherwise that tool's input. */
+const requestSchema = () => z.strictObject({ tool: z.string(), text: z.string() });
+export type PermissionRequest = z.infer<ReturnType<typeof requestSchema>>;
+
+export const spendingSchema = once(() =>
+  z.pick(usageSchema(), { inputTokens: true, cachedTokens: true, outputTokens: true, costUsd: true }),
+);
+export type Spent = z.infer<ReturnType<typeof spendingSchema>>;
+
+/** An id goes on a command line, so it must not look like a flag. */
+export const isSessionId = (id: string): boolean => /^\w[\w.:-]{0,199}$/.test(id);
+
+/** An agent's own record of its conversation, which is on one host. */
+const sessionSchema = () =>
+  z.strictObject({
+    id: z.string().check(z.refine(isSessionId)),
+    agent: z.string(),
+    model: z.optional(z.string()),
+    host: z.string(),
+    /** These two decide where some CLIs keep a session. */
+    isolated: z.boolean(),
+    asks: z.boolean(),
+    /** How its agent left it. `cut` is anything but a report of done or a failure. */
+    ended: z.enum(["done", "failed", "cut"]),
+    /** What its attempts have been charged, for a CLI that tells the figures of the whole session. */
+    charged: spendingSchema(),
+  });
+export type SessionMark = z.infer<ReturnType<typeof sessionSchema>>;
+
 export const VERDICTS = ["failed", "stuck", "parked", "stopped", "occupied", "waiting", "gated", "complete"] as const;
 
 /** `metadata.convoy`: fixed when the issue is made. Only `set` and `land` change it. */
@@ -216,6 +245,10 @@ export const frozenSchema = once(() =>
         /** The id of the secret scan's alarm that a yes lets through. */
         alarm: z.optional(z.string()),
         byWorker: z.optional(z.boolean()),
+        /** On a gate: what a yes allows the step that it blocks. */
+        request: z.optional(requestSchema()),
+        /** On a message, which is closed from the start with its text: the id of the step or convoy that it is for. */
+        told: z.optional(z.string()),
         ...signed(),
       }),
 
@@ -317,6 +350,12 @@ export const marksSchema = once(() =>
     open: () => z.array(z.string()),
     /** What its last holder was shown of the issue: digests of its text and its notes, and the number of its comments. */
     seen: () => z.strictObject({ text: z.string(), notes: z.string(), comments: z.int() }),
+    /** The session of its last attempt under a run. */
+    session: sessionSchema,
+    /** How many of its messages its last holder has been given. */
+    heard: () => z.int(),
+    /** On a request that was approved: whether that holds for every time, or has been used for its one. */
+    allowed: () => z.enum(["always", "used"]),
     /** The step's work has been sent back once for a merge conflict. */
     conflicted: () => z.boolean(),
     /** This mark counts only while the close reason begins with `opening`, because bd stores the two separately. */

@@ -1,6 +1,6 @@
 import { type Await, type Bead, HUMAN_LABEL, isClosed } from "./bead.ts";
 import type { Caller } from "./caller.ts";
-import type { Marks } from "./records.ts";
+import type { Marks, PermissionRequest } from "./records.ts";
 
 export type StepKind = "agent" | "human" | "command" | "external" | "group";
 export type StepState = "blocked" | "ready" | "in_progress" | "failed" | "done" | "skipped" | "cancelled";
@@ -107,9 +107,18 @@ export function isWork(step: Step): boolean {
 
 export const isQuestion = ({ bead }: Step): boolean => bead.frozen.added?.question === true;
 
-/** A gate that says yes or no to work, unlike one that `ask` made, or one about a remark or a list. */
+export const requestOn = ({ bead }: Step): PermissionRequest | undefined => bead.frozen.added?.request;
+
+/** A request or a message: something said beside the work, and no part of the plan. */
+export const isAside = ({ bead: { frozen } }: Step): boolean =>
+  (frozen.added?.request ?? frozen.added?.told) !== undefined;
+
+/** Only convoy's own record of a yes allows a request. A close in bd may be a worker's. */
+export const isAllowed = ({ bead }: Step): boolean => endingOf(bead)?.how === "approved";
+
+/** A gate that says yes or no to work, unlike one that `ask` made, or one about a request, a remark or a list. */
 export const isApproval = (step: Step): boolean =>
-  step.kind === "human" && !isQuestion(step) && !isOfLanding(step) && !step.bead.frozen.counts;
+  step.kind === "human" && !isQuestion(step) && !isAside(step) && !isOfLanding(step) && !step.bead.frozen.counts;
 
 /** Whether a step is part of a copy for an item of an earlier list. */
 export function isReplaced({ bead, parent }: Step): boolean {

@@ -1,9 +1,9 @@
 import type { Caller, GitFacts } from "../model/caller.ts";
 import type { Molecule } from "../model/molecule.ts";
-import { perGraph } from "../model/molecule.ts";
+import { perGraph, stepsNamed } from "../model/molecule.ts";
 import type { Checkout } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
-import { isWork } from "../model/step.ts";
+import { isAside, isWork } from "../model/step.ts";
 import { isReadonly } from "../model/step-settings.ts";
 import { digest } from "../text/digest.ts";
 import type { Hint } from "../text/hint.ts";
@@ -39,7 +39,8 @@ export function occupantsOf(molecule: Molecule, checkout?: string): Occupant[] {
   return molecule.index.all("held").flatMap((step) => {
     const use = useOf(molecule, step, isHeldByRun(molecule, step));
     const isHere = checkout === undefined || (step.claim?.record?.checkout ?? checkout) === checkout;
-    const hasMadeWay = step.blockers.length > 0 && !step.claim?.outdated;
+    // A worker that waits for the answer to a request goes on the moment it comes.
+    const hasMadeWay = step.blockers.some((id) => !stepsNamed(molecule, [id]).some(isAside)) && !step.claim?.outdated;
     return use && isHere && !hasMadeWay ? { mol: molecule.id, step, use } : [];
   });
 }

@@ -77,7 +77,9 @@ export function describeCheck({ name, status, blocking, ms }: CheckResult): stri
 /** A digest of the instructions and inputs that a result answers. An earlier failure and a false alarm are left out. */
 export function offerStamp(molecule: Molecule, step: Step): string {
   const letsItThrough = ({ id }: Input): boolean => stepsNamed(molecule, [id]).some(alarmClearedBy);
-  const inputs = inputsOf(molecule, step).filter((input) => input.source !== "failure" && !letsItThrough(input));
+  const inputs = inputsOf(molecule, step).filter(
+    (input) => input.source !== "failure" && input.source !== "request" && !letsItThrough(input),
+  );
   return digest([step.bead.marks.reopened?.id, step.title, step.description, step.bead.frozen.settings?.run, inputs]);
 }
 

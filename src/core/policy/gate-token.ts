@@ -2,17 +2,18 @@ import { inputsOf } from "../model/inputs.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
-import { isApproval, isQuestion } from "../model/step.ts";
+import { isApproval, isQuestion, requestOn } from "../model/step.ts";
 import { digest } from "../text/digest.ts";
 import { command, type Hint } from "../text/hint.ts";
 import { stepsShown } from "./approvals.ts";
 
 /** A digest of a step's instructions and inputs. It changes when the work before the step is done again. */
 export function briefingOf(molecule: Molecule, step: Step): string {
-  const inputs = inputsOf(molecule, step);
+  // What is said to a worker reaches it while it works.
+  const inputs = inputsOf(molecule, step).filter(({ source }) => source !== "request" && source !== "message");
   // The rework ids are included, because work that is done again may end with the same result text.
   const rounds = [step, ...inputs].map(({ id }) => molecule.index.get(id)?.bead.marks.reopened?.id);
-  return digest([rounds, step.title, step.description, inputs]);
+  return digest([rounds, step.title, step.description, inputs, ...[requestOn(step) ?? []].flat()]);
 }
 
 /**
@@ -39,8 +40,12 @@ export function workShown(molecule: Molecule, gate: Step, token?: string): Marks
     : undefined;
 }
 
-export function gateCommands(molecule: Molecule, gate: Step): { approve: Hint; reject: Hint } {
+export function gateCommands(molecule: Molecule, gate: Step): { approve: Hint; always?: Hint; reject: Hint } {
   const target = [gate.id, "--token", gateToken(molecule, gate)];
   const note = isQuestion(gate) ? ["--note", "<answer>"] : [];
-  return { approve: command("approve", ...target, ...note), reject: command("reject", ...target, "--reason", "<why>") };
+  return {
+    approve: command("approve", ...target, ...note),
+    always: requestOn(gate) && command("approve", ...target, "--always"),
+    reject: command("reject", ...target, "--reason", "<why>"),
+  };
 }

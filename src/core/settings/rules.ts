@@ -43,6 +43,8 @@ export interface Rules {
   /** Tools by Claude Code's names. */
   deniedTools: string[];
   allowedTools: string[];
+  /** The commands that run unasked under `ask`. */
+  allowed: string[];
   /** If this is set, the worker has only these tools and those that read. */
   onlyTools?: string[];
   /** Something that needs the network has been allowed. */
@@ -65,8 +67,8 @@ function plain(rule: string): string {
   );
 }
 
-/** A star that is part of a word, as in `npm run deploy*`, denies more than the word alone would. */
-function denial(rule: string): string {
+/** A star that is part of a word, as in `npm run deploy*`, covers more than the word alone would. */
+function pattern(rule: string): string {
   const command = plain(rule);
   const isBuiltIn = Object.entries(FAR_REACHING).flat(2).includes(command);
   return /[^\s:(*]\*\)?$/.test(rule.trim()) && !isBuiltIn && !isTool(command) ? `${command}*` : command;
@@ -81,7 +83,7 @@ export function rulesOf({ permission, allow = [], deny = [], tools }: Settings):
   const expand = (rule: string): string[] => entryOf(BUILT_IN_DENIALS, rule) ?? [rule];
   const [allowed, denied] = [
     allow.map(plain).flatMap(expand),
-    deny.map(denial).flatMap((rule) => entryOf(FAR_REACHING, rule) ?? [rule]),
+    deny.map(pattern).flatMap((rule) => entryOf(FAR_REACHING, rule) ?? [rule]),
   ];
   const all = Object.values(BUILT_IN_DENIALS).flat();
   const builtIn = permission === "full" ? [] : all.filter((rule) => !allowed.includes(rule));
@@ -91,6 +93,10 @@ export function rulesOf({ permission, allow = [], deny = [], tools }: Settings):
     denied: denied.filter((rule) => !isTool(rule)),
     deniedTools: denied.filter(isTool),
     allowedTools: allowed.filter(isTool),
+    allowed: allow
+      .map(pattern)
+      .flatMap(expand)
+      .filter((rule) => !isTool(rule) && rule !== NETWORK),
     onlyTools: tools,
     network:
       !denied.includes(NETWORK) &&

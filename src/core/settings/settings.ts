@@ -32,13 +32,15 @@ const AMOUNTS = "an amount in US dollars above 0, or a list with one for each at
 export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 
 export const AGENT_KINDS = ["claude", "codex", "opencode", "gemini", "copilot", "cursor"] as const;
-export type AgentKind = (typeof AGENT_KINDS)[number];
+/** `acp` is any program that speaks the Agent Client Protocol, and so needs a command. */
+export const ENTRY_KINDS = [...AGENT_KINDS, "acp"] as const;
+export type AgentKind = (typeof ENTRY_KINDS)[number];
 
 export const agentFields = () => ({
   command: words().check(z.refine(([program]) => Boolean(program), "a list that begins with a program")),
   args: words(),
   env: tableOf(z.string("text")),
-  kind: oneOf(...AGENT_KINDS),
+  kind: oneOf(...ENTRY_KINDS),
   enforces: z.array(oneOf("readonly", "deny"), "a list"),
 });
 export const priceFields = () => ({ input: perMillion(), cached: z.optional(perMillion()), output: perMillion() });
@@ -129,7 +131,7 @@ export const SETTINGS = {
   agent: () => line("the name of an agent"),
   model,
   effort: () => oneOf(...EFFORTS),
-  permission: () => oneOf("restricted", "full"),
+  permission: () => oneOf("restricted", "ask", "full"),
   allow: rules,
   deny: rules,
   tools: () => z.array(line(A_TOOL).check(z.regex(/^(?:[A-Z]\w*(?:\(.*\))?|mcp__\S+)$/, A_TOOL)), "a list of tools"),

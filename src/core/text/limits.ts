@@ -19,6 +19,8 @@ export const LIMITS = {
   issueBytes: 26_000,
   resultBytes: 16_000,
   reasonBytes: 4_000,
+  /** What a worker asks to do, which a person is shown whole. */
+  requestBytes: 24_000,
   /** All the open points of one step. */
   openBytes: 2_000,
   /** How many of a step's changed files are stored by name. */
@@ -72,7 +74,8 @@ export function checkText(name: string, text: string, limit: number): void {
 }
 
 /** Whether a text is one of the placeholders that hints show, such as `<why>`. */
-export const isPlaceholder = (text: string): boolean => /^<(?:handoff|why|answer|question|point|title)>$/.test(text);
+export const isPlaceholder = (text: string): boolean =>
+  /^<(?:handoff|why|answer|question|point|title|text)>$/.test(text);
 
 function checkWords(name: string, text: string, limit: number, hint: Hint | string, whyNeeded = ""): void {
   if (isPlaceholder(text))
@@ -102,6 +105,10 @@ export function checkFound(found: string[] = [], hasTracker = true): void {
     throw usageError("--found files an issue in beads, which this workspace lacks.", "Use --open.");
   if (found.length > MOST_FOUND) throw usageError(`A report can file ${MOST_FOUND} issues.`, "Join some into one.");
   for (const text of found) checkWords("issue", text, LIMITS.reasonBytes, 'Pass --found "<title>".');
+}
+
+export function checkMessage(text: string): void {
+  checkWords("message", text, LIMITS.resultBytes, 'Pass it in quotes: convoy tell STEP "Use the old parser".');
 }
 
 export function checkQuestion(question: string, limit: number = LIMITS.resultBytes): void {

@@ -3,6 +3,7 @@ import type { Caller } from "../model/caller.ts";
 import { reachable } from "../model/graph.ts";
 import { findStep, type Molecule, perGraph, prerequisites, requireStep } from "../model/molecule.ts";
 import { checkFits, stepBead } from "../model/plan.ts";
+import type { PermissionRequest } from "../model/records.ts";
 import { isConvoysOwn, nameOf, type Step } from "../model/step.ts";
 import { normalPath, ownSettings } from "../model/step-settings.ts";
 import { update, type Write } from "../model/write.ts";
@@ -28,10 +29,11 @@ export interface NewStep {
   question?: boolean;
   /** The id of the secret scan's alarm that the question is about. */
   alarm?: string;
+  request?: PermissionRequest;
 }
 
 export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: string): Write[] {
-  const byWorker = caller.worker !== undefined && !wanted.question;
+  const byWorker = caller.worker !== undefined && !wanted.question && !wanted.request;
   const tooMany = byWorker && tooManyAdded(molecule);
   if (tooMany) throw new ConvoyError("not_allowed", tooMany, "Name what is left to do in your result.");
   const { title, description = "", human = false } = wanted;
@@ -76,6 +78,7 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
     blocks: blocks.map((blocked) => blocked.id),
     question: wanted.question,
     alarm: wanted.alarm,
+    request: wanted.request,
     byWorker: byWorker || undefined,
     by: caller.holder,
     at,
@@ -119,7 +122,7 @@ function limitsOf(molecule: Molecule, caller: Caller): Settings {
   const { readonly, files, tools, deny, step_budget, attempt_budget, permission, review } = own ? ownSettings(own) : {};
   return mergeSettings({
     ...{ readonly, files, tools, deny, step_budget, attempt_budget },
-    permission: permission === "restricted" ? permission : undefined,
+    permission: permission === "full" ? undefined : permission,
     review: review === "none" ? undefined : review,
   });
 }

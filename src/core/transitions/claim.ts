@@ -1,7 +1,7 @@
 import { issueOf, seenOf } from "../issues/issue.ts";
 import type { Caller, Facts } from "../model/caller.ts";
 import { record } from "../model/history.ts";
-import { commandFor, type Molecule } from "../model/molecule.ts";
+import { commandFor, type Molecule, messagesFor } from "../model/molecule.ts";
 import type { Marks, ProcessRef } from "../model/records.ts";
 import { actorFor, isHeldBy, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import { update, type Write, withMarks } from "../model/write.ts";
@@ -60,6 +60,7 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
     outdated: undefined,
     ended: undefined,
     seen: issue && seenOf(issue),
+    heard: messagesFor(molecule, step).length || undefined,
     unproven: needsVerifying(molecule, step) || (caller.via === "run" && step.kind === "agent") || undefined,
   };
   return [update(step.bead, { status: "in_progress", assignee: actorFor(caller.holder, token), marks })];

@@ -3,8 +3,8 @@ import { issueOf } from "../issues/issue.ts";
 import type { Caller } from "../model/caller.ts";
 import { record } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
-import { commandFor, findStep } from "../model/molecule.ts";
-import type { Marks, Usage } from "../model/records.ts";
+import { commandFor, findStep, messagesFor } from "../model/molecule.ts";
+import type { Marks, SessionMark, Usage } from "../model/records.ts";
 import { holderIn, isConvoysOwn, nameOf, oustedFrom, roundOfJudge, type Step } from "../model/step.ts";
 import { update, type Write, withMarks } from "../model/write.ts";
 import { type AttemptPolicy, type Counted, countAttempt, type Ending, isAttended } from "../policy/attempts.ts";
@@ -15,12 +15,13 @@ import { runOn } from "../policy/supervision.ts";
 import { withUsage } from "../policy/usage.ts";
 import { digest } from "../text/digest.ts";
 import { ConvoyError } from "../text/errors.ts";
-import { command } from "../text/hint.ts";
+import { advice, command } from "../text/hint.ts";
 import { headWithin, LIMITS } from "../text/limits.ts";
+import { fenced } from "../text/markdown.ts";
 import { ask } from "./ask.ts";
 import { giveBack } from "./claim.ts";
 import { close, markFailed, signature } from "./finish.ts";
-import { holdOn } from "./guards.ts";
+import { holdOn, unheardBy } from "./guards.ts";
 import { provenMarks, unprovenMarks } from "./offer.ts";
 import { startReopening } from "./rework.ts";
 
@@ -36,6 +37,8 @@ export interface EndedAttempt {
   briefed?: string;
   /** The attempt's cost, with the worker's entry first. The receipt keeps it from being added twice. */
   spent?: { receipt: string; usage: Usage[] };
+  /** The agent's session. Null if the one that it was to resume is gone. */
+  session?: SessionMark | null;
 }
 
 export interface Conclusion {
@@ -66,11 +69,13 @@ export function conclude(
   policy: AttemptPolicy,
 ): Conclusion {
   const conclusion = decide({ ...attempt, molecule, step, caller, policy });
-  const { spent } = attempt;
+  const { spent, session } = attempt;
+  const isNew = step.bead.marks.spent?.last !== spent?.receipt;
   // A report made with bd has had its hearing once its holder's attempt ends in a report of any kind.
   const isHeard = conclusion.fate !== "lost" && ["done", "failed", "asked"].includes(attempt.ending.is);
   const marks = {
     ...(spent && { spent: withUsage(step.bead.marks.spent, spent.receipt, spent.usage) }),
+    ...(isNew && session !== undefined && { session: session ?? undefined }),
     ...(isHeard && { reported: undefined }),
     ...(isHeard && attempt.ending.is === "done" && withOpenPoints(step.bead, attempt.ending.open)),
   };
@@ -91,6 +96,7 @@ function decide(given: Case): Conclusion {
     return { writes: [], fate: "lost", ending, refusal: repeatedError(molecule, step) };
   if (hold.is === "outdated") return afterReopenedInput(given);
   if (ending.is === "asked") return putQuestion(given, ending.question);
+  if (ending.is === "done" && unheardBy(molecule, step).length > 0) return afterMessage(given, ending.result);
   const findings = hold.is === "blocked" ? undefined : findingsOf(step, ending, verification);
   if (findings !== undefined) return endRound(given, findings);
   if (ending.is === "failed") return failOrGiveBack(given, { ...ending, reason: withItsCause(step, ending.reason) });
@@ -258,6 +264,23 @@ function putQuestion(given: Case, question: string): Conclusion {
     if (!(error instanceof ConvoyError)) throw error;
     return failOrGiveBack(given, { is: "failed", reason: `Its question could not be put. ${error.message}` });
   }
+}
+
+/** A result from before a message closes nothing. It is kept, and the next report adds to it. */
+function afterMessage(given: Case, result: string): Conclusion {
+  const { molecule, step, policy } = given;
+  const ending = { is: "stopped", reason: "A message came that it has yet to read." } as const;
+  const marks = { offer: { result }, heard: messagesFor(molecule, step).length };
+  const conclusion = isAttended(policy) ? keepClaim(given, ending) : failOrGiveBack(given, ending);
+  const said = unheardBy(molecule, step).map(
+    ({ bead }) => `${bead.frozen.added?.by} says:\n${fenced(bead.closeReason)}`,
+  );
+  const refusal = new ConvoyError(
+    "outdated",
+    [`${nameOf(step)} is not done, since you have yet to read this.`, ...said].join("\n"),
+    advice`Act on it, and then: ${commandFor("done", molecule, step, "--result", "<handoff>")}`,
+  );
+  return { ...conclusion, refusal, writes: withMarks(conclusion.writes, step.bead, marks) };
 }
 
 /** A step was put before this one meanwhile, which is no fault of the work. */

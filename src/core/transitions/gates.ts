@@ -1,8 +1,9 @@
 import type { Caller } from "../model/caller.ts";
 import { reachable } from "../model/graph.ts";
 import { type Molecule, prerequisites, requireStep } from "../model/molecule.ts";
-import { isQuestion, nameOf, type Step } from "../model/step.ts";
+import { isAllowed, isQuestion, nameOf, requestOn, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
+import { update } from "../model/write.ts";
 import { gateCommands, gateToken, isCurrentToken, workShown } from "../policy/gate-token.ts";
 import { wasUndone } from "../policy/handoffs.ts";
 import { ConvoyError, usageError } from "../text/errors.ts";
@@ -32,12 +33,19 @@ export function approve(
   molecule: Molecule,
   gate: Step,
   caller: Caller,
-  { note, token }: { note?: string; token?: string },
+  { note, token, always }: { note?: string; token?: string; always?: boolean },
 ): Write[] {
   const answer = note?.trim() ? note : "approved";
   checkResult(answer);
   requireGate(molecule, gate);
-  if (gate.state === "done" && gate.bead.closeReason === answer) return [];
+  if (always && !requestOn(gate))
+    throw usageError(
+      `${nameOf(gate)} is no request of a worker, so it takes no --always.`,
+      gateCommands(molecule, gate).approve,
+    );
+  const marks = always ? ({ allowed: "always" } as const) : {};
+  if (gate.state === "done" && gate.bead.closeReason === answer && (!requestOn(gate) || isAllowed(gate)))
+    return always ? [update(gate.bead, { marks })] : [];
   requireReady(molecule, gate);
   requireGateToken(molecule, gate, token);
   if (isQuestion(gate) && !note?.trim()) {
@@ -45,7 +53,7 @@ export function approve(
     throw new ConvoyError("not_an_approval", message, gateCommands(molecule, gate).approve);
   }
   const shown = workShown(molecule, gate, token);
-  return [close(gate.bead, answer, { how: "approved", ...signature(molecule, caller) }, { shown })];
+  return [close(gate.bead, answer, { how: "approved", ...signature(molecule, caller) }, { shown, ...marks })];
 }
 
 /** `done` on a gate: an agent passes on its user's words, which may be a no. */
@@ -94,10 +102,12 @@ export function reject(molecule: Molecule, gate: Step, caller: Caller, rejection
   checkReason(reason);
   requireGate(molecule, gate);
   requireOpen(molecule, gate);
-  // A remark that is not admitted is no fault of the work.
-  if (gate.bead.frozen.remark) {
+  // A remark that is not admitted is no fault of the work, and nor is a request that is not allowed.
+  if (gate.bead.frozen.remark || requestOn(gate)) {
+    requireGateToken(molecule, gate, rejection.token);
     const ending = { how: "skipped", ...signature(molecule, caller) } as const;
-    return { writes: [close(gate.bead, `Not admitted: ${reason}`, ending)], exhausted: false };
+    const result = `${requestOn(gate) ? "Rejected" : "Not admitted"}: ${reason}`;
+    return { writes: [close(gate.bead, result, ending)], exhausted: false };
   }
   const name = rejection.rework ?? gate.bead.frozen.settings?.rework ?? false;
   const target = name === false ? undefined : reworkTarget(molecule, gate, name);

@@ -1,6 +1,6 @@
 import { whyBlocked } from "../answers/conditions.ts";
 import type { Caller } from "../model/caller.ts";
-import { commandFor, keysOf, type Molecule } from "../model/molecule.ts";
+import { commandFor, keysOf, type Molecule, messagesFor } from "../model/molecule.ts";
 import { hostOfClaim, isFinished, isHeldBy, isWork, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
 import { isLeftToVerify } from "../policy/supervision.ts";
@@ -136,6 +136,10 @@ export function holdOn(molecule: Molecule, step: Step, caller: Caller, token: st
     throw error;
   }
 }
+
+/** The messages that came after the step's holder was last given any. */
+export const unheardBy = (molecule: Molecule, step: Step): Step[] =>
+  messagesFor(molecule, step).slice(step.bead.marks.heard ?? 0);
 
 /** A decision that is retried must not end a newer claim than the one it first saw, even under the same name. */
 export function requireSameClaims(first: Molecule, now: Molecule, writes: Write[]): void {

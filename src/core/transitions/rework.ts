@@ -8,6 +8,7 @@ import type { Reopening } from "../model/records.ts";
 import {
   endingOf,
   holderIn,
+  isAside,
   isConvoysOwn,
   isFinished,
   isLand,
@@ -29,6 +30,12 @@ import { requireNotCancelled } from "./guards.ts";
 export function reopen(molecule: Molecule, step: Step, caller: Caller, reason: string, id: string): Write[] {
   checkReason(reason);
   requireNotCancelled(molecule);
+  if (isAside(step))
+    throw new ConvoyError(
+      "wrong_kind",
+      `${nameOf(step)} has been said, and is no work to do again.`,
+      command("status", molecule.id),
+    );
   if (isReplaced(step))
     throw new ConvoyError(
       "wrong_state",

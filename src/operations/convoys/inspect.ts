@@ -5,7 +5,7 @@ import { subjectOfConvoy } from "../../core/landing/description.ts";
 import { type Comment, isClosed } from "../../core/model/bead.ts";
 import { type HistoryEvent, historyOf } from "../../core/model/history.ts";
 import { type Input, inputsOf } from "../../core/model/inputs.ts";
-import { type CurrentMolecule, progressOf, requireStep } from "../../core/model/molecule.ts";
+import { type CurrentMolecule, listedSteps, progressOf, requireStep } from "../../core/model/molecule.ts";
 import type { CheckResult, Landed } from "../../core/model/records.ts";
 import type { Step } from "../../core/model/step.ts";
 import { isHeldBy } from "../../core/model/step.ts";
@@ -144,7 +144,7 @@ export async function status(context: Context, mol?: string): Promise<Status> {
     vars: frozen.vars ?? {},
     settings: frozen.settings ?? {},
     branch: branchOf(molecule) ?? undefined,
-    steps: molecule.steps.map((step) => node(molecule, step, context.caller)),
+    steps: listedSteps(molecule).map((step) => node(molecule, step, context.caller)),
     missing: molecule.missing,
     fallback: fallback || undefined,
   };

@@ -1,6 +1,6 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { requireSignedIn } from "../../agents/registry.ts";
+import { requireUsable } from "../../agents/registry.ts";
 import { LEAST_SHARE_USD } from "../../agents/session/budget.ts";
 import type { ConsultRequest } from "../../agents/session/consult.ts";
 import { consult } from "../../agents/session/consult.ts";
@@ -77,7 +77,7 @@ export async function plan(context: Context, asked: PlanRequest): Promise<Planne
   const settings = resolveSettings(config, request.options.settings, { readonly: true });
   const assignment = new AgentSelector(context, request.options).assign(settings, "planning", true);
   const { agent } = assignment;
-  await requireSignedIn(agent, workspace.checkout);
+  await requireUsable(agent, workspace.checkout);
   const planIn = (cwd: string): Promise<Planned> => askPlanner(context, request, given, { assignment, settings, cwd });
   // An agent that is only said to be read-only is kept away from the user's files.
   if (agent.kind && agent.adapter.can.readonly) return planIn(workspace.checkout);

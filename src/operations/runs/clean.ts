@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import { join, sep } from "node:path";
+import { sessionsFolder } from "../../agents/session/session-files.ts";
 import { baseChecksFolder } from "../../attempt/stages/base-checks.ts";
 import { keepExtras, tearDown } from "../../attempt/workspace/removal.ts";
 import { StepWorkspace } from "../../attempt/workspace/step-workspace.ts";
@@ -97,7 +98,9 @@ async function cleanUp(context: Context, repository: Repository, dryRun: boolean
     if (!dryRun) rmSync(name);
     result.removed.push({ kind: "secrets", name, reason: `${mol} is finished` });
   }
-  for (const folder of dryRun ? [] : [baseChecksFolder(workspace), inputsFolder(workspace)])
+  for (const folder of dryRun
+    ? []
+    : [baseChecksFolder(workspace), inputsFolder(workspace), sessionsFolder(workspace, context.env)])
     for (const mol of namesIn(folder)) if (!open.has(mol)) rmSync(join(folder, mol), { recursive: true });
   return result;
 }

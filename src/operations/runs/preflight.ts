@@ -1,4 +1,4 @@
-import { requireSignedIn } from "../../agents/registry.ts";
+import { requireUsable } from "../../agents/registry.ts";
 import { timeoutsIn } from "../../agents/session/deadlines.ts";
 import { AgentSelector } from "../../attempt/worker/agent-selector.ts";
 import { unpouredMolecule } from "../../core/answers/preview.ts";
@@ -178,9 +178,9 @@ export async function preflight(context: Context, request: RunRequest): Promise<
       warnBeforeRun(context, target);
       const assignments = selector
         .tasksIn(molecule)
-        .flatMap((task) => [task.assignment ?? [], task.reviewers ?? []].flat());
+        .flatMap((task) => [task.assignment ?? [], task.reviewers ?? [], task.judge ?? []].flat());
       for (const { agent } of assignments) {
-        if (!signedIn.has(agent.name)) await requireSignedIn(agent, context.workspace.checkout);
+        if (!signedIn.has(agent.name)) await requireUsable(agent, context.workspace.checkout);
         signedIn.add(agent.name);
       }
     } catch (error) {

@@ -181,9 +181,20 @@ export async function prepareResumption(
 }
 
 /** A run's options as flags, less its budget. */
-export function flagsOf({ settings, agentPer, follow, open, everyMs, isolateConfig, backlog }: RunOptions): string[] {
+export function flagsOf(options: RunOptions): string[] {
+  const {
+    settings: { permission, ...settings },
+    agentPer,
+    follow,
+    open,
+    everyMs,
+    isolateConfig,
+    backlog,
+    smart,
+  } = options;
   const valued = Object.entries({
     ...settings,
+    smart_model: smart?.model,
     every: everyMs && formatDuration(everyMs),
     agent_per: agentPer === "molecule" && agentPer,
   });
@@ -191,8 +202,13 @@ export function flagsOf({ settings, agentPer, follow, open, everyMs, isolateConf
     ...valued.flatMap(([key, value]) =>
       [value || []].flat().map((each) => `--${key.replace("_", "-")} ${shellWord(String(each))}`),
     ),
-    ...Object.entries({ follow, open, ready: backlog, "no-config-isolation": !isolateConfig }).flatMap(
-      ([name, isOn]) => (isOn ? `--${name}` : []),
-    ),
+    ...Object.entries({
+      ask: permission && !smart,
+      smart,
+      follow,
+      open,
+      ready: backlog,
+      "no-config-isolation": !isolateConfig,
+    }).flatMap(([name, isOn]) => (isOn ? `--${name}` : [])),
   ];
 }

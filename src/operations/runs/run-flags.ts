@@ -10,6 +10,9 @@ export interface RunFlags {
   agent?: string[] | string;
   model?: string;
   allow?: string[];
+  ask?: boolean;
+  smart?: boolean;
+  smartModel?: string;
   agentPer?: "step" | "molecule";
   jobs?: string;
   attempts?: string;
@@ -30,7 +33,18 @@ export interface RunFlags {
 export function runOptionsOf(flags: RunFlags, verb = "run"): RunOptions {
   const { agent, model, allow, jobs, attempts, retryDelay, budget, verbose, quiet } = flags;
   if (verbose && quiet) throw usageError("--verbose and --quiet are both given.", "Give one.");
-  const written = { agent, model, allow, jobs, attempts, retry_delay: retryDelay, convoy_budget: budget };
+  const { smartModel, smart = smartModel !== undefined, ask = smart } = flags;
+  if (smartModel?.trim() === "") throw usageError("--smart-model is empty.", "Give a model, an agent, or AGENT:MODEL.");
+  const written = {
+    agent,
+    model,
+    allow,
+    permission: ask ? "ask" : undefined,
+    jobs,
+    attempts,
+    retry_delay: retryDelay,
+    convoy_budget: budget,
+  };
   const given = Object.entries(written).filter(([, value]) => value !== undefined);
   const { settings: parsed, problems } = parseSettings(Object.fromEntries(given), "config");
   if (problems[0]) {
@@ -47,6 +61,7 @@ export function runOptionsOf(flags: RunFlags, verb = "run"): RunOptions {
     everyMs: pollingOf(flags),
     isolateConfig: flags.configIsolation !== false,
     untilMs: endOf(flags),
+    smart: smart ? { model: smartModel } : undefined,
   };
 }
 

@@ -1,20 +1,25 @@
 import { readyGates } from "../../core/answers/conditions.ts";
 import { type GateView, gateView } from "../../core/answers/views.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
-import { requireStep } from "../../core/model/molecule.ts";
+import { requireStep, stepsNamed } from "../../core/model/molecule.ts";
+import type { PermissionRequest } from "../../core/model/records.ts";
 import type { Step } from "../../core/model/step.ts";
-import { nameOf } from "../../core/model/step.ts";
+import { nameOf, requestOn } from "../../core/model/step.ts";
 import { settingsFor } from "../../core/model/step-settings.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
+import { tell } from "../../core/talk/messages.ts";
+import { ruleFor } from "../../core/talk/requests.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
+import { isPlainApproval } from "../../core/text/plain-approval.ts";
 import { approve as approveGate, reject as rejectGate } from "../../core/transitions/gates.ts";
+import { allowAlways, alwaysAllowedPath } from "../../project/always-allowed.ts";
 import { randomId } from "../../system/random.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
 import { look, lookAtAll } from "../../transactions/look.ts";
 import { change } from "../../transactions/transaction.ts";
-import { changeStep, type Reopened, reopenedBy, type StepChange, stepChange } from "./mend.ts";
+import { newSuffix, type Reopened, reopenedBy, type StepChange, stepChange } from "./mend.ts";
 
 /** Every waiting gate, of one convoy or of all. */
 export async function gates(context: Context, mol?: string): Promise<{ gates: GateView[] }> {
@@ -37,13 +42,35 @@ function requireAsSeen({ id }: Molecule, gate: Step, { seen }: GateAnswer): void
     throw new ConvoyError("outdated", `${nameOf(gate)} no longer waits for this answer.`, command("gates", id));
 }
 
-export function approve(context: Context, request: GateAnswer & { note?: string }): Promise<StepChange> {
-  requireNotWorker(context.caller, "answer a gate");
-  const answer = { token: request.token, note: request.note && context.mask(request.note) };
-  return changeStep(context, request, (molecule, gate) => {
-    requireAsSeen(molecule, gate, request);
-    return approveGate(molecule, gate, context.caller, answer);
+export interface Approval extends StepChange {
+  /** With `always`: the rule that was saved, and the file that has it. */
+  rule?: string;
+  file?: string;
+}
+
+export async function approve(
+  context: Context,
+  request: GateAnswer & { note?: string; always?: boolean },
+): Promise<Approval> {
+  const { caller, workspace, env } = context;
+  requireNotWorker(caller, "answer a gate");
+  const { token, always } = request;
+  const note = context.mask(request.note ?? "");
+  const suffix = newSuffix();
+  const { molecule, asked } = await change(context, request, (current) => {
+    const gate = requireStep(current, request.step);
+    requireAsSeen(current, gate, request);
+    const writes = approveGate(current, gate, caller, { token, note, always });
+    const [asker] = requestOn(gate) ? stepsNamed(current, gate.bead.frozen.added?.blocks ?? []) : [];
+    // No agent takes words with a yes, so they go as a message.
+    const hasWords = asker && gate.state === "ready" && note.trim() && !isPlainApproval(note);
+    const message = hasWords ? tell(current, asker, caller, note, `${current.id}.${suffix}`) : [];
+    return { asked: requestOn(gate), writes: [...message, ...writes] };
   });
+  const approval = stepChange(context, molecule, request.step);
+  if (!always || !asked) return approval;
+  allowAlways(workspace, env, ruleFor(asked));
+  return { ...approval, rule: ruleFor(asked), file: alwaysAllowedPath(workspace, env) };
 }
 
 export interface Rejection extends StepChange, Reopened {
@@ -51,6 +78,8 @@ export interface Rejection extends StepChange, Reopened {
   rework?: string;
   /** The gate has had `max_rework` reworks, so this rejection failed it. */
   exhausted: boolean;
+  /** The gate was a worker's request. */
+  request?: PermissionRequest;
 }
 
 export async function reject(
@@ -71,5 +100,11 @@ export async function reject(
     });
   });
   const effect = rework ? reopenedBy(context, molecule, rework.id, id) : { reopened: [], outdated: [] };
-  return { ...stepChange(context, molecule, request.step), rework: rework?.key, exhausted, ...effect };
+  return {
+    ...stepChange(context, molecule, request.step),
+    rework: rework?.key,
+    exhausted,
+    request: requestOn(requireStep(molecule, request.step)),
+    ...effect,
+  };
 }

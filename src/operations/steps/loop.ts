@@ -19,7 +19,7 @@ import { checkFound, checkOpenPoints, checkResult } from "../../core/text/limits
 import { claim as claimStep, requireNotRunning } from "../../core/transitions/claim.ts";
 import { conclude } from "../../core/transitions/conclude.ts";
 import { relayAnswer } from "../../core/transitions/gates.ts";
-import { holdOn } from "../../core/transitions/guards.ts";
+import { holdOn, unheardBy } from "../../core/transitions/guards.ts";
 import { offerResult } from "../../core/transitions/offer.ts";
 import { shownInputs } from "../../project/input-files.ts";
 import { currentFacts, processRef } from "../../system/processes/liveness.ts";
@@ -219,7 +219,8 @@ function takeResult(
       commandFor("exec", molecule, step),
     );
   const isRepeated = !step.claim && wasUndone(step, report);
-  if (!needsVerifying(molecule, step) || isRepeated || holdOn(molecule, step, caller, token).is !== "ours")
+  const isEarly = unheardBy(molecule, step).length > 0;
+  if (!needsVerifying(molecule, step) || isRepeated || isEarly || holdOn(molecule, step, caller, token).is !== "ours")
     return conclude(molecule, step, caller, { ending: { is: "done", result, open: request.open }, token }, BY_HOLDER);
   requireNotRunning(molecule, step, currentFacts(), true);
   const by = { process: processRef(process.pid), newToken: randomId(TOKEN_LENGTH) };

@@ -113,7 +113,7 @@ export async function reopen(
 }
 
 /** The suffix starts with a letter, so that it cannot collide with the numbers that bd gives to children. */
-const newSuffix = (): string => `a${randomId(5)}`;
+export const newSuffix = (): string => `a${randomId(5)}`;
 
 /** Puts a gate before a step: the named one, or else the one that the caller holds. */
 export async function ask(context: Context, request: Target & { question: string }): Promise<StepChange> {

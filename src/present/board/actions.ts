@@ -12,8 +12,10 @@ import { detach } from "../../operations/runs/detach.ts";
 import { prepareResumption } from "../../operations/runs/resume.ts";
 import { stop } from "../../operations/runs/runs.ts";
 import { approve, reject } from "../../operations/steps/gates.ts";
+import { tell } from "../../operations/steps/tell.ts";
 import { newRunId } from "../../run/records/run-record.ts";
 import type { Context } from "../../transactions/context.ts";
+import { whenRead } from "../readings.ts";
 import { lineCommentSchema, withComments } from "./line-comments.ts";
 
 const gate = () => ({
@@ -26,7 +28,13 @@ const gate = () => ({
 
 /** The actions of the live views. A gate's token is that of the question that the person was shown. */
 export const actionSchema = z.discriminatedUnion("action", [
-  z.strictObject({ action: z.literal("approve"), ...gate(), note: z.optional(z.string()) }),
+  z.strictObject({
+    action: z.literal("approve"),
+    ...gate(),
+    note: z.optional(z.string()),
+    always: z.optional(z.boolean()),
+  }),
+  z.strictObject({ action: z.literal("tell"), mol: z.string(), step: z.optional(z.string()), text: z.string() }),
   z.strictObject({
     action: z.literal("reject"),
     ...gate(),
@@ -66,8 +74,17 @@ export async function act(context: Context, action: Action): Promise<Acted> {
 async function perform(context: Context, action: Action): Promise<{ message: string; hint?: Hint }> {
   switch (action.action) {
     case "approve": {
-      const { step, hint } = await approve(context, { ...action, seen: "ready" });
+      const { step, hint, rule, file } = await approve(context, { ...action, seen: "ready" });
+      if (rule) return { message: `Approved "${step.key}". Saved ${excerpt(rule, 200)} in ${file}.`, hint };
       return { message: `Approved "${step.key}"${action.note?.trim() ? ", with your words" : ""}.`, hint };
+    }
+    case "tell": {
+      const { readers, hint } = await tell(context, {
+        mol: action.mol,
+        name: action.step ?? action.mol,
+        text: action.text,
+      });
+      return { message: ["The message is stored.", ...whenRead(readers)].join(" "), hint };
     }
     case "reject": {
       const reason = withComments(action.reason, action.comments);
@@ -78,7 +95,8 @@ async function perform(context: Context, action: Action): Promise<{ message: str
           `The reason and its comments are about ${count(over, "character")} too long. Shorten them, or keep some for the next round.`,
           "Send it again.",
         );
-      const { step, rework, exhausted, hint } = await reject(context, { ...action, reason });
+      const { step, rework, exhausted, hint, request } = await reject(context, { ...action, reason });
+      if (request) return { message: `Rejected "${step.key}". Its agent is told why.`, hint };
       const failed = exhausted ? "It has sent the work back as often as it may, so it has failed." : "It has failed.";
       return { message: `Rejected "${step.key}". ${rework ? `The work is back at "${rework}".` : failed}`, hint };
     }

@@ -100,7 +100,7 @@ export class RunLease {
 function runMarks({
   open,
   budgetUsd,
-  settings: { agent, model, allow },
+  settings: { agent, model, allow, permission },
 }: RunOptions): Pick<RunClaim, "open" | "hasFlags"> {
-  return { open, hasFlags: (agent ?? model ?? allow ?? budgetUsd) !== undefined };
+  return { open, hasFlags: (agent ?? model ?? allow ?? permission ?? budgetUsd) !== undefined };
 }

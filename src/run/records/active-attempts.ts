@@ -1,7 +1,9 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
-import { FORMAT, processSchema } from "../../core/model/records.ts";
+import { sessionIn } from "../../agents/session/session-files.ts";
+import { FORMAT, processSchema, type SessionMark, type Spent, spendingSchema } from "../../core/model/records.ts";
+import { addTokens } from "../../core/policy/usage.ts";
 import { SETTINGS } from "../../core/settings/settings.ts";
 import { namesIn, readJson, replaceFile } from "../../system/files.ts";
 import { Lock } from "../../system/lock/lock.ts";
@@ -28,6 +30,9 @@ const recordSchema = z.object({
   retryDelayMs: z.number(),
   price: z.optional(SETTINGS.prices().def.valueType),
   allowanceUsd: z.optional(z.number()),
+  charged: z.optional(spendingSchema()),
+  /** For a step's agent: how it was started, and whether a message can reach it within its turn. */
+  session: z.optional(z.object({ isolated: z.boolean(), asks: z.boolean(), takesMessages: z.boolean() })),
   /** The agent was asked for its report as structured output. */
   structured: z.boolean(),
   /** The checkout that the attempt writes in, if its agent writes outside a worktree. */
@@ -49,6 +54,20 @@ const pathOf = (workspace: Workspace, { run, token }: AttemptRecord): string =>
 
 export const attemptFolder = (workspace: Workspace, { run, folder }: Pick<AttemptRecord, "run" | "folder">): string =>
   join(runFolder(workspace, run), folder);
+
+/** An attempt's session as its step is to remember it. Null if the one that it was to resume is gone. */
+export function sessionOf(
+  workspace: Workspace,
+  record: AttemptRecord,
+  ended: SessionMark["ended"],
+  spent: Spent = {},
+): SessionMark | null | undefined {
+  const { agent, model, supervisor, session, charged = {} } = record;
+  const id = sessionIn(attemptFolder(workspace, record));
+  if (!session || !id) return id === null ? null : undefined;
+  const { isolated, asks } = session;
+  return { id, agent, model, host: supervisor.host, isolated, asks, ended, charged: addTokens(charged, spent) };
+}
 
 export const lifeOfRun = ({ supervisor, startedAt }: AttemptRecord): Life => lifeOf(supervisor, Date.parse(startedAt));
 

@@ -37,7 +37,8 @@ function saveTurn(context: Context, checkout: string, turn: Turn): void {
   replaceFile(turnPath(context, checkout), JSON.stringify(turn), { sync: false });
 }
 
-async function uncommitted({ env }: Context, checkout: string): Promise<Map<string, string>> {
+/** Each file that is not committed, with its size and time. */
+export async function uncommitted({ env }: Context, checkout: string): Promise<Map<string, string>> {
   const top = ifPresent(() => lstatSync(checkout)) && findWorkspace(checkout, {}).gitTop;
   if (!top) return new Map();
   const [stamps, head] = await Promise.all([uncommittedStamps(top, env), new Git(top, env).commitOf("HEAD")]);

@@ -2,7 +2,7 @@ import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { checkResultSchema, FORMAT, usageSchema, VERDICTS } from "../../core/model/records.ts";
-import { AGENT_KINDS } from "../../core/settings/settings.ts";
+import { ENTRY_KINDS } from "../../core/settings/settings.ts";
 import { isoTime } from "../../core/text/duration.ts";
 import { parseJson, readIfPresent } from "../../system/files.ts";
 import type { Workspace } from "../../system/workspace.ts";
@@ -17,7 +17,7 @@ export const attemptFields = {
   attempt: z.int(),
   mostAttempts: z.int(),
   agent: z.string(),
-  kind: z.optional(z.enum(AGENT_KINDS)),
+  kind: z.optional(z.enum(ENTRY_KINDS)),
   model: z.optional(z.string()),
 };
 
@@ -36,6 +36,15 @@ const eventSchema = z.discriminatedUnion("event", [
     reviews: z.optional(z.array(z.object(usageSchema().shape))),
     checks: z.optional(z.array(z.object(checkResultSchema().shape))),
     commit: z.optional(z.string()),
+  }),
+  z.object({
+    event: z.literal("request"),
+    ...attemptFields,
+    tool: z.string(),
+    /** The start of the command or input. */
+    text: z.string(),
+    verdict: z.enum(["allowed", "denied", "referred"]),
+    why: z.string(),
   }),
   z.object({ event: z.literal("gate_ready"), mol: z.string(), id: z.string(), key: z.string(), title: z.string() }),
   z.object({ event: z.literal("convoy_left"), mol: z.string(), verdict: z.enum(VERDICTS), detail: z.string() }),

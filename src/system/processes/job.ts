@@ -45,11 +45,11 @@ process.on("exit", killAllJobs);
 
 /** A program and its descendants, which end with it. The process exists at once, but the program waits for `start`. */
 export class Job {
+  readonly stdin: Writable;
   readonly stdout: Readable;
   readonly stderr: Readable;
   /** Hides the secrets in the program's environment. */
   readonly mask: Mask;
-  readonly #stdin: Writable;
   readonly #cue: Writable;
   readonly #exit: Promise<Exit>;
   readonly #closed: Promise<unknown>;
@@ -79,7 +79,7 @@ export class Job {
   ) {
     this.mask = maskFor(options.env);
     const pipes = child.stdio.slice(0, 4) as [Writable, Readable, Readable, Writable];
-    [this.#stdin, this.stdout, this.stderr, this.#cue] = pipes;
+    [this.stdin, this.stdout, this.stderr, this.#cue] = pipes;
     // A program need not read what it is given.
     for (const pipe of pipes) pipe.on("error", () => {});
     this.#exit = new Promise((resolve) => {
@@ -93,10 +93,13 @@ export class Job {
     live.add(this);
   }
 
-  /** Calls `onExit` when the program ends, and resolves once its descendants have too and the output is read. */
-  async start(input = "", onExit?: () => void): Promise<Exit> {
+  /**
+   * Calls `onExit` when the program ends, and resolves once its descendants have too and the output is read.
+   * With null for its input, `stdin` stays open.
+   */
+  async start(input: string | null = "", onExit?: () => void): Promise<Exit> {
     this.#cue.write("\n");
-    this.#stdin.end(input);
+    if (input !== null) this.stdin.end(input);
     this.#timers.push(setInterval(() => this.processes.members(), MEMBER_SCAN_MS));
     this.stdout.resume();
     this.stderr.resume();
@@ -131,6 +134,6 @@ export class Job {
   }
 
   #closePipes(): void {
-    for (const pipe of [this.#stdin, this.stdout, this.stderr, this.#cue]) pipe.destroy();
+    for (const pipe of [this.stdin, this.stdout, this.stderr, this.#cue]) pipe.destroy();
   }
 }

@@ -16,6 +16,7 @@ import { Text } from "./parts/markdown.tsx";
 import { linkTo, type Place } from "./parts/place.ts";
 import { Reason } from "./parts/reason.tsx";
 import { Tabs } from "./parts/tabs.tsx";
+import { TellBox } from "./tell.tsx";
 
 const WORK_TABS = ["details", "log", "diff"];
 const TABS = {
@@ -84,6 +85,9 @@ function Heading({ page: { step }, convoy }: { page: StepPage; convoy: ConvoyVie
         {awaited && <span>waits for {withLocalTimes(awaited)}</span>}
       </p>
       <StepButtons convoy={convoy} id={id} />
+      {kind === "agent" && !["done", "skipped", "cancelled"].includes(step.state) && (
+        <TellBox key={id} mol={convoy.mol} step={id} />
+      )}
     </header>
   );
 }

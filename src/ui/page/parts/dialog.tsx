@@ -46,7 +46,7 @@ function verbOf(intent: Intent): string {
   return { approve: "Approve", reject: "Reject", retry: "Retry", stop: "Stop", resume: "Resume" }[intent.to];
 }
 
-function sendOnCtrlEnter(event: TargetedKeyboardEvent<HTMLFormElement>): void {
+export function sendOnCtrlEnter(event: TargetedKeyboardEvent<HTMLFormElement>): void {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
   event.preventDefault();
   event.currentTarget.requestSubmit();
@@ -57,11 +57,12 @@ function actionOf(intent: Intent, form: FormData, comments: LineComment[]): Acti
   if (intent.to === "resume") return { action: "resume", mol, budgetUsd: Number(form.get("budget")) || undefined };
   if (!("question" in intent))
     return intent.to === "retry" ? { action: "retry", mol, step: intent.step?.id } : { action: intent.to, mol };
-  const { id: step, token, since, state: seen } = intent.question;
+  const { id: step, token, since, state: seen, request } = intent.question;
   const text = String(form.get("text"));
-  if (intent.to === "approve") return { action: "approve", mol, step, token, since, note: text };
+  if (intent.to === "approve")
+    return { action: "approve", mol, step, token, since, note: text, always: form.has("always") };
   const rework = String(form.get("rework") ?? "") || false;
-  return { action: "reject", mol, step, token, since, seen, reason: text, comments, rework };
+  return { action: "reject", mol, step, token, since, seen, reason: text, comments: request ? [] : comments, rework };
 }
 
 function Fields({ intent }: { intent: Intent }): JSX.Element {
@@ -92,7 +93,8 @@ export function ActionDialog(props: { intent: Intent; onEnd(notice?: string): vo
       ({ message }) => {
         if ("question" in intent) keep(`answered ${intent.question.id}`, intent.question.token);
         if ("question" in intent) keep(draftName(intent.to, intent.question));
-        if (intent.to === "reject" || (intent.to === "approve" && !intent.question.wantsAnswer)) setComments();
+        const isOfWork = "question" in intent && !intent.question.request;
+        if (isOfWork && (intent.to === "reject" || !intent.question.wantsAnswer)) setComments();
         onEnd(`${convoyName(convoy)} (${convoy.mol}): ${message}`);
       },
       (error: Refusal) => setState({ refusal: error }),

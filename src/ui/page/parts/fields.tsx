@@ -20,9 +20,11 @@ interface Draft {
 export const draftName = (to: string, { id }: Question): string => `draft ${to} ${id}`;
 
 export function AnswerFields({ to, question }: { to: "approve" | "reject"; question: Question }): JSX.Element {
-  const { mol, wantsAnswer, description, state, mender, reworkable, reworksLeft } = question;
+  const { mol, request, wantsAnswer, description, state, mender, reworkable, reworksLeft } = question;
   const [draft, setDraft] = useKept<Draft>(draftName(to, question), { text: "", caret: 0 });
-  const [comments, setComments] = useComments(mol);
+  const [written, setComments] = useComments(mol);
+  // Comments on lines are about the work, and a request is not.
+  const comments = request ? [] : written;
   const field = useRef<HTMLTextAreaElement>(null);
   const isYes = to === "approve";
   const needsText = isYes ? wantsAnswer : comments.length === 0;
@@ -47,7 +49,11 @@ export function AnswerFields({ to, question }: { to: "approve" | "reject"; quest
         </div>
       )}
       <label>
-        {isYes ? (wantsAnswer ? "Your answer" : "A note for the next steps (optional)") : "Why? What should change?"}
+        {isYes
+          ? wantsAnswer
+            ? "Your answer"
+            : `A note for ${request ? "its agent" : "the next steps"} (optional)`
+          : "Why? What should change?"}
         <textarea
           name="text"
           rows={4}
@@ -59,6 +65,13 @@ export function AnswerFields({ to, question }: { to: "approve" | "reject"; quest
           onClick={save}
         />
       </label>
+      {isYes && request && (
+        <label>
+          <span>
+            <input type="checkbox" name="always" /> Allow exactly this from now on, in this project
+          </span>
+        </label>
+      )}
       {comments.length > 0 && isYes && !wantsAnswer && (
         <p class="muted">
           Only a rejection sends your {count(comments.length, "comment")} on lines. An approval drops them.

@@ -14,6 +14,8 @@ const SOURCES = {
   failure: "The last attempt at",
   item: "Its item, from",
   files: "And",
+  request: "The answer at",
+  message: "Told in",
 };
 
 const BRIEF = { lines: 8, characters: 800 };
@@ -27,7 +29,7 @@ export function Inputs(props: { mol: string; inputs: Input[]; verbatim: string[]
         <OneInput
           key={`${input.id} ${input.source}`}
           {...{ mol, input, isBrief }}
-          isVerbatim={input.source !== "rework" && verbatim.includes(input.id)}
+          isVerbatim={input.source === "request" || (input.source !== "rework" && verbatim.includes(input.id))}
         />
       ))}
     </>

@@ -1,4 +1,4 @@
-import { parseDuration } from "../core/text/duration.ts";
+import { parseDuration } from "../../core/text/duration.ts";
 
 const MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split(" ");
 const MINUTE_MS = 60_000;

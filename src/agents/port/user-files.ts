@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { parse as parseJsonc } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
 import * as z from "zod/mini";
-import { namesIn, readIfPresent } from "../system/files.ts";
+import { namesIn, readIfPresent } from "../../system/files.ts";
 
 // Reads a user's own config of an agent CLI, to give a worker its login without its hooks, memory and MCP servers.
 
@@ -29,6 +29,12 @@ export function writeIn(folder: string, name: string, content: string | object):
   mkdirSync(folder, { recursive: true });
   writeFileSync(join(folder, name), typeof content === "string" ? content : JSON.stringify(content), { mode: 0o600 });
   return join(folder, name);
+}
+
+/** Makes a folder of a CLI's stand-in home outlast it. */
+export function linkLasting(folder: string, lasting: string): void {
+  mkdirSync(lasting, { recursive: true, mode: 0o700 });
+  symlinkSync(lasting, folder);
 }
 
 /** A stand-in for a CLI's own folder: links to what it needs of the real one, and its settings less some keys. */

@@ -14,7 +14,7 @@ export interface Fault {
 const QUOTA =
   /insufficient[_ ]quota|quota exceeded\. check|credit balance|out of credits|daily quota|specified API usage limits|spend(?:ing)? (?:cap|limit)/i;
 const LOGIN =
-  /unauthori[sz]ed|not (?:logged|signed) in|(?:log|sign) in again|missing environment variable|api key not valid|invalid api key/i;
+  /unauthori[sz]ed|not (?:logged|signed) in|(?:log|sign) in again|missing environment variable|api key not valid|invalid api key|authentication required|upgrade to plus/i;
 const FAULT_PATTERNS: [Fault["kind"], status: number, RegExp][] = [
   ["quota", 402, QUOTA],
   ["login", 401, LOGIN],

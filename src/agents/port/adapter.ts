@@ -1,10 +1,11 @@
 import * as z from "zod/mini";
-import type { Tokens } from "../core/policy/usage.ts";
-import type { Tier } from "../core/settings/choice.ts";
-import { deniedCommands, deniesPipes, type Rules } from "../core/settings/rules.ts";
-import type { Price, Settings } from "../core/settings/settings.ts";
-import type { Exit, JobLaunch } from "../system/processes/job.ts";
-import type { ProgramResult } from "../system/processes/program.ts";
+import type { Spent } from "../../core/model/records.ts";
+import type { Tier } from "../../core/settings/choice.ts";
+import { deniedCommands, deniesPipes, type Rules } from "../../core/settings/rules.ts";
+import type { Price, Settings } from "../../core/settings/settings.ts";
+import type { Exit, JobLaunch } from "../../system/processes/job.ts";
+import type { ProgramResult } from "../../system/processes/program.ts";
+import type { Conversation, Line } from "./conversation.ts";
 import type { Fault } from "./faults.ts";
 
 /** What an adapter needs to build an agent's command line. */
@@ -12,8 +13,8 @@ export interface LaunchRequest {
   model?: string;
   effort?: Settings["effort"];
   rules: Rules;
-  /** `readonly` wins over `full`. */
-  access: "readonly" | "restricted" | "full";
+  /** `readonly` wins over the step's `permission`. `none` is for an agent that may use no tool at all. */
+  access: "none" | "readonly" | "restricted" | "ask" | "full";
   /** Keep the user's own hooks, memory and MCP servers out. */
   isolated: boolean;
   budgetUsd?: number;
@@ -26,23 +27,36 @@ export interface LaunchRequest {
   worktrees?: string;
   /** For a read-only agent: the JSON Schema of its final answer, if that is not a report. */
   answerSchema?: string;
+  /** For a step's worker, which can be spoken to: a lasting folder, for a CLI whose sessions would go with `scratch`. */
+  sessions?: string;
+  /** The id of the session to go on with. */
+  resume?: string;
+  /** The CLI's major version, if its adapter has `versions`. */
+  major?: number;
 }
 
 export interface Launch {
   args: string[];
+  /** These come after the `args` of the agent's entry, which a subcommand would not take. */
+  lastArgs?: string[];
   env?: NodeJS.ProcessEnv;
+  /** The id of a new session, where convoy chooses it. */
+  session?: string;
+  /** Absent if the CLI reads one prompt, to the end of its input. */
+  converse?(line: Line): Conversation;
 }
 
 /** The parts of an agent's stream that convoy acts on. */
 export type AgentEvent =
   | { is: "model"; model: string }
+  | { is: "session"; id: string }
   | { is: "text"; text: string; partial?: boolean }
   | { is: "tool"; id: string; name: string; input: string }
   | { is: "toolEnd"; id: string; output?: string; denied?: string }
   /** A period in which a tool may be running without an event. A `toolEnd` with the same id ends it. */
   | { is: "busy"; id: string }
-  /** With `total`, the usage replaces the earlier figures. Otherwise it is added to them, once for each `message`. */
-  | { is: "usage"; usage: Tokens & { costUsd?: number }; total?: boolean; estimated?: boolean; message?: string }
+  /** A total replaces the earlier figures of its span. Any other usage is added to them, once for each `message`. */
+  | { is: "usage"; usage: Spent; total?: "turn" | "process" | "session"; estimated?: boolean; message?: string }
   | { is: "fault"; fault: Fault }
   | { is: "structured"; value: unknown }
   | { is: "final" };
@@ -57,6 +71,10 @@ export interface AgentAbilities {
   pipes: boolean;
   tools: boolean;
   network: boolean;
+  /** Whether it can put its requests to convoy, which then sees to every denial of a command. */
+  ask: boolean;
+  /** Whether it can be started with no tools, as a judge must. */
+  judge: boolean;
   /** What the CLI reports of its spending. Tokens can be priced through `[prices]`. */
   reports: "cost" | "tokens" | "nothing";
 }
@@ -69,15 +87,21 @@ export interface Adapter {
   stopWith?: JobLaunch["stopWith"];
   /** The CLI gets the prompt as `prompt.md` in the scratch folder, and not on standard input. */
   promptInFile?: boolean;
+  /** Nothing is known of what it asks for, so under `ask` it is stopped if it runs a command unasked. */
+  mayNotAsk?: boolean;
   /** The hint that tells a user how to sign in. */
   signIn: string;
   /** True only if the CLI is certainly signed out. The check must not call a model. */
   isSignedOut?(env: NodeJS.ProcessEnv, ask: (...args: string[]) => Promise<ProgramResult>): Promise<boolean>;
   /** Why the user's own instructions cannot be kept from a worker, if they cannot. */
-  cannotIsolate?(env: NodeJS.ProcessEnv): string | undefined;
+  cannotIsolate?(env: NodeJS.ProcessEnv, access: LaunchRequest["access"]): string | undefined;
+  /** The major versions on which convoy's limits are known to hold, for a CLI whose next one may ignore them. */
+  versions?: number[];
   /** For a CLI that tells its cost only at the end: the price at which an attempt that is cut short is charged. */
   highestPrice?: Price;
   launch(request: LaunchRequest): Launch;
+  /** Opens a session in the CLI's own interactive program. */
+  attach?(request: LaunchRequest & { resume: string }): Launch;
   /** Parses one JSON line of standard output, ignoring unknown events. Absent if the CLI has no event stream. */
   read?(event: unknown): AgentEvent[];
   /** The events that can only be told from the exit status, standard error or files. */
@@ -99,6 +123,12 @@ export function byType(readers: Record<string, (event: unknown) => AgentEvent[]>
   const table = new Map(Object.entries(readers));
   return on(z.looseObject({ type: z.string() }), (event) => table.get(event.type)?.(event) ?? []);
 }
+
+/** Makes one reader of several, for a CLI that speaks more than one protocol. */
+export const anyOf =
+  (...readers: ((event: unknown) => AgentEvent[])[]) =>
+  (event: unknown): AgentEvent[] =>
+    readers.flatMap((read) => read(event));
 
 /** A field that may be missing, or whose shape a later version of the CLI may change. */
 export const maybe = <T>(schema: z.ZodMiniType<T>) => z.catch(z.optional(schema), undefined);
