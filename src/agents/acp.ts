@@ -14,6 +14,6 @@ export function acp({ enforces = [] }: AgentEntry = {}): Adapter {
     mayNotAsk: !denies,
     signIn: "",
     launch: (request) => ({ args: [], converse: (line) => new AcpConversation(line, request) }),
-    read: readAcp,
+    read: readAcp(),
   };
 }

@@ -114,16 +114,14 @@ function sandboxFlags({ access, rules, writable, worktrees, scratch, answerSchem
     ]);
     return ["--sandbox=read-only", ...overrides({ ...Object.fromEntries(features), web_search: "disabled" })];
   }
-  // A command that a person allows must be able to work, and convoy sees to the denials.
-  if (access === "ask")
-    return overrides({ sandbox_workspace_write: { network_access: true, writable_roots: writable } });
+  if (access === "ask") return [];
   if (access === "restricted") {
-    const network = overrides({ "sandbox_workspace_write.network_access": rules.network });
-    return [
-      "--sandbox=workspace-write",
-      ...network,
-      ...[...writable, ...(worktrees ? [worktrees] : [])].map((folder) => `--add-dir=${folder}`),
-    ];
+    // A resumed session would keep the folders of --add-dir, of which some are gone by then.
+    const sandbox = overrides({
+      "sandbox_workspace_write.writable_roots": [...writable, ...(worktrees ? [worktrees] : [])],
+      "sandbox_workspace_write.network_access": rules.network,
+    });
+    return ["--sandbox=workspace-write", ...sandbox];
   }
   const filesystem = { ":root": "read", ...Object.fromEntries(writable.map((folder) => [folder, "write"])) };
   return [

@@ -126,8 +126,12 @@ export const copilot: Adapter = {
     const args = [
       ...(access === "ask"
         ? ["--acp"]
-        : ["--output-format=json", `${resume ? "--resume" : "--session-id"}=${session}`]),
-      ...["--no-ask-user", "--no-auto-update", `--usage-output-file=${usageFile(scratch)}`],
+        : [
+            "--output-format=json",
+            `--usage-output-file=${usageFile(scratch)}`,
+            `${resume ? "--resume" : "--session-id"}=${session}`,
+          ]),
+      ...["--no-ask-user", "--no-auto-update"],
       ...accessFlags(request),
       ...deniedCommands(rules).map((command) => `--deny-tool=shell(${command}:*)`),
       ...(isolated ? ["--disable-builtin-mcps"] : []),
@@ -140,7 +144,7 @@ export const copilot: Adapter = {
 
   attach: (request) => ({ args: [`--resume=${request.resume}`, "--no-auto-update"], env: environment(request) }),
 
-  read: anyOf(readAcp, readStream),
+  read: anyOf(readAcp("process"), readStream),
 
   ended({ stderr, scratch }) {
     const models = Object.values(readJson(usageFile(scratch), usageSchema)?.modelMetrics ?? {});

@@ -94,7 +94,7 @@ export const cursor: Adapter = {
 
   attach: ({ resume }) => ({ args: [`--resume=${resume}`] }),
 
-  read: anyOf(readAcp, readStream),
+  read: anyOf(readAcp(), readStream),
 
   ended: ({ exit, stderr }) =>
     "code" in exit && exit.code !== 0 && stderr.trim()

@@ -154,7 +154,7 @@ export const gemini: Adapter = {
     env: environment(request),
   }),
 
-  read: anyOf(readAcp, readStream),
+  read: anyOf(readAcp(), readStream),
 
   // Gemini exits with the HTTP status, modulo 256.
   ended({ exit, stderr }) {

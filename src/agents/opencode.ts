@@ -232,5 +232,5 @@ export const opencode: Adapter = {
 
   attach: ({ resume, major }) => ({ args: [`--session=${resume}`, ...(major === 1 ? [] : ["--standalone"])] }),
 
-  read: anyOf(readAcp, readRun),
+  read: anyOf(readAcp(), readRun),
 };

@@ -121,7 +121,10 @@ export async function startModel(script) {
     const model = body.model ?? /models\/([^:]+)/.exec(request.url)[1];
     const turn = { api: api.name, prompt: api.prompts(body).join("\n"), turn: outputs.length, outputs, model, body };
     // opencode first asks for a title, with no tools.
-    const isAside = api.name === "chat" && !body.tools && /title/i.test(textOf(body.messages[0].content).slice(0, 200));
+    const isAside =
+      api.name === "chat" &&
+      !body.tools &&
+      /title|You name conversations/i.test(textOf(body.messages[0].content).slice(0, 200));
     if (!isAside) turns.push({ ...turn, at: Date.now() });
     const reply = isAside ? { text: "A title" } : await script(turn);
 

@@ -229,7 +229,7 @@ inChromium(() => {
     const mol = await rig.pour(chain("a"));
     const run = startRun(rig, "--ask");
     await nextGate(rig, run);
-    const { page, sees, click, send, go } = await open(rig, `/${mol}?step=a`);
+    const { page, sees, click, send, go } = await open(rig, `mol=${mol}&step=a`);
     await page.getByLabel("A message for its agent").fill("FROM-THE-PAGE");
     await click("button", "Tell");
     await sees("a will read it within its turn", ".tell");

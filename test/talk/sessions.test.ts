@@ -53,7 +53,7 @@ withAgents("sessions", () => {
   test("are new after a failure, for a reviewer, and for a step that only reads", async () => {
     const { rig, model } = await talkingTo("claude", (turn) => {
       if (turn.turn > 0) return undefined;
-      if (keyIn(turn.prompt) === "look") return REPORT;
+      if (keyIn(turn.prompt) === "look") return "convoy done --result Seen";
       if (turn.prompt.includes("PASS:")) return "convoy done --result 'PASS: fine'";
       return turn.prompt.includes("attempt 1 of") && !turn.prompt.includes("Again")
         ? "convoy fail --reason Stuck"
@@ -134,7 +134,7 @@ withAgents("attach", () => {
     expect((await rig.ok("gates")).gates).toMatchObject([{ token }]);
     expect(await worktrees()).toBe(0);
 
-    await visit("touch second broken", 2, /The edits are kept.*ended 1/s);
+    await visit("touch second broken", 2, /is not done\. The check "test".*The edits are kept.*ended 6/s);
     expect(await rig.states()).toEqual({ build: "ready", ok: "blocked" });
     expect(await git(`diff --name-only main convoy/${mol}`)).toBe("first");
 

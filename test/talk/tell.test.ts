@@ -103,8 +103,10 @@ withAgents("a message to a running agent", () => {
       rig.write("../go", "");
     }
     expect(await run.result()).toMatchObject({ verdict: "complete", attempts: 1 });
-    expect(JSON.stringify(model.turns[before].body)).toContain("TOLD-YOU");
-    expect(model.turns[before].outputs.join()).toContain("EARLIER-TURN");
+    // An agent that is being ended may get one more call out.
+    const told = model.turns.findIndex(({ body }) => JSON.stringify(body).includes("TOLD-YOU"));
+    expect(isInTurn ? [before] : [before, before + 1]).toContain(told);
+    expect(model.turns[told].outputs.join()).toContain("EARLIER-TURN");
     expect((await rig.run("logs")).stdout.match(/ a started/g)).toHaveLength(isInTurn ? 1 : 2);
   });
 });

@@ -12,7 +12,8 @@ export interface ToolRequest extends PermissionRequest {
   paths?: string[];
 }
 
-export type Permission = { isAllowed: true } | { isAllowed: false; reason: string };
+/** `isStored`: the reason is among the step's inputs, so a resumed session is told it. */
+export type Permission = { isAllowed: true } | { isAllowed: false; reason: string; isStored?: boolean };
 
 /** convoy's end of a conversation. */
 export interface Line {
@@ -24,6 +25,8 @@ export interface Line {
   ask(request: ToolRequest): Promise<Permission>;
   /** The agent has run this command, and did not ask. */
   ranUnasked(request: ToolRequest): void;
+  /** Ends the agent at no cost, so that its session is resumed with the step's inputs. */
+  interrupt(): void;
   /** Ends an agent with which the conversation cannot go on. */
   breakOff(fault: Fault): void;
 }

@@ -26,8 +26,8 @@ export class AcpConversation implements Conversation {
   #isLoading = false;
   /** All that is known of each call that has not ended. A request may name only its id. */
   readonly #calls = new Map<string, ToolCall & { wasAsked?: boolean }>();
-  /** The reasons that the agent has yet to be told. */
-  readonly #refusals: string[] = [];
+  /** The reasons that the agent has yet to be told. Most agents end their turn at a refusal, and these begin the next. */
+  readonly #refusals: { text: string; isStored?: boolean }[] = [];
 
   /** `model` is for an agent that has no flag for one. */
   constructor(
@@ -59,6 +59,9 @@ export class AcpConversation implements Conversation {
 
   #note(update: ToolCall & { wasAsked?: boolean }): ToolCall {
     const { toolCallId: id } = update;
+    // Gemini forgets a turn that is cancelled, so one that goes on without a person's reason is ended and resumed.
+    if (!this.#calls.has(id) && !isOver(update) && this.#refusals.splice(0).some(({ isStored }) => isStored))
+      this.line.interrupt();
     const known = Object.entries(update).filter(([, value]) => value !== undefined);
     const call = { ...update, ...this.#calls.get(id), ...Object.fromEntries(known) };
     this.#calls.set(id, call);
@@ -71,17 +74,21 @@ export class AcpConversation implements Conversation {
 
   async #converse(stream: Acp.Stream, prompt: string): Promise<void> {
     const { client, PROTOCOL_VERSION: protocolVersion } = await import("@agentclientprotocol/sdk");
-    const app = client({ name: "convoy" }).onRequest("session/request_permission", ({ params, agent }) =>
-      this.#answer(params, agent),
+    const app = client({ name: "convoy" }).onRequest("session/request_permission", ({ params }) =>
+      this.#answer(params),
     );
     await app.connectWith(stream, async (agent) => {
       const { agentCapabilities = {} } = await agent.request("initialize", { protocolVersion, clientCapabilities: {} });
       const sessionId = await this.#open(agent, agentCapabilities);
-      for (let text = prompt; text !== ""; text = this.#refusals.splice(0).join("\n\n")) {
-        const turn = agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] });
-        // Some agents answer a cancelled turn with an error.
-        await turn.catch((error: unknown) => this.#refusals.length > 0 || Promise.reject(error));
-      }
+      for (
+        let text = prompt;
+        text !== "";
+        text = this.#refusals
+          .splice(0)
+          .map((each) => each.text)
+          .join("\n\n")
+      )
+        await agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] });
     });
   }
 
@@ -105,21 +112,14 @@ export class AcpConversation implements Conversation {
     return sessionId;
   }
 
-  async #answer(
-    { sessionId, toolCall, options }: Acp.RequestPermissionRequest,
-    agent: Acp.ClientContext,
-  ): Promise<Acp.RequestPermissionResponse> {
+  async #answer({ toolCall, options }: Acp.RequestPermissionRequest): Promise<Acp.RequestPermissionResponse> {
     const request = requestOf(this.#note({ ...toolCallSchema.parse(toolCall), wasAsked: true }));
-    if (this.#refusals.length > 0) return { outcome: { outcome: "cancelled" } };
     const permission = await this.line.ask(request);
     // "Always" is never chosen, since the agent's own rule could be wider than convoy's.
     const option = options.find(({ kind }) => kind === (permission.isAllowed ? "allow_once" : "reject_once"));
     if (!permission.isAllowed) {
-      this.#refusals.push(
-        `${request.tool}: ${excerpt(request.text, 300)}\n${permission.reason}\nGo on with your step.`,
-      );
-      // The turn is ended once the answer is on its way, so that the reason can begin the next.
-      setImmediate(() => agent.notify("session/cancel", { sessionId }).catch(() => {}));
+      const text = `${request.tool}: ${excerpt(request.text, 300)}\n${permission.reason}\nGo on with your step.`;
+      this.#refusals.push({ text, isStored: permission.isStored });
     }
     return { outcome: option ? { outcome: "selected", optionId: option.optionId } : { outcome: "cancelled" } };
   }

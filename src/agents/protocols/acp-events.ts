@@ -70,20 +70,22 @@ function readToolCall(call: ToolCall & { sessionUpdate: string }): AgentEvent[] 
 
 const turnUsage = z.object({ inputTokens: amount, outputTokens: amount, cachedReadTokens: amount });
 
-export const readAcp = anyOf(
-  on(updateOf(z.extend(toolCallSchema, { sessionUpdate: z.string() })), readToolCall),
-  on(updateOf(z.object({ sessionUpdate: z.literal("agent_message_chunk"), content: text })), ({ content }) =>
-    content ? { is: "text", text: content.text, partial: true } : [],
-  ),
-  on(updateOf(z.object({ cost: z.object({ amount: z.number(), currency: z.literal("USD") }) })), ({ cost }) =>
-    cost.amount > 0 ? { is: "usage", usage: { costUsd: cost.amount }, total: "session" } : [],
-  ),
-  on(z.object({ result: z.object({ sessionId: z.string() }) }), ({ result }) => ({
-    is: "session",
-    id: result.sessionId,
-  })),
-  on(z.object({ result: z.object({ usage: turnUsage }) }), ({ result: { usage } }) => {
-    const { inputTokens, outputTokens, cachedReadTokens: cachedTokens } = usage;
-    return { is: "usage", usage: { inputTokens, cachedTokens, outputTokens } };
-  }),
-);
+/** The protocol leaves open what a turn's tokens cover. `total` is for an agent whose figures include earlier turns. */
+export const readAcp = (total?: "process") =>
+  anyOf(
+    on(updateOf(z.extend(toolCallSchema, { sessionUpdate: z.string() })), readToolCall),
+    on(updateOf(z.object({ sessionUpdate: z.literal("agent_message_chunk"), content: text })), ({ content }) =>
+      content ? { is: "text", text: content.text, partial: true } : [],
+    ),
+    on(updateOf(z.object({ cost: z.object({ amount: z.number(), currency: z.literal("USD") }) })), ({ cost }) =>
+      cost.amount > 0 ? { is: "usage", usage: { costUsd: cost.amount }, total: "session" } : [],
+    ),
+    on(z.object({ result: z.object({ sessionId: z.string() }) }), ({ result }) => ({
+      is: "session",
+      id: result.sessionId,
+    })),
+    on(z.object({ result: z.object({ usage: turnUsage }) }), ({ result: { usage } }) => {
+      const { inputTokens, outputTokens, cachedReadTokens: cachedTokens } = usage;
+      return { is: "usage", usage: { inputTokens, cachedTokens, outputTokens }, total };
+    }),
+  );

@@ -101,7 +101,7 @@ function requestIn({ method, params }: Message, item: Item | undefined): ToolReq
   return { tool: "edit", text, does: "edit", paths: [...paths, ...(grantRoot ? [grantRoot] : [])] };
 }
 
-export function codexConversation(line: Line, { resume, model }: LaunchRequest): Conversation {
+export function codexConversation(line: Line, { resume, model, writable }: LaunchRequest): Conversation {
   const items = new Map<string | undefined, Item>();
   const unread = new Map<string | undefined, () => void>();
   /** Messages that came before the turn had begun. */
@@ -147,7 +147,9 @@ export function codexConversation(line: Line, { resume, model }: LaunchRequest):
       else call("thread", "thread/start", terms);
     } else if (id === "thread") {
       threadId = result?.thread?.id ?? "";
-      call("turn", "turn/start", { threadId, input: input(prompt) });
+      // A command that a person allows must be able to work, and convoy sees to the denials.
+      const sandboxPolicy = { type: "workspaceWrite", writableRoots: writable, networkAccess: true };
+      call("turn", "turn/start", { threadId, input: input(prompt), sandboxPolicy });
     } else if (id === "turn") {
       turnId = result?.turn?.id ?? "";
       for (const sendNow of early.splice(0)) sendNow();

@@ -126,6 +126,7 @@ export class Session implements WorkerProcess {
     const weighed = async (raw: ToolRequest) => (await import("./requests.ts")).weigh(raw, terms.assignment, place.cwd);
     const ask = async (raw: ToolRequest): Promise<Permission> => {
       const { request, ruling } = await weighed(raw);
+      if (this.#stoppedFor) return new Promise(() => {});
       if (ruling.is === "allowed") return { isAllowed: true };
       const [{ desk }, shown] = [this.#listeners, { ...request, text: this.mask(request.text) }];
       if (ruling.is === "open" && desk) return this.deadlines.pausedFor(desk.decide(shown, ruling.doubt));
@@ -152,6 +153,7 @@ export class Session implements WorkerProcess {
           reason: `It could not be put to anyone. ${messageOf(error)}`,
         })),
       ranUnasked: (raw) => void ranUnasked(raw).catch(() => {}),
+      interrupt: () => this.#stop({ why: "stopped", text: "It goes on with the answer to its request." }),
       breakOff: (fault) => {
         if (this.#stoppedFor) return;
         transcript.take({ is: "fault", fault });

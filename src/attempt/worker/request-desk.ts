@@ -160,7 +160,7 @@ export class RequestDesk implements Desk {
         verdict: "denied",
         why: `${person} did not allow it. ${excerpt(gate.bead.closeReason, 200)}`,
       });
-      return { isAllowed: false, reason: whyNotAllowed(gate) };
+      return { isAllowed: false, reason: whyNotAllowed(gate), isStored: true };
     }
     return { isAllowed: false, reason: "The session has ended." };
   }

@@ -106,10 +106,14 @@ export async function attach(context: Context, request: StepTarget, hooks: Hooks
     return { ...(await release(context, target, token)), outcome: "done" };
   } catch (thrown) {
     const { hint } = await release(context, target, token);
-    if (!(thrown instanceof ConvoyError) || !["check_failed", "conflict", "outdated"].includes(thrown.code))
-      throw thrown;
+    if (!(thrown instanceof ConvoyError) || !("checks" in thrown)) throw thrown;
+    const { failure } = requireStep((await look(context, target)).molecule, found.id).bead.marks;
+    const why =
+      failure && failure.at !== found.bead.marks.failure?.at
+        ? `${nameOf(found)} is not done. ${failure.reason}`
+        : thrown.message;
     const again = advice`The edits are kept. Mend them with ${command("attach", found.id)}, or leave that to its agent: ${hint}`;
-    throw new ConvoyError(thrown.code, thrown.message, again);
+    throw new ConvoyError(thrown.code, why, again);
   }
 }
 
