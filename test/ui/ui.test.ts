@@ -128,7 +128,7 @@ inChromium(() => {
     await page.locator("dialog textarea:focus").waitFor();
     await page.keyboard.type("Ship it");
     await page.keyboard.press("Control+Enter");
-    await sees("Complete", ".convoys");
+    await sees("To land", ".convoys");
     expect(await run.result()).toMatchObject({ code: 0, verdict: "complete" });
     expect((await rig.ok("show", "ok")).step.result).toBe("Ship it");
     expect(await git(`show convoy/${mol}:greeting.txt`)).toBe("hello\ngoodbye");
