@@ -181,3 +181,27 @@ withAgents("real agent CLIs, when things go wrong", () => {
     },
   );
 });
+
+// No scripted model can cause these, so a script prints what each CLI is documented to.
+test.each([
+  ...["oauth_org_not_allowed", "account_on_hold", "verification_required", "cloud_credential_error"].map((error) => [
+    "claude",
+    `echo '${JSON.stringify({ type: "assistant", error, message: { content: [{ type: "text", text: "No." }] } })}'`,
+  ]),
+  [
+    "codex",
+    `echo '${JSON.stringify({ type: "turn.failed", error: { message: "To use Codex with your ChatGPT plan, upgrade to Plus" } })}'`,
+  ],
+  ["cursor", "echo 'Error: Authentication required' >&2"],
+])("a sign-in fault of %s parks, at no attempt: %s", async (kind, says) => {
+  const rig = await rigOn();
+  rig.configure(
+    `agents.own = { kind = "${kind}", command = ["${rig.write("../own", `#!/bin/sh\n${says}\nexit 1\n`, 0o755)}"] }`,
+  );
+  await rig.pour(chain("a"));
+  expect(await runToEnd(rig, "--agent", "own")).toMatchObject({
+    verdict: "parked",
+    attempts: 0,
+    detail: expect.stringContaining("could not sign in"),
+  });
+});

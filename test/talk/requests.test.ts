@@ -247,7 +247,7 @@ inChromium(() => {
 test("what cannot ask is refused before the start", async () => {
   const rig = await rigOn();
   const fake = await steered(rig);
-  await rig.pour(chain("a"));
+  await rig.pour([{ id: "a", convoy: { permission: "restricted" } }]);
   expect(await rig.refused("run", "--ask")).toMatchObject({
     code: "unenforceable",
     hint: expect.stringContaining('kind = "acp"'),

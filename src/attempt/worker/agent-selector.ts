@@ -80,7 +80,9 @@ export class AgentSelector {
       ...(reviewer && choiceOf(reviewer, settings)),
       ...(target && attempt > 1 && attempt >= attempts && choiceOf(target, settings)),
       // A run without --ask must not do what a person has refused in an earlier one.
-      ...(step && !settings.permission && requestsOf(molecule, step).length > 0 && { permission: "ask" as const }),
+      ...(step &&
+        settings.permission !== "full" &&
+        requestsOf(molecule, step).length > 0 && { permission: "ask" as const }),
     };
     const assignment = this.assign(chosen, step?.key ?? "the convoy", isIsolated(molecule));
     const resume =

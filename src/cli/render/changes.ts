@@ -6,7 +6,7 @@ import type { Approval, Rejection } from "../../operations/steps/gates.ts";
 import type { Reopened, StepChange } from "../../operations/steps/mend.ts";
 import type { Submitted } from "../../operations/steps/submit.ts";
 import type { Told } from "../../operations/steps/tell.ts";
-import { whenRead } from "../../present/readings.ts";
+import { whenRead } from "../../present/board/readings.ts";
 import { indent, lines, nextLine, oneLine } from "../../present/style.ts";
 
 const named = ({ key, id }: StepSummary): string => oneLine(key === id ? id : `${key} (${id})`);

@@ -230,7 +230,9 @@ export function mergeSettings(...layers: (Settings | undefined)[]): Settings {
     if (Array.isArray(under) && Array.isArray(value))
       merged[key] = ADDING_UP.includes(key) ? distinct([...under, ...value]) : value;
     else if (typeof under === "object" && typeof value === "object") merged[key] = { ...under, ...value };
-    else if (value !== undefined) merged[key] = value;
+    // `restricted` needs no trust, so it must not undo the user's `ask`.
+    else if (value !== undefined && !(key === "permission" && under === "ask" && value === "restricted"))
+      merged[key] = value;
   }
   return merged;
 }

@@ -15,8 +15,8 @@ import { approve, reject } from "../../operations/steps/gates.ts";
 import { tell } from "../../operations/steps/tell.ts";
 import { newRunId } from "../../run/records/run-record.ts";
 import type { Context } from "../../transactions/context.ts";
-import { whenRead } from "../readings.ts";
 import { lineCommentSchema, withComments } from "./line-comments.ts";
+import { whenRead } from "./readings.ts";
 
 const gate = () => ({
   mol: z.string(),

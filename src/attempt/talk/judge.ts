@@ -11,7 +11,7 @@ import { excerpt } from "../../core/text/wording.ts";
 import { withScratch } from "../../system/files.ts";
 import { randomId } from "../../system/random.ts";
 import type { Attempt, Supervision } from "../stages/attempt.ts";
-import { paragraphs } from "./prompt.ts";
+import { paragraphs } from "../worker/prompt.ts";
 
 // Under `--smart`, a model with no tools says whether a request is safe enough to need no person.
 

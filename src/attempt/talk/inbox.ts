@@ -4,7 +4,7 @@ import { update } from "../../core/model/write.ts";
 import { hasReported } from "../../project/worker-files.ts";
 import { change } from "../../transactions/transaction.ts";
 import type { Attempt } from "../stages/attempt.ts";
-import { input, paragraphs } from "./prompt.ts";
+import { input, paragraphs } from "../worker/prompt.ts";
 
 /** Brings what people tell a step to its running agent, and stores how much of it the agent has read. */
 export class Inbox {

@@ -1,6 +1,5 @@
-import { someOf } from "../core/text/wording.ts";
-import type { Reading, Told } from "../operations/steps/tell.ts";
-import { oneLine } from "./style.ts";
+import { excerpt, someOf } from "../../core/text/wording.ts";
+import type { Reading, Told } from "../../operations/steps/tell.ts";
 
 const READINGS: Record<Reading, string> = {
   in_turn: "within its turn, as soon as its present command has ended",
@@ -14,6 +13,6 @@ const READINGS: Record<Reading, string> = {
 export function whenRead(readers: Told["readers"]): string[] {
   return Object.entries(READINGS).flatMap(([reading, words]) => {
     const keys = readers.flatMap(({ key, when }) => (when === reading ? key : []));
-    return keys.length > 0 ? `${oneLine(someOf(keys))} will read it ${words}.` : [];
+    return keys.length > 0 ? `${excerpt(someOf(keys), 400)} will read it ${words}.` : [];
   });
 }
