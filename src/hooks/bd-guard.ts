@@ -76,7 +76,9 @@ async function refusalOf(args: string[]): Promise<string | undefined> {
   const { molecule: own } = await look(context, { mol: worker.mol });
   if (isAdopted(own.root)) return refusalInBacklog(own, worker, args, names);
   if (words[0] === "note") return undefined;
-  for (const mol of new Set([worker.mol, ...names.flatMap((name) => rootInId(name) ?? [])].filter(Boolean))) {
+  for (const mol of new Set(
+    [worker.mol, ...names.filter(isWellFormedId).flatMap((name) => rootInId(name) ?? [])].filter(Boolean),
+  )) {
     const { molecule } = mol === own.id ? { molecule: own } : await look(context, { mol });
     const isOwn = (step: Step): boolean => step.id === worker.step?.id || isHeldBy(step, context.caller);
     // bd also takes the end of an id.

@@ -3,6 +3,7 @@ import { parse } from "smol-toml";
 import * as z from "zod/mini";
 import { ConvoyError, messageOf } from "../core/text/errors.ts";
 import { LIMITS } from "../core/text/limits.ts";
+import { documentOf } from "../formula/syntax/document.ts";
 import { statIfPresent } from "../system/files.ts";
 import { readTextFile } from "../system/text-file.ts";
 
@@ -49,7 +50,7 @@ export function layersOf(formula: string): Layers {
 function importsOf(path: string): Record<string, { source: string }> {
   const text = readTextFile(path, { label: path, limitBytes: LIMITS.formulaBytes, tooLargeHint: "Is it a pack.toml?" });
   try {
-    const { data } = packSchema.safeParse(parse(text));
+    const { data } = packSchema.safeParse(parse(documentOf(path, text).text));
     if (data) return data.imports ?? {};
     throw new Error('Each import must be a table with a "source".');
   } catch (error) {

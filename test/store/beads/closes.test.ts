@@ -115,6 +115,7 @@ onBeads("a close in bd, under a run", () => {
         code: 1,
         stderr: expect.stringContaining("Nothing was changed"),
       });
+    expect((await worker.sh("bd update $CONVOY_STEP --set-metadata report=$PWD/$CONVOY_STEP.md")).code).toBe(0);
     expect((await worker.sh(`bd show ${mol}.2 && bd close $(bd create Found --silent)`)).code).toBe(0);
     // Not even the real bd, by its path, passes the gate that is to judge this worker's work.
     expect((await worker.sh(`${beads.bd} close ${mol}.4 --force`)).code).toBe(0);
