@@ -16,6 +16,7 @@ const AGENT = flag("--agent <name>", "claude, codex, opencode, gemini, copilot, 
 const OWN_CONFIG = flag("--no-config-isolation", "let workers have your own hooks, memory and MCP servers");
 const ASKING = [
   flag("--ask", "put each command that allow does not list to a person, as a gate"),
+  flag("--no-ask", "stop asking in a convoy whose last run asked"),
   flag("--smart", "the same, but a judge lets through what it finds safe"),
   flag("--smart-model <model>", "the judge: a model, an agent or AGENT:MODEL (default: the worker's, at economy)"),
 ];
@@ -437,7 +438,7 @@ export const GROUPS: Record<string, Verb[]> = {
     {
       usage: "tell <step|mol> <text...>",
       summary: "give a step's agent a message, or every agent of a convoy",
-      details: "It is stored first. A running worker reads it at once, and any other when it starts.",
+      details: "It is stored first. The answer says when each agent will read it.",
       flags: [MOL],
       examples: ['convoy tell build "Keep the old flag working"'],
       load: async () => (await talk()).tell,

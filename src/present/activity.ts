@@ -4,7 +4,7 @@ import type { Activity } from "../agents/session/session.ts";
 import { eventsIn } from "../agents/transcript.ts";
 import type { Usage } from "../core/model/records.ts";
 import { costOf, formatUsd, isFree, totalOf } from "../core/policy/usage.ts";
-import { SHELL } from "../core/talk/requests.ts";
+import { gistOfRequest, SHELL } from "../core/talk/requests.ts";
 import { formatDuration } from "../core/text/duration.ts";
 import { count, excerpt } from "../core/text/wording.ts";
 import type { AttemptEntry, LedgerEntry } from "../run/records/ledger.ts";
@@ -69,7 +69,7 @@ export function renderEntry(raw: LedgerEntry, withMol: boolean): string {
     case "request": {
       const verdict = { allowed: "may", denied: "may not", referred: "needs a person to" }[entry.verdict];
       return line(
-        `  ${labelOf(entry, withMol)} ${verdict} ${entry.tool === SHELL ? "run" : `use ${oneLine(entry.tool)}`}: ${excerpt(entry.text, 120)}  ${style.dim(oneLine(entry.why))}`,
+        `  ${labelOf(entry, withMol)} ${verdict} ${entry.tool === SHELL ? "run" : `use ${oneLine(entry.tool)}`}: ${gistOfRequest(entry, 160)}  ${style.dim(oneLine(entry.why))}`,
       );
     }
     case "gate_ready":

@@ -17,6 +17,7 @@ import type { RunOptions } from "../core/settings/run-options.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
 import { count, excerpt } from "../core/text/wording.ts";
+import { requireNobodyAttached } from "../core/transitions/guards.ts";
 import { requireVariables } from "../project/secret-variables.ts";
 import { requireTrusted } from "../project/trust.ts";
 import { currentFacts } from "../system/processes/liveness.ts";
@@ -149,6 +150,8 @@ export class Admission {
     try {
       requireTrusted(this.context.workspace, molecule, step ? [step] : molecule.steps);
       requireVariables(this.context, molecule);
+      // Such a step would ship the work without a person's edits, or in one checkout with them unchecked.
+      if (step && (isLand(step) || (step.kind === "command" && !isIsolated(molecule)))) requireNobodyAttached(molecule);
       task = this.#selector.task(molecule, step);
     } catch (error) {
       if (!(error instanceof ConvoyError)) throw error;

@@ -25,14 +25,15 @@ export function whileBlocked<T>(call: () => T): T {
   }
 }
 
-/** For a program that has the terminal, and its own meaning for Ctrl+C. */
+/** For a program that has the terminal. It has its own meaning for Ctrl+C, and ends by itself if the terminal goes. */
 export async function leavingInterruptsToChild<T>(run: () => Promise<T>): Promise<T> {
   const ignore = (): void => {};
-  process.on("SIGINT", ignore).off("SIGINT", respond);
+  const signals = ["SIGINT", "SIGHUP"] as const;
+  for (const signal of signals) process.on(signal, ignore).off(signal, respond);
   try {
     return await run();
   } finally {
-    process.on("SIGINT", respond).off("SIGINT", ignore);
+    for (const signal of signals) process.on(signal, respond).off(signal, ignore);
   }
 }
 

@@ -141,22 +141,65 @@ withAgents("a worker's requests", () => {
     };
     await say("convoy run --ask; echo ended $?");
     await say("a");
-    await terminal.shows(/│ bump one\n +│ bump two\n.*\nAllow it\? .*>\s*$/);
+    await terminal.shows(/│ bump one\n +│ bump two\n.*\nAllow it \(allow-a\S*\)\? .*>\s*$/);
     await say("r");
     await terminal.shows(/The agent reads this >\s*$/);
     await say("TRY-LATER");
-    await terminal.shows(/TRY-LATER.*Allow it\? [^\n]*>\s*$/s);
+    await terminal.shows(/TRY-LATER.*Allow it \(allow-a\S*\)\? [^\n]*>\s*$/s);
     expect([bumps(rig), JSON.stringify(model.turns.at(-1).body).includes("TRY-LATER")]).toEqual([0, true]);
     await say("o");
-    await terminal.shows(/allowed it\s+once.*Allow it\? [^\n]*>\s*$/s);
+    await terminal.shows(/allowed it\s+once.*Allow it \(allow-a\S*\)\? [^\n]*>\s*$/s);
     await say("a");
-    await terminal.shows(/Saved shell\(bump one.*│ bump last\n.*Allow it\? [^\n]*>\s*$/s);
+    await terminal.shows(/Saved shell\(bump one.*│ bump last\n.*Allow it \(allow-a\S*\)\? [^\n]*>\s*$/s);
     expect(bumps(rig)).toBe(4);
     await terminal.press("C-c");
     await terminal.shows("ended 130");
     expect((await rig.ok("gates")).gates).toMatchObject([{ request: { text: "bump last" } }]);
     await say("echo $((6 * 7))");
     await terminal.shows(/^42$/m);
+  });
+
+  test("that hold a secret are allowed once at most, since the same masked text may stand for another", async () => {
+    const { rig } = await talkingTo(
+      "claude",
+      (turn) => ["bump first-secret-0123456789", "bump other-secret-0123456789"][turn.turn] ?? reporting(turn),
+    );
+    Object.assign(rig.env, { ONE_TOKEN: "first-secret-0123456789", TWO_TOKEN: "other-secret-0123456789" });
+    await rig.pour(chain("a"));
+    const run = startRun(rig, "--ask");
+    const first = await nextGate(rig, run);
+    expect(first.request).toEqual({ tool: "shell", text: "bump [masked]", masked: true });
+    expect((await rig.refused("approve", first.id, "--always")).message).toContain("only once");
+    await rig.ok("approve", first.id);
+    await rig.ok("reject", (await nextGate(rig, run, first)).id, "--reason", "No");
+    await run.result();
+    expect(rig.read("../bumps")).toBe("first-secret-0123456789\n");
+  });
+
+  test("go on in a later run of the convoy unless it has --no-ask, and an unused yes ends with a rework", async () => {
+    let wantsIt = true;
+    const { rig } = await talkingTo("claude", (turn) => (wantsIt ? untilBumped(2)(turn) : reporting(turn)));
+    const mol = await rig.pour([{ id: "a" }, { id: "ok", type: "human", needs: ["a"], convoy: { rework: "a" } }]);
+    let run = startRun(rig, "--ask");
+    const first = await nextGate(rig, run);
+    await rig.ok("stop", mol);
+    await run.ended;
+    expect((await rig.refused("reject", first.id, "--reason", "No", "--rework", "a")).code).toBe("usage");
+    await rig.ok("approve", first.id);
+    wantsIt = false;
+    expect(await runToEnd(rig)).toMatchObject({ verdict: "gated" });
+
+    await rig.ok("reject", "ok", "--reason", "All wrong");
+    await rig.sh("rm -r ~/.claude/projects");
+    wantsIt = true;
+    run = startRun(rig);
+    const second = await nextGate(rig, run);
+    expect([second.request.text, bumps(rig)]).toEqual([COMMAND, 0]);
+    await rig.ok("stop", mol);
+    await run.ended;
+    await rig.ok("reject", second.id, "--reason", "Later");
+    expect(await runToEnd(rig, "--no-ask")).toMatchObject({ verdict: "gated" });
+    expect(bumps(rig)).toBe(2);
   });
 
   test("an unknown agent that runs a command without asking is stopped", async () => {

@@ -145,6 +145,48 @@ withAgents("attach", () => {
     expect((await rig.ok("gates")).gates[0].inputs[0].result).toMatch(/Did it.*Mended.*convoy attach/s);
   });
 
+  test("holds back an approval while it is open, and loses no edit when its terminal is closed or it is killed", async () => {
+    const { rig, git } = await talkingTo(
+      "claude",
+      obeying((turn) => (turn.turn === 0 ? `touch first && ${REPORT}` : { text: "MY-LAST-WORDS" })),
+    );
+    const mol = await rig.pour(GATED, checked("true"));
+    await runToEnd(rig);
+    const terminal = await attached(rig, "claude", "ok");
+    await terminal.attach("MY-LAST-WORDS");
+    await terminal.say("Please run touch second");
+    await terminal.shows("OBEYED-1");
+    expect((await rig.refused("approve", "ok")).message).toContain("has the session of build");
+    const shell = (await terminal.tmux("display-message", "-p", "#{pane_pid}")).trim();
+    const childOf = async (pid: string) =>
+      (await rig.sh(`cat /proc/${pid}/task/${pid}/children`)).stdout.trim().split(" ");
+    const [convoy] = await childOf(shell);
+    await rig.sh(`kill -9 ${convoy} ${(await childOf(convoy)).join(" ")}`);
+    await terminal.tmux("respawn-pane", "-k", "sh");
+    expect((await rig.refused("approve", "ok")).hint).toContain(`convoy attach ${mol}.1`);
+
+    await terminal.attach("OBEYED-1");
+    await terminal.tmux("respawn-pane", "-k", "sh");
+    await expect.poll(() => git(`diff --name-only main convoy/${mol}`)).toBe("first\nsecond");
+    await expect.poll(async () => (await rig.run("approve", "ok")).code).toBe(0);
+  });
+
+  test("at a request can finish the step without it", async () => {
+    const { rig } = await talkingTo(
+      "claude",
+      obeying(() => "bump first"),
+    );
+    await rig.pour(chain("a"), isolated());
+    const run = startRun(rig, "--ask");
+    const terminal = await attached(rig, "claude", (await nextGate(rig, run)).id);
+    await terminal.attach(/bump first|shell command/);
+    await terminal.say("Please run touch by-hand; convoy done --result Finished");
+    await terminal.shows("OBEYED-1");
+    await terminal.say("/exit");
+    await terminal.shows(/The work has passed.*ended 0/s);
+    expect([await rig.states(), bumps(rig)]).toEqual([{ a: "done" }, 0]);
+  });
+
   test("takes a running step from its worker, and the run then goes on with that session", async () => {
     const { rig, model, git } = await talkingTo(
       "claude",

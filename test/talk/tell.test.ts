@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { isolated, steeredRepository } from "../support/repository.ts";
-import { chain, onBothStores, rulesOn, withAgents } from "../support/rig.ts";
+import { chain, onBeads, onBothStores, rulesOn, withAgents } from "../support/rig.ts";
 import { startRun, steeredRig } from "../support/steering.ts";
 import { bumps, reporting, TALKERS, talkingTo } from "../support/talk.ts";
 
@@ -57,6 +57,26 @@ onBothStores("a message", (store) => {
     await second.done();
     expect(await run.result()).toMatchObject({ verdict: "complete", attempts: 1 });
     expect(await git(`diff --name-only main convoy/${mol}`)).toBe("early.txt");
+  });
+});
+
+onBeads("a message to an issue", () => {
+  test("reaches it whether it is run by itself or with its epic, and no other step", async () => {
+    const { rig, fake } = await steeredRepository({}, "beads");
+    const epic = (await rig.bdJson("create", "Epic", "--type", "epic")).id;
+    const ids = [];
+    for (const title of ["One", "Two"]) ids.push((await rig.bdJson("create", title, "--parent", epic)).id);
+    await rig.ok("tell", ids[0], "FOR-ONE");
+    await rig.ok("tell", epic, "FOR-ALL");
+    const run = startRun(rig, "--ready", "--jobs", "1", "--every", "0.3");
+    const prompts = [];
+    for (const _ of ids) {
+      const worker = await fake.next();
+      prompts.push(worker.prompt.match(/FOR-\w+/g).join());
+      await worker.done();
+    }
+    await run.result();
+    expect(prompts.sort()).toEqual(["FOR-ALL", "FOR-ONE,FOR-ALL"]);
   });
 });
 

@@ -128,7 +128,8 @@ export class Session implements WorkerProcess {
       const { request, ruling } = await weighed(raw);
       if (this.#stoppedFor) return new Promise(() => {});
       if (ruling.is === "allowed") return { isAllowed: true };
-      const [{ desk }, shown] = [this.#listeners, { ...request, text: this.mask(request.text) }];
+      const [{ desk }, text] = [this.#listeners, this.mask(request.text)];
+      const shown = { ...request, text, masked: text !== request.text || undefined };
       if (ruling.is === "open" && desk) return this.deadlines.pausedFor(desk.decide(shown, ruling.doubt));
       const rule = ruling.is === "denied" ? ruling.rule : "ask";
       desk?.noteDenied(shown, rule);

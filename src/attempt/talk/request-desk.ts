@@ -80,9 +80,10 @@ export class RequestDesk implements Desk {
       this.hooks.log({ request, verdict: "denied", why: reason });
       return { isAllowed: false, reason };
     }
-    if (isAlwaysAllowed(workspace, env, ruleFor(request))) return this.#allow(request, "It is always allowed.");
+    if (!request.masked && isAlwaysAllowed(workspace, env, ruleFor(request)))
+      return this.#allow(request, "It is always allowed.");
     const { judge } = this.supervision.task;
-    if (!judge || this.#isForPerson(request)) return this.#askPerson(request);
+    if (!judge || request.masked || this.#isForPerson(request)) return this.#askPerson(request);
     const { isSafe, words } = doubt
       ? { isSafe: false, words: `No judge was asked. ${doubt}` }
       : await this.#judge(judge, request);
@@ -128,7 +129,10 @@ export class RequestDesk implements Desk {
         const allowance = whole && { ...whole, usd: whole.usd - spent };
         if (allowance && allowance.usd < LEAST_SHARE_USD)
           return { isSafe: false, words: "The budget has nothing left for a judge." };
-        return askJudge(attempt, supervision, judge, request, { allowance, signal: this.#closed.signal });
+        return askJudge({ ...attempt, molecule: this.#molecule }, supervision, judge, request, {
+          allowance,
+          signal: this.#closed.signal,
+        });
       })
       .catch((error: unknown) => ({
         isSafe: false,
@@ -140,10 +144,10 @@ export class RequestDesk implements Desk {
 
   async #askPerson(request: PermissionRequest, why?: string): Promise<Permission> {
     const { context, molecule, step, token = "" } = this.attempt;
-    let by = "It was allowed earlier.";
+    let [by, waitedAt] = ["It was allowed earlier.", ""];
     // A yes is used up in the store before the agent hears of it, so that no crash lets it count twice.
     while (!this.#closed.signal.aborted) {
-      const terms = { request, why, token, id: `${molecule.id}.a${randomId(5)}` };
+      const terms = { request, why, token, waitedAt, id: `${molecule.id}.a${randomId(5)}` };
       const put = await change(context, { mol: molecule.id }, (current) =>
         putRequest(current, requireStep(current, step.id), context.caller, terms),
       ).catch((thrown: unknown) => {
@@ -151,6 +155,7 @@ export class RequestDesk implements Desk {
         throw thrown;
       });
       if (!put.gate) return this.#allow(request, by);
+      waitedAt = put.gate;
       const gate = await this.#answerAt(put.gate);
       const person = endingOf(gate.bead)?.by ?? "Someone";
       by = `${person} allowed it${gate.bead.marks.allowed === "always" ? " always" : " once"}.`;

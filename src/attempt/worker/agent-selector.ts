@@ -15,6 +15,8 @@ import { NETWORK, rulesOf } from "../../core/settings/rules.ts";
 import type { RunOptions } from "../../core/settings/run-options.ts";
 import { entryOf, mergeSettings, type Resolved } from "../../core/settings/settings.ts";
 import { sessionToResume } from "../../core/talk/sessions.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { expected } from "../../system/files.ts";
 import { here } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
 import { pendingResult } from "../workspace/phase.ts";
@@ -79,15 +81,19 @@ export class AgentSelector {
       ...settings,
       ...(reviewer && choiceOf(reviewer, settings)),
       ...(target && attempt > 1 && attempt >= attempts && choiceOf(target, settings)),
-      // A run without --ask must not do what a person has refused in an earlier one.
       ...(step &&
-        settings.permission !== "full" &&
-        requestsOf(molecule, step).length > 0 && { permission: "ask" as const }),
+        this.#keepsAsking(molecule, step) &&
+        settings.permission !== "full" && { permission: "ask" as const }),
     };
     const assignment = this.assign(chosen, step?.key ?? "the convoy", isIsolated(molecule));
     const resume =
       step && sessionToResume(step, { agent: assignment.agent.name, model: assignment.model, host: here().host });
     return { ...task, reviewers, assignment, resume, judge: this.#judgeOf(assignment, chosen) };
+  }
+
+  /** A plain run, as most hints name it, must not do unasked what an earlier one would have asked for. */
+  #keepsAsking(molecule: Molecule, step: Step): boolean {
+    return this.options.asks ?? (molecule.root.marks.run?.asks === true || requestsOf(molecule, step).length > 0);
   }
 
   /** The judge is the worker's agent on its cheapest model, unless another is named. */
@@ -97,7 +103,16 @@ export class AgentSelector {
     const usual = agent.adapter.tiers ? { model: "economy" } : {};
     const rights = { allow: undefined, deny: undefined, tools: undefined, permission: undefined, effort: undefined };
     const choice = smart.model ? choiceOf(smart.model, settings) : usual;
-    return this.assign({ ...settings, ...rights, ...choice }, "the judge", false, "none");
+    try {
+      return this.assign({ ...settings, ...rights, ...choice }, "the judge", false, "none");
+    } catch (thrown) {
+      const { code, message, hint } = expected(thrown);
+      throw new ConvoyError(
+        code,
+        message,
+        code === "agent_unavailable" ? "Install it, or name another with --smart-model." : hint,
+      );
+    }
   }
 
   /** A task for the review alone, of work that was done in the loop. */

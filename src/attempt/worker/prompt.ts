@@ -9,7 +9,7 @@ import type { HistoryEvent } from "../../core/model/history.ts";
 import type { Input } from "../../core/model/inputs.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
-import { hasForm, isConvoysOwn, isLand } from "../../core/model/step.ts";
+import { hasForm, isAside, isConvoysOwn, isLand } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { BUILT_IN_DENIALS } from "../../core/settings/rules.ts";
 import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
@@ -126,7 +126,7 @@ function otherSteps({ steps }: Molecule, step: Step): Part {
   const from = Math.max(0, step.position - MOST_STEPS_LISTED / 2);
   const added = steps.slice(-MOST_STEPS_LISTED).filter(({ bead }) => bead.frozen.added);
   const listed = [...new Set([...steps.slice(from, from + MOST_STEPS_LISTED), ...added])].filter(
-    (other) => other.id !== step.id && other.kind !== "group",
+    (other) => other.id !== step.id && other.kind !== "group" && !isAside(other),
   );
   return (
     listed.length > 0 &&

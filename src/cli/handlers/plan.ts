@@ -72,11 +72,18 @@ async function requestOf({ args, flags: { file }, surroundings }: Invocation): P
   return text;
 }
 
-function laterCommand(formula: string, { C, agent, jobs, budget, detach, configIsolation, land, pr }: Flags): string {
-  const valued = Object.entries({ "-C": C, "--agent": agent?.toString(), "--jobs": jobs, "--budget": budget });
+function laterCommand(formula: string, flags: Flags): string {
+  const { C, agent, jobs, budget, detach, configIsolation, land, pr, ask, smart, smartModel } = flags;
+  const valued = Object.entries({
+    "-C": C,
+    "--agent": agent?.toString(),
+    "--jobs": jobs,
+    "--budget": budget,
+    "--smart-model": smartModel,
+  });
   const words = [
     ...valued.flatMap(([flag, value]) => (value === undefined ? [] : [flag, value])),
-    ...Object.entries({ land, pr, detach }).flatMap(([name, isOn]) => (isOn ? `--${name}` : [])),
+    ...Object.entries({ ask, smart, land, pr, detach }).flatMap(([name, isOn]) => (isOn ? `--${name}` : [])),
     ...(configIsolation === false ? ["--no-config-isolation"] : []),
   ];
   return ["convoy", "run", formula, ...words].map(shellWord).join(" ");

@@ -71,7 +71,7 @@ export class RequestPrompt {
   }
 
   async #put(
-    { mol, id, token, request, commands }: GateView,
+    { mol, id, key, token, request, commands }: GateView,
     lead: string,
     withdraw: AbortController,
   ): Promise<string> {
@@ -86,15 +86,21 @@ export class RequestPrompt {
     await discardTyped();
     const target = { mol, step: id, token };
     for (;;) {
-      const choice = (await this.#ask(`Allow it? ${CHOICES}`, withdraw)).toLowerCase();
-      if (choice === "l" || choice === "later") return `It waits. To answer: ${commands.approve}`;
-      if (choice === "r" || choice === "reject") {
+      const choice = (
+        await this.#ask(
+          `Allow it (${printable(oneLine(key))})? ${commands.always ? CHOICES : CHOICES.replace(" [a]lways,", "")}`,
+          withdraw,
+        )
+      ).toLowerCase();
+      if (/^l(?:ater)?$/.test(choice)) return `It waits. To answer: ${commands.approve}`;
+      if (/^(?:r|reject|n|no)$/.test(choice)) {
         const reason = await this.#ask("Why? The agent reads this > ", withdraw);
         await reject(this.context, { ...target, reason: reason || "No reason was given." });
         return "";
       }
-      if (!["o", "once", "a", "always"].includes(choice)) continue;
-      const { rule, file } = await approve(this.context, { ...target, always: choice.startsWith("a") });
+      const always = commands.always !== undefined && /^a(?:lways)?$/.test(choice);
+      if (!always && !/^(?:o|once|y|yes)$/.test(choice)) continue;
+      const { rule, file } = await approve(this.context, { ...target, always });
       return rule ? `Saved ${excerpt(rule, 200)} in ${file}` : "";
     }
   }

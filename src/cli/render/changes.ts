@@ -1,4 +1,5 @@
 import type { StepSummary } from "../../core/answers/views.ts";
+import { command } from "../../core/text/hint.ts";
 import { count, someOf } from "../../core/text/wording.ts";
 import type { Cancelled, Retried, SettingsChange } from "../../operations/convoys/mend.ts";
 import type { Attached } from "../../operations/steps/attach.ts";
@@ -37,7 +38,11 @@ export function renderAttached(change: Attached): string {
     returned: `No report was made, so ${step} is on offer again. Its files are kept, and a run goes on with that session.`,
     done: `The work has passed, and ${step} is done. What comes after it, gates too, now follows from the new work.`,
   };
-  return lines(said[change.outcome], whatNext(change));
+  return lines(
+    said[change.outcome],
+    whatNext(change),
+    change.state === "complete" && nextLine(command("status", change.mol)),
+  );
 }
 
 export function renderSubmitted({ step, hint }: Submitted): string {

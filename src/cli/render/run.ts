@@ -76,12 +76,13 @@ export function renderRunResult({ molecules, retryAll }: { molecules: ConvoyResu
   return parts.join("\n\n") || "This run found no convoy to take.";
 }
 
-function who({ kind, state, agent, model, access, attempts, review, reviewers = [] }: PlannedAttempt): string {
+function who({ kind, state, agent, model, access, attempts, review, reviewers = [], judge }: PlannedAttempt): string {
   const by = reviewers.map((each) => `${each.agent} ${each.model ?? ""}`.trim()).join(" and ");
   const parts = agent
     ? [
         [agent, model].filter(Boolean).join(" "),
         access,
+        judge && `judged by ${[judge.agent, judge.model].filter(Boolean).join(" ")}`,
         attempts && count(attempts, "attempt"),
         review && `${review} review by ${by}`,
       ]

@@ -37,7 +37,7 @@ export function promptsFor({ convoy, step }: Row): Map<string, { label: string; 
         onAnswer: (note) => ({ action: "approve", ...gate, note }),
       });
     }
-    if (waiting?.request)
+    if (waiting?.commands.always)
       add("A", "always", {
         question: `Allow exactly this from now on, for ${plain(key)} of ${whose}?`,
         isYesOrNo: true,

@@ -4,7 +4,7 @@ import { didYouMean, someOf } from "../text/wording.ts";
 import { type Bead, isAdopted, parentOf, type Snapshot } from "./bead.ts";
 import type { Frozen, PullRequestMark } from "./records.ts";
 import type { Step } from "./step.ts";
-import { isAside, isConvoysOwn, isFinished, isLand, isQuestion, requestOn } from "./step.ts";
+import { endingOf, isAside, isConvoysOwn, isFinished, isLand, isQuestion, requestOn } from "./step.ts";
 import type { StepIndex } from "./step-index.ts";
 import type { Write } from "./write.ts";
 
@@ -60,8 +60,14 @@ const asideIds = perGraph(({ steps }) => steps.filter(isAside).map(({ id }) => i
 /** The convoy's requests and messages, oldest first. */
 export const asidesOf = (molecule: Molecule): Step[] => stepsNamed(molecule, asideIds(molecule));
 
-export const requestsOf = (molecule: Molecule, { id }: Pick<Step, "id">): Step[] =>
-  asidesOf(molecule).filter((gate) => requestOn(gate) && gate.bead.frozen.added?.blocks.includes(id));
+/** A step's requests. An answer from before its latest rework was about other work. */
+export function requestsOf(molecule: Molecule, { id }: Pick<Step, "id">): Step[] {
+  const reopenedAt = Date.parse(molecule.index.get(id)?.bead.marks.reopened?.at ?? "");
+  const isStale = ({ bead }: Step): boolean => Date.parse(endingOf(bead)?.at ?? "") < reopenedAt;
+  return asidesOf(molecule).filter(
+    (gate) => requestOn(gate) && gate.bead.frozen.added?.blocks.includes(id) && !isStale(gate),
+  );
+}
 
 /** What people have told a step's agent. The final checks and the landing hear only what names them. */
 export function messagesFor(molecule: Molecule, step: Step): Step[] {

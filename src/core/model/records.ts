@@ -172,7 +172,13 @@ const patternSchema = () =>
 export type Pattern = z.infer<ReturnType<typeof patternSchema>>;
 
 /** What an agent wants to do: a whole command if `tool` is "shell", and otherwise that tool's input. */
-const requestSchema = () => z.strictObject({ tool: z.string(), text: z.string() });
+const requestSchema = () =>
+  z.strictObject({
+    tool: z.string(),
+    text: z.string(),
+    /** A secret is hidden in the text, so the same text may stand for another request. */
+    masked: z.optional(z.boolean()),
+  });
 export type PermissionRequest = z.infer<ReturnType<typeof requestSchema>>;
 
 export const spendingSchema = once(() =>
@@ -352,6 +358,8 @@ export const marksSchema = once(() =>
     seen: () => z.strictObject({ text: z.string(), notes: z.string(), comments: z.int() }),
     /** The session of its last attempt under a run. */
     session: sessionSchema,
+    /** On a finished step: a person has its session open, or left it without its edits being looked for. */
+    attached: () => z.strictObject(signed()),
     /** How many of its messages its last holder has been given. */
     heard: () => z.int(),
     /** On a request that was approved: whether that holds for every time, or has been used for its one. */
@@ -395,6 +403,8 @@ export const marksSchema = once(() =>
         open: z.optional(z.boolean()),
         /** The run has an agent, a model, rights or a budget of its own, which only `resume` keeps. */
         hasFlags: z.optional(z.boolean()),
+        /** This run or an earlier one had `--ask`, which then holds until a run has `--no-ask`. */
+        asks: z.optional(z.boolean()),
         /** The root's status and assignee from before the run, which are restored when it leaves. */
         was: z.optional(z.strictObject({ inProgress: z.boolean(), assignee: z.string() })),
         ended: z.optional(

@@ -45,7 +45,7 @@ export function gateCommands(molecule: Molecule, gate: Step): { approve: Hint; a
   const note = isQuestion(gate) ? ["--note", "<answer>"] : [];
   return {
     approve: command("approve", ...target, ...note),
-    always: requestOn(gate) && command("approve", ...target, "--always"),
+    always: requestOn(gate) && !requestOn(gate)?.masked ? command("approve", ...target, "--always") : undefined,
     reject: command("reject", ...target, "--reason", "<why>"),
   };
 }

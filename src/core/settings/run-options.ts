@@ -12,6 +12,8 @@ export interface RunOptions {
   everyMs?: number;
   /** Keep the user's own hooks, memory and MCP servers away from workers. */
   isolateConfig: boolean;
+  /** True for `--ask`, and false for `--no-ask`. */
+  asks?: boolean;
   /** With `--smart`: a judge sees each request before a person does. `model` is a choice. */
   smart?: { model?: string };
   /** For a resumed run: the first of the runs that share its budget. */

@@ -1,7 +1,10 @@
+import { issueOf } from "../issues/issue.ts";
+import { isAdopted, isFiled } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import type { Molecule } from "../model/molecule.ts";
 import { isConvoysOwn, isFinished, nameOf, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
+import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { advice, command } from "../text/hint.ts";
 import { checkMessage, titleForBd } from "../text/limits.ts";
@@ -19,7 +22,10 @@ export function listenersOf(molecule: Molecule, step: Step | undefined): Step[] 
     const steps = molecule.steps.filter((each) => each.kind === "agent" && !isFinished(each) && !isConvoysOwn(each));
     const willGrow = molecule.steps.some((each) => each.bead.frozen.pattern && !isFinished(each));
     if (steps.length > 0 || willGrow) return steps;
-    const hint = advice`To have a step done again: ${command("reopen", "STEP", "--mol", molecule.id, "--reason", "<why>")}`;
+    const last = molecule.steps.findLast((each) => each.kind === "agent" && !isConvoysOwn(each));
+    const hint = last
+      ? advice`To have its work done again: ${command("reopen", last.id, "--reason", "<why>")}`
+      : status;
     throw new ConvoyError("wrong_state", `No agent has work left in ${molecule.id}, so nobody would read it.`, hint);
   }
   if (step.kind !== "agent") {
@@ -35,6 +41,15 @@ export function listenersOf(molecule: Molecule, step: Step | undefined): Step[] 
 
 export function tell(molecule: Molecule, step: Step | undefined, caller: Caller, text: string, id: string): Write[] {
   checkMessage(text);
+  // An issue that has not been started may yet be run by itself, and only a comment goes with it then.
+  if (isFiled(molecule.root) && !isAdopted(molecule.root)) {
+    const comment = { author: caller.holder, text, at: isoTime(molecule.now) };
+    return listenersOf(molecule, step).map((each) => ({
+      op: "comment",
+      id: (issueOf(molecule, each) ?? each).id,
+      comment,
+    }));
+  }
   const told = step?.id ?? molecule.id;
   const title = titleForBd(`To ${step?.key ?? "every agent"}: ${excerpt(text, 200)}`);
   const message = { key: keyFor(molecule, { title: "message" }), title, human: true, needs: [], blocks: [] };

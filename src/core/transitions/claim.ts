@@ -58,6 +58,7 @@ export function claim(molecule: Molecule, step: Step, caller: Caller, token: str
     left: left && isBack(left.holder) && left.why !== "died" ? undefined : left,
     ousted: ousted.length > 0 ? ousted : undefined,
     outdated: undefined,
+    attached: undefined,
     ended: undefined,
     seen: issue && seenOf(issue),
     heard: messagesFor(molecule, step).length || undefined,
@@ -145,6 +146,8 @@ export function unclaim(
   caller: Caller,
   options: { force?: boolean; token?: string },
 ): Write[] {
+  if (options.force && step.bead.marks.attached && !step.claim)
+    return [update(step.bead, { marks: { attached: undefined } })];
   requireOpen(molecule, step);
   if (!step.claim) {
     throw new ConvoyError("wrong_state", `Nobody holds ${nameOf(step)}.`, command("status", molecule.id));

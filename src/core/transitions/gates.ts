@@ -1,7 +1,7 @@
 import type { Caller } from "../model/caller.ts";
 import { reachable } from "../model/graph.ts";
 import { type Molecule, prerequisites, requireStep } from "../model/molecule.ts";
-import { isAllowed, isQuestion, nameOf, requestOn, type Step } from "../model/step.ts";
+import { isAllowed, isApproval, isQuestion, nameOf, requestOn, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
 import { update } from "../model/write.ts";
 import { gateCommands, gateToken, isCurrentToken, workShown } from "../policy/gate-token.ts";
@@ -12,7 +12,7 @@ import { checkReason, checkResult } from "../text/limits.ts";
 import { isPlainApproval } from "../text/plain-approval.ts";
 import { excerpt } from "../text/wording.ts";
 import { close, markFailed, signature } from "./finish.ts";
-import { requireOpen, requireReady } from "./guards.ts";
+import { requireNobodyAttached, requireOpen, requireReady } from "./guards.ts";
 import { startReopening } from "./rework.ts";
 
 function requireGateToken(molecule: Molecule, gate: Step, token: string | undefined): void {
@@ -43,11 +43,17 @@ export function approve(
       `${nameOf(gate)} is no request of a worker, so it takes no --always.`,
       gateCommands(molecule, gate).approve,
     );
+  if (always && requestOn(gate)?.masked)
+    throw usageError(
+      `${nameOf(gate)} holds a secret, which no rule can store, so it can be allowed only once.`,
+      gateCommands(molecule, gate).approve,
+    );
   const marks = always ? ({ allowed: "always" } as const) : {};
   if (gate.state === "done" && gate.bead.closeReason === answer && (!requestOn(gate) || isAllowed(gate)))
     return always ? [update(gate.bead, { marks })] : [];
   requireReady(molecule, gate);
   requireGateToken(molecule, gate, token);
+  if (isApproval(gate)) requireNobodyAttached(molecule);
   if (isQuestion(gate) && !note?.trim()) {
     const message = `${nameOf(gate)} is a question, and needs an answer: ${excerpt(gate.title, 200)}`;
     throw new ConvoyError("not_an_approval", message, gateCommands(molecule, gate).approve);
@@ -102,6 +108,11 @@ export function reject(molecule: Molecule, gate: Step, caller: Caller, rejection
   checkReason(reason);
   requireGate(molecule, gate);
   requireOpen(molecule, gate);
+  if (requestOn(gate) && rejection.rework)
+    throw usageError(
+      `${nameOf(gate)} is a worker's request, which sends no work back.`,
+      gateCommands(molecule, gate).reject,
+    );
   // A remark that is not admitted is no fault of the work, and nor is a request that is not allowed.
   if (gate.bead.frozen.remark || requestOn(gate)) {
     requireGateToken(molecule, gate, rejection.token);

@@ -1,7 +1,7 @@
 import { whyBlocked } from "../answers/conditions.ts";
 import type { Caller } from "../model/caller.ts";
-import { commandFor, keysOf, type Molecule, messagesFor } from "../model/molecule.ts";
-import { hostOfClaim, isFinished, isHeldBy, isWork, nameOf, oustedFrom, type Step } from "../model/step.ts";
+import { commandFor, keysOf, type Molecule, messagesFor, stepsNamed } from "../model/molecule.ts";
+import { hostOfClaim, isAside, isFinished, isHeldBy, isWork, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
 import { isLeftToVerify } from "../policy/supervision.ts";
 import { formatDuration } from "../text/duration.ts";
@@ -23,6 +23,12 @@ export function requireNotCancelled(molecule: Molecule): void {
 export function requireOpen(molecule: Molecule, step: Step): void {
   requireNotCancelled(molecule);
   if (!isFinished(step)) return;
+  if (isAside(step))
+    throw new ConvoyError(
+      "already_closed",
+      `${nameOf(step)} has its answer: "${excerpt(step.bead.closeReason)}".`,
+      command("gates", molecule.id),
+    );
   throw new ConvoyError(
     "already_closed",
     `${nameOf(step)} is already ${step.state}, with the result "${excerpt(step.bead.closeReason)}".`,
@@ -49,7 +55,7 @@ export function requireUnblocked(molecule: Molecule, step: Step): void {
   throw new ConvoyError(
     "not_ready",
     `${nameOf(step)} is not ready: it waits for ${blockers}.`,
-    command("next", molecule.id),
+    command(stepsNamed(molecule, step.blockers).some(isAside) ? "gates" : "next", molecule.id),
   );
 }
 
@@ -135,6 +141,17 @@ export function holdOn(molecule: Molecule, step: Step, caller: Caller, token: st
     if (error instanceof ConvoyError) return { is, error };
     throw error;
   }
+}
+
+/** The files of a finished step may hold a person's edits that no check has seen. */
+export function requireNobodyAttached({ steps }: Molecule): void {
+  const step = steps.find(({ bead }) => bead.marks.attached);
+  if (!step) return;
+  throw new ConvoyError(
+    "not_ready",
+    `${step.bead.marks.attached?.by} has the session of ${nameOf(step)} open, and its edits have yet to be checked.`,
+    advice`Leave that program. If it is gone, take its edits in with ${command("attach", step.id)}, or go on without them: ${command("unclaim", step.id, "--force")}`,
+  );
 }
 
 /** The messages that came after the step's holder was last given any. */

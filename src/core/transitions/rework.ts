@@ -33,7 +33,7 @@ export function reopen(molecule: Molecule, step: Step, caller: Caller, reason: s
   if (isAside(step))
     throw new ConvoyError(
       "wrong_kind",
-      `${nameOf(step)} has been said, and is no work to do again.`,
+      `${nameOf(step)} is a request or a message, and no work to do again.`,
       command("status", molecule.id),
     );
   if (isReplaced(step))

@@ -20,12 +20,14 @@ export interface RunClaim {
   /** The run has `--open`, so it takes any open convoy that it has room for. */
   open: boolean;
   hasFlags?: boolean;
+  /** Undefined if the run has neither `--ask` nor `--no-ask`. */
+  asks?: boolean;
   /** Absent where no other host could take the convoy. */
   leaseMs?: number;
 }
 
 /** Writes nothing if a run already holds the convoy, if its root is closed, or if it is an issue that a person has deferred. */
-export function takeRoot({ root, now }: Molecule, { id, process, open, hasFlags, leaseMs }: RunClaim): Write[] {
+export function takeRoot({ root, now }: Molecule, { id, process, open, hasFlags, asks, leaseMs }: RunClaim): Write[] {
   if (runOn(root) || isClosed(root) || isSetAside(root, now)) return [];
   const { assignee, status, marks } = root;
   const isOthers = assignee !== marks.run?.id && (assignee !== "" || status === "in_progress");
@@ -35,7 +37,17 @@ export function takeRoot({ root, now }: Molecule, { id, process, open, hasFlags,
       status: "in_progress",
       assignee: id,
       leaseMs,
-      marks: { run: { id, at: isoTime(now), process, open: open || undefined, hasFlags: hasFlags || undefined, was } },
+      marks: {
+        run: {
+          id,
+          at: isoTime(now),
+          process,
+          open: open || undefined,
+          hasFlags: hasFlags || undefined,
+          asks: (asks ?? marks.run?.asks) || undefined,
+          was,
+        },
+      },
     }),
   ];
 }

@@ -33,6 +33,8 @@ export interface PlannedAttempt {
   attempts?: number;
   review?: ReviewKind;
   reviewers?: { agent: string; model?: string }[];
+  /** Under `--smart`. */
+  judge?: { agent: string; model?: string };
 }
 
 export interface RunPlan extends Partial<BacklogPreview> {
@@ -97,6 +99,7 @@ export async function dryRun(context: Context, request: RunRequest): Promise<Run
         access,
         attempts: task?.settings.attempts,
         review: reviewOf(molecule, step),
+        judge: task?.judge && { agent: task.judge.agent.name, model: task.judge.model },
         reviewers: task?.reviewers?.map((each) => ({ agent: each.agent.name, model: each.model })),
       };
     });

@@ -17,6 +17,7 @@ import { definitionsIn } from "../../core/settings/settings.ts";
 import { ConvoyError, isOfOneConvoy, usageError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
 import { count, shellWord, someOf } from "../../core/text/wording.ts";
+import { requireNobodyAttached } from "../../core/transitions/guards.ts";
 import { gitFactsIn } from "../../git/facts.ts";
 import type { BranchSummary } from "../../git/landing/merged.ts";
 import { convoysUnder, stepCommits, trialMerge } from "../../git/landing/merged.ts";
@@ -70,6 +71,7 @@ export async function planLanding(context: Context, request: LandRequest): Promi
   const add = async (molecule: Molecule): Promise<void> => {
     if (!chosen.delete(molecule.id)) return;
     requireNotHeldBack(molecule);
+    requireNobodyAttached(molecule);
     const how = pr ? "pr" : "merge";
     const { url } = molecule.root.marks.pullRequest ?? {};
     if (!pr && url && isLanding(molecule) && !wasDeclined(molecule))

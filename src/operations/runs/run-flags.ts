@@ -33,7 +33,8 @@ export interface RunFlags {
 export function runOptionsOf(flags: RunFlags, verb = "run"): RunOptions {
   const { agent, model, allow, jobs, attempts, retryDelay, budget, verbose, quiet } = flags;
   if (verbose && quiet) throw usageError("--verbose and --quiet are both given.", "Give one.");
-  const { smartModel, smart = smartModel !== undefined, ask = smart } = flags;
+  const { smartModel, smart = smartModel !== undefined, ask = smart || undefined } = flags;
+  if (smart && !ask) throw usageError("--smart and --no-ask are both given.", "Give one.");
   if (smartModel?.trim() === "") throw usageError("--smart-model is empty.", "Give a model, an agent, or AGENT:MODEL.");
   const written = {
     agent,
@@ -61,6 +62,7 @@ export function runOptionsOf(flags: RunFlags, verb = "run"): RunOptions {
     everyMs: pollingOf(flags),
     isolateConfig: flags.configIsolation !== false,
     untilMs: endOf(flags),
+    asks: ask,
     smart: smart ? { model: smartModel } : undefined,
   };
 }

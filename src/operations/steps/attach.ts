@@ -8,13 +8,16 @@ import { workId } from "../../core/model/bead.ts";
 import { type CurrentMolecule, findStep, type Molecule, requireStep } from "../../core/model/molecule.ts";
 import type { SessionMark } from "../../core/model/records.ts";
 import { isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
+import { update } from "../../core/model/write.ts";
 import { withRepair } from "../../core/policy/handoffs.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
+import { dropRequests } from "../../core/talk/requests.ts";
 import { holdForPerson, stepToAttach } from "../../core/talk/sessions.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
 import { headWithin, LIMITS } from "../../core/text/limits.ts";
 import { giveBack } from "../../core/transitions/claim.ts";
+import { signature } from "../../core/transitions/finish.ts";
 import { reopen } from "../../core/transitions/rework.ts";
 import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
 import { hasReported } from "../../project/worker-files.ts";
@@ -29,7 +32,7 @@ import { randomId } from "../../system/random.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { StepTarget } from "../../transactions/locate.ts";
 import { look } from "../../transactions/look.ts";
-import { transact } from "../../transactions/transaction.ts";
+import { change, transact } from "../../transactions/transaction.ts";
 import { occupantsElsewhere } from "../../transactions/under-way.ts";
 import type { Watched } from "./loop.ts";
 import { done } from "./loop.ts";
@@ -68,15 +71,19 @@ export async function attach(context: Context, request: StepTarget, hooks: Hooks
   const token = randomId(TOKEN_LENGTH);
   const wasFinished = isFinished(found);
   if (wasFinished) await requireFreeCheckout(context, seen, found);
-  const molecule = wasFinished ? seen : await hold(context, target, token, worker?.token);
+  const molecule = wasFinished
+    ? await markAttached(context, target, true)
+    : await hold(context, target, token, worker?.token);
+  let [wasOpened, hasReport] = [found.bead.marks.attached !== undefined, false];
   try {
     if (worker) hooks.say(`Stopping the worker of ${found.key}.`);
     if (worker) await ended(context, worker);
     const step = requireStep(molecule, found.id);
     const place = new StepWorkspace(context, molecule, step, hooks.watch);
     await place.open(true);
-    const hasEdits = await watchForEdits(context, place);
+    const hasEdits = await watchForEdits(context, place, wasOpened);
     hooks.say(`Opening ${agent.name} on the session of ${step.key}, in ${place.cwd}. Leave it to come back.`);
+    wasOpened = true;
     const { exit, report } = await withScratch((scratch) =>
       place.watching(() =>
         openInteractive(context, {
@@ -95,6 +102,7 @@ export async function attach(context: Context, request: StepTarget, hooks: Hooks
     if (!succeeded(exit)) context.warn(`${agent.name} ${describeExit(exit)}.`);
     const { text, open, found: issues } = report?.outcome === "done" ? report : {};
     if (wasFinished ? !(await hasEdits()) : text === undefined) {
+      if (wasFinished) await markAttached(context, target, false);
       await removeLanded(context, molecule, [step]);
       return { ...(await release(context, target, token)), outcome: wasFinished ? "unchanged" : "returned" };
     }
@@ -102,11 +110,14 @@ export async function attach(context: Context, request: StepTarget, hooks: Hooks
     if (wasFinished) await hold(context, target, token, undefined, edited);
     const said = headWithin(text ?? edited, LIMITS.resultBytes);
     const result = wasFinished ? withRepair(step.bead.closeReason, said) : said;
+    await changeStep(context, target, (current, held) => dropRequests(current, held, context.caller));
+    hasReport = true;
     await done(context, { ...target, result, open, found: issues, token, watch: hooks.watch });
     return { ...(await release(context, target, token)), outcome: "done" };
   } catch (thrown) {
+    if (wasFinished && !wasOpened) await markAttached(context, target, false);
     const { hint } = await release(context, target, token);
-    if (!(thrown instanceof ConvoyError) || !("checks" in thrown)) throw thrown;
+    if (!(thrown instanceof ConvoyError) || !hasReport) throw thrown;
     const { failure } = requireStep((await look(context, target)).molecule, found.id).bead.marks;
     const why =
       failure && failure.at !== found.bead.marks.failure?.at
@@ -158,6 +169,19 @@ async function requireFreeCheckout(context: Context, molecule: CurrentMolecule, 
   requireItsTurn(molecule, { ...step, state: "ready" }, context.caller, elsewhere ?? [], () => false);
 }
 
+/** The mark holds back approvals and landing. It stays if this process is killed, since there may be edits then. */
+async function markAttached(context: Context, target: StepTarget, isOpen: boolean): Promise<CurrentMolecule> {
+  const marked = await change(context, target, (molecule) => {
+    const { by, at } = signature(molecule, context.caller);
+    return {
+      writes: [
+        update(requireStep(molecule, target.step).bead, { marks: { attached: isOpen ? { by, at } : undefined } }),
+      ],
+    };
+  });
+  return marked.molecule;
+}
+
 /** In one turn of the lock, so that no run starts the step in between. `reason` reopens a finished step. */
 function hold(
   context: Context,
@@ -196,11 +220,15 @@ async function ended(context: Context, { token, run }: AttemptRecord): Promise<v
 }
 
 /** Gives a test of whether the step's files hold anything that has not landed. */
-async function watchForEdits(context: Context, { worktree, branch }: StepWorkspace): Promise<() => Promise<boolean>> {
+async function watchForEdits(
+  context: Context,
+  { worktree, branch }: StepWorkspace,
+  wasCutShort: boolean,
+): Promise<() => Promise<boolean>> {
   if (worktree && branch) return async () => (await worktree.work(branch)).changes.length > 0;
   const stamp = async (): Promise<string> =>
     JSON.stringify([...(await uncommitted(context, context.workspace.checkout))]);
-  const before = await stamp();
+  const before = wasCutShort ? undefined : await stamp();
   return async () => (await stamp()) !== before;
 }
 

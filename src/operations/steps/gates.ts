@@ -1,11 +1,12 @@
 import { readyGates } from "../../core/answers/conditions.ts";
 import { type GateView, gateView } from "../../core/answers/views.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
-import { requireStep, stepsNamed } from "../../core/model/molecule.ts";
+import { type CurrentMolecule, requireStep, stepsNamed } from "../../core/model/molecule.ts";
 import type { PermissionRequest } from "../../core/model/records.ts";
 import type { Step } from "../../core/model/step.ts";
 import { nameOf, requestOn } from "../../core/model/step.ts";
 import { settingsFor } from "../../core/model/step-settings.ts";
+import { commandToGoOn } from "../../core/policy/supervision.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { tell } from "../../core/talk/messages.ts";
 import { ruleFor } from "../../core/talk/requests.ts";
@@ -42,6 +43,14 @@ function requireAsSeen({ id }: Molecule, gate: Step, { seen }: GateAnswer): void
     throw new ConvoyError("outdated", `${nameOf(gate)} no longer waits for this answer.`, command("gates", id));
 }
 
+/** A request belongs to a run, so its hint is never one of the loop's. */
+function afterAnswer(context: Context, molecule: CurrentMolecule, gate: string): StepChange {
+  const after = stepChange(context, molecule, gate);
+  return after.state === "blocked" && requestOn(requireStep(molecule, gate))
+    ? { ...after, hint: commandToGoOn(molecule) }
+    : after;
+}
+
 export interface Approval extends StepChange {
   /** With `always`: the rule that was saved, and the file that has it. */
   rule?: string;
@@ -67,7 +76,7 @@ export async function approve(
     const message = hasWords ? tell(current, asker, caller, note, `${current.id}.${suffix}`) : [];
     return { asked: requestOn(gate), writes: [...message, ...writes] };
   });
-  const approval = stepChange(context, molecule, request.step);
+  const approval = afterAnswer(context, molecule, request.step);
   if (!always || !asked) return approval;
   allowAlways(workspace, env, ruleFor(asked));
   return { ...approval, rule: ruleFor(asked), file: alwaysAllowedPath(workspace, env) };
@@ -101,7 +110,7 @@ export async function reject(
   });
   const effect = rework ? reopenedBy(context, molecule, rework.id, id) : { reopened: [], outdated: [] };
   return {
-    ...stepChange(context, molecule, request.step),
+    ...afterAnswer(context, molecule, request.step),
     rework: rework?.key,
     exhausted,
     request: requestOn(requireStep(molecule, request.step)),

@@ -1,23 +1,23 @@
+import { isFiled } from "../../core/model/bead.ts";
 import { type Molecule, requireStep, stepsNamed } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
-import { isHeldByRun } from "../../core/policy/supervision.ts";
+import { commandToGoOn, isHeldByRun } from "../../core/policy/supervision.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { listenersOf, tell as storeMessage } from "../../core/talk/messages.ts";
 import type { Hint } from "../../core/text/hint.ts";
+import { command } from "../../core/text/hint.ts";
 import { checkMessage } from "../../core/text/limits.ts";
 import { hasReported } from "../../project/worker-files.ts";
 import { type AttemptRecord, activeAttempts, attemptFolder } from "../../run/records/active-attempts.ts";
 import type { Context } from "../../transactions/context.ts";
 import { change } from "../../transactions/transaction.ts";
-import { newSuffix, stepChange } from "./mend.ts";
+import { newSuffix } from "./mend.ts";
 
 /** When a step's agent will read a message. */
 export type Reading = "in_turn" | "on_resume" | "on_restart" | "at_report" | "at_start";
 
 export interface Told {
   mol: string;
-  /** The id of the stored message. */
-  id: string;
   readers: { id: string; key: string; when: Reading }[];
   hint: Hint;
 }
@@ -48,6 +48,9 @@ export async function tell(context: Context, request: { mol?: string; name: stri
     key: step.key,
     when: readingOf(context, molecule, step, attempts),
   }));
-  const id = `${molecule.id}.${suffix}`;
-  return { mol: molecule.id, id, readers, hint: stepChange(context, molecule, id).hint };
+  return {
+    mol: molecule.id,
+    readers,
+    hint: isFiled(molecule.root) && !molecule.root.marks.run ? command("run", molecule.id) : commandToGoOn(molecule),
+  };
 }

@@ -13,6 +13,8 @@ const READINGS: Record<Reading, string> = {
 export function whenRead(readers: Told["readers"]): string[] {
   return Object.entries(READINGS).flatMap(([reading, words]) => {
     const keys = readers.flatMap(({ key, when }) => (when === reading ? key : []));
-    return keys.length > 0 ? `${excerpt(someOf(keys), 400)} will read it ${words}.` : [];
+    return keys.length > 0
+      ? `${excerpt(someOf(keys), 400)}${keys.length > 1 ? ": each" : ""} will read it ${words}.`
+      : [];
   });
 }

@@ -100,7 +100,8 @@ export class RunLease {
 function runMarks({
   open,
   budgetUsd,
-  settings: { agent, model, allow, permission },
-}: RunOptions): Pick<RunClaim, "open" | "hasFlags"> {
-  return { open, hasFlags: (agent ?? model ?? allow ?? permission ?? budgetUsd) !== undefined };
+  asks,
+  settings: { agent, model, allow },
+}: RunOptions): Pick<RunClaim, "open" | "hasFlags" | "asks"> {
+  return { open, asks, hasFlags: asks || (agent ?? model ?? allow ?? budgetUsd) !== undefined };
 }

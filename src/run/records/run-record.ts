@@ -45,6 +45,7 @@ const optionsSchema = z.object({
   follow: z.boolean(),
   open: z.boolean(),
   everyMs: z.optional(z.number()),
+  asks: z.optional(z.boolean()),
   smart: z.optional(z.object({ model: z.optional(z.string()) })),
   isolateConfig: z.boolean(),
   origin: z.optional(z.string()),

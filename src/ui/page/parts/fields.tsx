@@ -65,7 +65,7 @@ export function AnswerFields({ to, question }: { to: "approve" | "reject"; quest
           onClick={save}
         />
       </label>
-      {isYes && request && (
+      {isYes && question.commands.always && (
         <label>
           <span>
             <input type="checkbox" name="always" /> Allow exactly this from now on, in this project
