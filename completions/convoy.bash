@@ -19,4 +19,4 @@ _convoy() {
     fi
   done < <(convoy completion bash -- "${words[@]:1}" 2>/dev/null)
 }
-complete -F _convoy convoy
+complete -F _convoy convoy cvy

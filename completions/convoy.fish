@@ -9,3 +9,4 @@ function __convoy
     end
 end
 complete -c convoy -f -k -a '(__convoy)'
+complete -c cvy -w convoy

@@ -1,4 +1,4 @@
-#compdef convoy
+#compdef convoy cvy
 _convoy() {
   local line
   local -a whole open
@@ -12,4 +12,4 @@ _convoy() {
   done
   _describe convoy whole -- open -S ''
 }
-if [[ $funcstack[1] == _convoy ]]; then _convoy; else compdef _convoy convoy; fi
+if [[ $funcstack[1] == _convoy ]]; then _convoy; else compdef _convoy convoy cvy; fi

@@ -21,6 +21,8 @@ const HEAVY = [
   "@modelcontextprotocol/sdk/server/stdio.js",
   "@agentclientprotocol/sdk",
   "unbash",
+  "@clack/prompts",
+  "@decimalturn/toml-patch",
   "string-width",
   "wrap-ansi",
 ];

@@ -3,6 +3,7 @@ import { rootInId } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import { isFinished, isWork, type Step } from "../core/model/step.ts";
 import { leftByRun, runOn } from "../core/policy/supervision.ts";
+import { MEANINGS } from "../core/settings/meanings.ts";
 import { once } from "../core/settings/schemas.ts";
 import { AGENT_KINDS, definitionsIn, SETTING_KEYS } from "../core/settings/settings.ts";
 import { hostsOf } from "../core/transitions/takeover.ts";
@@ -77,6 +78,10 @@ export class LiveValues {
         return bare(SHELLS);
       case "file":
         return [[FILES, ""]];
+      case "action":
+        return bare(["list", "get", "set", "unset", "edit"]);
+      case "key":
+        return SETTING_KEYS.config.map((key) => [key, MEANINGS[key]?.[0] ?? ""]);
       case "key=value":
         return bare(SETTING_KEYS.step.map((key) => `${key}=`));
       case "mol":

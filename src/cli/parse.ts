@@ -1,6 +1,7 @@
 import { Command, CommanderError, Option } from "commander";
 import { type ConvoyError, usageError } from "../core/text/errors.ts";
 import { didYouMean } from "../core/text/wording.ts";
+import { shortHelp } from "./help.ts";
 import type { Flag, Flags, Verb } from "./input/verb.ts";
 import { GROUPS, OVERVIEW, VERBS } from "./verbs.ts";
 
@@ -33,6 +34,8 @@ const SYNONYMS = new Map(
     continue: "resume",
     merge: "land",
     cost: "report",
+    settings: "config",
+    say: "tell",
     version: "--version",
   }),
 );
@@ -47,6 +50,8 @@ export function verbIn(argv: string[]): Verb | undefined {
 }
 
 export function parse(argv: string[]): Parsed {
+  if (!verbIn(argv) && !argv.includes("help") && argv.some((arg) => arg === "--help" || arg === "-h"))
+    return { text: shortHelp() };
   let parsed: Parsed | undefined;
   const printed: string[] = [];
   const named = verbIn(argv);

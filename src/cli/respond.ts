@@ -10,13 +10,14 @@ import { statIfPresent } from "../system/files.ts";
 import { maskFor } from "../system/secrets.ts";
 import { findWorkspace } from "../system/workspace.ts";
 import { openContext, type Surroundings, strandedNote, surroundingsOf } from "../transactions/context.ts";
+import type { VerbResult } from "./input/verb.ts";
 import { parse, verbIn } from "./parse.ts";
 
 /** Parses a command line, calls its handler, and returns what to print. */
 export async function respond(
   argv: string[],
   caller: Omit<Surroundings, "workspace">,
-): Promise<{ exitCode: number; stdout?: string; stderr?: string }> {
+): Promise<{ exitCode: number; stdout?: string; stderr?: string; followUp?: VerbResult["followUp"] }> {
   const warnings = new Set<string>();
   const warn = (message: string): void => {
     if (!warnings.has(message)) caller.warn(message);
@@ -41,10 +42,10 @@ export async function respond(
       if (stranded) warn(`${stranded} Run convoy migrate.`);
       return opened;
     };
-    const { data, text, exitCode = 0 } = await (await verb.load())({ args, flags, surroundings, context });
+    const { data, text, exitCode = 0, followUp } = await (await verb.load())({ args, flags, surroundings, context });
     if (starter) noteStart(surroundings.workspace, starter.usage);
     if ("hint" in data && data.hint instanceof Hint) data.hint = data.hint.as(holder);
-    return { exitCode, stdout: wantsJson || !text ? json(data) : text() };
+    return { exitCode, stdout: wantsJson || !text ? json(data) : text(), followUp };
   } catch (thrown) {
     const error = asConvoyError(thrown);
     if (starter && statIfPresent(folder)?.isDirectory() && !workerIn(caller.env))

@@ -267,7 +267,7 @@ export const GROUPS: Record<string, Verb[]> = {
       load: async () => (await runs()).report,
     },
   ],
-  "The loop, for agents (prints JSON):": [
+  "The loop:": [
     {
       usage: "next [mol]",
       summary: "say what to do now",
@@ -318,7 +318,7 @@ export const GROUPS: Record<string, Verb[]> = {
       load: async () => (await import("./handlers/exec.ts")).exec,
     },
   ],
-  "Gates, for people:": [
+  "Gates:": [
     {
       usage: "gates [mol]",
       summary: "list every waiting gate, with its question and inputs",
@@ -521,6 +521,19 @@ export const GROUPS: Record<string, Verb[]> = {
   ],
   "Set up:": [
     {
+      usage: "config [action] [key] [value...]",
+      summary: "list the settings and where each comes from, or get, set, unset or edit them",
+      details:
+        "The actions are list, get KEY, set KEY VALUE, unset KEY and edit. With none, a terminal gets a small editor.",
+      flags: [flag("--global", "your own config, for every project, and not this project's")],
+      examples: [
+        "convoy config set jobs 2",
+        'convoy config set checks.test "npm test"',
+        "convoy config set agent codex --global",
+      ],
+      load: async () => (await setup()).config,
+    },
+    {
       usage: "init",
       summary: "write a commented config, and give agents the skill, MCP tools and hooks (optional)",
       flags: [
@@ -581,6 +594,9 @@ export const GROUPS: Record<string, Verb[]> = {
     },
     {
       usage: "doctor",
+      flags: [
+        flag("--agents", "also make one small real call to each configured agent, and see whether it can report"),
+      ],
       summary: "check the tools, the store, its lock and the claims",
       examples: ["convoy doctor"],
       load: async () => (await setup()).doctor,

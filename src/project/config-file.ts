@@ -5,12 +5,12 @@ import { documentOf } from "../formula/syntax/document.ts";
 import { GiveUp, ProblemReport, ProblemsError } from "../formula/syntax/problems.ts";
 import { readTextFile } from "../system/text-file.ts";
 
-export function readConfigFile(path: string): Settings {
-  const text = readTextFile(path, {
-    label: path,
-    limitBytes: LIMITS.formulaBytes,
-    tooLargeHint: "Is it the right file?",
-  });
+export const readConfigText = (path: string): string =>
+  readTextFile(path, { label: path, limitBytes: LIMITS.formulaBytes, tooLargeHint: "Is it the right file?" });
+
+export const readConfigFile = (path: string): Settings => parseConfig(path, readConfigText(path));
+
+export function parseConfig(path: string, text: string): Settings {
   const document = documentOf(path, text);
   const report = new ProblemReport();
   try {

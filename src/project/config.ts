@@ -11,6 +11,8 @@ export function projectConfigPath(workspace: Workspace): string {
   return join(workspace.root, ".convoy", "config.toml");
 }
 
+export const userConfigPath = (env: NodeJS.ProcessEnv): string => join(userConfigFolder(env), "config.toml");
+
 export interface Configs {
   /** The merged settings: CONVOY_STORE overrides the project's, which override the user's. */
   config: Settings;
@@ -22,7 +24,7 @@ export async function loadConfig(workspace: Workspace, env: NodeJS.ProcessEnv): 
   // Most workspaces have no config, and so never load a parser.
   const read = async (path: string): Promise<Settings> =>
     statIfPresent(path) ? (await import("./config-file.ts")).readConfigFile(path) : {};
-  const user = await read(join(userConfigFolder(env), "config.toml"));
+  const user = await read(userConfigPath(env));
   const projectConfig = await read(projectConfigPath(workspace));
   const { settings, problems } = parseSettings(env.CONVOY_STORE ? { store: env.CONVOY_STORE } : {}, "config");
   if (problems[0]) throw new ConvoyError("bad_config", `CONVOY_STORE: ${problems[0].message}`, "Mend or unset it.");

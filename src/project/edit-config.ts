@@ -5,6 +5,7 @@ import { applyEdits, findNodeAtLocation, modify, type ParseError, parseTree } fr
 import { lock } from "proper-lockfile";
 import { parse as parseToml, TomlError } from "smol-toml";
 import { ifPresent, replaceFile } from "../system/files.ts";
+import { encodingOf } from "../system/text-file.ts";
 import type { AgentSetup, JsonEntry } from "./agent-setup.ts";
 
 // Adds to a user's file. What they wrote stays, with its comments and layout.
@@ -30,6 +31,17 @@ export async function whileEditing<T>(path: string, edit: () => T | Promise<T>):
   } finally {
     await release();
   }
+}
+
+/** Changes a text file in its own encoding and line ends. `change` sees plain lines, and a missing file as empty. */
+export function rewriteText(path: string, change: (text: string) => string): void {
+  const bytes = ifPresent(() => readFileSync(path)) ?? Buffer.alloc(0);
+  const encoding = encodingOf(bytes);
+  const [, mark = "", old = ""] =
+    /^(\uFEFF?)(.*)$/s.exec(new TextDecoder(encoding, { ignoreBOM: true }).decode(bytes)) ?? [];
+  const text = mark + change(old.replace(/\r\n?/g, "\n")).replaceAll("\n", old.includes("\r") ? "\r\n" : "\n");
+  const wide = Buffer.from(text, "utf16le");
+  replaceFile(path, encoding === "utf-8" ? text : encoding === "utf-16le" ? wide : wide.swap16(), { sync: true });
 }
 
 type Change = (text: string, eol: string) => string;

@@ -9,11 +9,20 @@ import { chain, independent, rigOn } from "../support/rig.ts";
 describe("help", () => {
   test("is grouped by job, names every verb, and each verb has an example", async () => {
     const rig = await rigOn();
-    const { stdout } = await rig.run("--help");
+    const short = (await rig.run("--help")).stdout;
+    expect(short).toMatch(/convoy plan.*convoy run --ready.*convoy next --claim.*Start:.*Set up:/s);
+    expect(
+      short
+        .trimEnd()
+        .split("\n")
+        .filter((line, at) => line.length > 79 || at > 22),
+    ).toEqual([]);
+    const { stdout } = await rig.run("help");
     expect(stdout).toMatch(/Start:.*The loop.*Gates.*Look and wait:.*Change course:.*Set up:/s);
     for (const { usage } of VERBS) {
       const [name] = usage.split(" ");
       expect(stdout).toContain(`  ${usage} `);
+      expect(short.split("Start:")[1].split(/\s+/)).toContain(name);
       expect((await rig.run(name, "--help")).stdout).toMatch(new RegExp(`Examples?:\n.*convoy ${name}`));
     }
     expect((await rig.run("help", "done")).stdout).toContain("--result-file");

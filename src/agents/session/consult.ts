@@ -15,7 +15,7 @@ import { OutputLog } from "./output-log.ts";
 import { type Activity, Session } from "./session.ts";
 
 export interface ConsultRequest {
-  role: "review" | "plan" | "judge";
+  role: "review" | "plan" | "judge" | "test";
   prompt: string;
   answerSchema?: string;
   assignment: Assignment;

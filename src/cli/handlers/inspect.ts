@@ -1,13 +1,19 @@
 import * as operations from "../../operations/convoys/inspect.ts";
 import { molOf, stepOf } from "../input/arguments.ts";
+import { mayOfferMenu } from "../input/prompt.ts";
 import type { Handler } from "../input/verb.ts";
 import { renderList, renderOverview, renderStatus } from "../render/convoys.ts";
 import { toDot, toMermaid } from "../render/diagrams.ts";
 import { outcome } from "../render/outcome.ts";
 import { renderStep } from "../render/step.ts";
 
-export const overview: Handler = async (call) =>
-  outcome(await operations.list(await call.context(), {}), renderOverview);
+export const overview: Handler = async (call) => {
+  const context = await call.context();
+  const listing = await operations.list(context, {});
+  const followUp = async (): Promise<string[][]> =>
+    (await import("../menus/launcher.ts")).launch(call, context, listing);
+  return { ...outcome(listing, renderOverview), followUp: mayOfferMenu(call) ? followUp : undefined };
+};
 
 export const list: Handler = async (call) => {
   const { all } = call.flags;

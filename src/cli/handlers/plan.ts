@@ -1,7 +1,8 @@
 import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
+import { isPlainApproval } from "../../core/text/plain-approval.ts";
 import { shellWord } from "../../core/text/wording.ts";
-import { plan as makePlan } from "../../operations/planning/planner.ts";
+import { Planner } from "../../operations/planning/planner.ts";
 import { runOptionsOf } from "../../operations/runs/run-flags.ts";
 import { ActivityRenderer } from "../../present/activity.ts";
 import { printable, printableCopy, write } from "../../present/output.ts";
@@ -11,13 +12,15 @@ import { keepHeapSmall } from "../../system/processes/memory.ts";
 import { exitOnNextSignal, firstSignal } from "../../system/signals.ts";
 import { landOf } from "../input/arguments.ts";
 import { labelOf, readGivenText } from "../input/given-text.ts";
-import { confirm, hasTerminal } from "../input/prompt.ts";
+import { ask, discardTyped, hasTerminal } from "../input/prompt.ts";
 import type { Flags, Handler, Invocation } from "../input/verb.ts";
 import { outcome } from "../render/outcome.ts";
 import { renderPlanned } from "../render/plan.ts";
 import { start } from "./run.ts";
 
 const USAGE = advice`${command("plan")} "Export a report as CSV", or ${command("plan", "--file")} prd.md`;
+/** A single word is taken for a no, so that a slip of the hand costs no session. */
+const A_NO = /^(?:\S*|no,? thanks?(?: you)?\W*|not (?:now|yet)\W*)$/i;
 
 export const plan: Handler = async (call) => {
   const { flags } = call;
@@ -28,25 +31,35 @@ export const plan: Handler = async (call) => {
   const context = await call.context();
   const renderer = new ActivityRenderer(false, context.mask);
   const source = { folder: "", mol: "" };
-  const planned = await makePlan(context, {
-    ...{ text, options, isUnread: flags.yes === true, signal: firstSignal(killAllJobs) },
+  const signal = (): AbortSignal => {
+    exitOnNextSignal();
+    return firstSignal(killAllJobs);
+  };
+  const planner = new Planner(context, {
+    ...{ text, options, isUnread: flags.yes === true, signal },
     onProgress: (line) =>
       void (flags.quiet || process.stderr.write(`${renderer.flush()}${printable(oneLine(line))}\n`)),
     onActivity: flags.verbose ? (activity) => process.stderr.write(renderer.activity(source, activity)) : undefined,
   });
-  exitOnNextSignal();
+  let planned = await planner.plan().finally(exitOnNextSignal);
 
   const hint = laterCommand(planned.formula, flags);
   const notStarted = lines("Not started.", nextLine(printable(hint)));
-  const data = { ...planned, started: false, hint };
   if (!flags.yes && (flags.dryRun || flags.file === "-" || !hasTerminal()))
-    return outcome(data, (shown) => lines(renderPlanned(shown), "", notStarted));
-  if (!flags.json || !flags.yes) {
-    // The plan goes to standard error if a question follows and standard output is JSON or not the terminal.
-    const isAsked = !flags.yes && (flags.json || !process.stdout.isTTY);
-    await write(isAsked ? "stderr" : "stdout", `${renderPlanned(printableCopy(planned))}\n\n`);
+    return outcome({ ...planned, started: false, hint }, (shown) => lines(renderPlanned(shown), "", notStarted));
+  if (flags.yes && !flags.json) await write("stdout", `${renderPlanned(printableCopy(planned))}\n\n`);
+  while (!flags.yes) {
+    // The plan goes to standard error if standard output is JSON or not the terminal.
+    await write(
+      flags.json || !process.stdout.isTTY ? "stderr" : "stdout",
+      `${renderPlanned(printableCopy(planned))}\n\n`,
+    );
+    await discardTyped();
+    const answer = await ask("Run it? [y/N], or say what to change: ").catch(() => "");
+    if (/^y$/i.test(answer) || isPlainApproval(answer)) break;
+    if (A_NO.test(answer)) return outcome({ ...planned, started: false, hint }, () => notStarted);
+    planned = await planner.revise(answer).finally(exitOnNextSignal);
   }
-  if (!flags.yes && !(await confirm("Run it?").catch(() => false))) return outcome(data, () => notStarted);
 
   keepHeapSmall();
   // --model chose the planner, and the steps have their tiers.

@@ -1,11 +1,20 @@
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConvoyError } from "../../core/text/errors.ts";
+import { WORKER_VARIABLE } from "../../project/worker-files.ts";
+import { isCalledByAgent } from "../../system/processes/identity.ts";
+import type { Invocation } from "./verb.ts";
 
 const TYPED_AHEAD_MS = 50;
 
 export function hasTerminal(): boolean {
   return process.stdin.isTTY === true && process.stderr.isTTY === true;
+}
+
+/** Whether a command that needs no answer may offer a menu. An agent or a CI job can have a terminal too. */
+export function mayOfferMenu({ flags, surroundings: { env } }: Invocation): boolean {
+  const isScripted = flags.json || env.CI || env.TERM === "dumb" || env[WORKER_VARIABLE];
+  return hasTerminal() && process.stdout.isTTY && !isScripted && !isCalledByAgent(env);
 }
 
 /** Asks on standard error, which leaves standard output to the answer of the command. */

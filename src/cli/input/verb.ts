@@ -66,6 +66,8 @@ export interface Flags extends RunFlags {
   discovered?: boolean;
   formula?: string;
   drain?: boolean;
+  global?: boolean;
+  agents?: boolean;
 }
 
 export interface Invocation {
@@ -81,6 +83,8 @@ export interface VerbResult {
   /** Absent where the verb only prints JSON. */
   text?: () => string;
   exitCode?: number;
+  /** Called once the answer is printed. It gives the command lines to run next, each only if the last has succeeded. */
+  followUp?(): Promise<string[][]>;
 }
 
 export type Handler = (invocation: Invocation) => Promise<VerbResult>;

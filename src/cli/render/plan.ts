@@ -13,7 +13,16 @@ function whoDoes({ kind, model, readonly, review }: PreviewStep): string {
     .join(", ");
 }
 
-export function renderPlanned({ formula, description, steps, settings, file, planning }: Planned): string {
+export function renderPlanned({
+  formula,
+  description,
+  steps,
+  settings,
+  file,
+  spec,
+  reviewed,
+  planning,
+}: Planned): string {
   const rows = steps
     .toSorted((a, b) => a.stage - b.stage)
     .map((step) =>
@@ -40,6 +49,7 @@ export function renderPlanned({ formula, description, steps, settings, file, pla
   return lines(
     `${style.bold(formula)}: ${excerpt(description, 200).replace(/…$/, "")}`,
     "",
+    spec && `${quote(spec.text.trimEnd())}\n`,
     indent(lines(style.dim(head), ...body)),
     "",
     ...commands.map(([label = "", command = ""]) => `Runs ${oneLine(label)}:\n${quote(command)}`),
@@ -47,6 +57,7 @@ export function renderPlanned({ formula, description, steps, settings, file, pla
       style.yellow("The plan has no check, so convoy does not test the work. Add [[convoy.checks]] to the formula."),
     `The work lands on ${settings.branch ?? "a new branch"}. Your checkout is not touched.`,
     `Planned by ${oneLine([agent, model].filter(Boolean).join(" "))} in ${count(sessions, "session")}, ${formatDuration(Math.max(1000, seconds * 1000))}, ${cost}.`,
-    `Saved as ${file}`,
+    reviewed !== undefined && `A second agent has read it, and passed it. ${excerpt(oneLine(reviewed), 200)}`.trim(),
+    `Saved as ${file}${spec ? `, with its spec in ${spec.file}` : ""}`,
   );
 }

@@ -46,7 +46,7 @@ function spending({ seconds, costUsd, estimated, unpriced, attempts }: Figures):
   return `${count(attempts, "attempt")}, ${formatDuration(Math.max(1000, seconds * 1000))}, ${cost}`;
 }
 
-function sectionsOf({ gates, failures, stuck, unmerged, open, convoys, total }: Summary): Section[] {
+function sectionsOf({ gates, failures, stuck, unmerged, open, convoys, unpoured, total }: Summary): Section[] {
   const sections: Record<string, Item[]> = {
     "Gates and questions": gates.map((gate) => ({
       title: gate.title,
@@ -67,7 +67,10 @@ function sectionsOf({ gates, failures, stuck, unmerged, open, convoys, total }: 
       commands: [each.review, each.land],
     })),
     "Left open": open.map((each) => ({ title: each.key, facts: nameOf(each), quoted: each.text })),
-    "Time and cost": convoys.map((each) => ({ title: nameOf(each), facts: `${spending(each)}; ${each.detail}` })),
+    "Time and cost": [
+      ...convoys.map((each) => ({ title: nameOf(each), facts: `${spending(each)}; ${each.detail}` })),
+      ...(unpoured ? [{ title: "Plans that were not run", facts: spending(unpoured) }] : []),
+    ],
   };
   return Object.entries(sections)
     .filter(([, items]) => items.length > 0)

@@ -419,6 +419,8 @@ export const marksSchema = once(() =>
           }),
         ),
       }),
+    /** What `plan` spent on its formula. */
+    planned: () => z.array(usageSchema()),
     /** Where the work is done, or with worktrees where it started from. */
     checkout: checkoutSchema,
     /** On one issue: it has children of the user's, so a read must look for closed ones too. */

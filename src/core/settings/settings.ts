@@ -213,7 +213,7 @@ export const SETTING_KEYS: Record<SettingScope, readonly SettingKey[]> = {
   ],
 };
 
-const DEFAULTS = { timeout: "30m", max_rework: 3, attempts: 4, jobs: 4, retry_delay: "30s" } satisfies Settings;
+export const DEFAULTS = { timeout: "30m", max_rework: 3, attempts: 4, jobs: 4, retry_delay: "30s" } satisfies Settings;
 
 /** The environment variable that carries a formula's variable into commands. */
 export function variableName(name: string): string {

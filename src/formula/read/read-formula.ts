@@ -6,7 +6,7 @@ import { type Formula, ref, toKey, type Variable } from "./draft.ts";
 import { readLegs } from "./legs.ts";
 import { readAdvice, readComposition } from "./read-composition.ts";
 import { readSettings } from "./read-settings.ts";
-import { readSteps, STRAYED_FROM_STEP } from "./read-step.ts";
+import { paragraphs, readSteps, STRAYED_FROM_STEP, textOfFile } from "./read-step.ts";
 import { FORMULA_FIELDS, VARIABLE_FIELDS } from "./schema.ts";
 
 const PARTS = ["vars", "steps", "template", "compose", "advice", "convoy"] as const;
@@ -56,7 +56,10 @@ export function readFormula(document: Document, compilation: Compilation): Formu
   return {
     name,
     place,
-    description: values.description ?? "",
+    description: paragraphs(
+      values.description,
+      values.description_file && textOfFile(values.description_file, placeOf("description_file"), compilation),
+    ),
     extends: values.extends?.map((parent, index) => ref(parent, within(placeOf("extends"), index))) ?? [],
     vars,
     steps: [

@@ -129,10 +129,15 @@ export function paragraphs(...texts: (string | undefined)[]): string {
     .reduce((all: string, text) => (all ? `${all.trimEnd()}\n\n${text}` : (text ?? "")), "");
 }
 
-function addDescriptionFile(draft: Draft, path: string, place: Place, compilation: Compilation): void {
+export function textOfFile(path: string, place: Place, compilation: Compilation): string | undefined {
   const text = attemptLoad(compilation, place, () => compilation.loader.text(path, place.document.file));
+  if (text !== undefined) compilation.budget.spend("sourceBytes", text.length, place);
+  return text;
+}
+
+function addDescriptionFile(draft: Draft, path: string, place: Place, compilation: Compilation): void {
+  const text = textOfFile(path, place, compilation);
   if (text === undefined) return;
-  compilation.budget.spend("sourceBytes", text.length, place);
   draft.description = paragraphs(draft.description, text);
   compilation.report.warn(place, '"description_file" is read into the instructions. bd ignores it.');
 }

@@ -16,6 +16,7 @@ export const FORMULA_FIELDS = {
   $schema: text("The JSON Schema, for editors."),
   formula: text("The formula's name."),
   description: text("What the convoy is for."),
+  description_file: text("A file that is added to the description, relative to the formula."),
   version: unused,
   type: text("workflow (the default), expansion, aspect or convoy."),
   extends: texts("Formulas whose variables and steps come first."),

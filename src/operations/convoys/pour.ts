@@ -5,7 +5,9 @@ import { beadsFor, type Plan } from "../../core/model/plan.ts";
 import { FORMAT } from "../../core/model/records.ts";
 import { startingCheckout } from "../../core/policy/checkout.ts";
 import { pouredDigest } from "../../core/policy/freezing.ts";
+import { withUsage } from "../../core/policy/usage.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
+import { unlessEmpty } from "../../core/settings/schemas.ts";
 import type { Settings } from "../../core/settings/settings.ts";
 import { isoTime } from "../../core/text/duration.ts";
 import { command, type Hint } from "../../core/text/hint.ts";
@@ -13,6 +15,7 @@ import { gitFactsIn } from "../../git/facts.ts";
 import { Repository } from "../../git/repository.ts";
 import { vet } from "../../git/vetting.ts";
 import { loadConfig } from "../../project/config.ts";
+import { planningCosts } from "../../project/planning-costs.ts";
 import { keepVariables } from "../../project/secret-variables.ts";
 import { pin } from "../../project/trust.ts";
 import type { StoreName, StoreWriter } from "../../store/port.ts";
@@ -51,6 +54,7 @@ export async function pourPlan(context: Context, writer: StoreWriter, plan: Plan
   const beads = beadsFor(plan, mol, isoTime(Date.now()));
   const [root, ...steps] = beads;
   const isFromClone = isFromUnreadConfig(context, mol, plan.settings);
+  const planning = planningCosts(workspace).filter(({ formula }) => formula === plan.formula);
   // Trust is recorded before the pour, so that a crash cannot leave a convoy whose own commands may not run.
   if (root) {
     pin(workspace, root, isFromClone ? steps : beads);
@@ -58,9 +62,17 @@ export async function pourPlan(context: Context, writer: StoreWriter, plan: Plan
     const molecule = buildMolecule(toSnapshot(root, steps), 0);
     const checkout = startingCheckout(molecule, gitFactsIn(workspace, env));
     root.frozen.digest = pouredDigest(molecule);
-    if (checkout) root.marks = { v: FORMAT, checkout };
+    const planned = unlessEmpty(
+      withUsage(
+        undefined,
+        "",
+        planning.flatMap(({ usage }) => usage),
+      )?.usage ?? [],
+    );
+    if (checkout || planned) root.marks = { v: FORMAT, ...(checkout && { checkout }), ...(planned && { planned }) };
   }
   await writer.create(beads);
+  for (const { forget } of planning) forget();
   const keys = steps.map(({ id, frozen }) => ({ id, key: frozen.key ?? id }));
   return {
     mol,

@@ -1,5 +1,7 @@
+import { join } from "node:path";
 import * as z from "zod/mini";
 import type { Consultation } from "../../agents/session/consult.ts";
+import { paragraphs } from "../../attempt/worker/prompt.ts";
 import { checkPlanFits, type Plan } from "../../core/model/plan.ts";
 import { frozenPlan } from "../../core/policy/freezing.ts";
 import { ConvoyError, messageOf } from "../../core/text/errors.ts";
@@ -8,10 +10,10 @@ import { compile } from "../../formula/compile.ts";
 import type { Table } from "../../formula/syntax/document.ts";
 import { printFormula } from "../../formula/syntax/print.ts";
 import { FormulaFiles } from "../../project/formula-files.ts";
-import { parseJson } from "../../system/files.ts";
+import { namesIn, parseJson } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { formulaOf, type Given } from "./formula.ts";
-import { MOST_STEPS, readProposal } from "./proposal.ts";
+import { MOST_STEPS, readProposal, specOf } from "./proposal.ts";
 import { withNoUnreadCommand } from "./unread.ts";
 
 // Turns a planner's answer into a formula that would pour.
@@ -36,10 +38,22 @@ export function answerIn({ report, structured, lastWords }: Consultation): {
 export interface DraftPlan {
   plan: Plan;
   formula: Table;
+  spec?: string;
+  /** The planner's own answer. */
+  answer: string;
 }
 
-/** Compiles the exact text that would be saved, with every check that a pour makes. */
-export function draft(context: Context, text: string, given: Given): DraftPlan | { problems: string[] } {
+/** The names that a spec has, also one whose formula is gone. */
+const specsIn = ({ workspace }: Context): string[] =>
+  namesIn(join(workspace.checkout, ".convoy", "formulas")).flatMap((file) => /^(.+)\.spec\.md$/.exec(file)?.[1] ?? []);
+
+/** Compiles the text that would be saved, with every check that a pour makes. */
+export function draft(
+  context: Context,
+  text: string,
+  given: Given,
+  savedAs?: string,
+): DraftPlan | { problems: string[] } {
   let answer: unknown;
   try {
     answer = JSON.parse(text);
@@ -49,9 +63,18 @@ export function draft(context: Context, text: string, given: Given): DraftPlan |
   const { proposal, problems } = readProposal(answer);
   if (!proposal || proposal.steps.length > MOST_STEPS) return { problems };
   const files = new FormulaFiles(context);
-  const name = freeName(proposal.name || given.request, new Set(files.all().map((file) => file.name)), 40);
+  const name =
+    savedAs ??
+    freeName(
+      proposal.name || given.request,
+      new Set([...files.all().map((file) => file.name), ...specsIn(context)]),
+      40,
+    );
   const formula = formulaOf(given.unread ? withNoUnreadCommand(proposal, given) : proposal, name, given);
-  const compiled = compile({ file: "plan.toml", text: printFormula(formula) }, files, { purpose: "pour" });
+  const spec = specOf(proposal);
+  // The spec has no file yet.
+  const whole = { ...formula, description: paragraphs(String(formula.description), spec), description_file: undefined };
+  const compiled = compile({ file: "plan.toml", text: printFormula(whole) }, files, { purpose: "pour" });
   for (const { severity, source, message, suggestion = "" } of compiled.problems)
     if (severity === "error")
       problems.push(
@@ -61,7 +84,7 @@ export function draft(context: Context, text: string, given: Given): DraftPlan |
   try {
     const frozen = frozenPlan(compiled.plan, context.config, undefined, () => {});
     checkPlanFits(frozen);
-    return { plan: frozen, formula };
+    return { plan: frozen, formula, spec, answer: text };
   } catch (error) {
     if (error instanceof ConvoyError) return { problems: [error.message] };
     throw error;

@@ -5,7 +5,7 @@ import { type Check, definitionsIn, type Settings } from "../../core/settings/se
 import { fenced } from "../../core/text/markdown.ts";
 import type { Table } from "../../formula/syntax/document.ts";
 import { keptAsText } from "../../formula/values/variables.ts";
-import { isIrreversible, type Proposal, type ProposedStep } from "./proposal.ts";
+import { isIrreversible, type Proposal, type ProposedStep, specOf } from "./proposal.ts";
 
 /** The request and the project's own settings, which a planner can add to but not remove. */
 export interface Given {
@@ -19,11 +19,11 @@ export interface Given {
 
 const STRICTER = ["auto", "fast", "panel"];
 
-export function formulaOf(
-  { summary = "", setup = "", checks = [], steps }: Proposal,
-  name: string,
-  { request, config, found }: Given,
-): Table {
+export const specFileOf = (name: string): string => `${name}.spec.md`;
+
+export function formulaOf(proposal: Proposal, name: string, { request, config, found }: Given): Table {
+  const { summary = "", setup = "", checks = [], steps } = proposal;
+  const spec = specOf(proposal);
   const isNew = (check: Check): boolean => !found.some((known) => known.name === check.name || known.run === check.run);
   const own = config.checks?.length ? [] : [...found, ...checks.filter(isNew)];
   const hasChecks = own.length + definitionsIn(config).length > 0;
@@ -44,7 +44,8 @@ export function formulaOf(
   return {
     formula: name,
     description,
-    vars: keptAsText(JSON.stringify([description, made])),
+    description_file: spec && specFileOf(name),
+    vars: keptAsText(JSON.stringify([description, spec, made])),
     convoy: {
       isolation: "worktree",
       review: config.review ? undefined : "auto",

@@ -2,11 +2,13 @@ import * as z from "zod/mini";
 import { reachable } from "../../core/model/graph.ts";
 import { TIERS } from "../../core/settings/choice.ts";
 import { FAR_REACHING } from "../../core/settings/rules.ts";
+import { storedBytes } from "../../core/text/limits.ts";
 import { excerpt } from "../../core/text/wording.ts";
 
 // The shape of a planner's answer, and the rules that it must meet.
 
 export const MOST_STEPS = 40;
+const MOST_SPEC_BYTES = 7000;
 
 const stepFields = {
   id: z.string(),
@@ -26,6 +28,9 @@ const planFields = {
   name: z.string(),
   summary: z.string(),
   question: z.string(),
+  size: z.enum(["small", "large"]),
+  spec: z.string(),
+  acceptance: z.array(z.string()),
   setup: z.string(),
   checks: z.array(z.strictObject({ name: z.string(), run: z.string() })),
 };
@@ -57,12 +62,25 @@ const IRREVERSIBLE = new RegExp(
   ].join("|"),
 );
 
+/** The spec as it is saved. A small request has none. */
+export function specOf({ size, spec = "", acceptance = [] }: Proposal): string | undefined {
+  const criteria = acceptance.filter((line) => line.trim()).map((line) => `- ${line.trim()}`);
+  return size === "large"
+    ? `# Spec\n\n${spec.trim()}\n\n## Acceptance criteria of the whole\n\n${criteria.join("\n")}\n`
+    : undefined;
+}
+
 export function readProposal(answer: unknown): { proposal?: Proposal; problems: string[] } {
   const { data: proposal, error } = proposalSchema.safeParse(answer);
   if (!proposal) return { problems: error.issues.map(describe) };
   const { steps, checks = [], setup = "" } = proposal;
   const problems = [
     !steps.some(({ kind }) => kind !== "gate") && "It has no step that does anything.",
+    proposal.size === "large" &&
+      !(proposal.spec?.trim() && proposal.acceptance?.some((line) => line.trim())) &&
+      "A large request needs a spec and acceptance criteria.",
+    storedBytes(specOf(proposal) ?? "") > MOST_SPEC_BYTES &&
+      `Its spec and criteria may take ${MOST_SPEC_BYTES} bytes. Shorten them.`,
     steps.length > MOST_STEPS && `It has ${steps.length} steps, and may have ${MOST_STEPS}.`,
     ...steps
       .slice(0, MOST_STEPS)

@@ -35,6 +35,7 @@ export interface Row extends Omit<CostReport["steps"][number], keyof Figures | "
 }
 
 const WHOLE_CONVOY = "(whole convoy)";
+export const PLANNING = "(planning)";
 
 export async function report(context: Context, { name, open }: { name?: string; open?: boolean }): Promise<CostReport> {
   if (name !== undefined && isRunId(name)) return reportOn(rowsOfRun(context, name));
@@ -58,8 +59,9 @@ export function rowsOfConvoy({ id: mol, root, steps }: Molecule): Row[] {
     const { id, key, title, state } = step;
     return { mol, id, key, title, state, usage: usageOfStep(step) };
   });
-  const whole = usageOf(root);
-  return whole.length > 0 ? [...rows, { mol, id: mol, key: WHOLE_CONVOY, title: root.title, usage: whole }] : rows;
+  const ofRoot = (key: string, usage: Usage[] = []): Row[] =>
+    usage.length > 0 ? [{ mol, id: mol, key, title: root.title, usage }] : [];
+  return [...ofRoot(PLANNING, root.marks.planned), ...rows, ...ofRoot(WHOLE_CONVOY, usageOf(root))];
 }
 
 export const usageOfStep = (step: Step): Usage[] => [...usageOf(step.bead), ...inTheLoop(step)];

@@ -18,13 +18,14 @@ import type { BranchSummary } from "../../git/landing/merged.ts";
 import { trialMerge } from "../../git/landing/merged.ts";
 import type { Unmerged } from "../../git/landing/unmerged.ts";
 import { Repository } from "../../git/repository.ts";
+import { planningCosts } from "../../project/planning-costs.ts";
 import { withScratch } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { lookAtAll, survey } from "../../transactions/look.ts";
 import type { UnmergedConvoy } from "../../transactions/unmerged.ts";
 import { unmergedConvoys } from "../../transactions/unmerged.ts";
 import type { CostReport, Figures, Row } from "./report.ts";
-import { reportOn, rowsOfConvoy } from "./report.ts";
+import { PLANNING, reportOn, rowsOfConvoy } from "./report.ts";
 
 interface OfConvoy {
   mol: string;
@@ -41,6 +42,8 @@ export interface Summary extends CostReport {
   stuck: (OfConvoy & Pick<ConvoyStatus, "detail" | "hint">)[];
   unmerged: (OfConvoy & BranchSummary & Pick<Unmerged, "review" | "land"> & { checks: CheckResult[] })[];
   open: (OfConvoy & { id: string; key: string; text: string })[];
+  /** What was spent on plans that have led to no convoy. */
+  unpoured?: Figures;
   /** Every convoy that is open or has changed since, with its figures for that time. */
   convoys: (OfConvoy & Figures & Pick<ConvoyStatus, "verdict" | "detail">)[];
 }
@@ -65,8 +68,15 @@ export async function summarySince(context: Context, since: number): Promise<Sum
   // A step counts in whole, at the time of its last change.
   const rowsOf = (molecule: Molecule): Row[] =>
     rowsOfConvoy(molecule).filter(
-      ({ id, usage }) => usage.length > 0 && isRecent((molecule.index.get(id)?.bead ?? molecule.root).updatedAt),
+      ({ id, key, usage }) =>
+        usage.length > 0 &&
+        isRecent(
+          key === PLANNING ? molecule.root.createdAt : (molecule.index.get(id)?.bead ?? molecule.root).updatedAt,
+        ),
     );
+  const unpoured = planningCosts(context.workspace).flatMap(({ at, formula = "", usage }): Row[] =>
+    isRecent(at) ? [{ mol: "", id: "", key: PLANNING, title: formula, usage }] : [],
+  );
   const damaged = [...unfinished.unreadable, ...recent.unreadable].map(({ mol, error }) => ({
     mol,
     convoy: "",
@@ -96,7 +106,8 @@ export async function summarySince(context: Context, since: number): Promise<Sum
         ...reportOn(rowsOf(molecule)).total,
       };
     }),
-    ...reportOn(molecules.flatMap(rowsOf)),
+    unpoured: unpoured.length > 0 ? reportOn(unpoured).total : undefined,
+    ...reportOn([...molecules.flatMap(rowsOf), ...unpoured]),
   };
 }
 

@@ -3,10 +3,11 @@ import { whyBlocked } from "../../core/answers/conditions.ts";
 import type { CurrentMolecule } from "../../core/model/molecule.ts";
 import { nameOf } from "../../core/model/step.ts";
 import { leftByRun } from "../../core/policy/supervision.ts";
+import { requireNotWorker } from "../../core/policy/workers.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { advice, command, type Hint } from "../../core/text/hint.ts";
 import { count } from "../../core/text/wording.ts";
-import { unpinned } from "../../project/trust.ts";
+import { requireTrustedConfig, unpinned } from "../../project/trust.ts";
 import { abilitiesOf } from "../../store/beads/program/abilities.ts";
 import { hazardsOf } from "../../store/beads/program/hazards.ts";
 import { BeadsStore } from "../../store/beads/store.ts";
@@ -16,8 +17,9 @@ import { lifeOf } from "../../system/processes/liveness.ts";
 import { findProgram, runProgram } from "../../system/processes/program.ts";
 import { type Context, openContext, type Surroundings, strandedNote } from "../../transactions/context.ts";
 import { survey } from "../../transactions/look.ts";
+import { configuredAgents, tryAgent } from "./try-agents.ts";
 
-type Check = "node" | "git" | "config" | "bd" | "store" | "lock" | "claims";
+type Check = "node" | "git" | "config" | "bd" | "store" | "lock" | "claims" | "agent";
 export type Finding = { check: Check; message: string } & (
   | { status: "ok" }
   | { status: "warn" | "fail"; fix: Hint | string }
@@ -32,8 +34,11 @@ const ok = (check: Check, message: string): Finding => ({ check, status: "ok", m
 const warn = (check: Check, message: string, fix: Hint | string): Finding => ({ check, status: "warn", message, fix });
 const fail = (check: Check, message: string, fix: Hint | string): Finding => ({ check, status: "fail", message, fix });
 
-/** Checks the tools, the store, its lock and the claims, without changing any convoy. */
-export async function doctor(surroundings: Surroundings): Promise<{ ok: boolean; findings: Finding[] }> {
+/** Checks the tools, the store, its lock and the claims, without changing any convoy. With `announce`, it also calls each agent. */
+export async function doctor(
+  surroundings: Surroundings,
+  announce?: (agents: string[]) => void,
+): Promise<{ ok: boolean; findings: Finding[] }> {
   const findings: Finding[] = [];
   const examine = async (check: Check, find: () => Finding[] | Promise<Finding[]>): Promise<void> => {
     try {
@@ -55,6 +60,15 @@ export async function doctor(surroundings: Surroundings): Promise<{ ok: boolean;
     if (!findings.some(({ check, status }) => check === "bd" && status === "fail")) {
       await examine("store", () => checkConvoys(context));
     }
+    if (announce)
+      await examine("agent", async () => {
+        requireNotWorker(context.caller, "start agents");
+        requireTrustedConfig(context.workspace, context.projectConfig);
+        const names = configuredAgents(context);
+        announce(names);
+        for (const name of names) await examine("agent", async () => [ok("agent", await tryAgent(context, name))]);
+        return [];
+      });
     return [];
   });
   return { ok: findings.every(({ status }) => status !== "fail"), findings };

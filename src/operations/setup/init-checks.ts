@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { stringify } from "smol-toml";
 import { requireNotWorker } from "../../core/policy/workers.ts";
@@ -8,11 +8,9 @@ import { ConvoyError } from "../../core/text/errors.ts";
 import { Git } from "../../git/git.ts";
 import { INCLUDE_FILE, ignoredIn } from "../../git/worktree/includes.ts";
 import { loadConfig, projectConfigPath } from "../../project/config.ts";
-import { whileEditing } from "../../project/edit-config.ts";
+import { rewriteText, whileEditing } from "../../project/edit-config.ts";
 import { proposeChecks, proposeSetup } from "../../project/proposals/proposals.ts";
 import { configIsPinned, pinConfig } from "../../project/trust.ts";
-import { ifPresent, replaceFile } from "../../system/files.ts";
-import { encodingOf } from "../../system/text-file.ts";
 import type { Context } from "../../transactions/context.ts";
 
 export interface Proposed {
@@ -65,15 +63,11 @@ async function proposeIncludes({ workspace: { checkout, gitTop }, env }: Context
   );
 }
 
-/** Adds to the config in its own encoding and line ends. `key` goes at the top, since TOML needs it above any table. */
+/** `key` goes at the top, since TOML needs it above any table. */
 function addTo(path: string, key: string, tables: string): void {
-  const bytes = ifPresent(() => readFileSync(path)) ?? Buffer.alloc(0);
-  const encoding = encodingOf(bytes);
-  const old = new TextDecoder(encoding, { ignoreBOM: true }).decode(bytes);
-  const withLineEnds = (text: string): string => text.replaceAll("\n", old.includes("\r") ? "\r\n" : "\n");
-  const [comments = ""] = /^\uFEFF?(?:[ \t]*(?:#.*)?\r?\n)*/.exec(old) ?? [];
-  const head = comments + withLineEnds(key) + old.slice(comments.length);
-  const text = head + withLineEnds(`${head === "" ? "" : head.endsWith("\n") ? "\n" : "\n\n"}${tables}`);
-  const wide = Buffer.from(text, "utf16le");
-  replaceFile(path, encoding === "utf-8" ? text : encoding === "utf-16le" ? wide : wide.swap16(), { sync: true });
+  rewriteText(path, (old) => {
+    const [comments = ""] = /^(?:[ \t]*(?:#.*)?\n)*/.exec(old) ?? [];
+    const head = comments + key + old.slice(comments.length);
+    return `${head}${head === "" ? "" : head.endsWith("\n") ? "\n" : "\n\n"}${tables}`;
+  });
 }

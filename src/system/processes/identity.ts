@@ -41,6 +41,8 @@ export function identifyCaller(asked: string | undefined, via: string, env: Node
   return { holder: holder ?? personHolder(env), process, host: here().host, via, programs };
 }
 
+export const isCalledByAgent = (env: NodeJS.ProcessEnv): boolean => agentName(nearestAgent(), env) !== undefined;
+
 function checkName(name: string): void {
   if (name === name.trim() && name !== "" && name.length <= LIMITS.holderCharacters && !/[#\p{Cc}]/u.test(name)) return;
   throw usageError(

@@ -12,6 +12,9 @@ const planOf = (steps, more = {}) => ({
   name: "Sums",
   summary: "It can add.",
   question: "",
+  size: "small",
+  spec: "",
+  acceptance: [],
   setup: "",
   checks: [],
   steps,
@@ -46,6 +49,7 @@ echo 'import assert from "node:assert"; import { add } from "../src/add.js"; ass
         playing(({ prompt }) => {
           if (prompt.includes("You are planning"))
             return ["echo x > planted", answer(prompt.includes("form a cycle") ? good : bad)];
+          if (prompt.includes("You are checking a plan")) return [answer({ outcome: "done", text: "PASS: it does" })];
           if (prompt.includes("You are reviewing"))
             return prompt.includes("+export const add = (a, b) => a * b")
               ? ["convoy done --result 'BLOCK: src/add.js:1 multiplies'"]
@@ -61,7 +65,7 @@ echo 'import assert from "node:assert"; import { add } from "../src/add.js"; ass
       const { code, json, stderr } = await rig.run("plan", "Add two numbers", "--yes", "--budget", "5", "--json");
       expect({ code, ...json }, stderr).toMatchObject({
         ...{ code: 0, started: true, formula: "sums", file: ".convoy/formulas/sums.formula.toml" },
-        planning: { agent: name, sessions: 2 },
+        planning: { agent: name, sessions: 3 },
         molecules: [{ verdict: "complete", attempts: 3 }],
       });
       const [{ mol, costUsd }] = json.molecules;
@@ -77,11 +81,11 @@ echo 'import assert from "node:assert"; import { add } from "../src/add.js"; ass
         history.filter(({ event }) => event === "checked").map(({ reason }) => reason.replace(/ \(\d.*/g, "")),
       ).toEqual(["test passed\nreview (fast) failed", "test passed\nreview (fast) passed"]);
 
-      // Every call of the model is in the cost of planning, or in that of the run and its report.
+      // Every call of the model is in the report, and in the cost of either planning or the run.
       const { total } = await rig.ok("report");
-      expect(total.costUsd).toBeCloseTo(costUsd, 6);
-      const planning = model.turns.filter(({ prompt }) => prompt.includes("You are planning")).length;
-      expect(total.outputTokens).toBe((model.turns.length - planning) * 100);
+      expect(total.costUsd).toBeCloseTo(costUsd + json.planning.costUsd, 6);
+      const planning = model.turns.filter(({ prompt }) => /You are (?:planning|checking a plan)/.test(prompt)).length;
+      expect(total.outputTokens).toBe(model.turns.length * 100);
       expect(json.planning.costUsd).toBeGreaterThan(0);
       if (name === "codex") expect(json.planning.costUsd).toBeCloseTo(planning * 0.002, 6);
     },
@@ -256,11 +260,11 @@ test("on a terminal it asks once, and runs only on a yes", async () => {
   const answer = planOf([step("a")]);
   const { rig, subjects } = await planner(answer, answer);
   const declined = rig.onTerminal("plan Add");
-  await declined.answer(/Run it\? \[y\/N\]/, "\n");
+  await declined.answer(/Run it\? \[y\/N\].*change: /, "\n");
   expect(await declined.ended).toMatchObject({ code: 0, text: expect.stringContaining("convoy run sums") });
   const accepted = rig.onTerminal("plan Add");
   accepted.child.stdin.write("n, typed too early\n");
-  await accepted.answer(/Run it\?/, "y\n");
+  await accepted.answer(/Run it\?.*change: /, "y\n");
   expect((await accepted.ended).code).toBe(0);
   const { convoys } = await rig.ok("list", "--all");
   expect([convoys.length, await subjects(convoys[0].mol)]).toEqual([1, ["a"]]);
