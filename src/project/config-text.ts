@@ -22,14 +22,14 @@ export function partsOfKey(key: string): string[] {
 }
 
 /** A check is named by its name, as in `checks.test.run`. */
-export function valueAt(table: unknown, [part, ...rest]: string[]): unknown {
+export function settingAt(table: unknown, [part, ...rest]: string[]): unknown {
   if (part === undefined) return table;
   const inner = Array.isArray(table)
     ? table.find((each) => isTable(each) && each.name === part)
     : isTable(table)
       ? entryOf(table, part)
       : undefined;
-  return inner === undefined ? undefined : valueAt(inner, rest);
+  return inner === undefined ? undefined : settingAt(inner, rest);
 }
 
 /** A copy of a config with one value set, or with `undefined` removed, and with it any table that that empties. */
@@ -46,7 +46,7 @@ export function withValue(config: Table, [key = "", ...rest]: string[], value: u
   const [name, ...inCheck] = rest;
   if (key !== "checks" || name === undefined) return (put(config, [key, ...rest]) ?? {}) as Table;
   const checks: unknown[] = Array.isArray(config.checks) ? config.checks : [];
-  const old = valueAt(checks, [name]);
+  const old = settingAt(checks, [name]);
   const changed =
     inCheck.length > 0 || value !== undefined
       ? put(old ?? { name }, inCheck.length > 0 ? inCheck : ["run"])

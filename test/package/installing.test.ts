@@ -51,6 +51,7 @@ describe("from a fresh clone", SLOW, () => {
       "complete: 5 steps done",
     );
     expect((await rig.sh("readlink -f ../bin/convoy")).stdout).toContain(prefix);
+    expect((await rig.sh(`'${prefix}/bin/cvy' config set jobs 2 && convoy config get jobs`)).stdout).toMatch(/^2$/m);
     expect(rig.has(".claude/skills/convoy/SKILL.md")).toBe(true);
     expect(existsSync(join(prefix, "lib/node_modules/convoy/.claude-plugin/plugin.json"))).toBe(true);
 

@@ -108,10 +108,16 @@ export async function realAgents(rig: Rig, names: string[], script) {
 /** The key of the step that a prompt is for. */
 export const keyIn = (prompt: string) => /^# Your step, (.+?): /m.exec(prompt)?.[1];
 
-/** A model that runs a step's commands one to a turn, and then says that it has finished. */
-export const playing = (plays) => (turn) => {
-  const move = (typeof plays === "function" ? plays(turn) : plays[keyIn(turn.prompt)])[turn.turn] ?? {
-    text: "Finished.",
+/** A model that runs a step's commands one to a turn, and then says that it has finished. A resumed session starts over. */
+export function playing(plays) {
+  const resumedAt = new Map();
+  return (turn) => {
+    const prompts = turn.prompt.split(/^(?=You are doing one step)/m).filter(keyIn);
+    const latest = prompts.length > 1 ? prompts.at(-1) : turn.prompt;
+    const session = `${keyIn(latest)} ${prompts.length}`;
+    if (prompts.length > 1 && !resumedAt.has(session)) resumedAt.set(session, turn.turn);
+    const moves = typeof plays === "function" ? plays({ ...turn, prompt: latest }) : plays[keyIn(latest)];
+    const move = moves[turn.turn - (resumedAt.get(session) ?? 0)] ?? { text: "Finished." };
+    return typeof move === "string" ? { shell: move } : move;
   };
-  return typeof move === "string" ? { shell: move } : move;
-};
+}

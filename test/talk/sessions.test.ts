@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { isolated } from "../support/repository.ts";
 import { chain, withAgents } from "../support/rig.ts";
 import { keyIn, runToEnd, startRun } from "../support/steering.ts";
-import { bumps, REPORT, reporting, TALKERS, talkingTo } from "../support/talk.ts";
+import { bumps, nextGate, REPORT, reporting, TALKERS, talkingTo } from "../support/talk.ts";
 import { inTmux } from "../support/tmux.ts";
 
 const GATED = [

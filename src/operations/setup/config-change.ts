@@ -1,5 +1,4 @@
 import { parse } from "smol-toml";
-import { valueAt } from "../../core/growth/list.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import { agentNames } from "../../core/settings/choice.ts";
 import { MEANINGS } from "../../core/settings/meanings.ts";
@@ -12,7 +11,7 @@ import type { Table } from "../../formula/syntax/document.ts";
 import { documentOf, parseDocument } from "../../formula/syntax/document.ts";
 import { loadConfig, projectConfigPath, userConfigPath } from "../../project/config.ts";
 import { parseConfig, readConfigText } from "../../project/config-file.ts";
-import { partsOfKey, patched, withValue } from "../../project/config-text.ts";
+import { partsOfKey, patched, settingAt, withValue } from "../../project/config-text.ts";
 import { rewriteText, whileEditing } from "../../project/edit-config.ts";
 import { configIsPinned, pinConfig } from "../../project/trust.ts";
 import { workerIn } from "../../project/worker-files.ts";
@@ -140,7 +139,8 @@ export function unsetConfig(surroundings: Surroundings, key: string, global = fa
   const parts = partsOfKey(key);
   return changeConfig(surroundings, global, (text, file) => {
     const before = tableIn(file, text);
-    if (valueAt(before, parts) !== undefined) return textWith(text, file, before, withValue(before, parts, undefined));
+    if (settingAt(before, parts) !== undefined)
+      return textWith(text, file, before, withValue(before, parts, undefined));
     requireConfigKey(parts[0] ?? "");
     return text;
   });

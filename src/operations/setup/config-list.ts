@@ -1,5 +1,4 @@
 import * as z from "zod/mini";
-import { valueAt } from "../../core/growth/list.ts";
 import { agentNames } from "../../core/settings/choice.ts";
 import { MEANINGS } from "../../core/settings/meanings.ts";
 import { schemaOf, unknownSetting } from "../../core/settings/parse-settings.ts";
@@ -8,7 +7,7 @@ import { usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { type Configs, loadConfig, projectConfigPath, userConfigPath } from "../../project/config.ts";
 import { readConfigFile } from "../../project/config-file.ts";
-import { partsOfKey } from "../../project/config-text.ts";
+import { partsOfKey, settingAt } from "../../project/config-text.ts";
 import { statIfPresent } from "../../system/files.ts";
 import { maskFor } from "../../system/secrets.ts";
 import { environmentsOf, type Surroundings } from "../../transactions/context.ts";
@@ -81,5 +80,5 @@ export async function getConfig(surroundings: Surroundings, key: string, global 
   requireConfigKey(top);
   const setting = (await listConfig(surroundings, global)).settings.find((each) => each.key === top);
   if (!setting) throw new Error("every key of a config is listed");
-  return { ...setting, key, value: valueAt(setting.value, rest) ?? null };
+  return { ...setting, key, value: settingAt(setting.value, rest) ?? null };
 }

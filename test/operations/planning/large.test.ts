@@ -57,7 +57,10 @@ test("under --yes a fresh agent reviews the plan, and what it blocks is planned 
     "NO-SEARCH",
   );
   await answering("review", "PASS: all there");
-  await (await fake.next("search")).done();
+  const worker = await fake.next("search");
+  await worker.sh("touch search");
+  await worker.done();
+  await answering("review", "PASS: fine");
   expect((await plan.ended).json).toMatchObject({
     formula: "tags",
     reviewed: "all there",
