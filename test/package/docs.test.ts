@@ -71,22 +71,13 @@ test("every command that the skill shows runs, in a convoy where it applies", as
 
 test("the skill has the front matter of the Agent Skills format, and stays short", () => {
   expect(read(SKILL)).toMatch(/^---\nname: convoy\ndescription: [^\n:]{20,1024}\n(?:\w+: [^\n:]+\n)*---\n/);
-  expect(read(SKILL).length).toBeLessThan(5500);
+  expect(read(SKILL).length).toBeLessThan(4900);
 });
 
 test("the reference names every verb, flag, error code and setting", () => {
-  const reference = [
-    "commands",
-    "formulas",
-    "run",
-    "checks",
-    "planning",
-    "importing",
-    "dashboard",
-    "landing",
-    "backlog",
-  ]
-    .map((page) => read(`docs/${page}.md`))
+  const reference = readdirSync(join(PROJECT, "docs"))
+    .filter((page) => page.endsWith(".md"))
+    .map((page) => read(`docs/${page}`))
     .join();
   const verbs = VERBS.flatMap(({ usage, flags = [] }) => [
     `\`${usage.split(" ")[0]}`,
