@@ -42,7 +42,7 @@ export async function calls() {
     claim: (round) => workspace.convoy("claim", key(round)),
     done: (round) => workspace.convoy("done", key(round), "--result", "Done."),
   });
-  atMost(2, "`next`, 100 steps, local", ms.next, NODE, ms.node);
+  atMost(1.75, "`next`, 100 steps, local", ms.next, NODE, ms.node);
   atMost(2, "the same with a config file", ms.configured, NODE, ms.node);
   atMost(2.5, "`claim`, 100 steps, local", ms.claim, NODE, ms.node);
   atMost(2.5, "`done`, 100 steps, local", ms.done, NODE, ms.node);

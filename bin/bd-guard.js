@@ -1,2 +1,2 @@
 // The program that a worker's `bd` asks before the real one runs.
-require("./load.js").convoy.bdGuard();
+require("./load.js")().convoy.bdGuard();

@@ -1,2 +1,2 @@
 // The program that `run --detach` starts.
-require("./load.js").convoy.detached();
+require("./load.js")().convoy.detached();

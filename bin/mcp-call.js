@@ -1,2 +1,2 @@
 // The program that `convoy mcp` starts for a call that needs a process of its own.
-require("./load.js").convoy.mcpCall();
+require("./load.js")().convoy.mcpCall();

@@ -1,2 +1,2 @@
 // The program that ends the workers of a run that is suspended while its lease runs out.
-require("./load.js").convoy.watchdog();
+require("./load.js")().convoy.watchdog();

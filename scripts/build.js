@@ -9,6 +9,14 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const { version } = JSON.parse(readFileSync("package.json", "utf8"));
 const common = { bundle: true, platform: "node", target: "node20", mainFields: ["module", "main"] };
 const shipped = { ...common, format: "cjs", minifyWhitespace: true, minifySyntax: true, metafile: true };
+const program = {
+  ...shipped,
+  supported: { "dynamic-import": false },
+  legalComments: "none",
+  define: { CONVOY_VERSION: JSON.stringify(version) },
+  banner: { js: '(function (module, require, __dirname, __filename) {"use strict";' },
+  footer: { js: "})" },
+};
 
 /** Each gets a file of its own, so that only a verb that uses it reads it. */
 const HEAVY = [
@@ -44,6 +52,16 @@ const leanStart = {
   },
 };
 
+/** A start costs in proportion to the bundle, so the loop gets one without the other verbs' handlers. */
+const loopOnly = {
+  name: "loop-only",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\/handlers\// }, ({ path }) =>
+      path.endsWith("/loop.ts") ? undefined : { path, namespace: "unused" },
+    );
+  },
+};
+
 /** secretlint times every rule, at a cost that grows with the square of the files that it has read. */
 const noProfiler = {
   name: "no-profiler",
@@ -57,16 +75,13 @@ const noProfiler = {
 
 rmSync("dist", { recursive: true, force: true });
 const bundles = await Promise.all([
+  build({ ...program, entryPoints: ["src/cli/entry.ts"], outfile: "dist/convoy.cjs", plugins: [leanStart] }),
   build({
-    ...shipped,
-    entryPoints: ["src/cli/entry.ts"],
-    outfile: "dist/convoy.cjs",
-    plugins: [leanStart],
-    supported: { "dynamic-import": false },
-    legalComments: "none",
-    define: { CONVOY_VERSION: JSON.stringify(version) },
-    banner: { js: '(function (module, require, __dirname, __filename) {"use strict";' },
-    footer: { js: "})" },
+    ...program,
+    entryPoints: ["src/cli/main.ts"],
+    outfile: "dist/loop.cjs",
+    plugins: [leanStart, loopOnly],
+    minifyIdentifiers: true,
   }),
   ...HEAVY.map((library) =>
     build({ ...shipped, entryPoints: [library], outfile: `dist/${fileOf(library)}`, footer, plugins: [noProfiler] }),
@@ -81,9 +96,10 @@ const bundles = await Promise.all([
   }),
 ]);
 
-// bin/load.js reads it as Latin-1, which needs no decoding. esbuild escapes all but regular expressions.
+// bin/load.js reads them as Latin-1, which needs no decoding. esbuild escapes all but regular expressions.
 const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-writeFileSync("dist/convoy.cjs", readFileSync("dist/convoy.cjs", "utf8").replace(/[\u0080-\uffff]/g, escaped));
+for (const file of ["dist/convoy.cjs", "dist/loop.cjs"])
+  writeFileSync(file, readFileSync(file, "utf8").replace(/[\u0080-\uffff]/g, escaped));
 
 // The bundles hold other people's code, so they carry their licences.
 const folders = bundles

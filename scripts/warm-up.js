@@ -16,8 +16,8 @@ export function warmUp() {
     mkdirSync(dirname(join(scratch, path)), { recursive: true });
     writeFileSync(join(scratch, path), text, { mode: 0o755 });
   };
-  const convoy = (line, { isKept = true } = {}) => {
-    const code = `const { convoy, saveBytecode } = require(${JSON.stringify(resolve("bin/load.js"))});
+  const convoy = (line, { bundle = "convoy", isKept = true } = {}) => {
+    const code = `const { convoy, saveBytecode } = require(${JSON.stringify(resolve("bin/load.js"))})("${bundle}");
       if (${isKept}) process.on("exit", saveBytecode);
       convoy.main(${JSON.stringify(line.split(" "))});`;
     const env = { HOME: scratch, PATH: `${scratch}:/usr/bin:/bin` };
@@ -30,7 +30,9 @@ export function warmUp() {
   const rows = readFileSync(join(scratch, `.convoy/state/open/${mol}.jsonl`), "utf8")
     .trim()
     .split("\n");
-  for (const line of ["next", "claim a", "done a --result a --claim", "done b --result b"]) convoy(line);
+  convoy("status");
+  for (const line of ["next", "claim a", "done a --result a --claim", "done b --result b"])
+    convoy(line, { bundle: "loop" });
 
   // And a read of beads that its cache answers. A script that lists those rows fills the cache.
   rmSync(join(scratch, ".convoy/state"), { recursive: true });
@@ -41,7 +43,7 @@ export function warmUp() {
   write(`.beads/embeddeddolt/warm/.dolt/noms/${"v".repeat(32)}`, "");
   try {
     convoy("next", { isKept: false });
-    convoy("next");
+    convoy("next", { bundle: "loop" });
   } catch {
     console.warn(`Nothing can be run from ${scratch}, so next will start a little more slowly on beads.`);
   }

@@ -7,7 +7,7 @@ export const NEED_A_PROCESS = ["exec", "run", "check", "plan", "wait", "stop", "
 
 /** Calls the built CLI inside the test's own process, which saves the start of Node. */
 export async function runInProcess(args: string[], cwd: string, env: Record<string, string>) {
-  const { convoy } = createRequire(import.meta.url)("../../bin/load.js");
+  const { convoy } = createRequire(import.meta.url)("../../bin/load.js")();
   const { exitCode, stdout = "", stderr = "" } = await convoy.respond(args, { cwd, env: { ...env }, warn() {} });
   return { code: exitCode, text: stdout + stderr, json: JSON.parse(stdout) };
 }

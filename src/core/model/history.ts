@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { once } from "../settings/schemas.ts";
 import { latestMeaning } from "../text/duration.ts";
 import type { Bead, Comment } from "./bead.ts";
 import { FORMAT, type Marks } from "./records.ts";
@@ -7,18 +8,20 @@ import type { Write } from "./write.ts";
 
 export const COMMENT_PREFIX = "convoy: ";
 
-const eventSchema = z.object({
-  event: z.string(),
-  by: z.string(),
-  at: z.string(),
-  via: z.optional(z.string()),
-  reason: z.optional(z.string()),
-  /** A result that the step no longer has, or was offered too late. */
-  result: z.optional(z.string()),
-  /** Whose claim or result it concerns, if not `by`'s. */
-  holder: z.optional(z.string()),
-});
-export type HistoryEvent = z.infer<typeof eventSchema>;
+const eventSchema = once(() =>
+  z.object({
+    event: z.string(),
+    by: z.string(),
+    at: z.string(),
+    via: z.optional(z.string()),
+    reason: z.optional(z.string()),
+    /** A result that the step no longer has, or was offered too late. */
+    result: z.optional(z.string()),
+    /** Whose claim or result it concerns, if not `by`'s. */
+    holder: z.optional(z.string()),
+  }),
+);
+export type HistoryEvent = z.infer<ReturnType<typeof eventSchema>>;
 
 /** History is kept in comments, where bd shows it too. */
 export function record(id: string, event: HistoryEvent): Write {
@@ -50,7 +53,7 @@ function toEvent({ author, text, at }: Comment): HistoryEvent {
   const note = { event: "comment", by: author, at, reason: text };
   if (!text.startsWith(COMMENT_PREFIX)) return note;
   try {
-    return eventSchema.parse(JSON.parse(text.slice(COMMENT_PREFIX.length)));
+    return eventSchema().parse(JSON.parse(text.slice(COMMENT_PREFIX.length)));
   } catch {
     return note;
   }

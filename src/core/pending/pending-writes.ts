@@ -165,8 +165,10 @@ function restartTimers(molecule: Molecule): Write[] {
     step.kind === "external" &&
     step.wakesAt !== undefined &&
     readySince(molecule, step) > molecule.now + CLOCK_SLACK_MS;
-  const marks = { restarted: isoTime(molecule.now) };
-  return molecule.index.all("waiting").flatMap((step) => (isAhead(step) ? update(step.bead, { marks }) : []));
+  return molecule.index
+    .all("waiting")
+    .filter(isAhead)
+    .map(({ bead }) => update(bead, { marks: { restarted: isoTime(molecule.now) } }));
 }
 
 function closeIfMet(molecule: Molecule, step: Step): Write[] {
