@@ -1,10 +1,8 @@
 import * as z from "zod/mini";
 import type { Await } from "../core/model/bead.ts";
 import type { GitFacts } from "../core/model/caller.ts";
-import type { GithubReport, GithubSubject } from "../core/transitions/github.ts";
-import { namesOne } from "../core/transitions/github.ts";
-import type { Where } from "./gh.ts";
-import { gh } from "./gh.ts";
+import { type GithubReport, type GithubSubject, namesOne } from "../core/transitions/github.ts";
+import { gh, type Where } from "./gh.ts";
 
 const RUN_FIELDS = "databaseId,status,conclusion,createdAt,url,headSha,event";
 const PULL_REQUEST_FIELDS = "state,url,headRefOid,commits,mergeCommit,mergedAt";

@@ -2,8 +2,7 @@ import type * as z from "zod/mini";
 import { ConvoyError } from "../core/text/errors.ts";
 import { excerpt } from "../core/text/wording.ts";
 import { parseJson } from "../system/files.ts";
-import type { ProgramOptions } from "../system/processes/program.ts";
-import { findProgram, runProgram } from "../system/processes/program.ts";
+import { findProgram, type ProgramOptions, runProgram } from "../system/processes/program.ts";
 
 const TIMEOUT_MS = 60_000;
 /** gh's exit code when it has no login. */

@@ -1,7 +1,6 @@
 import * as z from "zod/mini";
 import type { PullRequest, Remark } from "../core/landing/pull-request.ts";
-import type { Where } from "./gh.ts";
-import { GithubError, gh, ghText } from "./gh.ts";
+import { GithubError, gh, ghText, type Where } from "./gh.ts";
 import { tellingPart } from "./job-log.ts";
 import type { Forge, Proposal } from "./port.ts";
 import type { Page, Query, Said, State } from "./queries.ts";

@@ -4,8 +4,7 @@ import type { Checkout } from "../core/model/records.ts";
 import { once } from "../core/settings/schemas.ts";
 import { readIfPresent } from "../system/files.ts";
 import { here } from "../system/processes/liveness.ts";
-import type { Workspace } from "../system/workspace.ts";
-import { linkedGitFolder } from "../system/workspace.ts";
+import { linkedGitFolder, type Workspace } from "../system/workspace.ts";
 import { lacking, STEP_TRAILER } from "./lacking.ts";
 import { UNSET_GIT_VARIABLES } from "./variables.ts";
 

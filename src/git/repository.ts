@@ -4,8 +4,7 @@ import { ConvoyError } from "../core/text/errors.ts";
 import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
 import { readIfPresent, statIfPresent } from "../system/files.ts";
 import { Lock } from "../system/lock/lock.ts";
-import type { Workspace } from "../system/workspace.ts";
-import { commonGitFolder } from "../system/workspace.ts";
+import { commonGitFolder, type Workspace } from "../system/workspace.ts";
 import { Git } from "./git.ts";
 
 const PATIENCE_MS = 1_200_000;

@@ -2,10 +2,8 @@ import type { Settings } from "../core/settings/settings.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { count, someOf } from "../core/text/wording.ts";
 import { expected } from "../system/files.ts";
-import type { Git } from "./git.ts";
-import { uncommittedFiles } from "./git.ts";
-import type { Repository } from "./repository.ts";
-import { headRef } from "./repository.ts";
+import { type Git, uncommittedFiles } from "./git.ts";
+import { headRef, type Repository } from "./repository.ts";
 import { WORK_BRANCHES } from "./worktree-places.ts";
 
 // What a convoy with worktrees needs of its repository, tried before any agent starts.

@@ -1,7 +1,6 @@
 import * as z from "zod/mini";
 import type { GateView } from "../core/answers/views.ts";
-import type { Molecule } from "../core/model/molecule.ts";
-import { requireStep } from "../core/model/molecule.ts";
+import { type Molecule, requireStep } from "../core/model/molecule.ts";
 import { isQuestion, nameOf, type Step } from "../core/model/step.ts";
 import { describeCheck } from "../core/policy/checks.ts";
 import { requireNotWorker } from "../core/policy/workers.ts";

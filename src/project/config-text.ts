@@ -4,8 +4,7 @@ import { inKeyOrder, unlessEmpty } from "../core/settings/schemas.ts";
 import { entryOf } from "../core/settings/settings.ts";
 import { usageError } from "../core/text/errors.ts";
 import { excerpt } from "../core/text/wording.ts";
-import type { Table } from "../formula/syntax/document.ts";
-import { isTable } from "../formula/syntax/document.ts";
+import { isTable, type Table } from "../formula/syntax/document.ts";
 
 // A config as its user wrote it, which is changed one value at a time.
 

@@ -9,8 +9,7 @@ import type { Loader, SourceFile } from "../formula/syntax/loader.ts";
 import { errnoOf, explainFileError, isUnder, namesIn, statIfPresent } from "../system/files.ts";
 import { readTextFile } from "../system/text-file.ts";
 import { homeIn, packageFolder, userConfigFolder, type Workspace } from "../system/workspace.ts";
-import type { Layers } from "./packs.ts";
-import { layersOf } from "./packs.ts";
+import { type Layers, layersOf } from "./packs.ts";
 
 export type Origin = "project" | "beads" | "user" | "built-in" | "path";
 

@@ -3,10 +3,8 @@ import { hasBudget } from "../agents/session/enforcement.ts";
 import { AgentSelector, type Task } from "../attempt/worker/agent-selector.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import { isClosed } from "../core/model/bead.ts";
-import type { Molecule } from "../core/model/molecule.ts";
-import { perGraph, stepsInRole } from "../core/model/molecule.ts";
-import type { Step } from "../core/model/step.ts";
-import { isLand } from "../core/model/step.ts";
+import { type Molecule, perGraph, stepsInRole } from "../core/model/molecule.ts";
+import { isLand, type Step } from "../core/model/step.ts";
 import { filesOverlap, isReadonly, settingsFor, startsWithoutAgent } from "../core/model/step-settings.ts";
 import { pauseEnd } from "../core/policy/attempts.ts";
 import { isIsolated } from "../core/policy/checks.ts";
@@ -26,8 +24,7 @@ import type { ConvoyRun } from "./convoy-run.ts";
 import { Parking, parked } from "./parking.ts";
 import { activeAttempts, lifeOfRun, withActiveAttempts } from "./records/active-attempts.ts";
 import { takeTurn } from "./records/checkout-turns.ts";
-import type { Refusal } from "./shared-checkout.ts";
-import { inAMoment, SharedCheckout } from "./shared-checkout.ts";
+import { inAMoment, type Refusal, SharedCheckout } from "./shared-checkout.ts";
 import { Worker, writes } from "./worker.ts";
 
 /** What a run can do about a convoy's ready steps right now. */

@@ -1,6 +1,5 @@
 import type { Picked } from "../core/backlog/picking.ts";
-import type { Bead } from "../core/model/bead.ts";
-import { childrenByParent } from "../core/model/bead.ts";
+import { type Bead, childrenByParent } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import { runIsDead } from "../core/pending/pending-writes.ts";
 import { expiredRun, runOn } from "../core/policy/supervision.ts";

@@ -3,11 +3,9 @@ import { convoyStatus } from "../core/answers/convoy-status.ts";
 import type { Judgement } from "../core/answers/verdict.ts";
 import { isClosed } from "../core/model/bead.ts";
 import { reachable } from "../core/model/graph.ts";
-import type { Molecule } from "../core/model/molecule.ts";
-import { prerequisites } from "../core/model/molecule.ts";
+import { type Molecule, prerequisites } from "../core/model/molecule.ts";
 import type { Step } from "../core/model/step.ts";
-import type { Occupant } from "../core/policy/checkout.ts";
-import { describeRival, occupantsOf, rivalsIn, useOf, whenSwitched } from "../core/policy/checkout.ts";
+import { describeRival, type Occupant, occupantsOf, rivalsIn, useOf, whenSwitched } from "../core/policy/checkout.ts";
 import { runOn } from "../core/policy/supervision.ts";
 import { isOfOneConvoy } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
@@ -19,8 +17,7 @@ import { occupantsElsewhere } from "../transactions/under-way.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
 import { parked } from "./parking.ts";
 import { leftovers, othersEdits } from "./records/checkout-turns.ts";
-import type { Worker } from "./worker.ts";
-import { writes } from "./worker.ts";
+import { type Worker, writes } from "./worker.ts";
 
 /** Why a ready step does not start now. */
 export type Refusal =

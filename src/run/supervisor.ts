@@ -27,8 +27,7 @@ import { Journal } from "./journal.ts";
 import { RunLease } from "./lease/lease.ts";
 import { Notifier } from "./notify.ts";
 import type { LedgerEntry } from "./records/ledger.ts";
-import type { RecordedResult } from "./records/run-record.ts";
-import { DRAIN, stopFolder } from "./records/run-record.ts";
+import { DRAIN, type RecordedResult, stopFolder } from "./records/run-record.ts";
 import { recoverOrphans } from "./recovery.ts";
 import { type PoolHooks, WorkerPool } from "./worker-pool.ts";
 

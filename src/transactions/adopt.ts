@@ -1,17 +1,16 @@
-import type { Adopted, AdoptionTerms } from "../core/backlog/adopting.ts";
 import {
+  type Adopted,
+  type AdoptionTerms,
   adopt,
   awaitsAdoption,
   checksForAttached,
   formulaBeads,
   wasBegunInCheckout,
 } from "../core/backlog/adopting.ts";
-import type { Bead } from "../core/model/bead.ts";
-import { isAdopted } from "../core/model/bead.ts";
+import { type Bead, isAdopted } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import type { Plan } from "../core/model/plan.ts";
-import type { Update } from "../core/model/write.ts";
-import { update } from "../core/model/write.ts";
+import { type Update, update } from "../core/model/write.ts";
 import type { IssueOptions } from "../core/settings/run-options.ts";
 import { mergeSettings } from "../core/settings/settings.ts";
 import { compile } from "../formula/compile.ts";

@@ -1,10 +1,7 @@
-import type { Picked, Picks } from "../core/backlog/picking.ts";
-import { pick } from "../core/backlog/picking.ts";
+import { type Picked, type Picks, pick } from "../core/backlog/picking.ts";
 import { DISCOVERED_EDGE, isInline } from "../core/issues/issue.ts";
-import type { Bead } from "../core/model/bead.ts";
-import { isAdopted, isFiled, newBead } from "../core/model/bead.ts";
-import type { Molecule } from "../core/model/molecule.ts";
-import { requireStep } from "../core/model/molecule.ts";
+import { type Bead, isAdopted, isFiled, newBead } from "../core/model/bead.ts";
+import { type Molecule, requireStep } from "../core/model/molecule.ts";
 import type { Step } from "../core/model/step.ts";
 import { withMarks } from "../core/model/write.ts";
 import { withOpenPoints } from "../core/policy/handoffs.ts";

@@ -12,8 +12,7 @@ import { LocalStore } from "../store/local/store.ts";
 import type { Store, Timeouts } from "../store/port.ts";
 import { identifyCaller } from "../system/processes/identity.ts";
 import { currentFacts, here } from "../system/processes/liveness.ts";
-import type { Mask } from "../system/secrets.ts";
-import { maskFor } from "../system/secrets.ts";
+import { type Mask, maskFor } from "../system/secrets.ts";
 import { findWorkspace, type Workspace } from "../system/workspace.ts";
 
 /** Where a request was made. Enough for the operations that need no store. */

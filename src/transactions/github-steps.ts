@@ -9,8 +9,7 @@ import { askGithub } from "../forge/gates.ts";
 import { GithubError } from "../forge/gh.ts";
 import { uncommittedFiles } from "../git/git.ts";
 import { changedAt } from "../system/files.ts";
-import type { Context } from "./context.ts";
-import { factsIn } from "./context.ts";
+import { type Context, factsIn } from "./context.ts";
 import { change } from "./transaction.ts";
 
 /** Asks gh about each unblocked GitHub step, and closes or fails it. True if anything was written. */

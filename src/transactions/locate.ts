@@ -1,5 +1,4 @@
-import type { Bead } from "../core/model/bead.ts";
-import { isWellFormedId, parentOf, rootInId, type Snapshot } from "../core/model/bead.ts";
+import { type Bead, isWellFormedId, parentOf, rootInId, type Snapshot } from "../core/model/bead.ts";
 import { claimOn, holderIn, isFulfilled, oustedFrom } from "../core/model/step.ts";
 import { endsWithReport } from "../core/policy/handoffs.ts";
 import { ConvoyError, isOfOneConvoy, usageError } from "../core/text/errors.ts";

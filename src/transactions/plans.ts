@@ -1,16 +1,13 @@
-import type { Plan } from "../core/model/plan.ts";
-import { checkPlanFits } from "../core/model/plan.ts";
+import { checkPlanFits, type Plan } from "../core/model/plan.ts";
 import { frozenPlan } from "../core/policy/freezing.ts";
-import type { Settings } from "../core/settings/settings.ts";
-import { FIXED_AT_POUR } from "../core/settings/settings.ts";
+import { FIXED_AT_POUR, type Settings } from "../core/settings/settings.ts";
 import { type Compiled, type CompileOptions, compile } from "../formula/compile.ts";
 import { formatProblem, ProblemsError } from "../formula/syntax/problems.ts";
 import type { Configs } from "../project/config.ts";
 import { FormulaFiles } from "../project/formula-files.ts";
 import { withoutSecrets } from "../project/secret-variables.ts";
 import { configIsPinned, powersIn } from "../project/trust.ts";
-import type { Context, Surroundings } from "./context.ts";
-import { environmentsOf } from "./context.ts";
+import { type Context, environmentsOf, type Surroundings } from "./context.ts";
 
 export interface PourRequest extends Omit<CompileOptions, "purpose"> {
   formula: string;

@@ -1,4 +1,3 @@
-import type { PullRequest } from "../core/landing/pull-request.ts";
 import {
   concludePullRequest,
   failMerge,
@@ -6,6 +5,7 @@ import {
   LOG_BYTES,
   nextMove,
   noteWait,
+  type PullRequest,
   sendBack,
   startTrial,
 } from "../core/landing/pull-request.ts";
@@ -25,8 +25,7 @@ import { fetchPullRequest } from "../git/landing/remotes.ts";
 import { Repository } from "../git/repository.ts";
 import { unpinned } from "../project/trust.ts";
 import { randomId } from "../system/random.ts";
-import type { Context } from "./context.ts";
-import { factsIn } from "./context.ts";
+import { type Context, factsIn } from "./context.ts";
 import { look } from "./look.ts";
 import { change } from "./transaction.ts";
 

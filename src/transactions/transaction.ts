@@ -12,8 +12,7 @@ import { command } from "../core/text/hint.ts";
 import { requireSameClaims } from "../core/transitions/guards.ts";
 import { StaleRead, type StoreWriter } from "../store/port.ts";
 import { expected } from "../system/files.ts";
-import type { Context } from "./context.ts";
-import { factsIn } from "./context.ts";
+import { type Context, factsIn } from "./context.ts";
 import { locate, type Target } from "./locate.ts";
 import { noteUnderWay, occupantsElsewhere } from "./under-way.ts";
 

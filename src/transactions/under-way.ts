@@ -3,15 +3,13 @@ import { dirname, join } from "node:path";
 import type { Molecule } from "../core/model/molecule.ts";
 import type { Step } from "../core/model/step.ts";
 import { withPendingWrites } from "../core/pending/pending-writes.ts";
-import type { Occupant } from "../core/policy/checkout.ts";
-import { isOfRun, occupantsOf, USES, useOf } from "../core/policy/checkout.ts";
+import { isOfRun, type Occupant, occupantsOf, USES, useOf } from "../core/policy/checkout.ts";
 import { isIsolated } from "../core/policy/checks.ts";
 import { isHeldByRun } from "../core/policy/supervision.ts";
 import { isOfOneConvoy } from "../core/text/errors.ts";
 import type { Store, StoreReader } from "../store/port.ts";
 import { errnoOf, namesIn, readIfPresent } from "../system/files.ts";
-import type { Context } from "./context.ts";
-import { factsIn } from "./context.ts";
+import { type Context, factsIn } from "./context.ts";
 
 // A file for each convoy that has a step under way here, so that a claim need not read every other convoy to learn
 // who uses its checkout. It is only an index: the convoys that it names are read, and the store decides.

@@ -16,10 +16,8 @@ import { type Diff, diffOf } from "../present/board/diff.ts";
 import type { Feed } from "../present/board/feed.ts";
 import { overviewOf } from "../present/board/overview.ts";
 import { timelineOf } from "../present/board/timeline.ts";
-import type { UsageLimit } from "../present/board/views.ts";
-import { type ConvoyView, convoyView, limitsAmong, verbatimAmong } from "../present/board/views.ts";
-import type { StepLog } from "../present/step-log.ts";
-import { renderStepLog } from "../present/step-log.ts";
+import { type ConvoyView, convoyView, limitsAmong, type UsageLimit, verbatimAmong } from "../present/board/views.ts";
+import { renderStepLog, type StepLog } from "../present/step-log.ts";
 import { parseJson } from "../system/files.ts";
 import type { Context } from "../transactions/context.ts";
 

@@ -12,8 +12,7 @@ import { processRef } from "../../system/processes/liveness.ts";
 import { leavingInterruptsToChild } from "../../system/signals.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { Adapter } from "../port/adapter.ts";
-import type { Agent } from "../registry.ts";
-import { majorOf } from "../registry.ts";
+import { type Agent, majorOf } from "../registry.ts";
 import { installBdGuard, workerEnvironment } from "./launch.ts";
 import { sessionsFolder } from "./session-files.ts";
 

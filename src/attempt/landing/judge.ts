@@ -1,7 +1,6 @@
 import { roundAt } from "../../core/model/molecule.ts";
 import type { CheckResult } from "../../core/model/records.ts";
-import type { Verification } from "../../core/policy/checks.ts";
-import { red } from "../../core/policy/checks.ts";
+import { red, type Verification } from "../../core/policy/checks.ts";
 import { ownReport } from "../../core/policy/handoffs.ts";
 import { isReview } from "../../core/policy/review.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
@@ -15,15 +14,13 @@ import { trailersOf } from "../../git/lacking.ts";
 import { convoysUnder } from "../../git/landing/merged.ts";
 import type { Work } from "../../git/worktree/files.ts";
 import type { Worktree } from "../../git/worktree/worktree.ts";
-import type { Transaction } from "../../transactions/transaction.ts";
-import { transact } from "../../transactions/transaction.ts";
+import { type Transaction, transact } from "../../transactions/transaction.ts";
 import type { Candidate } from "../stages/attempt.ts";
 import { check, withLockFiles } from "../stages/check.ts";
 import { asPlainText } from "../stages/commit-message.ts";
 import { faultIn } from "../stages/objections.ts";
 import { review } from "../stages/review.ts";
-import type { Staged } from "../workspace/staging.ts";
-import { stage } from "../workspace/staging.ts";
+import { type Staged, stage } from "../workspace/staging.ts";
 import { putBackDropped, undoneInConflicts } from "./undoing.ts";
 
 /** A landing gives up after this many moves of its base or branch under it. */

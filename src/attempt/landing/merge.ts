@@ -16,8 +16,7 @@ import { here } from "../../system/processes/liveness.ts";
 import { convoysUnderWay, occupantsIn } from "../../transactions/under-way.ts";
 import type { Candidate } from "../stages/attempt.ts";
 import { roundOf } from "../workspace/phase.ts";
-import type { Staged } from "../workspace/staging.ts";
-import { targetOf } from "../workspace/staging.ts";
+import { type Staged, targetOf } from "../workspace/staging.ts";
 import {
   commitOfLanding,
   judgeLanding,

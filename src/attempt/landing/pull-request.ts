@@ -2,8 +2,7 @@ import { headlineOf, pullRequestBody, withOwnPart } from "../../core/landing/des
 import { dropPullRequest, notePush } from "../../core/landing/pull-request.ts";
 import { roundAt } from "../../core/model/molecule.ts";
 import type { CheckResult } from "../../core/model/records.ts";
-import type { Verification } from "../../core/policy/checks.ts";
-import { remoteOf } from "../../core/policy/checks.ts";
+import { remoteOf, type Verification } from "../../core/policy/checks.ts";
 import { baseNames } from "../../core/policy/tip.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
@@ -13,8 +12,7 @@ import { shellWord } from "../../core/text/wording.ts";
 import { githubOfCheckout } from "../../forge/github.ts";
 import type { Forge } from "../../forge/port.ts";
 import { holdsAll } from "../../git/landing/merged.ts";
-import type { Remotes } from "../../git/landing/remotes.ts";
-import { remotesFor } from "../../git/landing/remotes.ts";
+import { type Remotes, remotesFor } from "../../git/landing/remotes.ts";
 import { RemoteBranch } from "../../git/remote.ts";
 import { headRef } from "../../git/repository.ts";
 import type { Work } from "../../git/worktree/files.ts";
@@ -22,8 +20,7 @@ import { expected } from "../../system/files.ts";
 import type { Lock } from "../../system/lock/lock.ts";
 import type { Candidate } from "../stages/attempt.ts";
 import { asPlainText } from "../stages/commit-message.ts";
-import type { Staged } from "../workspace/staging.ts";
-import { targetOf } from "../workspace/staging.ts";
+import { type Staged, targetOf } from "../workspace/staging.ts";
 import {
   commitOfLanding,
   judgeLanding,

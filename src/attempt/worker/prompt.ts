@@ -1,15 +1,12 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Assignment } from "../../agents/session/enforcement.ts";
-import type { Group } from "../../core/answers/views.ts";
-import { brief } from "../../core/answers/views.ts";
-import type { Comment } from "../../core/model/bead.ts";
-import { isFiled } from "../../core/model/bead.ts";
+import { brief, type Group } from "../../core/answers/views.ts";
+import { type Comment, isFiled } from "../../core/model/bead.ts";
 import type { HistoryEvent } from "../../core/model/history.ts";
 import type { Input } from "../../core/model/inputs.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
-import type { Step } from "../../core/model/step.ts";
-import { hasForm, isAside, isConvoysOwn, isLand } from "../../core/model/step.ts";
+import { hasForm, isAside, isConvoysOwn, isLand, type Step } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { BUILT_IN_DENIALS } from "../../core/settings/rules.ts";
 import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";

@@ -12,8 +12,7 @@ import { namesIn, readJson } from "../../system/files.ts";
 import { Lock } from "../../system/lock/lock.ts";
 import { currentFacts, processRef } from "../../system/processes/liveness.ts";
 import { randomId } from "../../system/random.ts";
-import type { CheckOptions, CheckRun } from "./checks.ts";
-import { runChecks } from "./checks.ts";
+import { type CheckOptions, type CheckRun, runChecks } from "./checks.ts";
 
 // Checks of different steps run side by side, and may meet on a port or a database. So one that was red beside another
 // runs again alone. Each run of checks leaves a file that names its process, and marks the others' files.

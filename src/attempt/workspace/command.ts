@@ -3,10 +3,8 @@ import { join } from "node:path";
 import * as z from "zod/mini";
 import { withItem } from "../../core/growth/placeholders.ts";
 import { inputsOf } from "../../core/model/inputs.ts";
-import type { Molecule } from "../../core/model/molecule.ts";
-import { findStep } from "../../core/model/molecule.ts";
-import type { Step } from "../../core/model/step.ts";
-import { roundOfJudge } from "../../core/model/step.ts";
+import { findStep, type Molecule } from "../../core/model/molecule.ts";
+import { roundOfJudge, type Step } from "../../core/model/step.ts";
 import { lineageOf } from "../../core/model/step-settings.ts";
 import type { Ending } from "../../core/policy/attempts.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
@@ -27,8 +25,7 @@ import {
   stopReason,
   succeeded,
 } from "../../system/processes/shell.ts";
-import type { Workspace } from "../../system/workspace.ts";
-import { mainTopOf } from "../../system/workspace.ts";
+import { mainTopOf, type Workspace } from "../../system/workspace.ts";
 import { withOwnPaths } from "./own-paths.ts";
 
 /** Variables and inputs reach a program as data, never as part of its text. The inputs go to a file in `scratch`. */

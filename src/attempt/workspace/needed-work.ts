@@ -1,11 +1,9 @@
-import type { Bead } from "../../core/model/bead.ts";
-import { isAdopted, isFiled, isPouredByConvoy, isUnmerged } from "../../core/model/bead.ts";
+import { type Bead, isAdopted, isFiled, isPouredByConvoy, isUnmerged } from "../../core/model/bead.ts";
 import type { GitFacts } from "../../core/model/caller.ts";
 import { reachable } from "../../core/model/graph.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { beadIn } from "../../core/model/readiness.ts";
-import type { Step } from "../../core/model/step.ts";
-import { isLand } from "../../core/model/step.ts";
+import { isLand, type Step } from "../../core/model/step.ts";
 import { branchOf, remoteOf } from "../../core/policy/checks.ts";
 import { baseNames, baseOf } from "../../core/policy/tip.ts";
 import { latestMeaning } from "../../core/text/duration.ts";

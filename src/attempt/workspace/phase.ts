@@ -1,7 +1,6 @@
 import type { Molecule } from "../../core/model/molecule.ts";
 import type { CheckResult, Landed } from "../../core/model/records.ts";
-import type { Step } from "../../core/model/step.ts";
-import { hostOfClaim } from "../../core/model/step.ts";
+import { hostOfClaim, type Step } from "../../core/model/step.ts";
 import { isIsolated, pendingOffer } from "../../core/policy/checks.ts";
 import { markedIn } from "../../git/inspection/conflicts.ts";
 import { landedBy } from "../../git/inspection/ranges.ts";

@@ -1,8 +1,7 @@
 import { requireLandingBranch } from "../../core/policy/tip.ts";
 import { gitFactsIn } from "../../git/facts.ts";
 import { mergeWithBase } from "../../git/landing/squashes.ts";
-import type { Repository } from "../../git/repository.ts";
-import { headRef } from "../../git/repository.ts";
+import { headRef, type Repository } from "../../git/repository.ts";
 import type { Worktree } from "../../git/worktree/worktree.ts";
 import { MANIFEST } from "./preparation.ts";
 import type { StepWorkspace } from "./step-workspace.ts";

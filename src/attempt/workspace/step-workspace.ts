@@ -1,7 +1,6 @@
 import { whenLost } from "../../core/answers/conditions.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
-import type { Step } from "../../core/model/step.ts";
-import { isLand } from "../../core/model/step.ts";
+import { isLand, type Step } from "../../core/model/step.ts";
 import { gatesReliedOnBy, hasUnapprovedCommit } from "../../core/policy/approvals.ts";
 import { branchOf, checksOf, pendingOffer, remoteOf } from "../../core/policy/checks.ts";
 import { baseNames, commitsToRestore, lostSteps } from "../../core/policy/tip.ts";
@@ -10,8 +9,7 @@ import { command } from "../../core/text/hint.ts";
 import { gitFactsIn } from "../../git/facts.ts";
 import { changedPaths } from "../../git/inspection/inspection.ts";
 import { RemoteBranch } from "../../git/remote.ts";
-import type { MergedWork } from "../../git/repository.ts";
-import { headRef, Repository } from "../../git/repository.ts";
+import { headRef, type MergedWork, Repository } from "../../git/repository.ts";
 import { gatherLeftovers } from "../../git/shared/leftovers.ts";
 import { watched } from "../../git/shared/watch.ts";
 import { Extras } from "../../git/worktree/extras.ts";

@@ -12,8 +12,7 @@ import { prepareResumption, previewResumption } from "../../operations/runs/resu
 import { runOptionsOf } from "../../operations/runs/run-flags.ts";
 import { printableCopy, write } from "../../present/output.ts";
 import { lines } from "../../present/style.ts";
-import type { ConvoyResult } from "../../run/convoy-run.ts";
-import { commandToRetryAll } from "../../run/convoy-run.ts";
+import { type ConvoyResult, commandToRetryAll } from "../../run/convoy-run.ts";
 import { newRunId } from "../../run/records/run-record.ts";
 import { Supervisor } from "../../run/supervisor.ts";
 import { killAllJobs } from "../../system/processes/job.ts";

@@ -2,14 +2,12 @@ import { isUnmerged } from "../model/bead.ts";
 import { reachable } from "../model/graph.ts";
 import { type Molecule, prerequisites } from "../model/molecule.ts";
 import type { CheckResult, Landed } from "../model/records.ts";
-import type { Step } from "../model/step.ts";
-import { isApproval } from "../model/step.ts";
+import { isApproval, type Step } from "../model/step.ts";
 import { changesBeside } from "../policy/approvals.ts";
 import { branchOf, remoteOf } from "../policy/checks.ts";
 import { baseOf } from "../policy/tip.ts";
 import { unlessEmpty } from "../settings/schemas.ts";
-import type { Hint } from "../text/hint.ts";
-import { command } from "../text/hint.ts";
+import { command, type Hint } from "../text/hint.ts";
 import { excerpt, shellWord } from "../text/wording.ts";
 
 export interface Evidence {

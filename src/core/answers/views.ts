@@ -1,6 +1,5 @@
 import { ancestorsOf } from "../issues/issue.ts";
-import type { Bead, Comment } from "../model/bead.ts";
-import { isFiled, workId } from "../model/bead.ts";
+import { type Bead, type Comment, isFiled, workId } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import { type Input, inputsOf } from "../model/inputs.ts";
 import { keysOf, type Molecule, stepsNamed } from "../model/molecule.ts";

@@ -1,9 +1,7 @@
-import type { Molecule } from "../model/molecule.ts";
-import { prerequisites } from "../model/molecule.ts";
+import { type Molecule, prerequisites } from "../model/molecule.ts";
 import { readySince } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";
-import type { Step } from "../model/step.ts";
-import { endingOf, isFinished } from "../model/step.ts";
+import { endingOf, isFinished, type Step } from "../model/step.ts";
 import { isoTime, latestMeaning } from "../text/duration.ts";
 
 export type Wait = NonNullable<Marks["waits"]>[number];

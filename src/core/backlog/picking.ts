@@ -8,8 +8,16 @@ import {
   trackedBy,
 } from "../issues/issue.ts";
 import { asOutside, orderingOf, ownerOf } from "../issues/view.ts";
-import type { Bead } from "../model/bead.ts";
-import { childrenByParent, HUMAN_LABEL, isAdopted, isClosed, isFiled, isUnmerged, parentOf } from "../model/bead.ts";
+import {
+  type Bead,
+  childrenByParent,
+  HUMAN_LABEL,
+  isAdopted,
+  isClosed,
+  isFiled,
+  isUnmerged,
+  parentOf,
+} from "../model/bead.ts";
 import { whenHeldBack } from "../model/readiness.ts";
 import type { BacklogFilter } from "../settings/run-options.ts";
 import { latestMeaning } from "../text/duration.ts";

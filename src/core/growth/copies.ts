@@ -1,12 +1,9 @@
-import type { Bead } from "../model/bead.ts";
-import { copyId } from "../model/bead.ts";
+import { type Bead, copyId } from "../model/bead.ts";
 import { buildMolecule } from "../model/build.ts";
 import type { Molecule } from "../model/molecule.ts";
-import type { PlannedStep } from "../model/plan.ts";
-import { folded, stepBead, withKeys } from "../model/plan.ts";
+import { folded, type PlannedStep, stepBead, withKeys } from "../model/plan.ts";
 import type { Pattern } from "../model/records.ts";
-import type { Step } from "../model/step.ts";
-import { isFinished } from "../model/step.ts";
+import { isFinished, type Step } from "../model/step.ts";
 import { normalPath } from "../model/step-settings.ts";
 import { SETTINGS } from "../settings/settings.ts";
 import { isoTime } from "../text/duration.ts";

@@ -1,8 +1,7 @@
 import type { Molecule } from "../model/molecule.ts";
 import type { Step } from "../model/step.ts";
 import type { Ending } from "../policy/attempts.ts";
-import type { Verification } from "../policy/checks.ts";
-import { isRed } from "../policy/checks.ts";
+import { isRed, type Verification } from "../policy/checks.ts";
 import { verdictIn } from "../policy/review.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";

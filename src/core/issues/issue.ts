@@ -1,11 +1,18 @@
-import type { Bead, Comment } from "../model/bead.ts";
-import { isClosed, isFiled, isPouredByConvoy, isUnmerged, parentOf, workId } from "../model/bead.ts";
+import {
+  type Bead,
+  type Comment,
+  isClosed,
+  isFiled,
+  isPouredByConvoy,
+  isUnmerged,
+  parentOf,
+  workId,
+} from "../model/bead.ts";
 import { reachable } from "../model/graph.ts";
 import { COMMENT_PREFIX } from "../model/history.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
-import type { Step } from "../model/step.ts";
-import { claimOn, holderIn, isConvoysOwn } from "../model/step.ts";
+import { claimOn, holderIn, isConvoysOwn, type Step } from "../model/step.ts";
 import { digest } from "../text/digest.ts";
 import { LIMITS, storedBytes } from "../text/limits.ts";
 

@@ -1,15 +1,20 @@
-import type { Bead, Comment, Snapshot } from "../model/bead.ts";
-import { isAdopted, isClosed, isFiled, isUnmerged, workId } from "../model/bead.ts";
-import type { Tracking } from "../model/records.ts";
-import { FORMAT } from "../model/records.ts";
+import {
+  type Bead,
+  type Comment,
+  isAdopted,
+  isClosed,
+  isFiled,
+  isUnmerged,
+  type Snapshot,
+  workId,
+} from "../model/bead.ts";
+import { FORMAT, type Tracking } from "../model/records.ts";
 import { claimOn, endingOf } from "../model/step.ts";
-import type { Update, Write } from "../model/write.ts";
-import { applyWrites, EditedSnapshot } from "../model/write.ts";
+import { applyWrites, EditedSnapshot, type Update, type Write } from "../model/write.ts";
 import { runOn } from "../policy/supervision.ts";
 import { inKeyOrder, unlessEmpty } from "../settings/schemas.ts";
 import { isBlockedByHand, isInline, isOneIssue, UNMERGED_LABEL } from "./issue.ts";
-import type { InlineStep } from "./view.ts";
-import { ownerOf } from "./view.ts";
+import { type InlineStep, ownerOf } from "./view.ts";
 
 // A write to a convoy, as writes to the issues that bd has. `view.ts` is the other way.
 

@@ -1,6 +1,7 @@
-import type { Bead, Edge, Snapshot } from "../model/bead.ts";
 import {
+  type Bead,
   childrenByParent,
+  type Edge,
   isAdopted,
   isClosed,
   isFiled,
@@ -9,11 +10,11 @@ import {
   newBead,
   PARENT_EDGE,
   pouredId,
+  type Snapshot,
   workId,
 } from "../model/bead.ts";
 import { reachable } from "../model/graph.ts";
-import type { Tracking } from "../model/records.ts";
-import { FORMAT } from "../model/records.ts";
+import { FORMAT, type Tracking } from "../model/records.ts";
 import { claimOn, holderIn } from "../model/step.ts";
 import { runOn } from "../policy/supervision.ts";
 import { ancestorsOf, isBlockedByHand, isOfSession, isOneIssue, trackedBy } from "./issue.ts";

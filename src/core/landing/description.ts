@@ -1,8 +1,6 @@
-import type { Molecule } from "../model/molecule.ts";
-import { stepsInRole } from "../model/molecule.ts";
+import { type Molecule, stepsInRole } from "../model/molecule.ts";
 import type { CheckResult } from "../model/records.ts";
-import type { Step } from "../model/step.ts";
-import { isConvoysOwn, isFinished, isWork } from "../model/step.ts";
+import { isConvoysOwn, isFinished, isWork, type Step } from "../model/step.ts";
 import { describeCheck } from "../policy/checks.ts";
 import { headWithin } from "../text/limits.ts";
 import { asMarkdown, asQuote, fenced } from "../text/markdown.ts";

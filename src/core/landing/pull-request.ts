@@ -1,11 +1,8 @@
 import type { GitFacts } from "../model/caller.ts";
-import type { Molecule } from "../model/molecule.ts";
-import { stepsInRole } from "../model/molecule.ts";
+import { type Molecule, stepsInRole } from "../model/molecule.ts";
 import type { PullRequestMark, StoredRemark } from "../model/records.ts";
-import type { Step } from "../model/step.ts";
-import { endingOf, isFinished } from "../model/step.ts";
-import type { Write } from "../model/write.ts";
-import { update } from "../model/write.ts";
+import { endingOf, isFinished, type Step } from "../model/step.ts";
+import { update, type Write } from "../model/write.ts";
 import { digest } from "../text/digest.ts";
 import { isoTime } from "../text/duration.ts";
 import { command } from "../text/hint.ts";

@@ -1,7 +1,5 @@
-import type { Molecule } from "../model/molecule.ts";
-import { stepsInRole } from "../model/molecule.ts";
-import type { PlannedStep } from "../model/plan.ts";
-import { stepBead } from "../model/plan.ts";
+import { type Molecule, stepsInRole } from "../model/molecule.ts";
+import { type PlannedStep, stepBead } from "../model/plan.ts";
 import type { Frozen } from "../model/records.ts";
 import { isFinished, isOfLanding } from "../model/step.ts";
 import type { Write } from "../model/write.ts";

@@ -1,9 +1,7 @@
 import { isClosed } from "./bead.ts";
-import type { Molecule } from "./molecule.ts";
-import { messagesFor, requestsOf, roundAt, stepsInRole } from "./molecule.ts";
+import { type Molecule, messagesFor, requestsOf, roundAt, stepsInRole } from "./molecule.ts";
 import { beadIn } from "./readiness.ts";
-import type { Step } from "./step.ts";
-import { isAllowed, isAside, isFinished, isReplaced, requestOn } from "./step.ts";
+import { isAllowed, isAside, isFinished, isReplaced, requestOn, type Step } from "./step.ts";
 import { lineageOf, ownSettings } from "./step-settings.ts";
 
 export interface Input {

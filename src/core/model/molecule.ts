@@ -3,8 +3,7 @@ import { command, type Hint } from "../text/hint.ts";
 import { didYouMean, someOf } from "../text/wording.ts";
 import { type Bead, isAdopted, parentOf, type Snapshot } from "./bead.ts";
 import type { Frozen, PullRequestMark } from "./records.ts";
-import type { Step } from "./step.ts";
-import { endingOf, isAside, isConvoysOwn, isFinished, isLand, isQuestion, requestOn } from "./step.ts";
+import { endingOf, isAside, isConvoysOwn, isFinished, isLand, isQuestion, requestOn, type Step } from "./step.ts";
 import type { StepIndex } from "./step-index.ts";
 import type { Write } from "./write.ts";
 

@@ -1,11 +1,9 @@
 import { unlessEmpty } from "../settings/schemas.ts";
-import type { Settings } from "../settings/settings.ts";
-import { mergeSettings } from "../settings/settings.ts";
+import { mergeSettings, type Settings } from "../settings/settings.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { LIMITS, storedBytes, USE_A_FILE } from "../text/limits.ts";
 import { type Await, type Bead, type Edge, HUMAN_LABEL, moleculeLabel, newBead, PARENT_EDGE } from "./bead.ts";
-import type { Judge, Pattern } from "./records.ts";
-import { FORMAT } from "./records.ts";
+import { FORMAT, type Judge, type Pattern } from "./records.ts";
 
 /** A compiled formula, ready to pour. Steps name each other by key. */
 export interface Plan {

@@ -2,8 +2,7 @@ import { isoTime, latestMeaning } from "../text/duration.ts";
 import { someOf } from "../text/wording.ts";
 import { type Bead, type Edge, isAdopted, isClosed, isOrdering, isUnmerged } from "./bead.ts";
 import { inverted, reachable } from "./graph.ts";
-import type { Molecule } from "./molecule.ts";
-import { prerequisites } from "./molecule.ts";
+import { type Molecule, prerequisites } from "./molecule.ts";
 import { claimOn, endingOf, isConvoysOwn, isFulfilled, isLand, isOfLanding, type Step } from "./step.ts";
 import { lineageOf } from "./step-settings.ts";
 

@@ -1,8 +1,6 @@
 import { mergeSettings, type Resolved, resolveSettings, type Settings } from "../settings/settings.ts";
-import type { Molecule } from "./molecule.ts";
-import { roundAt } from "./molecule.ts";
-import type { Step } from "./step.ts";
-import { isAddedJudge, isConvoysOwn } from "./step.ts";
+import { type Molecule, roundAt } from "./molecule.ts";
+import { isAddedJudge, isConvoysOwn, type Step } from "./step.ts";
 
 /** A step and the groups around it, outermost first. */
 export const lineageOf = (step: Step): Step[] => (step.parent ? [...lineageOf(step.parent), step] : [step]);

@@ -1,6 +1,5 @@
 import type { Bead, Comment, Edge, Snapshot } from "./bead.ts";
-import type { Tracking } from "./records.ts";
-import { FORMAT, type Frozen, type Marks } from "./records.ts";
+import { FORMAT, type Frozen, type Marks, type Tracking } from "./records.ts";
 
 /** The unit of change. A store makes each one whole or not at all, in order, and may be cut between any two. */
 export type Write =

@@ -2,8 +2,7 @@ import { isClosed, isFiled } from "../model/bead.ts";
 import type { GitFacts, WorkspaceFacts } from "../model/caller.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Checkout } from "../model/records.ts";
-import type { Write } from "../model/write.ts";
-import { update } from "../model/write.ts";
+import { update, type Write } from "../model/write.ts";
 import { checkoutId, startingCheckout } from "../policy/checkout.ts";
 import { isIsolated } from "../policy/checks.ts";
 

@@ -1,8 +1,6 @@
 import type { WorkspaceFacts } from "../model/caller.ts";
-import type { Molecule } from "../model/molecule.ts";
-import { findStep } from "../model/molecule.ts";
-import type { Write } from "../model/write.ts";
-import { update } from "../model/write.ts";
+import { findStep, type Molecule } from "../model/molecule.ts";
+import { update, type Write } from "../model/write.ts";
 import {
   gatesInForce,
   gatesReliedOnBy,

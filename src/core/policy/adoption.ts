@@ -1,8 +1,6 @@
-import type { Bead } from "../model/bead.ts";
-import { isMoleculeRoot, isPouredByConvoy } from "../model/bead.ts";
+import { type Bead, isMoleculeRoot, isPouredByConvoy } from "../model/bead.ts";
 import type { Molecule } from "../model/molecule.ts";
-import type { Write } from "../model/write.ts";
-import { update } from "../model/write.ts";
+import { update, type Write } from "../model/write.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { advice, command } from "../text/hint.ts";
 

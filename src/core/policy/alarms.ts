@@ -1,5 +1,4 @@
-import type { Molecule } from "../model/molecule.ts";
-import { stepsNamed } from "../model/molecule.ts";
+import { type Molecule, stepsNamed } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
 import type { Step } from "../model/step.ts";
 import { isPlainApproval } from "../text/plain-approval.ts";

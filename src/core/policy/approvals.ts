@@ -1,10 +1,8 @@
 import { isClosed, isPouredByConvoy } from "../model/bead.ts";
 import type { GitFacts } from "../model/caller.ts";
 import { dependencyOrder, inverted, reachable } from "../model/graph.ts";
-import type { Molecule } from "../model/molecule.ts";
-import { perGraph, prerequisites, stepsNamed } from "../model/molecule.ts";
-import type { Step } from "../model/step.ts";
-import { isApproval, isFinished, isLand, isWork } from "../model/step.ts";
+import { type Molecule, perGraph, prerequisites, stepsNamed } from "../model/molecule.ts";
+import { isApproval, isFinished, isLand, isWork, type Step } from "../model/step.ts";
 import { isReadonly, ownSettings } from "../model/step-settings.ts";
 import { rightsIn } from "../settings/settings.ts";
 import { digest } from "../text/digest.ts";

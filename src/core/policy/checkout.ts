@@ -1,13 +1,10 @@
 import type { Caller, GitFacts } from "../model/caller.ts";
-import type { Molecule } from "../model/molecule.ts";
-import { perGraph, stepsNamed } from "../model/molecule.ts";
+import { type Molecule, perGraph, stepsNamed } from "../model/molecule.ts";
 import type { Checkout } from "../model/records.ts";
-import type { Step } from "../model/step.ts";
-import { isAside, isWork } from "../model/step.ts";
+import { isAside, isWork, type Step } from "../model/step.ts";
 import { isReadonly } from "../model/step-settings.ts";
 import { digest } from "../text/digest.ts";
-import type { Hint } from "../text/hint.ts";
-import { advice, command } from "../text/hint.ts";
+import { advice, command, type Hint } from "../text/hint.ts";
 import { shellWord } from "../text/wording.ts";
 import { isIsolated } from "./checks.ts";
 import { isHeldByRun } from "./supervision.ts";

@@ -1,8 +1,6 @@
 import { isAdopted, isFiled, isPouredByConvoy, workId } from "../model/bead.ts";
-import type { Input } from "../model/inputs.ts";
-import { inputsOf } from "../model/inputs.ts";
-import type { Molecule } from "../model/molecule.ts";
-import { stepsNamed } from "../model/molecule.ts";
+import { type Input, inputsOf } from "../model/inputs.ts";
+import { type Molecule, stepsNamed } from "../model/molecule.ts";
 import type { CheckResult, Landed, Marks } from "../model/records.ts";
 import { hasForm, isAddedJudge, isConvoysOwn, isWork, type Step } from "../model/step.ts";
 import { isReadonly, ownSettings } from "../model/step-settings.ts";
@@ -10,8 +8,7 @@ import { type Check, checkNamesIn, definitionsIn } from "../settings/settings.ts
 import { digest } from "../text/digest.ts";
 import { formatDuration } from "../text/duration.ts";
 import type { Hint } from "../text/hint.ts";
-import type { SecretAlarm } from "./alarms.ts";
-import { alarmClearedBy } from "./alarms.ts";
+import { alarmClearedBy, type SecretAlarm } from "./alarms.ts";
 
 /** In a step's list, this stands for every check that is not final. */
 export const EVERY_CHECK = "*";

@@ -1,8 +1,7 @@
 import { inputsOf } from "../model/inputs.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Marks } from "../model/records.ts";
-import type { Step } from "../model/step.ts";
-import { isApproval, isQuestion, requestOn } from "../model/step.ts";
+import { isApproval, isQuestion, requestOn, type Step } from "../model/step.ts";
 import { digest } from "../text/digest.ts";
 import { command, type Hint } from "../text/hint.ts";
 import { stepsShown } from "./approvals.ts";

@@ -1,7 +1,6 @@
 import type { Bead } from "../model/bead.ts";
 import type { Marks } from "../model/records.ts";
-import type { Step } from "../model/step.ts";
-import { hasForm, isConvoysOwn, isLand } from "../model/step.ts";
+import { hasForm, isConvoysOwn, isLand, type Step } from "../model/step.ts";
 import { digest } from "../text/digest.ts";
 import { headWithin, LIMITS, storedBytes } from "../text/limits.ts";
 

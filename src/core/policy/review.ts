@@ -1,7 +1,6 @@
 import type { Molecule } from "../model/molecule.ts";
 import type { CheckResult } from "../model/records.ts";
-import type { Step } from "../model/step.ts";
-import { isLand } from "../model/step.ts";
+import { isLand, type Step } from "../model/step.ts";
 import { isReadonly, ownSettings } from "../model/step-settings.ts";
 import type { Settings } from "../settings/settings.ts";
 import { isIsolated } from "./checks.ts";

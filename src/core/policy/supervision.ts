@@ -1,5 +1,4 @@
-import type { Bead } from "../model/bead.ts";
-import { isFiled } from "../model/bead.ts";
+import { type Bead, isFiled } from "../model/bead.ts";
 import type { Molecule } from "../model/molecule.ts";
 import { whenHeldBack } from "../model/readiness.ts";
 import type { Marks } from "../model/records.ts";

@@ -1,10 +1,8 @@
 import type { GitFacts } from "../model/caller.ts";
 import { reachable } from "../model/graph.ts";
-import type { Molecule } from "../model/molecule.ts";
-import { prerequisites } from "../model/molecule.ts";
+import { type Molecule, prerequisites } from "../model/molecule.ts";
 import { readySince } from "../model/readiness.ts";
-import type { Step } from "../model/step.ts";
-import { isWork } from "../model/step.ts";
+import { isWork, type Step } from "../model/step.ts";
 import { isReadonly } from "../model/step-settings.ts";
 import type { Write } from "../model/write.ts";
 import { useOf } from "../policy/checkout.ts";

@@ -1,7 +1,6 @@
 import type { Facts } from "../model/caller.ts";
 import type { Molecule } from "../model/molecule.ts";
-import type { Step } from "../model/step.ts";
-import { nameOf } from "../model/step.ts";
+import { nameOf, type Step } from "../model/step.ts";
 import { lineageOf } from "../model/step-settings.ts";
 import { isIsolated } from "../policy/checks.ts";
 import { isHeldByRun } from "../policy/supervision.ts";

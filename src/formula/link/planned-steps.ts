@@ -1,6 +1,5 @@
 import type { PlannedStep } from "../../core/model/plan.ts";
-import type { Settings } from "../../core/settings/settings.ts";
-import { commandsIn } from "../../core/settings/settings.ts";
+import { commandsIn, type Settings } from "../../core/settings/settings.ts";
 import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../../core/text/limits.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { lookUp } from "../expand/assemble.ts";

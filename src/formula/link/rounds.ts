@@ -1,7 +1,6 @@
 import type { PlannedStep } from "../../core/model/plan.ts";
 import type { Judge } from "../../core/model/records.ts";
-import type { Settings } from "../../core/settings/settings.ts";
-import { mergeSettings, ROUNDS } from "../../core/settings/settings.ts";
+import { mergeSettings, ROUNDS, type Settings } from "../../core/settings/settings.ts";
 import { headWithin, LIMITS } from "../../core/text/limits.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { paragraphs } from "../read/read-step.ts";

@@ -7,8 +7,7 @@ import { count, shellWord, someOf } from "../../core/text/wording.ts";
 import { ifPresent, namesIn, statIfPresent } from "../../system/files.ts";
 import { Git } from "../git.ts";
 import { Extras } from "../worktree/extras.ts";
-import type { Change } from "../worktree/files.ts";
-import { GITLINK, SYMLINK, type Work } from "../worktree/files.ts";
+import { type Change, GITLINK, SYMLINK, type Work } from "../worktree/files.ts";
 import { declaredSubmodules } from "../worktree/submodules.ts";
 import type { Worktree } from "../worktree/worktree.ts";
 

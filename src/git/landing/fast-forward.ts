@@ -2,11 +2,9 @@ import { join } from "node:path";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { excerpt, shellWord, someOf } from "../../core/text/wording.ts";
 import { statIfPresent } from "../../system/files.ts";
-import type { GitOptions } from "../git.ts";
-import { Git } from "../git.ts";
+import { Git, type GitOptions } from "../git.ts";
 import type { Range } from "../inspection/ranges.ts";
-import type { Repository } from "../repository.ts";
-import { headRef } from "../repository.ts";
+import { headRef, type Repository } from "../repository.ts";
 
 /** Moves a branch from one commit to a later one, with the files of the checkout that has it. False if it is no longer at `from`. */
 export function fastForward(

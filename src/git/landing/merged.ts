@@ -5,11 +5,9 @@ import { branchOf } from "../../core/policy/checks.ts";
 import { changedFiles } from "../changed-files.ts";
 import { gitFactsIn } from "../facts.ts";
 import type { Git } from "../git.ts";
-import type { Range } from "../inspection/ranges.ts";
-import { lastCommitOf } from "../inspection/ranges.ts";
+import { lastCommitOf, type Range } from "../inspection/ranges.ts";
 import { CONVOY_TRAILER, STEP_TRAILER } from "../lacking.ts";
-import type { Repository } from "../repository.ts";
-import { headRef } from "../repository.ts";
+import { headRef, type Repository } from "../repository.ts";
 import { mergeWithBase, squashedInto } from "./squashes.ts";
 
 // Whether work has reached a base, also by a squash or a rebase.

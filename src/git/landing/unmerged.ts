@@ -1,11 +1,9 @@
 import { reviewCommands } from "../../core/answers/evidence.ts";
-import type { Molecule } from "../../core/model/molecule.ts";
-import { isComplete, stepsInRole } from "../../core/model/molecule.ts";
+import { isComplete, type Molecule, stepsInRole } from "../../core/model/molecule.ts";
 import { branchOf } from "../../core/policy/checks.ts";
 import { baseOf, baseRefs, landings, roundsLanded } from "../../core/policy/tip.ts";
 import { digest } from "../../core/text/digest.ts";
-import type { Hint } from "../../core/text/hint.ts";
-import { command } from "../../core/text/hint.ts";
+import { command, type Hint } from "../../core/text/hint.ts";
 import { withScratch } from "../../system/files.ts";
 import { gitFactsIn } from "../facts.ts";
 import { Repository } from "../repository.ts";

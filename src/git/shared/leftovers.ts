@@ -3,11 +3,9 @@ import { namesIn } from "../../system/files.ts";
 import { headRef } from "../repository.ts";
 import { setAsideCommit } from "../set-aside.ts";
 import type { Change } from "../worktree/files.ts";
-import type { Worktree } from "../worktree/worktree.ts";
-import { madeIn } from "../worktree/worktree.ts";
+import { madeIn, type Worktree } from "../worktree/worktree.ts";
 import { stepIdIn } from "../worktree-places.ts";
-import type { Stash } from "./stash.ts";
-import { branchOfStash, dropStash, isOfStep, readStashes, stashesSince, takesStash } from "./stash.ts";
+import { branchOfStash, dropStash, isOfStep, readStashes, type Stash, stashesSince, takesStash } from "./stash.ts";
 import type { Trace } from "./trace.ts";
 
 // Work that an agent left in git and not in its files: in a stash, or on a branch that it then left.

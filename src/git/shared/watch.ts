@@ -15,8 +15,7 @@ import { readConfig, restoreConfig } from "./config.ts";
 import { readHooks, restoreHooks } from "./hooks.ts";
 import { gatherLeftovers, noteLeftover } from "./leftovers.ts";
 import { isOfStep, readStashes, restoreStashes } from "./stash.ts";
-import type { Trace } from "./trace.ts";
-import { readTrace, tracePath, watchFolder } from "./trace.ts";
+import { readTrace, type Trace, tracePath, watchFolder } from "./trace.ts";
 
 // Worktrees share the user's config, hooks, stash and branches. What runs in one must leave those as they were.
 

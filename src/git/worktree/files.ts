@@ -18,8 +18,7 @@ import { ifPresent, replaceFile, withScratch } from "../../system/files.ts";
 import { randomId } from "../../system/random.ts";
 import { linkedGitFolder } from "../../system/workspace.ts";
 import { changedFiles, withoutAttributes } from "../changed-files.ts";
-import type { Git } from "../git.ts";
-import { nulSeparated } from "../git.ts";
+import { type Git, nulSeparated } from "../git.ts";
 
 export interface Change {
   path: string;

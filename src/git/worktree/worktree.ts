@@ -7,8 +7,7 @@ import type { Lock } from "../../system/lock/lock.ts";
 import { runProgram } from "../../system/processes/program.ts";
 import { randomId } from "../../system/random.ts";
 import { linkedGitFolder } from "../../system/workspace.ts";
-import type { Git } from "../git.ts";
-import { isStoreFile } from "../git.ts";
+import { type Git, isStoreFile } from "../git.ts";
 import { releasePorts } from "../ports.ts";
 import { headRef, type Repository } from "../repository.ts";
 import { setAsideCommit } from "../set-aside.ts";
@@ -16,8 +15,7 @@ import { type WorktreePlace, worktreePlace } from "../worktree-places.ts";
 import { workSinceBase } from "./base.ts";
 import { type Change, type Work, WorktreeFiles } from "./files.ts";
 import { copyFilterKeys } from "./filters.ts";
-import type { Notes } from "./notes.ts";
-import { notesSchema } from "./notes.ts";
+import { type Notes, notesSchema } from "./notes.ts";
 import { editsInSubmodules, updateSubmodules } from "./submodules.ts";
 
 /** What merely running or opening a project leaves, in one that does not ignore it. */

@@ -16,8 +16,7 @@ import { requireNotCancelled } from "../../core/transitions/guards.ts";
 import { moveToBranch, set as setSettings } from "../../core/transitions/set.ts";
 import { startAfresh } from "../../core/transitions/supervise.ts";
 import { pin, powersIn, unpinned } from "../../project/trust.ts";
-import type { Context } from "../../transactions/context.ts";
-import { factsIn } from "../../transactions/context.ts";
+import { type Context, factsIn } from "../../transactions/context.ts";
 import { change } from "../../transactions/transaction.ts";
 
 // The verbs that take a whole convoy, or either a convoy or a step.

@@ -20,8 +20,7 @@ import { keepVariables } from "../../project/secret-variables.ts";
 import { pin } from "../../project/trust.ts";
 import type { StoreName, StoreWriter } from "../../store/port.ts";
 import type { Context, Surroundings } from "../../transactions/context.ts";
-import type { PourRequest } from "../../transactions/plans.ts";
-import { isFromUnreadConfig, planFor } from "../../transactions/plans.ts";
+import { isFromUnreadConfig, type PourRequest, planFor } from "../../transactions/plans.ts";
 
 export interface Poured {
   mol: string;

@@ -1,8 +1,7 @@
 import { readyGates } from "../../core/answers/conditions.ts";
 import { type ConvoyStatus, convoyStatus } from "../../core/answers/convoy-status.ts";
 import { type GateView, gateView } from "../../core/answers/views.ts";
-import type { Molecule } from "../../core/model/molecule.ts";
-import { type CurrentMolecule, findStep, requireStep } from "../../core/model/molecule.ts";
+import { type CurrentMolecule, findStep, type Molecule, requireStep } from "../../core/model/molecule.ts";
 import type { Step } from "../../core/model/step.ts";
 import { rivalsIn } from "../../core/policy/checkout.ts";
 import { briefingOf } from "../../core/policy/gate-token.ts";

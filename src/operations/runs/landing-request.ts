@@ -1,5 +1,4 @@
-import type { LandingRequest } from "../../core/landing/request.ts";
-import { frozenWith, requestLanding } from "../../core/landing/request.ts";
+import { frozenWith, type LandingRequest, requestLanding } from "../../core/landing/request.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { checkFits } from "../../core/model/plan.ts";
 import type { Landing } from "../../core/model/records.ts";

@@ -1,31 +1,24 @@
 import { commandToReopen, readyGates } from "../../core/answers/conditions.ts";
-import type { ConvoyStatus } from "../../core/answers/convoy-status.ts";
-import { convoyStatus } from "../../core/answers/convoy-status.ts";
-import type { GateView } from "../../core/answers/views.ts";
-import { gateView, summarize } from "../../core/answers/views.ts";
+import { type ConvoyStatus, convoyStatus } from "../../core/answers/convoy-status.ts";
+import { type GateView, gateView, summarize } from "../../core/answers/views.ts";
 import { headlineOf, landingResult, openPointsOf } from "../../core/landing/description.ts";
 import { isClosed } from "../../core/model/bead.ts";
-import type { CurrentMolecule, Molecule } from "../../core/model/molecule.ts";
-import { commandFor } from "../../core/model/molecule.ts";
+import { type CurrentMolecule, commandFor, type Molecule } from "../../core/model/molecule.ts";
 import { pullRequestStep } from "../../core/model/readiness.ts";
 import type { CheckResult } from "../../core/model/records.ts";
 import { keepingFlags, runOn } from "../../core/policy/supervision.ts";
 import { isoTime, latestMeaning } from "../../core/text/duration.ts";
 import { gistOf } from "../../core/text/gist.ts";
-import type { Hint } from "../../core/text/hint.ts";
-import { advice, command } from "../../core/text/hint.ts";
-import type { BranchSummary } from "../../git/landing/merged.ts";
-import { trialMerge } from "../../git/landing/merged.ts";
+import { advice, command, type Hint } from "../../core/text/hint.ts";
+import { type BranchSummary, trialMerge } from "../../git/landing/merged.ts";
 import type { Unmerged } from "../../git/landing/unmerged.ts";
 import { Repository } from "../../git/repository.ts";
 import { planningCosts } from "../../project/planning-costs.ts";
 import { withScratch } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { lookAtAll, survey } from "../../transactions/look.ts";
-import type { UnmergedConvoy } from "../../transactions/unmerged.ts";
-import { unmergedConvoys } from "../../transactions/unmerged.ts";
-import type { CostReport, Figures, Row } from "./report.ts";
-import { PLANNING, reportOn, rowsOfConvoy } from "./report.ts";
+import { type UnmergedConvoy, unmergedConvoys } from "../../transactions/unmerged.ts";
+import { type CostReport, type Figures, PLANNING, type Row, reportOn, rowsOfConvoy } from "./report.ts";
 
 interface OfConvoy {
   mol: string;

@@ -34,8 +34,7 @@ import type { StepTarget } from "../../transactions/locate.ts";
 import { look } from "../../transactions/look.ts";
 import { change, transact } from "../../transactions/transaction.ts";
 import { occupantsElsewhere } from "../../transactions/under-way.ts";
-import type { Watched } from "./loop.ts";
-import { done } from "./loop.ts";
+import { done, type Watched } from "./loop.ts";
 import { changeStep, type StepChange } from "./mend.ts";
 import { requireItsTurn } from "./turns.ts";
 

@@ -1,10 +1,8 @@
 import { readyGates } from "../../core/answers/conditions.ts";
 import { type GateView, gateView } from "../../core/answers/views.ts";
-import type { Molecule } from "../../core/model/molecule.ts";
-import { type CurrentMolecule, requireStep, stepsNamed } from "../../core/model/molecule.ts";
+import { type CurrentMolecule, type Molecule, requireStep, stepsNamed } from "../../core/model/molecule.ts";
 import type { PermissionRequest } from "../../core/model/records.ts";
-import type { Step } from "../../core/model/step.ts";
-import { nameOf, requestOn } from "../../core/model/step.ts";
+import { nameOf, requestOn, type Step } from "../../core/model/step.ts";
 import { settingsFor } from "../../core/model/step-settings.ts";
 import { commandToGoOn } from "../../core/policy/supervision.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";

@@ -5,12 +5,10 @@ import { awaitsAdoption, checksForAttached } from "../../core/backlog/adopting.t
 import { type CurrentMolecule, commandFor, type Molecule, requireStep } from "../../core/model/molecule.ts";
 import { hasForm, isConvoysOwn, isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
 import { isReadonly } from "../../core/model/step-settings.ts";
-import type { Write } from "../../core/model/write.ts";
-import { withMarks } from "../../core/model/write.ts";
+import { type Write, withMarks } from "../../core/model/write.ts";
 import { doubtAbout, requireNoDoubt } from "../../core/policy/adoption.ts";
 import { BY_HOLDER } from "../../core/policy/attempts.ts";
-import type { Occupant } from "../../core/policy/checkout.ts";
-import { rivalsIn } from "../../core/policy/checkout.ts";
+import { type Occupant, rivalsIn } from "../../core/policy/checkout.ts";
 import { isIsolated, needsVerifying, type Verification } from "../../core/policy/checks.ts";
 import { wasUndone, withEarlierHandoff, withOpenPoints } from "../../core/policy/handoffs.ts";
 import { requireLoopAllowed, requireNotWorker } from "../../core/policy/workers.ts";

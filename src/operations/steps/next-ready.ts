@@ -11,8 +11,7 @@ import { isAsListed, pickFromBacklog } from "../../transactions/backlog.ts";
 import type { Context } from "../../transactions/context.ts";
 import { lookAtAll } from "../../transactions/look.ts";
 import { transact } from "../../transactions/transaction.ts";
-import type { Watched } from "./loop.ts";
-import { next, ready, take } from "./loop.ts";
+import { next, ready, take, type Watched } from "./loop.ts";
 
 /** What `next --ready` says when no issue can be started. */
 export interface NothingReady extends Omit<Answer, "mol"> {

@@ -11,8 +11,7 @@ import { excerpt } from "../../core/text/wording.ts";
 import { submitReport, type WorkerIdentity, type WorkerReport, workerIn } from "../../project/worker-files.ts";
 import { stateFolder } from "../../store/local/folders.ts";
 import { statIfPresent } from "../../system/files.ts";
-import type { Mask } from "../../system/secrets.ts";
-import { maskFor } from "../../system/secrets.ts";
+import { type Mask, maskFor } from "../../system/secrets.ts";
 import type { Surroundings } from "../../transactions/context.ts";
 
 export type StepWorker = WorkerIdentity & Required<Pick<WorkerIdentity, "step">> & { mask: Mask };

@@ -1,16 +1,13 @@
 import type { Caller } from "../../core/model/caller.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
-import type { Step } from "../../core/model/step.ts";
-import { nameOf } from "../../core/model/step.ts";
+import { nameOf, type Step } from "../../core/model/step.ts";
 import { whenShippingOther } from "../../core/policy/approvals.ts";
-import type { Occupant } from "../../core/policy/checkout.ts";
-import { describeRival, rivalsIn } from "../../core/policy/checkout.ts";
+import { describeRival, type Occupant, rivalsIn } from "../../core/policy/checkout.ts";
 import { isWorkerOf } from "../../core/policy/supervision.ts";
 import { isRunningUnclaimed } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { currentFacts } from "../../system/processes/liveness.ts";
-import type { Context } from "../../transactions/context.ts";
-import { factsIn } from "../../transactions/context.ts";
+import { type Context, factsIn } from "../../transactions/context.ts";
 
 /** Gives a test of whether a step's last worker, who was put out of it, has yet to end. */
 export async function oustedAtWork({ workspace }: Context, molecule: Molecule): Promise<(step: Step) => boolean> {

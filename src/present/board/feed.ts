@@ -6,13 +6,11 @@ import { type ConvoyError, isOfOneConvoy } from "../../core/text/errors.ts";
 import { Git } from "../../git/git.ts";
 import type { Unmerged } from "../../git/landing/unmerged.ts";
 import { WORK_BRANCHES } from "../../git/worktree-places.ts";
-import type { RunRecord } from "../../run/records/run-record.ts";
-import { allRuns } from "../../run/records/run-record.ts";
+import { allRuns, type RunRecord } from "../../run/records/run-record.ts";
 import { expected } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { look } from "../../transactions/look.ts";
-import type { UnmergedConvoy } from "../../transactions/unmerged.ts";
-import { unmergedConvoys } from "../../transactions/unmerged.ts";
+import { type UnmergedConvoy, unmergedConvoys } from "../../transactions/unmerged.ts";
 import { Watcher } from "../../transactions/watcher.ts";
 
 /** How many finished convoys are read at a time. */

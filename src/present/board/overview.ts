@@ -1,12 +1,10 @@
 import type { Bead } from "../../core/model/bead.ts";
 import { inverted } from "../../core/model/graph.ts";
-import type { Molecule } from "../../core/model/molecule.ts";
-import { isComplete } from "../../core/model/molecule.ts";
+import { isComplete, type Molecule } from "../../core/model/molecule.ts";
 import type { Usage } from "../../core/model/records.ts";
 import { isConvoysOwn, isWork } from "../../core/model/step.ts";
 import { LOOP, usageOf } from "../../core/policy/usage.ts";
-import type { Figures } from "../../operations/runs/report.ts";
-import { figuresOf, isCounted, usageOfStep } from "../../operations/runs/report.ts";
+import { type Figures, figuresOf, isCounted, usageOfStep } from "../../operations/runs/report.ts";
 import type { Feed } from "./feed.ts";
 
 export interface Overview {

@@ -1,14 +1,12 @@
 import { readyGates } from "../../core/answers/conditions.ts";
-import type { ConvoyStatus } from "../../core/answers/convoy-status.ts";
-import { convoyStatus } from "../../core/answers/convoy-status.ts";
+import { type ConvoyStatus, convoyStatus } from "../../core/answers/convoy-status.ts";
 import { reviewCommands } from "../../core/answers/evidence.ts";
 import { type GateView, gateView, summarize } from "../../core/answers/views.ts";
 import { landingResult } from "../../core/landing/description.ts";
 import { reachable } from "../../core/model/graph.ts";
 import { type CurrentMolecule, type Molecule, prerequisites } from "../../core/model/molecule.ts";
 import { pullRequestStep } from "../../core/model/readiness.ts";
-import type { Step, StepState } from "../../core/model/step.ts";
-import { isQuestion } from "../../core/model/step.ts";
+import { isQuestion, type Step, type StepState } from "../../core/model/step.ts";
 import { isReadonly, settingsFor } from "../../core/model/step-settings.ts";
 import { pauseEnd } from "../../core/policy/attempts.ts";
 import { branchOf } from "../../core/policy/checks.ts";

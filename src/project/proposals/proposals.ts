@@ -1,7 +1,6 @@
 import type { Check } from "../../core/settings/settings.ts";
 import { nodeToolchain } from "./node.ts";
-import type { Project, ProposedCheck, Toolchain } from "./project.ts";
-import { projectIn } from "./project.ts";
+import { type Project, type ProposedCheck, projectIn, type Toolchain } from "./project.ts";
 import { pythonToolchain } from "./python.ts";
 
 const MAKE_TARGETS = ["lint", "check", "test"];

@@ -1,10 +1,8 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
-import type { Molecule } from "../../core/model/molecule.ts";
-import { stepsNamed } from "../../core/model/molecule.ts";
-import type { Step } from "../../core/model/step.ts";
-import { isFinished } from "../../core/model/step.ts";
+import { type Molecule, stepsNamed } from "../../core/model/molecule.ts";
+import { isFinished, type Step } from "../../core/model/step.ts";
 import { useOf } from "../../core/policy/checkout.ts";
 import { digest } from "../../core/text/digest.ts";
 import { latestMeaning } from "../../core/text/duration.ts";

@@ -3,17 +3,23 @@ import type { Backlog } from "../../core/backlog/picking.ts";
 import { ancestorsOf, restsOnSeen, rootOfInline } from "../../core/issues/issue.ts";
 import { commentsOfInline, storedWrites } from "../../core/issues/storing.ts";
 import { viewOf } from "../../core/issues/view.ts";
-import type { Bead, Comment, Snapshot } from "../../core/model/bead.ts";
-import { isAdopted, isClosed, isFiled, isUnmerged, parentOf, rootInId } from "../../core/model/bead.ts";
-import type { Write } from "../../core/model/write.ts";
-import { update } from "../../core/model/write.ts";
+import {
+  type Bead,
+  type Comment,
+  isAdopted,
+  isClosed,
+  isFiled,
+  isUnmerged,
+  parentOf,
+  rootInId,
+  type Snapshot,
+} from "../../core/model/bead.ts";
+import { update, type Write } from "../../core/model/write.ts";
 import { expiredRun, runOn } from "../../core/policy/supervision.ts";
 import { isoTime } from "../../core/text/duration.ts";
-import type { RootEntry, RootScope, StoreReader, StoreWriter } from "../port.ts";
-import { oldestFirst, StaleRead } from "../port.ts";
+import { oldestFirst, type RootEntry, type RootScope, StaleRead, type StoreReader, type StoreWriter } from "../port.ts";
 import type { BeadsReader } from "./reader.ts";
-import type { BeadsWriter } from "./writer.ts";
-import { inBatches } from "./writer.ts";
+import { type BeadsWriter, inBatches } from "./writer.ts";
 
 // The store as the rest of convoy sees it, in which the user's own issues read and write as convoys.
 

@@ -1,11 +1,12 @@
 import { ancestorsOf, isOneIssue, trackedBy } from "../../core/issues/issue.ts";
-import type { Bead, Snapshot } from "../../core/model/bead.ts";
 import {
+  type Bead,
   childrenByParent,
   copyId,
   isFiled,
   PARENT_EDGE,
   parentOf,
+  type Snapshot,
   targetsOf,
   toSnapshot,
 } from "../../core/model/bead.ts";

@@ -24,8 +24,7 @@ import type { RootScope } from "../port.ts";
 import { checkedToBead, commentSchema, METADATA_KEYS, type RawRow, rawRowSchema, toBead, toComment } from "../row.ts";
 import { ListingCache } from "./listings.ts";
 import { type Bd, BdFailure } from "./program/bd.ts";
-import type { Lookups } from "./read-issue.ts";
-import { readIssue } from "./read-issue.ts";
+import { type Lookups, readIssue } from "./read-issue.ts";
 import { INFRA_TYPES } from "./sql.ts";
 import { withOriginals } from "./stand-ins.ts";
 
