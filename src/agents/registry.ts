@@ -1,8 +1,9 @@
 import { resolve } from "node:path";
 import { agentNames } from "../core/settings/choice.ts";
-import { AGENT_KINDS, type AgentKind, entryOf, type Settings } from "../core/settings/settings.ts";
+import { AGENT_KINDS, type AgentKind, type Settings } from "../core/settings/settings.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
+import { entryOf } from "../core/text/values.ts";
 import { didYouMean, excerpt } from "../core/text/wording.ts";
 import { statIfPresent } from "../system/files.ts";
 import { findProgram, isExecutable, type ProgramResult, runProgram } from "../system/processes/program.ts";

@@ -1,6 +1,6 @@
 import { type Plan, type PlannedStep, withKeys } from "../core/model/plan.ts";
-import { unlessEmpty } from "../core/settings/schemas.ts";
 import { definitionsIn, mergeSettings, SETTING_KEYS, type Settings } from "../core/settings/settings.ts";
+import { unlessEmpty } from "../core/text/values.ts";
 import { BLANK_STEP } from "./link/rounds.ts";
 import type { Compilation } from "./read/compilation.ts";
 import type { Each } from "./read/draft.ts";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { GitFacts } from "../core/model/caller.ts";
 import type { Checkout } from "../core/model/records.ts";
-import { once } from "../core/settings/schemas.ts";
+import { once } from "../core/text/values.ts";
 import { readIfPresent } from "../system/files.ts";
 import { here } from "../system/processes/liveness.ts";
 import { linkedGitFolder, type Workspace } from "../system/workspace.ts";

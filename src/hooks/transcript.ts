@@ -1,4 +1,4 @@
-import { once } from "../core/settings/schemas.ts";
+import { once } from "../core/text/values.ts";
 import { lastLinesOf } from "../system/tail.ts";
 
 const MOST_BYTES = 30_000_000;

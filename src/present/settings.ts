@@ -1,15 +1,13 @@
+import { textOf } from "../core/text/values.ts";
 import { isTable } from "../formula/syntax/document.ts";
 import type { ConfigChange } from "../operations/setup/config-change.ts";
 import type { ConfigListing, Setting } from "../operations/setup/config-list.ts";
 import { lines, nextLine, oneLine, style, table } from "./style.ts";
 
-/** A value as `config set` would take it. */
-export const plainValue = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
-
 export function valueText({ value, unset = "none", key }: Setting): string {
   if (value === null) return `(${unset})`;
   if (key === "checks" && Array.isArray(value)) return value.map(({ name, run }) => `${name}: ${run}`).join("; ");
-  return isTable(value) && key === "agents" ? Object.keys(value).join(", ") : plainValue(value);
+  return isTable(value) && key === "agents" ? Object.keys(value).join(", ") : textOf(value);
 }
 
 export function renderConfig({ files, settings }: ConfigListing): string {

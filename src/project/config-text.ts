@@ -1,8 +1,7 @@
 import { patch } from "@decimalturn/toml-patch";
 import { parse, stringify } from "smol-toml";
-import { inKeyOrder, unlessEmpty } from "../core/settings/schemas.ts";
-import { entryOf } from "../core/settings/settings.ts";
 import { usageError } from "../core/text/errors.ts";
+import { entryOf, inKeyOrder, unlessEmpty } from "../core/text/values.ts";
 import { excerpt } from "../core/text/wording.ts";
 import { isTable, type Table } from "../formula/syntax/document.ts";
 

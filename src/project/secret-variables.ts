@@ -4,9 +4,9 @@ import * as z from "zod/mini";
 import { isWellFormedId } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import type { Plan } from "../core/model/plan.ts";
-import { unlessEmpty } from "../core/settings/schemas.ts";
 import { variableName } from "../core/settings/settings.ts";
 import { ConvoyError } from "../core/text/errors.ts";
+import { mapStrings, unlessEmpty } from "../core/text/values.ts";
 import { makeStateFolder, stateFolder } from "../store/local/folders.ts";
 import { makeKeptFolder, namesIn, readJson, syncPath } from "../system/files.ts";
 import { MASK, maskFor } from "../system/secrets.ts";
@@ -49,10 +49,7 @@ export function withoutSecrets(plan: Plan, envs: NodeJS.ProcessEnv[]): Plan {
     title: clean(part.title),
     description: clean(part.description),
   });
-  const cleanData = <T>(data: T): T =>
-    secrets.length === 0
-      ? data
-      : JSON.parse(JSON.stringify(data), (_, item) => (typeof item === "string" ? clean(item) : item));
+  const cleanData = <T>(data: T): T => (secrets.length === 0 ? data : mapStrings(data, clean));
   return {
     ...cleaned(plan),
     vars: Object.fromEntries(Object.entries(plan.vars).map(([name, value]) => [name, mask(value)])),

@@ -2,7 +2,7 @@ import { existsSync, linkSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod/mini";
 import { processSchema } from "../core/model/records.ts";
-import { once } from "../core/settings/schemas.ts";
+import { once } from "../core/text/values.ts";
 import { errnoOf, readJson, syncPath } from "../system/files.ts";
 import { randomId } from "../system/random.ts";
 

@@ -9,8 +9,8 @@ import { isConvoysOwn, isFinished, isWork, type StepState } from "../core/model/
 import { branchOf, unchangedSteps } from "../core/policy/checks.ts";
 import { keepingFlags } from "../core/policy/supervision.ts";
 import { costOf, totalOf } from "../core/policy/usage.ts";
-import { unlessEmpty } from "../core/settings/schemas.ts";
 import { advice, command, type Hint } from "../core/text/hint.ts";
+import { unlessEmpty } from "../core/text/values.ts";
 import { someOf } from "../core/text/wording.ts";
 import type { RecordedResult } from "./records/run-record.ts";
 import type { Worker } from "./worker.ts";

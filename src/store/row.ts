@@ -1,10 +1,10 @@
 import * as z from "zod/mini";
 import type { Bead, Comment, Edge, Lease } from "../core/model/bead.ts";
 import { FORMAT, frozenSchema, marksSchema, trackingSchema } from "../core/model/records.ts";
-import { isRecord, once, unlessEmpty } from "../core/settings/schemas.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
 import { titleForBd } from "../core/text/limits.ts";
+import { isRecord, once, unlessEmpty } from "../core/text/values.ts";
 
 // One issue in the JSON of bd's list, import and export. The local store keeps the same rows.
 

@@ -1,8 +1,8 @@
 import { appendFileSync, mkdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
-import { once } from "../core/settings/schemas.ts";
 import { usageError } from "../core/text/errors.ts";
+import { once } from "../core/text/values.ts";
 import { errnoOf, ifPresent, readIfPresent, statIfPresent } from "./files.ts";
 
 export interface Workspace {

@@ -1,7 +1,7 @@
 import type { Caller, WorkspaceFacts } from "../core/model/caller.ts";
 import { checkoutId } from "../core/policy/checkout.ts";
-import { once } from "../core/settings/schemas.ts";
 import { ConvoyError } from "../core/text/errors.ts";
+import { once } from "../core/text/values.ts";
 import { count } from "../core/text/wording.ts";
 import { gitFactsIn } from "../git/facts.ts";
 import { type Configs, loadConfig, loadTimeouts } from "../project/config.ts";

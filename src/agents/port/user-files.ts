@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { parse as parseJsonc } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
 import * as z from "zod/mini";
+import { textOf } from "../../core/text/values.ts";
 import { namesIn, readIfPresent } from "../../system/files.ts";
 
 // Reads a user's own config of an agent CLI, to give a worker its login without its hooks, memory and MCP servers.
@@ -27,7 +28,7 @@ export function only(table: UserTable, keep: (key: string) => boolean): UserTabl
 
 export function writeIn(folder: string, name: string, content: string | object): string {
   mkdirSync(folder, { recursive: true });
-  writeFileSync(join(folder, name), typeof content === "string" ? content : JSON.stringify(content), { mode: 0o600 });
+  writeFileSync(join(folder, name), textOf(content), { mode: 0o600 });
   return join(folder, name);
 }
 

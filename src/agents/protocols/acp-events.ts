@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
-import { unlessEmpty } from "../../core/settings/schemas.ts";
 import { SHELL } from "../../core/talk/requests.ts";
+import { unlessEmpty } from "../../core/text/values.ts";
 import { type AgentEvent, amount, anyOf, maybe, on, summarizeInput } from "../port/adapter.ts";
 import { inputAsText, type ToolRequest } from "../port/conversation.ts";
 

@@ -3,8 +3,8 @@ import * as z from "zod/mini";
 import { type Usage, usageSchema } from "../../core/model/records.ts";
 import type { Ending } from "../../core/policy/attempts.ts";
 import type { Verification } from "../../core/policy/checks.ts";
-import { once } from "../../core/settings/schemas.ts";
 import { advice } from "../../core/text/hint.ts";
+import { once } from "../../core/text/values.ts";
 import { readJson, replaceFile } from "../../system/files.ts";
 import { type Attempt, workerUsage } from "./attempt.ts";
 

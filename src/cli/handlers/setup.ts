@@ -1,13 +1,13 @@
-import { entryOf } from "../../core/settings/settings.ts";
 import { EXIT_CODES, usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
+import { entryOf, textOf } from "../../core/text/values.ts";
 import { didYouMean, excerpt } from "../../core/text/wording.ts";
 import { doctor as examine } from "../../operations/setup/doctor.ts";
 import { init as initialize } from "../../operations/setup/init.ts";
 import { migrate as moveToBeads } from "../../operations/setup/migrate.ts";
 import { isTrusted, trust as reviewAndPin } from "../../operations/setup/trust.ts";
 import { printable, printableCopy } from "../../present/output.ts";
-import { plainValue, renderConfig, renderConfigChange } from "../../present/settings.ts";
+import { renderConfig, renderConfigChange } from "../../present/settings.ts";
 import { lines, nextLine } from "../../present/style.ts";
 import type { Context } from "../../transactions/context.ts";
 import { lookAtAll } from "../../transactions/look.ts";
@@ -98,7 +98,7 @@ export const config: Handler = async (call) => {
   switch (action) {
     case "get":
       return outcome(await operations.getConfig(surroundings, key, global), ({ value }) =>
-        value === null ? "" : plainValue(value),
+        value === null ? "" : textOf(value),
       );
     case "set":
       return outcome(await operations.setConfig(surroundings, key, words, global), renderConfigChange);

@@ -1,5 +1,5 @@
 import type { Watch } from "../../attempt/workspace/command.ts";
-import { once } from "../../core/settings/schemas.ts";
+import { once } from "../../core/text/values.ts";
 import { isTerminal, showOutput } from "../../present/output.ts";
 import { firstSignal } from "../../system/signals.ts";
 

@@ -6,8 +6,8 @@ import { isApproval, type Step } from "../model/step.ts";
 import { changesBeside } from "../policy/approvals.ts";
 import { branchOf, remoteOf } from "../policy/checks.ts";
 import { baseOf } from "../policy/tip.ts";
-import { unlessEmpty } from "../settings/schemas.ts";
 import { command, type Hint } from "../text/hint.ts";
+import { unlessEmpty } from "../text/values.ts";
 import { excerpt, shellWord } from "../text/wording.ts";
 
 export interface Evidence {

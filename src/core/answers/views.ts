@@ -22,9 +22,9 @@ import { filesOf, isReadonly, lineageOf } from "../model/step-settings.ts";
 import { checksOf } from "../policy/checks.ts";
 import { gateCommands, gateToken } from "../policy/gate-token.ts";
 import { type ReviewKind, reviewOf } from "../policy/review.ts";
-import { unlessEmpty } from "../settings/schemas.ts";
 import { isoTime } from "../text/duration.ts";
 import { fenced } from "../text/markdown.ts";
+import { unlessEmpty } from "../text/values.ts";
 import { type Evidence, evidenceFor } from "./evidence.ts";
 
 // How a step appears in JSON. Keys may be added, and never removed or renamed.

@@ -9,12 +9,12 @@ import { isFinished, type Step } from "../model/step.ts";
 import { applyWrites, type Update, update, type Write } from "../model/write.ts";
 import { EVERY_CHECK } from "../policy/checks.ts";
 import { frozenPlan } from "../policy/freezing.ts";
-import { unlessEmpty } from "../settings/schemas.ts";
 import { type Check, definitionsIn, mergeSettings, type Settings } from "../settings/settings.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError, usageError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
 import { USE_A_FILE } from "../text/limits.ts";
+import { unlessEmpty } from "../text/values.ts";
 
 // Adoption gives work that the user filed the project's rules, as a pour gives them to a formula's steps.
 

@@ -10,10 +10,10 @@ import { EditedSnapshot, update, type Write } from "../model/write.ts";
 import { branchOf } from "../policy/checks.ts";
 import { runOn } from "../policy/supervision.ts";
 import { baseRefs, landedCommits, lostSteps, roundsLanded, tipOf } from "../policy/tip.ts";
-import { once } from "../settings/schemas.ts";
 import { isoTime } from "../text/duration.ts";
 import { command } from "../text/hint.ts";
 import { headWithin } from "../text/limits.ts";
+import { once } from "../text/values.ts";
 
 // An issue whose work is on a branch stays in progress in bd, and closes when that work is in the base.
 

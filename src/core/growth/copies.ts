@@ -8,8 +8,9 @@ import { normalPath } from "../model/step-settings.ts";
 import { SETTINGS } from "../settings/settings.ts";
 import { isoTime } from "../text/duration.ts";
 import { LIMITS } from "../text/limits.ts";
+import { mapStrings, textOf } from "../text/values.ts";
 import { excerpt } from "../text/wording.ts";
-import { needsAmong, notAList, textOf } from "./list.ts";
+import { needsAmong, notAList } from "./list.ts";
 import { withItem } from "./placeholders.ts";
 
 export interface Growth {
@@ -70,9 +71,7 @@ function filled(step: PlannedStep, fill: (text: string) => string): PlannedStep 
     title: excerpt(fill(step.title), LIMITS.titleCharacters - 1),
     description: fill(step.description),
     notes: fill(step.notes),
-    metadata: JSON.parse(JSON.stringify(step.metadata), (_, value) =>
-      typeof value === "string" ? fill(value) : value,
-    ),
+    metadata: mapStrings(step.metadata, fill),
     settings: { ...step.settings, ...(files && { files }) },
   };
 }

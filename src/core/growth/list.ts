@@ -1,9 +1,9 @@
 import { dependencyOrder } from "../model/graph.ts";
 import type { StepKind } from "../model/step.ts";
 import { normalPath } from "../model/step-settings.ts";
-import { isRecord } from "../settings/schemas.ts";
 import { ConvoyError, messageOf } from "../text/errors.ts";
 import { isCutShort, LIMITS, NO_OUTPUT } from "../text/limits.ts";
+import { isRecord, textOf } from "../text/values.ts";
 import { excerpt } from "../text/wording.ts";
 
 // Reads the list in a step's result. A text that may be anything else is refused, since each line would become work.
@@ -14,8 +14,6 @@ export const notAList = (message: string): ConvoyError =>
 /** The value at a path in parsed JSON. */
 export const valueAt = (value: unknown, path: readonly string[]): unknown =>
   path.reduce((inner, key) => (isRecord(inner) && Object.hasOwn(inner, key) ? inner[key] : undefined), value);
-
-export const textOf = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
 
 const unfenced = (result: string): string => (/^```\w*\r?\n(.*)```$/s.exec(result.trim())?.[1] ?? result).trim();
 

@@ -1,5 +1,6 @@
+import { textOf } from "../text/values.ts";
 import { excerpt } from "../text/wording.ts";
-import { notAList, textOf, valueAt } from "./list.ts";
+import { notAList, valueAt } from "./list.ts";
 
 // A backslash marks a placeholder that came with a variable's value, and so is text.
 const PLACEHOLDER = /\{\{(\\*)(item(?:\.[\p{L}\p{N}_-]+)*|index0?)\}\}/gu;

@@ -5,8 +5,9 @@ import { isRed, type Verification } from "../policy/checks.ts";
 import { verdictIn } from "../policy/review.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { textOf } from "../text/values.ts";
 import { copiesOf } from "./copies.ts";
-import { itemsIn, jsonIn, textOf, valueAt } from "./list.ts";
+import { itemsIn, jsonIn, valueAt } from "./list.ts";
 
 // The results that convoy itself reads: a list, and a judge's word on a round.
 

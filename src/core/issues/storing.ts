@@ -12,7 +12,7 @@ import { FORMAT, type Tracking } from "../model/records.ts";
 import { claimOn, endingOf } from "../model/step.ts";
 import { applyWrites, EditedSnapshot, type Update, type Write } from "../model/write.ts";
 import { runOn } from "../policy/supervision.ts";
-import { inKeyOrder, unlessEmpty } from "../settings/schemas.ts";
+import { inKeyOrder, unlessEmpty } from "../text/values.ts";
 import { isBlockedByHand, isInline, isOneIssue, UNMERGED_LABEL } from "./issue.ts";
 import { type InlineStep, ownerOf } from "./view.ts";
 

@@ -4,9 +4,9 @@ import { isComplete, type Molecule, stepsInRole } from "../model/molecule.ts";
 import type { Frozen, Landing } from "../model/records.ts";
 import { isConvoysOwn, isFinished, isOfLanding, type Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
-import { unlessEmpty } from "../settings/schemas.ts";
 import { checkDefinitions, definitionsIn, mergeSettings, type Settings } from "../settings/settings.ts";
 import { ConvoyError } from "../text/errors.ts";
+import { unlessEmpty } from "../text/values.ts";
 import { retry, signature } from "../transitions/finish.ts";
 import { requireNotCancelled } from "../transitions/guards.ts";
 

@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
-import { once } from "../settings/schemas.ts";
 import { latestMeaning } from "../text/duration.ts";
+import { once } from "../text/values.ts";
 import type { Bead, Comment } from "./bead.ts";
 import { FORMAT, type Marks } from "./records.ts";
 import { endingOf, holderIn } from "./step.ts";

@@ -1,7 +1,7 @@
-import { unlessEmpty } from "../settings/schemas.ts";
 import { mergeSettings, type Settings } from "../settings/settings.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { LIMITS, storedBytes, USE_A_FILE } from "../text/limits.ts";
+import { unlessEmpty } from "../text/values.ts";
 import { type Await, type Bead, type Edge, HUMAN_LABEL, moleculeLabel, newBead, PARENT_EDGE } from "./bead.ts";
 import { FORMAT, type Judge, type Pattern } from "./records.ts";
 

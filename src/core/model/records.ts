@@ -1,6 +1,7 @@
 import * as z from "zod/mini";
-import { once, sparseObject } from "../settings/schemas.ts";
+import { sparseObject } from "../settings/schemas.ts";
 import { settingsSchema } from "../settings/settings.ts";
+import { once } from "../text/values.ts";
 
 // What convoy keeps in an issue's metadata. Every object is strict: a key from a later release may ask for
 // something that this one would not enforce, and rewriting the record would drop it.

@@ -1,7 +1,6 @@
 import type { Molecule } from "../model/molecule.ts";
 import type { Plan, PlannedStep } from "../model/plan.ts";
 import { agentNames, choiceOf } from "../settings/choice.ts";
-import { inKeyOrder } from "../settings/schemas.ts";
 import {
   type Check,
   checkDefinitions,
@@ -14,6 +13,7 @@ import {
 import { digest } from "../text/digest.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { advice, command } from "../text/hint.ts";
+import { inKeyOrder } from "../text/values.ts";
 import { didYouMean } from "../text/wording.ts";
 import { EVERY_CHECK, FINAL_CHECKS_TOO } from "./checks.ts";
 

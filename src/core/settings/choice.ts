@@ -1,4 +1,5 @@
-import { AGENT_KINDS, EFFORTS, entryOf, type Settings } from "./settings.ts";
+import { entryOf } from "../text/values.ts";
+import { AGENT_KINDS, EFFORTS, type Settings } from "./settings.ts";
 
 export const TIERS = ["economy", "standard", "premium"] as const;
 export type Tier = (typeof TIERS)[number];

@@ -1,5 +1,6 @@
+import { entryOf } from "../text/values.ts";
 import { closest } from "../text/wording.ts";
-import { entryOf, type Settings } from "./settings.ts";
+import type { Settings } from "./settings.ts";
 
 /** A shell that is given no script, and so runs what is piped into it. */
 export const PIPE_TO_SHELL = "pipe-to-shell";

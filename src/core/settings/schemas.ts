@@ -1,11 +1,7 @@
 import * as z from "zod/mini";
+import { isRecord, once } from "../text/values.ts";
 
 // Schemas are built on first use, because building them all would take longer than `next` does.
-
-export function once<T>(make: () => T): () => T {
-  let made: T | undefined;
-  return () => (made ??= make());
-}
 
 type Makers = Record<string, () => z.ZodMiniType>;
 type Sparse<M extends Makers> = { [Key in keyof M]?: z.infer<ReturnType<M[Key]>> };
@@ -29,13 +25,3 @@ export function sparseObject<M extends Makers>(makers: M): z.ZodMiniType<Sparse<
     return output as Sparse<M>;
   });
 }
-
-export const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-
-export const unlessEmpty = <T extends object>(value: T): T | undefined =>
-  Object.keys(value).length > 0 ? value : undefined;
-
-/** A replacer for `JSON.stringify`, for texts that are compared. Each store keeps keys in its own order. */
-export const inKeyOrder = (_: string, value: unknown): unknown =>
-  isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;

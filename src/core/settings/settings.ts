@@ -1,6 +1,7 @@
 import * as z from "zod/mini";
 import { DURATION_HELP, parseDuration } from "../text/duration.ts";
-import { once, sparseObject } from "./schemas.ts";
+import { once } from "../text/values.ts";
+import { sparseObject } from "./schemas.ts";
 
 const text = (needs: string) => z.string(needs).check(z.refine((value) => value.trim() !== "", needs));
 const A_DURATION = `a duration: ${DURATION_HELP}`;
@@ -260,11 +261,6 @@ export type Resolved = Settings & Required<Pick<Settings, keyof typeof DEFAULTS>
 
 export function resolveSettings(...layers: (Settings | undefined)[]): Resolved {
   return { ...DEFAULTS, ...mergeSettings(...layers) };
-}
-
-/** Looks up an own property only, so that a name such as "constructor" finds nothing inherited. */
-export function entryOf<T>(table: Record<string, T> | undefined, name: string): T | undefined {
-  return table && Object.hasOwn(table, name) ? table[name] : undefined;
 }
 
 /** The settings that widen what an agent may do. */

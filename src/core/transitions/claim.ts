@@ -7,10 +7,10 @@ import { actorFor, isHeldBy, nameOf, oustedFrom, type Step } from "../model/step
 import { update, type Write, withMarks } from "../model/write.ts";
 import { isIsolated, needsVerifying } from "../policy/checks.ts";
 import { isWorkerOf } from "../policy/supervision.ts";
-import { unlessEmpty } from "../settings/schemas.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { advice, command } from "../text/hint.ts";
+import { unlessEmpty } from "../text/values.ts";
 import { releasedMarks } from "./finish.ts";
 import {
   isFromOtherHost,

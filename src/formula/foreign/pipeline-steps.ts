@@ -1,6 +1,6 @@
 import * as z from "zod/mini";
 import { type Choice, choiceOf } from "../../core/settings/choice.ts";
-import { once } from "../../core/settings/schemas.ts";
+import { once } from "../../core/text/values.ts";
 import { excerpt, freeName } from "../../core/text/wording.ts";
 import { paragraphs } from "../read/read-step.ts";
 import { isTable, type Table } from "../syntax/document.ts";

@@ -1,9 +1,9 @@
 import { fieldsIn } from "../../core/growth/placeholders.ts";
 import { inverted } from "../../core/model/graph.ts";
 import type { PlannedStep } from "../../core/model/plan.ts";
-import { unlessEmpty } from "../../core/settings/schemas.ts";
 import { mergeSettings } from "../../core/settings/settings.ts";
 import { LIMITS } from "../../core/text/limits.ts";
+import { unlessEmpty } from "../../core/text/values.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
 import type { Each } from "../read/draft.ts";

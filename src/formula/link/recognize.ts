@@ -2,8 +2,8 @@ import type { Bead, Snapshot } from "../../core/model/bead.ts";
 import { inverted } from "../../core/model/graph.ts";
 import type { Plan, PlannedStep } from "../../core/model/plan.ts";
 import type { Adoption } from "../../core/pending/pending-writes.ts";
-import { unlessEmpty } from "../../core/settings/schemas.ts";
 import { mergeSettings } from "../../core/settings/settings.ts";
+import { unlessEmpty } from "../../core/text/values.ts";
 import type { Outline } from "./outline.ts";
 
 /** The settings without which a step could pass, or do, what its formula would not let it. */

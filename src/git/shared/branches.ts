@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { entryOf } from "../../core/settings/settings.ts";
+import { entryOf } from "../../core/text/values.ts";
 import type { Git } from "../git.ts";
 import { headRef } from "../repository.ts";
 import type { Worktree } from "../worktree/worktree.ts";

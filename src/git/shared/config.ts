@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { entryOf } from "../../core/settings/settings.ts";
+import { entryOf } from "../../core/text/values.ts";
 import type { Git } from "../git.ts";
 import { WORK_BRANCHES } from "../worktree-places.ts";
 import { branchesWrittenBy } from "./branches.ts";

@@ -2,9 +2,10 @@ import * as z from "zod/mini";
 import { agentNames } from "../../core/settings/choice.ts";
 import { MEANINGS } from "../../core/settings/meanings.ts";
 import { schemaOf, unknownSetting } from "../../core/settings/parse-settings.ts";
-import { DEFAULTS, entryOf, SETTING_KEYS, type SettingKey, type Settings } from "../../core/settings/settings.ts";
+import { DEFAULTS, SETTING_KEYS, type SettingKey, type Settings } from "../../core/settings/settings.ts";
 import { usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
+import { entryOf, mapStrings } from "../../core/text/values.ts";
 import { type Configs, loadConfig, projectConfigPath, userConfigPath } from "../../project/config.ts";
 import { readConfigFile } from "../../project/config-file.ts";
 import { partsOfKey, settingAt } from "../../project/config-text.ts";
@@ -66,10 +67,7 @@ export async function listConfig({ workspace, env }: Surroundings, global = fals
             : project[key] !== undefined && typeof value === "object"
               ? ["user", "project"]
               : ["user"];
-    const masked = JSON.parse(
-      JSON.stringify(value, (_, each: unknown) => (typeof each === "string" ? mask(each) : each)),
-    );
-    return { key, value: masked, from, meaning, unset, choices: choicesOf(key, config) };
+    return { key, value: mapStrings(value, mask), from, meaning, unset, choices: choicesOf(key, config) };
   });
   return { files, settings };
 }

@@ -11,7 +11,7 @@ import {
   toSnapshot,
 } from "../../core/model/bead.ts";
 import { reachable } from "../../core/model/graph.ts";
-import { unlessEmpty } from "../../core/settings/schemas.ts";
+import { unlessEmpty } from "../../core/text/values.ts";
 
 export interface Lookups {
   byId(ids: string[]): Promise<Bead[]>;

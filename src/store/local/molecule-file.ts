@@ -9,7 +9,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import type { Bead } from "../../core/model/bead.ts";
-import { isRecord } from "../../core/settings/schemas.ts";
+import { isRecord } from "../../core/text/values.ts";
 import { explainFileError, ifPresent, replaceFile } from "../../system/files.ts";
 import { checkedToBead, damaged, type RawRow, toBead, toRow } from "../row.ts";
 import { isValidated, markValidated, stampOf } from "./validation-cache.ts";

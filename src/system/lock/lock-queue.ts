@@ -2,7 +2,7 @@ import { readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { processSchema } from "../../core/model/records.ts";
-import { once } from "../../core/settings/schemas.ts";
+import { once } from "../../core/text/values.ts";
 import { ifPresent, namesIn, parseJson } from "../files.ts";
 import { lifeOf, signalGroup } from "../processes/liveness.ts";
 

@@ -2,7 +2,7 @@ import { readFileSync, readlinkSync } from "node:fs";
 import { hostname, uptime } from "node:os";
 import type { Facts } from "../../core/model/caller.ts";
 import type { ProcessRef } from "../../core/model/records.ts";
-import { once } from "../../core/settings/schemas.ts";
+import { once } from "../../core/text/values.ts";
 import { errnoOf } from "../files.ts";
 import { inspectProcess } from "./process-table.ts";
 

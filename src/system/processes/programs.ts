@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { Programs } from "../../core/model/caller.ts";
-import { once } from "../../core/settings/schemas.ts";
+import { once } from "../../core/text/values.ts";
 import { ancestors, inspectProcess, type ProcessEntry } from "./process-table.ts";
 
 // An agent that convoy does not know has no name of its own, and is told from another by the processes above it.
