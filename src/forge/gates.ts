@@ -1,6 +1,7 @@
 import * as z from "zod/mini";
 import type { Await } from "../core/model/bead.ts";
 import type { GitFacts } from "../core/model/caller.ts";
+import { shortCommit } from "../core/text/wording.ts";
 import { type GithubReport, type GithubSubject, namesOne } from "../core/transitions/github.ts";
 import { gh, type Where } from "./gh.ts";
 
@@ -39,7 +40,7 @@ export function askGithub(
 }
 
 const repoFlag = ({ repo }: GithubSubject): string[] => (repo ? [`--repo=${repo}`] : []);
-const short = ({ commits: [own = ""] }: GithubSubject): string => `the commit ${own.slice(0, 10)}`;
+const short = ({ commits: [own = ""] }: GithubSubject): string => `the commit ${shortCommit(own)}`;
 
 async function askAboutPullRequest(
   id: string,

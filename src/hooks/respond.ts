@@ -1,4 +1,5 @@
 import { nameOf } from "../core/model/step.ts";
+import { paragraphs } from "../core/text/markdown.ts";
 import type { Context } from "../transactions/context.ts";
 import { survey } from "../transactions/look.ts";
 import type { HookEvent, Reply } from "./dialects.ts";
@@ -9,7 +10,7 @@ import { Conversation } from "./transcript.ts";
 
 const NOT_YET = "Do not stop yet, unless the user has told you to. convoy says this once.";
 
-const joined = (parts: string[]): string | undefined => parts.filter(Boolean).join("\n\n") || undefined;
+const joined = (parts: string[]): string | undefined => paragraphs(...parts) || undefined;
 
 /** Answers a hook's event, without changing any step. */
 export async function respond(context: Context, event: HookEvent, signal: AbortSignal): Promise<Reply> {

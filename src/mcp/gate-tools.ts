@@ -6,6 +6,7 @@ import { describeCheck } from "../core/policy/checks.ts";
 import { requireNotWorker } from "../core/policy/workers.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { advice, command } from "../core/text/hint.ts";
+import { paragraphs } from "../core/text/markdown.ts";
 import { count } from "../core/text/wording.ts";
 import { requireGate, requirePlainApproval } from "../core/transitions/gates.ts";
 import { requireReady } from "../core/transitions/guards.ts";
@@ -147,5 +148,5 @@ function wordingOf({ title, description, inputs, work }: GateView): string {
     return `The work of ${key}: ${[...changed, ...checks.map(describeCheck)].join("; ")}`;
   });
   const quoted = inputs.map(({ key, result }) => `From ${key}:\n${result.trimEnd().replace(/^/gm, "> ")}`);
-  return [title, description.trim(), ...quoted, evidence.join("\n"), work?.diff].filter(Boolean).join("\n\n");
+  return paragraphs(title, description.trim(), ...quoted, evidence.join("\n"), work?.diff);
 }

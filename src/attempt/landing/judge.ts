@@ -5,6 +5,7 @@ import { ownReport } from "../../core/policy/handoffs.ts";
 import { isReview } from "../../core/policy/review.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
+import { paragraphs } from "../../core/text/markdown.ts";
 import { someOf } from "../../core/text/wording.ts";
 import { holdOn } from "../../core/transitions/guards.ts";
 import { markedIn } from "../../git/inspection/conflicts.ts";
@@ -138,7 +139,7 @@ export async function commitOfLanding(
     result === ownReport(step) ? "" : result.trim(),
     [...trailers, trailersOf(attempt.molecule, step)].join("\n"),
   ];
-  const text = context.mask(asPlainText(message.filter(Boolean).join("\n\n")));
+  const text = context.mask(asPlainText(paragraphs(...message)));
   return place.repository.commit(tree, parents, text, { signed: await place.repository.signsCommits() });
 }
 

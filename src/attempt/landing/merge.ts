@@ -5,7 +5,7 @@ import { checkoutId } from "../../core/policy/checkout.ts";
 import type { Verification } from "../../core/policy/checks.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
-import { excerpt } from "../../core/text/wording.ts";
+import { excerpt, shortCommit } from "../../core/text/wording.ts";
 import { STEP_TRAILER } from "../../git/lacking.ts";
 import { fastForward } from "../../git/landing/fast-forward.ts";
 import { holdsAll } from "../../git/landing/merged.ts";
@@ -51,7 +51,7 @@ async function merge(candidate: Candidate): Promise<Verification> {
       return {
         is: "passed",
         checks: proof.checks,
-        summary: `Landed on ${into} as ${proof.landed.commit.slice(0, 10)}.`,
+        summary: `Landed on ${into} as ${shortCommit(proof.landed.commit)}.`,
       };
     }
     if (await holdsAll(repository, base, tip))

@@ -8,7 +8,7 @@ import { ConvoyError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
 import { headWithin } from "../../core/text/limits.ts";
 import { asQuote } from "../../core/text/markdown.ts";
-import { shellWord } from "../../core/text/wording.ts";
+import { shellWord, shortCommit } from "../../core/text/wording.ts";
 import { githubOfCheckout } from "../../forge/github.ts";
 import type { Forge } from "../../forge/port.ts";
 import { holdsAll } from "../../git/landing/merged.ts";
@@ -196,6 +196,6 @@ async function notePassed(
     transaction.apply((current) => ({ writes: notePush(current, pushed) })),
   );
   return isOurs
-    ? { is: "passed", checks, summary: `Pushed ${pushed.head.slice(0, 10)} to ${pushed.url}` }
+    ? { is: "passed", checks, summary: `Pushed ${shortCommit(pushed.head)} to ${pushed.url}` }
     : { is: "interrupted", checks };
 }

@@ -8,7 +8,7 @@ import { baseNames } from "../../core/policy/tip.ts";
 import { mergeSettings } from "../../core/settings/settings.ts";
 import { digest } from "../../core/text/digest.ts";
 import { headWithin } from "../../core/text/limits.ts";
-import { someOf } from "../../core/text/wording.ts";
+import { shortCommit, someOf } from "../../core/text/wording.ts";
 import { headRef } from "../../git/repository.ts";
 import type { Work } from "../../git/worktree/files.ts";
 import { stateFolder } from "../../store/local/folders.ts";
@@ -63,7 +63,7 @@ export async function judgedBesideBase(
 
   const names = someOf(both.map(({ name }) => `"${name}"`));
   const told = [
-    `${both.length > 1 ? `The checks ${names} are` : `The check ${names} is`} red on the untouched base, ${base.slice(0, 10)}, too.`,
+    `${both.length > 1 ? `The checks ${names} are` : `The check ${names} is`} red on the untouched base, ${shortCommit(base)}, too.`,
     await whatItLacks(worktree),
   ]
     .filter(Boolean)
@@ -106,7 +106,7 @@ async function tryBase({ context, molecule, step, watch }: Attempt, base: string
   const place = new StepWorkspace(context, molecule, step, watch, `${step.id}+0`);
   const { worktree, repository } = place;
   if (!worktree) return [];
-  watch.onOutput?.(`[base] The same checks, on the untouched base ${base.slice(0, 10)}:\n`);
+  watch.onOutput?.(`[base] The same checks, on the untouched base ${shortCommit(base)}:\n`);
   try {
     await repository.exclusively(async (lock) => {
       await worktree.remove(lock);

@@ -1,5 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
 import { headWithin } from "../../core/text/limits.ts";
+import { withoutControls } from "../../core/text/markdown.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { CONVOY_TRAILER, STEP_TRAILER, trailersOf } from "../../git/lacking.ts";
 import type { Candidate } from "./attempt.ts";
@@ -21,4 +22,4 @@ export function messageOfCommit({ attempt: { molecule, step, context }, worktree
 
 /** git log prints a message as it is, so it must hold nothing that a terminal would act on. */
 export const asPlainText = (text: string): string =>
-  stripVTControlCharacters(text.replace(/\r\n?/g, "\n")).replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, "");
+  withoutControls(stripVTControlCharacters(text.replace(/\r\n?/g, "\n")));

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { logPath } from "../../agents/session/output-log.ts";
 import { isConvoysOwn } from "../../core/model/step.ts";
 import { isReadonly } from "../../core/model/step-settings.ts";
-import { someOf } from "../../core/text/wording.ts";
+import { shortCommit, someOf } from "../../core/text/wording.ts";
 import { Git, uncommittedFiles, uncommittedStamps } from "../../git/git.ts";
 import { ignoredWork, looksWritten, named } from "../../git/inspection/inspection.ts";
 import { changesIn } from "../../git/shared/leftovers.ts";
@@ -126,7 +126,7 @@ async function inOtherCheckouts({ worktree, attempt }: Candidate, work: Work): P
     const isApart = commit && (!isRelated || (await absentFrom(worktree, work.tree, `${commit}^`, commit)).length > 0);
     const absent = edits.filter((path) => !work.changes.some((change) => change.path === path));
     if (absent.length > 0 || isApart)
-      found.push(`${top} (${named(isApart ? [`the commit ${commit.slice(0, 10)}`, ...absent] : absent)})`);
+      found.push(`${top} (${named(isApart ? [`the commit ${shortCommit(commit)}`, ...absent] : absent)})`);
   }
   if (visited.length > 0) worktree.note({ visited: undefined });
   if (found.length === 0) return undefined;

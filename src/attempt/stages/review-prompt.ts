@@ -1,12 +1,12 @@
 import { issueOf } from "../../core/issues/issue.ts";
 import { inputsOf } from "../../core/model/inputs.ts";
 import { checksOf } from "../../core/policy/checks.ts";
-import { fenced } from "../../core/text/markdown.ts";
+import { fenced, paragraphs } from "../../core/text/markdown.ts";
 import { count, someOf } from "../../core/text/wording.ts";
 import type { Work } from "../../git/worktree/files.ts";
 import { shownInputs } from "../../project/input-files.ts";
 import { commentsOn } from "../../transactions/look.ts";
-import { input, paragraphs, stepText } from "../worker/prompt.ts";
+import { input, stepText } from "../worker/prompt.ts";
 import type { Candidate } from "./attempt.ts";
 
 const MOST_DIFF_BYTES = 150_000;

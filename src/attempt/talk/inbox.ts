@@ -1,10 +1,11 @@
 import type { Session } from "../../agents/session/session.ts";
 import { type Molecule, messagesFor, requireStep } from "../../core/model/molecule.ts";
 import { update } from "../../core/model/write.ts";
+import { paragraphs } from "../../core/text/markdown.ts";
 import { hasReported } from "../../project/worker-files.ts";
 import { change } from "../../transactions/transaction.ts";
 import type { Attempt } from "../stages/attempt.ts";
-import { input, paragraphs } from "../worker/prompt.ts";
+import { input } from "../worker/prompt.ts";
 
 /** Brings what people tell a step to its running agent, and stores how much of it the agent has read. */
 export class Inbox {

@@ -6,12 +6,11 @@ import type { Assignment } from "../../agents/session/enforcement.ts";
 import { messagesFor } from "../../core/model/molecule.ts";
 import type { PermissionRequest } from "../../core/model/records.ts";
 import { headWithin } from "../../core/text/limits.ts";
-import { fenced } from "../../core/text/markdown.ts";
+import { fenced, paragraphs } from "../../core/text/markdown.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { withScratch } from "../../system/files.ts";
 import { randomId } from "../../system/random.ts";
 import type { Attempt, Supervision } from "../stages/attempt.ts";
-import { paragraphs } from "../worker/prompt.ts";
 
 // Under `--smart`, a model with no tools says whether a request is safe enough to need no person.
 

@@ -10,7 +10,7 @@ import type { PermissionRequest } from "../../core/model/records.ts";
 import { endingOf, isAllowed, isFinished, type Step } from "../../core/model/step.ts";
 import { totalOf } from "../../core/policy/usage.ts";
 import { putRequest, ruleFor, useApproval } from "../../core/talk/requests.ts";
-import { formatDuration } from "../../core/text/duration.ts";
+import { formatDuration, LONGEST_TIMER_MS } from "../../core/text/duration.ts";
 import { messageOf } from "../../core/text/errors.ts";
 import { LIMITS, textProblem } from "../../core/text/limits.ts";
 import { excerpt } from "../../core/text/wording.ts";
@@ -37,7 +37,6 @@ interface Hooks {
   stop(reason: string): void;
 }
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const ALLOWED: Permission = { isAllowed: true };
 
 /** Takes one worker's requests to the saved rules, the judge and a person, in that order. */

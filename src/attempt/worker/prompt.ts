@@ -10,7 +10,7 @@ import { hasForm, isAside, isConvoysOwn, isLand, type Step } from "../../core/mo
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { BUILT_IN_DENIALS } from "../../core/settings/rules.ts";
 import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
-import { fenced } from "../../core/text/markdown.ts";
+import { fenced, paragraphs } from "../../core/text/markdown.ts";
 import { excerpt, shellWord } from "../../core/text/wording.ts";
 import { packageFolder } from "../../system/workspace.ts";
 import type { Task } from "./agent-selector.ts";
@@ -23,7 +23,6 @@ export interface Past {
   history: HistoryEvent[];
   comments: Comment[];
 }
-export const paragraphs = (...parts: Part[]): string => parts.filter(Boolean).join("\n\n");
 
 /** A long variable that the step's instructions already hold is left out, to save tokens. */
 export function goal({ root: { title, description, frozen } }: Molecule, step?: Step): string {

@@ -1,5 +1,6 @@
 import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { advice, command } from "../../core/text/hint.ts";
+import { paragraphs } from "../../core/text/markdown.ts";
 import { isPlainApproval } from "../../core/text/plain-approval.ts";
 import { shellWord } from "../../core/text/wording.ts";
 import { Planner } from "../../operations/planning/planner.ts";
@@ -80,7 +81,7 @@ async function requestOf({ args, flags: { file }, surroundings }: Invocation): P
   const words = args.join(" ").trim();
   if (file === undefined && /^\S+\.(?:md|txt)$/i.test(words))
     throw usageError(`"${words}" is the name of a file, and no request.`, command("plan", "--file", words));
-  const text = [words, read?.trim()].filter(Boolean).join("\n\n");
+  const text = paragraphs(words, read?.trim());
   if (text === "") throw usageError("Say what to plan.", USAGE);
   return text;
 }

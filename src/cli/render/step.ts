@@ -1,5 +1,6 @@
 import type { HistoryEvent } from "../../core/model/history.ts";
 import type { Input } from "../../core/model/inputs.ts";
+import { paragraphs } from "../../core/text/markdown.ts";
 import type { StepDetail } from "../../operations/convoys/inspect.ts";
 import { age, glyph, indent, lines, nextLine, oneLine, quote, renderCheck, style } from "../../present/style.ts";
 import { renderChanges } from "./work.ts";
@@ -70,10 +71,7 @@ export function renderStep(detail: StepDetail): string {
       `  ${style.yellow("Its inputs were reopened after it was claimed, so its result would be refused.")}`,
     step.left && `  ${style.yellow(`${oneLine(step.left.holder)} held it before, and may have left work half done.`)}`,
     ...(step.groups ?? []).map(({ title, description, design, acceptance }) =>
-      section(
-        `Part of: ${oneLine(title)}`,
-        quote([description || title, design, acceptance].filter(Boolean).join("\n\n")),
-      ),
+      section(`Part of: ${oneLine(title)}`, quote(paragraphs(description || title, design, acceptance))),
     ),
     section(step.kind === "human" ? "Question" : "Instructions", step.description && quote(step.description)),
     section("Design", step.design && quote(step.design)),

@@ -3,7 +3,7 @@ import type { CheckResult } from "../model/records.ts";
 import { isConvoysOwn, isFinished, isWork, type Step } from "../model/step.ts";
 import { describeCheck } from "../policy/checks.ts";
 import { headWithin } from "../text/limits.ts";
-import { asMarkdown, asQuote, fenced } from "../text/markdown.ts";
+import { asMarkdown, asQuote, fenced, paragraphs } from "../text/markdown.ts";
 import { count, excerpt } from "../text/wording.ts";
 
 // How a convoy's work is described where it lands.
@@ -55,7 +55,7 @@ export function pullRequestBody(molecule: Molecule, checks: CheckResult[], mask:
   const open = openPointsOf(molecule)
     .slice(0, 20)
     .map(({ text }) => `- ${asMarkdown(text.replace(/\s+/g, " "))}`);
-  return [
+  return paragraphs(
     asQuote(headWithin(mask(molecule.root.description || headlineOf(molecule)), 2000)),
     `**Checks on this commit:** ${listOf(checks) || "none are defined"}`,
     ...(open.length > 0 ? ["## Left open", open.join("\n")] : []),
@@ -63,9 +63,7 @@ export function pullRequestBody(molecule: Molecule, checks: CheckResult[], mask:
     ...steps.flat(),
     done.length > MOST_STEPS && `And ${count(done.length - MOST_STEPS, "more step")}.`,
     `Made by the convoy \`${molecule.id}\`.`,
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+  );
 }
 
 /** Replaces convoy's part of a body, and keeps what people have written around it. */

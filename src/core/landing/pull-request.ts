@@ -8,7 +8,7 @@ import { isoTime } from "../text/duration.ts";
 import { command } from "../text/hint.ts";
 import { headWithin, LIMITS, storedBytes } from "../text/limits.ts";
 import { isPlainApproval } from "../text/plain-approval.ts";
-import { count } from "../text/wording.ts";
+import { count, shortCommit } from "../text/wording.ts";
 import { close, markFailed } from "../transitions/finish.ts";
 import { createStep } from "./steps.ts";
 
@@ -95,7 +95,7 @@ export function concludePullRequest(
   if (state === "open") return [];
   if (state === "closed") return fail(`${url} was closed without a merge.`);
   if (head !== own && git.contains(head, own) !== true)
-    return fail(`${url} was merged without the commit ${own.slice(0, 10)}, which has this convoy's newest work.`);
+    return fail(`${url} was merged without the commit ${shortCommit(own)}, which has this convoy's newest work.`);
   return [close(step.bead, `${url} was merged.`, { how: "done", ...signedAt(molecule) }, { merged: merged ?? head })];
 }
 
@@ -158,7 +158,7 @@ export function nextMove(molecule: Molecule, request: PullRequest, remarks: Rema
     ci !== "green" && (ci === "none" ? "CI to begin" : "CI to end"),
     isGated && "your answer about a comment",
     request.isDraft && "the end of its draft",
-    !request.isApproved && `an approval of ${head.slice(0, 10)}`,
+    !request.isApproved && `an approval of ${shortCommit(head)}`,
     !molecule.root.frozen.landing?.merge && "a person's merge",
     !request.isMergeable && "the rules of its base to be met",
   ].find(Boolean);

@@ -1,3 +1,4 @@
+import { paragraphs } from "../text/markdown.ts";
 import { type Bead, childrenByParent, isClosed, parentOf, recordedSteps, type Snapshot } from "./bead.ts";
 import type { Molecule } from "./molecule.ts";
 import { linkNeeds, waitOf } from "./readiness.ts";
@@ -26,7 +27,7 @@ export function buildMolecule(snapshot: Snapshot, now: number): Molecule {
       step.title = `Gate: ${step.holds.title}`;
       // bd gives a gate a generic description, while one that convoy poured may hold the question.
       const question = step.bead.frozen.key === undefined ? "" : step.description;
-      step.description = [question, step.holds.description].filter(Boolean).join("\n\n");
+      step.description = paragraphs(question, step.holds.description);
     }
     judgeStep(molecule, step);
   }

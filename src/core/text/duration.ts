@@ -5,6 +5,9 @@ const PART = new RegExp(`(${NUMBER}) ?(ms|s|m|h|d) ?`, "gy");
 // bd stores nanoseconds in 64 bits, which end a little short of 300 years.
 const LONGEST_MS = 100 * 365 * 86_400_000;
 
+/** Longer delays overflow Node's timers, which then fire at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
 export const DURATION_HELP = "seconds (0.5) or a number with units (90s, 5m, 1h30m, 2d)";
 
 /** Milliseconds, or undefined if the text is no duration. */

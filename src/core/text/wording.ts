@@ -68,3 +68,6 @@ export function freeName(text: string, taken: Set<string>, most = 60): string {
   taken.add(name);
   return name;
 }
+
+/** A commit's id as messages show it. */
+export const shortCommit = (commit: string): string => commit.slice(0, 10);

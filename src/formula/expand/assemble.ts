@@ -1,5 +1,6 @@
 import { definitionsIn } from "../../core/settings/settings.ts";
 import { LIMITS } from "../../core/text/limits.ts";
+import { joinProse } from "../../core/text/markdown.ts";
 import { closest } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
 import {
@@ -11,7 +12,6 @@ import {
   isHuman,
   type Ref,
 } from "../read/draft.ts";
-import { paragraphs } from "../read/read-step.ts";
 import type { ProblemReport } from "../syntax/problems.ts";
 import { globMatcher } from "../values/glob.ts";
 import type { Variables } from "../values/variables.ts";
@@ -124,7 +124,7 @@ function applyBranches(drafts: Draft[], { branch, gate }: Composition, { report,
     const { type = "human", question } = step.gate ?? {};
     if (type !== "human")
       report.error(before.place, `"${before.name}" has a gate of its own, and can have no second.`, "Remove one.");
-    const asked = paragraphs(question, `Does this hold? ${condition}`);
+    const asked = joinProse(question, `Does this hold? ${condition}`);
     step.gate = { type, id: "", timeout: "", question: asked, place: before.place };
     report.warn(
       before.place,

@@ -1,8 +1,8 @@
 import { mergeSettings, ROUNDS } from "../../core/settings/settings.ts";
+import { joinProse } from "../../core/text/markdown.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
 import { blankDraft, type Draft, everyDraft, isHuman, type Loop } from "../read/draft.ts";
-import { paragraphs } from "../read/read-step.ts";
 import { within } from "../syntax/problems.ts";
 import { evaluate } from "../values/arithmetic.ts";
 import type { Variables } from "../values/variables.ts";
@@ -88,7 +88,7 @@ function endWithJudge(
     const told = keys
       ? `A program reads your result, so it must be one JSON object, with no other text. The work is done again until this holds of it: ${until}`
       : "If you report this step as failed, the work up to it is done again, with your reason.";
-    if (last.settings.run === undefined) last.description = paragraphs(last.description, told);
+    if (last.settings.run === undefined) last.description = joinProse(last.description, told);
     return;
   }
   const needs = members.map((member) => ({ name: member.id, place }));

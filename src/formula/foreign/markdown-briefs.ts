@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import { dependencyOrder } from "../../core/model/graph.ts";
+import { joinProse } from "../../core/text/markdown.ts";
 import { excerpt, someOf } from "../../core/text/wording.ts";
-import { paragraphs } from "../read/read-step.ts";
 import type { Place } from "../syntax/problems.ts";
 import { asYaml } from "../syntax/yaml.ts";
 import { splitFrontMatter } from "./front-matter.ts";
@@ -86,7 +86,7 @@ function readBrief(folder: string, name: string, top: Place, translation: Transl
     ...{ id, place, after, folder: shown, afterPlace: placeOf("depends_on"), model: from("recommended_model") },
     title: headingOf(body) ?? excerpt(name.replace(/\.md$/i, ""), 200),
     files: at(placeOf("files"), files?.length ? [...files, ...deletes] : undefined),
-    text: paragraphs(
+    text: joinProse(
       body,
       deletes.length > 0 ? `Delete ${deletes.join(", ")}.` : undefined,
       promises ? `Its commitments to other briefs: ${JSON.stringify(promises)}` : undefined,

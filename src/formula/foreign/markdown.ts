@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import { headWithin } from "../../core/text/limits.ts";
+import { joinProse } from "../../core/text/markdown.ts";
 import { closest } from "../../core/text/wording.ts";
-import { paragraphs } from "../read/read-step.ts";
 import { type Place, suggestionFor, within } from "../syntax/problems.ts";
 import { readBriefs } from "./markdown-briefs.ts";
 import { BY_HAND, bare, ROLE_NAMES, ROLES, type Role, rolesIn } from "./markdown-roles.ts";
@@ -40,7 +40,7 @@ export const fromMarkdown =
     const success = metric && `It succeeds if: ${metric}`;
     const plan = headWithin(body, MOST_QUOTED_BYTES);
     if (plan !== body) report.warn(top, "The text is too long to store whole, so agents get its start and its path.");
-    const whole = paragraphs(
+    const whole = joinProse(
       "The convoy's own text:",
       plan,
       plan === body ? undefined : `All of it is in ${top.document.file}.`,
@@ -63,11 +63,11 @@ export const fromMarkdown =
             inputs: "all",
             ...(stage === "release" ? { checks: ["*"] } : { readonly: true }),
           },
-          description: paragraphs(instructions, more, success, whole),
+          description: joinProse(instructions, more, success, whole),
         }));
     const gate = (id: string, title: string, rework?: string, duties: Record<string, string> = {}) => {
       const due = Object.entries(duties).flatMap(([flag, duty]) => (skip.has(flag) ? [] : duty));
-      const description = paragraphs(success, due.length > 0 ? `First see to ${due.join(", ")}.` : undefined);
+      const description = joinProse(success, due.length > 0 ? `First see to ${due.join(", ")}.` : undefined);
       return { id, title, type: "human", convoy: { rework }, description };
     };
 
@@ -87,21 +87,21 @@ export const fromMarkdown =
         title,
         place,
         convoy: { ...convoy, ...(model && { model }), files },
-        description: paragraphs(text, "Do this brief and no other.", tests, success),
+        description: joinProse(text, "Do this brief and no other.", tests, success),
       });
     if (briefs.length === 0)
       add({
         id: "implementer",
         title: "Build it",
         convoy,
-        description: paragraphs("Build what the approved plan says.", tests, success, whole),
+        description: joinProse("Build what the approved plan says.", tests, success, whole),
       });
     add(...stepsOf("audit", "The change is the commits at the top of `git log` that have a Convoy-Step line."));
     add(gate("pr-merge", "Is it fit to merge?", briefs[0]?.id ?? "implementer", BY_HAND["pr-merge"]));
     for (const step of stepsOf("release")) add(step);
     add(gate("prod-promote", "May it go to production?", undefined, BY_HAND["prod-promote"]));
 
-    const description = paragraphs(headingOf(body), classification && `Kind of work: ${classification}.`, success);
+    const description = joinProse(headingOf(body), classification && `Kind of work: ${classification}.`, success);
     return {
       formula: from("name") ?? slug,
       description,

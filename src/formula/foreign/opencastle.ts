@@ -1,8 +1,8 @@
 import * as z from "zod/mini";
 import type { Tier } from "../../core/settings/choice.ts";
 import { MOST_CHECKS } from "../../core/settings/settings.ts";
+import { joinProse } from "../../core/text/markdown.ts";
 import { excerpt, freeName } from "../../core/text/wording.ts";
-import { paragraphs } from "../read/read-step.ts";
 import { type Place, within } from "../syntax/problems.ts";
 import { itemsOf } from "../syntax/table.ts";
 import {
@@ -201,7 +201,7 @@ export const fromOpenCastle: Translator = (raw, top, translation) => {
         files: task.from("files"),
         checks: define(gating.values.gates, gating.placeOf("gates")),
       },
-      description: at(task.placeOf("prompt"), paragraphs(role.instructions, prompt?.trim())),
+      description: at(task.placeOf("prompt"), joinProse(role.instructions, prompt?.trim())),
     });
   });
 

@@ -1,8 +1,8 @@
 import * as z from "zod/mini";
 import { type Choice, choiceOf } from "../../core/settings/choice.ts";
+import { joinProse } from "../../core/text/markdown.ts";
 import { once } from "../../core/text/values.ts";
 import { excerpt, freeName } from "../../core/text/wording.ts";
-import { paragraphs } from "../read/read-step.ts";
 import { isTable, type Table } from "../syntax/document.ts";
 import { type Place, suggestionFor, within } from "../syntax/problems.ts";
 import { itemsOf } from "../syntax/table.ts";
@@ -191,7 +191,7 @@ export class PipelineSteps {
         checks: reads ? undefined : ["*"],
         attempts: from("maxAttempts"),
       },
-      description: paragraphs(
+      description: joinProse(
         instructions.includes("{{spec}}") ? undefined : "The request:\n\n{{spec}}",
         instructions,
         reads && !known?.reads

@@ -3,11 +3,11 @@ import { inverted } from "../../core/model/graph.ts";
 import type { PlannedStep } from "../../core/model/plan.ts";
 import { mergeSettings } from "../../core/settings/settings.ts";
 import { LIMITS } from "../../core/text/limits.ts";
+import { joinProse } from "../../core/text/markdown.ts";
 import { unlessEmpty } from "../../core/text/values.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import type { Compilation } from "../read/compilation.ts";
 import type { Each } from "../read/draft.ts";
-import { paragraphs } from "../read/read-step.ts";
 import { within } from "../syntax/problems.ts";
 import type { Entry, Outline } from "./outline.ts";
 import { BLANK_STEP, inGroup, judgeOf } from "./rounds.ts";
@@ -122,7 +122,7 @@ function withLists(steps: PlannedStep[], places: Map<string, Entry>, { report }:
     const form = forms.get(step.key);
     if (!form || step.lists) return step;
     const told = step.settings.run === undefined ? formOfList(form.path, unlessEmpty(form.fields)) : undefined;
-    return { ...step, lists: true, description: paragraphs(step.description, told) };
+    return { ...step, lists: true, description: joinProse(step.description, told) };
   });
 }
 

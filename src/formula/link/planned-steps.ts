@@ -1,12 +1,12 @@
 import type { PlannedStep } from "../../core/model/plan.ts";
 import { commandsIn, type Settings } from "../../core/settings/settings.ts";
 import { LIMITS, textProblem, titleProblem, USE_A_FILE } from "../../core/text/limits.ts";
+import { joinProse } from "../../core/text/markdown.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { lookUp } from "../expand/assemble.ts";
 import { mapText } from "../expand/copy.ts";
 import type { Compilation } from "../read/compilation.ts";
 import { isHumanWord, ref, toKey } from "../read/draft.ts";
-import { paragraphs } from "../read/read-step.ts";
 import { type Place, type ProblemReport, within } from "../syntax/problems.ts";
 import type { Variables } from "../values/variables.ts";
 import type { Edges } from "./edges.ts";
@@ -49,7 +49,7 @@ export function plannedSteps(
       steps.push({
         key: gate.key,
         title: `Gate: ${ownTitle || `${type} ${id}`}`.trim(),
-        description: paragraphs(fill("gate", draft.gate?.question ?? ""), subject),
+        description: joinProse(fill("gate", draft.gate?.question ?? ""), subject),
         type: "gate",
         labels: [],
         human: gate.human,

@@ -2,8 +2,8 @@ import type { PlannedStep } from "../../core/model/plan.ts";
 import type { Judge } from "../../core/model/records.ts";
 import { mergeSettings, ROUNDS, type Settings } from "../../core/settings/settings.ts";
 import { headWithin, LIMITS } from "../../core/text/limits.ts";
+import { joinProse } from "../../core/text/markdown.ts";
 import { excerpt } from "../../core/text/wording.ts";
-import { paragraphs } from "../read/read-step.ts";
 
 // `until` and `check` become one more step in a group, its judge.
 
@@ -43,7 +43,7 @@ export function judgeOf(
       ? { run: "echo The check passed.", checks: [check] }
       : { run, timeout };
   const asked = work === group ? "" : work.description;
-  const description = paragraphs(
+  const description = joinProse(
     `Review this: ${work.title}`,
     asked && `It was to do this:\n\n${headWithin(asked, LIMITS.instructionBytes / 2)}`,
     typeof review === "string" ? `It passes only if this holds:\n\n${review}` : undefined,

@@ -1,10 +1,10 @@
 import * as z from "zod/mini";
+import { joinProse } from "../../core/text/markdown.ts";
 import { isTable } from "../syntax/document.ts";
 import { type Place, within } from "../syntax/problems.ts";
 import { itemsOf, readTable } from "../syntax/table.ts";
 import type { Compilation } from "./compilation.ts";
 import { blankDraft, type Draft, ref, toKey, type Variable } from "./draft.ts";
-import { paragraphs } from "./read-step.ts";
 import { STEP_FIELDS } from "./schema.ts";
 
 // Gas Town's convoy formulas have parallel `legs` and a `synthesis`, with prompts in Go's template syntax.
@@ -73,8 +73,8 @@ export function readLegs(
     const prompt = textIn(tables.prompts, "base");
     const task = prompt.includes(".leg.description")
       ? undefined
-      : paragraphs(own.get("leg.focus"), own.get("leg.description"));
-    const fields = { title: own.get("leg.title") || values.id, description: paragraphs(render(prompt, own), task) };
+      : joinProse(own.get("leg.focus"), own.get("leg.description"));
+    const fields = { title: own.get("leg.title") || values.id, description: joinProse(render(prompt, own), task) };
     return values.id ? blankDraft(toKey(values.id), where, fields) : [];
   });
   if (tables.synthesis === undefined) return legs;

@@ -1,3 +1,4 @@
+import { joinProse } from "../../core/text/markdown.ts";
 import { type Document, isTable, offsetsOf } from "../syntax/document.ts";
 import { GiveUp, type Place, type ProblemReport, within } from "../syntax/problems.ts";
 import { asText, readTable } from "../syntax/table.ts";
@@ -6,7 +7,7 @@ import { type Formula, ref, toKey, type Variable } from "./draft.ts";
 import { readLegs } from "./legs.ts";
 import { readAdvice, readComposition } from "./read-composition.ts";
 import { readSettings } from "./read-settings.ts";
-import { paragraphs, readSteps, STRAYED_FROM_STEP, textOfFile } from "./read-step.ts";
+import { readSteps, STRAYED_FROM_STEP, textOfFile } from "./read-step.ts";
 import { FORMULA_FIELDS, VARIABLE_FIELDS } from "./schema.ts";
 
 const PARTS = ["vars", "steps", "template", "compose", "advice", "convoy"] as const;
@@ -56,7 +57,7 @@ export function readFormula(document: Document, compilation: Compilation): Formu
   return {
     name,
     place,
-    description: paragraphs(
+    description: joinProse(
       values.description,
       values.description_file && textOfFile(values.description_file, placeOf("description_file"), compilation),
     ),

@@ -1,3 +1,4 @@
+import { joinProse } from "../../core/text/markdown.ts";
 import { closest } from "../../core/text/wording.ts";
 import { type Place, within } from "../syntax/problems.ts";
 import { itemsOf, readTable, sameAdvice } from "../syntax/table.ts";
@@ -108,7 +109,7 @@ function readStep(raw: unknown, place: Place, compilation: Compilation, depth: n
       typeof values.acceptance === "string"
         ? ` ${values.acceptance}`
         : values.acceptance.map((line) => `\n- ${line}`).join("");
-    draft.description = paragraphs(draft.description, `Acceptance:${criteria}`);
+    draft.description = joinProse(draft.description, `Acceptance:${criteria}`);
     report.warn(placeOf("acceptance"), '"acceptance" is added to the instructions. bd ignores it.');
   }
   readControl(draft, values, placeOf, compilation);
@@ -123,12 +124,6 @@ function readStep(raw: unknown, place: Place, compilation: Compilation, depth: n
   return undefined;
 }
 
-export function paragraphs(...texts: (string | undefined)[]): string {
-  return texts
-    .filter((text) => text?.trim())
-    .reduce((all: string, text) => (all ? `${all.trimEnd()}\n\n${text}` : (text ?? "")), "");
-}
-
 export function textOfFile(path: string, place: Place, compilation: Compilation): string | undefined {
   const text = attemptLoad(compilation, place, () => compilation.loader.text(path, place.document.file));
   if (text !== undefined) compilation.budget.spend("sourceBytes", text.length, place);
@@ -138,7 +133,7 @@ export function textOfFile(path: string, place: Place, compilation: Compilation)
 function addDescriptionFile(draft: Draft, path: string, place: Place, compilation: Compilation): void {
   const text = textOfFile(path, place, compilation);
   if (text === undefined) return;
-  draft.description = paragraphs(draft.description, text);
+  draft.description = joinProse(draft.description, text);
   compilation.report.warn(place, '"description_file" is read into the instructions. bd ignores it.');
 }
 
@@ -208,10 +203,7 @@ function readGate(raw: unknown, place: Place, { report }: Compilation): GateTabl
     },
   };
   const { values } = readTable(typeof raw === "string" ? { type: raw } : raw, place, rules, report);
-  const question = paragraphs(
-    values.description,
-    values.condition && `Approve only if this holds: ${values.condition}`,
-  );
+  const question = joinProse(values.description, values.condition && `Approve only if this holds: ${values.condition}`);
   return {
     type: values.type ?? "",
     id: values.await_id ?? values.id ?? "",

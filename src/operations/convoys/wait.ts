@@ -6,6 +6,7 @@ import type { Step } from "../../core/model/step.ts";
 import { rivalsIn } from "../../core/policy/checkout.ts";
 import { briefingOf } from "../../core/policy/gate-token.ts";
 import { runOn } from "../../core/policy/supervision.ts";
+import { LONGEST_TIMER_MS } from "../../core/text/duration.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import type { Unmerged } from "../../git/landing/unmerged.ts";
 import { requireNoFailedStart } from "../../project/failed-start.ts";
@@ -147,9 +148,6 @@ function verdictOn(molecules: ConvoyStatus[], { any }: WaitRequest): WaitResult[
   const isOver = any || verdicts.has("ready") || !verdicts.has("unsettled");
   return isOver ? WORST_FIRST.find((verdict) => verdicts.has(verdict)) : undefined;
 }
-
-/** Longer delays overflow Node's timers, which then fire at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Resolves with the work's result, or with false if it is still running at `time` on the monotonic clock. */
 async function before(time: number, work: Promise<boolean>): Promise<boolean> {

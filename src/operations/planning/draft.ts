@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
 import type { Consultation } from "../../agents/session/consult.ts";
-import { paragraphs } from "../../attempt/worker/prompt.ts";
 import { checkPlanFits, type Plan } from "../../core/model/plan.ts";
 import { frozenPlan } from "../../core/policy/freezing.ts";
 import { ConvoyError, messageOf } from "../../core/text/errors.ts";
+import { paragraphs } from "../../core/text/markdown.ts";
 import { freeName } from "../../core/text/wording.ts";
 import { compile } from "../../formula/compile.ts";
 import type { Table } from "../../formula/syntax/document.ts";

@@ -1,7 +1,6 @@
-import { paragraphs } from "../../attempt/worker/prompt.ts";
 import { EVERY_CHECK, FINAL_CHECKS_TOO } from "../../core/policy/checks.ts";
 import { type Check, definitionsIn, type Settings } from "../../core/settings/settings.ts";
-import { fenced } from "../../core/text/markdown.ts";
+import { fenced, paragraphs } from "../../core/text/markdown.ts";
 import { unlessEmpty } from "../../core/text/values.ts";
 import type { Table } from "../../formula/syntax/document.ts";
 import { keptAsText } from "../../formula/values/variables.ts";

@@ -1,6 +1,5 @@
-import { paragraphs } from "../../attempt/worker/prompt.ts";
 import { definitionsIn } from "../../core/settings/settings.ts";
-import { fenced } from "../../core/text/markdown.ts";
+import { fenced, paragraphs } from "../../core/text/markdown.ts";
 import { printFormula } from "../../formula/syntax/print.ts";
 import type { DraftPlan } from "./draft.ts";
 import type { Given } from "./formula.ts";

@@ -1,5 +1,4 @@
-import { paragraphs } from "../../attempt/worker/prompt.ts";
-import { fenced } from "../../core/text/markdown.ts";
+import { fenced, paragraphs } from "../../core/text/markdown.ts";
 import type { Given } from "./formula.ts";
 import type { Proposal, ProposedStep } from "./proposal.ts";
 
