@@ -7,21 +7,18 @@ import { isFinished, isOfLanding, type Step } from "../model/step.ts";
 import { isReadonly, lineageOf } from "../model/step-settings.ts";
 import { update, type Write, withMarks } from "../model/write.ts";
 import { digest } from "../text/digest.ts";
-import { isoTime } from "../text/duration.ts";
 import { headWithin, LIMITS } from "../text/limits.ts";
 import { giveBack, putOutMarks } from "../transitions/claim.ts";
-import { close, markFailed } from "../transitions/finish.ts";
+import { close, markFailed, ownSignature } from "../transitions/finish.ts";
 import { reopenStep, startReopening } from "../transitions/rework.ts";
 
 // People go on using bd while convoy works on their issues. What they do there is obeyed.
-
-const signedAt = ({ now }: Molecule) => ({ by: "convoy", via: "convoy", at: isoTime(now) });
 
 /** A close by a session that holds the step is its report, and any other is a person's. */
 export function obeyCloses(molecule: Molecule): Write[] {
   const { root, steps } = molecule;
   if (!isAdopted(root) || root.marks.cancelled) return [];
-  const { at } = signedAt(molecule);
+  const { at } = ownSignature(molecule);
   const hasWorkLeft = isUnmerged(root) || steps.some((step) => !isFinished(step) && !isOfLanding(step));
   const isReport = steps.some(({ id, bead }) => id === workId(root.id) && isClosed(bead) && !isUnmerged(root));
   if (isClosed(root) && root.inBd?.isByHand && hasWorkLeft && !isReport) {
@@ -56,7 +53,7 @@ export function obeyChanges(molecule: Molecule): Write[] {
     const [issue, { seen, reopened, reworks = 0 }] = [issueOf(molecule, step), step.bead.marks];
     const change = issue && seen && whatChanged(step, issue, seen);
     if (!change || step.claim?.outdated) return [];
-    const signed = signedAt(molecule);
+    const signed = ownSignature(molecule);
     const id = digest([
       seenOf(issue).text,
       seenOf(issue).notes,
@@ -93,7 +90,7 @@ export function obeyChangeAfterFormula(molecule: Molecule): Write[] {
   const reason = `The text of ${root.id} has changed since this work was done. Read the issue again, and bring the work into line with it.`;
   const from = workers.find((step) => !isReadonly(step)) ?? first;
   const id = digest([seen.text, from.bead.marks.claim?.token]);
-  return withMarks([startReopening(molecule, { id, from: from.id, reason, ...signedAt(molecule) })], root, {
+  return withMarks([startReopening(molecule, { id, from: from.id, reason, ...ownSignature(molecule) })], root, {
     finished: undefined,
   });
 }

@@ -4,13 +4,10 @@ import type { Frozen } from "../model/records.ts";
 import { isFinished, isOfLanding } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
 import { branchOf, FINAL_CHECKS_TOO } from "../policy/checks.ts";
-import { isoTime } from "../text/duration.ts";
 import { keyFor } from "../transitions/add.ts";
-import { close } from "../transitions/finish.ts";
+import { close, ownSignature } from "../transitions/finish.ts";
 
 // A landing is asked for on the convoy's root, in one write. Its steps follow from that.
-
-const signedAt = ({ now }: Molecule) => ({ by: "convoy", via: "convoy", at: isoTime(now) });
 
 const LAND = `The other steps are done, and their work is on the convoy's branch. This step lands it. Its worktree holds what would land, with the base merged in where that is due. Reporting it as done runs all the checks there, and then convoy does the rest: commit, merge and push nothing yourself.
 If files have conflict markers, resolve them, and keep what both sides meant. If a check is red, mend the cause. If a pull request has sent the work back, mend what it found, and say what you did about each point, since your handoff is posted as the reply. Change nothing else, and never weaken a check or a test.`;
@@ -24,7 +21,7 @@ export function createStep(
   frozen: Frozen,
   blocks: string[] = [],
 ): Write {
-  const { by, at } = signedAt(molecule);
+  const { by, at } = ownSignature(molecule);
   const blank = {
     notes: "",
     type: "task",
@@ -94,5 +91,7 @@ export function skipNeedlessLanding(molecule: Molecule): Write[] {
   if (isWanted && !isFinished(pullRequest)) return [];
   return [pullRequest, ...stepsInRole(molecule, "remark")]
     .filter((step) => !isFinished(step))
-    .map(({ bead }) => close(bead, "Skipped: no pull request is followed.", { how: "skipped", ...signedAt(molecule) }));
+    .map(({ bead }) =>
+      close(bead, "Skipped: no pull request is followed.", { how: "skipped", ...ownSignature(molecule) }),
+    );
 }

@@ -16,7 +16,7 @@ import { digest } from "../text/digest.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { count, excerpt } from "../text/wording.ts";
-import { close, markFailed } from "../transitions/finish.ts";
+import { close, markFailed, ownSignature } from "../transitions/finish.ts";
 
 // A step with `for_each` grows by one write, its `grown` mark, which holds the items until every copy is stored.
 // Copies are never deleted. Those of an earlier list are skipped, and the new ones take the next numbers.
@@ -46,9 +46,8 @@ interface Case {
   list: Step;
 }
 
-const signed = ({ now }: Molecule) => ({ by: "convoy", via: "convoy", at: isoTime(now) });
 const skipped = (molecule: Molecule, { bead }: Step, why: string): Write =>
-  close(bead, `Skipped: ${why}`, { how: "skipped", ...signed(molecule) });
+  close(bead, `Skipped: ${why}`, { how: "skipped", ...ownSignature(molecule) });
 
 function nextWrites(given: Case): Write[] {
   const { molecule, group, list } = given;
@@ -72,7 +71,7 @@ function nextWrites(given: Case): Write[] {
   } catch (error) {
     if (!(error instanceof ConvoyError)) throw error;
     const reason = `The result of ${list.key} is no list. ${error.message} Reopen ${list.key}.`;
-    return markFailed(molecule, group, reason, signed(molecule));
+    return markFailed(molecule, group, reason, ownSignature(molecule));
   }
 }
 

@@ -28,7 +28,7 @@ import { command } from "../text/hint.ts";
 import { finishAdding } from "../transitions/add.ts";
 import { finishCancelling } from "../transitions/cancel.ts";
 import { giveBack } from "../transitions/claim.ts";
-import { close } from "../transitions/finish.ts";
+import { close, ownSignature } from "../transitions/finish.ts";
 import { finishReopening, reopenLastSteps } from "../transitions/rework.ts";
 import { leaveRoot } from "../transitions/supervise.ts";
 import { noteOusted, takeBackEarlyCloses, takeBackUnverified } from "./changes-in-bd.ts";
@@ -38,8 +38,6 @@ import { askAgain, noteShownWork } from "./shown-work.ts";
 
 /** The keys and human steps of a molecule that bd poured, recovered from its formula. */
 export type Adoption = NonNullable<Marks["adopted"]> & { humans: string[] };
-
-const CONVOY = { by: "convoy", via: "convoy" };
 
 export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, adoption?: Adoption): CurrentMolecule {
   let molecule = moleculeOf(snapshot, facts.now);
@@ -184,11 +182,11 @@ function closeIfMet(molecule: Molecule, step: Step): Write[] {
   }
   if (step.kind !== "external" || !bead.await) return [];
   if (bead.await.type === "timer" && wakesAt !== undefined && wakesAt <= molecule.now) {
-    return [close(bead, "The timer ran out.", { how: "done", ...CONVOY, at: isoTime(wakesAt) })];
+    return [close(bead, "The timer ran out.", { how: "done", ...ownSignature(molecule), at: isoTime(wakesAt) })];
   }
   const target = bead.await.type === "bead" ? beadIn(molecule, bead.await.id) : undefined;
   if (!target || !isFulfilled(target) || (!molecule.index.has(target.id) && isUnmerged(target))) return [];
-  return [close(bead, `${target.id} is closed.`, { how: "done", ...CONVOY, at: isoTime(molecule.now) })];
+  return [close(bead, `${target.id} is closed.`, { how: "done", ...ownSignature(molecule) })];
 }
 
 /** The root follows its steps. Of bd's own commands only `close` does that, and only in some versions. */

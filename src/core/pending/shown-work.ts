@@ -12,7 +12,7 @@ import {
 import { isIsolated } from "../policy/checks.ts";
 import { tipOf } from "../policy/tip.ts";
 import { digest } from "../text/digest.ts";
-import { isoTime } from "../text/duration.ts";
+import { ownSignature } from "../transitions/finish.ts";
 import { reopenStep } from "../transitions/rework.ts";
 
 // A gate's `shown` mark says what was approved. A step ships only that, and what the gate let go ahead.
@@ -49,7 +49,7 @@ export function askAgain(molecule: Molecule, { git }: WorkspaceFacts): Write[] {
       id: digest([gate.bead.marks.reopened?.id, shown.steps, shown.commit]),
       from: gate.id,
       reason: `The work has changed since it was approved${hasCommit ? "" : ", by a step that was added or done again"}.${since}`,
-      ...{ by: "convoy", via: "convoy", at: isoTime(molecule.now) },
+      ...ownSignature(molecule),
     });
   });
 }

@@ -30,6 +30,10 @@ export function signature({ now }: Molecule, caller: Caller): { by: string; via:
   return { by: caller.holder, via: caller.via, at: isoTime(now) };
 }
 
+/** Signs a change that convoy makes by itself. `via` is "gh" where the change follows from what GitHub says. */
+export const ownSignature = (molecule: Molecule, via: "convoy" | "gh" = "convoy") =>
+  signature(molecule, { holder: "convoy", via });
+
 /** A claim's record stays for the history, less what would say that it still stands. */
 export function endedClaim({ marks: { claim } }: Bead): Marks["claim"] {
   return claim?.by || claim?.exec ? { ...claim, by: undefined, exec: undefined } : claim;

@@ -8,8 +8,8 @@ import type { Write } from "../model/write.ts";
 import { useOf } from "../policy/checkout.ts";
 import { isIsolated } from "../policy/checks.ts";
 import { tipOf } from "../policy/tip.ts";
-import { formatDuration, isoTime, latestMeaning } from "../text/duration.ts";
-import { close, markFailed } from "./finish.ts";
+import { formatDuration, latestMeaning } from "../text/duration.ts";
+import { close, markFailed, ownSignature } from "./finish.ts";
 
 export interface GithubReport {
   state: "pending" | "passed" | "failed";
@@ -69,7 +69,7 @@ export function runsCountFrom(molecule: Molecule, step: Step): number {
 }
 
 export function concludeGithub(molecule: Molecule, step: Step, report: GithubReport): Write[] {
-  const signed = { by: "convoy", via: "gh", at: isoTime(molecule.now) };
+  const signed = ownSignature(molecule, "gh");
   if (report.state === "passed")
     return [close(step.bead, report.text, { how: "done", ...signed }, { merged: report.merged })];
   if (report.state === "failed") return markFailed(molecule, step, report.text, signed);

@@ -20,11 +20,10 @@ import {
 } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
 import { undoneWith } from "../policy/handoffs.ts";
-import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
 import { checkReason } from "../text/limits.ts";
-import { endedClaim, signature } from "./finish.ts";
+import { endedClaim, ownSignature, signature } from "./finish.ts";
 import { requireNotCancelled } from "./guards.ts";
 
 export function reopen(molecule: Molecule, step: Step, caller: Caller, reason: string, id: string): Write[] {
@@ -86,14 +85,14 @@ const lastStepsOf = perGraph(({ steps }) => steps.filter(isConvoysOwn).map(({ id
 
 /** Reopens the final checks or the landing if a step opens after they have begun, since they did not cover its work. */
 export function reopenLastSteps(molecule: Molecule): Write[] {
-  const { root, steps, now } = molecule;
+  const { root, steps } = molecule;
   return stepsNamed(molecule, lastStepsOf(molecule)).flatMap((last) => {
     const isCalledOff = isLand(last) && last.state === "skipped";
     const hasBegun = !isCalledOff && (isClosed(last.bead) || last.claim?.outdated === false);
     const isOpen = (step: Step): boolean => step !== last && !isOfLanding(step) && !isClosed(step.bead);
     const open = hasBegun && !root.marks.cancelled && steps.find(isOpen);
     if (!open) return [];
-    const signed = { by: "convoy", via: "convoy", at: isoTime(now) };
+    const signed = ownSignature(molecule);
     const reopening = { id: open.id, from: open.id, reason: `${open.key} came after it had begun.`, ...signed };
     // The steps after it come first, so that a cut in between leaves the rule to finish.
     const after = isLand(last) ? stepsInRole(molecule, "pull-request") : [];
