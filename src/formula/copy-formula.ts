@@ -1,7 +1,6 @@
-import { type Plan, type PlannedStep, withKeys } from "../core/model/plan.ts";
+import { blankStep, type Plan, type PlannedStep, withKeys } from "../core/model/plan.ts";
 import { definitionsIn, mergeSettings, SETTING_KEYS, type Settings } from "../core/settings/settings.ts";
 import { unlessEmpty } from "../core/text/values.ts";
-import { BLANK_STEP } from "./link/rounds.ts";
 import type { Compilation } from "./read/compilation.ts";
 import type { Each } from "./read/draft.ts";
 
@@ -17,7 +16,7 @@ export function asCopy(
   const name = (inner: string): string => `${key}.${inner}`;
   const ofSteps = Object.entries(settings).filter(([setting]) => setting !== "checks" && isOfSteps(setting));
   const group = {
-    ...{ ...BLANK_STEP, key, description, type: "epic", settings: Object.fromEntries(ofSteps) },
+    ...{ ...blankStep(), key, description, type: "epic", settings: Object.fromEntries(ofSteps) },
     title: path ? `${formula}, item {{index}}` : "{{item.id}}: {{item.title}}",
     each: { path, vars: unlessEmpty(vars) },
   };

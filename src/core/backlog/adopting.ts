@@ -1,9 +1,8 @@
 import { ancestorsOf, isOneIssue, sizeProblem } from "../issues/issue.ts";
-import { createStep } from "../landing/steps.ts";
 import { type Bead, isAdopted, isClosed, isFiled, isMoleculeRoot, isPouredByConvoy, workId } from "../model/bead.ts";
 import { buildMolecule } from "../model/build.ts";
 import type { Molecule } from "../model/molecule.ts";
-import { folded, type Plan, stepBead } from "../model/plan.ts";
+import { blankStep, folded, type Plan, stepBead } from "../model/plan.ts";
 import type { Checkout } from "../model/records.ts";
 import { isFinished, type Step } from "../model/step.ts";
 import { applyWrites, type Update, update, type Write } from "../model/write.ts";
@@ -15,6 +14,7 @@ import { ConvoyError, usageError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
 import { USE_A_FILE } from "../text/limits.ts";
 import { unlessEmpty } from "../text/values.ts";
+import { addOwnStep } from "../transitions/add.ts";
 
 // Adoption gives work that the user filed the project's rules, as a pour gives them to a formula's steps.
 
@@ -68,16 +68,15 @@ export function adopt(molecule: Molecule, terms: AdoptionTerms): Adopted {
   const final = !plan && steps.length > 0 && plain.steps.find((step) => step.final);
   // The final checks come first, so that a cut leaves no adopted epic without them.
   if (final && !molecule.index.has(`${id}.final`))
-    writes.unshift(createStep(molecule, "final", { ...final, needs: [] }, {}));
+    writes.unshift(addOwnStep(molecule, "final", { ...final, needs: [] }, {}));
   return { writes, beads };
 }
 
 /** One issue passes the final checks itself, and an epic gets a step for them. */
 function plainPlan({ config, isolation }: AdoptionTerms, isOne: boolean): Plan {
-  const blank = { title: "", description: "", notes: "", type: "task", priority: 2, labels: [], metadata: {} };
-  const step = { ...blank, key: "issue", human: false, needs: [], settings: { checks: [EVERY_CHECK] } };
+  const step = { ...blankStep(), key: "issue", title: "", settings: { checks: [EVERY_CHECK] } };
   const plan = frozenPlan(
-    { formula: "", ...blank, vars: {}, settings: {}, steps: [step] },
+    { formula: "", title: "", description: "", vars: {}, settings: {}, steps: [step] },
     config,
     isolation,
     () => {},

@@ -8,8 +8,8 @@ import { command } from "../text/hint.ts";
 import { headWithin, LIMITS, storedBytes } from "../text/limits.ts";
 import { isPlainApproval } from "../text/plain-approval.ts";
 import { count, shortCommit } from "../text/wording.ts";
+import { addOwnStep } from "../transitions/add.ts";
 import { close, markFailed, ownSignature } from "../transitions/finish.ts";
-import { createStep } from "./steps.ts";
 
 // What follows from the state of a convoy's pull request.
 
@@ -117,7 +117,7 @@ export function gateRemarks(molecule: Molecule, remarks: Remark[], mask: (text: 
     const remark = stored({ ...each, body: mask(each.body) });
     const title = "May an agent act on an outsider's comment?";
     const description = `Its author has no write access. A yes gives it to an agent, and a no sets it aside. ${each.url}`;
-    return createStep(
+    return addOwnStep(
       molecule,
       `r${remark.id}`,
       { key: `comment-${remark.id}`, title, description, human: true },

@@ -1,45 +1,14 @@
 import { type Molecule, stepsInRole } from "../model/molecule.ts";
-import { type PlannedStep, stepBead } from "../model/plan.ts";
-import type { Frozen } from "../model/records.ts";
 import { isFinished, isOfLanding } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
 import { branchOf, FINAL_CHECKS_TOO } from "../policy/checks.ts";
-import { keyFor } from "../transitions/add.ts";
+import { addOwnStep } from "../transitions/add.ts";
 import { close, ownSignature } from "../transitions/finish.ts";
 
 // A landing is asked for on the convoy's root, in one write. Its steps follow from that.
 
 const LAND = `The other steps are done, and their work is on the convoy's branch. This step lands it. Its worktree holds what would land, with the base merged in where that is due. Reporting it as done runs all the checks there, and then convoy does the rest: commit, merge and push nothing yourself.
 If files have conflict markers, resolve them, and keep what both sides meant. If a check is red, mend the cause. If a pull request has sent the work back, mend what it found, and say what you did about each point, since your handoff is posted as the reply. Change nothing else, and never weaken a check or a test.`;
-
-type NewLandingStep = Pick<PlannedStep, "key" | "title" | "description"> & Partial<PlannedStep>;
-
-export function createStep(
-  molecule: Molecule,
-  suffix: string,
-  step: NewLandingStep,
-  frozen: Frozen,
-  blocks: string[] = [],
-): Write {
-  const { by, at } = ownSignature(molecule);
-  const blank = {
-    notes: "",
-    type: "task",
-    priority: 2,
-    labels: [],
-    metadata: {},
-    human: false,
-    needs: [],
-    settings: {},
-  };
-  const planned = { ...blank, ...step, key: keyFor(molecule, { title: step.key }) };
-  const bead = stepBead(planned, `${molecule.id}.${suffix}`, molecule.id, at, (id) => id);
-  return {
-    op: "create",
-    bead: { ...bead, frozen: { ...bead.frozen, ...frozen, added: { blocks, by, at } } },
-    blocks,
-  };
-}
 
 export function addLandingSteps(molecule: Molecule): Write[] {
   const { id, root, steps } = molecule;
@@ -63,7 +32,7 @@ export function addLandingSteps(molecule: Molecule): Write[] {
       needs,
       settings: { checks: [FINAL_CHECKS_TOO], inputs: "none" as const },
     };
-    writes.push(createStep(molecule, "land", step, { role: "land" }));
+    writes.push(addOwnStep(molecule, "land", step, { role: "land" }));
   }
   for (const to of land ? after : [])
     if (!land?.needs.includes(to)) writes.push({ op: "link", id: `${id}.land`, edge: { to, type: "blocks" } });
@@ -76,7 +45,7 @@ export function addLandingSteps(molecule: Molecule): Write[] {
       needs: [`${id}.land`],
       await: awaited,
     };
-    writes.push(createStep(molecule, "pr", step, { role: "pull-request" }));
+    writes.push(addOwnStep(molecule, "pr", step, { role: "pull-request" }));
   }
   return writes;
 }

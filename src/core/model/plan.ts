@@ -47,6 +47,19 @@ export interface PlannedStep extends StepText {
   settings: Settings;
 }
 
+/** The defaults of a step that no author has written. */
+export const blankStep = (): Omit<PlannedStep, "key" | "title"> => ({
+  description: "",
+  notes: "",
+  type: "task",
+  priority: 2,
+  labels: [],
+  metadata: {},
+  human: false,
+  needs: [],
+  settings: {},
+});
+
 /** Gives the steps other keys. Those of the steps that they name outside stay. */
 export function withKeys(steps: PlannedStep[], keyFor: (key: string) => string): PlannedStep[] {
   const inside = new Set(steps.map(({ key }) => key));

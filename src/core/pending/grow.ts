@@ -1,6 +1,5 @@
 import { copiesOf } from "../growth/copies.ts";
 import { itemsIn } from "../growth/list.ts";
-import { createStep } from "../landing/steps.ts";
 import { isClosed } from "../model/bead.ts";
 import type { WorkspaceFacts } from "../model/caller.ts";
 import { reachable } from "../model/graph.ts";
@@ -16,6 +15,7 @@ import { digest } from "../text/digest.ts";
 import { isoTime } from "../text/duration.ts";
 import { ConvoyError } from "../text/errors.ts";
 import { count, excerpt } from "../text/wording.ts";
+import { addOwnStep } from "../transitions/add.ts";
 import { close, markFailed, ownSignature } from "../transitions/finish.ts";
 
 // A step with `for_each` grows by one write, its `grown` mark, which holds the items until every copy is stored.
@@ -129,7 +129,7 @@ function countGate(given: Case, items: number, most: number): Write {
     description: `${list.key} has listed ${items}, and max_items is ${most}. A yes adds ${steps}. A no sends the list back, with your reason.`,
     ...{ human: true, needs: [list.id], settings: { rework: list.key } },
   };
-  return createStep(molecule, gateSuffix(given), gate, { counts: group.id }, [group.id]);
+  return addOwnStep(molecule, gateSuffix(given), gate, { counts: group.id }, [group.id]);
 }
 
 /** A step with `may_fail` holds nothing back once it has failed. */

@@ -2,8 +2,8 @@ import { isClosed, isPouredByConvoy } from "../model/bead.ts";
 import type { Caller } from "../model/caller.ts";
 import { reachable } from "../model/graph.ts";
 import { findStep, type Molecule, perGraph, prerequisites, requireStep } from "../model/molecule.ts";
-import { checkFits, stepBead } from "../model/plan.ts";
-import type { PermissionRequest } from "../model/records.ts";
+import { blankStep, checkFits, type PlannedStep, stepBead } from "../model/plan.ts";
+import type { Frozen, PermissionRequest } from "../model/records.ts";
 import { isConvoysOwn, nameOf, type Step } from "../model/step.ts";
 import { normalPath, ownSettings } from "../model/step-settings.ts";
 import { update, type Write } from "../model/write.ts";
@@ -15,6 +15,7 @@ import { isoTime } from "../text/duration.ts";
 import { ConvoyError, usageError } from "../text/errors.ts";
 import { command } from "../text/hint.ts";
 import { checkText, LIMITS, titleProblem } from "../text/limits.ts";
+import { ownSignature } from "./finish.ts";
 import { requireNotCancelled, requireOpen } from "./guards.ts";
 
 export interface NewStep {
@@ -65,15 +66,7 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
     wanted.files?.length ? { ...limits, files: scopeFor(molecule, wanted, limits) } : limits,
     hasChecks ? { checks: [EVERY_CHECK] } : {},
   );
-  const blank = {
-    notes: "",
-    type: "task",
-    priority: 2,
-    labels: [],
-    metadata: {},
-    settings,
-  };
-  const bead = stepBead({ ...blank, ...step }, id, molecule.id, at, (need) => need);
+  const bead = stepBead({ ...blankStep(), ...step, settings }, id, molecule.id, at, (need) => need);
   bead.frozen.added = {
     blocks: blocks.map((blocked) => blocked.id),
     question: wanted.question,
@@ -87,6 +80,24 @@ export function add(molecule: Molecule, wanted: NewStep, caller: Caller, id: str
   // The root is reopened first, so that an open step is never hidden in a finished convoy.
   const reopenRoot = isClosed(molecule.root) ? [update(molecule.root, { status: "open" })] : [];
   return [...reopenRoot, { op: "create", bead, blocks: bead.frozen.added.blocks }];
+}
+
+/** Adds a step that convoy itself needs, such as a landing or a gate. Its id is the convoy's with `suffix`. */
+export function addOwnStep(
+  molecule: Molecule,
+  suffix: string,
+  step: Pick<PlannedStep, "key" | "title" | "description"> & Partial<PlannedStep>,
+  frozen: Frozen,
+  blocks: string[] = [],
+): Write {
+  const { by, at } = ownSignature(molecule);
+  const planned = { ...blankStep(), ...step, key: keyFor(molecule, { title: step.key }) };
+  const bead = stepBead(planned, `${molecule.id}.${suffix}`, molecule.id, at, (id) => id);
+  return {
+    op: "create",
+    bead: { ...bead, frozen: { ...bead.frozen, ...frozen, added: { blocks, by, at } } },
+    blocks,
+  };
 }
 
 /** A worker can narrow the files that it was given, and not widen them. */

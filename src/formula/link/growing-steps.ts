@@ -1,6 +1,6 @@
 import { fieldsIn } from "../../core/growth/placeholders.ts";
 import { inverted } from "../../core/model/graph.ts";
-import type { PlannedStep } from "../../core/model/plan.ts";
+import { blankStep, type PlannedStep } from "../../core/model/plan.ts";
 import { mergeSettings } from "../../core/settings/settings.ts";
 import { LIMITS } from "../../core/text/limits.ts";
 import { joinProse } from "../../core/text/markdown.ts";
@@ -10,7 +10,7 @@ import type { Compilation } from "../read/compilation.ts";
 import type { Each } from "../read/draft.ts";
 import { within } from "../syntax/problems.ts";
 import type { Entry, Outline } from "./outline.ts";
-import { BLANK_STEP, inGroup, judgeOf } from "./rounds.ts";
+import { inGroup, judgeOf } from "./rounds.ts";
 
 /** Compiles the formula that is run for each item. The first step is a group around the others, with this key. */
 export type CopyCompiler = (each: Each, key: string) => PlannedStep[];
@@ -55,7 +55,7 @@ export function withGrowth(
           title: `List the issues: ${excerpt(step.title, 400)}`,
           description: LIST_THE_ISSUES,
         };
-    const [copy = { ...BLANK_STEP, key: "", title: "" }, ...parts] = compileCopy(each, `${step.key}.each`);
+    const [copy = { ...blankStep(), key: "", title: "" }, ...parts] = compileCopy(each, `${step.key}.each`);
     const growth = { for_each: list.key, sequential: each.sequential || undefined, max_items: each.most };
     const top = { ...copy, parent: group.key, needs: [list.key], settings: mergeSettings(copy.settings, growth) };
     return [each.path ? group : { ...group, description: step.description }, list, top, ...parts];

@@ -1,4 +1,4 @@
-import type { PlannedStep } from "../../core/model/plan.ts";
+import { blankStep, type PlannedStep } from "../../core/model/plan.ts";
 import type { Judge } from "../../core/model/records.ts";
 import { mergeSettings, ROUNDS, type Settings } from "../../core/settings/settings.ts";
 import { headWithin, LIMITS } from "../../core/text/limits.ts";
@@ -7,18 +7,13 @@ import { excerpt } from "../../core/text/wording.ts";
 
 // `until` and `check` become one more step in a group, its judge.
 
-export const BLANK_STEP = {
-  ...{ description: "", notes: "", type: "task", priority: 2, labels: [], metadata: {} },
-  ...{ human: false, needs: [], settings: {} },
-} satisfies Partial<PlannedStep>;
-
 /** Puts a step that has no children into a group of its key, as KEY.work, so that every edge stays as it is. */
 export function inGroup(step: PlannedStep): [group: PlannedStep, work: PlannedStep] {
   const { key, title, priority, parent, needs, waitsFor } = step;
   const { for_each, sequential, max_items, ...settings } = step.settings;
   const own = mergeSettings({ for_each, sequential, max_items });
   return [
-    { ...BLANK_STEP, key, title, priority, parent, needs, waitsFor, type: "epic", settings: own },
+    { ...blankStep(), key, title, priority, parent, needs, waitsFor, type: "epic", settings: own },
     { ...step, key: `${key}.work`, parent: key, needs: [], waitsFor: undefined, settings },
   ];
 }
@@ -50,7 +45,7 @@ export function judgeOf(
     HOW_TO_JUDGE,
   );
   return {
-    ...BLANK_STEP,
+    ...blankStep(),
     ...{ key: `${group.key}.until`, parent: group.key, priority: group.priority, needs },
     title: `${review ? "Review" : "Check"}: ${excerpt(group.title, 400)}`,
     description: review ? description : "",
