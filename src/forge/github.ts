@@ -1,5 +1,6 @@
 import * as z from "zod/mini";
-import type { PullRequest, Remark } from "../core/landing/pull-request.ts";
+import type { PullRequest } from "../core/landing/pull-request.ts";
+import type { Remark } from "../core/landing/remarks.ts";
 import { GithubError, gh, ghText, type Where } from "./gh.ts";
 import { tellingPart } from "./job-log.ts";
 import type { Forge, Proposal } from "./port.ts";

@@ -1,4 +1,5 @@
-import type { PullRequest, Remark } from "../core/landing/pull-request.ts";
+import type { PullRequest } from "../core/landing/pull-request.ts";
+import type { Remark } from "../core/landing/remarks.ts";
 
 export interface Proposal {
   /** The branch, as OWNER:BRANCH. */

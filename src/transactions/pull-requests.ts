@@ -1,14 +1,14 @@
 import {
   concludePullRequest,
   failMerge,
-  gateRemarks,
   LOG_BYTES,
   nextMove,
   noteWait,
   type PullRequest,
-  sendBack,
+  reworkLanding,
   startTrial,
 } from "../core/landing/pull-request.ts";
+import { gateRemarks } from "../core/landing/remarks.ts";
 import type { GitFacts } from "../core/model/caller.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import { pullRequestStep } from "../core/model/readiness.ts";
@@ -87,7 +87,7 @@ export class PullRequests {
       .join("\n");
     return this.#write(molecule, (current, step) => {
       const maxRework = settingsFor(current, step, config).max_rework;
-      return sendBack(current, step, move, { id: randomId(8), logs, maxRework, mask });
+      return reworkLanding(current, step, move, { id: randomId(8), logs, maxRework, mask });
     });
   }
 

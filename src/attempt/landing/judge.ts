@@ -1,38 +1,17 @@
 import { roundAt } from "../../core/model/molecule.ts";
 import type { CheckResult } from "../../core/model/records.ts";
 import { red, type Verification } from "../../core/policy/checks.ts";
-import { ownReport } from "../../core/policy/handoffs.ts";
 import { isReview } from "../../core/policy/review.ts";
-import { ConvoyError } from "../../core/text/errors.ts";
-import { advice, command } from "../../core/text/hint.ts";
-import { paragraphs } from "../../core/text/markdown.ts";
-import { someOf } from "../../core/text/wording.ts";
-import { holdOn } from "../../core/transitions/guards.ts";
 import { markedIn } from "../../git/inspection/conflicts.ts";
 import { named } from "../../git/inspection/inspection.ts";
-import type { Range } from "../../git/inspection/ranges.ts";
-import { trailersOf } from "../../git/lacking.ts";
-import { convoysUnder } from "../../git/landing/merged.ts";
 import type { Work } from "../../git/worktree/files.ts";
 import type { Worktree } from "../../git/worktree/worktree.ts";
-import { type Transaction, transact } from "../../transactions/transaction.ts";
 import type { Candidate } from "../stages/attempt.ts";
 import { check, withLockFiles } from "../stages/check.ts";
-import { asPlainText } from "../stages/commit-message.ts";
 import { faultIn } from "../stages/objections.ts";
 import { review } from "../stages/review.ts";
 import { type Staged, stage } from "../workspace/staging.ts";
 import { putBackDropped, undoneInConflicts } from "./undoing.ts";
-
-/** A landing gives up after this many moves of its base or branch under it. */
-export const MOST_MOVES = 10;
-
-export const keptMoving = (name: string): Verification => ({
-  is: "held",
-  checks: [],
-  reason: `${name} moved each time that the checks ran.`,
-  hint: advice`Stop whatever commits there`,
-});
 
 export type Judged = Verification | { is: "fit"; checks: CheckResult[]; work: Work; staged: Staged };
 
@@ -123,55 +102,4 @@ function landingConflict(
   ]
     .filter(Boolean)
     .join("\n");
-}
-
-/** A commit of a landing, signed as the repository asks. */
-export async function commitOfLanding(
-  { attempt, result }: Candidate,
-  tree: string,
-  parents: string[],
-  subject: string,
-  trailers: string[] = [],
-): Promise<string> {
-  const { context, place, step } = attempt;
-  const message = [
-    subject,
-    result === ownReport(step) ? "" : result.trim(),
-    [...trailers, trailersOf(attempt.molecule, step)].join("\n"),
-  ];
-  const text = context.mask(asPlainText(paragraphs(...message)));
-  return place.repository.commit(tree, parents, text, { signed: await place.repository.signsCommits() });
-}
-
-/** Notes that the worktree's work has arrived in this commit, so that the worktree can go. */
-export async function settleAt({ worktree }: Candidate, commit: string): Promise<void> {
-  worktree.note({ staged: { commit, tip: commit }, base: commit, conflict: undefined });
-  await worktree.commitTo(commit, `${commit}^{tree}`);
-}
-
-/** Runs `use` under the store's lock, unless the step has been lost, blocked or sent back meanwhile. */
-export function whileOurs<T>(
-  { attempt: { context, molecule, step, token } }: Candidate,
-  use: (transaction: Transaction) => Promise<T>,
-): Promise<T | undefined> {
-  return transact(context, { mol: molecule.id }, async (transaction) => {
-    await transaction.catchUp();
-    const now = transaction.molecule.index.get(step.id);
-    return now && holdOn(transaction.molecule, now, context.caller, token).is === "ours" ? use(transaction) : undefined;
-  });
-}
-
-/** A branch that was built on another convoy's would take that along, unchecked by its gates. */
-export async function requireOnlyOwnWork(
-  { attempt: { place, molecule }, branch }: Candidate,
-  range: Range,
-  into: string,
-): Promise<void> {
-  const others = await convoysUnder(place.repository, molecule.id, range);
-  if (others.length > 0)
-    throw new ConvoyError(
-      "wrong_state",
-      `${branch} holds work of ${someOf(others)}, which is not on ${into}.`,
-      command("land", ...others, molecule.id),
-    );
 }

@@ -17,15 +17,9 @@ import { convoysUnderWay, occupantsIn } from "../../transactions/under-way.ts";
 import type { Candidate } from "../stages/attempt.ts";
 import { roundOf } from "../workspace/phase.ts";
 import { type Staged, targetOf } from "../workspace/staging.ts";
-import {
-  commitOfLanding,
-  judgeLanding,
-  keptMoving,
-  MOST_MOVES,
-  requireOnlyOwnWork,
-  settleAt,
-  whileOurs,
-} from "./judge.ts";
+import { commitOfLanding, settleAt } from "./commits.ts";
+import { keptMoving, MOST_MOVES, requireOnlyOwnWork, whileOurs } from "./guards.ts";
+import { judgeLanding } from "./judge.ts";
 
 const MOST_LISTED = 200;
 

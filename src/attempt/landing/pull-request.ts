@@ -21,15 +21,9 @@ import type { Lock } from "../../system/lock/lock.ts";
 import type { Candidate } from "../stages/attempt.ts";
 import { asPlainText } from "../stages/commit-message.ts";
 import { type Staged, targetOf } from "../workspace/staging.ts";
-import {
-  commitOfLanding,
-  judgeLanding,
-  keptMoving,
-  MOST_MOVES,
-  requireOnlyOwnWork,
-  settleAt,
-  whileOurs,
-} from "./judge.ts";
+import { commitOfLanding, settleAt } from "./commits.ts";
+import { keptMoving, MOST_MOVES, requireOnlyOwnWork, whileOurs } from "./guards.ts";
+import { judgeLanding } from "./judge.ts";
 
 const REPLY_BYTES = 3000;
 

@@ -5,7 +5,7 @@ import type { Hint } from "../../core/text/hint.ts";
 import { asMarkdown, fenced } from "../../core/text/markdown.ts";
 import { count, someOf } from "../../core/text/wording.ts";
 import type { BranchSummary } from "../../git/landing/merged.ts";
-import type { LandingPreview } from "../../operations/runs/land.ts";
+import type { LandingPreview } from "../../operations/landing/preview.ts";
 import type { Figures } from "../../operations/runs/report.ts";
 import type { Summary } from "../../operations/runs/summary.ts";
 import { age, lines, oneLine, quote, style } from "../../present/style.ts";

@@ -31,7 +31,7 @@ import { type PourRequest, planFor } from "../../transactions/plans.ts";
 import { transact } from "../../transactions/transaction.ts";
 import { fromIssue, type IssueTarget, sampleIssue } from "../backlog/targets.ts";
 import { checkIsolation, pourPlan } from "../convoys/pour.ts";
-import { storeLanding, vetLanding } from "./landing-request.ts";
+import { storeLanding, vetLanding } from "../landing/request.ts";
 import { convoyToResume, openConvoyOf } from "./same-work.ts";
 import { warnBeforeRun } from "./warnings.ts";
 
