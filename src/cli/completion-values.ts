@@ -7,7 +7,7 @@ import { MEANINGS } from "../core/settings/meanings.ts";
 import { AGENT_KINDS, definitionsIn, SETTING_KEYS } from "../core/settings/settings.ts";
 import { once } from "../core/text/values.ts";
 import { hostsOf } from "../core/transitions/takeover.ts";
-import { FormulaFiles } from "../project/formula-files.ts";
+import { FormulaFiles } from "../project/formulas/formula-files.ts";
 import { allRuns, stateOf } from "../run/records/run-record.ts";
 import type { Context } from "../transactions/context.ts";
 import { survey } from "../transactions/look.ts";

@@ -4,7 +4,7 @@ import { applyEdits, findNodeAtLocation, modify, type ParseError, parseTree } fr
 import { parse as parseToml, TomlError } from "smol-toml";
 import { ifPresent, replaceFile } from "../system/files.ts";
 import type { AgentSetup, JsonEntry } from "./agent-setup.ts";
-import { whileEditing } from "./edit-config.ts";
+import { whileEditing } from "./config/edit-config.ts";
 
 // Adds convoy's entries to an agent's own config files. What the user wrote stays, with its comments and layout.
 

@@ -25,7 +25,7 @@ import { Parking, parked } from "./parking.ts";
 import { activeAttempts, lifeOfRun, withActiveAttempts } from "./records/active-attempts.ts";
 import { takeTurn } from "./records/checkout-turns.ts";
 import { inAMoment, type Refusal, SharedCheckout } from "./shared-checkout.ts";
-import { Worker, writes } from "./worker.ts";
+import { Worker, writes } from "./workers/worker.ts";
 
 /** What a run can do about a convoy's ready steps right now. */
 export interface Outlook {

@@ -13,7 +13,7 @@ import { advice, command, type Hint } from "../core/text/hint.ts";
 import { unlessEmpty } from "../core/text/values.ts";
 import { someOf } from "../core/text/wording.ts";
 import type { RecordedResult } from "./records/run-record.ts";
-import type { Worker } from "./worker.ts";
+import type { Worker } from "./workers/worker.ts";
 
 export interface Undone {
   id: string;

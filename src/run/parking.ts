@@ -10,7 +10,7 @@ import { advice, command, type Hint } from "../core/text/hint.ts";
 import { once } from "../core/text/values.ts";
 import { excerpt } from "../core/text/wording.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
-import type { Worker } from "./worker.ts";
+import type { Worker } from "./workers/worker.ts";
 
 /** A judgement that keeps a step from starting in this run. */
 export const parked = ({ detail, hint }: Omit<Judgement, "verdict">): Judgement => ({

@@ -17,7 +17,7 @@ import { occupantsElsewhere } from "../transactions/under-way.ts";
 import type { ConvoyRun } from "./convoy-run.ts";
 import { parked } from "./parking.ts";
 import { leftovers, othersEdits } from "./records/checkout-turns.ts";
-import { type Worker, writes } from "./worker.ts";
+import { type Worker, writes } from "./workers/worker.ts";
 
 /** Why a ready step does not start now. */
 export type Refusal =

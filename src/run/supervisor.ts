@@ -28,8 +28,8 @@ import { RunLease } from "./lease/lease.ts";
 import { Notifier } from "./notify.ts";
 import type { LedgerEntry } from "./records/ledger.ts";
 import { DRAIN, type RecordedResult, stopFolder } from "./records/run-record.ts";
-import { recoverOrphans } from "./recovery.ts";
 import { type PoolHooks, WorkerPool } from "./worker-pool.ts";
+import { recoverOrphans } from "./workers/recovery.ts";
 
 export interface RunHooks extends Pick<PoolHooks, "onActivity"> {
   onEntry?(entry: LedgerEntry): void;

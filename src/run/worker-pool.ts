@@ -26,8 +26,8 @@ import type { RunLease } from "./lease/lease.ts";
 import { saveActive } from "./records/active-attempts.ts";
 import type { RunEvent } from "./records/ledger.ts";
 import { isStillQueued } from "./shared-queue.ts";
-import { attemptFacts, holderOf, storeOutcome } from "./store-outcome.ts";
-import type { Worker } from "./worker.ts";
+import { attemptFacts, holderOf, storeOutcome } from "./workers/store-outcome.ts";
+import type { Worker } from "./workers/worker.ts";
 
 export interface PoolHooks {
   log(event: RunEvent): void;

@@ -15,7 +15,7 @@ import type { IssueOptions } from "../core/settings/run-options.ts";
 import { mergeSettings } from "../core/settings/settings.ts";
 import { compile } from "../formula/compile.ts";
 import { gitFactsIn } from "../git/facts.ts";
-import { FormulaFiles } from "../project/formula-files.ts";
+import { FormulaFiles } from "../project/formulas/formula-files.ts";
 import { keepVariables } from "../project/secret-variables.ts";
 import { pin, requireTrusted } from "../project/trust.ts";
 import type { Context } from "./context.ts";

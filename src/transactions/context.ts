@@ -4,7 +4,7 @@ import { ConvoyError } from "../core/text/errors.ts";
 import { once } from "../core/text/values.ts";
 import { count } from "../core/text/wording.ts";
 import { gitFactsIn } from "../git/facts.ts";
-import { type Configs, loadConfig, loadTimeouts } from "../project/config.ts";
+import { type Configs, loadConfig, loadTimeouts } from "../project/config/config.ts";
 import { keptVariables } from "../project/secret-variables.ts";
 import { workerIn } from "../project/worker-files.ts";
 import { idsIn, stateFolder } from "../store/local/folders.ts";

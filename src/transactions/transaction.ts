@@ -171,5 +171,5 @@ export class Transaction {
 export async function adoptionFor(context: Context, snapshot: Snapshot): Promise<Adoption | undefined> {
   const { root, steps } = snapshot;
   if (!isPouredByBd(root) || root.marks.adopted || steps.every(({ status }) => status === "closed")) return undefined;
-  return (await import("../project/adoption.ts")).findAdoption(context, snapshot);
+  return (await import("../project/formulas/adoption.ts")).findAdoption(context, snapshot);
 }

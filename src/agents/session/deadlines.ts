@@ -1,6 +1,6 @@
 import type { Resolved } from "../../core/settings/settings.ts";
 import { formatDuration, timeoutMsOf } from "../../core/text/duration.ts";
-import { durationFrom } from "../../project/config.ts";
+import { durationFrom } from "../../project/config/config.ts";
 import { awakeMs } from "../../system/awake.ts";
 import type { Transcript } from "../transcript.ts";
 import type { Stop } from "./ending.ts";

@@ -1,11 +1,11 @@
 import { logPath } from "../../agents/session/output-log.ts";
 import { usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
-import { readLogs, selectLogs } from "../../operations/runs/logs.ts";
-import { report as reportOn } from "../../operations/runs/report.ts";
+import { readLogs, selectLogs } from "../../operations/reports/logs.ts";
+import { report as reportOn } from "../../operations/reports/report.ts";
+import { summarySince } from "../../operations/reports/summary.ts";
 import { durationOf } from "../../operations/runs/run-flags.ts";
 import * as operations from "../../operations/runs/runs.ts";
-import { summarySince } from "../../operations/runs/summary.ts";
 import { takeover as takeOver } from "../../operations/runs/takeover.ts";
 import { ActivityRenderer, renderEntry } from "../../present/activity.ts";
 import { printable, write } from "../../present/output.ts";

@@ -18,7 +18,7 @@ import { listConfig } from "../../operations/setup/config-list.ts";
 import { printable } from "../../present/output.ts";
 import { renderConfigChange, valueText } from "../../present/settings.ts";
 import { style } from "../../present/style.ts";
-import { readConfigText } from "../../project/config-file.ts";
+import { readConfigText } from "../../project/config/config-file.ts";
 import { expected, makeScratch } from "../../system/files.ts";
 import type { Surroundings } from "../../transactions/context.ts";
 import { confirm, hasTerminal } from "../input/prompt.ts";

@@ -2,7 +2,7 @@ import { stringify } from "csv-stringify/sync";
 import { formatUsd } from "../../core/policy/usage.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { count } from "../../core/text/wording.ts";
-import type { CostReport, Figures } from "../../operations/runs/report.ts";
+import type { CostReport, Figures } from "../../operations/reports/report.ts";
 import { lines, oneLine, style, table } from "../../present/style.ts";
 
 const HEADINGS = ["attempts", "time", "input", "cached", "output", "cost"];

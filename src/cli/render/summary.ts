@@ -6,8 +6,8 @@ import { asMarkdown, fenced } from "../../core/text/markdown.ts";
 import { count, someOf } from "../../core/text/wording.ts";
 import type { BranchSummary } from "../../git/landing/merged.ts";
 import type { LandingPreview } from "../../operations/landing/preview.ts";
-import type { Figures } from "../../operations/runs/report.ts";
-import type { Summary } from "../../operations/runs/summary.ts";
+import type { Figures } from "../../operations/reports/report.ts";
+import type { Summary } from "../../operations/reports/summary.ts";
 import { age, lines, oneLine, quote, style } from "../../present/style.ts";
 
 // `report --since` and `land --dry-run`. A page is built once, and then written for a terminal or as Markdown.

@@ -5,8 +5,8 @@ import { ConvoyError } from "../../core/text/errors.ts";
 import { check as checkSource, type VariableInfo } from "../../formula/compile.ts";
 import { pipelinesIn } from "../../formula/foreign/translate.ts";
 import type { Problem } from "../../formula/syntax/problems.ts";
-import { loadConfig } from "../../project/config.ts";
-import { type FormulaFile, FormulaFiles, type Origin } from "../../project/formula-files.ts";
+import { loadConfig } from "../../project/config/config.ts";
+import { type FormulaFile, FormulaFiles, type Origin } from "../../project/formulas/formula-files.ts";
 import type { Surroundings } from "../../transactions/context.ts";
 
 export interface CheckedFormula {

@@ -14,7 +14,7 @@ import { unlessEmpty } from "../../core/text/values.ts";
 import { gitFactsIn } from "../../git/facts.ts";
 import { Repository } from "../../git/repository.ts";
 import { vet } from "../../git/vetting.ts";
-import { loadConfig } from "../../project/config.ts";
+import { loadConfig } from "../../project/config/config.ts";
 import { planningCosts } from "../../project/planning-costs.ts";
 import { keepVariables } from "../../project/secret-variables.ts";
 import { pin } from "../../project/trust.ts";

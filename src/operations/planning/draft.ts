@@ -9,7 +9,7 @@ import { freeName } from "../../core/text/wording.ts";
 import { compile } from "../../formula/compile.ts";
 import type { Table } from "../../formula/syntax/document.ts";
 import { printFormula } from "../../formula/syntax/print.ts";
-import { FormulaFiles } from "../../project/formula-files.ts";
+import { FormulaFiles } from "../../project/formulas/formula-files.ts";
 import { namesIn, parseJson } from "../../system/files.ts";
 import type { Context } from "../../transactions/context.ts";
 import { formulaOf, type Given } from "./formula.ts";

@@ -14,7 +14,7 @@ import { headWithin } from "../../core/text/limits.ts";
 import { paragraphs } from "../../core/text/markdown.ts";
 import { count, excerpt } from "../../core/text/wording.ts";
 import { printFormula } from "../../formula/syntax/print.ts";
-import { FormulaFiles } from "../../project/formula-files.ts";
+import { FormulaFiles } from "../../project/formulas/formula-files.ts";
 import { proposeChecks, proposeSetup } from "../../project/proposals/proposals.ts";
 import { requireTrustedConfig } from "../../project/trust.ts";
 import { reportSchema } from "../../project/worker-files.ts";

@@ -1,5 +1,5 @@
 import type { Lineup, RunOptions } from "../../core/settings/run-options.ts";
-import { recoverOrphans } from "../../run/recovery.ts";
+import { recoverOrphans } from "../../run/workers/recovery.ts";
 import type { Context } from "../../transactions/context.ts";
 import type { LandingPlan } from "../landing/plan.ts";
 import { storeLanding } from "../landing/request.ts";

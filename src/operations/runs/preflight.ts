@@ -18,7 +18,7 @@ import { command } from "../../core/text/hint.ts";
 import { homeOf } from "../../core/transitions/takeover.ts";
 import { Git } from "../../git/git.ts";
 import { requireNoFailedStart } from "../../project/failed-start.ts";
-import { looksLikeFile } from "../../project/formula-files.ts";
+import { looksLikeFile } from "../../project/formulas/formula-files.ts";
 import { keepVariables } from "../../project/secret-variables.ts";
 import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
 import { leaseLengthIn } from "../../run/lease/lease.ts";

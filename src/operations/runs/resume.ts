@@ -15,7 +15,7 @@ import { requireNotCancelled } from "../../core/transitions/guards.ts";
 import { activeAttempts } from "../../run/records/active-attempts.ts";
 import { endedAttempts } from "../../run/records/ledger.ts";
 import { allRuns, isRunId, type RunRecord, requireRun, stateOf } from "../../run/records/run-record.ts";
-import { recoverOrphans, usageOfOrphan } from "../../run/recovery.ts";
+import { recoverOrphans, usageOfOrphan } from "../../run/workers/recovery.ts";
 import { here } from "../../system/processes/liveness.ts";
 import type { Workspace } from "../../system/workspace.ts";
 import type { Context } from "../../transactions/context.ts";

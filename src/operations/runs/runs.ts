@@ -20,7 +20,7 @@ import {
   stateOf,
   stopFolder,
 } from "../../run/records/run-record.ts";
-import { recoverByForce, recoverOrphans } from "../../run/recovery.ts";
+import { recoverByForce, recoverOrphans } from "../../run/workers/recovery.ts";
 import { signalProcess } from "../../system/processes/liveness.ts";
 import type { Workspace } from "../../system/workspace.ts";
 import type { Context, Surroundings } from "../../transactions/context.ts";

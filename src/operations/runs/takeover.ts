@@ -7,7 +7,7 @@ import { ConvoyError } from "../../core/text/errors.ts";
 import { command, type Hint } from "../../core/text/hint.ts";
 import { count, didYouMean, someOf } from "../../core/text/wording.ts";
 import { claimsFrom, homeOf, hostsOf, takeOver } from "../../core/transitions/takeover.ts";
-import { recoverByForce } from "../../run/recovery.ts";
+import { recoverByForce } from "../../run/workers/recovery.ts";
 import { currentFacts } from "../../system/processes/liveness.ts";
 import type { Context } from "../../transactions/context.ts";
 import { survey } from "../../transactions/look.ts";

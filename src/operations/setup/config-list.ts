@@ -6,9 +6,9 @@ import { DEFAULTS, SETTING_KEYS, type SettingKey, type Settings } from "../../co
 import { usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { entryOf, mapStrings } from "../../core/text/values.ts";
-import { type Configs, loadConfig, projectConfigPath, userConfigPath } from "../../project/config.ts";
-import { readConfigFile } from "../../project/config-file.ts";
-import { partsOfKey, settingAt } from "../../project/config-text.ts";
+import { type Configs, loadConfig, projectConfigPath, userConfigPath } from "../../project/config/config.ts";
+import { readConfigFile } from "../../project/config/config-file.ts";
+import { partsOfKey, settingAt } from "../../project/config/config-text.ts";
 import { statIfPresent } from "../../system/files.ts";
 import { maskFor } from "../../system/secrets.ts";
 import { environmentsOf, type Surroundings } from "../../transactions/context.ts";

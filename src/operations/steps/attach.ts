@@ -23,7 +23,7 @@ import { requireTrusted, requireTrustedConfig } from "../../project/trust.ts";
 import { hasReported } from "../../project/worker-files.ts";
 import { type AttemptRecord, activeAttempts, attemptFolder, sessionOf } from "../../run/records/active-attempts.ts";
 import { uncommitted } from "../../run/records/checkout-turns.ts";
-import { recoverOrphans } from "../../run/recovery.ts";
+import { recoverOrphans } from "../../run/workers/recovery.ts";
 import { awakeMs } from "../../system/awake.ts";
 import { withScratch } from "../../system/files.ts";
 import { here, processRef } from "../../system/processes/liveness.ts";

@@ -10,7 +10,7 @@ import { ConvoyError, usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { didYouMean } from "../../core/text/wording.ts";
 import { worktreeName, worktreePlace, worktreesFolder } from "../../git/worktree-places.ts";
-import { looksLikeFile } from "../../project/formula-files.ts";
+import { looksLikeFile } from "../../project/formulas/formula-files.ts";
 import { requireTrustedConfig } from "../../project/trust.ts";
 import { workerIn } from "../../project/worker-files.ts";
 import { statIfPresent, withScratch } from "../../system/files.ts";

@@ -4,7 +4,7 @@ import { isComplete, type Molecule } from "../../core/model/molecule.ts";
 import type { Usage } from "../../core/model/records.ts";
 import { isConvoysOwn, isWork } from "../../core/model/step.ts";
 import { LOOP, usageOf } from "../../core/policy/usage.ts";
-import { type Figures, figuresOf, isCounted, usageOfStep } from "../../operations/runs/report.ts";
+import { type Figures, figuresOf, isCounted, usageOfStep } from "../../operations/reports/report.ts";
 import type { Feed } from "./feed.ts";
 
 export interface Overview {

@@ -6,7 +6,7 @@ import { endingOf, holderIn, isFinished, isWork, type Step } from "../../core/mo
 import { isWorkerOf } from "../../core/policy/supervision.ts";
 import { totalOf } from "../../core/policy/usage.ts";
 import { latestMeaning } from "../../core/text/duration.ts";
-import { usageOfStep } from "../../operations/runs/report.ts";
+import { usageOfStep } from "../../operations/reports/report.ts";
 import type { LedgerAttempt } from "./attempts.ts";
 
 export interface Span {

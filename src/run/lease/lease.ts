@@ -6,7 +6,7 @@ import { formatDuration } from "../../core/text/duration.ts";
 import { ConvoyError, messageOf } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import { type RunClaim, takeRoot } from "../../core/transitions/supervise.ts";
-import { durationFrom } from "../../project/config.ts";
+import { durationFrom } from "../../project/config/config.ts";
 import type { Leases } from "../../store/port.ts";
 import { processRef } from "../../system/processes/liveness.ts";
 import { Stopwatch } from "../../system/stopwatch.ts";

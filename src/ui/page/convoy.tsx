@@ -23,7 +23,7 @@ import { FilterBar, filterName, passes, useFilter } from "./parts/filter.tsx";
 import { keep, useKeptPlace } from "./parts/kept.ts";
 import { linkTo, type Place } from "./parts/place.ts";
 import { Tabs } from "./parts/tabs.tsx";
-import { StepPanel } from "./step.tsx";
+import { StepPanel } from "./step/step.tsx";
 import { TimelineView } from "./timeline.tsx";
 
 /** Above this many steps, layout is slow, so the page opens on the list and draws the graph only on request. */

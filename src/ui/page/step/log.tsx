@@ -1,8 +1,8 @@
 import type { JSX, TargetedEvent } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { StepLog } from "../../present/step-log.ts";
-import { useLive } from "./parts/api.ts";
-import { Pending } from "./parts/basics.tsx";
+import type { StepLog } from "../../../present/step-log.ts";
+import { useLive } from "../parts/api.ts";
+import { Pending } from "../parts/basics.tsx";
 
 /** The log scrolls to follow its end, unless the reader has scrolled away. */
 export function LogView({ path }: { path: string }): JSX.Element {

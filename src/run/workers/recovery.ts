@@ -1,17 +1,17 @@
 import { join } from "node:path";
-import { speakerPath } from "../agents/session/consult.ts";
-import { finalUsage, transcriptIn } from "../agents/session/cost.ts";
-import { reportedEnding } from "../agents/session/ending.ts";
-import { logPath } from "../agents/session/output-log.ts";
-import { loadOutcome, type RunOutcome } from "../attempt/stages/outcome.ts";
-import type { Usage } from "../core/model/records.ts";
-import { expiredRun } from "../core/policy/supervision.ts";
-import { ConvoyError, type ErrorCode } from "../core/text/errors.ts";
-import { readJson, statIfPresent } from "../system/files.ts";
-import { ProcessTree } from "../system/processes/process-tree.ts";
-import type { Workspace } from "../system/workspace.ts";
-import type { Context } from "../transactions/context.ts";
-import { survey } from "../transactions/look.ts";
+import { speakerPath } from "../../agents/session/consult.ts";
+import { finalUsage, transcriptIn } from "../../agents/session/cost.ts";
+import { reportedEnding } from "../../agents/session/ending.ts";
+import { logPath } from "../../agents/session/output-log.ts";
+import { loadOutcome, type RunOutcome } from "../../attempt/stages/outcome.ts";
+import type { Usage } from "../../core/model/records.ts";
+import { expiredRun } from "../../core/policy/supervision.ts";
+import { ConvoyError, type ErrorCode } from "../../core/text/errors.ts";
+import { readJson, statIfPresent } from "../../system/files.ts";
+import { ProcessTree } from "../../system/processes/process-tree.ts";
+import type { Workspace } from "../../system/workspace.ts";
+import type { Context } from "../../transactions/context.ts";
+import { survey } from "../../transactions/look.ts";
 import {
   type AttemptRecord,
   activeAttempts,
@@ -20,8 +20,8 @@ import {
   removeActive,
   speakerSchema,
   withActiveAttempts,
-} from "./records/active-attempts.ts";
-import { appendToLedger } from "./records/ledger.ts";
+} from "../records/active-attempts.ts";
+import { appendToLedger } from "../records/ledger.ts";
 import { storeOutcome } from "./store-outcome.ts";
 
 const ORPHAN_GRACE_MS = 2000;

@@ -1,21 +1,31 @@
 import type { JSX } from "preact";
-import type { HistoryEvent } from "../../core/model/history.ts";
-import type { Usage } from "../../core/model/records.ts";
-import { formatUsd, isFree } from "../../core/policy/usage.ts";
-import { count } from "../../core/text/wording.ts";
-import { convoyName } from "../../present/board/names.ts";
-import type { ConvoyView } from "../../present/board/views.ts";
-import type { StepPage } from "../routes.ts";
-import { DiffView } from "./diff/diff.tsx";
+import type { HistoryEvent } from "../../../core/model/history.ts";
+import type { Usage } from "../../../core/model/records.ts";
+import { formatUsd, isFree } from "../../../core/policy/usage.ts";
+import { count } from "../../../core/text/wording.ts";
+import { convoyName } from "../../../present/board/names.ts";
+import type { ConvoyView } from "../../../present/board/views.ts";
+import type { StepPage } from "../../routes.ts";
+import { DiffView } from "../diff/diff.tsx";
+import { stepPath, useLive } from "../parts/api.ts";
+import {
+  Changes,
+  Checks,
+  Elapsed,
+  lengthOf,
+  Pending,
+  Pill,
+  Section,
+  toneOf,
+  withLocalTimes,
+} from "../parts/basics.tsx";
+import { StepButtons } from "../parts/buttons.tsx";
+import { Inputs, Work } from "../parts/inputs.tsx";
+import { Text } from "../parts/markdown.tsx";
+import { linkTo, type Place } from "../parts/place.ts";
+import { Reason } from "../parts/reason.tsx";
+import { Tabs } from "../parts/tabs.tsx";
 import { LogView } from "./log.tsx";
-import { stepPath, useLive } from "./parts/api.ts";
-import { Changes, Checks, Elapsed, lengthOf, Pending, Pill, Section, toneOf, withLocalTimes } from "./parts/basics.tsx";
-import { StepButtons } from "./parts/buttons.tsx";
-import { Inputs, Work } from "./parts/inputs.tsx";
-import { Text } from "./parts/markdown.tsx";
-import { linkTo, type Place } from "./parts/place.ts";
-import { Reason } from "./parts/reason.tsx";
-import { Tabs } from "./parts/tabs.tsx";
 import { TellBox } from "./tell.tsx";
 
 const WORK_TABS = ["details", "log", "diff"];

@@ -1,11 +1,11 @@
 import { join } from "node:path";
-import { parseSettings } from "../core/settings/parse-settings.ts";
-import { mergeSettings, type Settings } from "../core/settings/settings.ts";
-import { DURATION_HELP, parseDuration } from "../core/text/duration.ts";
-import { ConvoyError } from "../core/text/errors.ts";
-import type { Timeouts } from "../store/port.ts";
-import { statIfPresent } from "../system/files.ts";
-import { userConfigFolder, type Workspace } from "../system/workspace.ts";
+import { parseSettings } from "../../core/settings/parse-settings.ts";
+import { mergeSettings, type Settings } from "../../core/settings/settings.ts";
+import { DURATION_HELP, parseDuration } from "../../core/text/duration.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import type { Timeouts } from "../../store/port.ts";
+import { statIfPresent } from "../../system/files.ts";
+import { userConfigFolder, type Workspace } from "../../system/workspace.ts";
 
 export function projectConfigPath(workspace: Workspace): string {
   return join(workspace.root, ".convoy", "config.toml");

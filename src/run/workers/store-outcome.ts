@@ -1,19 +1,19 @@
 import { rmSync } from "node:fs";
-import { concludeAttempt } from "../attempt/pipeline.ts";
-import { type RunOutcome, saveOutcome } from "../attempt/stages/outcome.ts";
-import type { Caller } from "../core/model/caller.ts";
-import type { CurrentMolecule } from "../core/model/molecule.ts";
-import type { AttemptPolicy, Ending } from "../core/policy/attempts.ts";
-import { workerName } from "../core/policy/supervision.ts";
-import { isoTime } from "../core/text/duration.ts";
-import { excerpt } from "../core/text/wording.ts";
-import { concludeWholeConvoy } from "../core/transitions/supervise.ts";
-import { outboxIn } from "../project/worker-files.ts";
-import type { Context } from "../transactions/context.ts";
-import { change } from "../transactions/transaction.ts";
-import { type AttemptRecord, attemptFolder, removeActive, sessionOf } from "./records/active-attempts.ts";
-import { forgetStep, noteEdits } from "./records/checkout-turns.ts";
-import type { AttemptEntry, RunEvent } from "./records/ledger.ts";
+import { concludeAttempt } from "../../attempt/pipeline.ts";
+import { type RunOutcome, saveOutcome } from "../../attempt/stages/outcome.ts";
+import type { Caller } from "../../core/model/caller.ts";
+import type { CurrentMolecule } from "../../core/model/molecule.ts";
+import type { AttemptPolicy, Ending } from "../../core/policy/attempts.ts";
+import { workerName } from "../../core/policy/supervision.ts";
+import { isoTime } from "../../core/text/duration.ts";
+import { excerpt } from "../../core/text/wording.ts";
+import { concludeWholeConvoy } from "../../core/transitions/supervise.ts";
+import { outboxIn } from "../../project/worker-files.ts";
+import type { Context } from "../../transactions/context.ts";
+import { change } from "../../transactions/transaction.ts";
+import { type AttemptRecord, attemptFolder, removeActive, sessionOf } from "../records/active-attempts.ts";
+import { forgetStep, noteEdits } from "../records/checkout-turns.ts";
+import type { AttemptEntry, RunEvent } from "../records/ledger.ts";
 
 export const holderOf = ({ run, agent }: AttemptRecord): Caller => ({ holder: workerName(run, agent), via: "run" });
 

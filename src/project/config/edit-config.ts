@@ -1,8 +1,8 @@
 import { mkdirSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { lock } from "proper-lockfile";
-import { ifPresent, replaceFile } from "../system/files.ts";
-import { encodingOf } from "../system/text-file.ts";
+import { ifPresent, replaceFile } from "../../system/files.ts";
+import { encodingOf } from "../../system/text-file.ts";
 
 /** Two edits at once would each write the file without the other's change. */
 export async function whileEditing<T>(path: string, edit: () => T | Promise<T>): Promise<T> {

@@ -1,8 +1,8 @@
-import type { Snapshot } from "../core/model/bead.ts";
-import type { Adoption } from "../core/pending/pending-writes.ts";
-import { ConvoyError } from "../core/text/errors.ts";
-import { compile } from "../formula/compile.ts";
-import { recognize } from "../formula/link/recognize.ts";
+import type { Snapshot } from "../../core/model/bead.ts";
+import type { Adoption } from "../../core/pending/pending-writes.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { compile } from "../../formula/compile.ts";
+import { recognize } from "../../formula/link/recognize.ts";
 import { FormulaFiles, type Where } from "./formula-files.ts";
 
 /** bd titles a root after its formula, unless a variable does, so that name is tried first and then every other. */

@@ -1,17 +1,17 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { prepareProcess, type WorkerPlace, type WorkerProcess } from "../agents/session/launch.ts";
-import { Session } from "../agents/session/session.ts";
-import { sessionsFolder } from "../agents/session/session-files.ts";
-import type { Supervision } from "../attempt/stages/attempt.ts";
-import { commandLaunch, stepEnvironment } from "../attempt/workspace/command.ts";
-import { isIsolated } from "../core/policy/checks.ts";
-import { workerName } from "../core/policy/supervision.ts";
-import { COMMAND } from "../core/policy/usage.ts";
-import { worktreeName, worktreePlace, worktreesFolder } from "../git/worktree-places.ts";
-import { stateFolder } from "../store/local/folders.ts";
-import { commonGitFolder, linkedGitFolder, type Workspace } from "../system/workspace.ts";
-import type { Context } from "../transactions/context.ts";
+import { prepareProcess, type WorkerPlace, type WorkerProcess } from "../../agents/session/launch.ts";
+import { Session } from "../../agents/session/session.ts";
+import { sessionsFolder } from "../../agents/session/session-files.ts";
+import type { Supervision } from "../../attempt/stages/attempt.ts";
+import { commandLaunch, stepEnvironment } from "../../attempt/workspace/command.ts";
+import { isIsolated } from "../../core/policy/checks.ts";
+import { workerName } from "../../core/policy/supervision.ts";
+import { COMMAND } from "../../core/policy/usage.ts";
+import { worktreeName, worktreePlace, worktreesFolder } from "../../git/worktree-places.ts";
+import { stateFolder } from "../../store/local/folders.ts";
+import { commonGitFolder, linkedGitFolder, type Workspace } from "../../system/workspace.ts";
+import type { Context } from "../../transactions/context.ts";
 
 /** Makes a worker's process, which waits to be started so that the claim can name it first. */
 export async function prepareWorker(

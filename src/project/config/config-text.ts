@@ -1,9 +1,9 @@
 import { patch } from "@decimalturn/toml-patch";
 import { parse, stringify } from "smol-toml";
-import { usageError } from "../core/text/errors.ts";
-import { entryOf, inKeyOrder, unlessEmpty } from "../core/text/values.ts";
-import { excerpt } from "../core/text/wording.ts";
-import { isTable, type Table } from "../formula/syntax/document.ts";
+import { usageError } from "../../core/text/errors.ts";
+import { entryOf, inKeyOrder, unlessEmpty } from "../../core/text/values.ts";
+import { excerpt } from "../../core/text/wording.ts";
+import { isTable, type Table } from "../../formula/syntax/document.ts";
 
 // A config as its user wrote it, which is changed one value at a time.
 

@@ -1,9 +1,9 @@
-import type { Settings } from "../core/settings/settings.ts";
-import { LIMITS } from "../core/text/limits.ts";
-import { readSettings } from "../formula/read/read-settings.ts";
-import { documentOf } from "../formula/syntax/document.ts";
-import { GiveUp, ProblemReport, ProblemsError } from "../formula/syntax/problems.ts";
-import { readTextFile } from "../system/text-file.ts";
+import type { Settings } from "../../core/settings/settings.ts";
+import { LIMITS } from "../../core/text/limits.ts";
+import { readSettings } from "../../formula/read/read-settings.ts";
+import { documentOf } from "../../formula/syntax/document.ts";
+import { GiveUp, ProblemReport, ProblemsError } from "../../formula/syntax/problems.ts";
+import { readTextFile } from "../../system/text-file.ts";
 
 export const readConfigText = (path: string): string =>
   readTextFile(path, { label: path, limitBytes: LIMITS.formulaBytes, tooLargeHint: "Is it the right file?" });

@@ -1,10 +1,10 @@
 import type { JSX, TargetedSubmitEvent } from "preact";
 import { useContext, useState } from "preact/hooks";
-import type { Acted } from "../../present/board/actions.ts";
-import { FrozenAt, post, type Refusal } from "./parts/api.ts";
-import { Trouble } from "./parts/basics.tsx";
-import { sendOnCtrlEnter } from "./parts/dialog.tsx";
-import { useKept } from "./parts/kept.ts";
+import type { Acted } from "../../../present/board/actions.ts";
+import { FrozenAt, post, type Refusal } from "../parts/api.ts";
+import { Trouble } from "../parts/basics.tsx";
+import { sendOnCtrlEnter } from "../parts/dialog.tsx";
+import { useKept } from "../parts/kept.ts";
 
 /** A message for a step's agent. What has been typed outlasts a reload. */
 export function TellBox({ mol, step }: { mol: string; step: string }): JSX.Element {

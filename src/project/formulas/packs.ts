@@ -1,11 +1,11 @@
 import { dirname, join, resolve } from "node:path";
 import { parse } from "smol-toml";
 import * as z from "zod/mini";
-import { ConvoyError, messageOf } from "../core/text/errors.ts";
-import { LIMITS } from "../core/text/limits.ts";
-import { documentOf } from "../formula/syntax/document.ts";
-import { statIfPresent } from "../system/files.ts";
-import { readTextFile } from "../system/text-file.ts";
+import { ConvoyError, messageOf } from "../../core/text/errors.ts";
+import { LIMITS } from "../../core/text/limits.ts";
+import { documentOf } from "../../formula/syntax/document.ts";
+import { statIfPresent } from "../../system/files.ts";
+import { readTextFile } from "../../system/text-file.ts";
 
 // A pack of Gas City's is a folder with a pack.toml, formulas and assets. Each pack that it imports is a layer below it.
 

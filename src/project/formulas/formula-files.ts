@@ -1,14 +1,14 @@
 import { readdirSync, realpathSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { ConvoyError } from "../core/text/errors.ts";
-import { command } from "../core/text/hint.ts";
-import { LIMITS } from "../core/text/limits.ts";
-import { didYouMean } from "../core/text/wording.ts";
-import { nameInPath } from "../formula/read/read-formula.ts";
-import type { Loader, SourceFile } from "../formula/syntax/loader.ts";
-import { errnoOf, explainFileError, isUnder, namesIn, statIfPresent } from "../system/files.ts";
-import { readTextFile } from "../system/text-file.ts";
-import { homeIn, packageFolder, userConfigFolder, type Workspace } from "../system/workspace.ts";
+import { ConvoyError } from "../../core/text/errors.ts";
+import { command } from "../../core/text/hint.ts";
+import { LIMITS } from "../../core/text/limits.ts";
+import { didYouMean } from "../../core/text/wording.ts";
+import { nameInPath } from "../../formula/read/read-formula.ts";
+import type { Loader, SourceFile } from "../../formula/syntax/loader.ts";
+import { errnoOf, explainFileError, isUnder, namesIn, statIfPresent } from "../../system/files.ts";
+import { readTextFile } from "../../system/text-file.ts";
+import { homeIn, packageFolder, userConfigFolder, type Workspace } from "../../system/workspace.ts";
 import { type Layers, layersOf } from "./packs.ts";
 
 export type Origin = "project" | "beads" | "user" | "built-in" | "path";
