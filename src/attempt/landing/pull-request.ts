@@ -1,7 +1,8 @@
 import { headlineOf, pullRequestBody, withOwnPart } from "../../core/landing/description.ts";
 import { dropPullRequest, notePush } from "../../core/landing/pull-request.ts";
-import { roundAt } from "../../core/model/molecule.ts";
+import { type Molecule, roundAt } from "../../core/model/molecule.ts";
 import type { CheckResult } from "../../core/model/records.ts";
+import type { Write } from "../../core/model/write.ts";
 import { remoteOf, type Verification } from "../../core/policy/checks.ts";
 import { baseNames } from "../../core/policy/tip.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
@@ -151,9 +152,7 @@ function refusedPush({ branch, attempt }: Candidate, { remotes }: Destination, t
 
 /** The base has the work by some other way, so there is no pull request to wait for. */
 async function hasArrived(candidate: Candidate, { into, remotes }: Destination): Promise<Verification> {
-  const isOurs = await whileOurs(candidate, (transaction) =>
-    transaction.apply((current) => ({ writes: dropPullRequest(current) })),
-  );
+  const isOurs = await writeIfOurs(candidate, dropPullRequest);
   return isOurs
     ? { is: "passed", checks: [], summary: `${into} on ${remotes.base} has all of its work already.` }
     : { is: "interrupted", checks: [] };
@@ -186,10 +185,11 @@ async function notePassed(
   pushed: Parameters<typeof notePush>[1],
   checks: CheckResult[],
 ): Promise<Verification> {
-  const isOurs = await whileOurs(candidate, (transaction) =>
-    transaction.apply((current) => ({ writes: notePush(current, pushed) })),
-  );
+  const isOurs = await writeIfOurs(candidate, (current) => notePush(current, pushed));
   return isOurs
     ? { is: "passed", checks, summary: `Pushed ${shortCommit(pushed.head)} to ${pushed.url}` }
     : { is: "interrupted", checks };
 }
+
+const writeIfOurs = (candidate: Candidate, decide: (current: Molecule) => Write[]) =>
+  whileOurs(candidate, (transaction) => transaction.apply((current) => ({ writes: decide(current) })));

@@ -26,7 +26,7 @@ export function closeReasonOf({ root, steps }: Molecule): string {
   return last ? headWithin(last.bead.closeReason, REASON_BYTES) : "All steps are done.";
 }
 
-export const hasOnlyLandingLeft = ({ root, steps, missing }: Molecule): boolean =>
+const hasOnlyLandingLeft = ({ root, steps, missing }: Molecule): boolean =>
   !root.marks.cancelled &&
   missing.length === 0 &&
   steps.length > 0 &&

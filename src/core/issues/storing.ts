@@ -118,9 +118,10 @@ function shownInBd(bead: Bead, { root, steps }: Snapshot, owner: string, stored:
     if (root.marks.cancelled && (isOnBranch || bead.id === root.id)) return as("open");
     return as(isOnBranch ? "in_progress" : "closed");
   }
-  if (bead.id !== root.id) return claimOn(bead) ? pick(bead) : as(bead.heldBack ? stored.status : bead.status);
-  if (runOn(root) || (claimOn(root) && !isOneIssue(root))) return pick(root);
-  if (held) return pick(held);
+  if (bead.id !== root.id)
+    return claimOn(bead) ? statusAndAssignee(bead) : as(bead.heldBack ? stored.status : bead.status);
+  if (runOn(root) || (claimOn(root) && !isOneIssue(root))) return statusAndAssignee(root);
+  if (held) return statusAndAssignee(held);
   const unusual = [steps.find(({ id }) => id === workId(root.id)), root].find(
     (each) => each && !isClosed(each) && each.status !== "open",
   );
@@ -130,7 +131,7 @@ function shownInBd(bead: Bead, { root, steps }: Snapshot, owner: string, stored:
   return as(unusual?.status ?? (hasWork ? "in_progress" : "open"));
 }
 
-const pick = ({ status, assignee }: Bead): Tracking["wrote"] => ({ status, assignee });
+const statusAndAssignee = ({ status, assignee }: Bead): Tracking["wrote"] => ({ status, assignee });
 
 /** Whether bd has yet to show what follows from an issue's state, after a cut write or a person's change. */
 export function isBehind(view: Snapshot, bead: Bead, stored: Bead): boolean {

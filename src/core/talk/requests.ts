@@ -13,7 +13,7 @@ import { requireHolder, requireOpen } from "../transitions/guards.ts";
 
 export const SHELL = "shell";
 
-export const isSameRequest = (a: PermissionRequest | undefined, b: PermissionRequest): boolean =>
+const isSameRequest = (a: PermissionRequest | undefined, b: PermissionRequest): boolean =>
   a?.tool === b.tool && a.text === b.text && !a.masked && !b.masked;
 
 /** The narrowest rule that covers a request: that very command or input, and no other. */

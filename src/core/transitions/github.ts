@@ -55,7 +55,7 @@ export function subjectOf(molecule: Molecule, step: Step, git: GitFacts): Github
 }
 
 /** The earliest start of a GitHub run that counts. One older than the work before this step is about other code. */
-export function runsCountFrom(molecule: Molecule, step: Step): number {
+function runsCountFrom(molecule: Molecule, step: Step): number {
   const started = step.needs.flatMap((id) => {
     const need = molecule.index.get(id);
     if (!need) return [];

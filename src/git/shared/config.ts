@@ -28,7 +28,7 @@ const WRITTEN_BY: Record<string, RegExp> = {
 /** These write the keys of a remote or branch that they name. */
 const WRITE_BY_NAME = ["remote", "branch", "switch", "checkout", "push", "worktree"];
 
-export const mayWriteConfig = ({ verb }: GitCommand): boolean =>
+const mayWriteConfig = ({ verb }: GitCommand): boolean =>
   verb === "config" || Object.hasOwn(WRITTEN_BY, verb) || WRITE_BY_NAME.includes(verb);
 
 function writes({ verb, args }: GitCommand, key: string, values: string[]): boolean {

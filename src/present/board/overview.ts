@@ -31,7 +31,7 @@ interface Item {
   passed?: boolean;
 }
 
-export const OVERVIEW_DAYS = 30;
+const OVERVIEW_DAYS = 30;
 const dayOf = ({ closedAt, updatedAt }: Bead): string => new Date(closedAt ?? updatedAt).toLocaleDateString("sv-SE");
 
 function itemsOf(molecule: Molecule): Item[] {

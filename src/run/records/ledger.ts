@@ -73,7 +73,7 @@ export function appendToLedger(workspace: Workspace, run: string, event: RunEven
 export const entriesIn = (text: string): LedgerEntry[] =>
   text.split("\n").flatMap((line) => parseJson(line, entrySchema) ?? []);
 
-export const readLedger = (workspace: Workspace, run: string): LedgerEntry[] =>
+const readLedger = (workspace: Workspace, run: string): LedgerEntry[] =>
   entriesIn(readIfPresent(ledgerPath(workspace, run)) ?? "");
 
 /** Each attempt once, though it is recorded twice if its run died just after recording it. */

@@ -7,7 +7,7 @@ export interface Filter {
   state: string;
 }
 
-export const NO_FILTER: Filter = { words: "", state: "" };
+const NO_FILTER: Filter = { words: "", state: "" };
 export const filterName = (list: string): string => `filter ${list}`;
 export const useFilter = (list: string): [Filter, (filter: Filter) => void] => useKept(filterName(list), NO_FILTER);
 export const isFiltering = ({ words, state }: Filter): boolean => words.trim() !== "" || state !== "";
