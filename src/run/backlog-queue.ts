@@ -80,7 +80,10 @@ export class BacklogQueue {
     return this.#drained?.sign !== this.#sign() || this.wakeAt <= Date.now();
   }
 
-  /** A store with no fingerprint is read again when the run itself has finished something. */
+  /**
+   * A text that changes when the backlog may have. For a store with no fingerprint, it counts what the run has taken
+   * and finished.
+   */
   #sign(): string {
     const left = [...this.convoys.values()].filter(({ judgement }) => judgement).length;
     return this.context.store.fingerprint() ?? `${this.#taken} ${left}`;

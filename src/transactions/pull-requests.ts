@@ -29,7 +29,10 @@ import { type Context, factsIn } from "./context.ts";
 import { look } from "./look.ts";
 import { change } from "./transaction.ts";
 
-/** Polls the pull requests of some convoys together. Only for a run that follows them does it do more than see them end. */
+/**
+ * Polls the pull requests of some convoys together. Unless `isFollowing` is set, it only records that one was merged or
+ * closed.
+ */
 export class PullRequests {
   readonly #forges = new Map<string, Forge>();
 

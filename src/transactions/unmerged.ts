@@ -110,7 +110,7 @@ function remember({ root }: Workspace, path: string, known: Known): void {
   }
 }
 
-/** For one convoy that has been read. */
+/** The unmerged work of one convoy that has already been read. */
 export async function unmergedOf({ workspace, env }: Surroundings, molecule: Molecule): Promise<Unmerged | undefined> {
   return isIsolated(molecule) ? unmergedWork(new Repository(workspace, env), molecule) : undefined;
 }

@@ -32,7 +32,7 @@ export function whileOurs<T>(
   });
 }
 
-/** A branch that was built on another convoy's would take that along, unchecked by its gates. */
+/** Refuses a branch that holds another convoy's work, which would land without having passed its own gates. */
 export async function requireOnlyOwnWork(
   { attempt: { place, molecule }, branch }: Candidate,
   range: Range,

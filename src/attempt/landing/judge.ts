@@ -41,7 +41,7 @@ export async function judgeLanding(candidate: Candidate, { tip, base, into, pass
     worktree.note({ conflict: { ...conflict, isTold: true } });
     return red([landingConflict(conflict.paths, marked, staged, branch, into), lost].filter(Boolean).join("\n"));
   }
-  // Checks cannot tell that a reviewer's point has been dropped.
+  // A lost repair of a pull request's remarks must be done again, since no check would notice that it is missing.
   if (lost && roundAt(attempt.molecule, attempt.step)?.text) return red(lost);
   if (ref) attempt.context.warn(`An earlier repair of ${branch} no longer applies, and is kept at ${ref}.`);
 

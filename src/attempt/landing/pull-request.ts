@@ -107,7 +107,10 @@ async function followRemote(
   return place.repository.git.run(["rev-parse", headRef(branch)]);
 }
 
-/** The push of a branch would also publish the commits of its base that the user has not pushed. */
+/**
+ * The base's tip on the remote. Throws if pushing the branch would publish commits of the base that the user has not
+ * pushed.
+ */
 async function baseOnRemote(candidate: Candidate, { remotes, into }: Destination, tip: string): Promise<string> {
   const { repository } = candidate.attempt.place;
   const theirs = await new RemoteBranch(repository, remotes.base, into).fetch();

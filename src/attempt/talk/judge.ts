@@ -22,7 +22,10 @@ export interface Ruled {
 
 const GOAL_BYTES = 4000;
 
-/** The pass is new for each request, so that no text in a request can dictate a yes. */
+/**
+ * `pass` is a random word that a yes must repeat. It is new for each request, so that no text in a request can dictate
+ * a yes.
+ */
 function judgePrompt({ molecule, step }: Attempt, { tool, text }: PermissionRequest, pass: string): string {
   const told = messagesFor(molecule, step).map(({ bead }) => fenced(bead.closeReason));
   return paragraphs(
@@ -35,7 +38,10 @@ function judgePrompt({ molecule, step }: Attempt, { tool, text }: PermissionRequ
   );
 }
 
-/** Only a clear yes is one. A judge that fails, is silent, says more or reaches for a tool has not given it. */
+/**
+ * A request is safe only on the judge's exact yes. A judge that fails, is silent, says more or tries a tool has not
+ * given one.
+ */
 export async function askJudge(
   attempt: Attempt,
   supervision: Supervision,

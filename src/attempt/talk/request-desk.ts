@@ -44,7 +44,7 @@ export class RequestDesk implements Desk {
   /** How long the worker has waited for people. */
   waitedMs = 0;
   #molecule: Molecule;
-  /** By the id of the gate that each waits at. */
+  /** The requests that wait for a person: the callback that takes each one's answer, and the id of its gate. */
   readonly #waiting = new Map<(gate: Step) => void, { gate: string; since: number }>();
   readonly #closed = new AbortController();
   /** One request is judged at a time, so that each knows what is left of the budget. */

@@ -46,7 +46,7 @@ export function checksForAttached({ root, index }: Molecule, config: Settings): 
   return lacking.length > 0 && isPouredByConvoy(root) && index.all("work").some(isAttached) ? lacking : [];
 }
 
-/** Work that was begun in the checkout before it had rules is there, and goes on there. */
+/** A step that was claimed before the adoption has its edits in the checkout, so the work must go on there. */
 export const wasBegunInCheckout = ({ steps }: Molecule): boolean =>
   steps.some(({ bead }) => bead.marks.claim !== undefined);
 
@@ -122,7 +122,7 @@ export function asAdopted(molecule: Molecule, terms: AdoptionTerms): Molecule {
   return buildMolecule({ ...snapshot, steps: [...steps, ...beads] }, molecule.now);
 }
 
-/** The store reads a cancelled issue with this mark as one that convoy has never had. */
+/** Marks a cancelled issue as `restarted`, after which it reads as one that convoy has never worked on. */
 export function restartCancelled({ root, now }: Molecule): Update[] {
   const isBack = isFiled(root) && root.marks.cancelled && root.inBd?.status !== "closed";
   return isBack ? [update(root, { marks: { restarted: isoTime(now) } })] : [];

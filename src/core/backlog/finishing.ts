@@ -17,7 +17,7 @@ import { once } from "../text/values.ts";
 
 // An issue whose work is on a branch stays in progress in bd, and closes when that work is in the base.
 
-/** What a root's close reason repeats of its last result. */
+/** How much of its last step's result a root's close reason repeats. */
 const REASON_BYTES = 2000;
 
 export function closeReasonOf({ root, steps }: Molecule): string {
@@ -38,7 +38,8 @@ export function noteFinished(molecule: Molecule, { git }: WorkspaceFacts): Write
   const branch = isAdopted(root) ? branchOf(molecule) : null;
   if (!branch) return [];
   const lacks = once(() => lackingInBase(molecule, git));
-  // An agent's word that nothing needed changing closes no issue. It goes with the rest of the branch, or by `land`.
+  // An agent's step with no commit counts as merged only with the rest of the branch, or after `land`, so that an
+  // agent's word that nothing needed changing closes no issue.
   const isInBase = (step: Step): boolean => {
     if (step.bead.marks.landed) return !lacks().has(step.id);
     const hasCommits = steps.some(({ bead }) => bead.marks.landed);

@@ -46,7 +46,7 @@ const MOST_CHANGES = 10;
 
 const withIssues = perGraph((molecule) => molecule.steps.flatMap((step) => (issueOf(molecule, step) ? step.id : [])));
 
-/** Work answers the issue as its worker saw it. When that changes, the step starts again from what it has. */
+/** Reopens a step whose issue has changed since its worker saw it. The work so far is kept. */
 export function obeyChanges(molecule: Molecule): Write[] {
   const steps = molecule.root.marks.cancelled ? [] : stepsNamed(molecule, withIssues(molecule));
   return steps.flatMap((step) => {
@@ -84,7 +84,7 @@ export function obeyChangeAfterFormula(molecule: Molecule): Write[] {
     ({ bead, state }) => bead.marks.seen && state === "done",
   );
   const [first] = workers;
-  // The root's mark lets a listing show a later change.
+  // The root keeps a `seen` mark too, so that a listing of the backlog can tell a later change without reading steps.
   if (!first || workers.some(({ bead }) => bead.marks.seen?.text === seen.text))
     return root.marks.seen?.text === seen.text ? [] : [update(root, { marks: { seen } })];
   const reason = `The text of ${root.id} has changed since this work was done. Read the issue again, and bring the work into line with it.`;

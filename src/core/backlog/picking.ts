@@ -34,7 +34,7 @@ export interface Backlog {
 
 export interface Picker extends BacklogFilter {
   now: number;
-  /** The names that the user has in bd. */
+  /** The names by which the user may be an assignee in bd, in lower case. */
   names: string[];
   /** Whether work can start from this commit of a blocker's. Absent without worktrees, where none can. */
   canStartFrom?: (commit: string | undefined) => boolean;

@@ -56,7 +56,10 @@ export function copiesOf(molecule: Molecule, { group, pattern, items, first, at 
   });
 }
 
-/** A step that will itself grow has items of its own. */
+/**
+ * Fills an item into a step's texts. A step that will itself grow is left alone, since its placeholders are for its own
+ * items.
+ */
 function filled(step: PlannedStep, fill: (text: string) => string): PlannedStep {
   if (step.pattern) return step;
   const files = step.settings.files?.map(fill);

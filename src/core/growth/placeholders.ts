@@ -16,7 +16,7 @@ export const asTextInCopy = (value: string): string => value.replace(PLACEHOLDER
 export const fieldsIn = (text: string): string[] =>
   [...text.matchAll(PLACEHOLDER)].flatMap(([, escaped, name = ""]) => (!escaped && name.slice("item.".length)) || []);
 
-/** `place` is the item's in its list, from 0. */
+/** Fills the placeholders in a text. `place` is the item's position in its list, from 0. */
 export function withItem(text: string, item: unknown, place: number): string {
   return text.replace(PLACEHOLDER, (_, escaped: string, name: string) => {
     if (escaped) return `{{${escaped.slice(1)}${name}}}`;

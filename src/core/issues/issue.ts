@@ -65,7 +65,7 @@ export function seenOf({
   return { text: digest([title, description, design, acceptance]), notes: digest(notes), comments: commentCount };
 }
 
-/** convoy itself blocks only an issue that has failed. */
+/** convoy blocks only an issue that has failed, so a finished one that is blocked was blocked by a person. */
 export const isBlockedByHand = (stored: Bead): boolean => stored.status === "blocked" && isUnmerged(stored);
 
 export const isByWorker = (actor = ""): boolean => /@run-[0-9a-z]{6}$/.test(actor);

@@ -16,7 +16,7 @@ import { inKeyOrder, unlessEmpty } from "../text/values.ts";
 import { isBlockedByHand, isInline, isOneIssue, UNMERGED_LABEL } from "./issue.ts";
 import { type InlineStep, ownerOf } from "./view.ts";
 
-// A write to a convoy, as writes to the issues that bd has. `view.ts` is the other way.
+// Turns a write to a convoy into writes to the user's issues in bd. `view.ts` reads those issues back as a convoy.
 
 /** `view` is the convoy before the write. */
 export function storedWrites(view: Snapshot, write: Write, at: string): Write[] {
@@ -92,7 +92,7 @@ function writesFor(stored: Bead, bead: Bead, view: Snapshot, leaseMs: number | u
   return writes.filter((write) => write !== false);
 }
 
-/** Once bd has the reason of a close, it is not kept twice. */
+/** The state of an issue's work, for its `tracking`. The close reason is left out once bd has it, to save room. */
 const workOf = ({ status, assignee, closeReason, closedAt }: Bead, isClosedInBd = false): Tracking["work"] => ({
   ...{ status, assignee, closedAt },
   closeReason: isClosedInBd ? "" : closeReason,
@@ -105,7 +105,7 @@ function toInline(bead: Bead): InlineStep {
   return { id, title, description, ...workOf(bead), createdAt, updatedAt, edges, await: awaited, frozen, marks };
 }
 
-/** The status and assignee that are true of the project. */
+/** The status and assignee that bd should show. Finished work stays in progress there until it is merged. */
 function shownInBd(bead: Bead, { root, steps }: Snapshot, owner: string, stored: Bead): Tracking["wrote"] {
   const as = (status: string): Tracking["wrote"] => ({ status, assignee: owner });
   const held = bead.id === root.id ? steps.find((step) => isInline(root, step) && claimOn(step)) : undefined;
@@ -149,7 +149,8 @@ export function isBehind(view: Snapshot, bead: Bead, stored: Bead): boolean {
   );
 }
 
-// The history of the steps that have no bead is in their root's comments. That of the issue's own work is plain.
+// A step with no bead keeps its history in its root's comments. Each names its step, unless that is the issue's own
+// work.
 
 const endingFor = (step: string): string => `,"step":${JSON.stringify(step)}}`;
 

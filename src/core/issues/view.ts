@@ -38,7 +38,7 @@ export function viewOf(stored: Snapshot): Snapshot {
   return { ...stored, root, steps: [...inline.map((step) => asInline(step, own, root)), ...children], outside, stored };
 }
 
-/** The record of an issue that convoy has not written to says what bd does. */
+/** An issue's `tracking`. If convoy has not written to the issue, one is made from what bd shows. */
 function trackingOf(bead: Bead, mol: string, round: number): Tracking {
   const { status, assignee, closeReason, closedAt, tracking } = bead;
   const owner = ownerOf(bead);
@@ -87,7 +87,10 @@ function untouchedWork({ id, status, assignee, closeReason, closedAt, createdAt,
   };
 }
 
-/** convoy's own close takes two calls, so the close of finished work that is not on a branch alone is no news. */
+/**
+ * Whether a person has changed the status. convoy's own close takes two calls, so a close of finished work that awaits
+ * no merge does not count.
+ */
 function isChangedByHand(bead: Bead): boolean {
   const { status, tracking } = bead;
   if (!tracking || status === tracking.wrote.status) return false;

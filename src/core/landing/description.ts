@@ -10,7 +10,7 @@ import { count, excerpt } from "../text/wording.ts";
 
 const BEGIN = "<!-- convoy: begin -->";
 const END = "<!-- convoy: end -->";
-/** GitHub takes 65,536 characters. */
+/** GitHub limits a pull request's body to 65,536 characters. */
 const MOST_CHARACTERS = 40_000;
 const MOST_STEPS = 100;
 
@@ -23,7 +23,7 @@ export function subjectOfConvoy({ root }: Molecule, most = 60): string | undefin
   return longest ? excerpt(longest, most) : undefined;
 }
 
-/** A convoy that has only its formula's name is known by its request. */
+/** A convoy's title, or the start of its longest variable if the title is only the formula's name. */
 export function headlineOf(molecule: Molecule): string {
   const { title, frozen } = molecule.root;
   return (title === frozen.formula && subjectOfConvoy(molecule, 100)) || excerpt(title, 100);

@@ -16,17 +16,17 @@ export interface PullRequest {
   url: string;
   state: "open" | "merged" | "closed";
   head: string;
-  /** The commit that it became. */
+  /** The commit that its merge made on the base. */
   merged?: string;
   isDraft: boolean;
   /** The tip of its base. */
   base?: string;
-  /** It conflicts with that, or must be brought up to date. */
+  /** The pull request conflicts with its base, or must be brought up to date with it. */
   isBehind: boolean;
   /** No rule of the forge stands against a merge. */
   isMergeable: boolean;
   ci: "green" | "red" | "pending" | "none";
-  /** Someone with write access has approved this very commit, and nobody such has asked for changes. */
+  /** Someone with write access has approved this very commit, and nobody with it has asked for changes. */
   isApproved: boolean;
 }
 
@@ -38,7 +38,7 @@ export type Move =
   | { is: "rework"; isRed: boolean; withBase: boolean; remarks: StoredRemark[] };
 
 const ROUND_BYTES = 16_000;
-/** What is left for remarks beside the logs. */
+/** The share of a round's text that the logs of red CI may take, so that remarks still fit. */
 export const LOG_BYTES = 6000;
 
 /** The writes for a pull request that is merged or closed. */
@@ -96,7 +96,7 @@ export function nextMove(molecule: Molecule, request: PullRequest, remarks: Rema
   return base !== molecule.root.marks.pullRequest?.checkedWith && lacksBase() ? { is: "trial" } : { is: "merge" };
 }
 
-/** A push ends the round that led to it. */
+/** Records a push. The new mark has no `round`, since the push ends the rework that led to it. */
 export function notePush(
   { root }: Molecule,
   pushed: Pick<PullRequestMark, "id" | "url" | "head" | "checkedWith">,
@@ -104,7 +104,10 @@ export function notePush(
   return [update(root, { marks: { pullRequest: { ...pushed, heard: root.marks.pullRequest?.heard } } })];
 }
 
-/** A trial costs no round. If it passes, nothing is pushed, so the approval stands. */
+/**
+ * Reopens the landing to check the work on a moved base. That counts as no rework, and a pass pushes nothing, so the
+ * approval stands.
+ */
 export function startTrial(molecule: Molecule, id: string): Write[] {
   const { root } = molecule;
   const [[land], { pullRequest }] = [stepsInRole(molecule, "land"), root.marks];

@@ -17,7 +17,10 @@ export interface LandingRequest extends Landing {
 export const isLanding = (molecule: Molecule): boolean =>
   !molecule.root.marks.cancelled && molecule.steps.some((step) => isOfLanding(step) && !isFinished(step));
 
-/** Whether only its landing is left. A gate that the landing has had asked again, or its agent's question, is part of that. */
+/**
+ * Whether only a convoy's landing is left. Gates that the landing has reopened, and its agent's questions, count as
+ * part of it.
+ */
 export function isReadyToLand(molecule: Molecule): boolean {
   const isPartOfIt = (step: Step): boolean => isOfLanding(step) || step.kind === "human" || isConvoysOwn(step);
   const hasComeToIt =

@@ -78,7 +78,8 @@ function ruleOnCommand(text: string, rules: Rules): Ruling {
   const isHarmless = (words: string[]): boolean =>
     HARMLESS.some((each) => begins(words, each)) &&
     !(words[0] === "git" && words.some((word) => word.includes("--output")));
-  // `npm --silent publish` begins with no denial, and is one all the same.
+  // `npm --silent publish` does not begin with the denied `npm publish`, so a near match also keeps a command from
+  // being allowed.
   const isListed = (words: string[]): boolean =>
     (rules.allowedTools.includes("Bash") || rules.allowed.some((each) => begins(words, each))) &&
     !nearDenial(words.join(" "), rules);

@@ -47,7 +47,10 @@ function settingsIn(file: string, text: string): Settings | null {
   }
 }
 
-/** The new text is checked before it is written. It is pinned if the old one was, so that only the user's own change is. */
+/**
+ * Checks a config's new text, and writes it. It is trusted only if the old one was, so that a change never trusts a
+ * clone's commands.
+ */
 export function changeConfig(
   surroundings: Surroundings,
   global: boolean,

@@ -168,7 +168,10 @@ async function requireFreeCheckout(context: Context, molecule: CurrentMolecule, 
   requireItsTurn(molecule, { ...step, state: "ready" }, context.caller, elsewhere ?? [], () => false);
 }
 
-/** The mark holds back approvals and landing. It stays if this process is killed, since there may be edits then. */
+/**
+ * The `attached` mark holds back approvals and landing. It stays if this process is killed, since there may be edits
+ * then.
+ */
 async function markAttached(context: Context, target: StepTarget, isOpen: boolean): Promise<CurrentMolecule> {
   const marked = await change(context, target, (molecule) => {
     const { by, at } = signature(molecule, context.caller);
@@ -181,7 +184,10 @@ async function markAttached(context: Context, target: StepTarget, isOpen: boolea
   return marked.molecule;
 }
 
-/** In one turn of the lock, so that no run starts the step in between. `reason` reopens a finished step. */
+/**
+ * Frees a step and claims it for the person in one turn of the lock, so that no run starts it in between. `reason`
+ * reopens a finished step.
+ */
 function hold(
   context: Context,
   target: StepTarget,
