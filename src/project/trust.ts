@@ -6,7 +6,7 @@ import type { Bead } from "../core/model/bead.ts";
 import type { Molecule } from "../core/model/molecule.ts";
 import { nameOf, type Step } from "../core/model/step.ts";
 import { lineageOf } from "../core/model/step-settings.ts";
-import { requireNoDoubt } from "../core/policy/adoption.ts";
+import { requireNoDoubt } from "../core/policy/poured-by-bd.ts";
 import { definitionsIn, rightsIn, type Settings } from "../core/settings/settings.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { command } from "../core/text/hint.ts";

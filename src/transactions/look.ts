@@ -9,7 +9,7 @@ import type { RootScope, StoreReader } from "../store/port.ts";
 import { explainFileError } from "../system/files.ts";
 import { type Context, factsIn } from "./context.ts";
 import { type Located, locate, type Target } from "./locate.ts";
-import { adoptionFor, transact } from "./transaction.ts";
+import { recognitionFor, transact } from "./transaction.ts";
 import { convoysUnderWay } from "./under-way.ts";
 
 export interface Sight {
@@ -61,7 +61,7 @@ async function expireIfDue({ store, caller, isDryRun }: Context, roots: Bead[]):
 }
 
 async function withPending(context: Context, snapshot: Snapshot): Promise<CurrentMolecule> {
-  return withPendingWrites(snapshot, factsIn(context)(), await adoptionFor(context, snapshot));
+  return withPendingWrites(snapshot, factsIn(context)(), await recognitionFor(context, snapshot));
 }
 
 async function storeOverdue(context: Context, molecule: CurrentMolecule): Promise<CurrentMolecule> {

@@ -3,9 +3,9 @@ import type { Bead, Snapshot } from "../core/model/bead.ts";
 import type { WorkspaceFacts } from "../core/model/caller.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
 import { applyWrites, type Write } from "../core/model/write.ts";
-import { type Adoption, withPendingWrites } from "../core/pending/pending-writes.ts";
-import { isPouredByBd } from "../core/policy/adoption.ts";
+import { type Recognition, withPendingWrites } from "../core/pending/pending-writes.ts";
 import type { Occupant } from "../core/policy/checkout.ts";
+import { isPouredByBd } from "../core/policy/poured-by-bd.ts";
 import { isoTime } from "../core/text/duration.ts";
 import { ConvoyError } from "../core/text/errors.ts";
 import { command } from "../core/text/hint.ts";
@@ -38,7 +38,7 @@ export async function transact<T>(
       writer,
       snapshot,
       fallback,
-      await adoptionFor(context, snapshot),
+      await recognitionFor(context, snapshot),
       facts,
     );
     return use(transaction).finally(() => noteUnderWay(store, transaction.molecule));
@@ -70,10 +70,10 @@ export class Transaction {
     private readonly writer: StoreWriter,
     private stored: Snapshot,
     readonly fallback: boolean,
-    private readonly adoption: Adoption | undefined,
+    private readonly recognition: Recognition | undefined,
     private readonly facts: () => WorkspaceFacts,
   ) {
-    this.molecule = withPendingWrites(stored, facts(), adoption);
+    this.molecule = withPendingWrites(stored, facts(), recognition);
   }
 
   /** `decide` is pure, and is called again if what it saw turns out to be stale. */
@@ -155,7 +155,7 @@ export class Transaction {
 
   #hold(snapshot: Snapshot): void {
     this.stored = snapshot;
-    this.molecule = withPendingWrites(snapshot, this.facts(), this.adoption);
+    this.molecule = withPendingWrites(snapshot, this.facts(), this.recognition);
   }
 
   #contended(): ConvoyError {
@@ -168,8 +168,8 @@ export class Transaction {
 }
 
 /** bd's pour drops `type = "human"`. Only the formula can tell which steps those were. */
-export async function adoptionFor(context: Context, snapshot: Snapshot): Promise<Adoption | undefined> {
+export async function recognitionFor(context: Context, snapshot: Snapshot): Promise<Recognition | undefined> {
   const { root, steps } = snapshot;
   if (!isPouredByBd(root) || root.marks.adopted || steps.every(({ status }) => status === "closed")) return undefined;
-  return (await import("../project/formulas/adoption.ts")).findAdoption(context, snapshot);
+  return (await import("../project/formulas/recognition.ts")).findRecognition(context, snapshot);
 }

@@ -4,6 +4,7 @@ import { dirname, join, relative } from "node:path";
 import { parseSettings } from "../../core/settings/parse-settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
+import { textOf } from "../../core/text/values.ts";
 import { excerpt } from "../../core/text/wording.ts";
 import { documentOf } from "../../formula/syntax/document.ts";
 import {
@@ -13,8 +14,7 @@ import {
   setConfig,
   unsetConfig,
 } from "../../operations/setup/config-change.ts";
-import type { Setting } from "../../operations/setup/config-list.ts";
-import { listConfig } from "../../operations/setup/config-list.ts";
+import { listConfig, type Setting } from "../../operations/setup/config-list.ts";
 import { printable } from "../../present/output.ts";
 import { renderConfigChange, valueText } from "../../present/settings.ts";
 import { style } from "../../present/style.ts";
@@ -75,7 +75,7 @@ async function changeOne(
   const { key, meaning, choices, value, from } = setting;
   const message = `${key}: ${meaning}`;
   const isOwn = from.length === 1 && from[0] === (global ? "user" : "project");
-  const present = !isOwn ? "" : typeof value === "string" ? value : JSON.stringify(value);
+  const present = isOwn ? textOf(value) : "";
   const faultIn = (text: string): string | undefined =>
     text === "" ? undefined : parseSettings({ [key]: text }, "config").problems[0]?.message;
   const typed = choices

@@ -37,9 +37,13 @@ import { grow, passOverFailures } from "./grow.ts";
 import { askAgain, noteShownWork } from "./shown-work.ts";
 
 /** The keys and human steps of a molecule that bd poured, recovered from its formula. */
-export type Adoption = NonNullable<Marks["adopted"]> & { humans: string[] };
+export type Recognition = NonNullable<Marks["adopted"]> & { humans: string[] };
 
-export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, adoption?: Adoption): CurrentMolecule {
+export function withPendingWrites(
+  snapshot: Snapshot,
+  facts: WorkspaceFacts,
+  recognition?: Recognition,
+): CurrentMolecule {
   let molecule = moleculeOf(snapshot, facts.now);
   const pending: Write[] = [];
   const take = (writes: Write[]): boolean => {
@@ -49,7 +53,7 @@ export function withPendingWrites(snapshot: Snapshot, facts: WorkspaceFacts, ado
     return true;
   };
 
-  take(adopt(molecule, adoption));
+  take(noteRecognized(molecule, recognition));
   const mends = [
     // An issue that was merged and then closed by hand must not be taken for one that was dropped.
     ...(isAdopted(snapshot.root) ? [noteFinished, cancelDropped, obeyCloses, obeyDeferrals, noteChildren] : []),
@@ -132,9 +136,9 @@ function releaseRoot(molecule: Molecule, facts: Facts): Write[] {
   return leaveRoot(molecule, run.id, { verdict: "waiting", detail, hint });
 }
 
-function adopt({ root, index }: Molecule, adoption?: Adoption): Write[] {
-  if (!adoption || root.marks.adopted) return [];
-  const { humans, ...adopted } = adoption;
+function noteRecognized({ root, index }: Molecule, recognition?: Recognition): Write[] {
+  if (!recognition || root.marks.adopted) return [];
+  const { humans, ...adopted } = recognition;
   const unmarked = humans.filter((id) => index.get(id)?.bead.labels.includes(HUMAN_LABEL) === false);
   return [
     ...unmarked.map((id): Write => ({ op: "label", id, label: HUMAN_LABEL })),

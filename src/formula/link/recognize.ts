@@ -1,7 +1,7 @@
 import type { Bead, Snapshot } from "../../core/model/bead.ts";
 import { inverted } from "../../core/model/graph.ts";
 import type { Plan, PlannedStep } from "../../core/model/plan.ts";
-import type { Adoption } from "../../core/pending/pending-writes.ts";
+import type { Recognition } from "../../core/pending/pending-writes.ts";
 import { mergeSettings } from "../../core/settings/settings.ts";
 import { unlessEmpty } from "../../core/text/values.ts";
 import type { Outline } from "./outline.ts";
@@ -28,7 +28,7 @@ const MOST_KEY_BYTES = 20_000;
  * Matches the steps that bd poured to a formula whose variables are still placeholders. bd keeps neither keys nor
  * order, so only the text can tell. Undefined if a step is left over: then it is another formula, or one since edited.
  */
-export function recognize({ steps }: Snapshot, plan: Plan): Adoption | undefined {
+export function recognize({ steps }: Snapshot, plan: Plan): Recognition | undefined {
   const withTitle = inverted(plan.steps, ({ title }) => [title]);
   const patterns = plan.steps.filter(({ title }) => PLACEHOLDER.test(title));
   const keys = new Map<PlannedStep, string[]>();

@@ -1,5 +1,5 @@
 import type { Molecule } from "../../core/model/molecule.ts";
-import { acceptAsItIs, doubtAbout } from "../../core/policy/adoption.ts";
+import { acceptAsItIs, doubtAbout } from "../../core/policy/poured-by-bd.ts";
 import { requireNotWorker } from "../../core/policy/workers.ts";
 import type { Settings } from "../../core/settings/settings.ts";
 import { ConvoyError } from "../../core/text/errors.ts";

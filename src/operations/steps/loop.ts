@@ -6,11 +6,11 @@ import { type CurrentMolecule, commandFor, type Molecule, requireStep } from "..
 import { hasForm, isConvoysOwn, isFinished, nameOf, type Step, TOKEN_LENGTH } from "../../core/model/step.ts";
 import { isReadonly } from "../../core/model/step-settings.ts";
 import { type Write, withMarks } from "../../core/model/write.ts";
-import { doubtAbout, requireNoDoubt } from "../../core/policy/adoption.ts";
 import { BY_HOLDER } from "../../core/policy/attempts.ts";
 import { type Occupant, rivalsIn } from "../../core/policy/checkout.ts";
 import { isIsolated, needsVerifying, type Verification } from "../../core/policy/checks.ts";
 import { wasUndone, withEarlierHandoff, withOpenPoints } from "../../core/policy/handoffs.ts";
+import { doubtAbout, requireNoDoubt } from "../../core/policy/poured-by-bd.ts";
 import { requireLoopAllowed, requireNotWorker } from "../../core/policy/workers.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { checkFound, checkOpenPoints, checkResult } from "../../core/text/limits.ts";

@@ -1,12 +1,12 @@
 import type { Snapshot } from "../../core/model/bead.ts";
-import type { Adoption } from "../../core/pending/pending-writes.ts";
+import type { Recognition } from "../../core/pending/pending-writes.ts";
 import { ConvoyError } from "../../core/text/errors.ts";
 import { compile } from "../../formula/compile.ts";
 import { recognize } from "../../formula/link/recognize.ts";
 import { FormulaFiles, type Where } from "./formula-files.ts";
 
 /** bd titles a root after its formula, unless a variable does, so that name is tried first and then every other. */
-export function findAdoption(where: Where, snapshot: Snapshot): Adoption | undefined {
+export function findRecognition(where: Where, snapshot: Snapshot): Recognition | undefined {
   const files = new FormulaFiles(where);
   const matchesTitle = ({ name }: { name: string }): number => Number(name === snapshot.root.title);
   const candidates = files.all().filter(({ origin }) => origin !== "built-in");
@@ -14,8 +14,8 @@ export function findAdoption(where: Where, snapshot: Snapshot): Adoption | undef
     try {
       const { plan, variables } = compile(files.read(file), files, { purpose: "recognize" });
       const couldBe = plan?.formula === snapshot.root.title || variables.some(({ name }) => name === "title");
-      const adoption = plan && couldBe ? recognize(snapshot, plan) : undefined;
-      if (adoption) return adoption;
+      const recognition = plan && couldBe ? recognize(snapshot, plan) : undefined;
+      if (recognition) return recognition;
     } catch (error) {
       if (!(error instanceof ConvoyError)) throw error;
     }
