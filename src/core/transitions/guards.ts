@@ -1,6 +1,6 @@
 import { whyBlocked } from "../answers/conditions.ts";
 import type { Caller } from "../model/caller.ts";
-import { commandFor, keysOf, type Molecule, messagesFor, stepsNamed } from "../model/molecule.ts";
+import { commandFor, keysOf, type Molecule, messagesFor, perGraph, stepsNamed } from "../model/molecule.ts";
 import { hostOfClaim, isAside, isFinished, isHeldBy, isWork, nameOf, oustedFrom, type Step } from "../model/step.ts";
 import type { Write } from "../model/write.ts";
 import { isLeftToVerify } from "../policy/supervision.ts";
@@ -143,9 +143,12 @@ export function holdOn(molecule: Molecule, step: Step, caller: Caller, token: st
   }
 }
 
+/** Only `attach` sets this mark, so any other process learns of it by a fresh read. */
+const attachedIds = perGraph(({ steps }) => steps.flatMap(({ id, bead }) => (bead.marks.attached ? id : [])));
+
 /** The files of a finished step may hold a person's edits that no check has seen. */
-export function requireNobodyAttached({ steps }: Molecule): void {
-  const step = steps.find(({ bead }) => bead.marks.attached);
+export function requireNobodyAttached(molecule: Molecule): void {
+  const step = stepsNamed(molecule, attachedIds(molecule)).find(({ bead }) => bead.marks.attached);
   if (!step) return;
   throw new ConvoyError(
     "not_ready",

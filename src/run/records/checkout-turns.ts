@@ -1,7 +1,7 @@
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
-import { type Molecule, stepsNamed } from "../../core/model/molecule.ts";
+import { type Molecule, perGraph, stepsNamed } from "../../core/model/molecule.ts";
 import { isFinished, type Step } from "../../core/model/step.ts";
 import { useOf } from "../../core/policy/checkout.ts";
 import { digest } from "../../core/text/digest.ts";
@@ -44,6 +44,11 @@ export async function uncommitted({ env }: Context, checkout: string): Promise<M
   return new Map([...stamps, [`${COMMIT}${head?.slice(0, 10)}`, ""]]);
 }
 
+/** The positions of the steps that write in the checkout when a session does them. */
+const writersAt = perGraph((molecule) =>
+  molecule.steps.flatMap((step) => (useOf(molecule, step, false) === "session" ? step.position : [])),
+);
+
 /** What a convoy's unfinished steps have left in the checkout, and nobody has committed or put back. */
 export async function leftovers(
   context: Context,
@@ -55,10 +60,9 @@ export async function leftovers(
   const noted = new Map(turn?.mol === molecule.id ? turn.byStep : []);
   // A step that was done in the loop had no turn, so its files are known by their times.
   const hadSession = (step: Step): boolean =>
-    step.bead.marks.claim?.checkout === context.caller.checkout &&
-    !step.bead.marks.spent &&
-    useOf(molecule, step, false) === "session";
-  const inLoop = [...molecule.index.all("failed"), ...molecule.index.all("work")].filter(hadSession);
+    step.bead.marks.claim?.checkout === context.caller.checkout && !step.bead.marks.spent;
+  const writers = writersAt(molecule);
+  const inLoop = [...molecule.index.all("failed", writers), ...molecule.index.all("work", writers)].filter(hadSession);
   const leavers = [...stepsNamed(molecule, [...noted.keys()]), ...inLoop].filter(
     (step) => !isFinished(step) && !step.claim && isWanted(step),
   );
