@@ -1,12 +1,13 @@
 import { GROUPS } from "./verbs.ts";
 
 const USES = `convoy schedules coding agents and people over a graph of steps.
-Type convoy alone to see where things stand, and to pick what to do.
-
+  convoy                                where things stand, and what to do
+  convoy check --init                   once: find the tests that must pass
 From a request to a merged change:
   convoy plan "Export as CSV" --land    plan, ask you once, work, merge
-Your beads backlog, overnight:
-  convoy run --ready --detach           work what bd ready offers
+Your beads backlog:
+  convoy run ISSUE --land               work one issue, and merge it
+  convoy run --ready --detach           overnight: all that bd ready offers
   convoy report --since 12h             in the morning: what needs you
   convoy land --all                     merge what passes your checks
 The loop, in your own agent's session:

@@ -167,6 +167,7 @@ export const GROUPS: Record<string, Verb[]> = {
       ],
       examples: [
         "convoy run tour",
+        "convoy run app-a1b --land",
         'convoy run feature --var request="Export a report as CSV" --budget 20',
         "convoy run --ready --until 07:00 --budget 30",
         "convoy run --open --follow --detach",

@@ -22,9 +22,11 @@ export function renderConfig({ files, settings }: ConfigListing): string {
   );
 }
 
-export function renderConfigChange({ file, changed, trusted }: ConfigChange): string {
+export function renderConfigChange({ file, changed, trusted, setIn }: ConfigChange): string {
   return lines(
     changed ? `Saved ${oneLine(file)}.` : `${oneLine(file)} is unchanged.`,
+    setIn === "user" && "Your own config still sets it. Add --global to unset it there.",
+    setIn === "project" && "This project's config still sets it. Leave out --global to unset it there.",
     !trusted && "It has commands or rights that have not been trusted here.",
     !trusted && nextLine("convoy trust"),
   );

@@ -62,6 +62,11 @@ export function table(rows: string[][], right: number[] = []): string {
   return rows.map((row) => row.map(cell).join("  ").trimEnd()).join("\n");
 }
 
+/** A pipe or a file takes lines of any length. */
+export const terminalWidth = (): number => process.stdout.columns || Number.POSITIVE_INFINITY;
+
+export const fitsTerminal = (text: string): boolean => text.split("\n").every((line) => line.length <= terminalWidth());
+
 export function renderCheck(check: CheckResult): string {
   const mark = check.status === "passed" ? glyph("done") : check.blocking ? glyph("failed") : style.yellow("!");
   return `${mark} ${oneLine(describeCheck(check))}`;

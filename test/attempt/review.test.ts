@@ -163,7 +163,7 @@ test("auto reads no small change, but does a sensitive one, and one that shrank 
   await work("seq 10 > a.txt");
   expect([(await run.result()).verdict, await checks()]).toEqual([
     "complete",
-    ["review (small change, not read) passed"],
+    ["review (none needed for so small a change) passed"],
   ]);
 
   await rig.ok("reopen", "a", "--reason", "More");

@@ -45,7 +45,7 @@ test("it answers a gate, goes on with the convoy, and lands it", async () => {
     { id: "a", needs: ["ok"], convoy: { run: "touch made" } },
   ];
   const mol = await rig.pour(steps, { convoy: { isolation: "worktree" } });
-  const first = await launched(rig, "convoy; convoy");
+  const first = await launched(rig);
   await first.pick("Answer: Go");
   await first.pick("Approve");
   await first.shows(`$ convoy approve ${mol}.1 --token`);
@@ -68,7 +68,8 @@ test("it fills in a formula's variables", async () => {
   await pick("a-greeting");
   await answer(/who: Whom to greet/, "the world");
   await pick("hello");
-  await shows(/\$ convoy run a-greeting --var '?who=.*the world' --var how=hello.*complete.*ended 0/s);
+  await pick("Run it");
+  await shows(/\$ convoy run a-greeting --var '?who=.*the world' --var how=hello.*complete.*What now/s);
 });
 
 test("Ctrl+C and Nothing change nothing, and leave the terminal as it was", async () => {
@@ -104,11 +105,17 @@ test("it never prompts a pipe, CI or an agent, even on a terminal", async () => 
 });
 
 onBeads("the launcher on beads", () => {
+  test("offers no issues from an empty backlog", async () => {
+    const { shows } = await launched(await rigOn("beads"));
+    await shows(/What now\?\n│ +● Describe a change/);
+  });
+
   test("takes the issues that are picked from the backlog to the base", async () => {
     const { rig, fake, git } = await steeredRepository({}, "beads");
     await rig.bdJson("create", "Left alone", "--priority", "1");
     const { id } = await rig.bdJson("create", "Picked", "--priority", "2");
     const { shows, pick, press } = await launched(rig);
+    await shows(/has 2 issues ready.\nnext: convoy run --ready --dry-run/);
     await pick("Pick issues");
     await shows(/P1 Left alone.*P2 Picked/s);
     await press("Down", "Space", "Enter");

@@ -22,7 +22,7 @@ export async function review(candidate: Candidate, work: Work): Promise<Verifica
     { name: reviewName(detail), status, blocking: true, ms: Math.round(performance.now() - started) },
   ];
   if (kind === "auto" && (await canSkipReview(candidate, work)))
-    return { is: "passed", checks: outcome("small change, not read", "passed") };
+    return { is: "passed", checks: outcome("none needed for so small a change", "passed") };
   if (supervision && !supervision.task.reviewers) return { is: "interrupted", checks: [] };
 
   const { votes, setback } = await collectVotes(candidate, work, kind);

@@ -9,7 +9,7 @@ import { renderStep } from "../render/step.ts";
 
 export const overview: Handler = async (call) => {
   const context = await call.context();
-  const listing = await operations.list(context, {});
+  const listing = await operations.overview(context);
   const followUp = async (): Promise<string[][]> =>
     (await import("../menus/launcher.ts")).launch(call, context, listing);
   return { ...outcome(listing, renderOverview), followUp: mayOfferMenu(call) ? followUp : undefined };

@@ -8,12 +8,16 @@ import { watchedOnTerminal } from "../input/watch.ts";
 import { outcome } from "../render/outcome.ts";
 import { renderChecked, renderCleaned, renderProposed } from "../render/work.ts";
 
-export const check: Handler = async ({ args: names, flags: { init, dryRun, mol }, context }) => {
+export const check: Handler = async ({ args: names, flags: { init, dryRun, mol }, context: open }) => {
   if (init ? names.length > 0 : dryRun) {
     throw usageError(init ? "--init takes no names." : "--dry-run is for --init.", command("check", "--help"));
   }
-  if (init) return outcome(await proposeFor(await context(), dryRun === true), renderProposed);
-  const checked = await runChecks(await context(), { names, mol, watch: watchedOnTerminal() });
+  const context = await open();
+  if (init)
+    return outcome(await proposeFor(context, dryRun === true), (proposed) =>
+      renderProposed(proposed, context.store.name === "beads"),
+    );
+  const checked = await runChecks(context, { names, mol, watch: watchedOnTerminal() });
   return outcome(checked, renderChecked, checked.ok ? 0 : EXIT_CODES.check_failed);
 };
 

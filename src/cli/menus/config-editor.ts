@@ -27,6 +27,8 @@ import { choose, type Option, typeIn, untilCancelled } from "./questions.ts";
 const [DONE, IN_EDITOR] = ["done", "editor"] as const;
 /** These are tables, which a line of text does not suit. */
 const TABLES = ["checks", "agents", "models", "prices"];
+/** What most people come to change. */
+const FIRST = ["agent", "model", "checks", "setup", "jobs"];
 
 const say = (text: string): void => void process.stdout.write(`${printable(text)}\n`);
 
@@ -36,13 +38,16 @@ export async function editInMenu(surroundings: Surroundings, global: boolean): P
   for (;;) {
     const { files, settings } = await listConfig(surroundings, global);
     const width = Math.max(...settings.map(({ key }) => key.length));
-    const rows = settings.map(
-      (each): Option<string> => ({
-        value: each.key,
-        label: `${each.key.padEnd(width, "\u00a0")} ${excerpt(valueText(each), 30)} [${each.from.join(" + ")}]`,
-        hint: each.meaning,
-      }),
-    );
+    const rank = ({ key }: Setting): number => (FIRST.includes(key) ? FIRST.indexOf(key) : FIRST.length);
+    const rows = settings
+      .toSorted((a, b) => rank(a) - rank(b))
+      .map(
+        (each): Option<string> => ({
+          value: each.key,
+          label: `${each.key.padEnd(width, "\u00a0")} ${excerpt(valueText(each), 30)} [${each.from.join(" + ")}]`,
+          hint: TABLES.includes(each.key) ? `${each.meaning} Opens your editor.` : each.meaning,
+        }),
+      );
     const options = [
       { value: DONE, label: "Done" },
       { value: IN_EDITOR, label: "Open the file in an editor" },

@@ -1,7 +1,7 @@
 import type { GateView } from "../../core/answers/views.ts";
 import { EXIT_CODES } from "../../core/text/errors.ts";
 import { excerpt, shellWord } from "../../core/text/wording.ts";
-import { previewBacklog } from "../../operations/backlog/preview.ts";
+import { type BacklogPreview, previewBacklog } from "../../operations/backlog/preview.ts";
 import { formulas } from "../../operations/convoys/formulas.ts";
 import type { ConvoySummary, Listing } from "../../operations/convoys/inspect.ts";
 import { gates } from "../../operations/steps/gates.ts";
@@ -32,7 +32,7 @@ export async function launch({ flags }: Invocation, context: Context, listing: L
       ...settingUp(context, listing),
       ...(await answering(context)),
       ...goingOn(listing),
-      ...starting(context),
+      ...(await starting(context)),
     ];
     const lines = await untilCancelled(async () =>
       (await choose("What now?", [...offers, { label: "Nothing", value: (): Lines => [] }]))(),
@@ -114,9 +114,9 @@ function goingOn({ convoys, unmerged }: Listing): Offer[] {
     ];
     if (run) return [];
     if (reason === "failed")
-      return [{ label: `Retry: ${named(convoy)}`, hint: detail, value: () => [["retry", mol], goOn] }];
+      return [{ label: `Retry: ${named(convoy)}`, hint: detail, value: () => [["retry", mol], goOn, AGAIN] }];
     return ["ready", "stopped", "abandoned", "parked"].includes(reason)
-      ? [{ label: `Go on with: ${named(convoy)}`, hint: detail, value: () => [goOn] }]
+      ? [{ label: `Go on with: ${named(convoy)}`, hint: detail, value: () => [goOn, AGAIN] }]
       : [];
   });
   const watching = convoys.some(({ run }) => run)
@@ -125,23 +125,22 @@ function goingOn({ convoys, unmerged }: Listing): Offer[] {
   return [...landings, ...all, ...resumptions.slice(0, MOST_CONVOYS), ...watching];
 }
 
-function starting(context: Context): Offer[] {
+async function starting(context: Context): Promise<Offer[]> {
+  const { issues = [] } = context.store.name === "beads" ? await previewBacklog(context, {}) : {};
   const describe = async (): Promise<Lines> => {
     const request = await typeIn("What should change? An agent plans it, and you see the plan first", "", notEmpty);
-    return [["plan", ...(request.startsWith("-") ? ["--"] : []), request]];
+    return [["plan", ...(request.startsWith("-") ? ["--"] : []), request], AGAIN];
   };
   return [
-    ...(context.store.name === "beads"
-      ? [{ label: "Pick issues from the backlog", value: () => pickIssues(context) }]
+    ...(issues.length > 0
+      ? [{ label: "Pick issues from the backlog", hint: `${issues.length} ready`, value: () => pickIssues(issues) }]
       : []),
     { label: "Describe a change", value: describe },
     { label: "Pick a formula", hint: "a ready-made graph of steps", value: () => pickFormula(context) },
   ];
 }
 
-async function pickIssues(context: Context): Promise<Lines> {
-  const { issues } = await previewBacklog(context, {});
-  if (issues.length === 0) return [["run", "--ready", "--dry-run"]];
+async function pickIssues(issues: BacklogPreview["issues"]): Promise<Lines> {
   const options = issues.map(({ id, title, priority }) => ({ value: id, label: `P${priority} ${title}`, hint: id }));
   const ids = await chooseSome("Which? Space picks one, a picks all, and Enter goes on", options);
   const landing = await choose("Once an issue's work has passed its checks", [
@@ -149,7 +148,7 @@ async function pickIssues(context: Context): Promise<Lines> {
     { label: "Merge it", value: ["--land"] },
     { label: "Open a pull request", value: ["--pr"] },
   ]);
-  return [["run", ...ids, ...landing]];
+  return [["run", ...ids, ...landing], ...(landing.length > 0 ? [] : [AGAIN])];
 }
 
 async function pickFormula(context: Context): Promise<Lines> {
@@ -172,5 +171,8 @@ async function pickFormula(context: Context): Promise<Lines> {
       : await typeIn(required ? message : `${message} (optional)`, initial, required ? notEmpty : undefined);
     if (value !== initial) given.push("--var", `${key}=${value}`);
   }
-  return [["run", name, ...given]];
+  return choose(`Run ${name}?`, [
+    { label: "Run it", value: [["run", name, ...given], AGAIN] },
+    { label: "Only show who would do what", value: [["run", name, ...given, "--dry-run"]] },
+  ]);
 }

@@ -55,7 +55,10 @@ export async function choose<T>(message: string, options: Option<T>[], initial?:
 }
 
 export async function chooseSome<T>(message: string, options: Option<T>[]): Promise<T[]> {
-  const picked = answered(await multiselect({ message, options: rowsOf(options), maxItems: maxItems() }));
+  const initialValues = options.length === 1 ? [0] : [];
+  const picked = answered(
+    await multiselect({ message, options: rowsOf(options), initialValues, maxItems: maxItems() }),
+  );
   return options.flatMap(({ value }, at) => (picked.includes(at) ? [value] : []));
 }
 

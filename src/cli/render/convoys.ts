@@ -1,8 +1,8 @@
 import type { StepNode } from "../../core/answers/views.ts";
 import { inverted } from "../../core/model/graph.ts";
-import { excerpt, someOf } from "../../core/text/wording.ts";
+import { count, excerpt, someOf } from "../../core/text/wording.ts";
 import type { Unmerged } from "../../git/landing/unmerged.ts";
-import type { ConvoySummary, Listing, Status } from "../../operations/convoys/inspect.ts";
+import type { ConvoySummary, Listing, Overview, Status } from "../../operations/convoys/inspect.ts";
 import { foldCopies } from "../../present/board/folding.ts";
 import { age, glyph, lines, nextLine, oneLine, style, widthOf } from "../../present/style.ts";
 
@@ -54,8 +54,11 @@ export function renderList(listing: Listing, all: boolean): string {
   return lines(lines(...rows(listing)) || none, renderEpics(listing));
 }
 
-export function renderOverview(listing: Listing): string {
-  const none = `No convoy is open in the ${listing.store} store. convoy formulas lists what can be poured, and convoy --help the commands.`;
+export function renderOverview(listing: Overview): string {
+  const { readyIssues } = listing;
+  const none = readyIssues
+    ? `No convoy is open. Your backlog in beads has ${count(readyIssues, "issue")} ready.`
+    : "No convoy is open. convoy --help shows the ways to start one.";
   return lines(lines(...rows(listing)) || none, renderEpics(listing), nextLine(listing.hint));
 }
 

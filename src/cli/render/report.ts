@@ -3,7 +3,7 @@ import { formatUsd } from "../../core/policy/usage.ts";
 import { formatDuration } from "../../core/text/duration.ts";
 import { count } from "../../core/text/wording.ts";
 import type { CostReport, Figures } from "../../operations/reports/report.ts";
-import { lines, oneLine, style, table } from "../../present/style.ts";
+import { fitsTerminal, lines, oneLine, style, table } from "../../present/style.ts";
 
 const HEADINGS = ["attempts", "time", "input", "cached", "output", "cost"];
 const NUMERIC = HEADINGS.map((_, index) => index + 1);
@@ -16,7 +16,7 @@ function cells(figures: Figures): string[] {
   return [String(attempts), seconds === null ? "-" : formatDuration(seconds * 1000), ...tokens, cost];
 }
 
-export function renderReport({ steps, models, runs, total }: CostReport): string {
+export function renderReport({ mol, title = "", steps, models, runs, total }: CostReport): string {
   const severalConvoys = new Set(steps.map(({ mol }) => mol)).size > 1;
   const section = <T extends Figures>(heading: string, items: T[], row: (item: T) => string[]): string[][] =>
     items.length > 0 ? [[], [heading, ...HEADINGS, heading === "step" ? "by" : ""], ...items.map(row)] : [];
@@ -34,8 +34,12 @@ export function renderReport({ steps, models, runs, total }: CostReport): string
     [],
     ["total", ...cells(total)],
   ];
+  const whole = table(rows.slice(1), NUMERIC);
+  // The models have rows of their own, so a narrow terminal does without the last column.
+  const withoutBy = rows.slice(1).map((row) => row.slice(0, HEADINGS.length + 1));
   return lines(
-    table(rows.slice(1), NUMERIC),
+    mol && `${style.bold(mol)}  ${oneLine(title)}\n`,
+    fitsTerminal(whole) ? whole : table(withoutBy, NUMERIC),
     total.estimated && style.dim("~ is an estimate from tokens, not a bill."),
     total.unpriced > 0 && style.dim(`? and + stand for ${count(total.unpriced, "session")} whose cost is not known.`),
   );

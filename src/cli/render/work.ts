@@ -29,15 +29,17 @@ export function renderChecked({ checks, brief }: Checked): string {
   return lines(...checks.map(renderCheck), brief && `\n${quote(brief, "")}`);
 }
 
-export function renderProposed({ toml, include, written }: Proposed): string {
+export function renderProposed({ toml, setup, include, written }: Proposed, hasBacklog: boolean): string {
+  const plan = 'convoy plan "what to change" --land';
   return lines(
     toml,
     "",
-    written ? `Added to ${written}.` : "Nothing was written.",
+    written ? `Added to ${written}. Commit it to share it.` : "Nothing was written.",
     include &&
       `${written ? "A new .worktreeinclude gives" : "A .worktreeinclude with these lines would give"} each worktree its own copy of: ${oneLine(include.join(" "))}`,
-    'A step passes those that it lists, or all of them with convoy.checks = ["*"]. One with when = "final" judges every convoy as a whole.',
-    written && nextLine("convoy check"),
+    "The work of every issue, plan and built-in formula must pass these checks.",
+    setup && "Agents work in fresh copies of your repository, and setup runs first in each.",
+    written && nextLine(hasBacklog ? `convoy run ISSUE --land, or ${plan}` : plan),
   );
 }
 

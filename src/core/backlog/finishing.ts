@@ -62,7 +62,7 @@ export function noteFinished(molecule: Molecule, { git }: WorkspaceFacts): Write
     if (isMerged()) return [update(bead, { marks: { finished: { branch, commit, isMerged: true } } })];
     unmerged.add(bead.id);
     if (finished) return [];
-    const text = `${COMMENT_PREFIX}Finished on the branch ${branch}, and not merged yet. To land it: ${command("land", id)}\n\n${result}`;
+    const text = `${COMMENT_PREFIX}Finished on the branch ${branch}. It closes once that is merged, as by: ${command("land", id)}\n\n${result}`;
     const comment = { author: "convoy", text, at: isoTime(molecule.now) };
     return [{ op: "comment", id: bead.id, comment }, update(bead, { marks: { finished: { branch, commit } } })];
   };

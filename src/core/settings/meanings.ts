@@ -6,7 +6,7 @@ export const MEANINGS: Partial<Record<SettingKey, [meaning: string, unset?: stri
   model: ["Its model: a name, an alias or a tier.", "the agent's own"],
   effort: ["How hard the model thinks.", "the agent's own"],
   permission: ["Whether workers are denied a few commands, ask for each, or may do all.", "restricted"],
-  allow: ["Denials to lift, and under ask the commands that run unasked."],
+  allow: ["Commands that workers may run without asking, also if convoy would deny them."],
   deny: ["Commands and tools that workers may never use."],
   tools: ["The only tools that workers get, beside reading and reporting.", "all"],
   timeout: ["How long a worker or a command may run. 0 is no limit."],

@@ -11,7 +11,7 @@ import { isHeldBy, type Step } from "../../core/model/step.ts";
 import { branchOf, isIsolated } from "../../core/policy/checks.ts";
 import { runOn } from "../../core/policy/supervision.ts";
 import type { Settings } from "../../core/settings/settings.ts";
-import { command, type Hint } from "../../core/text/hint.ts";
+import { advice, command, type Hint } from "../../core/text/hint.ts";
 import { unlessEmpty } from "../../core/text/values.ts";
 import { hostsOf, takeoverCommand } from "../../core/transitions/takeover.ts";
 import type { Unmerged } from "../../git/landing/unmerged.ts";
@@ -88,6 +88,8 @@ const URGENCY: ConvoyStatus["reason"][] = [
   "waiting",
 ];
 
+const SHOW_BACKLOG = command("run", "--ready", "--dry-run");
+
 export async function list(context: Context, { all = false }: { all?: boolean }): Promise<Listing> {
   const { store, workspace, stranded } = context;
   const seen = await lookAtAll(context, all ? "all" : "unfinished");
@@ -110,18 +112,32 @@ export async function list(context: Context, { all = false }: { all?: boolean })
   const urgent = URGENCY.flatMap((wanted) => convoys.find(({ reason }) => reason === wanted) ?? [])[0];
   const repair = stranded.length > 0 ? command("migrate") : unreadable.length > 0 ? command("doctor") : undefined;
   const landing = toLand.length > 1 ? command("land", "--all") : toLand[0]?.unmerged.land;
+  // A project that has its checks is past the tour.
+  const start = context.config.checks ? advice`${command("plan")} "what to change"` : command("run", "tour");
   return {
     store: store.name,
     convoys,
     unmerged,
     epics: seen.epics.map(({ id, title }) => ({ id, title })),
     unreadable,
-    hint:
-      urgent?.hint ??
-      repair ??
-      landing ??
-      (seen.epics.length > 0 ? command("run", "--ready", "--dry-run") : command("run", "tour")),
+    hint: urgent?.hint ?? repair ?? landing ?? (seen.epics.length > 0 ? SHOW_BACKLOG : start),
   };
+}
+
+export interface Overview extends Listing {
+  /** With nothing else to show: how many issues of the backlog `run --ready` would take. */
+  readyIssues?: number;
+}
+
+/** What `convoy` alone prints. */
+export async function overview(context: Context): Promise<Overview> {
+  const listing = await list(context, {});
+  const { store, convoys, unmerged, unreadable } = listing;
+  if (store !== "beads" || convoys.length + unmerged.length + unreadable.length + context.stranded.length > 0)
+    return listing;
+  const { previewBacklog } = await import("../backlog/preview.ts");
+  const readyIssues = (await previewBacklog(context, {})).issues.length;
+  return readyIssues > 0 ? { ...listing, readyIssues, hint: SHOW_BACKLOG } : listing;
 }
 
 export interface Status extends ConvoySummary {

@@ -24,6 +24,9 @@ export interface Figures {
 }
 
 export interface CostReport {
+  /** These two are given for a report on one convoy. */
+  mol?: string;
+  title?: string;
   steps: (Figures & { mol: string; id: string; key: string; title: string; state?: string; by: string[] })[];
   models: (Figures & { agent: string; model: string | null })[];
   runs: (Figures & { run: string })[];
@@ -39,10 +42,9 @@ export const PLANNING = "(planning)";
 
 export async function report(context: Context, { name, open }: { name?: string; open?: boolean }): Promise<CostReport> {
   if (name !== undefined && isRunId(name)) return reportOn(rowsOfRun(context, name));
-  const molecules = open
-    ? (await lookAtAll(context, "unfinished")).molecules
-    : [(await look(context, { mol: name })).molecule];
-  return reportOn(molecules.flatMap(rowsOfConvoy));
+  if (open) return reportOn((await lookAtAll(context, "unfinished")).molecules.flatMap(rowsOfConvoy));
+  const { molecule } = await look(context, { mol: name });
+  return { mol: molecule.id, title: molecule.root.title, ...reportOn(rowsOfConvoy(molecule)) };
 }
 
 function rowsOfRun({ workspace }: Context, run: string): Row[] {

@@ -23,6 +23,8 @@ export interface ConfigChange {
   changed: boolean;
   /** False if the project's config has commands or rights from before, which nobody has trusted here. */
   trusted: boolean;
+  /** The other config, if that sets the key which this one was to unset. */
+  setIn?: "project" | "user";
 }
 
 const pathOf = ({ workspace, env }: Surroundings, global: boolean): string =>
@@ -93,9 +95,11 @@ function textWith(text: string, file: string, before: Table, wanted: Table): str
 }
 
 /** What the typed words may mean, the likeliest first. */
-function meaningsOf(words: string[]): unknown[] {
+function meaningsOf(parts: string[], words: string[]): unknown[] {
   const [word = ""] = words;
   if (words.length > 1) return [words];
+  // A bare number would be read as minutes by the next person to open the file.
+  if (["timeout", "retry_delay"].includes(parts.at(-1) ?? "") && /^[1-9]\d*$/.test(word)) return [`${word}s`];
   try {
     const { value } = JSON.parse(JSON.stringify(parse(`value = ${word}`)));
     return typeof value === "string" ? [word, [word]] : [value, word, [word]];
@@ -116,17 +120,20 @@ export async function setConfig(
   if (top === "agent") await requireAgentName(surroundings, words.join(" "));
   return changeConfig(surroundings, global, (text, file) => {
     const before = tableIn(file, text);
-    const tries = meaningsOf(words).map((value) =>
-      parseSettings({ [top]: withValue(before, parts, value)[top] }, "config"),
-    );
+    const parseAs = (value: unknown) => parseSettings({ [top]: withValue(before, parts, value)[top] }, "config");
+    const tries = meaningsOf(parts, words).map(parseAs);
     const meant = tries.find(({ problems }) => problems.length === 0);
     if (meant)
       return textWith(text, file, before, withValue(before, [top], JSON.parse(JSON.stringify(meant.settings[top]))));
-    const hint =
-      words.length > 1
-        ? "Put a value of several words in quotes."
-        : `Repeat the command with another value. ${MEANINGS[top]?.[0] ?? ""}`;
-    throw usageError(`${tries[0]?.problems[0]?.message} Nothing was written.`, hint);
+    if (words.length > 1 && parseAs(words.join(" ")).problems.length === 0)
+      throw usageError(
+        `${key} takes one value, and ${words.length} are given. Nothing was written.`,
+        command("config", "set", key, words.join(" "), ...(global ? ["--global"] : [])),
+      );
+    throw usageError(
+      `${tries[0]?.problems[0]?.message} Nothing was written.`,
+      `Repeat the command with another value. ${MEANINGS[top]?.[0] ?? ""}`,
+    );
   });
 }
 
@@ -137,13 +144,16 @@ async function requireAgentName({ workspace, env }: Surroundings, name: string):
 }
 
 /** An unknown key can be removed too, since it breaks every other command. */
-export function unsetConfig(surroundings: Surroundings, key: string, global = false): Promise<ConfigChange> {
+export async function unsetConfig(surroundings: Surroundings, key: string, global = false): Promise<ConfigChange> {
   const parts = partsOfKey(key);
-  return changeConfig(surroundings, global, (text, file) => {
+  const change = await changeConfig(surroundings, global, (text, file) => {
     const before = tableIn(file, text);
     if (settingAt(before, parts) !== undefined)
       return textWith(text, file, before, withValue(before, parts, undefined));
     requireConfigKey(parts[0] ?? "");
     return text;
   });
+  const other = configText(surroundings, !global);
+  const isSetInOther = settingAt(settingsIn(other.file, other.text), parts) !== undefined;
+  return { ...change, setIn: !isSetInOther ? undefined : global ? "project" : "user" };
 }

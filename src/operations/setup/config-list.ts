@@ -78,5 +78,7 @@ export async function getConfig(surroundings: Surroundings, key: string, global 
   requireConfigKey(top);
   const setting = (await listConfig(surroundings, global)).settings.find((each) => each.key === top);
   if (!setting) throw new Error("every key of a config is listed");
-  return { ...setting, key, value: settingAt(setting.value, rest) ?? null };
+  // A check's name stands for its command, as it does in `config set`.
+  const path = top === "checks" && rest.length === 1 ? [...rest, "run"] : rest;
+  return { ...setting, key, value: settingAt(setting.value, path) ?? null };
 }

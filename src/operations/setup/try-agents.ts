@@ -53,7 +53,7 @@ export async function tryAgent(given: Context, name: string): Promise<string> {
   );
   const cost = usage.costUsd ? `, for ${formatUsd(usage.costUsd)}` : "";
   if (report?.outcome === "done")
-    return `${[name, usage.model].filter(Boolean).join(" ")} reported in ${formatDuration(Math.max(1000, usage.ms))}${cost}`;
+    return `${name} reported in ${formatDuration(Math.max(1000, usage.ms))}${usage.model ? ` on ${usage.model}` : ""}${cost}`;
   const signIn = failure.is === "parked" && failure.cause === "login" && agent.adapter.signIn;
   const why = report ? `${name} reported ${report.outcome}: ${report.text}` : failure.reason;
   throw new ConvoyError(

@@ -40,10 +40,8 @@ export async function check(
   // Naming a file trusts its commands, as pouring it would.
   const ofFile = looksLikeFile(first) || first.includes("/") ? settingsIn(context, first) : undefined;
   const molecule = request.ofProject || ofFile ? undefined : await convoyWithChecks(context, request.mol);
-  const checks = select(
-    definitionsIn(ofFile ?? (molecule ? molecule.root.frozen.settings : config)),
-    ofFile ? rest : request.names,
-  );
+  const settings = ofFile ?? (molecule ? molecule.root.frozen.settings : config);
+  const checks = select(definitionsIn(settings), ofFile ? rest : request.names);
   if (ofFile && checks.every(({ blocking }) => blocking === false))
     throw usageError(`None of those checks of ${first} is blocking, so nothing could be red.`, "Name one that is.");
   if (molecule) await requireTrustedRoot(context, molecule);
@@ -64,6 +62,8 @@ export async function check(
     return cwd.startsWith(worktrees) ? settingAsideNewFiles(findWorkspace(cwd, {}).gitTop ?? cwd, context, run) : run();
   });
   if (request.watch.signal?.aborted) throw new ConvoyError("interrupted", "The checks were stopped.", command("check"));
+  if (settings?.setup && !cwd.startsWith(worktrees) && runs.some(isRed))
+    context.warn("These ran on your own files, where convoy runs no setup. A step's worktree may have what they lack.");
   const shown = runs.map(({ unfit: _, output, ...run }) => ({ ...run, output: output.slice(-4000).toWellFormed() }));
   return { ok: !runs.some(isRed), mol: molecule?.id, cwd, checks: shown, brief: repairBrief(runs) || undefined };
 }

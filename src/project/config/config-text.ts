@@ -64,14 +64,24 @@ export function patched(text: string, before: Table, wanted: Table): string | un
     const changed = isNewTable
       ? `${text.trimEnd()}\n\n${stringify({ [key]: value }).trim()}\n`.trimStart()
       : patch(text, wanted);
-    return isRight(changed) ? withCommentsOf(text, changed) : undefined;
+    const whole = withCommentsOf(text, changed.replace(/(?<=[^\n])$/, "\n"));
+    return isRight(whole) ? whole : undefined;
   } catch {
     return undefined;
   }
 }
 
-/** The patch takes a removed key's comment with it. A line that is only a comment may be about more, and so stays. */
+/** The patch takes a removed key's comment with it. A line that is only a comment may be about more, and so stays in its place. */
 function withCommentsOf(text: string, changed: string): string {
-  const lost = text.split("\n").filter((line) => /^\s*#/.test(line) && !changed.includes(line.trim()));
-  return lost.length > 0 ? `${changed.trimEnd()}\n\n${lost.join("\n")}\n`.trimStart() : changed;
+  const rows = changed.split("\n");
+  let at = 0;
+  let lost: string[] = [];
+  for (const line of text.split("\n").filter((each) => each.trim() !== "")) {
+    const found = rows.indexOf(line, at);
+    if (found >= 0) {
+      rows.splice(found, 0, ...lost);
+      [at, lost] = [found + lost.length + 1, []];
+    } else if (/^\s*#/.test(line) && !changed.includes(line.trim())) lost.push(line);
+  }
+  return rows.toSpliced(-1, 0, ...lost).join("\n");
 }

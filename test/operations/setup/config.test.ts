@@ -55,7 +55,8 @@ test.each([
   [["models.fast", "haiku"], "haiku"],
   [['prices."gpt-5.1"', "{ input = 1, output = 2 }"], { input: 1, output: 2 }],
   [["agents.own.command", "my-agent"], ["my-agent"]],
-  [["checks.lint", "npm run lint"], { name: "lint", run: "npm run lint" }],
+  [["checks.lint", "npm run lint"], "npm run lint"],
+  [["max_concurrent", "3"], 3],
   [["checks.test.when", "final"], "final"],
 ])("set %j and unset keep the file's comments and line ends", async ([key, ...words], value) => {
   const rig = await rulesOn();
@@ -78,7 +79,7 @@ test("a bad key or value writes nothing, and a config that is broken can be mend
     [["set", "job", "2"], 'Did you mean "jobs"'],
     [["set", "jobs", "0"], "1 or more"],
     [["set", "agent", "claud"], 'Did you mean "claude"'],
-    [["set", "setup", "npm", "ci"], "shell command"],
+    [["set", "setup", "npm", "ci"], "takes one value"],
     [["set", "prices.x.input", "1"], "output"],
     [["set", "jobs"], "KEY VALUE"],
     [["set", "jobs=1\nx", "2"], "no key"],
@@ -91,6 +92,20 @@ test("a bad key or value writes nothing, and a config that is broken can be mend
   expect((await rig.refused("config", "set", "jobs", "2")).message).toContain("jbos");
   await rig.ok("config", "unset", "jbos");
   expect((await rig.ok("config", "get", "model")).value).toBe("economy");
+});
+
+test("unset leaves a comment in its place, and says if the other config still sets the key", async () => {
+  const rig = await rulesOn();
+  rig.configure('model = "premium"');
+  rig.write(CONFIG, WRITTEN);
+  expect((await rig.run("config", "unset", "model")).stdout).toContain("Add --global");
+  expect(rig.read(CONFIG)).toMatch(/^# Ours.\n.*# The cheap one will do.\n.*\[\[checks\]\].*"npm test"\n$/s);
+});
+
+test("a duration is saved with its unit, and a new file ends in a line break", async () => {
+  const rig = await rulesOn();
+  await rig.ok("config", "set", "timeout", "10");
+  expect(rig.read(CONFIG)).toBe('timeout = "10s"\n');
 });
 
 test("what is typed is trusted, and what came with a clone is not trusted with it", async () => {
@@ -146,7 +161,7 @@ test("on a terminal of 80 by 24 it is an editor, which Ctrl+C leaves with what w
   await type("convoy config; echo ended $?");
   await press("Enter");
   await shows(/Changes go to .convoy\/config.toml.*● Done.*model\s+economy \[project\]/s);
-  await press(...Array(6).fill("Down"));
+  await press(...Array(9).fill("Down"));
   await shows(/● permission\s+\(restricted\) \[default\].*ask for each/s);
   await press("Enter");
   await shows(/● Not set here.*○ restricted.*○ ask.*○ full/s);
@@ -181,7 +196,7 @@ withAgents("doctor --agents", () => {
     const { code, stdout, stderr } = await rig.run("doctor", "--agents");
     expect([code, stderr]).toEqual([1, expect.stringContaining("one small real call to claude, codex")]);
     expect(stdout).toMatch(
-      /✓ agent +claude \S*haiku\S* reported in .*\$.*✗ agent +codex exited with 0, and made no report/s,
+      /✓ agent +claude reported in \S+ on \S*haiku.*\$.*✗ agent +codex exited with 0, and made no report/s,
     );
   });
 });
