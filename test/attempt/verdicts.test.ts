@@ -77,6 +77,12 @@ describe("set", () => {
     expect((await rig.refused("done", "a", "--result", "x")).code).toBe("check_failed");
   });
 
+  test("takes files as a list with commas, as add does", async () => {
+    const { rig } = await repositoryRig();
+    await rig.pour([{ id: "a" }], { convoy: { isolation: "worktree" } });
+    expect((await rig.ok("set", "a", "files=src, docs/*.{md,png}")).settings.files).toEqual(["src", "docs/*.{md,png}"]);
+  });
+
   test("refuses what a worker that is under way would escape, also through its group or convoy", async () => {
     const { rig, fake } = await steeredRig();
     const mol = await rig.pour(

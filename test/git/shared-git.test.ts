@@ -68,6 +68,12 @@ test("the next run puts back what the worker of a killed one changed", async () 
   expect(await git("config --list")).not.toContain("hookspath");
 });
 
+test("what a command step leaves in a stash is named", async () => {
+  const { rig } = await repositoryRig();
+  await rig.pour([{ id: "a", convoy: { run: "touch left; git stash -qu" } }], { convoy: { isolation: "worktree" } });
+  expect((await rig.ok("run")).warnings).toContainEqual(expect.stringMatching(/a stash.*left\. git stash apply/));
+});
+
 test("two agents that pop each other's stash each get their own work back", async () => {
   const { a, enter, git, landed } = await claimed({ steps: [{ id: "a" }, { id: "b" }] });
   const b = await enter("b");

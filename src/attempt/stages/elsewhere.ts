@@ -90,10 +90,10 @@ async function inGit({ worktree, attempt }: Candidate, { tree }: Work): Promise<
     const changes = await changesIn(worktree, base, ref);
     const absent = changes.flatMap(({ path }) => (touched.has(path) ? [] : path));
     const back = what === "a stash" ? `git stash apply ${ref}` : `git merge ${ref}`;
-    if (absent.length > 0 && writesAsAgent(attempt))
-      found.push(
-        `It left work in ${what}, and its files lack that: ${named(absent)}. ${back} brings it back. If it is not wanted, report again.`,
-      );
+    if (absent.length === 0) continue;
+    const left = `left work in ${what}, and its files lack that: ${named(absent)}. ${back} brings it back.`;
+    if (writesAsAgent(attempt)) found.push(`It ${left} If it is not wanted, report again.`);
+    else attempt.context.warn(`A step ${left}`);
   }
   if (leftovers.length > 0) worktree.note({ leftovers: undefined });
   return found.join("\n") || undefined;

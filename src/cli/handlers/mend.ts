@@ -1,3 +1,4 @@
+import { pathsIn } from "../../core/settings/parse-settings.ts";
 import { usageError } from "../../core/text/errors.ts";
 import { command } from "../../core/text/hint.ts";
 import * as convoys from "../../operations/convoys/mend.ts";
@@ -61,7 +62,7 @@ export const retry: Handler = async ({ args: [name], flags, context }) => {
 export const add: Handler = async ({ args: [title = ""], flags, context }) => {
   const { mol, key, description, needs = [], blocks = [] } = flags;
   // A comma between braces is part of a pattern.
-  const files = flags.files?.flatMap((list) => list.split(/\s*,\s*(?![^{]*\})/));
+  const files = flags.files?.flatMap(pathsIn);
   const human = flags.human === true;
   const added = await steps.add(await context(), { mol, title, key, description, needs, blocks, files, human });
   noteBesideId(flags, printable(`Added ${added.step.key}. Next: ${added.hint}`));

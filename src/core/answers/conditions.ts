@@ -1,7 +1,8 @@
+import { isClosed } from "../model/bead.ts";
 import { dependencyOrder } from "../model/graph.ts";
 import { isComplete, listedSteps, type Molecule, prerequisites, stepsNamed } from "../model/molecule.ts";
 import { pullRequestStep } from "../model/readiness.ts";
-import type { Step } from "../model/step.ts";
+import { isFulfilled, type Step } from "../model/step.ts";
 import { branchOf } from "../policy/checks.ts";
 import { isLeftToVerify, runOn } from "../policy/supervision.ts";
 import { formatDuration } from "../text/duration.ts";
@@ -98,7 +99,21 @@ function whenBusy(molecule: Molecule): Condition | undefined {
   );
   if (claims.length > 0) return { reason: "working", detail: `in progress: ${someOf(claims)}`, hint };
   const waits = steps.flatMap(({ key, waitingFor }) => (waitingFor ? `${key} waits for ${waitingFor}` : []));
-  return waits.length > 0 ? { reason: "waiting", detail: someOf(waits, 3), hint } : undefined;
+  if (waits.length === 0) return undefined;
+  return { reason: "waiting", detail: someOf(waits, 3), hint: wayPastCancelled(molecule) ?? hint };
+}
+
+/** No wait ends for a step behind cancelled work of another convoy. */
+function wayPastCancelled({ index, outside }: Molecule): Hint | undefined {
+  const isCancelled = (id: string): boolean => {
+    const need = outside.get(id);
+    return need !== undefined && isClosed(need) && !isFulfilled(need) && !need.marks.unproven;
+  };
+  for (const step of index.all("waiting")) {
+    const edge = step.bead.edges.find(({ to }) => step.blockers.includes(to) && isCancelled(to));
+    if (edge) return advice`To go on without it: bd dep remove ${step.id} ${edge.to}`;
+  }
+  return undefined;
 }
 
 function cycleIn(molecule: Molecule): Condition {

@@ -55,11 +55,14 @@ function asMeant(key: string, typed: unknown): unknown {
     case "enum":
       return word;
     case "array":
-      return word.startsWith("[") ? parsedOrAsIs(typed) : [typed];
+      return word.startsWith("[") ? parsedOrAsIs(typed) : key === "files" ? pathsIn(typed) : [typed];
     default:
       return typed;
   }
 }
+
+/** A list of paths as people type it. A comma inside braces is part of a pattern. */
+export const pathsIn = (list: string): string[] => list.split(/\s*,\s*(?![^{]*\})/);
 
 function parsedOrAsIs(json: string): unknown {
   try {

@@ -72,6 +72,7 @@ onBeads("where versions of bd differ", () => {
     await rig.bd("dep", "add", `${mol}.1`, `${dropped}.1`);
     await rig.ok("cancel", dropped, "--reason", "Dropped");
     expect((await rig.ok("next", mol)).detail).toContain(`${dropped}.1 (cancelled), outside this convoy`);
+    expect((await rig.ok("status", mol)).hint).toContain(`bd dep remove ${mol}.1 ${dropped}.1`);
     await rig.bd("dep", "remove", `${mol}.1`, `${dropped}.1`);
     expect((await rig.ok("next", mol)).step.key).toBe("deploy");
   });
