@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 const argv = process.argv.slice(2);
-// The loop's bundle starts sooner. Its names are shortened, so a stack for a bug report comes from the whole one.
-const isLoop = ["next", "claim", "done"].includes(argv[0]) && !process.env.CONVOY_DEBUG;
-require("./load.js")(isLoop ? "loop" : "convoy").convoy.main(argv);
+// A `next` that only looks has a small bundle. Its names are shortened, so a stack for a bug report comes from the whole one.
+const isLook =
+  argv[0] === "next" && !argv.includes("--claim") && !argv.includes("--ready") && !process.env.CONVOY_DEBUG;
+require("./load.js")(isLook ? "next" : "convoy").convoy.main(argv);

@@ -5,9 +5,9 @@ const { Script } = require("node:vm");
 
 const dist = join(__dirname, "..", "dist");
 /** If a bundle was built with another Node, the first of these short verbs makes its bytecode for this one. */
-const MAKE_BYTECODE = ["next", "status", "hook"];
+const MAKE_BYTECODE = ["next", "done", "status", "hook"];
 
-/** `name` is "convoy" for the whole program, or "loop" for the part of it that the loop's verbs need. */
+/** `name` is "convoy" for the whole program, or "next" for the part of it that a plain `next` needs. */
 function load(name = "convoy") {
   const filename = join(dist, `${name}.cjs`);
   const bytecode = join(dist, `${name}-${process.arch}-${process.versions.v8}.bytecode`);

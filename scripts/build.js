@@ -52,13 +52,22 @@ const leanStart = {
   },
 };
 
-/** A start costs in proportion to the bundle, so the loop gets one without the other verbs' handlers. */
-const loopOnly = {
-  name: "loop-only",
+/** What only a claim or `--ready` loads. */
+const BEYOND_A_LOOK = /\/(?:next-ready|claim-worktree|adopt|trust|backlog|attempt|pipeline)\.ts$/;
+
+/** A start costs in proportion to the bundle, so a `next` that only looks gets one with no other verb. */
+const onlyNext = {
+  name: "only-next",
   setup(bundler) {
-    bundler.onResolve({ filter: /^\.\/handlers\// }, ({ path }) =>
-      path.endsWith("/loop.ts") ? undefined : { path, namespace: "unused" },
-    );
+    bundler.onResolve({ filter: /^\./ }, ({ path, kind, importer }) => {
+      if (kind !== "dynamic-import") return undefined;
+      if (path === "./handlers/loop.ts") return { path, namespace: "next" };
+      return importer.endsWith("verbs.ts") || BEYOND_A_LOOK.test(path) ? { path, namespace: "unused" } : undefined;
+    });
+    bundler.onLoad({ filter: /./, namespace: "next" }, ({ path }) => ({
+      contents: `export { next } from "${path}"`,
+      resolveDir: "src/cli",
+    }));
   },
 };
 
@@ -79,8 +88,8 @@ const bundles = await Promise.all([
   build({
     ...program,
     entryPoints: ["src/cli/main.ts"],
-    outfile: "dist/loop.cjs",
-    plugins: [leanStart, loopOnly],
+    outfile: "dist/next.cjs",
+    plugins: [leanStart, onlyNext],
     minifyIdentifiers: true,
   }),
   ...HEAVY.map((library) =>
@@ -98,7 +107,7 @@ const bundles = await Promise.all([
 
 // bin/load.js reads them as Latin-1, which needs no decoding. esbuild escapes all but regular expressions.
 const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-for (const file of ["dist/convoy.cjs", "dist/loop.cjs"])
+for (const file of ["dist/convoy.cjs", "dist/next.cjs"])
   writeFileSync(file, readFileSync(file, "utf8").replace(/[\u0080-\uffff]/g, escaped));
 
 // The bundles hold other people's code, so they carry their licences.

@@ -30,9 +30,9 @@ export function warmUp() {
   const rows = readFileSync(join(scratch, `.convoy/state/open/${mol}.jsonl`), "utf8")
     .trim()
     .split("\n");
-  convoy("status");
-  for (const line of ["next", "claim a", "done a --result a --claim", "done b --result b"])
-    convoy(line, { bundle: "loop" });
+  for (const line of ["claim a", "done a --result a", "status"]) convoy(line);
+  convoy("next", { bundle: "next" });
+  for (const line of ["next --claim", "done b --result b --claim"]) convoy(line);
 
   // And a read of beads that its cache answers. A script that lists those rows fills the cache.
   rmSync(join(scratch, ".convoy/state"), { recursive: true });
@@ -43,7 +43,7 @@ export function warmUp() {
   write(`.beads/embeddeddolt/warm/.dolt/noms/${"v".repeat(32)}`, "");
   try {
     convoy("next", { isKept: false });
-    convoy("next", { bundle: "loop" });
+    convoy("next", { bundle: "next" });
   } catch {
     console.warn(`Nothing can be run from ${scratch}, so next will start a little more slowly on beads.`);
   }

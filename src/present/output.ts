@@ -4,7 +4,8 @@ import { errnoOf } from "../system/files.ts";
 import { whileBlocked } from "../system/signals.ts";
 
 // Controls, and the marks that reorder text, would let an agent's words rewrite what a person is shown.
-const UNPRINTABLE = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: \p{Cc} would load Unicode's tables at every start
+const UNPRINTABLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
 const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 

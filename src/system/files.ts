@@ -36,8 +36,11 @@ export function ifPresent<T>(operation: () => T): T | undefined {
 
 export const isUnder = (folder: string, path: string): boolean => !/^\.\.(?:\/|$)/.test(relative(folder, path));
 export const readIfPresent = (path: string): string | undefined => ifPresent(() => readFileSync(path, "utf8"));
-export const statIfPresent = (path: string): Stats | undefined => ifPresent(() => statSync(path));
-export const namesIn = (folder: string): string[] => ifPresent(() => readdirSync(folder).sort()) ?? [];
+// A start looks for a dozen files that are not there, and an error for each would slow it.
+export const statIfPresent = (path: string): Stats | undefined =>
+  ifPresent(() => statSync(path, { throwIfNoEntry: false }));
+export const namesIn = (folder: string): string[] =>
+  (statIfPresent(folder) && ifPresent(() => readdirSync(folder).sort())) ?? [];
 
 /** Undefined if the text is not JSON of that shape. */
 export function parseJson<T>(text: string | undefined, schema: ZodMiniType<T>): T | undefined {
