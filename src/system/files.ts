@@ -58,6 +58,8 @@ export const readJson = <T>(path: string, schema: ZodMiniType<T>): T | undefined
 export function replaceFile(path: string, content: string | Buffer, { sync }: { sync: boolean }): void {
   // The library is loaded here, so that a command that only reads does not pay for it.
   const atomic: typeof import("write-file-atomic") = require("write-file-atomic");
+  // The library would undo Node's ignoring of this signal, and a write past a size limit would then kill convoy.
+  if (process.listenerCount("SIGXFSZ") === 0) process.on("SIGXFSZ", () => {});
   // The library's own write would take a short one, as on a full disk, for a success.
   atomic.sync(path, "", { fsync: sync, tmpfileCreated: (draft) => writeFileSync(draft, content) });
   if (sync) syncPath(dirname(path));

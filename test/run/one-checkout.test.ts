@@ -25,6 +25,35 @@ describe("one checkout has one writer", () => {
     expect((await rig.ok("exec", `${other}.1`)).state).toBe("complete");
   });
 
+  test("a claimed command keeps its turn while its gate is asked again", async () => {
+    const rig = await rulesOn();
+    await rig.pour([
+      { id: "ok", type: "human" },
+      { id: "ship", needs: ["ok"], convoy: { run: "true" } },
+      command("aside"),
+      { id: "late" },
+    ]);
+    await rig.ok("exec", "aside");
+    await rig.ok("approve", "ok");
+    await rig.ok("claim", "ship", "--as", "ann");
+    await rig.ok("reopen", "aside", "--reason", "Again");
+    await rig.ok("exec", "aside");
+    expect((await rig.ok("gates")).gates).toMatchObject([{ key: "ok" }]);
+    expect((await rig.refused("claim", "late", "--as", "bob")).message).toContain("must wait its turn");
+  });
+
+  test("a claimed command that made way for a step waits its turn again", async () => {
+    const rig = await rulesOn();
+    await rig.pour([{ id: "ship", convoy: { run: "true" } }, { id: "other" }]);
+    await rig.ok("claim", "ship", "--as", "ann");
+    await rig.ok("add", "First", "--key", "first", "--blocks", "ship", "--as", "ann");
+    await rig.ok("claim", "other", "--as", "bob");
+    await rig.ok("done", "first", "--result", "Done");
+    expect((await rig.refused("exec", "ship", "--as", "ann")).message).toContain("must wait its turn");
+    await rig.ok("done", "other", "--result", "Done", "--as", "bob");
+    expect((await rig.ok("exec", "ship", "--as", "ann")).state).toBe("complete");
+  });
+
   test("a run waits for a session in another convoy, and a session for the run's worker", async () => {
     const { rig, fake } = await steeredRig();
     const session = await rig.pour(chain("a", "b"));

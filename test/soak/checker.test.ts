@@ -62,6 +62,15 @@ test.each([
   ["a rework that drops the result", RESULTS_STAY, ({ steps }) => steps.build.history.pop()],
   ["a rework that nobody asked for", RESULTS_STAY, ({ rejections }) => rejections.pop()],
   ["a rework that goes too far back", RESULTS_STAY, ({ steps }) => change(steps.gate, { rework: "gate" })],
+  [
+    "an approval that is taken back with no other rework",
+    RESULTS_STAY,
+    ({ steps }) =>
+      change(steps.gate, {
+        result: undefined,
+        history: [{ event: "reopened", result: "yes", reason: "The work has changed since it was approved." }],
+      }),
+  ],
   ["a worker's report that is nowhere", RESULTS_STAY, ({ steps }) => change(steps.docs, { result: undefined })],
   ["a refused result that was stored", RESULTS_STAY, ({ offers }) => change(offers[4], { outcome: "refused" })],
 ])('%s breaks "%s"', (_fault, invariant, spoil) => {

@@ -9,7 +9,7 @@ export const RESULTS_STAY = "an acknowledged result never changes or vanishes";
  * between `began` and `ended`, and one whose `outcome` is `unknown` perhaps never, so only what no such order can
  * explain is reported.
  *
- * - `steps`: by id, its `needs`, `isGate`, `rework` and `use` as poured, and its `result` and `history` as stored at the end.
+ * - `steps`: by id, its `mol`, `needs`, `isGate`, `rework` and `use` as poured, and its `result` and `history` as stored at the end.
  * - `holds`: times `from` and `until` which a `holder` certainly had a `step`.
  * - `starts`: claims, closes and workers' starts that were granted, with the `inputs` that they were given.
  * - `offers`: results and approvals. No two have the same `result`.
@@ -35,6 +35,7 @@ function closesOf({ steps, offers, rejections }, step) {
     result,
     offer: on(offers, step).find((offer) => offer.result === result && mayHaveLanded(offer)),
     isPresent: reason === undefined,
+    isAskedAgain: steps[step].isGate && reason?.startsWith("The work has changed since it was approved"),
     undoneBy: rejections.find((each) => each.reason === reason && mayHaveLanded(each)),
   }));
 }
@@ -109,7 +110,13 @@ function passedRejections(history, gate) {
 function lostResults(history, step) {
   const { steps, offers } = history;
   const isRework = (rejection) => rejection && comesFrom(steps, step, steps[rejection.step].rework);
-  const closes = closesOf(history, step).filter(({ isPresent, undoneBy }) => isPresent || isRework(undoneBy));
+  // An approval is taken back once another gate of its convoy has sent work back.
+  const hasOtherRework = history.rejections.some(
+    (each) => each.step !== step && steps[each.step].mol === steps[step].mol && !each.failsGate && mayHaveLanded(each),
+  );
+  const closes = closesOf(history, step).filter(
+    ({ isPresent, isAskedAgain, undoneBy }) => isPresent || isRework(undoneBy) || (isAskedAgain && hasOtherRework),
+  );
   const kept = closes.map(({ result }) => result);
   // A worker's report is only promised a place in the history, since the step may have moved on.
   const places = { acknowledged: kept, submitted: [...kept, ...steps[step].history.map(({ result }) => result)] };

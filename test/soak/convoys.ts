@@ -20,6 +20,7 @@ export async function pourConvoy(soak, { length, runOnly = false }) {
   const poured = steps.map(({ id, needs, type, convoy }) => [
     idOf(id),
     {
+      mol,
       needs: needs.map(idOf),
       isGate: type === "human",
       rework: idOf(convoy.rework),

@@ -140,7 +140,8 @@ export class Soak {
       const run = this.rig.spawn("/bin/sh", ["-c", RUN, "sh", String(limit)]);
       this.supervisor = { ...run, hasWorker: () => /started/.test(run.output.stderr) };
       const { signal, stdout, text } = await run.ended;
-      if (signal !== "SIGKILL" && !this.#end.signal.aborted) await this.noteError(["run"], stdout || text, isLimited);
+      if (signal !== "SIGKILL" && !this.#end.signal.aborted)
+        await this.noteError(["run"], stdout || `${signal} ${text}`, isLimited);
     }
   }
 

@@ -103,6 +103,16 @@ test("a write that runs out of room is an error, and leaves nothing half written
   expect((await rig.sh("ls .convoy/state/open | wc -l")).stdout.trim()).toBe("1");
 });
 
+test("a run that meets a limit on file size says so, and is not killed by it", async () => {
+  const rig = await rigOn();
+  await rig.pour([
+    { id: "a", convoy: { run: "true" } },
+    { id: "b", needs: ["a"], convoy: { run: "printf %04000d 0" } },
+  ]);
+  const { code, json } = await rig.sh("ulimit -f 12; exec convoy run --json");
+  expect([code, json?.error.message]).toEqual([1, expect.stringContaining("size limit")]);
+});
+
 test("the validation cache changes no answer: not when it is deleted or torn, nor when the file is edited in place", async () => {
   const { rig, mol, file } = await poured();
   await rig.ok("done", "a", "--result", 'A "result"\n🚚');

@@ -1,5 +1,6 @@
 import type { Caller, GitFacts } from "../model/caller.ts";
 import { type Molecule, perGraph, stepsNamed } from "../model/molecule.ts";
+import { isAskedAgain } from "../model/readiness.ts";
 import type { Checkout } from "../model/records.ts";
 import { isAside, isWork, type Step } from "../model/step.ts";
 import { isReadonly } from "../model/step-settings.ts";
@@ -31,13 +32,16 @@ export function useOf(molecule: Molecule, step: Step, isByRun: boolean): Use | u
   return isReadonly(step) ? undefined : isByRun ? "worker" : "session";
 }
 
+/** A holder that waits for a request, or for a gate that is asked again, goes on the moment it is answered. */
+const isOnlyAnAnswer = (blocker: Step): boolean => isAside(blocker) || isAskedAgain(blocker);
+
 /** The held steps that use a checkout. One that waits for another step has made way for it. */
 export function occupantsOf(molecule: Molecule, checkout?: string): Occupant[] {
   return molecule.index.all("held").flatMap((step) => {
     const use = useOf(molecule, step, isHeldByRun(molecule, step));
     const isHere = checkout === undefined || (step.claim?.record?.checkout ?? checkout) === checkout;
-    // A worker that waits for the answer to a request goes on the moment it comes.
-    const hasMadeWay = step.blockers.some((id) => !stepsNamed(molecule, [id]).some(isAside)) && !step.claim?.outdated;
+    const hasMadeWay =
+      step.blockers.some((id) => !stepsNamed(molecule, [id]).some(isOnlyAnAnswer)) && !step.claim?.outdated;
     return use && isHere && !hasMadeWay ? { mol: molecule.id, step, use } : [];
   });
 }

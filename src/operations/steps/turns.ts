@@ -1,7 +1,7 @@
 import type { Caller } from "../../core/model/caller.ts";
 import type { Molecule } from "../../core/model/molecule.ts";
 import { nameOf, type Step } from "../../core/model/step.ts";
-import { whenShippingOther } from "../../core/policy/approvals.ts";
+import { hasYetToStart, whenShippingOther } from "../../core/policy/approvals.ts";
 import { describeRival, type Occupant, rivalsIn } from "../../core/policy/checkout.ts";
 import { isWorkerOf } from "../../core/policy/supervision.ts";
 import { isRunningUnclaimed } from "../../core/policy/workers.ts";
@@ -23,7 +23,7 @@ export async function oustedAtWork({ workspace }: Context, molecule: Molecule): 
     isRunningUnclaimed(step, currentFacts()) || live.some(({ token }) => token === step.bead.marks.claim?.token);
 }
 
-/** Refuses to start a ready step beside whoever still works on it, or uses its checkout. */
+/** Refuses to start a step beside whoever still works on it, or uses its checkout. */
 export function requireItsTurn(
   molecule: Molecule,
   step: Step,
@@ -31,8 +31,9 @@ export function requireItsTurn(
   elsewhere: Occupant[],
   isStillWorkedOn: (step: Step) => boolean,
 ): void {
-  if (step.state !== "ready") return;
-  if (isStillWorkedOn(step))
+  // A claimed command may have made way for another step, and so takes its turn again when it starts.
+  if (step.state !== "ready" && !(step.claim && hasYetToStart(step))) return;
+  if (!step.claim && isStillWorkedOn(step))
     throw new ConvoyError(
       "held",
       `The last worker of ${nameOf(step)} has lost its claim, and has yet to end.`,
