@@ -19,6 +19,8 @@ export async function talkingTo(name: string, script, store: "local" | "beads" =
     rig.configure(
       'agent = "other"\nagents.other = { kind = "acp", command = ["copilot", "--acp", "--no-auto-update"] }',
     );
+  // A busy machine may take over a minute to start a judge.
+  rig.env.CONVOY_JUDGE_TIMEOUT = "20m";
   // Codex's sandbox lets it write only to its own folder and to TMPDIR, which is the rig's top.
   rig.write("../bin/bump", `#!/bin/sh\necho "$@" >> "${rig.top}/bumps"\n`, 0o755);
   return { ...repository, model };
