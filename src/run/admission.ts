@@ -74,9 +74,6 @@ export class Admission {
     this.#checkout = new SharedCheckout(context, run, convoys);
   }
 
-  /** Whether the run holds a convoy, and so knows who is at work on it without a read. */
-  readonly holds = (mol: string): boolean => this.#checkout.holds(mol);
-
   newTurn(): Turn {
     return { toWrite: true, toLand: true, places: this.#mostJobs() - this.#workers().length };
   }

@@ -37,10 +37,6 @@ export class SharedCheckout {
     private readonly convoys: Map<string, ConvoyRun>,
   ) {}
 
-  holds(mol: string): boolean {
-    return this.convoys.get(mol)?.state.is === "held";
-  }
-
   async refusal(task: Task, workers: Worker[]): Promise<Refusal | undefined> {
     const { molecule, step } = task;
     const { context } = this;
@@ -51,7 +47,7 @@ export class SharedCheckout {
     if (!writes(task) && !isCommand(task)) return undefined;
     if (workers.some((other) => other.record.writesIn ?? (writes(task) && isCommand(other.task))))
       return { queued: true };
-    const rival = step && rivalsIn(molecule, context.caller, await this.#occupantsBeside(molecule))(step);
+    const rival = step && (await this.#rivalOf(molecule, step));
     if (!rival) return isCommand(task) ? this.refusalForEdits(task) : undefined;
     // A worker or a command ends by itself. Any other claim may stand for good.
     if (rival.step.claim?.record?.exec) return inAMoment();
@@ -59,11 +55,15 @@ export class SharedCheckout {
     return { holdup: { verdict: "waiting", detail, hint: command("run", molecule.id, "--follow") } };
   }
 
-  async #occupantsBeside(molecule: Molecule): Promise<Occupant[]> {
-    const { caller } = this.context;
-    const held = [...this.convoys.values()].filter(({ id }) => id !== molecule.id && this.holds(id));
-    const others = await occupantsElsewhere(this.context, molecule, undefined, (mol) => this.holds(mol));
-    return [...held.flatMap((convoy) => occupantsOf(convoy.molecule, caller.checkout)), ...others];
+  /** What the run has read of its own convoys can show a rival, but may be too old to rule one out. */
+  async #rivalOf(molecule: Molecule, step: Step): Promise<Occupant | undefined> {
+    const { context } = this;
+    const among = (others: Occupant[]): Occupant | undefined => rivalsIn(molecule, context.caller, others)(step);
+    const held = [...this.convoys.values()].filter(({ id, state }) => id !== molecule.id && state.is === "held");
+    return (
+      among(held.flatMap((convoy) => occupantsOf(convoy.molecule, context.caller.checkout))) ??
+      among(await occupantsElsewhere(context, molecule, undefined, [step]))
+    );
   }
 
   async refusalForEdits(task: Task): Promise<Refusal | undefined> {

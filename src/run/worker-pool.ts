@@ -60,7 +60,7 @@ export class WorkerPool {
       for (const worker of prepared) pasts.set(worker, await this.#pastOf(worker));
       const molecule = await transact(this.context, { mol: convoy.id }, async (transaction) => {
         // Someone may have claimed a step in this checkout since the workers were admitted.
-        const elsewhere = await transaction.occupantsElsewhere(this.admission.holds);
+        const elsewhere = await transaction.occupantsElsewhere(prepared.flatMap(({ task }) => task.step ?? []));
         await transaction.apply((current) => {
           const rivalOf = rivalsIn(current, this.context.caller, elsewhere);
           const free = prepared.filter(({ task }) => !task.step || !rivalOf(task.step));

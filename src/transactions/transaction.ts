@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Bead, Snapshot } from "../core/model/bead.ts";
 import type { WorkspaceFacts } from "../core/model/caller.ts";
 import type { CurrentMolecule } from "../core/model/molecule.ts";
+import type { Step } from "../core/model/step.ts";
 import { applyWrites, type Write } from "../core/model/write.ts";
 import { type Recognition, withPendingWrites } from "../core/pending/pending-writes.ts";
 import type { Occupant } from "../core/policy/checkout.ts";
@@ -14,7 +15,7 @@ import { StaleRead, type StoreWriter } from "../store/port.ts";
 import { expected } from "../system/files.ts";
 import { type Context, factsIn } from "./context.ts";
 import { locate, type Target } from "./locate.ts";
-import { noteUnderWay, occupantsElsewhere } from "./under-way.ts";
+import { noteClaims, noteUnderWay, occupantsElsewhere } from "./under-way.ts";
 
 // Each round follows someone else's write, or stores what was pending.
 const MOST_ROUNDS = 50;
@@ -41,7 +42,7 @@ export async function transact<T>(
       await recognitionFor(context, snapshot),
       facts,
     );
-    return use(transaction).finally(() => noteUnderWay(store, transaction.molecule));
+    return use(transaction).finally(() => transaction.end());
   });
 }
 
@@ -64,6 +65,8 @@ export interface Decision {
 export class Transaction {
   molecule: CurrentMolecule;
   #collisions = 0;
+  /** A write that failed may still have been stored. */
+  #isInDoubt = false;
 
   constructor(
     private readonly context: Context,
@@ -92,9 +95,13 @@ export class Transaction {
     throw this.#contended();
   }
 
-  /** Who else uses the checkout. The lock keeps that true until this transaction ends. */
-  occupantsElsewhere(isKnown?: (mol: string) => boolean): Promise<Occupant[]> {
-    return occupantsElsewhere(this.context, this.molecule, this.writer, isKnown);
+  /** Who else uses the checkout that these steps need, or the ready ones. The lock keeps that true until this transaction ends. */
+  occupantsElsewhere(steps?: Step[]): Promise<Occupant[]> {
+    return occupantsElsewhere(this.context, this.molecule, this.writer, steps);
+  }
+
+  end(): void {
+    if (!this.#isInDoubt) noteUnderWay(this.context.store, this.molecule);
   }
 
   /** Stores steps that the root already lists. */
@@ -132,8 +139,11 @@ export class Transaction {
 
   /** False if someone else wrote first. */
   async #commit(writes: Write[]): Promise<boolean> {
+    if (writes.length === 0) return true;
+    noteClaims(this.context, this.molecule, writes);
+    this.#isInDoubt = true;
     try {
-      if (writes.length > 0) this.#hold(await this.writer.commit(this.stored, writes));
+      this.#hold(await this.writer.commit(this.stored, writes));
       return true;
     } catch (error) {
       if (!(error instanceof StaleRead)) throw error;
@@ -155,6 +165,7 @@ export class Transaction {
 
   #hold(snapshot: Snapshot): void {
     this.stored = snapshot;
+    this.#isInDoubt = false;
     this.molecule = withPendingWrites(snapshot, this.facts(), this.recognition);
   }
 

@@ -2,6 +2,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Molecule } from "../core/model/molecule.ts";
 import type { Step } from "../core/model/step.ts";
+import type { Write } from "../core/model/write.ts";
 import { withPendingWrites } from "../core/pending/pending-writes.ts";
 import { isOfRun, type Occupant, occupantsOf, USES, useOf } from "../core/policy/checkout.ts";
 import { isIsolated } from "../core/policy/checks.ts";
@@ -19,40 +20,57 @@ const UNPROVEN = "unproven";
 
 export const convoysUnderWay = (store: Store): string[] => namesIn(folderOf(store));
 
-/** Call this under the store's lock. */
+/** Call this under the store's lock, once `molecule` is known to be what the store holds. */
 export function noteUnderWay(store: Store, molecule: Molecule): void {
-  const path = join(folderOf(store), molecule.id);
-  const isUnproven = (step: Step): unknown => step.bead.marks.unproven && !isHeldByRun(molecule, step);
-  const mayCloseInBd =
-    store.name === "beads" && [...molecule.index.all("held"), ...molecule.index.all("failed")].some(isUnproven);
-  const uses = new Set(occupantsOf(molecule).map(({ use }) => use));
-  const words = [...USES.filter((use) => uses.has(use)), ...(mayCloseInBd ? [UNPROVEN] : [])].join(" ");
   try {
-    if (words === "") rmSync(path, { force: true });
-    else if (words !== readIfPresent(path)) {
-      mkdirSync(dirname(path), { recursive: true });
-      writeFileSync(path, words);
-    }
+    note(store, molecule, []);
   } catch (error) {
-    // The change itself is stored, and must not seem to have failed for want of an index.
+    // The change itself is stored, and a note that says too much costs only a read.
     if (!errnoOf(error)) throw error;
   }
 }
 
-/** The steps of other convoys that would keep one of this convoy's ready steps out of the caller's checkout. */
+/** A claim is noted before it is stored, so that no crash or full disk hides it from other convoys. */
+export function noteClaims({ store, caller }: Context, molecule: Molecule, writes: Write[]): void {
+  const words = writes.flatMap((write) => {
+    if (write.op !== "update" || write.status !== "in_progress") return [];
+    const step = molecule.index.get(write.id);
+    const mayCloseInBd = store.name === "beads" && write.marks?.unproven && !isOfRun(caller);
+    return (step && useOf(molecule, step, isOfRun(caller))) ?? (mayCloseInBd ? UNPROVEN : []);
+  });
+  if (words.length > 0) note(store, molecule, words);
+}
+
+function note(store: Store, molecule: Molecule, more: string[]): void {
+  const path = join(folderOf(store), molecule.id);
+  const isUnproven = (step: Step): unknown => step.bead.marks.unproven && !isHeldByRun(molecule, step);
+  const mayCloseInBd =
+    store.name === "beads" && [...molecule.index.all("held"), ...molecule.index.all("failed")].some(isUnproven);
+  const found = new Set([...occupantsOf(molecule).map(({ use }) => use), ...(mayCloseInBd ? [UNPROVEN] : []), ...more]);
+  const words = [...found].sort().join(" ");
+  if (words === "") rmSync(path, { force: true });
+  else if (words !== readIfPresent(path)) {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, words);
+  }
+}
+
+/** The steps of other convoys that would keep one of these steps out of the caller's checkout. */
 export async function occupantsElsewhere(
   context: Context,
   molecule: Molecule,
   reader?: StoreReader,
-  isKnown = (_mol: string) => false,
+  steps?: Step[],
 ): Promise<Occupant[]> {
   const { store, caller } = context;
-  const others = isIsolated(molecule) ? [] : convoysUnderWay(store).filter((id) => id !== molecule.id && !isKnown(id));
+  const others = isIsolated(molecule) ? [] : convoysUnderWay(store).filter((id) => id !== molecule.id);
   if (others.length === 0) return [];
-  const wanted = new Set(molecule.index.all("work").map((step) => useOf(molecule, step, isOfRun(caller))));
+  const wanted = new Set((steps ?? molecule.index.all("work")).map((step) => useOf(molecule, step, isOfRun(caller))));
   const mayClash = (id: string): boolean => {
-    const uses = readIfPresent(join(folderOf(store), id))?.split(" ") ?? [];
-    return USES.some((use) => uses.includes(use) && [...wanted].some((own) => own && own !== use));
+    const words = readIfPresent(join(folderOf(store), id));
+    // An empty note was cut short, and may stand for any use.
+    const uses = USES.filter((use) => words === "" || words?.includes(use));
+    return uses.some((use) => [...wanted].some((own) => own && own !== use));
   };
   return occupantsIn(context, others.filter(mayClash), caller.checkout, reader);
 }

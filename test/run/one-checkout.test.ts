@@ -1,6 +1,8 @@
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { ticketsIn } from "../soak/processes.ts";
 import { steeredRepository } from "../support/repository.ts";
-import { chain, formulaOf, rulesOn } from "../support/rig.ts";
+import { chain, formulaOf, onBeads, rigOn, rulesOn } from "../support/rig.ts";
 import { runToEnd, startRun, steered, steeredRig } from "../support/steering.ts";
 
 const command = (id: string, run = "true", more = {}) => ({ id, convoy: { run }, ...more });
@@ -52,6 +54,30 @@ describe("one checkout has one writer", () => {
     expect((await rig.refused("exec", "ship", "--as", "ann")).message).toContain("must wait its turn");
     await rig.ok("done", "other", "--result", "Done", "--as", "bob");
     expect((await rig.ok("exec", "ship", "--as", "ann")).state).toBe("complete");
+  });
+
+  test("a claim that other convoys could not learn of is not made", async () => {
+    const rig = await rulesOn();
+    await rig.pour(chain("edit"));
+    rig.write(".convoy/state/under-way", "");
+    expect((await rig.run("claim", "edit")).text).toContain("under-way");
+    expect(await rig.states()).toEqual({ edit: "ready" });
+  });
+
+  test("a claim is seen from other convoys though its note was cut short", async () => {
+    const rig = await rulesOn();
+    const [mol, other] = [await rig.pour(chain("edit")), await rig.pour([command("ship")])];
+    await rig.ok("claim", `${mol}.1`, "--as", "ann");
+    rig.write(`.convoy/state/under-way/${mol}`, "");
+    expect((await rig.refused("exec", `${other}.1`)).message).toContain("ann is at edit");
+  });
+
+  test("a note that outlives its convoy does not list it as open", async () => {
+    const rig = await rulesOn();
+    const mol = await rig.pour(chain("edit"));
+    await rig.finish("edit");
+    rig.write(`.convoy/state/under-way/${mol}`, "session");
+    expect((await rig.ok("list")).convoys).toEqual([]);
   });
 
   test("a run waits for a session in another convoy, and a session for the run's worker", async () => {
@@ -109,6 +135,46 @@ describe("one checkout has one writer", () => {
     await worker.done();
     for (const key of ["first", "a"]) await (await fake.next(key)).done();
     expect((await run.result()).verdict).toBe("complete");
+  });
+});
+
+onBeads("one checkout has one writer, on beads", () => {
+  test.each([
+    ["is killed", "kill -KILL $PPID"],
+    ["seems to fail", "true"],
+  ])("when a claim is stored and then %s", async (_name, fault) => {
+    const rig = await rigOn("beads");
+    const [mol, other] = [await rig.pour(chain("edit")), await rig.pour([command("ship")])];
+    rig.injectFault(`[ -e "$RIG/cut" ] && exit 1
+      if [ -n "$WRITES" ]; then "$BD" "$@" >/dev/null 2>&1; touch "$RIG/cut"; ${fault}; exit 1; fi`);
+    expect((await rig.run("claim", `${mol}.1`, "--as", "ann")).code).not.toBe(0);
+    rig.injectFault();
+    expect((await rig.refused("exec", `${other}.1`)).message).toContain("ann is at edit");
+  });
+
+  test("when a session claims in one of a run's convoys just as the run starts a writer in another", async () => {
+    const { rig, fake } = await steeredRig("beads");
+    const first = await rig.pour(chain("edit"));
+    const second = await rig.pour([
+      { id: "ok", type: "human" },
+      { id: "write", needs: ["ok"], priority: 0 },
+      { id: "read", needs: ["ok"], convoy: { readonly: true } },
+    ]);
+    const run = startRun(rig, first, second, "--follow", "--jobs", "4", "--every", "0.2", "--retry-delay", "1h");
+    await (await fake.next("edit")).exit(1);
+    await expect.poll(() => run.output.stderr).toContain("failed");
+
+    await rig.sh("mkfifo ../go");
+    rig.injectFault('[ -n "$WRITES" ] && [ -n "$PAUSE" ] && touch "$RIG/paused" && cat "$RIG/go"');
+    const claimed = rig.sh(`PAUSE=1 convoy claim ${first}.1 --as ann`);
+    await expect.poll(() => rig.has("../paused")).toBe(true);
+    await rig.bd("close", `${second}.1`, "--force");
+    await expect.poll(() => ticketsIn(join(rig.dir, ".beads/convoy/lock")).map(({ pid }) => pid)).toContain(run.pid);
+    rig.injectFault();
+    await rig.sh(": > ../go");
+    expect((await claimed).code).toBe(0);
+    await fake.next("read");
+    expect((await rig.states(second)).write).toBe("ready");
   });
 });
 

@@ -164,8 +164,8 @@ function requireSession(step: Step, session: SessionMark | null | undefined): Se
 
 /** Without worktrees, another step's edits would pass for the person's. */
 async function requireFreeCheckout(context: Context, molecule: CurrentMolecule, step: Step): Promise<void> {
-  const elsewhere = await occupantsElsewhere(context, molecule);
-  requireItsTurn(molecule, { ...step, state: "ready" }, context.caller, elsewhere ?? [], () => false);
+  const elsewhere = await occupantsElsewhere(context, molecule, undefined, [step]);
+  requireItsTurn(molecule, { ...step, state: "ready" }, context.caller, elsewhere, () => false);
 }
 
 /**
@@ -198,7 +198,7 @@ function hold(
   const { caller } = context;
   const id = randomId(8);
   return transact(context, target, async (transaction) => {
-    const elsewhere = await transaction.occupantsElsewhere();
+    const elsewhere = await transaction.occupantsElsewhere([requireStep(transaction.molecule, target.step)]);
     await transaction.apply((molecule) => {
       const step = requireStep(molecule, target.step);
       if (reason) return { writes: isFinished(step) ? reopen(molecule, step, caller, reason, id) : [] };

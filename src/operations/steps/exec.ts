@@ -38,7 +38,7 @@ export async function exec(context: Context, request: ExecRequest): Promise<Exec
   requireLoopAllowed(caller);
   const by = { process: processRef(process.pid), newToken: randomId(TOKEN_LENGTH), token: request.token };
   const { molecule, id, wasHeld } = await transact(context, request, async (transaction) => {
-    const elsewhere = await transaction.occupantsElsewhere();
+    const elsewhere = await transaction.occupantsElsewhere([requireStep(transaction.molecule, request.step)]);
     const isStillWorkedOn = await oustedAtWork(context, transaction.molecule);
     const started = await transaction.apply((current) => {
       const wanted = requireStep(current, request.step);
