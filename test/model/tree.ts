@@ -15,6 +15,9 @@ export const TREE_AGENT = "r=$(mktemp -u run-XXXXXXXX); printf $r > $CONVOY_STEP
  */
 export class TreeGame {
   readonly transcript = [];
+  /** When a step was last seen to have been done, or opened again. */
+  movedAt = Date.now();
+  #done = "";
   /** The branch's tips that a person saw at the gate, and then approved. */
   readonly #approved = new Set<string>();
   readonly #faults = [];
@@ -48,6 +51,8 @@ export class TreeGame {
   /** False once the convoy is complete. */
   async move() {
     const { steps = [], verdict } = (await this.#call("status", this.mol)) ?? {};
+    const done = steps.flatMap(({ key, state }) => (state === "done" ? key : [])).join();
+    if (verdict && done !== this.#done) [this.#done, this.movedAt] = [done, Date.now()];
     const open = steps.filter(({ state, holder }) => state === "ready" || holder?.startsWith("holder"));
     const step = this.chance.pick(open);
     if (step?.kind === "human") await this.#answer(step);

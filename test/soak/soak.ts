@@ -120,8 +120,9 @@ export class Soak {
         wanted,
       );
       this.trees.push(game);
-      for (const deadline = Date.now() + STUCK_MS * 4; await game.move(); await setTimeout(50, 0, { signal }))
-        if (Date.now() > deadline) throw new Error(`Stuck:\n${(await this.rig.run("status", game.mol)).text}`);
+      for (; await game.move(); await setTimeout(50, 0, { signal }))
+        if (Date.now() - game.movedAt > STUCK_MS * 4)
+          throw new Error(`Stuck:\n${(await this.rig.run("status", game.mol)).text}`);
     }
   }
 
