@@ -63,13 +63,13 @@ test.each([
   ["a rework that nobody asked for", RESULTS_STAY, ({ rejections }) => rejections.pop()],
   ["a rework that goes too far back", RESULTS_STAY, ({ steps }) => change(steps.gate, { rework: "gate" })],
   [
-    "an approval that is taken back with no other rework",
+    "an approval that is taken back with no rework",
     RESULTS_STAY,
-    ({ steps }) =>
-      change(steps.gate, {
-        result: undefined,
-        history: [{ event: "reopened", result: "yes", reason: "The work has changed since it was approved." }],
-      }),
+    (history) => {
+      const reopened = { event: "reopened", result: "yes", reason: "The work has changed since it was approved." };
+      history.steps = { gate: { needs: [], isGate: true, history: [reopened] } };
+      history.rejections.pop();
+    },
   ],
   ["a worker's report that is nowhere", RESULTS_STAY, ({ steps }) => change(steps.docs, { result: undefined })],
   ["a refused result that was stored", RESULTS_STAY, ({ offers }) => change(offers[4], { outcome: "refused" })],

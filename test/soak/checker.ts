@@ -110,12 +110,12 @@ function passedRejections(history, gate) {
 function lostResults(history, step) {
   const { steps, offers } = history;
   const isRework = (rejection) => rejection && comesFrom(steps, step, steps[rejection.step].rework);
-  // An approval is taken back once another gate of its convoy has sent work back.
-  const hasOtherRework = history.rejections.some(
-    (each) => each.step !== step && steps[each.step].mol === steps[step].mol && !each.failsGate && mayHaveLanded(each),
+  // An approval is taken back when work that any gate of its convoy sent back is done again, also its own.
+  const hasRework = history.rejections.some(
+    (each) => steps[each.step].mol === steps[step].mol && !each.failsGate && mayHaveLanded(each),
   );
   const closes = closesOf(history, step).filter(
-    ({ isPresent, isAskedAgain, undoneBy }) => isPresent || isRework(undoneBy) || (isAskedAgain && hasOtherRework),
+    ({ isPresent, isAskedAgain, undoneBy }) => isPresent || isRework(undoneBy) || (isAskedAgain && hasRework),
   );
   const kept = closes.map(({ result }) => result);
   // A worker's report is only promised a place in the history, since the step may have moved on.

@@ -167,7 +167,7 @@ export class Soak {
       stepsByRun: results.filter((result) => result.startsWith("run-")).length,
       seconds: Math.round((Date.now() - began) / 1000),
     };
-    const violations = violationsIn({ ...this.history, steps });
+    const violations = violationsIn({ ...this.history, steps }).map((each) => ({ ...each, stored: steps[each.step] }));
     for (const game of this.trees)
       violations.push(
         ...(await game.violations()).map((detail) => ({ invariant: "the tree", step: game.mol, detail })),

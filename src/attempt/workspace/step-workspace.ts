@@ -88,6 +88,7 @@ export class StepWorkspace {
         error instanceof BrokenManifest ? undefined : Promise.reject(error),
       );
     worktree.note({ isNew: false });
+    this.#worktreeOfOusted()?.note({ isReplaced: true });
   }
 
   /** Finishes whatever a crash, a move of the repository or an agent left half done in the worktree. */
@@ -142,11 +143,16 @@ export class StepWorkspace {
 
   /** The files of the last holder who was put out, as they are now. What that holder writes later never lands. */
   async #workOfOusted(branch: string): Promise<Work | undefined> {
-    const { worktreesLeft = 0, left } = this.step.bead.marks;
     // After a rework the step has no `left`, and that work is on the branch or was dropped.
-    if (!left || worktreesLeft === 0) return undefined;
+    const earlier = this.step.bead.marks.left && this.#worktreeOfOusted();
+    return earlier && (await this.repository.tip(branch)) ? earlier.work(branch) : undefined;
+  }
+
+  #worktreeOfOusted(): Worktree | undefined {
+    const { worktreesLeft = 0 } = this.step.bead.marks;
+    if (worktreesLeft === 0) return undefined;
     const earlier = new Worktree(this.repository, worktreeName(this.step, worktreesLeft - 1));
-    return earlier.exists && (await this.repository.tip(branch)) ? earlier.work(branch) : undefined;
+    return earlier.exists && !earlier.notes.isReplaced ? earlier : undefined;
   }
 
   /** The branch may have moved since the claim, here or on its remote. */

@@ -9,6 +9,8 @@ export const notesSchema = z.partial(
     v: z.literal(FORMAT),
     /** Nobody has worked in the worktree yet, so it can be thrown away. */
     isNew: z.boolean(),
+    /** Its holder was put out and the next one has begun, so its files are not handed on again. */
+    isReplaced: z.boolean(),
     needsSetup: z.boolean(),
     /** The blobs that `setup` wrote, keyed by "/" and the path. While unchanged, they are not the step's work. */
     fromSetup: z.record(z.string(), z.string()),

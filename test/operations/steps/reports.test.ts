@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { isolated, repositoryRig } from "../../support/repository.ts";
@@ -67,6 +67,29 @@ describe("a report belongs to the claim that made it", () => {
     expect(await git("ls-tree --name-only out")).toBe("README.md\nearly");
     expect((await rig.ok("clean")).kept).toMatchObject([{ name: old, reason: expect.stringContaining("late") }]);
     expect(existsSync(worktree)).toBe(false);
+  });
+
+  test.each([
+    ["in the same round", false],
+    ["after a rework", true],
+  ])("nor does it land when the next holder dies with no worktree left, %s", async (_name, isReworked) => {
+    const { rig, git } = await repositoryRig();
+    await rig.pour(chain("a", "b"), isolated({ branch: "out" }));
+    const { worktree: old } = await rig.ok("claim", "a", "--as", "ann");
+    await rig.ok("unclaim", "a", "--force");
+    if (isReworked) {
+      await rig.ok("claim", "a", "--as", "bob");
+      await rig.ok("done", "a", "--result", "bob's", "--as", "bob");
+      await rig.ok("reopen", "a", "--reason", "Again");
+    }
+    const agent = rig.agent();
+    const { worktree } = (await agent.run("claim", "a")).json;
+    writeFileSync(join(old, "late"), "ann");
+    await agent.die();
+    rmSync(worktree, { recursive: true });
+    writeFileSync(join((await rig.ok("claim", "a", "--as", "cy")).worktree, "own"), "cy");
+    await rig.ok("done", "a", "--result", "cy's", "--as", "cy");
+    expect(await git("ls-tree --name-only out")).toBe("README.md\nown");
   });
 });
 
