@@ -119,8 +119,11 @@ onHosts("hosts on one Dolt server", () => {
     await waiting.prints(/Waiting on/);
     await killServer();
     await Promise.all([waiting, other].map(({ prints }) => prints(/Trying again/)));
-    expect((await ash.start(["convoy", "list"]).ended).stderr).toContain("cannot reach the Dolt server at");
+    const list = () => ash.start(["convoy", "list"]).ended;
+    // Repeated failures open bd's circuit breaker, which has words of its own and takes a while to close.
+    for (let tries = 0; tries < 6; tries++) expect((await list()).stderr).toContain("cannot reach the Dolt server");
     await startServer();
+    await expect.poll(async () => (await list()).code).toBe(0);
 
     pause(birch, "only");
     await pour(formulaOf(commands(["only"], `${PAUSABLE}\nhostname`)), 2);

@@ -10,7 +10,8 @@ import { OWN_CALL } from "../../port.ts";
 
 const CONTENTION =
   /Error 12(?:13|05)|serializ|deadlock (?:found|detected)|try restarting|exclusive lock|database is locked|lock wait/i;
-const UNREACHABLE = /Dolt server unreachable at (\S+:\d+): dial/;
+// After five failures in a minute, bd stops trying for a while, and no longer names the server.
+const UNREACHABLE = /Dolt server unreachable( at \S+:\d+): dial|circuit breaker is open/;
 const REIMPORT = /auto-importing .* into empty database/;
 
 export const SAFE_TO_REPEAT = advice`See ${command("doctor")}. It is safe to repeat the command.`;
@@ -135,10 +136,10 @@ export class Bd {
       .filter((line) => !/^(?:[{}[\]]|Warning:.*)?$/.test(line))
       .join(" ")
       .slice(0, 600);
-    const [, server] = UNREACHABLE.exec(said) ?? [];
-    if (server) {
+    const [isUnreachable, where = ""] = UNREACHABLE.exec(said) ?? [];
+    if (isUnreachable) {
       const advice = "Start it, or check the network. If it is one that bd runs for this project: bd dolt start";
-      return new BdFailure(`bd cannot reach the Dolt server at ${server}.`, advice);
+      return new BdFailure(`bd cannot reach the Dolt server${where}.`, advice);
     }
     const hint = /no beads (?:database|project)|bd init/i.test(said)
       ? 'Run bd init, or put store = "local" in .convoy/config.toml.'
