@@ -20,7 +20,7 @@ function writeFiles(folder: string, count: number, lines: number) {
 function repositoryOf(files: number, script: string) {
   const workspace = new Workspace();
   writeFiles(workspace.dir, files, 50);
-  workspace.run("sh", "-c", "git add -A && git commit --quiet -m first && git gc --quiet");
+  workspace.run("sh", "-c", "git add -A && git -c gc.auto=0 commit --quiet -m first && git gc --quiet");
   const config = join(workspace.env.HOME, ".config", "convoy");
   mkdirSync(config, { recursive: true });
   const command = ["sh", "-c", `cat >/dev/null; ${script}; convoy done --result made`];
