@@ -3,6 +3,7 @@ import { ConvoyError } from "../core/text/errors.ts";
 import { fileStamp } from "../system/files.ts";
 import type { Lock } from "../system/lock/lock.ts";
 import { findProgram, type ProgramResult, runProgram } from "../system/processes/program.ts";
+import { filesInStatus, STATUS } from "./status.ts";
 import { UNSET_GIT_VARIABLES } from "./variables.ts";
 
 const TIMEOUT_MS = 600_000;
@@ -101,11 +102,7 @@ export class Git {
 
 /** The files that differ from HEAD or are untracked, as paths from the top of the checkout. */
 export async function uncommittedFiles(top: string, env: NodeJS.ProcessEnv): Promise<string[]> {
-  const status = await new Git(top, env).ask(["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames"]);
-  return (status ?? "")
-    .split("\0")
-    .flatMap((entry) => entry.slice(3) || [])
-    .filter((path) => !isStoreFile(path.replace(/^.*\/(?=\.(?:beads|convoy)\/)/, "")));
+  return filesInStatus(await new Git(top, env).ask(STATUS)).map(({ path }) => path);
 }
 
 /** Each uncommitted file, with a text that changes when it is written. */
@@ -114,7 +111,3 @@ export async function uncommittedStamps(top: string, env: NodeJS.ProcessEnv): Pr
 }
 
 export const nulSeparated = (paths: string[]): string => paths.map((path) => `${path}\0`).join("");
-
-/** What a store writes as a side effect, and is nobody's work. People edit the other files of `.beads`. */
-export const isStoreFile = (path: string): boolean =>
-  /^\.(?:beads\/(?!formulas\/|hooks\/|\.gitignore$|[^/]+\.(?:md|ya?ml)$)|convoy\/state\/)/.test(path);

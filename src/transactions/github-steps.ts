@@ -42,7 +42,7 @@ export async function checkGithubSteps(context: Context, molecule: Molecule): Pr
       const same = githubSteps(current).find(
         (each) => each.id === step.id && isDeepStrictEqual(subjectOf(current, each, factsIn(context)().git), subject),
       );
-      return { writes: same ? concludeGithub(current, same, report) : [] };
+      return { writes: same ? concludeGithub(current, same, report, subject.commits[0]) : [] };
     });
     wrote = true;
   }

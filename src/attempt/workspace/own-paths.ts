@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join, relative } from "node:path";
-import { isStoreFile } from "../../git/git.ts";
+import { isStoreFile } from "../../git/status.ts";
 import { UNSET_GIT_VARIABLES } from "../../git/variables.ts";
 import type { WorktreePlace } from "../../git/worktree-places.ts";
 import { PYTHON_FILES } from "../../project/proposals/python.ts";

@@ -40,6 +40,8 @@ export interface GitFacts {
   contains(commit: string, ancestor: string): boolean | undefined;
   /** Whether OWNER/REPO is one of the repository's remotes. */
   hasRemote(name: string): boolean;
+  /** The files that differ from HEAD or are untracked. `stamp` changes when one is written, which it was at `at`. */
+  uncommitted(): { path: string; isTracked: boolean; stamp: string; at: number }[];
   /** The steps, of those that landed in this order, whose work none of these refs has. */
   lacking(landed: { step: string; commit: string }[], refs: string[]): string[];
   /** The newest few commits that `tip` has beyond these refs and that no step made, a line each. */

@@ -3,7 +3,7 @@ import { someOf } from "../text/wording.ts";
 import { type Bead, type Edge, isAdopted, isClosed, isOrdering, isUnmerged } from "./bead.ts";
 import { inverted, reachable } from "./graph.ts";
 import { type Molecule, prerequisites } from "./molecule.ts";
-import { claimOn, endingOf, isConvoysOwn, isFulfilled, isLand, isOfLanding, type Step } from "./step.ts";
+import { claimOn, endingOf, isConvoysOwn, isFulfilled, isGithubGate, isLand, isOfLanding, type Step } from "./step.ts";
 import { lineageOf } from "./step-settings.ts";
 
 type Links = Pick<Step, "needs" | "blockers">;
@@ -34,7 +34,7 @@ export function linkNeeds(molecule: Molecule, children: Map<string, Bead[]>): vo
 
 /** Whether convoy has taken a gate's approval back, because the work changed. */
 export const isAskedAgain = (step: Step): boolean =>
-  step.kind === "human" && step.bead.marks.reopened?.via === "convoy" && !isClosed(step.bead);
+  (step.kind === "human" || isGithubGate(step)) && step.bead.marks.reopened?.via === "convoy" && !isClosed(step.bead);
 
 /** What was done or begun under the old approval stands. Every other step after the gate waits, however far after. */
 function holdBehind(molecule: Molecule, gate: Step): void {
@@ -160,13 +160,17 @@ export const growthIsLeftAt = ({ at }: { at: string }): number => Date.parse(at)
 export function readySince(molecule: Molecule, step: Step): number {
   const { createdAt, marks } = step.bead;
   if (marks.restarted) return Date.parse(marks.restarted);
-  const times = [createdAt, marks.reopened?.at, marks.failure && step.bead.updatedAt];
-  for (const id of step.needs) {
-    const need = beadIn(molecule, id);
-    if (need) times.push(endingOf(need)?.at ?? need.closedAt);
-  }
-  return times.reduce((latest: number, time) => Math.max(latest, time ? latestMeaning(time) : 0), 0);
+  const own = latestOf([createdAt, marks.reopened?.at, marks.failure && step.bead.updatedAt]);
+  return Math.max(own, needsMetAt(molecule, step));
 }
+
+export function needsMetAt(molecule: Molecule, { needs }: Step): number {
+  const beads = needs.flatMap((id) => beadIn(molecule, id) ?? []);
+  return latestOf(beads.map((need) => endingOf(need)?.at ?? need.closedAt));
+}
+
+const latestOf = (times: (string | undefined)[]): number =>
+  times.reduce((latest: number, time) => Math.max(latest, time ? latestMeaning(time) : 0), 0);
 
 function unblockedGithubSteps(molecule: Molecule): Step[] {
   if (molecule.missing.length > 0) return [];

@@ -120,6 +120,10 @@ export const isAllowed = ({ bead }: Step): boolean => endingOf(bead)?.how === "a
 export const isApproval = (step: Step): boolean =>
   step.kind === "human" && !isQuestion(step) && !isAside(step) && !isOfLanding(step) && !step.bead.frozen.counts;
 
+/** A formula's own step that waits for a workflow or a pull request. */
+export const isGithubGate = (step: Step): boolean =>
+  step.kind === "external" && step.bead.await?.type.startsWith("gh:") === true && !isOfLanding(step);
+
 /** Whether a step is part of a copy for an item of an earlier list. */
 export function isReplaced({ bead, parent }: Step): boolean {
   const { number = Number.POSITIVE_INFINITY } = bead.frozen.copy ?? {};

@@ -2,7 +2,7 @@ import { isClosed, isPouredByConvoy } from "../model/bead.ts";
 import type { GitFacts } from "../model/caller.ts";
 import { dependencyOrder, inverted, reachable } from "../model/graph.ts";
 import { type Molecule, perGraph, prerequisites, stepsNamed } from "../model/molecule.ts";
-import { isApproval, isFinished, isLand, isWork, type Step } from "../model/step.ts";
+import { isApproval, isFinished, isGithubGate, isLand, isWork, type Step } from "../model/step.ts";
 import { isReadonly, ownSettings } from "../model/step-settings.ts";
 import { rightsIn } from "../settings/settings.ts";
 import { digest } from "../text/digest.ts";
@@ -70,24 +70,26 @@ export function stepsShown(molecule: Molecule, gate: Step): string {
   return digest([sidesOf(molecule, gate).earlier, beside]);
 }
 
-/** For each step that may ship the work, the gates that it relies on: the nearest ones before it. */
-const gatesByShipper = perGraph((molecule) => {
+/** For each step that may ship the work, the gates of one kind that it relies on: the nearest ones before it. */
+function gatesByShipper(molecule: Molecule, isGate: (step: Step) => boolean): Map<string, string[]> {
   const { steps } = molecule;
   const before = (step: Step): Step[] => prerequisites(molecule, step);
   const shippers = new Map<string, string[]>();
-  const gates = steps.filter(isApproval);
+  const gates = steps.filter(isGate);
   if (gates.length === 0) return shippers;
   const beforeAGate = reachable(gates, before);
   const nearest = new Map<Step, string[]>();
   // A step is direct if no work lies between it and a gate. Of two gates in a row, both then count.
   const direct = new Set<Step>();
+  // A merge ends what the runs before it say, since the work goes on as another commit.
+  const isInARow = (gate: Step): boolean => direct.has(gate) && gate.bead.await?.type !== "gh:pr";
   for (const step of dependencyOrder(steps, before).order) {
     const passedOn = before(step).map((need) =>
-      isApproval(need) ? [need.id, ...((direct.has(need) && nearest.get(need)) || [])] : (nearest.get(need) ?? []),
+      isGate(need) ? [need.id, ...((isInARow(need) && nearest.get(need)) || [])] : (nearest.get(need) ?? []),
     );
     const ids = passedOn.length === 1 && passedOn[0] ? passedOn[0] : [...new Set(passedOn.flat())];
     nearest.set(step, ids);
-    if (before(step).some((need) => isApproval(need) || (direct.has(need) && !writes(need)))) direct.add(step);
+    if (before(step).some((need) => isGate(need) || (direct.has(need) && !writes(need)))) direct.add(step);
     const isLast = direct.has(step) && !beforeAGate.has(step) && !step.bead.frozen.final && !wasAdded(step, molecule);
     const reachesOut = Object.keys(rightsIn(ownSettings(step))).length > 0;
     if (
@@ -98,18 +100,25 @@ const gatesByShipper = perGraph((molecule) => {
       shippers.set(step.id, ids);
   }
   return shippers;
-});
+}
 
-const reliedOn = perGraph((molecule) => [...new Set([...new Set(gatesByShipper(molecule).values())].flat())]);
-const isApproved = ({ state }: Step): boolean => state === "done";
+/** A person's word and GitHub's do not stand in for each other. */
+const reliances = perGraph((molecule) => [isApproval, isGithubGate].map((isGate) => gatesByShipper(molecule, isGate)));
+const idsIn = (lists: (string[] | undefined)[]): string[] => [
+  ...new Set([...new Set(lists)].flatMap((ids) => ids ?? [])),
+];
+const reliedOn = perGraph((molecule) => idsIn(reliances(molecule).flatMap((gates) => [...gates.values()])));
+/** A GitHub gate has no `shown` mark if it was about outside work. */
+const isApproved = (gate: Step): boolean =>
+  gate.state === "done" && (isApproval(gate) || gate.bead.marks.shown !== undefined);
 
 /** The approved gates that some step has yet to rely on. */
 export const gatesInForce = (molecule: Molecule): Step[] => stepsNamed(molecule, reliedOn(molecule)).filter(isApproved);
 
 /** The approved gates whose work these steps would ship. */
 export function gatesReliedOnBy(molecule: Molecule, steps: Step[]): Step[] {
-  const lists = new Set(steps.map(({ id }) => gatesByShipper(molecule).get(id) ?? []));
-  return stepsNamed(molecule, [...new Set([...lists].flat())]).filter(isApproved);
+  const lists = reliances(molecule).flatMap((gates) => steps.map(({ id }) => gates.get(id)));
+  return stepsNamed(molecule, idsIn(lists)).filter(isApproved);
 }
 
 /** Whether the work has a commit that is neither what the gate showed, nor by a step that it let go ahead. */
@@ -127,7 +136,9 @@ export const hasYetToStart = ({ kind, claim }: Step): boolean => kind === "comma
 
 /** Why a step must not start in this checkout, if it would ship another branch than the one that was approved. */
 export function whenShippingOther(molecule: Molecule, step: Step, git: GitFacts): ReturnType<typeof whenSwitched> {
-  const isOther = ({ bead }: Step): boolean => !git.commitOf("HEAD")?.startsWith(bead.marks.shown?.commit ?? "");
+  // After a merge, the work is meant to ship from the base.
+  const isOther = ({ bead: { marks } }: Step): boolean =>
+    !marks.merged && !git.commitOf("HEAD")?.startsWith(marks.shown?.commit ?? "");
   const switched = gatesInForce(molecule).length > 0 ? whenSwitched(molecule, git.checkout()) : undefined;
   return switched && gatesReliedOnBy(molecule, [step]).some(isOther) ? switched : undefined;
 }

@@ -11,14 +11,19 @@ export const mayLag = (molecule: Molecule, git: GitFacts): boolean =>
   (remoteOf(molecule) !== undefined ||
     (molecule.root.marks.run?.process ?? git.checkout())?.host !== git.checkout()?.host);
 
+/** Whether the caller is in the checkout that the convoy has on record. */
+export function isAtHome({ root: { marks } }: Molecule, git: GitFacts): boolean {
+  const here = git.checkout();
+  return here !== undefined && marks.checkout?.host === here.host && marks.checkout.path === here.path;
+}
+
 /** The newest commit of a convoy's work. Undefined where this repository does not have it. */
 export function tipOf(molecule: Molecule, git: GitFacts): string | undefined {
   const { marks } = molecule.root;
   const [branch, here] = [branchOf(molecule), git.checkout()];
   if (!here) return undefined;
   const isHome = marks.checkout?.host === here.host;
-  const inCheckout = (): string | undefined =>
-    isHome && marks.checkout?.path === here.path ? git.commitOf("HEAD") : undefined;
+  const inCheckout = (): string | undefined => (isAtHome(molecule, git) ? git.commitOf("HEAD") : undefined);
   if (!branch) return (isHome && git.commitOf(`refs/heads/${marks.checkout?.branch}`)) || inCheckout();
   const tip = git.commitOf(`refs/heads/${branch}`);
   if (tip && !mayLag(molecule, git)) return tip;

@@ -5,6 +5,7 @@ import { readySince } from "../model/readiness.ts";
 import { isWork, type Step } from "../model/step.ts";
 import { isReadonly } from "../model/step-settings.ts";
 import type { Write } from "../model/write.ts";
+import { stepsShown } from "../policy/approvals.ts";
 import { useOf } from "../policy/checkout.ts";
 import { isIsolated } from "../policy/checks.ts";
 import { tipOf } from "../policy/tip.ts";
@@ -68,10 +69,12 @@ function runsCountFrom(molecule: Molecule, step: Step): number {
   return Math.floor(Math.min(from, readySince(molecule, step)) / 1000) * 1000;
 }
 
-export function concludeGithub(molecule: Molecule, step: Step, report: GithubReport): Write[] {
+export function concludeGithub(molecule: Molecule, step: Step, report: GithubReport, commit?: string): Write[] {
   const signed = ownSignature(molecule, "gh");
-  if (report.state === "passed")
-    return [close(step.bead, report.text, { how: "done", ...signed }, { merged: report.merged })];
+  if (report.state === "passed") {
+    const shown = commit ? { steps: stepsShown(molecule, step), commit } : undefined;
+    return [close(step.bead, report.text, { how: "done", ...signed }, { merged: report.merged, shown })];
+  }
   if (report.state === "failed") return markFailed(molecule, step, report.text, signed);
   if (step.wakesAt === undefined || step.wakesAt > molecule.now) return [];
   return markFailed(

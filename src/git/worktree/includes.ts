@@ -2,8 +2,9 @@ import { constants, cpSync, lstatSync, realpathSync } from "node:fs";
 import { join, relative } from "node:path";
 import { ifPresent, statIfPresent } from "../../system/files.ts";
 import { readTextFile } from "../../system/text-file.ts";
-import { type Git, isStoreFile, nulSeparated } from "../git.ts";
+import { type Git, nulSeparated } from "../git.ts";
 import type { Repository } from "../repository.ts";
+import { isStoreFile } from "../status.ts";
 
 export const INCLUDE_FILE = ".worktreeinclude";
 

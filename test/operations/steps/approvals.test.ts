@@ -1,9 +1,9 @@
-import { writeFileSync } from "node:fs";
+import { utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { isolated, repositoryRig } from "../../support/repository.ts";
 import { rulesOn, succeeded } from "../../support/rig.ts";
-import { runToEnd } from "../../support/steering.ts";
+import { runToEnd, steered } from "../../support/steering.ts";
 
 const gate = (id: string, needs: string[], convoy = {}) => ({ id, type: "human", needs, convoy });
 const command = (id: string, needs: string[], run = "true") => ({ id, needs, convoy: { run } });
@@ -119,6 +119,55 @@ describe("in one checkout", () => {
     await commit();
     expect((await rig.refused("exec", "ship")).code).toBe("not_ready");
     expect((await rig.ok("gates")).gates[0].inputs[0].result).toMatch(/git diff \w+ \w+/);
+  });
+});
+
+describe("uncommitted work", () => {
+  async function approved(steps = SHIPPING) {
+    const { rig, git } = await repositoryRig({ "other.md": "one\n" });
+    rig.write("notes.txt", "the user's own");
+    utimesSync(join(rig.dir, "notes.txt"), 0, 0);
+    await rig.pour(steps);
+    await rig.ok("claim", "build");
+    for (const path of ["README.md", "src/new.js"]) rig.write(path, "built");
+    await rig.finish("build");
+    await rig.ok("approve", "ok");
+    return { rig, git };
+  }
+
+  test.each([
+    ["an edit of a file that was approved", "echo more >> README.md", "README.md"],
+    ["an edit of another tracked file", "echo more >> other.md", "other.md"],
+    ["an edit of a new file of the work", "echo more >> src/new.js", "src/new.js"],
+    ["a new file that is staged", "echo more > late.js; git add late.js", "late.js"],
+    ["a deletion", "rm src/new.js", "git status"],
+    ["putting the work back", "git checkout README.md", "git status"],
+  ])("%s has the gate asked again, once", async (_name, edit, named) => {
+    const { rig } = await approved();
+    succeeded(await rig.sh(edit));
+    expect((await rig.refused("exec", "ship")).code).toBe("not_ready");
+    expect((await rig.ok("gates")).gates[0].inputs[0].result).toContain(named);
+    await rig.ok("approve", "ok", "--token", await tokenOf(rig));
+    await rig.ok("exec", "ship");
+  });
+
+  test("a log, the user's own file, staging and the steps after the gate leave the approval good", async () => {
+    const bump = command("bump", ["ok"], "echo 2 >> README.md; echo 2 >> src/new.js; touch dist");
+    const { rig } = await approved([...SHIPPING.slice(0, 2), bump, command("ship", ["bump"])]);
+    succeeded(await rig.sh("echo more >> notes.txt; git add README.md src"));
+    await rig.sh("convoy run > run.log 2>&1");
+    expect(await rig.states()).toMatchObject({ ok: "done", ship: "done" });
+  });
+
+  test("a run's worker does not ship an edit, and a session may begin its step with no claim", async () => {
+    for (const isRun of [true, false]) {
+      const { rig } = await approved([...SHIPPING.slice(0, 2), { id: "ship", needs: ["ok"] }]);
+      await steered(rig, "fake", "");
+      rig.write("README.md", "edited");
+      expect((await rig.states()).ship).toBe("ready");
+      if (isRun) expect((await runToEnd(rig)).verdict).toBe("gated");
+      else expect((await rig.ok("done", "ship", "--result", "shipped")).state).toBe("complete");
+    }
   });
 });
 

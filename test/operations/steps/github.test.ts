@@ -53,6 +53,28 @@ describe("a workflow's gate", () => {
     expect(await given([run("skipped")])).toBe("failed");
   });
 
+  test.each([
+    ["in one checkout", {}, "main"],
+    ["with worktrees", isolated({ branch: "out" }), "out"],
+  ])("%s is asked again about a commit that came after its green run", async (_name, settings, branch) => {
+    const { rig, git, given, run } = await pushed(CI, { convoy: { run: "true" } }, settings);
+    expect(await given([run("success")])).toBe("done");
+    const late = await git(`commit-tree -p ${branch} -m late ${branch}^{tree}`);
+    await git(`update-ref refs/heads/${branch} ${late}`);
+    expect((await rig.refused("exec", "ship")).code).toBe("not_ready");
+    expect(await given([run("success")])).toBe("blocked");
+    expect(await given([run("success"), run("success", 0, { headSha: late })])).toBe("done");
+    await rig.ok("exec", "ship");
+  });
+
+  test("about outside work is not asked again after a commit", async () => {
+    const more = { convoy: { run: "true" }, metadata: { repo: "them/library" } };
+    const { rig, git, given, run } = await pushed(CI, more);
+    await given([run("success", 0, { headSha: OTHER })]);
+    await git("commit -q --allow-empty -m late");
+    expect((await rig.states()).ship).toBe("ready");
+  });
+
   test("fails on a run by number that is of another commit, and at its timeout", async () => {
     const numbered = await pushed({ type: "gh:run", id: "7" });
     expect(await numbered.given(numbered.run("success", 0, { headSha: OTHER }))).toBe("failed");
@@ -110,4 +132,38 @@ test("a gate waits while an agent's edits are not committed, and a pull after th
   await git("commit -q --allow-empty -m colleague && git push -q");
   await rig.run("wait", "--timeout", "0");
   expect((await rig.states())["gate-ship"]).toBe("done");
+});
+
+test("a person's gate and GitHub's are each asked again, and what was done between them stands", async () => {
+  const { rig, git } = await repositoryRig();
+  rig.write("../bin/gh", GH, 0o755);
+  await rig.pour([
+    { id: "bump", gate: { type: "gh:run", id: "ci.yml" }, convoy: { run: "git commit -q --allow-empty -m bump" } },
+    { id: "ok", type: "human", needs: ["bump"] },
+    { id: "ship", needs: ["ok"], convoy: { run: "true" } },
+  ]);
+  const pass = async () => {
+    const run = { databaseId: 7, status: "completed", conclusion: "success", createdAt: new Date(Date.now() + 60_000) };
+    rig.write("../gh-answer", [{ ...run, headSha: await git("rev-parse HEAD") }]);
+    await rig.run("wait", "--timeout", "0");
+  };
+  await pass();
+  await rig.ok("exec", "bump");
+  await rig.ok("approve", "ok");
+  expect((await rig.states()).ship).toBe("ready");
+  await git("commit -q --allow-empty -m late");
+  expect(await rig.states()).toEqual({ "gate-bump": "blocked", bump: "done", ok: "blocked", ship: "blocked" });
+  await pass();
+  await rig.ok("approve", "ok");
+  await rig.ok("exec", "ship");
+});
+
+test("after a merge, a command ships from the base, and not from a branch with a later commit", async () => {
+  for (const isFromBase of [true, false]) {
+    const { rig, git, commit, given } = await pushed({ type: "gh:pr", id: "12" }, { convoy: { run: "true" } });
+    expect(await given({ state: "MERGED", headRefOid: commit, mergeCommit: { oid: OTHER } })).toBe("done");
+    if (isFromBase) await git("switch -qc base");
+    await git("commit -q --allow-empty -m late");
+    expect((await rig.run("exec", "ship")).code === 0).toBe(isFromBase);
+  }
 });
