@@ -1,6 +1,7 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Molecule } from "../core/model/molecule.ts";
+import type { Marks } from "../core/model/records.ts";
 import type { Step } from "../core/model/step.ts";
 import type { Write } from "../core/model/write.ts";
 import { withPendingWrites } from "../core/pending/pending-writes.ts";
@@ -35,18 +36,22 @@ export function noteClaims({ store, caller }: Context, molecule: Molecule, write
   const words = writes.flatMap((write) => {
     if (write.op !== "update" || write.status !== "in_progress") return [];
     const step = molecule.index.get(write.id);
-    const mayCloseInBd = store.name === "beads" && write.marks?.unproven && !isOfRun(caller);
-    return (step && useOf(molecule, step, isOfRun(caller))) ?? (mayCloseInBd ? UNPROVEN : []);
+    const isUnproven = mayCloseInBd(store, write.marks, isOfRun(caller));
+    return (step && useOf(molecule, step, isOfRun(caller))) ?? (isUnproven ? UNPROVEN : []);
   });
   if (words.length > 0) note(store, molecule, words);
 }
 
+/** bd closes a root with its last step, so only the note leads to a step that has yet to be verified. */
+const mayCloseInBd = (store: Store, marks: Marks | undefined, isByRun: boolean): boolean =>
+  store.name === "beads" && marks?.unproven === true && !isByRun;
+
 function note(store: Store, molecule: Molecule, more: string[]): void {
   const path = join(folderOf(store), molecule.id);
-  const isUnproven = (step: Step): unknown => step.bead.marks.unproven && !isHeldByRun(molecule, step);
-  const mayCloseInBd =
-    store.name === "beads" && [...molecule.index.all("held"), ...molecule.index.all("failed")].some(isUnproven);
-  const found = new Set([...occupantsOf(molecule).map(({ use }) => use), ...(mayCloseInBd ? [UNPROVEN] : []), ...more]);
+  const isUnproven = [...molecule.index.all("held"), ...molecule.index.all("failed")].some((step) =>
+    mayCloseInBd(store, step.bead.marks, isHeldByRun(molecule, step)),
+  );
+  const found = new Set([...occupantsOf(molecule).map(({ use }) => use), ...(isUnproven ? [UNPROVEN] : []), ...more]);
   const words = [...found].sort().join(" ");
   if (words === "") rmSync(path, { force: true });
   else if (words !== readIfPresent(path)) {
