@@ -180,7 +180,10 @@ export class BeadsReader {
 
   /** Uses a list filter, because every other way of naming an id to bd also matches parts of ids. */
   protected async rowsById(ids: string[]): Promise<RawRow[]> {
-    const unread = ids.filter((id) => !this.#rows.has(id) && isWellFormedId(id));
+    const isUnread = (id: string): boolean => !this.#rows.has(id) && isWellFormedId(id);
+    // A listing of the open issues that is still good, as after a pick from the backlog, costs no call.
+    if (ids.some(isUnread) && this.cache.get("")) await this.#list([]);
+    const unread = ids.filter(isUnread);
     for (let start = 0; start < unread.length; start += IDS_PER_CALL) {
       await this.#list(["--all", `--id=${unread.slice(start, start + IDS_PER_CALL).join(",")}`]);
     }
