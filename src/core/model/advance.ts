@@ -5,6 +5,7 @@ import { type Molecule, perGraph } from "./molecule.ts";
 import { isAskedAgain } from "./readiness.ts";
 import type { Step } from "./step.ts";
 import { filesOf } from "./step-settings.ts";
+import { editedPositions } from "./write.ts";
 
 /** Keyed by the root issue's object identity, which only snapshots derived by this process's own writes share. */
 const latest = new WeakMap<Bead, Molecule>();
@@ -65,7 +66,7 @@ function advanced(earlier: Molecule, snapshot: Snapshot, now: number): Molecule 
 function changedBeads(before: Snapshot, after: Snapshot): Bead[] | undefined {
   if (before.outside !== after.outside || before.steps.length !== after.steps.length) return undefined;
   const changed: Bead[] = [];
-  for (let at = before.steps === after.steps ? after.steps.length : 0; at < after.steps.length; at++) {
+  for (const at of editedPositions(before.steps, after.steps)) {
     const old = before.steps[at];
     const bead = after.steps[at];
     if (old === bead || !old || !bead) continue;

@@ -35,7 +35,7 @@ export function progressOf(molecule: Molecule): { done: number; total: number } 
   const { steps, missing, index } = molecule;
   const asides = asidesOf(molecule);
   return {
-    done: index.all("finished").length - asides.filter(isFinished).length,
+    done: index.count("finished") - asides.filter(isFinished).length,
     total: steps.length + missing.length - asides.length,
   };
 }

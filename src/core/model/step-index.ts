@@ -57,6 +57,13 @@ export class StepIndex {
     return found;
   }
 
+  count(situation: Situation): number {
+    const code = SITUATIONS.indexOf(situation);
+    let count = 0;
+    for (let at = 0; at < this.codes.length; at++) if (this.codes[at] === code) count++;
+    return count;
+  }
+
   any(situation: Situation): boolean {
     return this.codes.includes(SITUATIONS.indexOf(situation));
   }

@@ -92,6 +92,16 @@ function updated(bead: Bead, changes: Changes, at: string): Bead {
 /** Positions by id for each step list. A copy that only replaces steps shares the map of its source. */
 const indexes = new WeakMap<Bead[], Map<string, number>>();
 
+/** Where a step list differs from its source. The source's own `positions` stand for it, so that no list keeps another alive. */
+const edits = new WeakMap<Bead[], { positions: number[]; source?: number[] }>();
+
+/** The positions at which two step lists of one length may differ. */
+export function editedPositions(before: Bead[], after: Bead[]): Iterable<number> {
+  if (before === after) return [];
+  const edit = edits.get(after);
+  return edit?.source && edit.source === edits.get(before)?.positions ? edit.positions : after.keys();
+}
+
 /** A snapshot with some beads replaced or added. An edit costs the same however many steps there are. */
 export class EditedSnapshot {
   readonly #changed = new Map<string, Bead>();
@@ -119,7 +129,14 @@ export class EditedSnapshot {
   get snapshot(): Snapshot {
     const { base } = this;
     const steps = base.steps.slice();
-    for (const [id, bead] of this.#changed) if (id !== base.root.id) steps[this.#index.get(id) ?? steps.length] = bead;
+    const positions: number[] = [];
+    for (const [id, bead] of this.#changed) {
+      if (id === base.root.id) continue;
+      const position = this.#index.get(id) ?? steps.length;
+      steps[position] = bead;
+      positions.push(position);
+    }
+    edits.set(steps, { positions, source: edits.get(base.steps)?.positions });
     if (steps.length === base.steps.length) indexes.set(steps, this.#index);
     return { ...base, root: this.root, steps };
   }
