@@ -6,7 +6,7 @@ import { type GithubReport, type GithubSubject, namesOne } from "../core/transit
 import { gh, type Where } from "./gh.ts";
 
 const RUN_FIELDS = "databaseId,status,conclusion,createdAt,url,headSha,event";
-const PULL_REQUEST_FIELDS = "state,url,headRefOid,commits,mergeCommit,mergedAt";
+const PULL_REQUEST_FIELDS = "state,url,headRefOid,commits,mergeCommit,mergedAt,baseRefName";
 /** gh pages up to this many, which is all that GitHub gives for one search. */
 const MOST_RUNS = 1000;
 
@@ -28,6 +28,7 @@ const pullRequestSchema = z.object({
   commits: z.optional(z.array(commitSchema)),
   mergeCommit: z.nullish(commitSchema),
   mergedAt: z.nullish(z.string()),
+  baseRefName: z.optional(z.string()),
 });
 
 export function askGithub(
@@ -56,6 +57,7 @@ async function askAboutPullRequest(
     commits = [],
     mergeCommit,
     mergedAt,
+    baseRefName: base,
   } = await gh(args, pullRequestSchema, where);
   const name = `The pull request ${url}`;
   if (state !== "MERGED" && state !== "CLOSED") return { state: "pending", text: `${name} is still open.` };
@@ -64,7 +66,7 @@ async function askAboutPullRequest(
   const holdsOwn =
     !own ||
     [head, mergeCommit?.oid, ...commits.map(({ oid }) => oid)].includes(own) ||
-    (head && git.contains(head, own)) ||
+    (head && !subject.hasChanged && git.contains(head, own)) ||
     isPulledSince(mergeCommit?.oid, mergedAt, subject, git);
   if (!holdsOwn || Date.parse(mergedAt ?? "") < subject.notBefore) {
     // A branch may yet get another pull request.
@@ -75,7 +77,7 @@ async function askAboutPullRequest(
     };
   }
   if (state === "CLOSED") return { state: "failed", text: `${name} was closed without a merge.` };
-  return { state: "passed", text: `${name} was merged.`, merged: mergeCommit?.oid };
+  return { state: "passed", text: `${name} was merged.`, merged: mergeCommit?.oid, base };
 }
 
 /** After a pull, the checkout's commit is newer than the merge, and has nothing that is not pushed. */

@@ -2,11 +2,11 @@ import { join } from "node:path";
 import type { GitFacts } from "../core/model/caller.ts";
 import type { Checkout } from "../core/model/records.ts";
 import { once } from "../core/text/values.ts";
-import { changedAt, fileStamp, readIfPresent } from "../system/files.ts";
+import { readIfPresent } from "../system/files.ts";
 import { here } from "../system/processes/liveness.ts";
 import { linkedGitFolder, type Workspace } from "../system/workspace.ts";
 import { lacking, STEP_TRAILER } from "./lacking.ts";
-import { filesInStatus, STATUS } from "./status.ts";
+import { contentOf, uncommitted } from "./status.ts";
 import { UNSET_GIT_VARIABLES } from "./variables.ts";
 
 /** Answers for the rules, which cannot wait for a promise. git starts only when one asks, and once for each question. */
@@ -46,12 +46,8 @@ export function gitFactsIn({ gitTop, checkout: path }: Workspace, env: NodeJS.Pr
         .toLowerCase()
         .split(/(?:\.git)?\/? \(\w+\)\n/)
         .some((line) => line.replaceAll(":", "/").endsWith(`/${name.toLowerCase()}`)),
-    uncommitted: once(() =>
-      filesInStatus(output("--no-optional-locks", ...STATUS)).map((file) => {
-        const whole = join(gitTop ?? path, file.path);
-        return { ...file, stamp: fileStamp(whole), at: changedAt(whole) };
-      }),
-    ),
+    uncommitted: once(() => uncommitted(output, gitTop ?? path)),
+    contentOf: (file) => contentOf(output, join(gitTop ?? path, file)),
     lacking: (landed, refs) => lacking(output, landed, refs),
     commitsOfNoStep(tip, refs) {
       const filter = [

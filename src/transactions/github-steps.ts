@@ -1,14 +1,15 @@
-import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import type { GitFacts, UncommittedFile } from "../core/model/caller.ts";
 import type { Molecule } from "../core/model/molecule.ts";
-import { githubSteps } from "../core/model/readiness.ts";
+import { githubSteps, needsMetAt } from "../core/model/readiness.ts";
 import type { Step } from "../core/model/step.ts";
+import { isLog } from "../core/pending/uncommitted.ts";
+import { guardsShipping } from "../core/policy/approvals.ts";
+import { isIsolated } from "../core/policy/checks.ts";
 import { someOf } from "../core/text/wording.ts";
 import { concludeGithub, type GithubReport, subjectOf, turnsBefore } from "../core/transitions/github.ts";
 import { askGithub } from "../forge/gates.ts";
 import { GithubError } from "../forge/gh.ts";
-import { uncommittedFiles } from "../git/git.ts";
-import { changedAt } from "../system/files.ts";
 import { type Context, factsIn } from "./context.ts";
 import { change } from "./transaction.ts";
 
@@ -30,8 +31,7 @@ export async function checkGithubSteps(context: Context, molecule: Molecule): Pr
       );
       return { state: "pending", text: `GitHub could not be asked: ${error.message}` };
     });
-    const left =
-      answer.state === "passed" && subject.commits.length > 0 ? await uncommittedWork(context, molecule, step) : [];
+    const left = answer.state === "passed" && subject.commits.length > 0 ? uncommittedWork(molecule, step, git) : [];
     const text = `The work before it is not all committed, so GitHub has not seen ${someOf(left)}. Commit and push that, or put it back.`;
     const report: GithubReport = left.length > 0 ? { state: "pending", isAmiss: true, text } : answer;
     if (report.isAmiss) context.warn(`${step.key} goes on waiting. ${report.text}`);
@@ -49,15 +49,13 @@ export async function checkGithubSteps(context: Context, molecule: Molecule): Pr
   return wrote;
 }
 
-async function uncommittedWork(
-  { workspace: { gitTop }, env }: Context,
-  molecule: Molecule,
-  step: Step,
-): Promise<string[]> {
+/** What an agent step before the gate left uncommitted, and any later edit that a step after it would ship. */
+function uncommittedWork(molecule: Molecule, step: Step, git: GitFacts): string[] {
+  if (isIsolated(molecule)) return [];
   const turns = turnsBefore(molecule, step);
-  if (!gitTop || turns.length === 0) return [];
-  return (await uncommittedFiles(gitTop, env)).filter((path) => {
-    const at = changedAt(join(gitTop, path));
-    return turns.some(({ from, to }) => at >= from && at <= to);
-  });
+  const editsFrom = guardsShipping(molecule, step) ? needsMetAt(molecule, step) : Number.POSITIVE_INFINITY;
+  const isWork = ({ path, isTracked, writtenAt }: UncommittedFile): boolean =>
+    !isLog(path) &&
+    ((isTracked && writtenAt > editsFrom) || turns.some(({ from, to }) => writtenAt >= from && writtenAt <= to));
+  return git.uncommitted().flatMap((file) => (isWork(file) ? file.path : []));
 }

@@ -33,6 +33,14 @@ export interface Facts {
   isAlive(process: ProcessRef, seenAt: string): boolean;
 }
 
+export interface UncommittedFile {
+  /** From the top of the checkout. */
+  path: string;
+  isTracked: boolean;
+  madeAt: number;
+  writtenAt: number;
+}
+
 /** What git says in the caller's repository. A question that it cannot answer gives undefined. */
 export interface GitFacts {
   checkout(): Checkout | undefined;
@@ -40,8 +48,10 @@ export interface GitFacts {
   contains(commit: string, ancestor: string): boolean | undefined;
   /** Whether OWNER/REPO is one of the repository's remotes. */
   hasRemote(name: string): boolean;
-  /** The files that differ from HEAD or are untracked. `stamp` changes when one is written, which it was at `at`. */
-  uncommitted(): { path: string; isTracked: boolean; stamp: string; at: number }[];
+  /** The files that differ from HEAD or are untracked. */
+  uncommitted(): UncommittedFile[];
+  /** A text that changes with what one of those holds. */
+  contentOf(path: string): string;
   /** The steps, of those that landed in this order, whose work none of these refs has. */
   lacking(landed: { step: string; commit: string }[], refs: string[]): string[];
   /** The newest few commits that `tip` has beyond these refs and that no step made, a line each. */

@@ -150,7 +150,8 @@ export function waitOf(molecule: Molecule, step: Step): Pick<Step, "waitingFor" 
   const { url = id, lacks } = molecule.root.marks.pullRequest ?? {};
   if (isOfLanding(step)) return { waitingFor: lacks ? `${lacks} on ${url}` : `the merge of ${url}` };
   if (type === "bead") return { waitingFor: `${named(id)} to close` };
-  return { waitingFor: type === "gh:run" ? `the GitHub run ${id}` : `the pull request ${id}`, wakesAt };
+  const again = isAskedAgain(step) ? " again, since the work has changed" : "";
+  return { waitingFor: `${type === "gh:run" ? "the GitHub run" : "the pull request"} ${id}${again}`, wakesAt };
 }
 
 /** When another host may go on with a growth. By then every call of bd that its maker began is over. */
@@ -158,15 +159,24 @@ export const growthIsLeftAt = ({ at }: { at: string }): number => Date.parse(at)
 
 /** When the last of a step's needs closed, or it was last put back to be done again. */
 export function readySince(molecule: Molecule, step: Step): number {
-  const { createdAt, marks } = step.bead;
+  const { marks } = step.bead;
   if (marks.restarted) return Date.parse(marks.restarted);
-  const own = latestOf([createdAt, marks.reopened?.at, marks.failure && step.bead.updatedAt]);
+  const own = latestOf([marks.reopened?.at, marks.failure && step.bead.updatedAt]);
   return Math.max(own, needsMetAt(molecule, step));
 }
 
-export function needsMetAt(molecule: Molecule, { needs }: Step): number {
+export function needsMetAt(molecule: Molecule, { bead, needs }: Step): number {
   const beads = needs.flatMap((id) => beadIn(molecule, id) ?? []);
-  return latestOf(beads.map((need) => endingOf(need)?.at ?? need.closedAt));
+  return latestOf([bead.createdAt, ...beads.map((need) => endingOf(need)?.at ?? need.closedAt)]);
+}
+
+/** When a closed step was last at work. */
+export function turnOf(molecule: Molecule, step: Step): { from: number; to: number } {
+  const { marks, closedAt, updatedAt } = step.bead;
+  return {
+    from: Date.parse(marks.claim?.at ?? "") || readySince(molecule, step),
+    to: latestMeaning(closedAt ?? updatedAt),
+  };
 }
 
 const latestOf = (times: (string | undefined)[]): number =>

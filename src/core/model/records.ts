@@ -319,7 +319,16 @@ export const marksSchema = once(() =>
     /** Digests of the last few results that a rework took away. */
     undone: () => z.array(z.string()),
     /** On a gate: the work that was approved, or that GitHub passed. `steps` and the uncommitted `edits` are digests. */
-    shown: () => z.strictObject({ steps: z.string(), commit: z.optional(z.string()), edits: z.optional(z.string()) }),
+    shown: () =>
+      z.strictObject({
+        steps: z.string(),
+        commit: z.optional(z.string()),
+        edits: z.optional(z.string()),
+        /** How those edits have changed since, other than by a step that the gate let go ahead. */
+        edited: z.optional(z.string()),
+        /** The branch that its pull request was merged into. */
+        base: z.optional(z.string()),
+      }),
     /** On a gate: its last few earlier waits for a person, and how each ended. */
     waits: () => z.array(z.strictObject({ from: z.string(), to: z.string(), how: z.string() })),
     /** On a step with `for_each`: its copies, of `size` steps each. `list` is a digest of the result that they are for. */

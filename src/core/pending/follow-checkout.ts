@@ -2,11 +2,13 @@ import { isClosed, isFiled } from "../model/bead.ts";
 import type { GitFacts, WorkspaceFacts } from "../model/caller.ts";
 import type { Molecule } from "../model/molecule.ts";
 import type { Checkout } from "../model/records.ts";
+import type { Step } from "../model/step.ts";
 import { update, type Write } from "../model/write.ts";
+import { isMergedIn } from "../policy/approvals.ts";
 import { checkoutId, startingCheckout } from "../policy/checkout.ts";
 import { isIsolated } from "../policy/checks.ts";
 
-/** Keeps the root's record of its checkout: until the first step begins, and then as its own steps change branch. */
+/** Keeps the root's record of its checkout: until the first step begins, and then as its own steps change branch, or it is merged. */
 export function followCheckout(molecule: Molecule, { git, reporting }: WorkspaceFacts): Write[] {
   const { root, steps, index } = molecule;
   const known = root.marks.checkout;
@@ -18,7 +20,9 @@ export function followCheckout(molecule: Molecule, { git, reporting }: Workspace
   const checkout = hasBegun ? here : startingCheckout(molecule, git);
   const isSame = known?.host === here.host && known.path === here.path && known.branch === here.branch;
   if (isSame && (hasBegun || known.commit === checkout?.commit)) return [];
-  if (known && hasBegun) {
+  const isOnMerge = (step: Step): boolean =>
+    known?.host === here.host && step.bead.marks.shown?.base === here.branch && isMergedIn(step, "HEAD", git);
+  if (known && hasBegun && !steps.some(isOnMerge)) {
     const isAtWork =
       reporting !== undefined || index.all("held").some(({ claim }) => claim?.record?.checkout === checkoutId(here));
     if (!isAtWork || !holdsWorkOf(known, here, git)) return [];

@@ -1,7 +1,7 @@
 import type { GitFacts, WorkspaceFacts } from "../model/caller.ts";
 import { findStep, type Molecule } from "../model/molecule.ts";
-import { needsMetAt } from "../model/readiness.ts";
 import { isApproval, type Step } from "../model/step.ts";
+import { isReadonly } from "../model/step-settings.ts";
 import { update, type Write } from "../model/write.ts";
 import {
   gatesInForce,
@@ -13,11 +13,11 @@ import {
 } from "../policy/approvals.ts";
 import { isIsolated } from "../policy/checks.ts";
 import { runOn } from "../policy/supervision.ts";
-import { isAtHome, tipOf } from "../policy/tip.ts";
+import { tipOf } from "../policy/tip.ts";
 import { digest } from "../text/digest.ts";
-import { someOf } from "../text/wording.ts";
 import { ownSignature } from "../transitions/finish.ts";
 import { reopenStep } from "../transitions/rework.ts";
+import { describeEdits, editsBehind } from "./uncommitted.ts";
 
 // A gate's `shown` mark says what was approved. A step ships only that, and what the gate let go ahead.
 
@@ -33,12 +33,15 @@ export function noteShownWork(molecule: Molecule, { git, reporting }: WorkspaceF
           ...molecule.index.all("held").filter((step) => !hasYetToStart(step)),
           ...(named?.state === "ready" ? [named] : []),
         ];
-    const isFollowed = underWay.some(({ id }) => sidesOf(molecule, gate).after.has(id));
+    const isFollowed = underWay.some((step) => sidesOf(molecule, gate).after.has(step.id) && !isReadonly(step));
     const commit = (isFollowed || !shown?.commit ? tipOf(molecule, git) : undefined) ?? shown?.commit;
-    const edits = (isFollowed || !shown?.edits ? editsBehind(molecule, gate, git) : undefined) ?? shown?.edits;
+    const edits = (shown?.edited ? undefined : editsBehind(molecule, gate, git)) ?? shown?.edits;
     if (shown && commit === shown.commit && edits === shown.edits) return [];
+    // An edit that no such step made is kept in mind, or the next one to start would take it for its own.
+    const isOthers = !isFollowed && shown?.edits !== undefined && edits !== shown.edits;
+    const edited = isOthers ? describeEdits(molecule, gate, git) : shown?.edited;
     const steps = shown?.steps ?? stepsShown(molecule, gate);
-    return update(gate.bead, { marks: { shown: { steps, commit, edits } } });
+    return update(gate.bead, { marks: { shown: { ...shown, steps, commit, edits, edited } } });
   });
 }
 
@@ -63,22 +66,9 @@ export function askAgain(molecule: Molecule, { git }: WorkspaceFacts): Write[] {
 }
 
 function howChanged(molecule: Molecule, gate: Step, git: GitFacts, countsEdits: boolean): string | undefined {
-  const { shown, ended } = gate.bead.marks;
+  const { shown } = gate.bead.marks;
   if (hasUnapprovedCommit(molecule, gate, git))
     return `. This shows how: git diff ${shown?.commit} ${tipOf(molecule, git)}`;
   if (shown?.steps !== stepsShown(molecule, gate)) return ", by a step that was added or done again.";
-  if (!countsEdits || (editsBehind(molecule, gate, git) ?? shown.edits) === shown.edits) return undefined;
-  const newer = git.uncommitted().flatMap(({ path, at }) => (at >= Date.parse(ended?.at ?? "") ? path : []));
-  return `, by an edit that is not committed${newer.length > 0 ? `: ${someOf(newer)}` : ""}. This shows how: git status`;
-}
-
-/**
- * A digest of the uncommitted work that a person approves. An untracked file counts if it was written with the work
- * before the gate, since a later one may be a log that never stops growing.
- */
-function editsBehind(molecule: Molecule, gate: Step, git: GitFacts): string | undefined {
-  if (isIsolated(molecule) || !isApproval(gate) || !isAtHome(molecule, git)) return undefined;
-  const [from, to] = [Date.parse(molecule.root.createdAt) - 1000, needsMetAt(molecule, gate)];
-  const work = git.uncommitted().filter(({ isTracked, at }) => isTracked || (at >= from && at <= to));
-  return digest(work.map(({ path, stamp }) => [path, stamp]).sort());
+  return countsEdits && shown.edited ? `: ${shown.edited}` : undefined;
 }

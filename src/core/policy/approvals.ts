@@ -81,11 +81,9 @@ function gatesByShipper(molecule: Molecule, isGate: (step: Step) => boolean): Ma
   const nearest = new Map<Step, string[]>();
   // A step is direct if no work lies between it and a gate. Of two gates in a row, both then count.
   const direct = new Set<Step>();
-  // A merge ends what the runs before it say, since the work goes on as another commit.
-  const isInARow = (gate: Step): boolean => direct.has(gate) && gate.bead.await?.type !== "gh:pr";
   for (const step of dependencyOrder(steps, before).order) {
     const passedOn = before(step).map((need) =>
-      isGate(need) ? [need.id, ...((isInARow(need) && nearest.get(need)) || [])] : (nearest.get(need) ?? []),
+      isGate(need) ? [need.id, ...((direct.has(need) && nearest.get(need)) || [])] : (nearest.get(need) ?? []),
     );
     const ids = passedOn.length === 1 && passedOn[0] ? passedOn[0] : [...new Set(passedOn.flat())];
     nearest.set(step, ids);
@@ -112,13 +110,21 @@ const reliedOn = perGraph((molecule) => idsIn(reliances(molecule).flatMap((gates
 const isApproved = (gate: Step): boolean =>
   gate.state === "done" && (isApproval(gate) || gate.bead.marks.shown !== undefined);
 
+/** Whether some step would ship the work once this gate has passed. */
+export const guardsShipping = (molecule: Molecule, { id }: Step): boolean => reliedOn(molecule).includes(id);
+
 /** The approved gates that some step has yet to rely on. */
 export const gatesInForce = (molecule: Molecule): Step[] => stepsNamed(molecule, reliedOn(molecule)).filter(isApproved);
 
 /** The approved gates whose work these steps would ship. */
 export function gatesReliedOnBy(molecule: Molecule, steps: Step[]): Step[] {
-  const lists = reliances(molecule).flatMap((gates) => steps.map(({ id }) => gates.get(id)));
-  return stepsNamed(molecule, idsIn(lists)).filter(isApproved);
+  const ofStep = ({ id }: Step): Step[] => {
+    const gates = stepsNamed(molecule, idsIn(reliances(molecule).map((each) => each.get(id)))).filter(isApproved);
+    // A pull request that was merged stands for the gates before it, since the work goes on as another commit.
+    const merges = gates.filter(({ bead }) => bead.marks.merged);
+    return gates.filter((gate) => !merges.some((last) => last !== gate && sidesOf(molecule, last).before.has(gate.id)));
+  };
+  return [...new Set(steps.flatMap(ofStep))];
 }
 
 /** Whether the work has a commit that is neither what the gate showed, nor by a step that it let go ahead. */
@@ -127,18 +133,21 @@ export function hasUnapprovedCommit(molecule: Molecule, gate: Step, git: GitFact
   const tip = approved && tipOf(molecule, git);
   if (!tip || tip.startsWith(approved) || (mayLag(molecule, git) && git.contains(approved, tip) !== false))
     return false;
+  if (isMergedIn(gate, tip, git) && git.contains(`${gate.bead.marks.shown?.base}@{upstream}`, tip)) return false;
   const { after } = sidesOf(molecule, gate);
   return !git.contains(tip, approved) || !git.stepsBetween(approved, tip)?.every((id) => after.has(id));
 }
+
+/** Whether a commit has what a gate's pull request was merged as. */
+export const isMergedIn = ({ bead: { marks } }: Step, commit: string, git: GitFacts): boolean =>
+  marks.merged !== undefined && marks.shown?.base !== undefined && git.contains(commit, marks.merged) === true;
 
 /** A command that is claimed has done nothing until `exec` starts it. */
 export const hasYetToStart = ({ kind, claim }: Step): boolean => kind === "command" && !claim?.record?.exec;
 
 /** Why a step must not start in this checkout, if it would ship another branch than the one that was approved. */
 export function whenShippingOther(molecule: Molecule, step: Step, git: GitFacts): ReturnType<typeof whenSwitched> {
-  // After a merge, the work is meant to ship from the base.
-  const isOther = ({ bead: { marks } }: Step): boolean =>
-    !marks.merged && !git.commitOf("HEAD")?.startsWith(marks.shown?.commit ?? "");
+  const isOther = ({ bead }: Step): boolean => !git.commitOf("HEAD")?.startsWith(bead.marks.shown?.commit ?? "");
   const switched = gatesInForce(molecule).length > 0 ? whenSwitched(molecule, git.checkout()) : undefined;
   return switched && gatesReliedOnBy(molecule, [step]).some(isOther) ? switched : undefined;
 }

@@ -83,6 +83,13 @@ export function whenSwitched(
   const { id, root } = molecule;
   const known = root.marks.checkout;
   if (isIsolated(molecule) || !here || known?.host !== here.host || known.branch === here.branch) return undefined;
+  const isBehindMerge =
+    known.path === here.path && molecule.steps.some(({ bead }) => bead.marks.shown?.base === here.branch);
+  if (isBehindMerge)
+    return {
+      detail: `${id} was merged into ${here.branch}, and this checkout does not have that yet`,
+      hint: advice`git pull && ${command("run", id)}`,
+    };
   const back = known.path === here.path ? switchTo(known) : `cd ${shellWord(known.path)}`;
   return {
     detail: `${id} was begun on ${branchName(known)}, and this checkout is on ${branchName(here)}`,

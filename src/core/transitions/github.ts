@@ -1,7 +1,7 @@
 import type { GitFacts } from "../model/caller.ts";
 import { reachable } from "../model/graph.ts";
 import { type Molecule, prerequisites } from "../model/molecule.ts";
-import { readySince } from "../model/readiness.ts";
+import { isAskedAgain, readySince, turnOf } from "../model/readiness.ts";
 import { isWork, type Step } from "../model/step.ts";
 import { isReadonly } from "../model/step-settings.ts";
 import type { Write } from "../model/write.ts";
@@ -9,7 +9,7 @@ import { stepsShown } from "../policy/approvals.ts";
 import { useOf } from "../policy/checkout.ts";
 import { isIsolated } from "../policy/checks.ts";
 import { tipOf } from "../policy/tip.ts";
-import { formatDuration, latestMeaning } from "../text/duration.ts";
+import { formatDuration } from "../text/duration.ts";
 import { close, markFailed, ownSignature } from "./finish.ts";
 
 export interface GithubReport {
@@ -19,6 +19,8 @@ export interface GithubReport {
   isAmiss?: boolean;
   /** The commit that a merged pull request became. */
   merged?: string;
+  /** The branch that it was merged into. */
+  base?: string;
 }
 
 /** What a GitHub step's run or pull request must be about. */
@@ -31,6 +33,8 @@ export interface GithubSubject {
   workFrom: number;
   /** OWNER/REPO, as bd's `metadata.repo` gives it. */
   repo?: string;
+  /** The work has changed since GitHub passed it, perhaps to an older commit. */
+  hasChanged?: boolean;
 }
 
 /** Whether an id names one run or pull request, and not a workflow or a branch. */
@@ -52,7 +56,8 @@ export function subjectOf(molecule: Molecule, step: Step, git: GitFacts): Github
   const home = molecule.root.marks.checkout?.host;
   const isElsewhere = isIsolated(molecule) || (home !== undefined && home !== git.checkout()?.host);
   if (!tip) return !isOutside && isElsewhere ? undefined : { commits: [], notBefore, workFrom, repo };
-  return { commits: [tip, ...earlier.flatMap(({ bead }) => bead.marks.merged ?? [])], notBefore, workFrom, repo };
+  const commits = [tip, ...earlier.flatMap(({ bead }) => bead.marks.merged ?? [])];
+  return { commits, notBefore, workFrom, repo, hasChanged: isAskedAgain(step) };
 }
 
 /** The earliest start of a GitHub run that counts. One older than the work before this step is about other code. */
@@ -72,7 +77,7 @@ function runsCountFrom(molecule: Molecule, step: Step): number {
 export function concludeGithub(molecule: Molecule, step: Step, report: GithubReport, commit?: string): Write[] {
   const signed = ownSignature(molecule, "gh");
   if (report.state === "passed") {
-    const shown = commit ? { steps: stepsShown(molecule, step), commit } : undefined;
+    const shown = commit ? { steps: stepsShown(molecule, step), commit, base: report.base } : undefined;
     return [close(step.bead, report.text, { how: "done", ...signed }, { merged: report.merged, shown })];
   }
   if (report.state === "failed") return markFailed(molecule, step, report.text, signed);
@@ -89,8 +94,5 @@ export function concludeGithub(molecule: Molecule, step: Step, report: GithubRep
 export function turnsBefore(molecule: Molecule, step: Step): { from: number; to: number }[] {
   return [...reachable([step], (each) => prerequisites(molecule, each))]
     .filter((each) => each.state === "done" && useOf(molecule, each, false) === "session")
-    .map((each) => ({
-      from: Date.parse(each.bead.marks.claim?.at ?? "") || readySince(molecule, each),
-      to: latestMeaning(each.bead.closedAt ?? each.bead.updatedAt),
-    }));
+    .map((each) => turnOf(molecule, each));
 }

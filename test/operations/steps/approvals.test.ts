@@ -129,7 +129,7 @@ describe("uncommitted work", () => {
     utimesSync(join(rig.dir, "notes.txt"), 0, 0);
     await rig.pour(steps);
     await rig.ok("claim", "build");
-    for (const path of ["README.md", "src/new.js"]) rig.write(path, "built");
+    for (const path of ["README.md", "src/new.js", "server.log"]) rig.write(path, "built");
     await rig.finish("build");
     await rig.ok("approve", "ok");
     return { rig, git };
@@ -140,8 +140,8 @@ describe("uncommitted work", () => {
     ["an edit of another tracked file", "echo more >> other.md", "other.md"],
     ["an edit of a new file of the work", "echo more >> src/new.js", "src/new.js"],
     ["a new file that is staged", "echo more > late.js; git add late.js", "late.js"],
-    ["a deletion", "rm src/new.js", "git status"],
-    ["putting the work back", "git checkout README.md", "git status"],
+    ["a deletion", "rm src/new.js", "removed"],
+    ["putting the work back", "git checkout README.md", "put back"],
   ])("%s has the gate asked again, once", async (_name, edit, named) => {
     const { rig } = await approved();
     succeeded(await rig.sh(edit));
@@ -154,9 +154,49 @@ describe("uncommitted work", () => {
   test("a log, the user's own file, staging and the steps after the gate leave the approval good", async () => {
     const bump = command("bump", ["ok"], "echo 2 >> README.md; echo 2 >> src/new.js; touch dist");
     const { rig } = await approved([...SHIPPING.slice(0, 2), bump, command("ship", ["bump"])]);
-    succeeded(await rig.sh("echo more >> notes.txt; git add README.md src"));
-    await rig.sh("convoy run > run.log 2>&1");
+    succeeded(
+      await rig.sh("echo more | tee -a notes.txt server.log; git add README.md src; git stash -q; git stash pop"),
+    );
+    await rig.sh("convoy run > out.txt 2>&1");
     expect(await rig.states()).toMatchObject({ ok: "done", ship: "done" });
+  });
+
+  test("a new file counts however often it is edited", async () => {
+    const { rig } = await approved();
+    for (const text of ["one", "two"]) {
+      succeeded(await rig.sh(`echo ${text} >> src/new.js; touch .new.js.swp`));
+      expect((await rig.ok("gates")).gates[0].inputs[0].result).toContain(": src/new.js changed");
+      await rig.ok("approve", "ok");
+    }
+  });
+
+  test.each([
+    ["before a step that writes is claimed", false],
+    ["while a step that only reads is under way", true],
+  ])("an edit %s is not taken for that step's", async (_name, readonly) => {
+    const notes = { id: "notes", needs: ["ok"], convoy: { readonly } };
+    const { rig } = await approved([...SHIPPING.slice(0, 2), notes, command("ship", ["notes"])]);
+    if (readonly) await rig.ok("claim", "notes");
+    rig.write("README.md", "edited");
+    if (!readonly) await rig.ok("claim", "notes");
+    await rig.finish("notes");
+    expect(await rig.states()).toMatchObject({ ok: "ready", ship: "blocked" });
+  });
+
+  test("an edit in a submodule counts, also a second one, and an untracked file there does not", async () => {
+    const { rig, git } = await repositoryRig();
+    await git("clone -q . ../lib && git -c protocol.file.allow=always submodule -q add ../lib && git commit -qm lib");
+    await rig.pour(SHIPPING);
+    await rig.finish("build");
+    for (const [path, state] of [
+      ["junk", "ready"],
+      ["README.md", "blocked"],
+      ["README.md", "blocked"],
+    ]) {
+      await rig.ok("approve", "ok");
+      succeeded(await rig.sh(`echo more >> lib/${path}`));
+      expect((await rig.states()).ship).toBe(state);
+    }
   });
 
   test("a run's worker does not ship an edit, and a session may begin its step with no claim", async () => {

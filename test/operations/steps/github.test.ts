@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { isolated, repositoryRig } from "../../support/repository.ts";
+import { succeeded } from "../../support/rig.ts";
 
 /** A gh that answers from a file. It lists runs by --commit and --limit, as the real one does. */
 const GH = `#!/usr/bin/env node
@@ -158,12 +159,55 @@ test("a person's gate and GitHub's are each asked again, and what was done betwe
   await rig.ok("exec", "ship");
 });
 
-test("after a merge, a command ships from the base, and not from a branch with a later commit", async () => {
-  for (const isFromBase of [true, false]) {
-    const { rig, git, commit, given } = await pushed({ type: "gh:pr", id: "12" }, { convoy: { run: "true" } });
-    expect(await given({ state: "MERGED", headRefOid: commit, mergeCommit: { oid: OTHER } })).toBe("done");
-    if (isFromBase) await git("switch -qc base");
-    await git("commit -q --allow-empty -m late");
-    expect((await rig.run("exec", "ship")).code === 0).toBe(isFromBase);
+test("a gate holds an edit that came while it waited or after it passed, until that is put back", async () => {
+  const { rig, git, given, run } = await pushed({ type: "gh:run", id: "ci.yml" }, { convoy: { run: "true" } });
+  for (const _time of ["while", "after"]) {
+    rig.write("README.md", "edited");
+    expect(await given([run("success")])).toBe("blocked");
+    await git("checkout README.md");
+    expect(await given([run("success")])).toBe("done");
   }
+});
+
+describe("after an approved branch is squashed into main", () => {
+  async function squashed() {
+    const { rig, git } = await repositoryRig();
+    rig.write("../bin/gh", GH, 0o755);
+    await git("init -q --bare ../origin && git remote add origin ../origin && git push -qu origin main");
+    await git("switch -qc feat");
+    rig.env.MOL = await rig.pour([
+      { id: "work", convoy: { run: "touch work; git add work; git commit -qm work" } },
+      { id: "ok", type: "human", needs: ["work"] },
+      { id: "ship", needs: ["ok"], gate: { type: "gh:pr", id: "feat" }, convoy: { run: "true" } },
+    ]);
+    await rig.ok("exec", "work");
+    await rig.ok("approve", "ok");
+    const oid = await git("commit-tree -p main -m squashed feat^{tree}");
+    await git(`push -q origin ${oid}:main`);
+    const pull = { headRefOid: await git("rev-parse feat"), mergeCommit: { oid }, baseRefName: "main" };
+    rig.write("../gh-answer", { state: "MERGED", mergedAt: new Date(), ...pull });
+    await rig.run("wait", "--timeout", "0");
+    return { rig, git };
+  }
+
+  test.each([
+    ["the branch", "true", "complete"],
+    ["the pulled main", "git switch main; git pull", "complete"],
+    ["a main that is not pulled", "git switch main", "git pull"],
+    ["a main that is not pulled, by choice", "git switch main; convoy set $MOL branch=main", "gate-ship"],
+    [
+      "a main with a commit that is not pushed",
+      "git switch main; git pull; git commit --allow-empty -m x",
+      "gate-ship",
+    ],
+    ["the branch with a later commit", "git commit --allow-empty -m x", "gate-ship"],
+    ["another branch", "git switch -c x origin/main; git commit --allow-empty -m x; git push -u origin x", "on x"],
+  ])("a command in %s", async (_name, script, said) => {
+    const { rig } = await squashed();
+    succeeded(await rig.sh(`set -e; ${script}`));
+    await rig.run("wait", "--timeout", "0");
+    const { code, json } = await rig.run("exec", "ship");
+    expect(JSON.stringify(json)).toContain(said);
+    expect(code === 0).toBe(said === "complete");
+  });
 });
