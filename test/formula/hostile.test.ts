@@ -7,7 +7,7 @@ import { previewOf } from "../../src/core/answers/preview.ts";
 import { ConvoyError } from "../../src/core/text/errors.ts";
 import { compile } from "../../src/formula/compile.ts";
 import { BIN, PROJECT } from "../support/places.ts";
-import { chain, independent } from "../support/rig.ts";
+import { chain, independent, SLOW } from "../support/rig.ts";
 import { withFormulas } from "./planning.ts";
 
 const SEEDED = { seed: Number(process.env.CONVOY_TEST_SEED ?? 20_260_101), numRuns: 3000 };
@@ -157,7 +157,7 @@ describe("any input gives a formula or a located error", () => {
   });
 });
 
-describe("within 200 MB of memory", () => {
+describe("within 200 MB of memory", SLOW, () => {
   const one = (id: string, more = {}) => ({ id, title: "T", ...more });
   const nest = (depth: number, wrap, core) =>
     Array.from({ length: depth }).reduce((inner, _, level) => wrap(inner, level), core);

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { WILD } from "../support/places.ts";
-import { driveToEnd, long, onBothStores, type Rig, rulesOn } from "../support/rig.ts";
+import { driveToEnd, long, onBothStores, type Rig, rulesOn, SLOW } from "../support/rig.ts";
 
 const recorded = existsSync(WILD) ? JSON.parse(readFileSync(join(WILD, "bd-pours.json"), "utf8")) : {};
 const FEATURE = "gastownhall__beads/feature-workflow.formula.toml";
@@ -61,7 +61,7 @@ describe.skipIf(!existsSync(WILD))("public formulas", () => {
       expect(await complete(await rulesOn(store), file)).toEqual(WATCHED[file]);
     });
 
-    test.each([FEATURE, ...(takesAll ? [HANOI] : [])])("%s, and by run too", async (file) => {
+    test.each([FEATURE, ...(takesAll ? [HANOI] : [])])("%s, and by run too", SLOW, async (file) => {
       const rig = await rulesOn(store);
       // On beads each worker first notes what bd says: nothing else is ready, and the step before has its result.
       const askBd = `bd ready --json > "${rig.top}/ready-$CONVOY_STEP"

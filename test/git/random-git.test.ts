@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { chanceFor } from "../soak/chance.ts";
 import { isolated, steeredRepository } from "../support/repository.ts";
-import { succeeded } from "../support/rig.ts";
+import { SLOW, succeeded } from "../support/rig.ts";
 import { startRun } from "../support/steering.ts";
 
 const SEEDS = process.env.CONVOY_TEST_SEED ? process.env.CONVOY_TEST_SEED.split(",").map(Number) : [1, 2, 3];
@@ -43,6 +43,7 @@ const USERS = `git config --list; git stash list --format='%H %gs'; git for-each
 
 test.for(SEEDS)(
   "whatever workers do with git side by side, a complete convoy has just their changes (seed %i)",
+  SLOW,
   async (seed) => {
     const { below, pick } = chanceFor(seed, "git");
     const files = Object.fromEntries(

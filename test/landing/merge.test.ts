@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { finished, isolated, repositoryRig, steeredRepository } from "../support/repository.ts";
-import { chain, formulaOf, onBothStores } from "../support/rig.ts";
+import { chain, formulaOf, onBothStores, SLOW } from "../support/rig.ts";
 import { runToEnd, startLanding } from "../support/steering.ts";
 
 const LINES = `${[1, 2, 3, 4, 5, 6, 7, 8, 9].join("\n")}\n`;
@@ -247,6 +247,7 @@ test.each([
   ["the user's", (mol: string) => `git merge -q --squash convoy/${mol}; git commit -qm squashed`],
 ])(
   "after a squash of %s, later and stacked work does not bring back what the base has removed",
+  SLOW,
   async (_whose, squash) => {
     const { rig, git } = await repositoryRig();
     const mol = await finished(rig, "echo a > a; echo debug > debug");
@@ -263,7 +264,7 @@ test.each([
   },
 );
 
-test("a squash that took a repair counts as merged, and a repair that fails keeps its cause", async () => {
+test("a squash that took a repair counts as merged, and a repair that fails keeps its cause", SLOW, async () => {
   const { rig, git, fake } = await steeredRepository();
   rig.configure(CHECK);
   await finished(rig, "touch other");

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { isRunning } from "../support/child.ts";
-import { chain, onAnyStore, onBothStores, rigOn, succeeded } from "../support/rig.ts";
+import { chain, onAnyStore, onBothStores, rigOn, SLOW, succeeded } from "../support/rig.ts";
 import { runToEnd, startRun, steeredRig } from "../support/steering.ts";
 
 const onLinux = describe.skipIf(process.platform !== "linux");
@@ -259,7 +259,7 @@ test("a command that waits for all its children ends, and git clean -fdx takes n
   expect(succeeded(await rig.sh("git clean -fdxq; git add -A; git status --porcelain")).stdout).toBe("");
 });
 
-onLinux("a worker that prints 1 GB", () => {
+onLinux("a worker that prints 1 GB", SLOW, () => {
   test.each([
     ["in short lines", "yes | head -c 1000000000"],
     ["as one line", "head -c 1000000000 /dev/zero | tr '\\0' x >&2"],
