@@ -5,7 +5,7 @@ import { type AttemptPolicy, type Ending, isAttended } from "../core/policy/atte
 import { needsVerifying, red, type Verification } from "../core/policy/checks.ts";
 import { ownReport, withEarlierHandoff, withRepair } from "../core/policy/handoffs.ts";
 import { digest } from "../core/text/digest.ts";
-import type { ConvoyError } from "../core/text/errors.ts";
+import { ConvoyError } from "../core/text/errors.ts";
 import { headWithin, LIMITS } from "../core/text/limits.ts";
 import { type Conclusion, conclude, type EndedAttempt } from "../core/transitions/conclude.ts";
 import { holdOn } from "../core/transitions/guards.ts";
@@ -216,6 +216,11 @@ export function masked<T extends Ending | Verification>(
 function fromError(attempt: Attempt, thrown: unknown): Verification {
   if (isStopped(attempt)) return INTERRUPTED;
   const { code, message, hint } = expected(thrown);
+  if (code === "store_unavailable") {
+    // The result is saved. A run waits for the store, and then verifies it again.
+    if (!isAttended(attempt.policy)) return INTERRUPTED;
+    throw new ConvoyError(code, `${message} Your result is kept.`, hint);
+  }
   const nested = /'(.+?)\/?' does not have a commit checked out/.exec(message)?.[1];
   if (nested) return red(nestedRepository(nested));
   if (thrown instanceof BrokenManifest) return red(message);

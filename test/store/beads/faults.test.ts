@@ -5,7 +5,9 @@ import { newBead } from "../../../src/core/model/bead.ts";
 import { update } from "../../../src/core/model/write.ts";
 import { actorFor, closeCall, updateCall } from "../../../src/store/beads/update-calls.ts";
 import { isRunning } from "../../support/child.ts";
+import { isolated, repositoryRig } from "../../support/repository.ts";
 import { chain, onBeads, onServer, rigOn } from "../../support/rig.ts";
+import { runToEnd } from "../../support/steering.ts";
 
 async function poured() {
   const rig = await rigOn("beads");
@@ -25,6 +27,27 @@ onBeads("when bd fails", () => {
     }
     expect(rig.has(".convoy/state/open")).toBe(false);
     expect((await rig.run("doctor")).code).toBe(1);
+  });
+
+  test.each(["done", "run"])("an outage as a step lands is the store's, and %s goes on after it", async (verb) => {
+    const { rig, git } = await repositoryRig({}, "beads");
+    const checks = [{ name: "test", run: `[ -e "${rig.top}/was" ] || touch "${rig.top}/was" "${rig.top}/down"` }];
+    const work = `echo once >> "${rig.top}/worked"; touch made`;
+    rig.configure(`agents.own.command = ${JSON.stringify(["sh", "-c", `${work}; convoy done --result made`])}`);
+    const mol = await rig.pour([{ id: "a", convoy: { checks: ["test"] } }], isolated({ checks }));
+    const said = "Dolt server unreachable at 127.0.0.1:1 and auto-start failed: Dolt server is not running on port 1";
+    rig.injectFault(`if rm "${rig.top}/down" 2>/dev/null; then echo "${said}" >&2; exit 1; fi`);
+    if (verb === "run") expect((await runToEnd(rig)).verdict).toBe("complete");
+    else {
+      await rig.sh(work, { cwd: (await rig.ok("claim", "a")).worktree });
+      expect(await rig.refused("done", "a", "--result", "made")).toMatchObject({
+        code: "store_unavailable",
+        message: "bd cannot reach the Dolt server at 127.0.0.1:1. Your result is kept.",
+      });
+      await rig.ok("done", "a");
+    }
+    expect([rig.read("../worked"), rig.has("../down")]).toEqual(["once\n", false]);
+    expect(await git(`diff --name-only main convoy/${mol}`)).toBe("made");
   });
 
   test("a bd that hangs is ended at the deadline, with its children", async () => {

@@ -11,7 +11,8 @@ import { OWN_CALL } from "../../port.ts";
 const CONTENTION =
   /Error 12(?:13|05)|serializ|deadlock (?:found|detected)|try restarting|exclusive lock|database is locked|lock wait/i;
 // After five failures in a minute, bd stops trying for a while, and no longer names the server.
-const UNREACHABLE = /Dolt server unreachable( at \S+:\d+): dial|circuit breaker is open/;
+const UNREACHABLE =
+  /Dolt server unreachable( at \S+:\d+)(?:: dial| and auto-start failed: Dolt server is not running)|circuit breaker is open/;
 const REIMPORT = /auto-importing .* into empty database/;
 
 export const SAFE_TO_REPEAT = advice`See ${command("doctor")}. It is safe to repeat the command.`;
